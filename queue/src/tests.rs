@@ -1,0 +1,168 @@
+use std::{collections::HashMap, io::Write};
+
+use loom_schemas::{Outcome, TurnId, WriteResult};
+use tempfile::TempDir;
+
+use super::*;
+
+const NOW: Timestamp = Timestamp::constant(1_772_703_000, 0);
+
+fn cairn() -> Name {
+    Name::known("cairn")
+}
+
+fn queue(cap: Cap) -> (TempDir, Queue) {
+    let dir = TempDir::new().unwrap();
+    let queue = Queues::at(dir.path()).with_cap(cap).of(&cairn());
+    fs::create_dir(&queue.dir).unwrap();
+    (dir, queue)
+}
+
+fn push(queue: &Queue, content: &str) -> u64 {
+    queue.push(&[NewEntry::new(cairn(), content)], NOW).unwrap()
+}
+
+fn shell(queue: &Queue) -> fs::File {
+    loom_disk::open_private(&queue.dir.join(day_file(NOW))).unwrap()
+}
+
+/// Keeps each id once, and refuses any content that starts with "bad".
+#[derive(Default)]
+struct Loom {
+    entries: Vec<NewEntry>,
+    ids: HashMap<TurnId, usize>,
+}
+
+impl Loom {
+    fn write(&mut self, batch: &Batch) -> Vec<WriteResult> {
+        let write = |entry: &NewEntry| {
+            let id = entry.turn_id.clone().unwrap();
+            let status = if entry.content.as_ref().unwrap().starts_with("bad") {
+                Outcome::Rejected
+            } else if self.ids.insert(id, self.entries.len()).is_some() {
+                Outcome::Duplicate
+            } else {
+                self.entries.push(entry.clone());
+                Outcome::Stored
+            };
+            WriteResult {
+                turn_id: None,
+                seq: None,
+                status,
+                error: Some("line 1: content: bad".into()),
+            }
+        };
+        batch.entries().iter().map(write).collect()
+    }
+
+    fn drain(&mut self, queue: &Queue) {
+        let mut sender = queue.sender().unwrap();
+        while let Some(batch) = sender.next_batch(NOW).unwrap() {
+            let results = self.write(&batch);
+            sender.settle(batch, &results, NOW).unwrap();
+        }
+    }
+
+    fn contents(&self) -> Vec<&str> {
+        self.entries.iter().map(|entry| entry.content.as_deref().unwrap()).collect()
+    }
+}
+
+#[test]
+fn equal_lines_without_ids_each_arrive_once_though_a_reply_is_lost() {
+    let (_dir, queue) = queue(Cap::default());
+    shell(&queue).write_all(b"{\"content\":\"same\"}\n{\"content\":\"same\"}\n").unwrap();
+    let mut loom = Loom::default();
+    loom.write(&queue.sender().unwrap().next_batch(NOW).unwrap().unwrap());
+    shell(&queue).write_all(b"{\"content\":\"same\"}\n").unwrap();
+    loom.drain(&queue);
+    assert_eq!(loom.contents(), ["same"; 3]);
+    assert!(queue.is_empty().unwrap());
+}
+
+#[test]
+fn refused_and_broken_lines_are_set_aside_and_can_be_mended() {
+    let (_dir, queue) = queue(Cap::default());
+    push(&queue, "bad one");
+    shell(&queue).write_all(br#"{"content":"cu"#).unwrap();
+    push(&queue, "after a half");
+    shell(&queue)
+        .write_all(b"{\"content\":\"cu{\"source\":\"cairn\",\"content\":\"onto a half\"}\n")
+        .unwrap();
+    let mut loom = Loom::default();
+    loom.drain(&queue);
+    assert_eq!(loom.contents(), ["after a half", "onto a half"]);
+    assert_eq!(queue.status().unwrap().set_aside, 3);
+
+    let mended = fs::read_to_string(queue.set_aside_path()).unwrap().replace("bad one", "good one");
+    fs::write(queue.set_aside_path(), mended).unwrap();
+    assert_eq!(queue.requeue_set_aside(NOW).unwrap(), 3);
+    loom.drain(&queue);
+    assert_eq!(loom.contents().last(), Some(&"good one"));
+    assert_eq!(queue.status().unwrap().set_aside, 2);
+}
+
+#[test]
+fn a_script_that_keeps_its_file_open_loses_nothing() {
+    let (_dir, queue) = queue(Cap::default());
+    let mut script = shell(&queue);
+    let mut loom = Loom::default();
+    for part in ["{\"content\":\"one\"}\n", "{\"content\":", "\"two\"}\n"] {
+        script.write_all(part.as_bytes()).unwrap();
+        loom.drain(&queue);
+    }
+    assert_eq!(loom.contents(), ["one", "two"]);
+    assert!(queue.is_empty().unwrap());
+    assert_eq!(queue.status().unwrap().set_aside, 0);
+}
+
+#[test]
+fn past_the_cap_the_oldest_go_and_a_gap_says_so() {
+    for cap in [Cap { entries: 3, ..Cap::default() }, Cap { bytes: 110, ..Cap::default() }] {
+        let (_dir, queue) = queue(cap);
+        let given_up: u64 = (1..=9).map(|n| push(&queue, &n.to_string())).sum();
+        let status = queue.status().unwrap();
+        assert_eq!((given_up, status.undelivered, status.queued), (6, 6, 3));
+
+        let mut loom = Loom::default();
+        loom.drain(&queue);
+        assert_eq!(loom.entries[0].context.get("count"), Some(6));
+        assert_eq!(loom.contents()[1..], ["7", "8", "9"]);
+        assert!(queue.is_empty().unwrap());
+    }
+}
+
+#[test]
+fn an_entry_on_its_way_is_not_reported_lost() {
+    let (_dir, queue) = queue(Cap { entries: 2, ..Cap::default() });
+    push(&queue, "1");
+    push(&queue, "2");
+    let mut loom = Loom::default();
+    let mut sender = queue.sender().unwrap();
+    let batch = sender.next_batch(NOW).unwrap().unwrap();
+    assert_eq!(push(&queue, "3"), 1);
+    let results = loom.write(&batch);
+    sender.settle(batch, &results, NOW).unwrap();
+    drop(sender);
+    loom.drain(&queue);
+    assert_eq!(loom.contents(), ["1", "2", "3"]);
+}
+
+#[test]
+fn the_waits_grow_and_the_alarm_comes_after_half_an_hour() {
+    let (_dir, queue) = queue(Cap::default());
+    queue.note_outage("down", NOW).unwrap();
+    let mut now = NOW;
+    let mut seen = Vec::new();
+    for _ in 0..6 {
+        queue.note_outage("another write", now).unwrap();
+        let failure = queue.failure().unwrap().unwrap();
+        seen.push((failure.next_try.duration_since(now).as_secs(), failure.is_alarming(now)));
+        now = failure.next_try;
+        queue.note_failed_try("still down", now).unwrap();
+    }
+    assert_eq!(
+        seen,
+        [(30, false), (120, false), (300, false), (600, false), (1800, false), (1800, true)]
+    );
+}

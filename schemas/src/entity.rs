@@ -1,0 +1,115 @@
+//! An entity's files, and loading its anchor.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Hash, Json, Name};
+
+/// Asks for an entity's anchor.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct AnchorRequest {
+    /// The session, which keeps the anchor that it first loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+}
+
+/// An entity's anchor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AnchorReply {
+    /// The contents of `anchor.json`: its JSON, or its text if it is not JSON.
+    pub anchor: Json,
+    /// The SHA-256 of the file's bytes.
+    pub identity_hash: Hash,
+    /// The contents of `entity.json`, if there is one and it is JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entity: Option<Json>,
+}
+
+/// An entity's `lens.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct LensConfig {
+    /// What to let through, beside the entity's own past and knowledge of level 2 and up.
+    pub watch: Watch,
+    /// A weight for each event type; 1 if not listed. 0 shuts a type out.
+    pub priority: BTreeMap<Name, f64>,
+    /// The most that a tick may take, at three bytes a token.
+    pub budget_tokens: usize,
+    /// How often entries from outside the filter arrive.
+    pub surprise: SurpriseConfig,
+}
+
+impl Default for LensConfig {
+    fn default() -> Self {
+        Self {
+            watch: Watch::default(),
+            priority: BTreeMap::new(),
+            budget_tokens: 2000,
+            surprise: SurpriseConfig::default(),
+        }
+    }
+}
+
+/// What a lens watches.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Watch {
+    /// Entities. `*` stands for any text.
+    pub sources: Vec<Name>,
+    /// Projects. `*` stands for any text.
+    pub projects: Vec<String>,
+    /// Words or phrases, in any letter case.
+    pub terms: Vec<String>,
+}
+
+/// How often surprises arrive.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SurpriseConfig {
+    /// The fewest and the most ticks from one round of surprises to the next.
+    pub every: [u64; 2],
+    /// Entries in a round. 0 turns surprises off.
+    pub count: usize,
+}
+
+impl Default for SurpriseConfig {
+    fn default() -> Self {
+        Self { every: [3, 7], count: 2 }
+    }
+}
+
+impl LensConfig {
+    /// Reads the file's bytes. An error names the field.
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let mut reader = serde_json::Deserializer::from_slice(bytes);
+        let config: Self =
+            serde_path_to_error::deserialize(&mut reader).map_err(|error| error.to_string())?;
+        reader.end().map_err(|error| error.to_string())?;
+        let [fewest, most] = config.surprise.every;
+        if fewest == 0 || fewest > most {
+            return Err(
+                "surprise.every: give two counts of ticks from 1 up, the smaller first".into()
+            );
+        }
+        if config.budget_tokens == 0 {
+            return Err("budget_tokens: give a number from 1 up".into());
+        }
+        match config.priority.iter().find(|(_, weight)| **weight < 0.0) {
+            Some((event_type, _)) => Err(format!("priority.{event_type}: give a number from 0 up")),
+            None => Ok(config),
+        }
+    }
+
+    /// The weight of an event type.
+    pub fn priority_of(&self, event_type: &Name) -> f64 {
+        self.priority.get(event_type).copied().unwrap_or(1.0)
+    }
+}

@@ -1,0 +1,227 @@
+use std::{borrow::Cow, fmt, str::FromStr};
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, de, de::DeserializeOwned};
+
+use crate::{Hash, Json, Name, Object, ThreadContext, TurnId, WEAVER, text};
+
+/// The event types that Loom itself gives a meaning. The vocabulary is open.
+pub mod event_type {
+    /// The default.
+    pub const NOTE: &str = "note";
+    /// What a person asked.
+    pub const PROMPT: &str = "prompt";
+    /// What a model answered.
+    pub const MODEL_RESPONSE: &str = "model_response";
+    /// A tool call with its result.
+    pub const TOOL_CALL: &str = "tool_call";
+    /// A message between agents.
+    pub const COORDINATION: &str = "coordination";
+    /// A scheduled job ran.
+    pub const CRON_TICK: &str = "cron_tick";
+    /// A session loaded its anchor.
+    pub const REANCHOR: &str = "reanchor";
+    /// A turn was cut short.
+    pub const INTERRUPT: &str = "interrupt";
+    /// A stretch of work, distilled.
+    pub const THREAD: &str = "thread";
+    /// Where a session stands, for its successor.
+    pub const WORKING_COPY: &str = "working_copy";
+    /// Entries that a full queue could not deliver.
+    pub const GAP: &str = "gap";
+}
+
+/// How distilled an entry is: 0 raw event, 1 thread, 2 group knowledge, 3 fleet knowledge,
+/// 4 knowledge base.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
+#[serde(try_from = "u8")]
+#[schemars(inline, extend("maximum" = 4))]
+pub struct Level(u8);
+
+impl Level {
+    /// A raw event.
+    pub const RAW: Self = Self(0);
+    /// A thread, or an entity's reflection on threads.
+    pub const THREAD: Self = Self(1);
+    /// A group's knowledge.
+    pub const GROUP: Self = Self(2);
+    /// The fleet's knowledge.
+    pub const FLEET: Self = Self(3);
+    /// The knowledge base.
+    pub const BASE: Self = Self(4);
+
+    const INVALID: &str = "must be a whole number from 0 to 4";
+
+    /// The level's number.
+    pub fn get(self) -> u8 {
+        self.0
+    }
+}
+
+impl TryFrom<u8> for Level {
+    type Error = &'static str;
+
+    fn try_from(level: u8) -> Result<Self, Self::Error> {
+        if level <= Self::BASE.0 { Ok(Self(level)) } else { Err(Self::INVALID) }
+    }
+}
+
+impl FromStr for Level {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        text.strip_suffix(".0").unwrap_or(text).parse::<u8>().map_err(|_| Self::INVALID)?.try_into()
+    }
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A stored entry (schema 0.2).
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Entry {
+    /// The entry's id.
+    pub turn_id: TurnId,
+    /// Its place in the order of arrival, from 1, with no gaps.
+    pub seq: u64,
+    /// The entity that it came from.
+    pub source: Name,
+    /// What kind of event it is.
+    pub event_type: Name,
+    /// The runtime that wrote it.
+    pub runtime: Name,
+    /// When it happened.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub ts_utc: Timestamp,
+    /// How distilled it is.
+    pub level: Level,
+    /// The instance that wrote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    /// The SHA-256 of that instance's anchor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity_hash: Option<String>,
+    /// The repository or workstream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// The group that it belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Short readable text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+    /// The full payload, as sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raw: Option<Json>,
+    /// Structured detail.
+    #[serde(default, skip_serializing_if = "Object::is_empty")]
+    pub context: Object,
+    /// Who and what wrote it.
+    #[serde(default, skip_serializing_if = "Object::is_empty")]
+    pub provenance: Object,
+    /// The entries that it is built on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refs: Vec<TurnId>,
+    /// The entries that it corrects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub supersedes: Vec<TurnId>,
+    /// Fields that the schema does not know, as sent.
+    #[serde(flatten)]
+    pub extra: Object,
+    /// When the server stored it.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub received_utc: Timestamp,
+    /// Whether it was written with its source's own token.
+    pub verified: bool,
+    /// The hash chain up to and including this entry.
+    pub hash: Hash,
+    /// The entry that has since corrected it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<TurnId>,
+}
+
+impl Entry {
+    /// The searchable text: `content`, then each string in `raw`.
+    pub fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let content = self.content.as_deref().map(Cow::from);
+        content.into_iter().chain(self.raw.iter().flat_map(Json::strings))
+    }
+
+    /// What the entry says: its `content`, or failing that the longest string in `raw`.
+    /// Text that a lens wrote is left out.
+    pub fn gist(&self) -> Option<Cow<'_, str>> {
+        if let Some(content) = &self.content {
+            return text::own_words(content).map(Cow::from);
+        }
+        let raw = self.raw.as_ref()?;
+        let longest = raw.strings().max_by_key(|string| string.len())?;
+        text::own_words(&longest).map(|words| words.to_owned().into())
+    }
+
+    /// Whether the entry has the shape and the signature of a thread from the weave.
+    pub fn looks_woven(&self) -> bool {
+        self.level == Level::THREAD
+            && self.event_type == event_type::THREAD
+            && self.provenance.get::<String>("written_by").as_deref() == Some(WEAVER)
+    }
+
+    /// The lines and span of a thread from the weave.
+    pub fn thread(&self) -> Option<ThreadContext> {
+        self.looks_woven().then(|| Json::of(&self.context).to())?
+    }
+}
+
+// `#[serde(flatten)]` would pass every value through a tree that rounds numbers.
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        fn field<T: DeserializeOwned, E: de::Error>(from: &mut Object, key: &str) -> Result<T, E> {
+            let value = from.take(key);
+            serde_json::from_str(value.as_ref().map_or("null", Json::text))
+                .map_err(|error| E::custom(format_args!("{key}: {error}")))
+        }
+        let mut fields = Object::deserialize(deserializer)?;
+        let from = &mut fields;
+        Ok(Self {
+            turn_id: field(from, "turn_id")?,
+            seq: field(from, "seq")?,
+            source: field(from, "source")?,
+            event_type: field(from, "event_type")?,
+            runtime: field(from, "runtime")?,
+            ts_utc: field(from, "ts_utc")?,
+            level: field(from, "level")?,
+            session_id: field(from, "session_id")?,
+            identity_hash: field(from, "identity_hash")?,
+            project: field(from, "project")?,
+            group: field(from, "group")?,
+            content: field(from, "content")?,
+            raw: from.take("raw"),
+            context: field::<Option<_>, _>(from, "context")?.unwrap_or_default(),
+            provenance: field::<Option<_>, _>(from, "provenance")?.unwrap_or_default(),
+            refs: field::<Option<_>, _>(from, "refs")?.unwrap_or_default(),
+            supersedes: field::<Option<_>, _>(from, "supersedes")?.unwrap_or_default(),
+            received_utc: field(from, "received_utc")?,
+            verified: field(from, "verified")?,
+            hash: field(from, "hash")?,
+            superseded_by: field(from, "superseded_by")?,
+            extra: fields,
+        })
+    }
+}

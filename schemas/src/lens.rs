@@ -1,0 +1,88 @@
+//! One tick of a lens.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Hash, Json, Level, Name, TurnId};
+
+/// Asks for one tick of an entity's lens.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct LensRequest {
+    /// The session. Its first tick is a briefing; without one, every tick is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    /// Draw only from this project, from entries with none, and from watched projects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// Text to be relevant to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub focus: Option<String>,
+    /// The most that `text` may take, at three bytes a token, in place of the lens's own budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget_tokens: Option<usize>,
+    /// A ceiling on `text` whatever the budget, for a runtime that caps what it is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_bytes: Option<usize>,
+    /// Show what the tick would give, and change nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peek: Option<bool>,
+}
+
+/// What one tick shows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LensReply {
+    /// The tick's number, counted for each entity from 1.
+    pub tick: u64,
+    /// In a briefing, the anchor. One too large for the budget is cut, and comes as a string.
+    pub anchor: Option<Json>,
+    /// In a briefing, the SHA-256 of the anchor's file.
+    pub identity_hash: Option<Hash>,
+    /// The session's working copy, or in a briefing the last session's.
+    pub working_copy: Option<LensItem>,
+    /// Memory that passed the filter, the most useful first.
+    pub entries: Vec<LensItem>,
+    /// Entries from outside the filter.
+    pub surprises: Vec<LensItem>,
+    /// Messages from the loom itself.
+    pub notices: Vec<Notice>,
+    /// How many of the entries considered did not fit.
+    pub left_out: usize,
+    /// All of the above, ready for a prompt. Empty if a later tick has nothing new.
+    pub text: String,
+}
+
+/// An entry that a tick shows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LensItem {
+    /// The entry's id.
+    pub turn_id: TurnId,
+    /// Its place in the log.
+    pub seq: u64,
+    /// The entity that it came from.
+    pub source: Name,
+    /// Its type.
+    pub event_type: Name,
+    /// Its level.
+    pub level: Level,
+    /// When it happened.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub ts_utc: Timestamp,
+    /// Whether it was written with its source's own token.
+    pub verified: bool,
+    /// Why it is shown.
+    pub reason: String,
+    /// The part of it that is shown.
+    pub content: String,
+}
+
+/// A message from the loom to an entity.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Notice {
+    /// What it is about.
+    pub kind: String,
+    /// What happened, and what to do.
+    pub message: String,
+}

@@ -1,0 +1,39 @@
+//! Loom's wire types and their validation.
+//!
+//! Input is parsed once, here, into types that are already valid: [`Pieces`] cuts a stream into
+//! entries, and [`NewEntry::parse`] reads each one in any of its lenient forms. This crate opens
+//! no file or socket and reads no clock.
+//!
+//! Replies gain fields from release to release, so match them with `..`.
+
+mod entity;
+mod entry;
+mod hash;
+mod json;
+mod lens;
+pub mod limits;
+mod name;
+mod new_entry;
+mod pieces;
+mod query;
+mod receipt;
+mod reply;
+pub mod text;
+mod thread;
+pub mod time;
+
+pub use entity::{AnchorReply, AnchorRequest, LensConfig, SurpriseConfig, Watch};
+pub use entry::{Entry, Level, event_type};
+pub use hash::Hash;
+pub use json::{Json, JsonError, Object};
+pub use lens::{LensItem, LensReply, LensRequest, Notice};
+pub use name::{InvalidText, Name, TurnId};
+pub use new_entry::{NewEntry, Rejection, RejectionKind};
+pub use pieces::{Piece, Pieces};
+pub use query::{Filter, ListQuery, Order, Parameter, QueryError, SearchQuery, TailQuery};
+pub use receipt::{Outcome, Receipt, WriteResult};
+pub use reply::{Behind, Head, Hit, Hits, Page, Problem, Status, WeaveReport};
+pub use thread::{Line, LineKind, ThreadContext, WEAVER};
+
+/// Where a server listens, and a client looks, unless told otherwise.
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7466";

@@ -1,0 +1,20 @@
+//! The sizes past which input is refused.
+
+/// One entry, as sent.
+pub const ENTRY_BYTES: usize = 4 << 20;
+/// Nesting of objects and arrays, the entry itself included.
+pub const JSON_DEPTH: usize = 64;
+/// One request, after unzipping.
+pub const REQUEST_BYTES: usize = 128 << 20;
+/// Entries in one request.
+pub const REQUEST_ENTRIES: usize = 100_000;
+/// A `turn_id`, `source`, `event_type` or `runtime`.
+pub const NAME_BYTES: usize = 128;
+/// A `session_id`, `identity_hash`, `project` or `group`.
+pub const LABEL_BYTES: usize = 4096;
+/// Entries in one page of a list, or hits in one search.
+pub const PAGE_ENTRIES: usize = 1000;
+/// Entries that one thread covers.
+pub const THREAD_ENTRIES: usize = 500;
+/// Bytes of a lens's `text` for each token of its budget.
+pub const BYTES_PER_TOKEN: usize = 3;

@@ -1,0 +1,286 @@
+//! Cuts a stream into entries without parsing them, so that a broken one costs no other.
+
+use std::{
+    io::{self, Read},
+    ops::Range,
+};
+
+use crate::limits;
+
+const READ_BYTES: u64 = 64 << 10;
+
+/// The text of one entry, valid or not, and where it stood.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Piece {
+    /// The line on which it starts, from 1.
+    pub line: u64,
+    /// Its place in the stream, in bytes.
+    pub span: Range<u64>,
+    /// Its text.
+    pub bytes: Vec<u8>,
+}
+
+/// The entries of one object, an array, JSON Lines, or any run of those.
+///
+/// A value that never closes ends at the next line that does not look like its continuation.
+pub struct Pieces<R> {
+    reader: R,
+    buffer: Vec<u8>,
+    /// The stream offset of `buffer[0]`.
+    offset: u64,
+    /// The first byte of `buffer` not yet handed out.
+    at: usize,
+    line: u64,
+    /// How far the current line is indented.
+    indent: usize,
+    in_array: bool,
+}
+
+impl<R: Read> Pieces<R> {
+    /// Reads from the start of `reader`.
+    pub fn new(reader: R) -> Self {
+        Self { reader, buffer: Vec::new(), offset: 0, at: 0, line: 1, indent: 0, in_array: false }
+    }
+
+    fn read_piece(&mut self) -> io::Result<Option<Piece>> {
+        if self.at > self.buffer.len() / 2 {
+            self.buffer.drain(..self.at);
+            self.offset += self.at as u64;
+            self.at = 0;
+        }
+        let Some(first) = self.skip_separators()? else {
+            return Ok(None);
+        };
+        let start = self.at;
+        let closed = match first {
+            b'{' | b'[' => self.closed_end(start)?,
+            _ if self.in_array => self.scalar_end(start)?,
+            _ => Some(self.line_end(start)?),
+        };
+        self.at = match closed {
+            Some(end) => end,
+            None => self.broken_end(start)?,
+        };
+        let bytes = self.buffer[start..self.at].trim_ascii_end().to_vec();
+        let line = self.line;
+        self.line += memchr::memchr_iter(b'\n', &self.buffer[start..self.at]).count() as u64;
+        let span = self.offset + start as u64..self.offset + self.at as u64;
+        Ok(Some(Piece { line, span, bytes }))
+    }
+
+    /// Moves to the first byte of the next value, and returns it.
+    fn skip_separators(&mut self) -> io::Result<Option<u8>> {
+        if self.offset == 0 && self.at == 0 {
+            self.indent = self.indent_at(0)?;
+        }
+        loop {
+            match self.byte(self.at)? {
+                Some(b'\n') => {
+                    self.line += 1;
+                    self.indent = self.indent_at(self.at + 1)?;
+                }
+                Some(b' ' | b'\t' | b'\r' | b',') => {}
+                Some(b'[') if !self.in_array => self.in_array = true,
+                Some(b']') => self.in_array = false,
+                // A byte-order mark; files joined with `cat` have one each.
+                Some(0xEF)
+                    if self.byte(self.at + 1)? == Some(0xBB)
+                        && self.byte(self.at + 2)? == Some(0xBF) =>
+                {
+                    self.at += 2;
+                }
+                other => return Ok(other),
+            }
+            self.at += 1;
+        }
+    }
+
+    /// Where the object or array at `start` closes, if it does.
+    fn closed_end(&mut self, start: usize) -> io::Result<Option<usize>> {
+        let (mut at, mut depth, mut last) = (start, 0_usize, b' ');
+        while let Some(byte) = self.byte(at)? {
+            match byte {
+                b'"' => match self.string_end(at)? {
+                    Some(end) => at = end - 1,
+                    None => return Ok(None),
+                },
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' if depth == 1 => return Ok(Some(at + 1)),
+                b'}' | b']' => depth -= 1,
+                b'\n' if !self.continues(at + 1)? => {
+                    // The bound on depth also bounds how often broken lines rescan their successors.
+                    let awaits_value = matches!(last, b':' | b'[' | b',');
+                    if !awaits_value || depth > limits::JSON_DEPTH {
+                        return Ok(None);
+                    }
+                }
+                _ => {}
+            }
+            if !byte.is_ascii_whitespace() {
+                last = byte;
+            }
+            at += 1;
+        }
+        Ok(None)
+    }
+
+    /// Where the string at `start` closes, if it does so on its own line.
+    fn string_end(&mut self, start: usize) -> io::Result<Option<usize>> {
+        let mut at = start + 1;
+        while self.byte(at)?.is_some() {
+            let Some(found) = memchr::memchr3(b'"', b'\\', b'\n', &self.buffer[at..]) else {
+                at = self.buffer.len();
+                continue;
+            };
+            at += found + 1;
+            let stop = self.buffer[at - 1];
+            match stop {
+                b'"' => return Ok(Some(at)),
+                b'\\' if self.byte(at)? != Some(b'\n') => at += 1,
+                _ => break,
+            }
+        }
+        Ok(None)
+    }
+
+    /// Where an array's element that is neither object nor array ends.
+    fn scalar_end(&mut self, start: usize) -> io::Result<Option<usize>> {
+        if self.buffer[start] == b'"' {
+            return self.string_end(start);
+        }
+        let mut at = start + 1;
+        while !matches!(self.byte(at)?, None | Some(b',' | b']' | b'\n')) {
+            at += 1;
+        }
+        Ok(Some(at))
+    }
+
+    fn broken_end(&mut self, start: usize) -> io::Result<usize> {
+        let mut end = self.line_end(start)?;
+        while self.continues(end + 1)? {
+            end = self.line_end(end + 1)?;
+        }
+        Ok(end)
+    }
+
+    /// Whether the line at `start` looks like more of the value being read.
+    fn continues(&mut self, start: usize) -> io::Result<bool> {
+        let indent = self.indent_at(start)?;
+        Ok(match self.byte(start + indent)? {
+            None => false,
+            Some(b'"' | b'}' | b'\r' | b'\n') => true,
+            Some(b']') => indent >= self.indent,
+            Some(_) => indent > self.indent,
+        })
+    }
+
+    fn indent_at(&mut self, start: usize) -> io::Result<usize> {
+        let mut indent = 0;
+        while matches!(self.byte(start + indent)?, Some(b' ' | b'\t')) {
+            indent += 1;
+        }
+        Ok(indent)
+    }
+
+    fn line_end(&mut self, start: usize) -> io::Result<usize> {
+        let mut at = start;
+        while self.byte(at)?.is_some() {
+            match memchr::memchr(b'\n', &self.buffer[at..]) {
+                Some(found) => return Ok(at + found),
+                None => at = self.buffer.len(),
+            }
+        }
+        Ok(at)
+    }
+
+    #[inline]
+    fn byte(&mut self, at: usize) -> io::Result<Option<u8>> {
+        match self.buffer.get(at) {
+            Some(&byte) => Ok(Some(byte)),
+            None => self.fill_to(at),
+        }
+    }
+
+    fn fill_to(&mut self, at: usize) -> io::Result<Option<u8>> {
+        while at >= self.buffer.len() {
+            if at - self.at > limits::REQUEST_BYTES {
+                let message = format!("line {}: a value is over 128 MiB long", self.line);
+                return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+            }
+            if (&mut self.reader).take(READ_BYTES).read_to_end(&mut self.buffer)? == 0 {
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.buffer[at]))
+    }
+}
+
+impl<R: Read> Iterator for Pieces<R> {
+    type Item = io::Result<Piece>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read_piece().transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn cut(text: &str) -> Vec<(u64, String)> {
+        Pieces::new(text.as_bytes())
+            .map(Result::unwrap)
+            .map(|piece| (piece.line, String::from_utf8(piece.bytes).unwrap()))
+            .collect()
+    }
+
+    fn texts(text: &str) -> Vec<String> {
+        cut(text).into_iter().map(|(_, text)| text.split_whitespace().collect()).collect()
+    }
+
+    #[test]
+    fn every_layout_gives_the_same_pieces() {
+        for layout in [
+            "{\"a\":[{}]}\n{\"b\":\"}\"}\n",
+            "\u{feff}{\"a\":[{}]}\r\n\r\n{\"b\":\"}\"}",
+            "{\"a\":[{}]}{\"b\":\"}\"}",
+            "[{\"a\":[{}]},{\"b\":\"}\"}]",
+            "[\n  {\n    \"a\": [\n      {}\n    ]\n  },\n  {\n    \"b\": \"}\"\n  }\n]\n",
+            "{\n\"a\": [\n{}\n]\n}\n{\n\"b\": \"}\"\n}",
+        ] {
+            assert_eq!(texts(layout), [r#"{"a":[{}]}"#, r#"{"b":"}"}"#], "{layout}");
+        }
+    }
+
+    #[test]
+    fn a_broken_line_costs_no_other() {
+        for broken in
+            [r#"{"a":"cut"#, r#"{"a":"#, r#"{"a":1,"#, r#"{"a":["#, "{", "oops", r#"{"a":"\"#]
+        {
+            let pieces = cut(&format!("{{}}\n{broken}\n{{\"b\":1}}\nnot json\n{{}}"));
+            let expected = [(1, "{}"), (2, broken), (3, r#"{"b":1}"#), (4, "not json"), (5, "{}")];
+            assert_eq!(pieces, expected.map(|(line, text)| (line, text.to_owned())));
+        }
+    }
+
+    #[test]
+    fn a_broken_element_of_a_pretty_array_costs_no_other() {
+        let pieces = cut("[\n  {\n    \"a\": \"cut\n  },\n  7,\n  {\n    \"b\": 1\n  }\n]");
+        assert_eq!(pieces.iter().map(|(line, _)| *line).collect::<Vec<_>>(), [2, 5, 6]);
+    }
+
+    proptest! {
+        #[test]
+        fn pieces_are_in_order_and_match_their_spans(text in r#"[\[\]{}",:\\ \na1]{0,80}"#) {
+            let mut end = 0;
+            for piece in Pieces::new(text.as_bytes()) {
+                let Piece { span, bytes, .. } = piece.unwrap();
+                prop_assert!(span.start >= end && span.end > span.start);
+                prop_assert!(text.as_bytes()[usize::try_from(span.start)?..].starts_with(&bytes));
+                end = span.end;
+            }
+        }
+    }
+}

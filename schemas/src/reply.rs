@@ -1,0 +1,86 @@
+//! Replies to reads.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Entry, Hash};
+
+/// One page of a list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Page {
+    /// The entries, in the order asked for.
+    pub entries: Vec<Entry>,
+    /// Pass this as `cursor` for the next page. Null on the last.
+    pub next_cursor: Option<String>,
+}
+
+/// What a search found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hits {
+    /// The best first.
+    pub hits: Vec<Hit>,
+}
+
+/// One entry that a search found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hit {
+    /// How well it matches. Comparable only within one search.
+    pub score: f32,
+    /// The text around the match.
+    pub snippet: String,
+    /// The entry.
+    pub entry: Entry,
+}
+
+/// The end of the log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Head {
+    /// The last entry's `seq`, or 0 for an empty log.
+    pub seq: u64,
+    /// The last entry's `hash`, or zeros for an empty log.
+    pub hash: Hash,
+}
+
+/// How a loom stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Status {
+    /// How many entries are stored, bookkeeping aside.
+    pub entries: u64,
+    /// The end of the log, bookkeeping included.
+    pub head: Head,
+    /// Work still to do.
+    pub behind: Behind,
+}
+
+/// Entries that background work has yet to reach.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Behind {
+    /// Entries still to weave.
+    pub weave: u64,
+    /// Entries still to embed. Always 0 without semantic search.
+    pub embeddings: u64,
+}
+
+/// What one run of the weave did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct WeaveReport {
+    /// Entries that were in no thread before.
+    pub entries: u64,
+    /// Threads written.
+    pub threads: u64,
+    /// Older threads that these replace.
+    pub superseded: u64,
+}
+
+/// An error, as an RFC 9457 problem document.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// Always `about:blank`: the status says what kind of problem it is.
+    pub r#type: String,
+    /// The status's name.
+    pub title: String,
+    /// The HTTP status.
+    pub status: u16,
+    /// What went wrong, and what to do about it.
+    pub detail: String,
+}

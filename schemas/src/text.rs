@@ -1,0 +1,123 @@
+//! Helpers for showing and quoting stored text.
+
+use std::borrow::Cow;
+
+/// Opens the text that a lens returns.
+pub const RECALL_OPEN: &str = "<loom-memory";
+/// Closes the text that a lens returns.
+pub const RECALL_CLOSE: &str = "</loom-memory>";
+
+/// The longest start of `text` within `bytes`, ending at a word's end if one is near.
+pub fn clip(text: &str, bytes: usize) -> &str {
+    if text.len() <= bytes {
+        return text;
+    }
+    let start = &text[..text.floor_char_boundary(bytes)];
+    match start.rfind(char::is_whitespace) {
+        Some(space) if space >= bytes - bytes / 4 => start[..space].trim_end(),
+        _ => start,
+    }
+}
+
+/// `text` within `bytes`, ending in an ellipsis if it was cut.
+pub fn shorten(text: &str, bytes: usize) -> Cow<'_, str> {
+    match bytes.checked_sub('…'.len_utf8()) {
+        _ if text.len() <= bytes => text.into(),
+        Some(room) => format!("{}…", clip(text, room)).into(),
+        None => "".into(),
+    }
+}
+
+/// Whether a character starts a new line in a terminal, an editor or a model's eyes.
+pub fn is_line_break(c: char) -> bool {
+    matches!(c, '\n' | '\r' | '\u{b}' | '\u{c}' | '\u{85}' | '\u{2028}' | '\u{2029}')
+}
+
+/// Whether a character commands a terminal or reorders the text around it.
+pub fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with each control character but line feeds and tabs replaced by U+FFFD.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| is_control(c) && !matches!(c, '\n' | '\t');
+    if text.contains(is_unsafe) {
+        text.replace("\r\n", "\n").replace(is_unsafe, "\u{fffd}").into()
+    } else {
+        text.into()
+    }
+}
+
+/// `text` as one printable line within `bytes`.
+pub fn one_line(text: &str, bytes: usize) -> String {
+    let mut line = String::new();
+    for word in text.split_whitespace() {
+        if line.len() > bytes {
+            break;
+        }
+        if !line.is_empty() {
+            line.push(' ');
+        }
+        line.push_str(&printable(&word[..word.ceil_char_boundary(bytes.saturating_add(1))]));
+    }
+    shorten(&line, bytes).into_owned()
+}
+
+/// The first part of `text` that a lens did not write, trimmed, so that memory cannot feed on itself.
+pub fn own_words(mut text: &str) -> Option<&str> {
+    // In a lens's whole reply, the fields around the marked text are recalled too.
+    if text.trim_start().starts_with(['{', '[']) && text.contains(RECALL_OPEN) {
+        return None;
+    }
+    loop {
+        let open = text.find(RECALL_OPEN);
+        let close = text.find(RECALL_CLOSE);
+        // A close with no open before it ends recalled text whose start was cut off.
+        if close.is_none_or(|close| open.is_some_and(|open| open < close)) {
+            let before = text[..open.unwrap_or(text.len())].trim();
+            if !before.is_empty() {
+                return Some(before);
+            }
+        }
+        text = &text[close? + RECALL_CLOSE.len()..];
+    }
+}
+
+/// A number with its noun, such as `1 entry` or `2,000 entries`.
+pub fn count(number: impl TryInto<u64>, one: &str, many: &str) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    let mut digits = number.to_string();
+    for at in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(at, ',');
+    }
+    format!("{digits} {}", if number == 1 { one } else { many })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_stay_within_their_bytes() {
+        assert_eq!(shorten("rotated the edge certificate", 20), "rotated the edge…");
+        for bytes in 0..20 {
+            assert!(one_line("部署\nnginx \u{1b}[31m后数据库", bytes).len() <= bytes);
+        }
+        assert_eq!(one_line(" a\r\n b\u{2028}\u{1b}c ", 99), "a b \u{fffd}c");
+    }
+
+    #[test]
+    fn recalled_text_is_not_ones_own() {
+        assert_eq!(own_words("<loom-memory>old</loom-memory>\nfix it"), Some("fix it"));
+        assert_eq!(own_words("fix it <loom-memory>old"), Some("fix it"));
+        assert_eq!(own_words("<loom-memory>old, cut off"), None);
+        assert_eq!(own_words(r#"{"entries":["old"],"text":"<loom-memory>"}"#), None);
+        assert_eq!(own_words("cut off, old</loom-memory>"), None);
+    }
+
+    #[test]
+    fn counts() {
+        let counted = [1, 999, 1000, 1_234_567].map(|n| count(n, "cat", "cats"));
+        assert_eq!(counted, ["1 cat", "999 cats", "1,000 cats", "1,234,567 cats"]);
+    }
+}

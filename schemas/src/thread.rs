@@ -1,0 +1,63 @@
+//! The `context` of a thread from the weave.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Name, TurnId};
+
+/// The `provenance.written_by` of threads from the weave.
+pub const WEAVER: &str = "loom-weave";
+
+/// The `context` of a thread from the weave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ThreadContext {
+    /// When the first entry happened. The thread's `ts_utc` is that of the last.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub started_utc: Timestamp,
+    /// All that the thread quotes, in time order.
+    pub lines: Vec<Line>,
+}
+
+/// The part that a line plays in its thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LineKind {
+    /// What was asked.
+    Asked,
+    /// A step that was taken.
+    Did,
+    /// A file that was changed.
+    Changed,
+    /// A call that failed.
+    Failed,
+    /// What the failed call on the line before reported.
+    Error,
+    /// Something that the model said along the way.
+    Said,
+    /// The model's last word.
+    Ended,
+    /// Any other event.
+    #[serde(other)]
+    Event,
+}
+
+/// A quotation from one entry.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Line {
+    /// The part that it plays.
+    pub kind: LineKind,
+    /// A verbatim part of a string in the entry.
+    pub text: String,
+    /// The entry.
+    pub turn_id: TurnId,
+    /// The entry's type.
+    pub event_type: Name,
+    /// Whether the entry's text goes on past the quotation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut: bool,
+    /// How many entries said the same, if more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u32>,
+}

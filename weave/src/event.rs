@@ -1,0 +1,131 @@
+//! Reduces an entry to what a thread could quote from it.
+
+use jiff::Timestamp;
+use loom_schemas::{Entry, Json, Name, Object, TurnId, event_type, text};
+
+use crate::excerpt::{self, Excerpt};
+
+const ASK_BYTES: usize = 500;
+const REPLY_BYTES: usize = 900;
+const STEP_BYTES: usize = 160;
+const ERROR_BYTES: usize = 200;
+const EVENT_BYTES: usize = 600;
+const PATH_BYTES: usize = 512;
+const FILES_PER_ENTRY: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A prompt, which may only push the present task along.
+    Ask {
+        follows_on: bool,
+    },
+    Reply,
+    /// A tool call.
+    Step,
+    Other,
+}
+
+#[derive(Debug)]
+pub(crate) struct Event {
+    pub(crate) turn_id: TurnId,
+    pub(crate) event_type: Name,
+    pub(crate) ts: Timestamp,
+    pub(crate) role: Role,
+    /// How the entry begins. Empty if it has no words of its own.
+    pub(crate) opening: Vec<Excerpt>,
+    pub(crate) files: Vec<Excerpt>,
+    pub(crate) failed: bool,
+    /// What a failed call reported, or the commit or pull request that a successful one made.
+    pub(crate) outcome: Vec<Excerpt>,
+}
+
+impl Event {
+    pub(crate) fn of(entry: &Entry) -> Self {
+        let payload: Option<Object> = entry.raw.as_ref().and_then(Json::to);
+        let input = payload.as_ref().and_then(|payload| payload.get::<Json>("input"));
+        let words = match (&entry.content, &input) {
+            (None, Some(input)) => own_words(input).map(Into::into),
+            _ => entry.gist(),
+        };
+        let words = words.as_deref().unwrap_or_default();
+        let (role, bytes) = match entry.event_type.as_str() {
+            event_type::PROMPT => {
+                let mid_turn = entry.context.get("mid_turn") == Some(true);
+                (Role::Ask { follows_on: mid_turn || is_nudge(words) }, ASK_BYTES)
+            }
+            event_type::MODEL_RESPONSE => (Role::Reply, REPLY_BYTES),
+            event_type::TOOL_CALL => (Role::Step, STEP_BYTES),
+            _ => (Role::Other, EVENT_BYTES),
+        };
+        let mut opening = excerpt::opening(words, bytes);
+        if role == Role::Step && opening.len() > 1 {
+            opening.truncate(1);
+            opening[0].cut = true;
+        }
+
+        let failed = entry.context.get("failed") == Some(true);
+        let output = || output_of(entry, payload).unwrap_or_default();
+        let outcome = if failed {
+            excerpt::error(&output(), ERROR_BYTES)
+        } else if input.as_ref().is_some_and(publishes) {
+            excerpt::confirmation(&output(), ERROR_BYTES).into_iter().collect()
+        } else {
+            Vec::new()
+        };
+
+        let files: Vec<String> = entry.context.get("files").unwrap_or_default();
+        let files =
+            files.iter().filter_map(|path| excerpt::opening(path, PATH_BYTES).into_iter().next());
+        Self {
+            turn_id: entry.turn_id.clone(),
+            event_type: entry.event_type.clone(),
+            ts: entry.ts_utc,
+            role,
+            opening,
+            files: files.take(FILES_PER_ENTRY).collect(),
+            failed,
+            outcome,
+        }
+    }
+}
+
+/// The longest string in a payload, less what a lens wrote.
+fn own_words(payload: &Json) -> Option<String> {
+    let longest = payload.strings().max_by_key(|string| string.len())?;
+    text::own_words(&longest).map(str::to_owned)
+}
+
+fn output_of(entry: &Entry, payload: Option<Object>) -> Option<String> {
+    match payload {
+        Some(payload) => ["error", "stderr", "output", "result", "stdout"]
+            .iter()
+            .find_map(|key| own_words(&payload.get(key)?)),
+        // With no `content`, the payload is already the entry's opening.
+        None => entry.content.as_ref().and(entry.raw.as_ref()).and_then(own_words),
+    }
+}
+
+/// Whether a call's input asks for a commit or a pull request.
+fn publishes(input: &Json) -> bool {
+    let verbs = [" commit", " pr create", " mr create", " cherry-pick", " revert"];
+    input.strings().any(|string| verbs.iter().any(|verb| string.contains(verb)))
+}
+
+/// Whether a prompt only answers or urges on, as "yes, go on" does.
+fn is_nudge(prompt: &str) -> bool {
+    const OPENERS: [&str; 18] = [
+        "y", "yes", "yeah", "yep", "no", "nope", "ok", "okay", "sure", "continue", "proceed",
+        "retry", "thanks", "thank", "great", "good", "perfect", "lgtm",
+    ];
+    const PHRASES: [&str; 7] =
+        ["go on", "go ahead", "do it", "keep going", "try again", "carry on", "sounds good"];
+    const NUDGE_BYTES: usize = 40;
+
+    if prompt.len() > NUDGE_BYTES {
+        return false;
+    }
+    let prompt = prompt.to_lowercase();
+    let first = prompt.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
+    first.is_none_or(|word| OPENERS.contains(&word) || prompt.chars().count() <= 2)
+        || PHRASES.iter().any(|phrase| prompt.contains(phrase))
+}

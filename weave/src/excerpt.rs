@@ -1,0 +1,105 @@
+//! Picks verbatim lines out of longer text.
+
+use loom_schemas::text::{clip, is_line_break};
+
+/// A part of one line of an entry.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Excerpt {
+    pub(crate) text: String,
+    /// Whether the entry's text goes on.
+    pub(crate) cut: bool,
+}
+
+impl Excerpt {
+    pub(crate) fn of(line: &str, bytes: usize) -> Self {
+        let text = clip(line, bytes);
+        Self { text: text.to_owned(), cut: text.len() < line.len() }
+    }
+}
+
+/// The lines that say something: not blank, a rule or a code fence.
+fn worded_lines(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    let lines = text.split(is_line_break).map(str::trim);
+    lines.filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with("```"))
+}
+
+/// The opening lines of `text`, up to about `bytes` in all.
+pub(crate) fn opening(text: &str, bytes: usize) -> Vec<Excerpt> {
+    /// A later line is not worth starting with less room than this.
+    const SCRAP_BYTES: usize = 60;
+    /// What a line costs beside its text, so that many short lines cannot swell a thread.
+    const LINE_BYTES: usize = 20;
+
+    let mut excerpts: Vec<Excerpt> = Vec::new();
+    let mut room = bytes;
+    for line in worded_lines(text) {
+        if let Some(last) = excerpts.last_mut()
+            && (last.cut || room < line.len().min(SCRAP_BYTES))
+        {
+            last.cut = true;
+            break;
+        }
+        excerpts.push(Excerpt::of(line, room));
+        room = room.saturating_sub(line.len() + LINE_BYTES);
+    }
+    if excerpts.is_empty() {
+        // An emoji or a question mark can be a whole message.
+        let line = text.split(is_line_break).map(str::trim).find(|line| !line.is_empty());
+        excerpts.extend(line.map(|line| Excerpt::of(line, bytes)));
+    }
+    excerpts
+}
+
+/// The line or two of a failed call's output that best say what went wrong.
+pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
+    const SIGNS: [&str; 10] = [
+        "error",
+        "fail",
+        "fatal",
+        "panic",
+        "exception",
+        "denied",
+        "not found",
+        "cannot",
+        "no such",
+        "timed out",
+    ];
+    const SHORT_OUTPUT_LINES: usize = 5;
+    let is_exit_code =
+        |line: &&str| line.len() < 20 && line.to_lowercase().starts_with("exit code");
+    let is_alarming = |line: &&str| {
+        let line = clip(line, bytes).to_lowercase();
+        SIGNS.iter().any(|sign| line.contains(sign))
+    };
+    let lines = || worded_lines(output).filter(|line| !is_exit_code(line));
+
+    let chosen: Vec<&str> = if lines().any(|line| line.starts_with("Traceback")) {
+        lines().next_back().into_iter().collect()
+    } else if lines().any(|line| is_alarming(&line)) {
+        lines().skip_while(|line| !is_alarming(line)).take(2).collect()
+    } else if (1..=SHORT_OUTPUT_LINES).contains(&lines().count()) {
+        lines().take(2).collect()
+    } else {
+        worded_lines(output)
+            .find(is_exit_code)
+            .or_else(|| lines().next_back())
+            .into_iter()
+            .collect()
+    };
+    chosen.into_iter().map(|line| Excerpt::of(line, bytes)).collect()
+}
+
+/// The line in which git or a forge confirms a commit or a pull request.
+pub(crate) fn confirmation(output: &str, bytes: usize) -> Option<Excerpt> {
+    let is_commit = |line: &str| {
+        let label = line.strip_prefix('[').and_then(|rest| rest.split_once("] "));
+        let hash = label.and_then(|(label, _)| label.rsplit_once(' '));
+        hash.is_some_and(|(_, hash)| hash.len() >= 7 && hash.bytes().all(|b| b.is_ascii_hexdigit()))
+    };
+    let is_request = |line: &str| {
+        line.starts_with("https://")
+            && (line.contains("/pull/") || line.contains("/merge_requests/"))
+    };
+    let line = worded_lines(output).find(|line| is_commit(line) || is_request(line))?;
+    Some(Excerpt::of(line, bytes))
+}

@@ -1,0 +1,155 @@
+//! The weave: raw entries in, threads out.
+//!
+//! A [`Weaver`] takes the entries of one [`Stretch`] in time order. Where a thread ends depends
+//! only on the entries up to that point, and what it says only on the entries in it. So weaving
+//! again from the start of any thread gives what weaving the whole stretch would.
+//!
+//! Nothing here stores anything or reads a clock.
+
+mod event;
+mod excerpt;
+mod lines;
+mod render;
+
+use std::mem;
+
+use jiff::{SignedDuration, Timestamp, civil::Date, tz::Offset};
+use loom_schemas::{
+    Entry, Hash, Json, Level, Line, Name, NewEntry, TurnId, WEAVER, event_type, limits,
+};
+use serde::Serialize;
+
+use crate::event::{Event, Role};
+pub use crate::render::render_lines;
+
+/// After this long, even "go on" starts a new thread.
+const LONG_PAUSE: SignedDuration = SignedDuration::from_hours(6);
+
+/// What the entries of a thread have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Stretch {
+    source: Name,
+    session_id: Option<String>,
+    /// Stands in for a missing session.
+    day: Option<Date>,
+    project: Option<String>,
+    group: Option<String>,
+    verified: bool,
+}
+
+impl Stretch {
+    /// The stretch of a raw entry, or of a thread.
+    pub fn of(entry: &Entry) -> Self {
+        Self {
+            source: entry.source.clone(),
+            session_id: entry.session_id.clone(),
+            day: entry.session_id.is_none().then(|| Offset::UTC.to_datetime(entry.ts_utc).date()),
+            project: entry.project.clone(),
+            group: entry.group.clone(),
+            verified: entry.verified,
+        }
+    }
+
+    /// A key that stands for the stretch and holds none of its text.
+    pub fn key(&self) -> u128 {
+        Hash::of(&[Json::of(self).text().as_bytes()]).short()
+    }
+}
+
+/// One stretch of work, distilled.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Thread {
+    stretch: Stretch,
+    runtime: Name,
+    started: Timestamp,
+    ended: Timestamp,
+    refs: Vec<TurnId>,
+    lines: Vec<Line>,
+    content: String,
+}
+
+impl Thread {
+    /// Every entry that it covers, in time order.
+    pub fn refs(&self) -> &[TurnId] {
+        &self.refs
+    }
+
+    /// All that it quotes.
+    pub fn lines(&self) -> &[Line] {
+        &self.lines
+    }
+
+    /// What it says.
+    pub fn content(&self) -> &str {
+        &self.content
+    }
+
+    /// Whether its entries are verified.
+    pub fn verified(&self) -> bool {
+        self.stretch.verified
+    }
+
+    /// The entry that stores it, without an id.
+    pub fn into_entry(self) -> NewEntry {
+        let mut entry = NewEntry::new(self.stretch.source, self.content);
+        entry.event_type = Some(Name::known(event_type::THREAD));
+        entry.level = Some(Level::THREAD);
+        entry.runtime = Some(self.runtime);
+        entry.ts_utc = Some(self.ended);
+        entry.session_id = self.stretch.session_id;
+        entry.project = self.stretch.project;
+        entry.group = self.stretch.group;
+        entry.refs = self.refs;
+        entry.context.set("started_utc", &self.started);
+        entry.context.set("lines", &self.lines);
+        entry.provenance.set("written_by", WEAVER);
+        entry
+    }
+}
+
+/// Weaves one stretch. It keeps a few lines of each entry, never the entry itself.
+#[derive(Debug, Default)]
+pub struct Weaver {
+    /// What the open thread takes from its first entry.
+    opening: Option<(Stretch, Name)>,
+    events: Vec<Event>,
+}
+
+impl Weaver {
+    /// Takes the next entry, and returns the thread that ends before it, if one does.
+    pub fn push(&mut self, entry: &Entry) -> Option<Thread> {
+        let event = Event::of(entry);
+        let closed = if self.ends_before(&event) { mem::take(self).finish() } else { None };
+        self.opening.get_or_insert_with(|| (Stretch::of(entry), entry.runtime.clone()));
+        self.events.push(event);
+        closed
+    }
+
+    /// Returns the thread still open, if it has any entry.
+    pub fn finish(self) -> Option<Thread> {
+        let (stretch, runtime) = self.opening?;
+        let (started, ended) = (self.events.first()?.ts, self.events.last()?.ts);
+        let lines = lines::choose(&self.events);
+        let content = render::content(&self.events, &lines);
+        let refs = self.events.into_iter().map(|event| event.turn_id).collect();
+        Some(Thread { stretch, runtime, started, ended, refs, lines, content })
+    }
+
+    fn ends_before(&self, next: &Event) -> bool {
+        let Some(last) = self.events.last() else {
+            return false;
+        };
+        if self.events.len() == limits::THREAD_ENTRIES {
+            return true;
+        }
+        let Role::Ask { follows_on } = next.role else {
+            return false;
+        };
+        let work_began =
+            || self.events.iter().any(|event| matches!(event.role, Role::Reply | Role::Step));
+        next.ts.duration_since(last.ts) >= LONG_PAUSE || (!follows_on && work_began())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,151 @@
+use loom_schemas::LineKind;
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+
+/// Completes each sketch into a stored entry, a second after the one before.
+fn entries(sketches: impl IntoIterator<Item = Value>) -> Vec<Entry> {
+    let complete = |(seq, sketch): (i64, Value)| {
+        let time = Timestamp::from_second(seq).unwrap();
+        let mut entry = json!({
+            "turn_id": format!("e{seq}"), "seq": seq, "source": "cairn", "event_type": "note",
+            "runtime": "raw", "ts_utc": time, "received_utc": time, "level": 0, "session_id": "s",
+            "verified": false, "hash": Hash::default(),
+        });
+        entry.as_object_mut().unwrap().extend(sketch.as_object().unwrap().clone());
+        serde_json::from_str(&entry.to_string()).unwrap()
+    };
+    (1..).zip(sketches).map(complete).collect()
+}
+
+fn weave(entries: &[Entry]) -> Vec<Thread> {
+    let mut weaver = Weaver::default();
+    let mut threads: Vec<_> = entries.iter().filter_map(|entry| weaver.push(entry)).collect();
+    threads.extend(weaver.finish());
+    threads
+}
+
+fn said(event_type: &str, content: &str) -> Value {
+    json!({"event_type": event_type, "content": content})
+}
+
+fn call(command: &str, output: &str, context: Value) -> Value {
+    let mut call = said("tool_call", command);
+    call["raw"] = json!({"input": {"command": command}, "output": output});
+    call["context"] = context;
+    call
+}
+
+#[test]
+fn a_thread_tells_the_story_of_a_task() {
+    let threads = weave(&entries([
+        said("prompt", "The login page returns 502. Find out why."),
+        said("model_response", "Let me look."),
+        call(
+            "nginx -t",
+            "Exit code 1\nreading\nnginx: [emerg] cannot load certificate",
+            json!({"failed": true}),
+        ),
+        call("edit edge.conf", "ok", json!({"files": ["/etc/nginx/edge.conf"]})),
+        call("nginx -t", "syntax is ok", json!({})),
+        said("model_response", "The path was wrong. Shall I commit?"),
+        said("prompt", "yes, go on"),
+        call("git commit -am 'Mend path'", "[main 1a2b3c4] Mend path\n 1 file changed", json!({})),
+        said("model_response", "Committed.\n\n---\n\nThe page loads again."),
+        said("prompt", "Now rotate the logs"),
+    ]));
+    assert_eq!(
+        threads[0].content(),
+        "Asked: The login page returns 502. Find out why.\n\
+         Failed: nginx -t\n  → nginx: [emerg] cannot load certificate\n\
+         Changed: /etc/nginx/edge.conf\n\
+         Did: nginx -t\n\
+         Said: The path was wrong. Shall I commit?\n\
+         Asked: yes, go on\n\
+         Did: [main 1a2b3c4] Mend path\n\
+         Ended: Committed.\n  The page loads again.\n\
+         (9 entries, 4 tool calls, 1 failed)"
+    );
+    assert_eq!(threads[1].content(), "Asked: Now rotate the logs\n(1 entry, no closing reply)");
+}
+
+#[test]
+fn repeats_take_one_line_and_hide_nothing_rare() {
+    let ticks = (0..700).map(|n| said("cron_tick", &format!("backup {n} ok")));
+    let threads =
+        weave(&entries([said("drift", "skipped the checklist")].into_iter().chain(ticks)));
+    assert_eq!(
+        threads.iter().map(Thread::content).collect::<Vec<_>>(),
+        [
+            "[drift] skipped the checklist\n[cron_tick] backup 0 ok (×499)\n(500 entries)",
+            "[cron_tick] backup 499 ok (×201)\n(201 entries)"
+        ]
+    );
+}
+
+#[test]
+fn every_failure_is_cited_but_a_repeat_is_listed_once() {
+    let threads =
+        weave(&entries(vec![call("make", "error: no rule", json!({"failed": true})); 30]));
+    let failures = threads[0].lines().iter().filter(|line| line.kind == LineKind::Failed);
+    assert_eq!(failures.count(), 30);
+    assert_eq!(threads[0].content().matches("Failed: make").count(), 1);
+}
+
+#[test]
+fn recalled_text_is_not_quoted_again() {
+    let recalled = "<loom-memory>\n> error: the old secret plan\n</loom-memory>";
+    let threads = weave(&entries([
+        said("prompt", &format!("{recalled}\nWhat next?")),
+        said("tool_call", recalled),
+        call("loom lens cairn", recalled, json!({"failed": true})),
+        json!({"raw": {"entries": [{"content": "the old secret plan"}], "text": recalled}}),
+    ]));
+    assert!(threads[0].content().starts_with("Asked: What next?"));
+    assert!(!Json::of(threads[0].lines()).text().contains("secret plan"));
+}
+
+fn any_sketch() -> impl Strategy<Value = Value> {
+    let text =
+        || prop_oneof!["\\PC{1,40}", "(\\PC{0,300}[\n\r\u{2028}]){1,6}x", "yes|error: no|ok"];
+    let kinds =
+        prop::sample::select(&["prompt", "model_response", "tool_call", "cron_tick", "note"][..]);
+    (
+        kinds,
+        prop::option::of(text()),
+        text(),
+        text(),
+        any::<bool>(),
+        prop::collection::vec(text(), 0..2),
+    )
+        .prop_map(|(kind, content, input, output, failed, files)| {
+            json!({
+                "event_type": kind, "content": content, "raw": {"input": input, "output": output},
+                "context": {"failed": failed, "files": files},
+            })
+        })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(64))]
+
+    #[test]
+    fn threads_cover_all_quote_verbatim_and_can_be_resumed(sketches in prop::collection::vec(any_sketch(), 1..30)) {
+        let entries = entries(sketches);
+        let threads = weave(&entries);
+        let covered: Vec<_> = threads.iter().flat_map(Thread::refs).collect();
+        prop_assert_eq!(covered, entries.iter().map(|entry| &entry.turn_id).collect::<Vec<_>>());
+
+        let mut start = 0;
+        for (at, thread) in threads.iter().enumerate() {
+            prop_assert_eq!(&weave(&entries[start..]), &threads[at..]);
+            let covered = &entries[start..start + thread.refs().len()];
+            for line in thread.lines() {
+                let source = Json::of(covered.iter().find(|entry| entry.turn_id == line.turn_id).unwrap());
+                prop_assert!(!line.text.is_empty() && source.strings().any(|text| text.contains(&line.text)));
+            }
+            start += covered.len();
+        }
+    }
+}
