@@ -1,1 +1,18 @@
-//! x
+//! The Loom server.
+//!
+//! From the bottom up: `log` keeps the record, `index` derives views from it, and `store` joins
+//! the two. `lens` and `fleet` read through the store. One `service` holds every rule, and `http`
+//! and [`mcp`] only translate to and from it.
+
+mod fleet;
+mod home_lock;
+mod http;
+mod index;
+mod lens;
+mod log;
+pub mod mcp;
+mod server;
+mod service;
+mod store;
+
+pub use server::{Options, ServeError, Server};

@@ -121,8 +121,7 @@ impl Queue {
     ///
     /// Give each entry its `turn_id` first if it may already have reached the server.
     pub fn push(&self, entries: &[NewEntry], now: Timestamp) -> Result<u64, Error> {
-        let lines: String =
-            entries.iter().map(|entry| format!("{}\n", Json::of(entry).text())).collect();
+        let lines = Json::lines(entries);
         self.run(|| {
             self.disk.create_dir(&self.dir)?;
             let _lock = self.lock()?;

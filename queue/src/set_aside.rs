@@ -68,8 +68,7 @@ impl Queue {
         if refusals.is_empty() {
             return Ok(());
         }
-        let lines: String =
-            refusals.iter().map(|refusal| format!("{}\n", Json::of(refusal).text())).collect();
+        let lines = Json::lines(refusals);
         self.append(SET_ASIDE_FILE, lines.as_bytes())
     }
 

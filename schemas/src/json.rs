@@ -45,6 +45,11 @@ impl Json {
         Self(serde_json::value::to_raw_value(value).expect("the value has a JSON form"))
     }
 
+    /// Encodes values as JSON Lines.
+    pub fn lines<T: Serialize>(values: &[T]) -> String {
+        values.iter().fold(String::new(), |lines, value| lines + Self::of(value).text() + "\n")
+    }
+
     /// The JSON text.
     pub fn text(&self) -> &str {
         self.0.get()

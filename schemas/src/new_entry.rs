@@ -219,6 +219,12 @@ impl NewEntry {
         .map_err(|rejection| rejection.of(self.turn_id.clone()))
     }
 
+    /// Checks an entry that was built in code as the server will, and returns its source.
+    pub fn check(&self) -> Result<&Name, Rejection> {
+        Self::parse(Json::of(self).text().as_bytes())?;
+        self.writer()
+    }
+
     fn adopt_drift_fields(&mut self) {
         for (field, key) in [("baseline_pos", "identity_anchor"), ("drift_delta", "drift_delta")] {
             // If `context` has the key already, the field stays where it is, so neither is lost.

@@ -7,7 +7,7 @@ use std::{
 
 use crate::limits;
 
-const READ_BYTES: u64 = 64 << 10;
+const READ_BYTES: usize = 16 << 10;
 
 /// The text of one entry, valid or not, and where it stood.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -207,8 +207,15 @@ impl<R: Read> Pieces<R> {
                 let message = format!("line {}: a value is over 128 MiB long", self.line);
                 return Err(io::Error::new(io::ErrorKind::InvalidData, message));
             }
-            if (&mut self.reader).take(READ_BYTES).read_to_end(&mut self.buffer)? == 0 {
-                return Ok(None);
+            // One read, so that an entry from a pipe is not held back until more follow.
+            let filled = self.buffer.len();
+            self.buffer.resize(filled + READ_BYTES, 0);
+            let read = self.reader.read(&mut self.buffer[filled..]);
+            self.buffer.truncate(filled + read.as_ref().map_or(0, |read| *read));
+            match read {
+                Ok(0) => return Ok(None),
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+                _ => {}
             }
         }
         Ok(Some(self.buffer[at]))

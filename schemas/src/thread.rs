@@ -34,6 +34,10 @@ pub enum LineKind {
     Failed,
     /// What the failed call on the line before reported.
     Error,
+    /// A call that passed after it had failed.
+    Passed,
+    /// A commit or a pull request, as git or the forge confirmed it.
+    Published,
     /// Something that the model said along the way.
     Said,
     /// The model's last word.

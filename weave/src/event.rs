@@ -28,7 +28,7 @@ pub(crate) enum Role {
 #[derive(Debug)]
 pub(crate) struct Event {
     pub(crate) turn_id: TurnId,
-    pub(crate) event_type: Name,
+    pub(crate) kind: Name,
     pub(crate) ts: Timestamp,
     pub(crate) role: Role,
     /// How the entry begins. Empty if it has no words of its own.
@@ -78,7 +78,7 @@ impl Event {
             files.iter().filter_map(|path| excerpt::opening(path, PATH_BYTES).into_iter().next());
         Self {
             turn_id: entry.turn_id.clone(),
-            event_type: entry.event_type.clone(),
+            kind: entry.event_type.clone(),
             ts: entry.ts_utc,
             role,
             opening,

@@ -71,7 +71,8 @@ pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
         let line = clip(line, bytes).to_lowercase();
         SIGNS.iter().any(|sign| line.contains(sign))
     };
-    let lines = || worded_lines(output).filter(|line| !is_exit_code(line));
+    let lines =
+        || worded_lines(output).filter(|line| !is_exit_code(line) && !line.starts_with("# "));
 
     let chosen: Vec<&str> = if lines().any(|line| line.starts_with("Traceback")) {
         lines().next_back().into_iter().collect()

@@ -84,6 +84,11 @@ impl Thread {
         &self.content
     }
 
+    /// The entity whose work it is.
+    pub fn source(&self) -> &Name {
+        &self.stretch.source
+    }
+
     /// Whether its entries are verified.
     pub fn verified(&self) -> bool {
         self.stretch.verified

@@ -20,6 +20,7 @@ const REMARK_MIN_BYTES: usize = 300;
 const SAID_BYTES: usize = 400;
 /// Plain steps are listed only while they are few enough to tell the story.
 const PLAIN_STEPS: usize = 6;
+const CHECKS: usize = 2;
 const EVENTS: usize = 40;
 const FILES: usize = 1000;
 
@@ -66,11 +67,10 @@ impl<'a> Chosen<'a> {
             if event.failed {
                 failing.insert(&event.opening);
             } else if !event.outcome.is_empty() {
-                self.quote(at, LineKind::Did, &event.outcome);
+                self.quote(at, LineKind::Published, &event.outcome);
                 told.insert(at);
             } else if failing.remove(&event.opening) {
-                // The same call, now passing, shows that the failure was mended.
-                self.quote(at, LineKind::Did, &event.opening);
+                self.quote(at, LineKind::Passed, &event.opening);
                 told.insert(at);
             }
         }
@@ -78,11 +78,12 @@ impl<'a> Chosen<'a> {
         let mut plain = self.distinct(|event| event.role == Role::Step && event.files.is_empty());
         plain.retain(|repeat| !told.contains(&repeat.at));
         let is_narrated = events.iter().any(|event| event.role == Role::Reply);
-        let keep = match (is_narrated, plain.len()) {
-            (false, _) => EVENTS,
-            (true, ..=PLAIN_STEPS) => PLAIN_STEPS,
-            (true, _) => PLAIN_STEPS / 2,
-        };
+        let mut keep = EVENTS;
+        if is_narrated && plain.len() > PLAIN_STEPS {
+            // The replies tell the story. What they cannot vouch for is how the work was checked.
+            plain.retain(|repeat| is_check(&events[repeat.at]));
+            keep = CHECKS;
+        }
         for repeat in plain.into_iter().rev().take(keep) {
             self.quote_repeat(repeat, LineKind::Did);
         }
@@ -99,7 +100,7 @@ impl<'a> Chosen<'a> {
     fn others(&mut self) {
         let mut by_type: BTreeMap<_, Vec<Repeat>> = BTreeMap::new();
         for repeat in self.distinct(|event| event.role == Role::Other) {
-            by_type.entry(&self.events[repeat.at].event_type).or_default().push(repeat);
+            by_type.entry(&self.events[repeat.at].kind).or_default().push(repeat);
         }
         let mut turns: Vec<_> = by_type
             .into_values()
@@ -155,7 +156,7 @@ impl<'a> Chosen<'a> {
             if event.failed || event.opening.is_empty() || !wanted(event) {
                 continue;
             }
-            let place = *places.entry((&event.event_type, gist(event))).or_insert(repeats.len());
+            let place = *places.entry((&event.kind, gist(event))).or_insert(repeats.len());
             match repeats.get_mut(place) {
                 Some(repeat) => repeat.count += 1,
                 None => repeats.push(Repeat { at, count: 1 }),
@@ -178,7 +179,7 @@ impl<'a> Chosen<'a> {
                 kind,
                 text: excerpt.text.clone(),
                 turn_id: event.turn_id.clone(),
-                event_type: event.event_type.clone(),
+                event_type: event.kind.clone(),
                 cut: excerpt.cut,
                 count: None,
             };
@@ -187,9 +188,20 @@ impl<'a> Chosen<'a> {
     }
 }
 
+/// Whether a step runs tests, a build or a linter.
+fn is_check(event: &Event) -> bool {
+    const VERBS: [&str; 8] =
+        ["test", "tests", "pytest", "build", "check", "lint", "clippy", "make"];
+    event
+        .opening
+        .iter()
+        .flat_map(|line| line.text.split(' ').take(5))
+        .any(|word| VERBS.contains(&word))
+}
+
 /// What makes two events the same. Scheduled jobs differ only in their counters and times.
 fn gist(event: &Event) -> String {
-    let is_scheduled = event.event_type == event_type::CRON_TICK;
+    let is_scheduled = event.kind == event_type::CRON_TICK;
     let characters = event.opening.iter().flat_map(|line| line.text.chars().chain(['\n']));
     characters.filter(|c| !(is_scheduled && c.is_ascii_digit())).collect()
 }

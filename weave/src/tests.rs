@@ -60,10 +60,10 @@ fn a_thread_tells_the_story_of_a_task() {
         "Asked: The login page returns 502. Find out why.\n\
          Failed: nginx -t\n  → nginx: [emerg] cannot load certificate\n\
          Changed: /etc/nginx/edge.conf\n\
-         Did: nginx -t\n\
+         Then passed: nginx -t\n\
          Said: The path was wrong. Shall I commit?\n\
          Asked: yes, go on\n\
-         Did: [main 1a2b3c4] Mend path\n\
+         Published: [main 1a2b3c4] Mend path\n\
          Ended: Committed.\n  The page loads again.\n\
          (9 entries, 4 tool calls, 1 failed)"
     );

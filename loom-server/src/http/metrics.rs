@@ -1,0 +1,95 @@
+//! Metrics for Prometheus, and a log line for each request.
+
+use std::time::Instant;
+
+use axum::{
+    extract::{MatchedPath, Request, State},
+    http::{Method, header},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use loom_schemas::Receipt;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::ConstGauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+use super::App;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+pub(super) struct Metrics {
+    requests: Family<Labels<2>, Counter>,
+    seconds: Family<Labels<1>, Histogram>,
+    writes: Family<Labels<1>, Counter>,
+}
+
+impl Metrics {
+    pub(super) fn new() -> Self {
+        let seconds = Family::new_with_constructor(
+            (|| Histogram::new(exponential_buckets(0.000_25, 4.0, 9))) as fn() -> _,
+        );
+        Self { requests: Family::default(), seconds, writes: Family::default() }
+    }
+
+    pub(super) fn count_writes(&self, receipt: &Receipt) {
+        let Receipt { stored, duplicate, conflict, rejected, .. } = *receipt;
+        for (status, count) in [
+            ("stored", stored),
+            ("duplicate", duplicate),
+            ("conflict", conflict),
+            ("rejected", rejected),
+        ] {
+            self.writes.get_or_create(&[("status", status.to_owned())]).inc_by(count);
+        }
+    }
+}
+
+/// Only the route's pattern is recorded: a path or a query can hold anything, secrets included.
+pub(super) async fn observe(State(app): State<App>, request: Request, next: Next) -> Response {
+    let started = Instant::now();
+    let route = match request.extensions().get::<MatchedPath>() {
+        Some(path) if [Method::GET, Method::POST].contains(request.method()) => {
+            format!("{} {}", request.method(), path.as_str())
+        }
+        _ => "other".to_owned(),
+    };
+    let response = next.run(request).await;
+    let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
+    tracing::debug!(route, status, seconds, "request");
+    app.metrics.seconds.get_or_create(&[("route", route.clone())]).observe(seconds);
+    app.metrics.requests.get_or_create(&[("route", route), ("status", status.to_string())]).inc();
+    response
+}
+
+pub(super) async fn report(State(app): State<App>) -> impl IntoResponse {
+    let (status, metrics) = (app.service.status(), &app.metrics);
+    let mut registry = Registry::with_prefix("loom");
+    registry.register(
+        "entries",
+        "Entries stored, bookkeeping aside",
+        ConstGauge::new(status.entries),
+    );
+    registry.register("head_seq", "The last seq in the log", ConstGauge::new(status.head.seq));
+    registry.register(
+        "weave_behind",
+        "Entries still to weave",
+        ConstGauge::new(status.behind.weave),
+    );
+    registry.register("writes", "Entries posted, by what became of them", metrics.writes.clone());
+    registry.register("http_requests", "Requests answered", metrics.requests.clone());
+    registry.register(
+        "http_request_duration_seconds",
+        "Time to the start of the reply",
+        metrics.seconds.clone(),
+    );
+    let mut text = String::new();
+    encode(&mut text, &registry).expect("writing to a string cannot fail");
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}

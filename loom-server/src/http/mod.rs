@@ -1,0 +1,54 @@
+//! The HTTP interface. Handlers only translate: every rule is the service's.
+
+mod body;
+mod guard;
+mod handlers;
+mod metrics;
+mod openapi;
+mod problem;
+mod routes;
+mod tail;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    http::{Method, StatusCode, Uri},
+    middleware,
+};
+
+use self::{metrics::Metrics, problem::HttpError};
+use crate::service::Service;
+
+/// What every handler is given.
+#[derive(Clone)]
+struct App {
+    service: Arc<Service>,
+    metrics: Arc<Metrics>,
+}
+
+pub(crate) fn router(service: &Arc<Service>) -> Router {
+    let app = App { service: Arc::clone(service), metrics: Arc::new(Metrics::new()) };
+    let add = |router: Router<App>, route: routes::Route| {
+        router.route(&route.pattern(), (route.handler)(&app))
+    };
+    routes::all()
+        .into_iter()
+        .fold(Router::new(), add)
+        .fallback(async |uri: Uri| {
+            HttpError::new(
+                StatusCode::NOT_FOUND,
+                format_args!("there is no route {}; /openapi.json lists them", uri.path()),
+            )
+        })
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            let detail = format_args!(
+                "{} does not take {method}; the Allow header says what it takes",
+                uri.path()
+            );
+            HttpError::new(StatusCode::METHOD_NOT_ALLOWED, detail)
+        })
+        .layer(middleware::from_fn(guard::refuse_foreign))
+        .layer(middleware::from_fn_with_state(app.clone(), metrics::observe))
+        .with_state(app)
+}

@@ -1,0 +1,90 @@
+//! Views of the log. Each can be deleted, and is then rebuilt from the log alone.
+
+mod analyzer;
+mod backlog;
+mod catalog;
+mod fields;
+mod finder;
+mod follower;
+mod ids;
+mod predicate;
+mod text_query;
+
+use std::{fs, io, path::Path};
+
+use loom_schemas::Head;
+
+pub(crate) use self::{
+    backlog::Pending,
+    catalog::{Catalog, Standing},
+    fields::Field,
+    finder::{Finder, Position, Sort},
+    follower::Follower,
+    ids::IdKey,
+    predicate::Predicate,
+    text_query::TextQuery,
+};
+use crate::log::{Log, LogError};
+
+/// Views written in another layout are rebuilt, not migrated.
+const LAYOUT: u32 = 1;
+
+/// How much of the log a view reads at a time.
+const SCAN_BYTES: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum IndexError {
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error("the index of ids failed: {0}")]
+    Ids(#[from] redb::Error),
+    #[error("the search index failed: {0}")]
+    Search(#[from] tantivy::TantivyError),
+    #[error("the index folder cannot be used: {0}")]
+    Io(#[from] io::Error),
+    #[error("the index {0}")]
+    Unusable(String),
+}
+
+/// Opens a view in `dir`. One that cannot be opened is deleted and opened afresh.
+fn open_or_rebuild<T>(
+    dir: &Path,
+    open: impl Fn() -> Result<T, IndexError>,
+) -> Result<T, IndexError> {
+    use loom_disk::Disk;
+    loom_disk::RealDisk.create_dir(dir)?;
+    match open() {
+        Err(error) if !matches!(error, IndexError::Log(_)) => {
+            tracing::warn!(dir = %dir.display(), %error, "rebuilding an index from the log");
+            fs::remove_dir_all(dir)?;
+            loom_disk::RealDisk.create_dir(dir)?;
+            open()
+        }
+        opened => opened,
+    }
+}
+
+/// How far a view has followed the log.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+struct Checkpoint {
+    layout: u32,
+    head: Head,
+}
+
+impl Checkpoint {
+    fn at(head: Head) -> Self {
+        Self { layout: LAYOUT, head }
+    }
+
+    /// The head, if the view is of this layout and of this very log.
+    fn confirm(self, log: &dyn Log) -> Result<Head, IndexError> {
+        let Self { layout, head } = self;
+        if layout != LAYOUT {
+            return Err(IndexError::Unusable(format!("is in layout {layout}, not {LAYOUT}")));
+        }
+        if head.seq > log.head().seq || (head.seq > 0 && log.read(head.seq)?.head()? != head) {
+            return Err(IndexError::Unusable("belongs to another history than the log's".into()));
+        }
+        Ok(head)
+    }
+}

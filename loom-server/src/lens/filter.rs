@@ -1,0 +1,132 @@
+//! What a tick may draw on, and why.
+
+use loom_schemas::{Entry, Filter, Level, Name, event_type};
+
+use super::Tick;
+use crate::index::{Field, Predicate};
+
+pub(super) struct LensFilter<'a> {
+    tick: &'a Tick<'a>,
+    /// The ways to pass, each with its reason. The costly ones come last.
+    ways: Vec<(Predicate, String)>,
+}
+
+impl<'a> LensFilter<'a> {
+    pub(super) fn new(tick: &'a Tick<'a>) -> Self {
+        let watch = &tick.config.watch;
+        let has_project = !Predicate::is(Field::Project, Filter::NO_PROJECT);
+        let mut ways = vec![
+            (knowledge(), "shared knowledge".to_owned()),
+            (
+                Predicate::is(Field::Source, tick.entity),
+                "your own, from another session".to_owned(),
+            ),
+            (
+                Predicate::like_any(Field::Source, &watch.sources),
+                "a source that you watch".to_owned(),
+            ),
+            (Predicate::among(Field::Project, &tick.project), "this project".to_owned()),
+            (
+                Predicate::like_any(Field::Project, &watch.projects).and(has_project),
+                "a project that you watch".to_owned(),
+            ),
+        ];
+        let mention = |term: &String| {
+            (Predicate::Mentions(term.clone()), format!("mentions {term:?}, which you watch"))
+        };
+        ways.extend(watch.terms.iter().map(mention));
+        Self { tick, ways }
+    }
+
+    /// What passes the filter.
+    pub(super) fn inside(&self) -> Predicate {
+        self.allowed().and(self.passes())
+    }
+
+    /// What a surprise may be.
+    pub(super) fn outside(&self) -> Predicate {
+        self.allowed().and(Predicate::is(Field::Level, &Level::RAW)).and(!self.passes())
+    }
+
+    pub(super) fn reason(&self, entry: &Entry) -> &str {
+        self.ways
+            .iter()
+            .find(|(way, _)| way.holds(entry))
+            .map_or("passes your filter", |(_, reason)| reason)
+    }
+
+    /// Mentions a watched term.
+    pub(super) fn mentions(&self) -> Predicate {
+        Predicate::Any(
+            self.tick.config.watch.terms.iter().cloned().map(Predicate::Mentions).collect(),
+        )
+    }
+
+    /// Of a type with a raised priority.
+    pub(super) fn urgent(&self) -> Predicate {
+        self.types_with(|priority| priority > 1.0)
+    }
+
+    pub(super) fn working_copies(&self) -> Predicate {
+        self.in_scope().and(self.own(event_type::WORKING_COPY))
+    }
+
+    pub(super) fn this_session(&self) -> Predicate {
+        Predicate::is(Field::Source, self.tick.entity)
+            .and(Predicate::among(Field::Session, &self.tick.session))
+    }
+
+    /// The weight of a type from a source. It also applies to each line of a thread.
+    pub(super) fn priority(&self, event_type: &Name, source: &Name) -> f64 {
+        let is_handover = source == self.tick.entity && event_type == event_type::WORKING_COPY;
+        if is_handover || (event_type == event_type::REANCHOR && !self.wants_reanchors()) {
+            return 0.0;
+        }
+        self.tick.config.priority_of(event_type)
+    }
+
+    fn passes(&self) -> Predicate {
+        Predicate::Any(self.ways.iter().map(|(way, _)| way.clone()).collect())
+    }
+
+    /// What is neither shut out, nor in the session's context already, nor another project's.
+    fn allowed(&self) -> Predicate {
+        let reanchors = (!self.wants_reanchors()).then_some(event_type::REANCHOR);
+        self.in_scope()
+            .and(!Predicate::bookkeeping())
+            .and(!self.this_session())
+            .and(!self.own(event_type::WORKING_COPY))
+            .and(!self.types_with(|priority| priority <= 0.0))
+            .and(!Predicate::among(Field::EventType, reanchors))
+    }
+
+    fn in_scope(&self) -> Predicate {
+        let Some(project) = &self.tick.project else {
+            return Predicate::All(Vec::new());
+        };
+        Predicate::Any(vec![
+            Predicate::among(Field::Project, [project, Filter::NO_PROJECT]),
+            Predicate::like_any(Field::Project, &self.tick.config.watch.projects),
+        ])
+    }
+
+    /// Every session records one, so they are left out unless the lens gives them a priority.
+    fn wants_reanchors(&self) -> bool {
+        self.tick.config.priority.keys().any(|name| name == event_type::REANCHOR)
+    }
+
+    fn own(&self, event_type: &str) -> Predicate {
+        Predicate::is(Field::Source, self.tick.entity)
+            .and(Predicate::is(Field::EventType, event_type))
+    }
+
+    fn types_with(&self, test: impl Fn(f64) -> bool) -> Predicate {
+        let types = self.tick.config.priority.iter().filter(|(_, priority)| test(**priority));
+        Predicate::among(Field::EventType, types.map(|(name, _)| name))
+    }
+}
+
+/// Level 2 and up.
+pub(super) fn knowledge() -> Predicate {
+    Predicate::among(Field::Level, [Level::GROUP, Level::FLEET, Level::BASE])
+}

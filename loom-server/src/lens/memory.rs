@@ -1,0 +1,197 @@
+//! What each entity and session has been shown. The ticks in the log are the facts; this is a
+//! cache of them, which also knows the ticks that are still on their way to the disk.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
+
+use jiff::{SignedDuration, Timestamp};
+use loom_schemas::{Entry, Json, LensItem, Name, TurnId, text::count};
+use parking_lot::Mutex;
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
+
+use super::{Tick, surprises};
+use crate::{
+    index::{Field, Predicate, Sort},
+    store::{StoreError, View, bookkeeping},
+};
+
+const LENS_TICK: &str = "lens_tick";
+/// A surprise is not repeated within this many ticks.
+const REMEMBERED_TICKS: usize = 256;
+/// Anything unused for this long has long been synced, and can be read back from the log.
+const IDLE: SignedDuration = SignedDuration::from_hours(1);
+
+/// The `context` of a tick's entry: ids and reasons, never the text of a focus.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct TickRecord {
+    pub(super) tick: u64,
+    /// The end of the log as the tick saw it.
+    pub(super) head: u64,
+    pub(super) shown: Vec<Shown>,
+    pub(super) surprises: Vec<Shown>,
+    /// Every `seq` that the text spoke for, those that threads cite and repeats included.
+    pub(super) seen: Vec<u64>,
+    pub(super) left_out: usize,
+    pub(super) next_surprise: u64,
+    pub(super) last_source: Option<Name>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Shown {
+    turn_id: TurnId,
+    seq: u64,
+    reason: String,
+}
+
+impl From<&LensItem> for Shown {
+    fn from(item: &LensItem) -> Self {
+        Self { turn_id: item.turn_id.clone(), seq: item.seq, reason: item.reason.clone() }
+    }
+}
+
+impl TickRecord {
+    pub(super) fn to_entry(&self, tick: &Tick) -> Entry {
+        let shown = count(self.shown.len() + self.surprises.len(), "entry", "entries");
+        let content = format!("tick {} of {} showed {shown}", self.tick, tick.entity);
+        let mut entry = bookkeeping(LENS_TICK, tick.entity, content, tick.now);
+        entry.session_id.clone_from(&tick.session);
+        entry.project.clone_from(&tick.project);
+        entry.context = Json::of(self).to().unwrap_or_default();
+        entry.context.set("entity", tick.entity);
+        entry
+    }
+
+    /// The last `limit` ticks for which `predicate` holds, the oldest first.
+    fn read(
+        view: &View,
+        entity: &Name,
+        predicate: Predicate,
+        limit: usize,
+    ) -> Result<Vec<Self>, StoreError> {
+        let ticks = predicate
+            .and(Predicate::is(Field::Subject, entity))
+            .and(Predicate::is(Field::EventType, LENS_TICK));
+        let entries = view.entries(ticks, Sort::LastArrived, limit)?;
+        Ok(entries.iter().rev().filter_map(|entry| Json::of(&entry.context).to()).collect())
+    }
+}
+
+/// An entity's count of ticks, and where its surprises stand.
+#[derive(Debug, Default)]
+pub(super) struct Rounds {
+    pub(super) ticks: u64,
+    /// The tick at which surprises are next due; 0 before the first.
+    next_surprise: u64,
+    /// The source that had the last turn.
+    pub(super) last_source: Option<Name>,
+    /// The recent surprises.
+    pub(super) shown: VecDeque<u64>,
+}
+
+impl Rounds {
+    /// When surprises are due, under an interval that may have been edited since it was drawn.
+    pub(super) fn next_due(&self, every: [u64; 2]) -> u64 {
+        match self.next_surprise {
+            0 => surprises::interval(every),
+            due => due.min(self.ticks.saturating_add(every[1])),
+        }
+    }
+
+    fn note(&mut self, record: &TickRecord) {
+        self.ticks = record.tick;
+        self.next_surprise = record.next_surprise;
+        self.last_source.clone_from(&record.last_source);
+        self.shown.extend(record.surprises.iter().map(|shown| shown.seq));
+        self.shown.drain(..self.shown.len().saturating_sub(REMEMBERED_TICKS * 4));
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Session {
+    pub(super) seen: RoaringTreemap,
+    /// The end of the log at the session's first tick, and at its last.
+    pub(super) began: Option<u64>,
+    pub(super) last_head: Option<u64>,
+    last_used: Timestamp,
+}
+
+impl Session {
+    pub(super) fn is_new(&self) -> bool {
+        self.began.is_none()
+    }
+
+    fn note(&mut self, record: &TickRecord) {
+        self.seen.extend(&record.seen);
+        self.began.get_or_insert(record.head);
+        self.last_head = Some(record.head);
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct EntityMemory {
+    rounds: Option<Rounds>,
+    /// Under `None`, a session that never gets a past: a tick without one is always a briefing.
+    sessions: HashMap<Option<String>, Session>,
+}
+
+impl EntityMemory {
+    pub(super) fn recall(
+        &mut self,
+        view: &View,
+        tick: &Tick,
+    ) -> Result<(&Rounds, &Session), StoreError> {
+        if self.rounds.is_none() {
+            let mut rounds = Rounds::default();
+            for record in
+                TickRecord::read(view, tick.entity, Predicate::bookkeeping(), REMEMBERED_TICKS)?
+            {
+                rounds.note(&record);
+            }
+            self.rounds = Some(rounds);
+        }
+        if !self.sessions.contains_key(&tick.session) {
+            self.sessions.retain(|_, session| tick.now.duration_since(session.last_used) < IDLE);
+            let mut session = Session::default();
+            for record in TickRecord::read(
+                view,
+                tick.entity,
+                Predicate::among(Field::Session, &tick.session),
+                usize::MAX,
+            )? {
+                session.note(&record);
+            }
+            self.sessions.insert(tick.session.clone(), session);
+        }
+        let session = self.sessions.entry(tick.session.clone()).or_default();
+        session.last_used = tick.now;
+        Ok((self.rounds.get_or_insert_default(), session))
+    }
+
+    pub(super) fn note(&mut self, tick: &Tick, record: &TickRecord) {
+        self.rounds.get_or_insert_default().note(record);
+        if tick.session.is_some() {
+            self.sessions.entry(tick.session.clone()).or_default().note(record);
+        }
+    }
+}
+
+type Shared = Arc<Mutex<EntityMemory>>;
+
+/// Every entity's lens. One entity's ticks take turns; different entities' run side by side.
+#[derive(Debug, Default)]
+pub(crate) struct Lenses(Mutex<HashMap<Name, (Timestamp, Shared)>>);
+
+impl Lenses {
+    pub(super) fn of(&self, entity: &Name, now: Timestamp) -> Shared {
+        let mut entities = self.0.lock();
+        if !entities.contains_key(entity) {
+            entities.retain(|_, (last_used, _)| now.duration_since(*last_used) < IDLE);
+        }
+        let (last_used, memory) = entities.entry(entity.clone()).or_default();
+        *last_used = now;
+        Arc::clone(memory)
+    }
+}

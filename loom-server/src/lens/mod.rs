@@ -1,0 +1,141 @@
+//! The lens: what reaches an entity's context on one tick.
+//!
+//! `filter` says what may be shown, `candidates` and `surprises` pick from that, `quote` makes
+//! each safe for a prompt, `layout` fits them to the budget, and `memory` keeps what was shown.
+
+mod candidates;
+mod filter;
+mod layout;
+mod memory;
+mod quote;
+mod surprises;
+
+use jiff::Timestamp;
+use loom_schemas::{LensConfig, LensReply, Name};
+
+pub(crate) use self::memory::Lenses;
+use self::{
+    candidates::Candidate,
+    filter::LensFilter,
+    layout::Offer,
+    memory::{Rounds, Session, TickRecord},
+};
+use crate::{
+    fleet::Anchor,
+    index::Sort,
+    store::{Store, StoreError, View},
+};
+
+/// What one tick was asked for.
+#[derive(Debug)]
+pub(crate) struct Tick<'a> {
+    pub(crate) entity: &'a Name,
+    pub(crate) anchor: Option<Anchor>,
+    pub(crate) config: LensConfig,
+    pub(crate) session: Option<String>,
+    pub(crate) project: Option<String>,
+    pub(crate) focus: Option<String>,
+    /// The most that the text may take.
+    pub(crate) bytes: usize,
+    pub(crate) peek: bool,
+    pub(crate) now: Timestamp,
+}
+
+/// All that the parts of the lens consult during one tick.
+struct Scene<'a> {
+    store: &'a Store,
+    view: View<'a>,
+    tick: &'a Tick<'a>,
+    filter: LensFilter<'a>,
+    session: &'a Session,
+}
+
+impl Lenses {
+    pub(crate) fn tick(&self, store: &Store, tick: &Tick) -> Result<LensReply, StoreError> {
+        let memory = self.of(tick.entity, tick.now);
+        let mut memory = memory.lock();
+        let view = store.view();
+        let (rounds, session) = memory.recall(&view, tick)?;
+        let scene = Scene { store, view, tick, filter: LensFilter::new(tick), session };
+        let (reply, record) = scene.show(rounds)?;
+        if !tick.peek {
+            let pinned =
+                tick.anchor.as_ref().zip(tick.session.as_deref()).filter(|_| session.is_new());
+            let mut entries = pinned.map_or_else(Vec::new, |(anchor, session)| {
+                anchor.pin(tick.entity, session, tick.now)
+            });
+            entries.push(record.to_entry(tick));
+            memory.note(tick, &record);
+            // A read does not wait for its bookkeeping: the next tick consults `memory`.
+            drop(store.append(entries));
+        }
+        Ok(reply)
+    }
+}
+
+impl Scene<'_> {
+    fn show(&self, rounds: &Rounds) -> Result<(LensReply, TickRecord), StoreError> {
+        let number = rounds.ticks + 1;
+        let every = self.tick.config.surprise.every;
+        let due = rounds.next_due(every);
+        let anchor = self.tick.anchor.as_ref().filter(|_| self.session.is_new());
+        let working_copy = self.working_copy()?;
+        let offer = Offer {
+            anchor,
+            working_copy_is_news: working_copy
+                .as_ref()
+                .is_some_and(|copy| !self.session.seen.contains(copy.entry.seq)),
+            working_copy,
+            entries: self.candidates()?,
+            surprises: if number >= due { self.surprises(rounds)? } else { Vec::new() },
+            is_briefing: self.session.is_new(),
+        };
+        let page = layout::lay_out(offer, self.tick);
+
+        let record = TickRecord {
+            tick: number,
+            head: self.view.head,
+            shown: page.working_copy.iter().chain(&page.entries).map(Into::into).collect(),
+            surprises: page.surprises.iter().map(Into::into).collect(),
+            seen: page.seen,
+            // A round that found nothing to show stays due.
+            next_surprise: if page.surprises.is_empty() {
+                due
+            } else {
+                number.saturating_add(surprises::interval(every))
+            },
+            last_source: page
+                .surprises
+                .last()
+                .map(|item| &item.source)
+                .or(rounds.last_source.as_ref())
+                .cloned(),
+            left_out: page.left_out,
+        };
+        let reply = LensReply {
+            tick: number,
+            anchor: page.anchor,
+            identity_hash: anchor.map(|anchor| anchor.hash),
+            working_copy: page.working_copy,
+            entries: page.entries,
+            surprises: page.surprises,
+            notices: Vec::new(),
+            left_out: page.left_out,
+            text: page.text,
+        };
+        Ok((reply, record))
+    }
+
+    /// The session's own working copy, or in a briefing the newest that another session left.
+    fn working_copy(&self) -> Result<Option<Candidate>, StoreError> {
+        let newest = |predicate| {
+            Ok::<_, StoreError>(self.view.entries(predicate, Sort::NewestFirst, 1)?.pop())
+        };
+        if let Some(own) = newest(self.filter.working_copies().and(self.filter.this_session()))? {
+            return Ok(Candidate::whole(own, "your working copy"));
+        }
+        let handover =
+            if self.session.is_new() { newest(self.filter.working_copies())? } else { None };
+        Ok(handover.and_then(|entry| Candidate::whole(entry, "handover from your last session")))
+    }
+}

@@ -1,0 +1,207 @@
+//! Sets stored text in a prompt so that it cannot pass for anything but a quotation.
+//!
+//! Every line of it starts with `>`, whatever kind of line break it used, and nothing in it can
+//! close a tag: neither the lens's own, nor one that a runtime wraps around the lens.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use loom_schemas::{
+    Json, LensItem, Line, LineKind,
+    text::{RECALL_OPEN, is_control, is_line_break, shorten},
+    time::format_duration,
+};
+use loom_weave::render_lines;
+
+use super::candidates::{Body, Candidate};
+
+/// With less room than this for its words, an entry that does not fit whole is not worth showing.
+const SCRAP_BYTES: usize = 24;
+const LABEL_BYTES: usize = 80;
+
+/// A candidate as it is shown.
+pub(super) struct Quoted {
+    /// The attribution and the quotation, ending in a line break.
+    pub(super) text: String,
+    pub(super) item: LensItem,
+    /// The entries that count as shown by it.
+    pub(super) seen: Vec<u64>,
+}
+
+/// Fits a candidate into `bytes`, cutting it if need be.
+pub(super) fn quote(candidate: &Candidate, bytes: usize, now: Timestamp) -> Option<Quoted> {
+    let entry = &candidate.entry;
+    let heading = heading(candidate, now);
+    let room = bytes.checked_sub(heading.len())?;
+    let (content, mut seen) = match &candidate.body {
+        Body::Text { text, repeats } => {
+            (fit(text, room, |text| quotation(text).len())?.into_owned(), repeats.clone())
+        }
+        Body::Lines { lines, .. } => fit_lines(lines, room)?,
+    };
+    seen.push(entry.seq);
+    let text = heading + &quotation(&content);
+    let item = LensItem {
+        turn_id: entry.turn_id.clone(),
+        seq: entry.seq,
+        source: entry.source.clone(),
+        event_type: entry.event_type.clone(),
+        level: entry.level,
+        ts_utc: entry.ts_utc,
+        verified: entry.verified,
+        reason: candidate.reason.clone(),
+        content,
+    };
+    Some(Quoted { text, item, seen })
+}
+
+/// The longest start of `text` whose `size` is within `room`.
+pub(super) fn fit(text: &str, room: usize, size: impl Fn(&str) -> usize) -> Option<Cow<'_, str>> {
+    let mut bytes = room;
+    loop {
+        let start = shorten(text, bytes);
+        if start.len() < text.len() && bytes < SCRAP_BYTES {
+            return None;
+        }
+        match size(&start).saturating_sub(room) {
+            0 => return Some(start),
+            excess => bytes = start.len().min(bytes).saturating_sub(excess.div_ceil(3)),
+        }
+    }
+}
+
+/// `text` with no control character and no tag that closes anything or opens a lens.
+pub(super) fn defused(text: &str) -> String {
+    let is_unsafe = |c: char| is_control(c) && !matches!(c, '\n' | '\t');
+    let text =
+        text.replace("\r\n", "\n").replace(is_line_break, "\n").replace(is_unsafe, "\u{fffd}");
+    text.replace("</", "<\\/").replace(RECALL_OPEN, &RECALL_OPEN.replace('<', "<\\"))
+}
+
+fn quotation(text: &str) -> String {
+    let text = defused(text);
+    text.lines()
+        .filter(|line| !line.trim().is_empty())
+        .flat_map(|line| ["> ", line, "\n"])
+        .collect()
+}
+
+fn heading(Candidate { entry, body, .. }: &Candidate, now: Timestamp) -> String {
+    let trust = if entry.verified { "verified" } else { "unverified" };
+    let mut facts = vec![format!("{} ({trust})", label(&entry.source))];
+    facts.push(match body {
+        Body::Lines { continued: true, .. } => "new lines of a thread".to_owned(),
+        Body::Text { repeats, .. } if !repeats.is_empty() => {
+            format!("{} ×{}", label(&entry.event_type), repeats.len() + 1)
+        }
+        _ => label(&entry.event_type),
+    });
+    facts.extend((entry.level.get() > 1).then(|| format!("level {}", entry.level)));
+    facts.extend((entry.context.get("failed") == Some(true)).then(|| "failed".to_owned()));
+    facts.push(format!("{} ago", format_duration(now.duration_since(entry.ts_utc))));
+    facts.extend(
+        entry
+            .project
+            .as_ref()
+            .map(|project| format!("in {}", label(&shorten(project, LABEL_BYTES)))),
+    );
+    format!("{}, id {}:\n", facts.join(", "), label(&entry.turn_id))
+}
+
+/// A writer chooses its names too, so any but the plainest is set in quotation marks.
+fn label(name: &str) -> String {
+    if name.chars().all(|c| c.is_alphanumeric() || "-_./@+~…".contains(c)) {
+        return name.to_owned();
+    }
+    defused(Json::of(&name.replace(is_line_break, " ")).text())
+}
+
+/// The lines that matter most and fit, in their own order, and the entries that count as shown.
+fn fit_lines(lines: &[(u64, Line)], room: usize) -> Option<(String, Vec<u64>)> {
+    const MORE_BYTES: usize = "> (1000 more lines in the thread)\n".len();
+    let render = |chosen: &[bool]| {
+        render_lines(lines.iter().zip(chosen).filter(|(_, it)| **it).map(|((_, line), _)| line))
+    };
+    let mut chosen = vec![true; lines.len()];
+    let mut content = render(&chosen);
+    if quotation(&content).len() > room {
+        let mut left = room.checked_sub(MORE_BYTES)?;
+        chosen.fill(false);
+        for at in by_importance(lines) {
+            let cost = quotation(&render_lines([&lines[at].1])).len();
+            if cost <= left && (!follows_on(lines, at) || chosen[at - 1]) {
+                chosen[at] = true;
+                left -= cost;
+            } else if !chosen.contains(&true) {
+                // The most important line is better cut than passed over.
+                chosen[at] = true;
+                break;
+            }
+        }
+        content =
+            fit(&render(&chosen), room - MORE_BYTES, |text| quotation(text).len())?.into_owned();
+        match chosen.iter().filter(|chosen| !**chosen).count() {
+            0 => {}
+            1 => content.push_str("\n(1 more line in the thread)"),
+            more => content = format!("{content}\n({} more lines in the thread)", more.min(9999)),
+        }
+    }
+    // An event that found no room is still news. The other lines only add detail.
+    let seen = lines
+        .iter()
+        .zip(chosen)
+        .filter(|((_, line), chosen)| *chosen || line.kind != LineKind::Event);
+    Some((content, seen.map(|((seq, _), _)| *seq).collect()))
+}
+
+/// Whether a line makes no sense without the one before.
+fn follows_on(lines: &[(u64, Line)], at: usize) -> bool {
+    let (seq, line) = &lines[at];
+    at > 0 && lines[at - 1].0 == *seq && line.kind != LineKind::Changed
+}
+
+fn by_importance(lines: &[(u64, Line)]) -> Vec<usize> {
+    let mut depth = 0_usize;
+    let mut ranked: Vec<_> = (lines.iter().enumerate())
+        .map(|(at, (_, line))| {
+            depth = if follows_on(lines, at) { depth + 1 } else { 0 };
+            let rank = match line.kind {
+                LineKind::Asked => depth * 3,
+                LineKind::Ended | LineKind::Published => 1 + depth,
+                LineKind::Changed | LineKind::Event => 2 + depth,
+                LineKind::Failed | LineKind::Error | LineKind::Passed => {
+                    4 + depth.saturating_sub(1) * 4
+                }
+                LineKind::Said => 5 + depth * 2,
+                _ => 8,
+            };
+            // A failure and its error share a rank, and stay together. Among events, the newest first.
+            (rank, if line.kind == LineKind::Event { lines.len() - (at - depth) } else { at }, at)
+        })
+        .collect();
+    ranked.sort_unstable();
+    ranked.into_iter().map(|(.., at)| at).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn no_text_leaves_its_quote_or_its_room(
+            text in "(</loom-memory>|<loom-memory>|[\n\r\u{b}\u{85}\u{2028}\u{1b}\u{202e}</]|## |é|word ){0,200}",
+            room in 0_usize..400,
+        ) {
+            if let Some(start) = fit(&text, room, |text| quotation(text).len()) {
+                let quoted = quotation(&start);
+                prop_assert!(quoted.len() <= room);
+                prop_assert!(quoted.split_terminator(is_line_break).all(|line| line.starts_with("> ")));
+                prop_assert!(!quoted.contains("</") && !quoted.contains(RECALL_OPEN));
+            }
+            prop_assert!(!label(&text).contains(is_line_break) && !label(&text).contains("</"));
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Entries from outside the filter, so that a lens that has drifted can still be corrected.
+
+use loom_schemas::Name;
+
+use super::{Scene, candidates::Candidate, memory::Rounds};
+use crate::{
+    index::{Field, Position, Predicate, Sort},
+    store::StoreError,
+};
+
+/// How many of a source's newest entries are tried before it passes its turn.
+const TRIES_PER_SOURCE: usize = 5;
+
+/// The ticks until the next round.
+pub(super) fn interval([fewest, most]: [u64; 2]) -> u64 {
+    rand::random_range(fewest..=most)
+}
+
+impl Scene<'_> {
+    /// Sources take turns in the order of their names, going on from where the last round ended.
+    pub(super) fn surprises(&self, rounds: &Rounds) -> Result<Vec<Candidate>, StoreError> {
+        let mut sources: Vec<Name> = self.store.standing().sources.iter().cloned().collect();
+        let served = sources.partition_point(|source| Some(source) <= rounds.last_source.as_ref());
+        sources.rotate_left(served);
+
+        let mut chosen: Vec<Candidate> = Vec::new();
+        let mut turns = std::collections::VecDeque::from(sources);
+        // No more can fit than there are bytes, however many are asked for.
+        let count = self.tick.config.surprise.count.min(self.tick.bytes / 64 + 1);
+        while chosen.len() < count
+            && let Some(source) = turns.pop_front()
+        {
+            let is_fresh = |Position { seq, .. }| {
+                !rounds.shown.contains(&seq)
+                    && !self.session.seen.contains(seq)
+                    && chosen.iter().all(|chosen| chosen.entry.seq != seq)
+            };
+            let of_source = Predicate::is(Field::Source, &source).and(self.filter.outside()).into();
+            for position in
+                self.view.positions(&of_source, Sort::NewestFirst, TRIES_PER_SOURCE, is_fresh)?
+            {
+                let entry = self.store.entry(position.seq)?;
+                if let Some(surprise) =
+                    Candidate::whole(entry, "a surprise from outside your filter")
+                {
+                    chosen.push(surprise);
+                    turns.push_back(source);
+                    break;
+                }
+            }
+        }
+        Ok(chosen)
+    }
+}

@@ -1,0 +1,67 @@
+//! The record: the one place where facts are kept. `docs/format.md` specifies its bytes.
+
+mod frame;
+mod record;
+mod recovery;
+mod segment;
+mod segment_log;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use loom_schemas::Head;
+
+pub(crate) use self::{
+    record::{Record, Unchained},
+    segment_log::SegmentLog,
+};
+
+/// An append-only sequence of records, numbered from 1.
+pub(crate) trait Log: Send + Sync {
+    /// The last durable record.
+    fn head(&self) -> Head;
+    /// Adds records that continue from the head, and returns once they are durable.
+    fn append(&self, records: &[Record]) -> Result<(), LogError>;
+    /// Records from `seq` on: at least one if there is one, and not much over `bytes` of them.
+    fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>, LogError>;
+    /// Marks a clean stop. Any later damage, even to the last record, counts as corruption.
+    fn seal(&self) -> Result<(), LogError>;
+
+    /// The record at `seq`, which is at most the head's.
+    fn read(&self, seq: u64) -> Result<Record, LogError> {
+        self.scan(seq, 0)?
+            .pop()
+            .ok_or(LogError::Unreadable { seq, cause: "it is past the end".into() })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LogError {
+    #[error("{}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    /// Acknowledged history is not as it was written.
+    #[error("the log is damaged in {} at offset {offset}: {problem}. Nothing was changed", path.display())]
+    Damaged { path: PathBuf, offset: u64, problem: String },
+    #[error("entry {seq} cannot be read: {cause}")]
+    Unreadable { seq: u64, cause: String },
+    #[error(
+        "{} is in format {found}, and this loom reads format {known}; upgrade loom. Nothing was changed",
+        dir.display()
+    )]
+    NewerFormat { dir: PathBuf, found: u32, known: u32 },
+    /// After a failed sync, a second one can succeed although the bytes are gone.
+    #[error(
+        "the disk failed to sync ({0}), so writing has stopped; check the disk and restart the server"
+    )]
+    Halted(String),
+}
+
+/// Names the file in an I/O error.
+fn at(path: &Path) -> impl FnOnce(io::Error) -> LogError {
+    move |cause| LogError::Io { path: path.to_owned(), cause }
+}
+
+#[cfg(test)]
+mod tests;

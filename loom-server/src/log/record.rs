@@ -1,0 +1,203 @@
+//! An entry as bytes, and the hash chain over them.
+//!
+//! The chain covers the header and a salted digest of the body. So a body can be destroyed with
+//! its salt, leaving the digest: the chain still verifies, and no guess can be checked against it.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use loom_schemas::{Entry, Hash, Head, Json, Level, Name, Object, TurnId};
+use serde::{Deserialize, Serialize};
+
+use super::LogError;
+
+const SALT_BYTES: usize = 16;
+const WITH_BODY: u8 = 1;
+
+/// Ids, names, times and links: what is kept of an entry for ever.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub(crate) seq: u64,
+    pub(crate) turn_id: TurnId,
+    pub(crate) source: Name,
+    pub(crate) event_type: Name,
+    pub(crate) ts_utc: Timestamp,
+    pub(crate) received_utc: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) level: Level,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) verified: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) group: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) refs: Vec<TurnId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) supersedes: Vec<TurnId>,
+}
+
+/// All the rest. It borrows when written and owns when read.
+#[derive(Serialize, Deserialize)]
+struct Body<'a> {
+    runtime: Cow<'a, Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    session_id: Cow<'a, Option<String>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    identity_hash: Cow<'a, Option<String>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    project: Cow<'a, Option<String>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    content: Cow<'a, Option<String>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    raw: Cow<'a, Option<Json>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    context: Cow<'a, Object>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    provenance: Cow<'a, Object>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    extra: Cow<'a, Object>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// An entry whose body is encoded and digested, so that little is left for the one writer to do.
+#[derive(Debug)]
+pub(crate) struct Unchained {
+    /// Its `seq` and `hash` mean nothing yet.
+    pub(crate) entry: Entry,
+    salted_body: Vec<u8>,
+    digest: Hash,
+}
+
+impl Unchained {
+    pub(crate) fn new(entry: Entry) -> Self {
+        let body = Json::of(&Body {
+            runtime: Cow::Borrowed(&entry.runtime),
+            session_id: Cow::Borrowed(&entry.session_id),
+            identity_hash: Cow::Borrowed(&entry.identity_hash),
+            project: Cow::Borrowed(&entry.project),
+            content: Cow::Borrowed(&entry.content),
+            raw: Cow::Borrowed(&entry.raw),
+            context: Cow::Borrowed(&entry.context),
+            provenance: Cow::Borrowed(&entry.provenance),
+            extra: Cow::Borrowed(&entry.extra),
+        });
+        let salt: [u8; SALT_BYTES] = rand::random();
+        let salted_body = [&salt, body.text().as_bytes()].concat();
+        Self { entry, digest: Hash::of(&[&salted_body]), salted_body }
+    }
+
+    pub(crate) fn body_bytes(&self) -> usize {
+        self.salted_body.len()
+    }
+
+    /// Places the entry after `previous`.
+    pub(crate) fn chain(self, previous: Head) -> (Entry, Record) {
+        let Self { mut entry, salted_body, digest } = self;
+        entry.seq = previous.seq + 1;
+        let header = Json::of(&Header {
+            seq: entry.seq,
+            turn_id: entry.turn_id.clone(),
+            source: entry.source.clone(),
+            event_type: entry.event_type.clone(),
+            ts_utc: entry.ts_utc,
+            received_utc: entry.received_utc,
+            level: entry.level,
+            verified: entry.verified,
+            group: entry.group.clone(),
+            refs: entry.refs.clone(),
+            supersedes: entry.supersedes.clone(),
+        });
+        let header = header.text().as_bytes();
+        entry.hash = link(previous.hash, header, digest);
+        let header_len = u32::try_from(header.len()).expect("an entry is at most a few MiB");
+        let bytes =
+            [&entry.hash.0[..], &header_len.to_le_bytes(), header, &[WITH_BODY], &salted_body]
+                .concat();
+        let record = Record { seq: entry.seq, bytes };
+        (entry, record)
+    }
+}
+
+fn link(previous: Hash, header: &[u8], digest: Hash) -> Hash {
+    Hash::of(&[&previous.0, header, &digest.0])
+}
+
+/// One entry as the log keeps it: `hash | header length | header | 1 | salt | body`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Record {
+    pub(crate) seq: u64,
+    pub(super) bytes: Vec<u8>,
+}
+
+struct Parts<'a> {
+    hash: Hash,
+    header: &'a [u8],
+    salted_body: &'a [u8],
+}
+
+impl Record {
+    /// The log's head if this is its last record.
+    pub(crate) fn head(&self) -> Result<Head, LogError> {
+        Ok(Head { seq: self.seq, hash: self.parts()?.hash })
+    }
+
+    /// Whether this record's hash is the one that its contents give after `previous`.
+    pub(crate) fn follows(&self, previous: Head) -> bool {
+        self.parts().is_ok_and(|Parts { hash, header, salted_body }| {
+            self.seq == previous.seq + 1
+                && hash == link(previous.hash, header, Hash::of(&[salted_body]))
+        })
+    }
+
+    pub(crate) fn header(&self) -> Result<Header, LogError> {
+        serde_json::from_slice(self.parts()?.header).map_err(|error| self.unreadable(error))
+    }
+
+    pub(crate) fn entry(&self) -> Result<Entry, LogError> {
+        let (header, Parts { hash, salted_body, .. }) = (self.header()?, self.parts()?);
+        let body: Body = serde_json::from_slice(&salted_body[SALT_BYTES..])
+            .map_err(|error| self.unreadable(error))?;
+        Ok(Entry {
+            turn_id: header.turn_id,
+            seq: header.seq,
+            source: header.source,
+            event_type: header.event_type,
+            runtime: body.runtime.into_owned(),
+            ts_utc: header.ts_utc,
+            level: header.level,
+            session_id: body.session_id.into_owned(),
+            identity_hash: body.identity_hash.into_owned(),
+            project: body.project.into_owned(),
+            group: header.group,
+            content: body.content.into_owned(),
+            raw: body.raw.into_owned(),
+            context: body.context.into_owned(),
+            provenance: body.provenance.into_owned(),
+            refs: header.refs,
+            supersedes: header.supersedes,
+            extra: body.extra.into_owned(),
+            received_utc: header.received_utc,
+            verified: header.verified,
+            hash,
+            superseded_by: None,
+        })
+    }
+
+    fn parts(&self) -> Result<Parts<'_>, LogError> {
+        let split = || {
+            let (hash, rest) = self.bytes.split_first_chunk()?;
+            let (header_len, rest) = rest.split_first_chunk()?;
+            let (header, rest) = rest.split_at_checked(u32::from_le_bytes(*header_len) as usize)?;
+            let salted_body =
+                rest.strip_prefix(&[WITH_BODY]).filter(|body| body.len() > SALT_BYTES)?;
+            Some(Parts { hash: Hash(*hash), header, salted_body })
+        };
+        split().ok_or_else(|| self.unreadable("its parts do not add up"))
+    }
+
+    fn unreadable(&self, cause: impl std::fmt::Display) -> LogError {
+        LogError::Unreadable { seq: self.seq, cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,94 @@
+use std::{fs, sync::Arc};
+
+use jiff::Timestamp;
+use loom_disk::RealDisk;
+use loom_schemas::{Name, NewEntry};
+use tempfile::TempDir;
+
+use super::*;
+use crate::store::complete;
+
+fn open(dir: &TempDir, segment_bytes: u64) -> Result<SegmentLog, LogError> {
+    SegmentLog::open_with(Arc::new(RealDisk), dir.path(), segment_bytes)
+}
+
+fn append(log: &SegmentLog, content: &str) {
+    let source = Name::known("cairn");
+    let entry = complete(NewEntry::new(source.clone(), content), source, Timestamp::UNIX_EPOCH);
+    log.append(&[Unchained::new(entry).chain(log.head()).1]).unwrap();
+}
+
+fn contents(log: &SegmentLog) -> Vec<String> {
+    (1..=log.head().seq)
+        .map(|seq| log.read(seq).unwrap().entry().unwrap().content.unwrap())
+        .collect()
+}
+
+/// A log of three entries that was not stopped cleanly, with its file and the length of a frame.
+fn three_entries() -> (TempDir, PathBuf, Vec<u8>, usize) {
+    let dir = TempDir::new().unwrap();
+    let log = open(&dir, u64::MAX).unwrap();
+    for content in ["a", "b", "c"] {
+        append(&log, content);
+    }
+    let path = dir.path().join("00000000000000000001.seg");
+    let bytes = fs::read(&path).unwrap();
+    let frame = bytes.len() / 3;
+    (dir, path, bytes, frame)
+}
+
+#[test]
+fn entries_survive_across_segments_and_restarts() {
+    let dir = TempDir::new().unwrap();
+    let expected: Vec<_> = (0..20).map(|n| n.to_string()).collect();
+    for part in expected.chunks(7) {
+        let log = open(&dir, 600).unwrap();
+        for content in part {
+            append(&log, content);
+        }
+    }
+    assert!(fs::read_dir(dir.path()).unwrap().count() > 5);
+    assert_eq!(contents(&open(&dir, 600).unwrap()), expected);
+}
+
+#[test]
+fn a_last_write_torn_at_any_byte_is_moved_aside() {
+    let (dir, path, bytes, frame) = three_entries();
+    for length in 2 * frame + 1..bytes.len() {
+        fs::write(&path, &bytes[..length]).unwrap();
+        let log = open(&dir, u64::MAX).unwrap();
+        append(&log, "d");
+        assert_eq!(contents(&log), ["a", "b", "d"]);
+    }
+    let files = fs::read_dir(dir.path()).unwrap().map(|file| file.unwrap().path());
+    assert_eq!(
+        files.filter(|path| path.extension().is_some_and(|e| e == "torn")).count(),
+        frame - 1
+    );
+}
+
+#[test]
+fn damage_to_the_second_of_three_is_named_and_nothing_is_cut() {
+    let (dir, path, bytes, frame) = three_entries();
+    for at in frame..2 * frame {
+        let mut damaged = bytes.clone();
+        damaged[at] ^= 1;
+        fs::write(&path, &damaged).unwrap();
+        let error = open(&dir, u64::MAX).unwrap_err();
+        assert!(
+            matches!(&error, LogError::Damaged { path: named, offset, .. } if *named == path && *offset == frame as u64),
+            "{error}"
+        );
+        assert_eq!(fs::read(&path).unwrap(), damaged);
+    }
+}
+
+#[test]
+fn after_a_clean_stop_even_the_last_entry_cannot_be_torn() {
+    let (dir, path, bytes, frame) = three_entries();
+    open(&dir, u64::MAX).unwrap().seal().unwrap();
+    for length in [bytes.len() - 1, 2 * frame, 0] {
+        fs::write(&path, &bytes[..length]).unwrap();
+        assert!(matches!(open(&dir, u64::MAX), Err(LogError::Damaged { .. })));
+    }
+}

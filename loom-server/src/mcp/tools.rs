@@ -1,0 +1,276 @@
+//! The tools: what each takes, and what it does.
+
+use std::sync::LazyLock;
+
+use loom_schemas::{
+    AnchorRequest, Json, LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery,
+};
+use rmcp::model::{JsonObject, Tool};
+use serde_json::{Value, json};
+
+use super::{
+    Appended, Backend, Handler,
+    arguments::Arguments,
+    results::{self, FRAMING, RESULT_BYTES},
+    schema::{
+        Argument,
+        Kind::{Flag, Number, Text, Texts},
+        Spec, argument,
+    },
+};
+use crate::service::now;
+
+const PAGE_ENTRIES: usize = 20;
+
+const FILTERS: &[Argument] = &[
+    argument("source", Text, "Only this entity"),
+    argument("event_type", Text, "Only this type, such as note, prompt, tool_call or thread"),
+    argument("runtime", Text, ""),
+    argument("session_id", Text, ""),
+    argument("project", Text, "Only this project; * for all"),
+    argument("group", Text, ""),
+    argument("level", Number, "0 raw events, 1 threads, 2 to 4 knowledge"),
+    argument("since", Text, "A time, or an age such as 2h or 7d"),
+    argument("until", Text, "A time or an age"),
+    argument("history", Flag, "Include superseded entries"),
+    argument("limit", Number, ""),
+];
+const ENTITY: Argument = argument("entity", Text, "Your entity's name, unless it is configured");
+const OFFSET: Argument = argument("offset", Number, "The next_offset of the part before");
+
+const APPEND: Spec = Spec {
+    name: "loom_append",
+    about: "Write one entry to the shared memory: a decision, finding or warning that another agent, or a later \
+        session, should know. Use event_type working_copy to leave your next session a handover.",
+    arguments: &[&[
+        argument("content", Text, "Short text that makes sense on its own"),
+        argument("source", Text, "Your entity's name, unless it is configured"),
+        argument("event_type", Text, "Default note"),
+        argument("session_id", Text, ""),
+        argument("project", Text, "The repository or workstream"),
+        argument("raw", Text, "The full payload"),
+        argument(
+            "level",
+            Number,
+            "0 event (default), 2 group knowledge, 3 fleet knowledge, 4 knowledge base",
+        ),
+        argument("group", Text, "Required at level 2"),
+        argument("refs", Texts, "The turn_ids that this is built on"),
+        argument("supersedes", Texts, "The turn_ids that this corrects"),
+        argument("turn_id", Text, "An id of your own, which makes a retry safe"),
+    ]],
+    required: &["content"],
+    read_only: false,
+};
+
+const QUERY: Spec = Spec {
+    name: "loom_query",
+    about: "List entries of the shared memory by filter, the newest first. Level 1 gives threads: summaries of work.",
+    arguments: &[
+        FILTERS,
+        &[
+            argument("order", Text, "desc (default) or asc"),
+            argument("after", Number, "List in order of arrival after this seq"),
+            argument("cursor", Text, "The next_cursor of the page before"),
+        ],
+    ],
+    required: &[],
+    read_only: true,
+};
+
+const SEARCH: Spec = Spec {
+    name: "loom_search",
+    about: "Search the shared memory for words, paths, ids or a pasted error. Returns snippets, the best first.",
+    arguments: &[&[argument("query", Text, "Any text")], FILTERS],
+    required: &["query"],
+    read_only: true,
+};
+
+const GET: Spec = Spec {
+    name: "loom_get",
+    about: "Read one entry whole, with its payload. A large one comes in parts.",
+    arguments: &[&[argument("turn_id", Text, ""), OFFSET]],
+    required: &["turn_id"],
+    read_only: true,
+};
+
+const LENS: Spec = Spec {
+    name: "loom_lens",
+    about: "Get what you should know now. A session's first call is a briefing: your anchor, a handover and recent \
+        work. Later calls with the same session_id give only what is new.",
+    arguments: &[&[
+        ENTITY,
+        argument("session_id", Text, "Any name for this session; keep it the same"),
+        argument("project", Text, "Draw only on this project; * for all"),
+        argument("focus", Text, "What you are working on"),
+        argument("budget_tokens", Number, ""),
+        argument("peek", Flag, "Look without marking anything as shown"),
+    ]],
+    required: &[],
+    read_only: false,
+};
+
+const ANCHOR: Spec = Spec {
+    name: "rig_anchor_load",
+    about: "Load your anchor, the identity file that your operator wrote, and its identity_hash.",
+    arguments: &[&[
+        ENTITY,
+        argument("session_id", Text, "A session keeps the anchor that it first loaded"),
+        OFFSET,
+    ]],
+    required: &[],
+    read_only: false,
+};
+
+const SPECS: [&Spec; 6] = [&APPEND, &QUERY, &SEARCH, &GET, &LENS, &ANCHOR];
+
+pub(super) fn all() -> &'static [Tool] {
+    static TOOLS: LazyLock<[Tool; SPECS.len()]> = LazyLock::new(|| SPECS.map(Spec::tool));
+    &*TOOLS
+}
+
+type Answer = Result<String, String>;
+
+impl<B: Backend> Handler<B> {
+    /// `None` if there is no such tool.
+    pub(super) async fn call(&self, name: &str, given: JsonObject) -> Option<Answer> {
+        // Several clients refuse a whole server for one dotted name, so that spelling is not listed.
+        let name = if name == "rig.anchor.load" { ANCHOR.name } else { name };
+        let spec = SPECS.into_iter().find(|spec| spec.name == name)?;
+        let answer = async {
+            let arguments = Arguments::new(spec, given)?;
+            if name == APPEND.name {
+                // An entry may have any field, so none is unknown.
+                return self.append(arguments).await;
+            }
+            arguments.check_known(spec)?;
+            match name {
+                "loom_query" => self.query(arguments).await,
+                "loom_search" => self.search(arguments).await,
+                "loom_get" => self.get(arguments).await,
+                "loom_lens" => self.lens(arguments).await,
+                "rig_anchor_load" => self.anchor(arguments).await,
+                _ => unreachable!("every listed tool has an arm"),
+            }
+        };
+        Some(answer.await)
+    }
+
+    async fn append(&self, mut arguments: Arguments) -> Answer {
+        arguments.or_default("source", self.defaults.entity.as_deref());
+        arguments.or_default("project", self.defaults.project.as_deref());
+        let mut fields = arguments.into_object();
+        fields.retain(|name, value| name != "project" || value != "*");
+        let entry = NewEntry::parse(Value::Object(fields).to_string().as_bytes())
+            .map_err(|rejection| rejection.reason)?;
+        match self.backend.append(entry).await? {
+            Appended::Answered(result) if result.status.is_safe() => {
+                Ok(Json::of(&result).text().to_owned())
+            }
+            Appended::Answered(result) => {
+                Err(result.reason().unwrap_or("the entry was refused").to_owned())
+            }
+            Appended::Queued(id) => {
+                let note = "The server is away. The entry is safe on disk, and will be sent.";
+                Ok(json!({"turn_id": id, "status": "queued", "note": note}).to_string())
+            }
+        }
+    }
+
+    async fn query(&self, mut arguments: Arguments) -> Answer {
+        arguments.scope_to(self.defaults.project.as_deref());
+        let mut query =
+            ListQuery::parse(&arguments.into_query(), now()).map_err(|error| error.to_string())?;
+        query.limit = Some(query.limit.unwrap_or(PAGE_ENTRIES).min(4 * PAGE_ENTRIES));
+        // A page that is too large is asked for again, shorter, so that its cursor skips nothing.
+        loop {
+            let Page { entries, next_cursor } = self.backend.list(query.clone()).await?;
+            let render = |bytes| {
+                let summary = |entry| {
+                    results::summary(
+                        entry,
+                        "content",
+                        &loom_schemas::Entry::gist(entry).unwrap_or_default(),
+                        bytes,
+                    )
+                };
+                json!({"note": FRAMING, "entries": entries.iter().map(summary).collect::<Vec<_>>(), "next_cursor": next_cursor})
+            };
+            match results::roomiest(render) {
+                Some(text) => return Ok(text),
+                None => query.limit = Some(entries.len() * 2 / 3).filter(|limit| *limit > 0),
+            }
+            if query.limit.is_none() {
+                return Err("the next entry is too large to list".into());
+            }
+        }
+    }
+
+    async fn search(&self, mut arguments: Arguments) -> Answer {
+        let text: Option<String> = arguments.take("query")?;
+        arguments.or_default("q", text.as_deref());
+        arguments.scope_to(self.defaults.project.as_deref());
+        let query = SearchQuery::parse(&arguments.into_query(), now())
+            .map_err(|error| error.to_string())?;
+        let hits = self.backend.search(query).await?.hits;
+        let shown = |count: usize| {
+            results::roomiest(|bytes| {
+                let shown = hits[..count]
+                    .iter()
+                    .map(|hit| results::summary(&hit.entry, "snippet", &hit.snippet, bytes));
+                let mut result = json!({"note": FRAMING, "hits": shown.collect::<Vec<_>>()});
+                if count < hits.len() {
+                    result["left_out"] = format!(
+                        "{} weaker hits; narrow the search with filters",
+                        hits.len() - count
+                    )
+                    .into();
+                }
+                result
+            })
+        };
+        (0..=hits.len().min(4 * PAGE_ENTRIES))
+            .rev()
+            .find_map(shown)
+            .ok_or_else(|| "no hit fits in a result".into())
+    }
+
+    async fn get(&self, mut arguments: Arguments) -> Answer {
+        let id = arguments.take("turn_id")?.ok_or("turn_id: is missing")?;
+        let offset = arguments.take("offset")?.unwrap_or(0);
+        results::whole_or_part(Json::of(&self.backend.get(id).await?).text(), offset)
+    }
+
+    async fn lens(&self, mut arguments: Arguments) -> Answer {
+        arguments.or_default("project", self.defaults.project.as_deref());
+        let mut request = LensRequest::default();
+        request.session_id = arguments.take("session_id")?;
+        request.project = arguments.take("project")?.filter(|project| project != "*");
+        request.focus = arguments.take("focus")?;
+        request.budget_tokens = arguments.take("budget_tokens")?;
+        request.peek = arguments.take("peek")?;
+        // Escaping can double the text, and a tick that is recorded as shown must not be cut.
+        request.max_bytes = Some(RESULT_BYTES / 2);
+        let reply = self.backend.lens(self.entity(&mut arguments)?, request).await?;
+        Ok(if reply.text.is_empty() { "Nothing new.".to_owned() } else { reply.text })
+    }
+
+    async fn anchor(&self, mut arguments: Arguments) -> Answer {
+        let mut request = AnchorRequest::default();
+        request.session_id = arguments.take("session_id")?;
+        let offset = arguments.take("offset")?.unwrap_or(0);
+        let (reply, age) = self.backend.anchor(self.entity(&mut arguments)?, request).await?;
+        let mut document = loom_schemas::Object::default();
+        document.set("identity_hash", &reply.identity_hash);
+        document.set("anchor", &reply.anchor);
+        if let Some(age) = age {
+            document.set("cached", &format!("The server is away. This copy is {age} old."));
+        }
+        results::whole_or_part(Json::of(&document).text(), offset)
+    }
+
+    fn entity(&self, arguments: &mut Arguments) -> Result<Name, String> {
+        let entity = arguments.take("entity")?.or_else(|| self.defaults.entity.clone());
+        entity.ok_or_else(|| "entity: is missing; give your entity's name".into())
+    }
+}

@@ -1,0 +1,101 @@
+//! An entity's anchor and lens.
+
+use loom_schemas::{
+    AnchorReply, AnchorRequest, LensReply, LensRequest, Name, NewEntry, event_type, limits,
+};
+
+use super::{Error, Service, now};
+use crate::{fleet::Anchor, lens::Tick, store::complete};
+
+impl Service {
+    pub(crate) fn load_anchor(
+        &self,
+        entity: &Name,
+        request: AnchorRequest,
+    ) -> Result<AnchorReply, Error> {
+        check_entity(entity)?;
+        let session = label("session_id", request.session_id)?;
+        let Some(mut anchor) = self.anchor_of(entity, session.as_deref())? else {
+            let path = self.files.anchor_path(entity);
+            return Err(Error::NotFound(format!(
+                "{entity} has no anchor; its operator can write one at {}",
+                path.display()
+            )));
+        };
+        if let Some(session) = &session {
+            self.store.append(anchor.pin(entity, session, now())).wait()?;
+            // Another load may have pinned an older file in the meantime.
+            anchor = Anchor::pinned(&self.store, entity, session)?.unwrap_or(anchor);
+        }
+
+        let mut reanchor = NewEntry::new(entity.clone(), "loaded its anchor");
+        reanchor.event_type = Some(Name::known(event_type::REANCHOR));
+        reanchor.session_id = session;
+        reanchor.identity_hash = Some(anchor.hash.to_string());
+        reanchor.provenance.set("written_by", &Name::bookkeeper());
+        self.store.append(vec![complete(reanchor, entity.clone(), now())]).wait()?;
+
+        // An entity must be able to learn who it is while another of its files is being mended.
+        let policy = self.files.policy(entity).unwrap_or_else(|error| {
+            tracing::warn!(%error, "an entity's file cannot be read");
+            None
+        });
+        Ok(AnchorReply { anchor: anchor.contents, identity_hash: anchor.hash, entity: policy })
+    }
+
+    pub(crate) fn lens(&self, entity: &Name, request: LensRequest) -> Result<LensReply, Error> {
+        check_entity(entity)?;
+        let config = self.files.lens(entity)?;
+        let budget_tokens = match request.budget_tokens {
+            Some(0) => return Err(Error::Invalid("budget_tokens: give a number from 1 up".into())),
+            given => given.unwrap_or(config.budget_tokens),
+        };
+        let session = label("session_id", request.session_id)?;
+        let tick = Tick {
+            entity,
+            anchor: self.anchor_of(entity, session.as_deref())?,
+            session,
+            project: label("project", request.project)?,
+            focus: request.focus.filter(|focus| !focus.trim().is_empty()),
+            bytes: budget_tokens
+                .saturating_mul(limits::BYTES_PER_TOKEN)
+                .min(request.max_bytes.unwrap_or(usize::MAX)),
+            peek: request.peek.unwrap_or(false),
+            config,
+            now: now(),
+        };
+        Ok(self.lenses.tick(&self.store, &tick)?)
+    }
+
+    /// The anchor that the session first loaded, or else the file as it is now.
+    fn anchor_of(&self, entity: &Name, session: Option<&str>) -> Result<Option<Anchor>, Error> {
+        match session
+            .map(|session| Anchor::pinned(&self.store, entity, session))
+            .transpose()?
+            .flatten()
+        {
+            None => Ok(self.files.anchor(entity)?),
+            pinned => Ok(pinned),
+        }
+    }
+}
+
+fn check_entity(entity: &Name) -> Result<(), Error> {
+    if entity.is_bookkeeper() {
+        return Err(Error::Invalid(
+            r#"name: "loom" is the server's bookkeeping, not an entity"#.into(),
+        ));
+    }
+    Ok(())
+}
+
+/// As in an entry, an empty label is absent.
+fn label(field: &str, given: Option<String>) -> Result<Option<String>, Error> {
+    match given {
+        Some(label) if label.len() > limits::LABEL_BYTES => Err(Error::Invalid(format!(
+            "{field}: is too long; shorten it to at most {} bytes",
+            limits::LABEL_BYTES
+        ))),
+        given => Ok(given.filter(|label| !label.is_empty())),
+    }
+}

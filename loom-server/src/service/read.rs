@@ -1,0 +1,115 @@
+//! Lists, single entries, search and the tail.
+
+use loom_schemas::{
+    Entry, Filter, Hit, Hits, ListQuery, Order, Page, QueryError, SearchQuery, TurnId,
+};
+use tokio::sync::watch;
+
+use super::{Error, Service};
+use crate::{
+    index::{Position, Predicate, Sort, TextQuery},
+    store::{Selection, View},
+};
+
+const PAGE_ENTRIES: usize = 50;
+const HITS: usize = 10;
+/// A reply ends early once its entries hold this much.
+const REPLY_BYTES: usize = 32 << 20;
+
+impl Service {
+    pub(crate) fn list(&self, query: &ListQuery) -> Result<Page, Error> {
+        let (view, mut selection) = self.open(&query.filter);
+        let sort = match query.order {
+            Order::OldestFirst => Sort::OldestFirst,
+            Order::After(seq) => {
+                selection.predicate = selection.predicate.and(Predicate::After(seq));
+                Sort::FirstArrived
+            }
+            _ => Sort::NewestFirst,
+        };
+        let cursor = query.cursor.as_deref().filter(|cursor| !cursor.is_empty());
+        let (sort, passed) = match cursor.map(|cursor| read_cursor(cursor, sort)).transpose()? {
+            Some((sort, position)) => (sort, Some(sort.key(position))),
+            None => (sort, None),
+        };
+        let limit = query.limit.unwrap_or(PAGE_ENTRIES);
+        let positions = view
+            .positions(&selection, sort, limit + 1, |position| Some(sort.key(position)) > passed)?;
+        let entries = self.load(positions.iter().take(limit).map(|position| position.seq))?;
+        let last = entries.last().filter(|_| entries.len() < positions.len());
+        Ok(Page { next_cursor: last.map(|last| write_cursor(sort, Position::of(last))), entries })
+    }
+
+    pub(crate) fn get(&self, id: &TurnId) -> Result<Entry, Error> {
+        let entry = match self.store.seq_of(id)? {
+            Some(seq) => Some(self.store.entry(seq)?),
+            None => self.store.bookkeeping(id)?,
+        };
+        entry.ok_or_else(|| Error::NotFound(format!("no entry has the turn_id {:?}", id.as_str())))
+    }
+
+    pub(crate) fn search(&self, query: &SearchQuery) -> Result<Hits, Error> {
+        let (view, selection) = self.open(&query.filter);
+        let text = TextQuery::new(&query.text);
+        let found = view.search(&text, &selection, query.limit.unwrap_or(HITS))?;
+        let entries = self.load(found.iter().map(|(_, seq)| *seq))?;
+        let hit = |((score, _), entry)| Hit { score, snippet: text.snippet(&entry), entry };
+        Ok(Hits { hits: found.into_iter().zip(entries).map(hit).collect() })
+    }
+
+    /// Tells of each new head.
+    pub(crate) fn follow(&self) -> watch::Receiver<u64> {
+        self.store.follow()
+    }
+
+    /// The next stretch of the log after `seq`: the entries in it that pass, and where it ends.
+    pub(crate) fn tail(&self, filter: &Filter, seq: u64) -> Result<(Vec<Entry>, u64), Error> {
+        let (view, selection) = self.open(filter);
+        Ok(view.scan(&selection, seq)?)
+    }
+
+    /// Where every filtered read begins.
+    fn open(&self, filter: &Filter) -> (View<'_>, Selection) {
+        let view =
+            if filter.wants_bookkeeping() { self.store.settled_view() } else { self.store.view() };
+        (view, Selection { predicate: Predicate::of(filter), history: filter.history })
+    }
+
+    fn load(&self, seqs: impl Iterator<Item = u64>) -> Result<Vec<Entry>, Error> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for seq in seqs {
+            if bytes >= REPLY_BYTES {
+                break;
+            }
+            let entry = self.store.entry(seq)?;
+            let objects = [&entry.context, &entry.provenance, &entry.extra];
+            let values =
+                objects.into_iter().flat_map(|object| object.iter().map(|(_, value)| value));
+            bytes += entry.content.as_ref().map_or(0, String::len);
+            bytes += values.chain(&entry.raw).map(|value| value.text().len()).sum::<usize>();
+            entries.push(entry);
+        }
+        Ok(entries)
+    }
+}
+
+const CURSOR_ORDERS: [(char, Sort); 3] =
+    [('d', Sort::NewestFirst), ('a', Sort::OldestFirst), ('s', Sort::FirstArrived)];
+
+fn write_cursor(sort: Sort, Position { time, seq }: Position) -> String {
+    let order: String =
+        CURSOR_ORDERS.iter().filter(|(_, known)| *known == sort).map(|(mark, _)| mark).collect();
+    format!("{order}{time}_{seq}")
+}
+
+/// A cursor carries its order, so a caller need not repeat it, and may not change it.
+fn read_cursor(cursor: &str, asked: Sort) -> Result<(Sort, Position), QueryError> {
+    let read = |(mark, sort): (char, Sort)| {
+        let (time, seq) = cursor.strip_prefix(mark)?.split_once('_')?;
+        Some((sort, Position { time: time.parse().ok()?, seq: seq.parse().ok()? }))
+    };
+    let found = CURSOR_ORDERS.into_iter().find_map(read);
+    found
+        .filter(|(sort, _)| *sort == asked || asked == Sort::NewestFirst)
+        .ok_or_else(|| QueryError::new("cursor", "is not the next_cursor of a list in this order"))
+}

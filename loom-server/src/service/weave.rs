@@ -1,0 +1,287 @@
+//! Runs the weave over the log: which stretches, from where, and what each new thread replaces.
+
+use std::{collections::HashMap, mem};
+
+use jiff::{SignedDuration, Timestamp};
+use loom_schemas::{Entry, TurnId, WeaveReport};
+use loom_weave::{Thread, Weaver};
+use roaring::RoaringTreemap;
+
+use super::{Error, Service, now};
+use crate::{
+    index::{Field, Pending, Position, Predicate, Sort},
+    store::{Store, StoreError, View, bookkeeping, complete},
+};
+
+/// A stretch with no thread yet has gone quiet after this long.
+const QUIET: SignedDuration = SignedDuration::from_secs(20);
+/// The wait grows with the last thread, or a slow steady writer would have it rewritten each time.
+const QUIET_PER_ENTRY: SignedDuration = SignedDuration::from_secs(2);
+/// Fewer new entries than this never count as a doubling.
+const DOUBLING_FLOOR: u64 = 32;
+const THREADS_PER_APPEND: usize = 32;
+/// How often a stretch is woven again at once because an entry was superseded under it.
+const ATTEMPTS: usize = 5;
+
+impl Service {
+    /// Weaves everything that is not yet woven.
+    pub(crate) fn weave(&self) -> Result<WeaveReport, Error> {
+        let _alone = self.weaving.lock();
+        self.weave_stretches(self.waiting_stretches().into_iter().map(|(stretch, ..)| stretch))
+    }
+
+    /// Weaves the stretches that have gone quiet or doubled.
+    pub(crate) fn weave_due(&self) -> Result<WeaveReport, Error> {
+        let _alone = self.weaving.lock();
+        let view = self.store.view();
+        let mut due = Vec::new();
+        for (stretch, waiting, last_change) in self.waiting_stretches() {
+            let quiet = now().duration_since(last_change);
+            if is_due(waiting, 0, quiet) {
+                let last = view.entries(threads_of(stretch), Sort::NewestFirst, 1)?.pop();
+                due.extend(
+                    is_due(waiting, last.map_or(0, |last| last.refs.len()), quiet)
+                        .then_some(stretch),
+                );
+            }
+        }
+        self.weave_stretches(due.into_iter())
+    }
+
+    /// Each with how many entries wait in it and since when it is unchanged, the oldest work first.
+    fn waiting_stretches(&self) -> Vec<(u128, u64, Timestamp)> {
+        let standing = self.store.standing();
+        let mut stretches: Vec<_> = standing.backlog.stretches().collect();
+        stretches.sort_unstable_by_key(|(_, pending)| pending.unwoven.min());
+        stretches
+            .into_iter()
+            .map(|(stretch, pending)| (stretch, pending.len(), pending.last_change))
+            .collect()
+    }
+
+    fn weave_stretches(&self, stretches: impl Iterator<Item = u128>) -> Result<WeaveReport, Error> {
+        let mut report = WeaveReport::default();
+        // One stretch that cannot be woven must not hold up the others.
+        let mut first_error = None;
+        let mut view = self.store.view();
+        for stretch in stretches {
+            if self.stopping.is_cancelled() {
+                return Err(Error::Unavailable(
+                    "the server is stopping; the weave resumes where it left off".into(),
+                ));
+            }
+            for attempt in 1..=ATTEMPTS {
+                match Pass::run(&self.store, &view, stretch, &mut report) {
+                    Err(StoreError::Outdated) if attempt < ATTEMPTS => view = self.store.view(),
+                    result => {
+                        first_error = first_error.or(result.err());
+                        break;
+                    }
+                }
+            }
+        }
+        if report.threads > 0 {
+            tracing::info!(entries = report.entries, threads = report.threads, "wove");
+        }
+        first_error.map_or(Ok(report), |error| Err(error.into()))
+    }
+}
+
+fn is_due(waiting: u64, last_thread: usize, quiet: SignedDuration) -> bool {
+    let doubled = waiting >= DOUBLING_FLOOR.max(last_thread as u64);
+    doubled || quiet >= QUIET + QUIET_PER_ENTRY * i32::try_from(last_thread).unwrap_or(i32::MAX)
+}
+
+fn threads_of(stretch: u128) -> Predicate {
+    Predicate::is(Field::Stretch, &stretch)
+}
+
+/// A current thread that the pass may replace.
+struct Old {
+    entry: Entry,
+    covers: RoaringTreemap,
+}
+
+/// One weaving of one stretch.
+struct Pass<'a> {
+    store: &'a Store,
+    stretch: u128,
+    /// By `seq`. A thread leaves when it is kept or replaced.
+    old: HashMap<u64, Old>,
+    /// The `seq` of the old thread that covers an entry.
+    covered_by: HashMap<TurnId, u64>,
+    draft: Draft,
+    report: &'a mut WeaveReport,
+}
+
+/// Threads that are ready to append, and what they depend on.
+#[derive(Default)]
+struct Draft {
+    entries: Vec<Entry>,
+    covers: RoaringTreemap,
+    replaces: RoaringTreemap,
+    /// What the threads in `replaces` cover.
+    releases: RoaringTreemap,
+    report: WeaveReport,
+}
+
+impl<'a> Pass<'a> {
+    fn run(
+        store: &'a Store,
+        view: &View,
+        stretch: u128,
+        report: &'a mut WeaveReport,
+    ) -> Result<(), StoreError> {
+        let Some(pending) = store.standing().backlog.pending(stretch).cloned() else {
+            return Ok(());
+        };
+        let mut pass = Self {
+            store,
+            stretch,
+            old: HashMap::new(),
+            covered_by: HashMap::new(),
+            draft: Draft::default(),
+            report,
+        };
+        let mut wanted = pending.unwoven.clone();
+        for seq in affected_threads(store, view, stretch, &pending)? {
+            let entry = store.entry(seq)?;
+            let covers = pass.places(&entry.refs)?;
+            wanted |= &covers;
+            pass.covered_by.extend(entry.refs.iter().map(|id| (id.clone(), seq)));
+            pass.old.insert(seq, Old { entry, covers });
+        }
+        wanted -= &*store.standing().hidden;
+
+        let timed = wanted.iter().map(|seq| Ok((store.time_of(seq)?, seq)));
+        let mut in_order = timed.collect::<Result<Vec<_>, StoreError>>()?;
+        in_order.sort_unstable();
+        let mut weaver = Weaver::default();
+        let mut covers = RoaringTreemap::new();
+        for (_, seq) in in_order {
+            if let Some(thread) = weaver.push(&store.entry(seq)?) {
+                pass.place(thread, &mem::take(&mut covers))?;
+            }
+            covers.insert(seq);
+        }
+        if let Some(thread) = weaver.finish() {
+            pass.place(thread, &covers)?;
+        }
+        pass.withdraw_the_rest();
+        pass.append()
+    }
+
+    /// Keeps the old thread that says the same, or drafts the new one in place of all it overlaps.
+    /// So after any number of appends, no entry is in two current threads.
+    fn place(&mut self, thread: Thread, covers: &RoaringTreemap) -> Result<(), StoreError> {
+        let overlapped: RoaringTreemap =
+            thread.refs().iter().filter_map(|id| self.covered_by.get(id)).collect();
+        let replaced: Vec<Old> =
+            overlapped.iter().filter_map(|seq| self.old.remove(&seq)).collect();
+        if let [old] = replaced.as_slice()
+            && old.entry.refs == thread.refs()
+            && old.entry.content.as_deref() == Some(thread.content())
+        {
+            return Ok(());
+        }
+        self.draft.report.threads += 1;
+        self.draft.report.entries +=
+            thread.refs().iter().filter(|id| !self.covered_by.contains_key(*id)).count() as u64;
+        self.draft.covers |= covers;
+        let (source, verified) = (thread.source().clone(), thread.verified());
+        self.draft
+            .add(Entry { verified, ..complete(thread.into_entry(), source, now()) }, replaced);
+        if self.draft.entries.len() >= THREADS_PER_APPEND { self.append() } else { Ok(()) }
+    }
+
+    /// A thread with no live entry left has no successor to supersede it.
+    fn withdraw_the_rest(&mut self) {
+        for (_, old) in self.old.drain() {
+            let content = "a thread was withdrawn: none of its entries is current".to_owned();
+            self.draft
+                .add(bookkeeping("thread_withdrawn", &old.entry.source, content, now()), vec![old]);
+        }
+    }
+
+    fn append(&mut self) -> Result<(), StoreError> {
+        let Draft { entries, covers, replaces, releases, report } = mem::take(&mut self.draft);
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let stretch = self.stretch;
+        let still_holds = Box::new(move |standing: &crate::index::Standing| {
+            standing.hidden.is_disjoint(&covers)
+                && replaces.iter().all(|seq| standing.backlog.is_thread(seq))
+                && standing.backlog.awaits(stretch, &(covers - releases))
+        });
+        self.store.append_if(entries, still_holds).wait()?;
+        self.report.entries += report.entries;
+        self.report.threads += report.threads;
+        self.report.superseded += report.superseded;
+        Ok(())
+    }
+
+    fn places(&self, ids: &[TurnId]) -> Result<RoaringTreemap, StoreError> {
+        ids.iter().filter_map(|id| self.store.seq_of(id).transpose()).collect()
+    }
+}
+
+impl Draft {
+    fn add(&mut self, mut entry: Entry, replaced: Vec<Old>) {
+        for old in replaced {
+            self.replaces.insert(old.entry.seq);
+            self.releases |= old.covers;
+            self.report.superseded += 1;
+            entry.supersedes.push(old.entry.turn_id);
+        }
+        self.entries.push(entry);
+    }
+}
+
+/// The current threads from the last one that ends before any change. Those before it cannot differ.
+fn affected_threads(
+    store: &Store,
+    view: &View,
+    stretch: u128,
+    pending: &Pending,
+) -> Result<Vec<u64>, StoreError> {
+    let threads = |predicate: Predicate, sort, limit| {
+        view.positions(&predicate.into(), sort, limit, |Position { seq, .. }| {
+            store.standing().backlog.is_thread(seq)
+        })
+    };
+    let mut wanted = threads_of(stretch);
+    // An imported thread's time need not be its entries', so a stale entry's thread is sought in them all.
+    if pending.stale.is_empty() {
+        let mut earliest = Timestamp::MAX;
+        for seq in &pending.unwoven {
+            earliest = earliest.min(store.time_of(seq)?);
+        }
+        if let [last_before] =
+            threads(wanted.clone().and(!Predicate::Since(earliest)), Sort::NewestFirst, 1)?[..]
+        {
+            wanted = wanted.and(Predicate::Since(store.time_of(last_before.seq)?));
+        }
+    }
+    Ok(threads(wanted, Sort::OldestFirst, usize::MAX)?
+        .into_iter()
+        .map(|position| position.seq)
+        .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stretch_is_due_once_quiet_or_doubled() {
+        let seconds = SignedDuration::from_secs;
+        assert!(!is_due(1, 0, seconds(19)) && is_due(1, 0, seconds(20)));
+        assert!(!is_due(31, 0, seconds(0)) && is_due(32, 0, seconds(0)));
+        assert!(
+            !is_due(99, 100, seconds(60))
+                && is_due(100, 100, seconds(0))
+                && is_due(1, 100, seconds(220))
+        );
+    }
+}

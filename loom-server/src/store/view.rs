@@ -1,0 +1,171 @@
+//! Reads that see every acknowledged entry, however far behind the search index is.
+
+use std::{cell::OnceCell, sync::Arc};
+
+use loom_schemas::Entry;
+use roaring::RoaringTreemap;
+
+use super::{Store, StoreError};
+use crate::index::{Finder, Position, Predicate, Sort, TextQuery};
+
+/// Up to this many entries beyond the index are read from the log, which beats waiting for a commit.
+const UNINDEXED_ENTRIES: u64 = 256;
+/// How many of the newest entries are searched for text that has no words.
+const LITERAL_ENTRIES: usize = 10_000;
+const SCAN_BYTES: usize = 1 << 20;
+
+/// Which entries to read.
+#[derive(Clone, Debug)]
+pub(crate) struct Selection {
+    pub(crate) predicate: Predicate,
+    /// Whether entries that are no longer current are included.
+    pub(crate) history: bool,
+}
+
+impl From<Predicate> for Selection {
+    fn from(predicate: Predicate) -> Self {
+        Self { predicate, history: false }
+    }
+}
+
+/// The store at one moment.
+pub(crate) struct View<'a> {
+    store: &'a Store,
+    pub(crate) head: u64,
+    /// How far a search must see. It need not wait for bookkeeping, which every read may add.
+    pub(super) searchable: u64,
+    hidden: Arc<RoaringTreemap>,
+    /// The index, and the entries from there to `head`.
+    sources: OnceCell<(Arc<Finder>, Vec<Entry>)>,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn of(store: &'a Store) -> Self {
+        let standing = store.standing();
+        let (head, searchable) = (standing.head.seq, standing.last_entry);
+        Self {
+            store,
+            head,
+            searchable,
+            hidden: Arc::clone(&standing.hidden),
+            sources: OnceCell::new(),
+        }
+    }
+
+    /// The first `limit` positions in the selection that `keep` accepts.
+    pub(crate) fn positions(
+        &self,
+        selection: &Selection,
+        sort: Sort,
+        limit: usize,
+        keep: impl Fn(Position) -> bool,
+    ) -> Result<Vec<Position>, StoreError> {
+        let (finder, unindexed) = self.sources()?;
+        let keep = |position: Position| self.shows(selection, position.seq) && keep(position);
+        let mut found = finder.list(&selection.predicate, sort, limit, keep)?;
+        let later = unindexed
+            .iter()
+            .filter(|entry| keep(Position::of(entry)) && selection.predicate.holds(entry));
+        found.extend(later.map(Position::of));
+        found.sort_unstable_by_key(|position| sort.key(*position));
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    /// The first `limit` current entries for which `predicate` holds.
+    pub(crate) fn entries(
+        &self,
+        predicate: Predicate,
+        sort: Sort,
+        limit: usize,
+    ) -> Result<Vec<Entry>, StoreError> {
+        let positions = self.positions(&predicate.into(), sort, limit, |_| true)?;
+        positions.iter().map(|position| self.store.entry(position.seq)).collect()
+    }
+
+    /// The best matches in the selection, each as a score and a `seq`.
+    pub(crate) fn search(
+        &self,
+        text: &TextQuery,
+        selection: &Selection,
+        limit: usize,
+    ) -> Result<Vec<(f32, u64)>, StoreError> {
+        if let Some(literal) = text.literal() {
+            return self.search_literally(literal, selection, limit);
+        }
+        let finder = self.store.follower.finder_at(self.searchable)?;
+        Ok(finder.search(text, &selection.predicate, limit, |seq| self.shows(selection, seq))?)
+    }
+
+    /// The next stretch of the log after `seq`: the selected entries in it, and where it ends.
+    pub(crate) fn scan(
+        &self,
+        selection: &Selection,
+        seq: u64,
+    ) -> Result<(Vec<Entry>, u64), StoreError> {
+        let read = self.read_after(seq)?;
+        let end = read.last().map_or(seq, |entry| entry.seq);
+        let selected = read
+            .into_iter()
+            .filter(|entry| self.shows(selection, entry.seq) && selection.predicate.holds(entry));
+        Ok((selected.map(|entry| self.store.with_standing(entry)).collect::<Result<_, _>>()?, end))
+    }
+
+    pub(crate) fn is_current(&self, seq: u64) -> bool {
+        !self.hidden.contains(seq)
+    }
+
+    fn search_literally(
+        &self,
+        literal: &str,
+        selection: &Selection,
+        limit: usize,
+    ) -> Result<Vec<(f32, u64)>, StoreError> {
+        let mut found = Vec::new();
+        for Position { seq, .. } in
+            self.positions(selection, Sort::NewestFirst, LITERAL_ENTRIES, |_| true)?
+        {
+            if found.len() == limit {
+                break;
+            }
+            if self.store.entry(seq)?.texts().any(|text| text.contains(literal)) {
+                found.push((1.0, seq));
+            }
+        }
+        Ok(found)
+    }
+
+    fn shows(&self, selection: &Selection, seq: u64) -> bool {
+        seq <= self.head && (selection.history || self.is_current(seq))
+    }
+
+    fn sources(&self) -> Result<&(Arc<Finder>, Vec<Entry>), StoreError> {
+        if let Some(sources) = self.sources.get() {
+            return Ok(sources);
+        }
+        let mut finder = self.store.follower.finder();
+        if self.head.saturating_sub(finder.seq) > UNINDEXED_ENTRIES {
+            finder = self.store.follower.finder_at(self.head)?;
+        }
+        let mut unindexed: Vec<Entry> = Vec::new();
+        loop {
+            let read = self.read_after(unindexed.last().map_or(finder.seq, |entry| entry.seq))?;
+            if read.is_empty() {
+                return Ok(self.sources.get_or_init(|| (finder, unindexed)));
+            }
+            unindexed.extend(read);
+        }
+    }
+
+    fn read_after(&self, seq: u64) -> Result<Vec<Entry>, StoreError> {
+        if seq >= self.head {
+            return Ok(Vec::new());
+        }
+        let records = self.store.log.scan(seq + 1, SCAN_BYTES)?;
+        records
+            .iter()
+            .take_while(|record| record.seq <= self.head)
+            .map(|record| Ok(record.entry()?))
+            .collect()
+    }
+}
