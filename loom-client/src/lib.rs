@@ -1,1 +1,50 @@
-//! x
+//! A client for Loom. Writes never wait on a sick server: they go to a queue on disk, and a
+//! drainer sends them once the server is back.
+//!
+//! ```no_run
+//! use loom_client::{Delivery, NewEntry, SearchQuery, Settings};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let cairn = "cairn".parse()?;
+//! let client = Settings::from_env()?.client(Some(&cairn))?;
+//!
+//! match client.append(NewEntry::new(cairn, "rotated the edge certificate")).await? {
+//!     Delivery::Stored { seq, .. } => println!("stored at {seq}"),
+//!     Delivery::Queued(queued) => println!("queued: {}", queued.reason),
+//! }
+//! for hit in client.search(&SearchQuery::new("certificate")).await?.hits {
+//!     println!("{}: {}", hit.entry.source, hit.snippet);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The methods run on tokio. `examples/remember.rs` is a whole program.
+
+mod anchor;
+mod append;
+mod client;
+mod drain;
+mod error;
+pub mod import;
+mod project;
+mod settings;
+mod tail;
+
+pub use loom_queue::{Queue, Queues};
+pub use loom_schemas::{
+    AnchorReply, AnchorRequest, Entry, Filter, Hits, Json, LensReply, LensRequest, Level,
+    ListQuery, Name, NewEntry, Order, Page, Receipt, SearchQuery, Status, TailQuery, TurnId,
+    WeaveReport,
+};
+
+pub use crate::{
+    anchor::LoadedAnchor,
+    append::{Deliveries, Delivery, Queued},
+    client::Client,
+    drain::Flushed,
+    error::Error,
+    project::repository_of,
+    settings::{ConfigFile, Endpoint, Given, Settings},
+    tail::Tail,
+};

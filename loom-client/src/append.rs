@@ -1,0 +1,128 @@
+//! Writes that never wait: the network within a short deadline, and otherwise the queue.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use loom_schemas::{Name, NewEntry, Outcome, Receipt, Rejection, RejectionKind, TurnId};
+
+use crate::{Client, Error, client::blocking};
+
+/// Where one entry is now. Either way it is on a disk.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// The server has it.
+    Stored {
+        /// The entry's id.
+        turn_id: TurnId,
+        /// Its place in the log.
+        seq: u64,
+        /// Whether the server had it already.
+        duplicate: bool,
+    },
+    /// It waits in the offline queue.
+    Queued(Queued),
+}
+
+/// What became of several entries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Deliveries {
+    /// The server answered. Check the receipt: it may have refused some.
+    Answered(Receipt),
+    /// They all wait in the offline queue.
+    Queued(Queued),
+}
+
+/// Entries that were queued.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Queued {
+    /// Their ids, in order.
+    pub turn_ids: Vec<TurnId>,
+    /// Why the server did not take them.
+    pub reason: String,
+    /// How many older entries a full queue gave up to make room.
+    pub undelivered: u64,
+}
+
+impl Client {
+    /// Stores one entry, or queues it if the server does not answer in time.
+    pub async fn append(&self, entry: NewEntry) -> Result<Delivery, Error> {
+        let mut receipt = match self.append_all(vec![entry]).await? {
+            Deliveries::Answered(receipt) => receipt,
+            Deliveries::Queued(queued) => return Ok(Delivery::Queued(queued)),
+        };
+        let result = receipt.results.remove(0);
+        if let (true, Some(turn_id), Some(seq)) =
+            (result.status.is_safe(), result.turn_id.clone(), result.seq)
+        {
+            return Ok(Delivery::Stored {
+                turn_id,
+                seq,
+                duplicate: result.status == Outcome::Duplicate,
+            });
+        }
+        let reason = result.reason().unwrap_or("the server refused the entry");
+        Err(Rejection::new(RejectionKind::Invalid, reason).of(result.turn_id.clone()).into())
+    }
+
+    /// Stores entries in one request, or queues them all. If any is invalid, none is sent.
+    pub async fn append_all(&self, mut entries: Vec<NewEntry>) -> Result<Deliveries, Error> {
+        let now = Timestamp::now();
+        let now = Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now);
+        let mut turn_ids = Vec::new();
+        let mut places: BTreeMap<Name, Vec<usize>> = BTreeMap::new();
+        for (at, entry) in entries.iter_mut().enumerate() {
+            // Fixed before the first try: the server may store the entry and its reply be lost.
+            turn_ids.push(entry.turn_id.get_or_insert_with(TurnId::generate).clone());
+            entry.ts_utc.get_or_insert(now);
+            // The writer should hear of a fault now, not find the entry set aside later.
+            places.entry(entry.check()?.clone()).or_default().push(at);
+        }
+
+        let waits_its_turn = self.must_wait_its_turn(&entries);
+        let sent = if waits_its_turn {
+            Err("it supersedes an entry that may still be queued".to_owned())
+        } else {
+            self.write_within(&entries, self.write_deadline)
+                .await
+                .map_err(|error| error.to_string())
+        };
+        let reason = match sent {
+            Ok(receipt) => {
+                for source in places.keys() {
+                    self.wake_drainer(&self.queues.of(source)).await;
+                }
+                return Ok(Deliveries::Answered(receipt));
+            }
+            Err(reason) => reason,
+        };
+
+        let mut undelivered = 0;
+        for (source, places) in places {
+            let queue = self.queues.of(&source);
+            let own: Vec<_> =
+                places.into_iter().map(|at| std::mem::take(&mut entries[at])).collect();
+            let push = {
+                let (queue, outage) = (queue.clone(), (!waits_its_turn).then(|| reason.clone()));
+                // Once the entries are safe, a failure to note why must not be reported as their loss.
+                move || {
+                    queue
+                        .push(&own, now)
+                        .inspect(|_| drop(outage.map(|it| queue.note_outage(&it, now))))
+                }
+            };
+            undelivered += blocking(push).await?;
+            self.start_drainer(&queue);
+        }
+        Ok(Deliveries::Queued(Queued { turn_ids, reason, undelivered }))
+    }
+
+    /// The server refuses a correction that overtakes what it corrects.
+    fn must_wait_its_turn(&self, entries: &[NewEntry]) -> bool {
+        let mut correctors = entries
+            .iter()
+            .filter(|entry| !entry.supersedes.is_empty())
+            .filter_map(|entry| entry.source.as_ref());
+        correctors.any(|source| matches!(self.queues.of(source).is_empty(), Ok(false)))
+    }
+}

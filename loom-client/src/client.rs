@@ -1,0 +1,229 @@
+//! One call for each route.
+
+use std::{error::Error as _, path::PathBuf, time::Duration};
+
+use loom_queue::Queues;
+use loom_schemas::{
+    Entry, Hits, Json, LensReply, LensRequest, ListQuery, Name, NewEntry, Page, Problem, Receipt,
+    SearchQuery, Status, TurnId, WeaveReport, text::one_line,
+};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, header::CONTENT_TYPE, redirect};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Endpoint, Error, Settings};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const WRITE_DEADLINE: Duration = Duration::from_millis(750);
+/// A write's deadline grows by a second for each this many bytes.
+const BYTES_PER_SECOND: u32 = 1 << 20;
+
+/// A connection to one loom, with the offline queue behind it. Cloning it is cheap.
+#[derive(Clone, Debug)]
+pub struct Client {
+    http: reqwest::Client,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) home: PathBuf,
+    pub(crate) queues: Queues,
+    pub(crate) write_deadline: Duration,
+    pub(crate) drainer: Option<PathBuf>,
+}
+
+impl Client {
+    /// A client of `endpoint`, with the home and queues of `settings`.
+    /// [`Settings::client`] also finds the endpoint.
+    pub fn new(endpoint: Endpoint, settings: &Settings) -> Result<Self, Error> {
+        let mut http = reqwest::Client::builder()
+            .user_agent(concat!("loom/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            .redirect(redirect::Policy::none());
+        if endpoint.loopback_port().is_some() {
+            http = http.no_proxy();
+        }
+        if endpoint.url().starts_with("http:") {
+            // Loading the system's certificates would take longer than the write itself.
+            http = http.tls_certs_only([]);
+        }
+        Ok(Self {
+            http: http.build().map_err(|error| {
+                Error::Setting(format!("cannot set up HTTP: {}", root_cause(&error)))
+            })?,
+            endpoint,
+            home: settings.home().to_owned(),
+            queues: settings.queues().clone(),
+            write_deadline: WRITE_DEADLINE,
+            drainer: Some("loom".into()),
+        })
+    }
+
+    /// Sets how long an append tries the network before it queues. The default is 750 ms.
+    #[must_use]
+    pub fn with_write_deadline(self, write_deadline: Duration) -> Self {
+        Self { write_deadline, ..self }
+    }
+
+    /// Sets the `loom` program that is started to drain a queue; by default, the one on the `PATH`.
+    /// With none, or if it cannot be started, a task drains the queue for as long as this program runs.
+    #[must_use]
+    pub fn with_drainer(self, drainer: Option<PathBuf>) -> Self {
+        Self { drainer, ..self }
+    }
+
+    /// The server that this client calls.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// Writes entries past the queue: if the server is away, this fails.
+    pub async fn write(&self, entries: &[NewEntry]) -> Result<Receipt, Error> {
+        self.write_within(entries, READ_TIMEOUT).await
+    }
+
+    /// Reads one page of entries.
+    pub async fn list(&self, query: &ListQuery) -> Result<Page, Error> {
+        self.get_json(&format!("/v1/entries?{}", query.encode())).await
+    }
+
+    /// Reads one entry.
+    pub async fn get(&self, id: &TurnId) -> Result<Entry, Error> {
+        self.get_json(&format!("/v1/entries/{}", in_path(id))).await
+    }
+
+    /// Finds the entries that best match a text.
+    pub async fn search(&self, query: &SearchQuery) -> Result<Hits, Error> {
+        let mut query = query.clone();
+        // The server reads no further, and a longer address would not reach it.
+        query.text.truncate(query.text.floor_char_boundary(16 << 10));
+        self.get_json(&format!("/v1/search?{}", query.encode())).await
+    }
+
+    /// Says how the loom stands.
+    pub async fn status(&self) -> Result<Status, Error> {
+        self.get_json("/v1/status").await
+    }
+
+    /// Weaves all that is not yet woven, however long it takes.
+    pub async fn weave(&self) -> Result<WeaveReport, Error> {
+        self.json(self.request(Method::POST, "/v1/weave")).await
+    }
+
+    /// Takes one tick of an entity's lens.
+    pub async fn lens(&self, entity: &Name, request: &LensRequest) -> Result<LensReply, Error> {
+        self.json(self.post_to_entity(entity, "lens", request).timeout(READ_TIMEOUT)).await
+    }
+
+    pub(crate) async fn write_within(
+        &self,
+        entries: &[NewEntry],
+        deadline: Duration,
+    ) -> Result<Receipt, Error> {
+        if entries.is_empty() {
+            return Ok(Receipt::default());
+        }
+        let body = Json::lines(entries);
+        let allowance = Duration::from_secs(body.len() as u64) / BYTES_PER_SECOND;
+        let request =
+            self.request(Method::POST, "/v1/entries").header(CONTENT_TYPE, "application/x-ndjson");
+        let (status, reply) =
+            self.exchange(request.body(body).timeout(deadline + allowance)).await?;
+        // Only a receipt that accounts for every entry counts, whatever the status says.
+        let receipt = serde_json::from_slice::<Receipt>(&reply)
+            .ok()
+            .filter(|it| it.results.len() == entries.len());
+        receipt.ok_or_else(|| self.problem(status, &reply))
+    }
+
+    pub(crate) fn post_to_entity(
+        &self,
+        entity: &Name,
+        action: &str,
+        body: &impl Serialize,
+    ) -> RequestBuilder {
+        let request =
+            self.request(Method::POST, &format!("/v1/entities/{}/{action}", in_path(entity)));
+        request.header(CONTENT_TYPE, "application/json").body(Json::of(body).text().to_owned())
+    }
+
+    pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.http.request(method, format!("{}{path}", self.endpoint.url()));
+        match &self.endpoint.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        }
+    }
+
+    async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        self.json(self.request(Method::GET, path).timeout(READ_TIMEOUT)).await
+    }
+
+    pub(crate) async fn json<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<T, Error> {
+        let (status, reply) = self.exchange(request).await?;
+        let parsed = status.is_success().then(|| serde_json::from_slice(&reply).ok()).flatten();
+        parsed.ok_or_else(|| self.problem(status, &reply))
+    }
+
+    /// A response that is a success, with its body still to read.
+    pub(crate) async fn stream(&self, request: RequestBuilder) -> Result<Response, Error> {
+        let response = request.send().await.map_err(|error| self.failed(&error))?;
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            status => Err(self.problem(status, &response.bytes().await.unwrap_or_default())),
+        }
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), Error> {
+        let exchange = async {
+            let response = request.send().await?;
+            Ok((response.status(), response.bytes().await?.into()))
+        };
+        exchange.await.map_err(|error| self.failed(&error))
+    }
+
+    fn problem(&self, status: StatusCode, reply: &[u8]) -> Error {
+        match serde_json::from_slice::<Problem>(reply) {
+            Ok(problem) => Error::Refused { status: status.as_u16(), detail: problem.detail },
+            Err(_) => self.unreachable(format!(
+                "something else answered: {status} {}",
+                one_line(&String::from_utf8_lossy(reply), 80)
+            )),
+        }
+    }
+
+    pub(crate) fn failed(&self, error: &reqwest::Error) -> Error {
+        self.unreachable(if error.is_timeout() {
+            "no reply in time".to_owned()
+        } else {
+            root_cause(error)
+        })
+    }
+
+    pub(crate) fn unreachable(&self, cause: impl AsRef<str>) -> Error {
+        Error::Unreachable {
+            url: self.endpoint.url().to_owned(),
+            cause: cause.as_ref().trim().to_owned(),
+        }
+    }
+}
+
+fn root_cause(error: &reqwest::Error) -> String {
+    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+    let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
+    cause.split(" (os error").next().unwrap_or_default().to_lowercase()
+}
+
+fn in_path(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, NON_ALPHANUMERIC)
+}
+
+/// Runs work that waits on the disk or on a lock off the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_cancelled) => std::future::pending().await,
+    }
+}

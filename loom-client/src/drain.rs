@@ -1,0 +1,123 @@
+//! Sends what is queued: once, or again and again until it is gone.
+
+use std::{fs::File, process::Stdio, time::Duration};
+
+use jiff::Timestamp;
+use loom_queue::Queue;
+use serde::Serialize;
+
+use crate::{Client, Error, client::blocking};
+
+/// How often a waiting drainer looks whether its queue is gone, or the server is known to be back.
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// What a flush did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Flushed {
+    /// Entries newly stored.
+    pub stored: u64,
+    /// Entries that the server had already.
+    pub duplicate: u64,
+    /// Lines that were refused, and are kept with the reason.
+    pub set_aside: u64,
+}
+
+impl Client {
+    /// Sends a queue now. If that fails, what is unsent stays queued.
+    pub async fn flush(&self, queue: &Queue) -> Result<Flushed, Error> {
+        let flushed = self.send_queue(queue).await;
+        if let Err(error) = &flushed {
+            let _ = queue.note_outage(&error.to_string(), Timestamp::now());
+        }
+        flushed
+    }
+
+    /// Sends a queue, waiting longer after each failure, until it is empty or gone.
+    /// `lock` is the one from [`Queue::lock_drainer`].
+    pub async fn drain(&self, queue: &Queue, lock: File) {
+        loop {
+            if queue.is_empty().unwrap_or(true) {
+                // A writer that queued just now saw the lock held, and started no drainer.
+                if lock.unlock().is_err()
+                    || queue.is_empty().unwrap_or(true)
+                    || lock.try_lock().is_err()
+                {
+                    return;
+                }
+            }
+            let next_try = queue.failure().ok().flatten().map(|failure| failure.next_try);
+            if next_try <= Some(Timestamp::now())
+                && let Err(error) = self.send_queue(queue).await
+            {
+                let _ = queue.note_failed_try(&error.to_string(), Timestamp::now());
+            }
+            tokio::time::sleep(LOOK_INTERVAL).await;
+        }
+    }
+
+    async fn send_queue(&self, queue: &Queue) -> Result<Flushed, Error> {
+        let mut flushed = Flushed::default();
+        if queue.is_empty()? {
+            return Ok(flushed);
+        }
+        // While the server is away, the files stay as their writers left them.
+        self.status().await?;
+        let queue = queue.clone();
+        let mut sender = blocking(move || queue.sender()).await?;
+        loop {
+            let batch;
+            (batch, sender) = blocking(move || (sender.next_batch(Timestamp::now()), sender)).await;
+            let Some(batch) = batch? else {
+                return Ok(flushed);
+            };
+            let receipt = self.write(batch.entries()).await?;
+            flushed.stored += receipt.stored;
+            flushed.duplicate += receipt.duplicate;
+            let set_aside;
+            (set_aside, sender) = blocking(move || {
+                (sender.settle(batch, &receipt.results, Timestamp::now()), sender)
+            })
+            .await;
+            flushed.set_aside += set_aside?;
+        }
+    }
+
+    /// The server has just answered, so anything queued need wait no longer.
+    pub(crate) async fn wake_drainer(&self, queue: &Queue) {
+        if matches!(queue.is_empty(), Ok(false)) {
+            let recovered = queue.clone();
+            let _ = blocking(move || recovered.note_recovery()).await;
+            self.start_drainer(queue);
+        }
+    }
+
+    /// Starts a drainer unless the queue has one. Without one, entries wait for a flush.
+    pub(crate) fn start_drainer(&self, queue: &Queue) {
+        let Ok(Some(lock)) = queue.lock_drainer() else {
+            return;
+        };
+        if self.spawn_drainer(queue, &lock).is_none() {
+            let (client, queue) = (self.clone(), queue.clone());
+            tokio::spawn(async move { client.drain(&queue, lock).await });
+        }
+    }
+
+    /// The child inherits the lock as its standard input, so there is no moment without a holder
+    /// in which other writers would start drainers too.
+    fn spawn_drainer(&self, queue: &Queue, lock: &File) -> Option<tokio::process::Child> {
+        let mut command = tokio::process::Command::new(self.drainer.as_ref()?);
+        command
+            .args(["queue", "drain", "--", queue.entity()])
+            .env("LOOM_HOME", &self.home)
+            .env("LOOM_QUEUE_DIR", self.queues.dir())
+            .env("LOOM_URL", self.endpoint.url())
+            .env("LOOM_TOKEN", self.endpoint.token.as_deref().unwrap_or_default())
+            .current_dir("/")
+            .process_group(0)
+            .stdin(lock.try_clone().ok()?)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        command.spawn().ok()
+    }
+}

@@ -1,0 +1,277 @@
+//! Where the loom is, and who is calling: from flags, the environment, logins and `loom.toml`.
+
+use std::{
+    env, fmt,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::{self, Path, PathBuf},
+};
+
+use etcetera::BaseStrategy;
+use loom_disk::{Disk, RealDisk};
+use loom_queue::Queues;
+use loom_schemas::{DEFAULT_ADDRESS, Json, Name};
+use reqwest::Url;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{Client, Error};
+
+/// A server's address, and the token to show it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Endpoint {
+    url: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) token: Option<String>,
+}
+
+impl Endpoint {
+    /// Checks and tidies an address. One without a scheme is taken as `http://`.
+    pub fn new(url: &str, token: Option<String>) -> Result<Self, Error> {
+        let url = url.trim();
+        let parsed =
+            Url::parse(&if url.contains("://") { url.to_owned() } else { format!("http://{url}") });
+        let parsed = parsed
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
+        let Some(parsed) = parsed else {
+            return Err(Error::Setting(format!(
+                "{url:?} is not a loom's address; write it as in http://{DEFAULT_ADDRESS}"
+            )));
+        };
+        if parsed.password().is_some() {
+            return Err(Error::Setting(
+                "a loom's address takes no password; give a token in LOOM_TOKEN".into(),
+            ));
+        }
+        let token = token.map(|token| token.trim().to_owned());
+        if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+            return Err(Error::Setting(
+                "the token has a space or another character that no token has".into(),
+            ));
+        }
+        Ok(Self { url: parsed.as_str().trim_end_matches('/').to_owned(), token })
+    }
+
+    /// The address, with no slash at its end.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The port, if the address is on this machine's loopback.
+    pub fn loopback_port(&self) -> Option<u16> {
+        let url = Url::parse(&self.url).ok()?;
+        let host = url.host_str()?.trim_matches(['[', ']']);
+        let is_loopback = host == "localhost"
+            || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+        url.port_or_known_default().filter(|_| is_loopback)
+    }
+}
+
+/// Leaves the token out, so that it cannot reach a log.
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint").field("url", &self.url).finish_non_exhaustive()
+    }
+}
+
+/// Settings given outright, by flag or environment. They outrank every file.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Given {
+    /// The home folder.
+    pub home: Option<PathBuf>,
+    /// The server's address.
+    pub url: Option<String>,
+    /// The token.
+    pub token: Option<String>,
+    /// The calling entity.
+    pub entity: Option<Name>,
+    /// The folder of offline queues.
+    pub queue_dir: Option<PathBuf>,
+}
+
+impl Given {
+    /// Fills what is not yet set from `LOOM_HOME`, `LOOM_URL`, `LOOM_TOKEN`, `LOOM_ENTITY` and
+    /// `LOOM_QUEUE_DIR`. An empty variable counts as unset.
+    pub fn or_env(self) -> Result<Self, Error> {
+        let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let text = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let entity = || text("LOOM_ENTITY").map(|name| name.parse()).transpose();
+        Ok(Self {
+            home: self.home.or_else(|| path("LOOM_HOME")),
+            url: self.url.or_else(|| text("LOOM_URL")),
+            token: self.token.or_else(|| text("LOOM_TOKEN")),
+            entity: match self.entity {
+                None => {
+                    entity().map_err(|problem| Error::Setting(format!("LOOM_ENTITY {problem}")))?
+                }
+                given => given,
+            },
+            queue_dir: self.queue_dir.or_else(|| path("LOOM_QUEUE_DIR")),
+        })
+    }
+}
+
+/// `loom.toml` in the home. Relative paths in it start from the home.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ConfigFile {
+    /// The server's address, for clients. By default, where `listen` says.
+    pub url: Option<String>,
+    /// The token for that address.
+    pub token: Option<String>,
+    /// The calling entity.
+    pub entity: Option<Name>,
+    /// The folder of offline queues.
+    pub queue_dir: Option<PathBuf>,
+    /// Where the server listens.
+    pub listen: Option<SocketAddr>,
+    /// The folder of entities' files.
+    pub entities_dir: Option<PathBuf>,
+    /// Whether the server weaves by itself.
+    pub weave: Option<bool>,
+    /// Whether the server logs JSON.
+    pub log_json: Option<bool>,
+}
+
+/// Resolved settings, from which clients are made.
+#[derive(Clone)]
+pub struct Settings {
+    given: Given,
+    file: ConfigFile,
+    home: PathBuf,
+    queues: Queues,
+}
+
+impl Settings {
+    /// The settings that the `loom` command would use in this environment.
+    pub fn from_env() -> Result<Self, Error> {
+        Self::resolve(Given::default().or_env()?)
+    }
+
+    /// Reads `loom.toml` for whatever is not given.
+    pub fn resolve(given: Given) -> Result<Self, Error> {
+        let absolute = |dir: &Path| path::absolute(dir).map_err(|error| Error::file(dir, error));
+        let home = match &given.home {
+            Some(home) => absolute(home)?,
+            None => etcetera::base_strategy::choose_native_strategy()
+                .map(|folders| folders.data_dir().join("loom"))
+                .map_err(|_| {
+                    Error::Setting("there is no home folder; set LOOM_HOME or pass --home".into())
+                })?,
+        };
+        let file = read_config(&home.join("loom.toml"))?;
+        let queue_dir = match &given.queue_dir {
+            Some(dir) => absolute(dir)?,
+            None => home.join(file.queue_dir.as_deref().unwrap_or(Path::new("queue"))),
+        };
+        Ok(Self { given, file, home, queues: Queues::at(queue_dir) })
+    }
+
+    /// The home folder.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// What `loom.toml` says.
+    pub fn file(&self) -> &ConfigFile {
+        &self.file
+    }
+
+    /// The calling entity, if one is set.
+    pub fn entity(&self) -> Option<&Name> {
+        self.given.entity.as_ref().or(self.file.entity.as_ref())
+    }
+
+    /// The offline queues.
+    pub fn queues(&self) -> &Queues {
+        &self.queues
+    }
+
+    /// A client of the [endpoint](Self::endpoint) for `entity`.
+    pub fn client(&self, entity: Option<&Name>) -> Result<Client, Error> {
+        Client::new(self.endpoint(entity)?, self)
+    }
+
+    /// Where calls about `entity` go: what is given outright, else its login, else the calling
+    /// entity's, else `loom.toml`. A saved token goes only to the address that it was saved with.
+    pub fn endpoint(&self, entity: Option<&Name>) -> Result<Endpoint, Error> {
+        let mut logins = entity.into_iter().chain(self.entity()).map(|entity| self.login(entity));
+        let saved = match logins.find_map(Result::transpose).transpose()? {
+            Some(login) => login,
+            None => self.default_endpoint()?,
+        };
+        let url = Endpoint::new(self.given.url.as_ref().unwrap_or(&saved.url), None)?.url;
+        Endpoint::new(&url, self.given.token.clone().or(saved.token.filter(|_| url == saved.url)))
+    }
+
+    /// The address and token that `loom login` saved for an entity.
+    pub fn login(&self, entity: &Name) -> Result<Option<Endpoint>, Error> {
+        read_json(&self.login_path(entity))
+    }
+
+    /// Saves an entity's address and token, privately. Returns the file.
+    pub fn save_login(&self, entity: &Name, endpoint: &Endpoint) -> Result<PathBuf, Error> {
+        let path = self.login_path(entity);
+        write_json(&path, endpoint)?;
+        Ok(path)
+    }
+
+    fn login_path(&self, entity: &Name) -> PathBuf {
+        self.home.join("logins").join(entity.to_file_name() + ".json")
+    }
+
+    fn default_endpoint(&self) -> Result<Endpoint, Error> {
+        let own = self.file.listen.map(|mut address| {
+            if address.ip().is_unspecified() {
+                address.set_ip(Ipv4Addr::LOCALHOST.into());
+            }
+            address.to_string()
+        });
+        let url = self.file.url.as_deref().or(own.as_deref()).unwrap_or(DEFAULT_ADDRESS);
+        Endpoint::new(url, self.file.token.clone())
+    }
+}
+
+fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+    RealDisk.read(path).map_err(|error| Error::file(path, error))
+}
+
+fn read_config(path: &Path) -> Result<ConfigFile, Error> {
+    let bytes = read(path)?.unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    // The parser's own message quotes the line, which may hold a token.
+    let fault = |field: Option<String>, error: &toml::de::Error| {
+        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start).min(text.len())];
+        let line = before.split(|byte| *byte == b'\n').count();
+        let key =
+            || text.lines().nth(line - 1)?.split_once('=').map(|(key, _)| key.trim().to_owned());
+        let field = field.or_else(key).map(|field| format!("{field}: ")).unwrap_or_default();
+        Error::file(path, format_args!("line {line}: {field}{}", error.message()))
+    };
+    let reader = toml::Deserializer::parse(&text).map_err(|error| fault(None, &error))?;
+    let file: ConfigFile = serde_path_to_error::deserialize(reader)
+        .map_err(|error| fault(Some(error.path().to_string()), error.inner()))?;
+    if let Some(Err(error)) = file.url.as_deref().map(|url| Endpoint::new(url, None)) {
+        return Err(Error::file(path, format_args!("url: {error}")));
+    }
+    Ok(file)
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
+    let parse = |bytes: Vec<u8>| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes))
+    };
+    read(path)?.map(parse).transpose().map_err(|error| Error::file(path, error))
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Error> {
+    let dir = path.parent().unwrap_or(Path::new("."));
+    let write = || {
+        RealDisk.create_dir(dir)?;
+        let _lock = RealDisk.lock(&dir.join(".lock"))?;
+        RealDisk.replace(path, Json::of(value).text().as_bytes())
+    };
+    write().map_err(|error| Error::file(path, error))
+}
