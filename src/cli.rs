@@ -1,0 +1,316 @@
+//! The command line. Its help texts are also the reference's.
+
+#![allow(clippy::doc_markdown, reason = "the doc comments are plain-text help")]
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser};
+use jiff::Timestamp;
+use loom_client::Given;
+use loom_schemas::{Filter, Level, Name, TurnId, time};
+
+use crate::exit::Exit;
+
+/// The shared memory of a fleet of AI agents
+#[derive(Parser)]
+#[command(name = "loom", version, after_help = after_help())]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) global: Global,
+}
+
+fn after_help() -> String {
+    let codes: Vec<_> =
+        Exit::table().map(|(code, meaning)| format!("  {code}  {meaning}")).collect();
+    format!("Exit codes:\n{}", codes.join("\n"))
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options for every command")]
+pub(crate) struct Global {
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// The server's address [env: LOOM_URL] [default: http://127.0.0.1:7466]
+    #[arg(long, global = true)]
+    url: Option<String>,
+    /// The token; the environment keeps it out of the process list [env: LOOM_TOKEN]
+    #[arg(long, global = true)]
+    token: Option<String>,
+    /// The calling entity [env: LOOM_ENTITY]
+    #[arg(long, global = true, value_name = "NAME")]
+    entity: Option<Name>,
+    /// The folder for all of Loom's files [env: LOOM_HOME] [default: the user's data folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// The folder of offline queues [env: LOOM_QUEUE_DIR] [default: queue in the home]
+    #[arg(long, global = true, value_name = "DIR")]
+    queue_dir: Option<PathBuf>,
+}
+
+impl From<Global> for Given {
+    fn from(global: Global) -> Self {
+        let mut given = Self::default();
+        (given.url, given.token, given.entity) = (global.url, global.token, global.entity);
+        (given.home, given.queue_dir) = (global.home, global.queue_dir);
+        given
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run the server
+    Serve(Serve),
+    /// Write an entry, or queue it if the server is away
+    Append(Append),
+    /// List entries, the newest first
+    Log(Log),
+    /// Show one entry in full
+    Show {
+        /// The entry's id
+        turn_id: TurnId,
+    },
+    /// Search the text of entries
+    Search(Search),
+    /// Say how many entries there are, and how many are still to weave
+    Status,
+    /// Distil all new entries into threads
+    Weave,
+    /// Take one tick of an entity's lens: what it should know now
+    Lens(Lens),
+    /// Load an entity's anchor, or the last copy if the server is away
+    Anchor(Anchor),
+    /// Look at the offline queue, or send it
+    #[command(subcommand)]
+    Queue(Queue),
+    /// Save an address, and a token if one is given, for the entity that --entity names
+    Login {
+        /// The server's address
+        #[arg(value_name = "URL")]
+        address: String,
+    },
+    /// Serve the MCP tools on standard input and output
+    Mcp,
+    /// Write entries as JSON Lines, in their order of arrival, superseded ones too
+    Export(Filters),
+    /// Store Loom's own JSON or Claude Code transcripts; safe to run again
+    Import(Import),
+    /// Print a shell's completions
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Serve {
+    /// The address to listen on [default: 127.0.0.1:7466]
+    #[arg(long, env = "LOOM_LISTEN", hide_env_values = true, value_name = "ADDRESS", value_parser = address)]
+    pub(crate) listen: Option<SocketAddr>,
+    /// The folder of entities' files [default: entities in the home]
+    #[arg(long, env = "LOOM_ENTITIES_DIR", hide_env_values = true, value_name = "DIR")]
+    pub(crate) entities_dir: Option<PathBuf>,
+    /// Weave only when asked to
+    #[arg(long, env = "LOOM_NO_WEAVE", hide_env_values = true, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0, default_missing_value = "true")]
+    pub(crate) no_weave: Option<bool>,
+    /// Log JSON, one object a line; LOOM_LOG sets the level, as in LOOM_LOG=debug
+    #[arg(long, env = "LOOM_LOG_JSON", hide_env_values = true, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0, default_missing_value = "true")]
+    pub(crate) log_json: Option<bool>,
+}
+
+#[derive(Args)]
+pub(crate) struct Append {
+    /// What happened; or - to read JSON entries from standard input, for which the options are defaults
+    #[arg(required = true)]
+    pub(crate) text: Vec<String>,
+    /// The entity that it comes from [default: the calling entity]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) source: Option<Name>,
+    /// The kind of event [default: note]
+    #[arg(long = "type", alias = "event-type", value_name = "TYPE")]
+    pub(crate) event_type: Option<Name>,
+    /// The session
+    #[arg(long, alias = "session-id", value_name = "ID")]
+    pub(crate) session: Option<String>,
+    /// The repository or workstream
+    #[arg(long)]
+    pub(crate) project: Option<String>,
+    /// 0 event, 2 group knowledge, 3 fleet knowledge, 4 knowledge base [default: 0]
+    #[arg(long)]
+    pub(crate) level: Option<Level>,
+    /// The group; required at level 2
+    #[arg(long)]
+    pub(crate) group: Option<String>,
+    /// An id of your own, so that running the command again adds nothing
+    #[arg(long, alias = "turn-id")]
+    pub(crate) id: Option<TurnId>,
+    /// An entry that this one is built on; repeatable
+    #[arg(long = "ref", value_name = "ID")]
+    pub(crate) refs: Vec<TurnId>,
+    /// An entry that this one corrects; repeatable
+    #[arg(long, value_name = "ID")]
+    pub(crate) supersedes: Vec<TurnId>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Filters")]
+pub(crate) struct Filters {
+    /// Only this entity; repeatable
+    #[arg(long, value_name = "NAME")]
+    source: Vec<Name>,
+    /// Only this kind of event; repeatable
+    #[arg(long = "type", alias = "event-type", value_name = "TYPE")]
+    event_type: Vec<Name>,
+    /// Only this runtime; repeatable
+    #[arg(long)]
+    runtime: Vec<Name>,
+    /// Only this session; repeatable
+    #[arg(long, alias = "session-id", value_name = "ID")]
+    session: Vec<String>,
+    /// Only this project, or - for entries with none; repeatable
+    #[arg(long)]
+    project: Vec<String>,
+    /// Only this group; repeatable
+    #[arg(long)]
+    group: Vec<String>,
+    /// Only this level; repeatable
+    #[arg(long)]
+    level: Vec<Level>,
+    /// From this time on, or this age, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = time_or_age)]
+    since: Option<Timestamp>,
+    /// Before this time or age
+    #[arg(long, value_name = "TIME", value_parser = time_or_age)]
+    until: Option<Timestamp>,
+    /// Include superseded entries
+    #[arg(long)]
+    history: bool,
+}
+
+impl From<Filters> for Filter {
+    fn from(given: Filters) -> Self {
+        let mut filter = Self::default();
+        (filter.source, filter.event_type, filter.runtime) =
+            (given.source, given.event_type, given.runtime);
+        (filter.session_id, filter.project, filter.group) =
+            (given.session, given.project, given.group);
+        (filter.level, filter.since, filter.until, filter.history) =
+            (given.level, given.since, given.until, given.history);
+        filter
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Log {
+    /// The most entries to list
+    #[arg(long, short = 'n', default_value_t = 20, value_name = "N")]
+    pub(crate) limit: usize,
+    /// The order, by time [default: desc]
+    #[arg(long, conflicts_with_all = ["follow", "after"])]
+    pub(crate) order: Option<Direction>,
+    /// List in order of arrival, after this seq
+    #[arg(long, value_name = "SEQ")]
+    pub(crate) after: Option<u64>,
+    /// Keep printing entries as they arrive; with --json, one a line
+    #[arg(long, short)]
+    pub(crate) follow: bool,
+    #[command(flatten)]
+    pub(crate) filters: Filters,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Direction {
+    Asc,
+    Desc,
+}
+
+#[derive(Args)]
+pub(crate) struct Search {
+    /// Any text: words, a path, an id, a pasted error
+    #[arg(required = true)]
+    pub(crate) query: Vec<String>,
+    /// The most hits to list
+    #[arg(long, short = 'n', default_value_t = 10, value_name = "N")]
+    pub(crate) limit: usize,
+    #[command(flatten)]
+    pub(crate) filters: Filters,
+}
+
+#[derive(Args)]
+pub(crate) struct Anchor {
+    /// The entity [default: the calling entity]
+    pub(crate) name: Option<Name>,
+    /// The session, which keeps the anchor that it first loaded
+    #[arg(long, alias = "session-id", value_name = "ID")]
+    pub(crate) session: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Lens {
+    /// The entity [default: the calling entity]
+    pub(crate) name: Option<Name>,
+    /// The session: its first tick is a briefing, and later ones give what is new. Without one, a briefing
+    #[arg(long, alias = "session-id", value_name = "ID")]
+    pub(crate) session: Option<String>,
+    /// Draw on this project, and on no other that the lens does not watch
+    #[arg(long)]
+    pub(crate) project: Option<String>,
+    /// Text to be relevant to
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) focus: Option<String>,
+    /// The most tokens to take, at three bytes each [default: the lens's own]
+    #[arg(long, alias = "budget-tokens", value_name = "TOKENS")]
+    pub(crate) budget: Option<usize>,
+    /// Look without marking anything as shown
+    #[arg(long)]
+    pub(crate) peek: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Queue {
+    /// Say what waits, what was set aside, and why
+    Status(Named),
+    /// Send what waits, now
+    Flush {
+        #[command(flatten)]
+        named: Named,
+        /// Keep running, and send whatever shell scripts append
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Send the lines that were set aside again
+    Retry(Named),
+    /// The drainer that queueing starts. Its standard input is the lock that it holds.
+    #[command(hide = true)]
+    Drain { name: Name },
+}
+
+#[derive(Args)]
+pub(crate) struct Named {
+    /// One entity's queue [default: every queue]
+    pub(crate) name: Option<Name>,
+}
+
+#[derive(Args)]
+pub(crate) struct Import {
+    /// Files, gzipped or not; folders to search; or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// The entity of transcripts, and of entries that name none [default: the calling entity, else the runtime]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) source: Option<Name>,
+}
+
+fn time_or_age(text: &str) -> Result<Timestamp, time::TimeError> {
+    time::parse_time_or_age(text, Timestamp::now())
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.replace("localhost:", "127.0.0.1:")
+        .parse()
+        .map_err(|_| "write an address and a port, as in 127.0.0.1:7466")
+}

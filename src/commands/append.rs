@@ -1,0 +1,224 @@
+//! `loom append`.
+
+use std::{collections::BTreeMap, io, thread, time::Duration};
+
+use anyhow::{Context as _, Result};
+use loom_client::{Deliveries, Error, Queued};
+use loom_schemas::{
+    Name, NewEntry, Outcome, Piece, Pieces, Rejection, TurnId, WriteResult, text::count,
+};
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use super::Context;
+use crate::{cli::Append, exit::Exit, output};
+
+const BATCH_ENTRIES: usize = 1000;
+const BATCH_BYTES: usize = 4 << 20;
+/// A batch goes once its input has paused for this long, so that a pipe can stay open.
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// The server's receipt, with `queued` as one more thing that can become of an entry.
+#[derive(Default, Serialize)]
+struct Report {
+    stored: u64,
+    duplicate: u64,
+    conflict: u64,
+    rejected: u64,
+    queued: u64,
+    results: Vec<Fate>,
+    #[serde(skip)]
+    outage: Option<String>,
+    #[serde(skip)]
+    undelivered: u64,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Fate {
+    Answered(WriteResult),
+    Queued { turn_id: TurnId, status: &'static str },
+}
+
+/// An entry, valid or not, and its line of the input if it has one.
+type Input = (Option<u64>, Result<NewEntry, Rejection>);
+
+pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit> {
+    let mut report = Report::default();
+    if arguments.text == ["-"] {
+        if arguments.id.is_some() {
+            return Err(Error::Setting(
+                "--id names one entry; with -, give each its own turn_id".into(),
+            )
+            .into());
+        }
+        arguments.source = arguments.source.or_else(|| context.settings.entity().cloned());
+        let mut pieces = read_standard_input();
+        while let Some(batch) = next_batch(&mut pieces).await {
+            let batch = batch.context("standard input cannot be read")?;
+            let parse = |piece: &Piece| {
+                NewEntry::from_piece(piece).map(|entry| with_defaults(entry, &arguments))
+            };
+            report
+                .send(context, batch.iter().map(|piece| (Some(piece.line), parse(piece))).collect())
+                .await?;
+        }
+        anyhow::ensure!(!report.results.is_empty(), "standard input held no entry");
+    } else {
+        let source = context.entity(arguments.source.clone(), "--source")?;
+        let entry = with_defaults(NewEntry::new(source, arguments.text.join(" ")), &arguments);
+        report.send(context, vec![(None, Ok(entry))]).await?;
+    }
+
+    context.print(&report, || report.print())?;
+    if report.undelivered > 0 {
+        let lost = count(report.undelivered, "older entry was", "older entries were");
+        output::warning(format_args!("the offline queue is full, so {lost} given up"));
+    }
+    Ok(Exit::failed_if(report.conflict + report.rejected > 0))
+}
+
+fn with_defaults(mut entry: NewEntry, arguments: &Append) -> NewEntry {
+    entry.turn_id = entry.turn_id.or_else(|| arguments.id.clone());
+    entry.source = entry.source.or_else(|| arguments.source.clone());
+    entry.event_type = entry.event_type.or_else(|| arguments.event_type.clone());
+    entry.session_id = entry.session_id.or_else(|| arguments.session.clone());
+    entry.project = entry.project.or_else(|| arguments.project.clone());
+    entry.level = entry.level.or(arguments.level);
+    entry.group = entry.group.or_else(|| arguments.group.clone());
+    entry.refs.extend_from_slice(&arguments.refs);
+    entry.supersedes.extend_from_slice(&arguments.supersedes);
+    entry
+}
+
+fn read_standard_input() -> mpsc::Receiver<io::Result<Piece>> {
+    let (sender, receiver) = mpsc::channel(64);
+    thread::spawn(move || {
+        Pieces::new(io::stdin()).try_for_each(|piece| sender.blocking_send(piece))
+    });
+    receiver
+}
+
+async fn next_batch(
+    pieces: &mut mpsc::Receiver<io::Result<Piece>>,
+) -> Option<io::Result<Vec<Piece>>> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut next = Some(pieces.recv().await?);
+    while let Some(piece) = next.take() {
+        let piece = match piece {
+            Ok(piece) => piece,
+            Err(error) => return Some(Err(error)),
+        };
+        bytes += piece.bytes.len();
+        batch.push(piece);
+        if batch.len() < BATCH_ENTRIES && bytes < BATCH_BYTES {
+            next = tokio::time::timeout(PAUSE, pieces.recv()).await.ok().flatten();
+        }
+    }
+    Some(Ok(batch))
+}
+
+impl Report {
+    /// Each source goes its own way, since each may be logged in to another loom.
+    async fn send(&mut self, context: &Context, batch: Vec<Input>) -> Result<()> {
+        let lines: Vec<_> = batch.iter().map(|(line, _)| *line).collect();
+        let mut fates: BTreeMap<usize, Fate> = BTreeMap::new();
+        let mut runs: Vec<(loom_client::Endpoint, Vec<usize>, Vec<NewEntry>)> = Vec::new();
+        let mut endpoints: BTreeMap<Name, loom_client::Endpoint> = BTreeMap::new();
+        for (at, (_, entry)) in batch.into_iter().enumerate() {
+            let (source, entry) = match entry.and_then(|entry| Ok((entry.check()?.clone(), entry)))
+            {
+                Ok(valid) => valid,
+                Err(rejection) => {
+                    fates.insert(at, Fate::Answered(rejection.into()));
+                    continue;
+                }
+            };
+            if !endpoints.contains_key(&source) {
+                endpoints.insert(source.clone(), context.settings.endpoint(Some(&source))?);
+            }
+            let endpoint = &endpoints[&source];
+            let run = runs.iter().position(|(known, ..)| known == endpoint).unwrap_or_else(|| {
+                runs.push((endpoint.clone(), Vec::new(), Vec::new()));
+                runs.len() - 1
+            });
+            runs[run].1.push(at);
+            runs[run].2.push(entry);
+        }
+        for (endpoint, places, entries) in runs {
+            match context.client_of(endpoint)?.append_all(entries).await? {
+                Deliveries::Answered(receipt) => {
+                    fates.extend(
+                        places.into_iter().zip(receipt.results.into_iter().map(Fate::Answered)),
+                    );
+                }
+                Deliveries::Queued(Queued { turn_ids, reason, undelivered, .. }) => {
+                    let queued = turn_ids
+                        .into_iter()
+                        .map(|turn_id| Fate::Queued { turn_id, status: "queued" });
+                    fates.extend(places.into_iter().zip(queued));
+                    self.outage = Some(reason);
+                    self.undelivered += undelivered;
+                }
+            }
+        }
+        for (fate, line) in fates.into_values().zip(lines) {
+            self.add(fate, line, context.json);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, mut fate: Fate, line: Option<u64>, quiet: bool) {
+        *match &fate {
+            Fate::Queued { .. } => &mut self.queued,
+            Fate::Answered(result) => match result.status {
+                Outcome::Stored => &mut self.stored,
+                Outcome::Duplicate => &mut self.duplicate,
+                Outcome::Conflict => &mut self.conflict,
+                Outcome::Rejected => &mut self.rejected,
+            },
+        } += 1;
+        if let Fate::Answered(result) = &mut fate
+            && let Some(reason) = result.reason()
+        {
+            let error =
+                line.map_or_else(|| reason.to_owned(), |line| format!("line {line}: {reason}"));
+            if !quiet {
+                output::error(&error);
+            }
+            result.error = Some(error);
+        }
+        self.results.push(fate);
+    }
+
+    fn print(&self) -> io::Result<()> {
+        match self.results.as_slice() {
+            [Fate::Queued { turn_id, .. }] => output::line(format_args!("queued {turn_id}"))?,
+            [Fate::Answered(WriteResult { turn_id: Some(id), seq: Some(seq), status, .. })]
+                if status.is_safe() =>
+            {
+                let what =
+                    if *status == Outcome::Stored { "stored" } else { "duplicate: already stored" };
+                output::line(format_args!("{what} {id} (seq {seq})"))?;
+            }
+            [_] => {}
+            _ => {
+                let Self { stored, duplicate, conflict, rejected, queued, .. } = *self;
+                let counts = [
+                    (stored, "stored"),
+                    (queued, "queued"),
+                    (duplicate, "duplicate"),
+                    (conflict, "in conflict"),
+                    (rejected, "rejected"),
+                ];
+                output::line(output::tally(counts))?;
+            }
+        }
+        if let Some(reason) = &self.outage {
+            output::note(format_args!(
+                "Safe on disk, and sent once the server takes it: {reason}. To start one, run `loom serve`."
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! `loom lens`, `anchor` and `login`.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use loom_client::{Endpoint, LoadedAnchor};
+use loom_schemas::{AnchorReply, AnchorRequest, LensRequest};
+use serde::Serialize;
+use serde_json::json;
+
+use super::Context;
+use crate::{
+    cli::{Anchor, Lens},
+    exit::Exit,
+    output,
+};
+
+pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
+    let entity = context.entity(arguments.name, "its name")?;
+    let mut request = LensRequest::default();
+    (request.session_id, request.project, request.focus) =
+        (arguments.session, arguments.project, arguments.focus);
+    (request.budget_tokens, request.peek) = (arguments.budget, Some(arguments.peek));
+    let reply = context.client_for(&entity)?.lens(&entity, &request).await?;
+    context.print(&reply, || {
+        if reply.text.is_empty() {
+            output::note("Nothing new.");
+            return Ok(());
+        }
+        output::line(&reply.text)?;
+        if reply.entries.is_empty() && reply.left_out == 0 && request.session_id.is_none() {
+            output::note(format_args!(
+                "To see others' work, pass --project, or write {{\"watch\":{{\"sources\":[\"*\"]}}}} to \
+                 entities/{}/lens.json in the server's home.",
+                entity.to_file_name()
+            ));
+        }
+        Ok(())
+    })
+}
+
+pub(super) async fn anchor(context: &Context, arguments: Anchor) -> Result<Exit> {
+    #[derive(Serialize)]
+    struct Loaded<'a> {
+        #[serde(flatten)]
+        reply: &'a AnchorReply,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cached_at: Option<Timestamp>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        age_seconds: Option<i64>,
+    }
+
+    let entity = context.entity(arguments.name, "its name")?;
+    let mut request = AnchorRequest::default();
+    request.session_id = arguments.session;
+    let LoadedAnchor { reply, cached_at, .. } =
+        context.client_for(&entity)?.anchor(&entity, &request).await?;
+    if let Some(time) = cached_at {
+        output::warning(format_args!(
+            "the server is away; this is the cached anchor, loaded {} ago",
+            output::ago(time)
+        ));
+    }
+    let age_seconds = cached_at.map(|time| Timestamp::now().duration_since(time).as_secs());
+    context.print(&Loaded { reply: &reply, cached_at, age_seconds }, || {
+        output::line(output::readable(&reply.anchor).trim_end())?;
+        output::note(format_args!("identity_hash {}", reply.identity_hash));
+        Ok(())
+    })
+}
+
+pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
+    let entity = context.entity(None, "--entity")?;
+    let endpoint = Endpoint::new(address, context.given.token.clone())?;
+    match context.client_of(endpoint.clone())?.status().await {
+        // A machine is often set up before its loom is.
+        Err(error) if error.is_outage() => {
+            output::warning(format_args!("{error}; saving the login all the same"));
+        }
+        Err(error) => return Err(error.into()),
+        Ok(_) => {}
+    }
+    let path = context.settings.save_login(&entity, &endpoint)?;
+    context.print(
+        &json!({"entity": entity, "url": endpoint.url(), "file": path.to_string_lossy()}),
+        || {
+            output::line(format_args!(
+                "{entity} now uses {}. Saved in {}.",
+                endpoint.url(),
+                path.display()
+            ))?;
+            output::note(format_args!("To call as {entity}, pass --entity or set LOOM_ENTITY."));
+            Ok(())
+        },
+    )
+}

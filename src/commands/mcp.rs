@@ -1,0 +1,85 @@
+//! `loom mcp`: the tools over a client, so that writes go through the offline queue.
+
+use std::env;
+
+use anyhow::Result;
+use loom_client::{Client, Deliveries, Error};
+use loom_schemas::{
+    AnchorReply, AnchorRequest, Entry, Hits, LensReply, LensRequest, ListQuery, Name, NewEntry,
+    Page, SearchQuery, TurnId,
+};
+use loom_server::mcp::{self, Appended, Backend, Defaults};
+
+use super::Context;
+use crate::{exit::Exit, output};
+
+pub(super) async fn run(context: &Context) -> Result<Exit> {
+    let mut defaults = Defaults::default();
+    defaults.entity = context.settings.entity().cloned();
+    defaults.project = env::current_dir().ok().and_then(|dir| loom_client::repository_of(&dir));
+    mcp::serve_stdio(Remote { reader: context.client()?, context: context.clone() }, defaults)
+        .await?;
+    Ok(Exit::Done)
+}
+
+struct Remote {
+    context: Context,
+    reader: Client,
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
+fn explain(error: Error) -> String {
+    match error {
+        Error::Unreachable { .. } => format!(
+            "{error}. The user can start one with `loom serve`. Writes are queued meanwhile."
+        ),
+        _ => error.to_string(),
+    }
+}
+
+impl Backend for Remote {
+    async fn append(&self, entry: NewEntry) -> Result<Appended, String> {
+        let source = entry.check().map_err(|rejection| rejection.reason)?;
+        let client = self.context.client_for(source).map_err(explain)?;
+        Ok(match client.append_all(vec![entry]).await.map_err(explain)? {
+            Deliveries::Answered(mut receipt) => Appended::Answered(receipt.results.remove(0)),
+            Deliveries::Queued(mut queued) => Appended::Queued(queued.turn_ids.remove(0)),
+        })
+    }
+
+    async fn list(&self, query: ListQuery) -> Result<Page, String> {
+        self.reader.list(&query).await.map_err(explain)
+    }
+
+    async fn search(&self, query: SearchQuery) -> Result<Hits, String> {
+        self.reader.search(&query).await.map_err(explain)
+    }
+
+    async fn get(&self, id: TurnId) -> Result<Entry, String> {
+        self.reader.get(&id).await.map_err(explain)
+    }
+
+    async fn lens(&self, entity: Name, request: LensRequest) -> Result<LensReply, String> {
+        self.context
+            .client_for(&entity)
+            .map_err(explain)?
+            .lens(&entity, &request)
+            .await
+            .map_err(explain)
+    }
+
+    async fn anchor(
+        &self,
+        entity: Name,
+        request: AnchorRequest,
+    ) -> Result<(AnchorReply, Option<String>), String> {
+        let loaded = self
+            .context
+            .client_for(&entity)
+            .map_err(explain)?
+            .anchor(&entity, &request)
+            .await
+            .map_err(explain)?;
+        Ok((loaded.reply, loaded.cached_at.map(output::ago)))
+    }
+}

@@ -1,0 +1,157 @@
+//! `loom log`, `show`, `search`, `status` and `export`.
+
+use std::{io, time::Duration};
+
+use anyhow::Result;
+use loom_client::Client;
+use loom_schemas::{
+    Entry, Filter, ListQuery, Order, Page, SearchQuery, TailQuery, TurnId, limits, text::count,
+};
+
+use super::Context;
+use crate::{
+    cli::{Direction, Filters, Log, Search},
+    exit::Exit,
+    output,
+};
+
+const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) async fn log(context: &Context, arguments: Log) -> Result<Exit> {
+    let client = context.client()?;
+    let mut query = ListQuery::default();
+    query.filter = arguments.filters.into();
+    query.order = match (arguments.after, arguments.order) {
+        (Some(seq), _) => Order::After(seq),
+        (None, Some(Direction::Asc)) => Order::OldestFirst,
+        (None, _) => Order::NewestFirst,
+    };
+    if arguments.follow {
+        return follow(context, &client, query, arguments.limit).await;
+    }
+    let page = list(&client, query, arguments.limit).await?;
+    context.print(&page, || {
+        page.entries.iter().try_for_each(summary)?;
+        if page.entries.is_empty() {
+            output::note("No entries.");
+        } else if page.next_cursor.is_some() {
+            output::note("There are more: raise --limit, or add a filter.");
+        }
+        Ok(())
+    })
+}
+
+/// Up to `limit` entries, over as many pages as that takes.
+async fn list(client: &Client, mut query: ListQuery, limit: usize) -> Result<Page> {
+    let mut entries = Vec::new();
+    while entries.len() < limit {
+        query.limit = Some((limit - entries.len()).min(limits::PAGE_ENTRIES));
+        let page = client.list(&query).await?;
+        entries.extend(page.entries);
+        query.cursor = page.next_cursor;
+        if query.cursor.is_none() {
+            break;
+        }
+    }
+    Ok(Page { entries, next_cursor: query.cursor })
+}
+
+async fn follow(
+    context: &Context,
+    client: &Client,
+    query: ListQuery,
+    limit: usize,
+) -> Result<Exit> {
+    let print = |entry: &Entry| context.print(entry, || summary(entry));
+    let head = client.status().await?.head.seq;
+    let mut from = TailQuery::default();
+    from.filter = query.filter.clone();
+    from.after = Some(if let Order::After(seq) = query.order { seq } else { head });
+    if query.order == Order::NewestFirst {
+        for entry in
+            list(client, query, limit).await?.entries.iter().rev().filter(|entry| entry.seq <= head)
+        {
+            print(entry)?;
+        }
+    }
+
+    let mut tail = client.tail(from).await?;
+    let mut has_warned = false;
+    loop {
+        match tail.next_entry().await {
+            Ok(entry) => {
+                has_warned = false;
+                print(&entry)?;
+            }
+            Err(error) if error.is_outage() => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    output::warning(format_args!("{error}; waiting for it to return"));
+                }
+                tokio::time::sleep(RECONNECT_INTERVAL).await;
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+fn summary(entry: &Entry) -> io::Result<()> {
+    let payload =
+        || entry.gist().unwrap_or_else(|| entry.raw.as_ref().map_or("", |raw| raw.text()).into());
+    output::summary(entry, &entry.content.as_deref().map_or_else(payload, Into::into))
+}
+
+pub(super) async fn show(context: &Context, id: &TurnId) -> Result<Exit> {
+    let entry = context.client()?.get(id).await?;
+    context.print(&entry, || output::whole(&entry))
+}
+
+pub(super) async fn search(context: &Context, arguments: Search) -> Result<Exit> {
+    let mut query = SearchQuery::new(arguments.query.join(" "));
+    query.filter = arguments.filters.into();
+    query.limit = Some(arguments.limit);
+    let found = context.client()?.search(&query).await?;
+    context.print(&found, || {
+        if found.hits.is_empty() {
+            output::note("Nothing matches.");
+        }
+        found.hits.iter().try_for_each(|hit| output::summary(&hit.entry, &hit.snippet))
+    })
+}
+
+pub(super) async fn status(context: &Context) -> Result<Exit> {
+    let client = context.client()?;
+    let status = client.status().await?;
+    context.print(&status, || {
+        let entries = count(status.entries, "entry", "entries");
+        output::line(format_args!(
+            "{}: {entries}, {} still to weave",
+            client.endpoint().url(),
+            status.behind.weave
+        ))?;
+        output::line(format_args!("head {}:{}", status.head.seq, status.head.hash))
+    })
+}
+
+/// Superseded entries come too, and first, because their corrections cannot be imported without them.
+pub(super) async fn export(context: &Context, filters: Filters) -> Result<Exit> {
+    let client = context.client()?;
+    let head = client.status().await?.head.seq;
+    let mut query = ListQuery::default();
+    query.filter = Filter::from(filters);
+    query.filter.history = true;
+    query.order = Order::After(0);
+    query.limit = Some(limits::PAGE_ENTRIES);
+    let bar = output::progress("exporting {wide_bar} {percent}%", head);
+    loop {
+        let page = client.list(&query).await?;
+        let reached = page.entries.last().map_or(head, |entry| entry.seq);
+        bar.suspend(|| {
+            page.entries.iter().take_while(|entry| entry.seq <= head).try_for_each(output::json)
+        })?;
+        bar.set_position(reached);
+        query.cursor = page.next_cursor;
+        if query.cursor.is_none() || reached >= head {
+            return Ok(Exit::Done);
+        }
+    }
+}

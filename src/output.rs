@@ -1,0 +1,172 @@
+//! Printing. Results go to standard output and everything else to standard error. Stored text
+//! passes through `printable` on its way to either, so it never reaches a terminal as commands.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    time::Duration,
+};
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+use loom_schemas::{
+    Entry, Json,
+    text::{is_control, one_line, printable},
+    time::format_duration,
+};
+use serde::Serialize;
+
+const DIM: Style = Style::new().dimmed();
+const BOLD: Style = Style::new().bold();
+const SUMMARY_BYTES: usize = 240;
+
+pub(crate) fn line(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(&text.to_string()))
+}
+
+/// One line of JSON, with every control character escaped, not only those that JSON demands.
+pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
+    let json = Json::of(value);
+    let mut out = io::stdout().lock();
+    for part in json.text().split_inclusive(is_control) {
+        match part.char_indices().next_back().filter(|(_, last)| is_control(*last)) {
+            Some((at, control)) => write!(out, "{}\\u{:04x}", &part[..at], u32::from(control))?,
+            None => out.write_all(part.as_bytes())?,
+        }
+    }
+    writeln!(out)
+}
+
+pub(crate) fn note(text: impl Display) {
+    remark(Style::new(), "", text);
+}
+
+pub(crate) fn warning(text: impl Display) {
+    remark(AnsiColor::Yellow.on_default().bold(), "warning: ", text);
+}
+
+pub(crate) fn error(text: impl Display) {
+    remark(AnsiColor::Red.on_default().bold(), "error: ", text);
+}
+
+fn remark(style: Style, label: &str, text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{style}{label}{style:#}{}", printable(&text.to_string()));
+}
+
+pub(crate) fn ago(time: Timestamp) -> String {
+    format_duration(Timestamp::now().duration_since(time))
+}
+
+/// An entry in a list: who and when, then a line of what it says.
+pub(crate) fn summary(entry: &Entry, text: &str) -> io::Result<()> {
+    let mut out = anstream::stdout().lock();
+    let superseded = if entry.superseded_by.is_some() { " (superseded)" } else { "" };
+    let failed = if entry.context.get("failed") == Some(true) { " (failed)" } else { "" };
+    writeln!(
+        out,
+        "{}  {BOLD}{}{BOLD:#}  {}{failed}{superseded}  {DIM}{}{DIM:#}",
+        entry.ts_utc.strftime("%F %TZ"),
+        printable(&entry.source),
+        printable(&entry.event_type),
+        one_line(&entry.turn_id, SUMMARY_BYTES),
+    )?;
+    if entry.looks_woven() && entry.content.as_deref() == Some(text) {
+        printable(text).lines().try_for_each(|line| writeln!(out, "    {line}"))
+    } else {
+        writeln!(out, "    {}", one_line(text, SUMMARY_BYTES))
+    }
+}
+
+/// An entry in full: its fields, then its text, then its payload.
+pub(crate) fn whole(entry: &Entry) -> io::Result<()> {
+    let mut out = anstream::stdout().lock();
+    let mut fields: loom_schemas::Object = Json::of(entry).to().unwrap_or_default();
+    let (content, raw) = (fields.take("content"), fields.take("raw"));
+    if entry.looks_woven() {
+        // Its text says the same, and `--json` has every citation.
+        fields.take("context");
+        fields.set("refs", &loom_schemas::text::count(entry.refs.len(), "entry", "entries"));
+    }
+    for (name, value) in fields.iter() {
+        let value = value.to::<String>().unwrap_or_else(|| value.text().to_owned());
+        writeln!(
+            out,
+            "{DIM}{:<14}{DIM:#} {}",
+            one_line(name, SUMMARY_BYTES),
+            one_line(&value, usize::MAX)
+        )?;
+    }
+    if let Some(content) = content {
+        writeln!(out, "\n{}", printable(&readable(&content)))?;
+    }
+    let Some(raw) = raw else {
+        return Ok(());
+    };
+    let Some(parts) = raw.to::<loom_schemas::Object>() else {
+        return writeln!(out, "\n{DIM}raw{DIM:#}\n{}", printable(&readable(&raw)));
+    };
+    parts.iter().try_for_each(|(name, part)| {
+        writeln!(
+            out,
+            "\n{DIM}raw.{}{DIM:#}\n{}",
+            one_line(name, SUMMARY_BYTES),
+            printable(&readable(part))
+        )
+    })
+}
+
+/// A string as its text, and other JSON indented, with its numbers as they are.
+pub(crate) fn readable(value: &Json) -> String {
+    fn indented(value: &Json, indent: &str) -> String {
+        let inner = format!("{indent}  ");
+        let (open, items, close): (_, Vec<_>, _) =
+            if let Some(object) = value.to::<loom_schemas::Object>() {
+                (
+                    '{',
+                    object
+                        .iter()
+                        .map(|(key, value)| {
+                            format!("{}: {}", Json::of(key).text(), indented(value, &inner))
+                        })
+                        .collect(),
+                    '}',
+                )
+            } else {
+                (
+                    '[',
+                    value
+                        .to::<Vec<Json>>()
+                        .unwrap_or_default()
+                        .iter()
+                        .map(|item| indented(item, &inner))
+                        .collect(),
+                    ']',
+                )
+            };
+        if items.is_empty() {
+            return value.text().to_owned();
+        }
+        format!("{open}\n{inner}{}\n{indent}{close}", items.join(&format!(",\n{inner}")))
+    }
+    value.to().unwrap_or_else(|| indented(value, ""))
+}
+
+/// A bar on standard error, shown only if that is a terminal, and gone once it is dropped.
+pub(crate) fn progress(template: &str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar =
+        ProgressBar::new(length).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(120));
+    }
+    bar
+}
+
+/// The counts that are not zero, as in `3 stored, 1 rejected`.
+pub(crate) fn tally<'a>(counts: impl IntoIterator<Item = (u64, &'a str)>) -> String {
+    let counted = counts.into_iter().filter(|(number, _)| *number > 0);
+    let parts: Vec<_> =
+        counted.map(|(number, what)| loom_schemas::text::count(number, what, what)).collect();
+    if parts.is_empty() { "nothing".to_owned() } else { parts.join(", ") }
+}

@@ -1,0 +1,314 @@
+//! A home of its own, a port of its own, and the `loom` binary.
+
+use std::{
+    fs,
+    hash::{BuildHasher, RandomState},
+    io::{BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use reqwest::blocking::{Client, RequestBuilder};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) struct Loom {
+    dir: TempDir,
+    pub(crate) port: u16,
+    pub(crate) http: Client,
+    server: Option<Running>,
+}
+
+/// A process that is killed when the test is over.
+pub(crate) struct Running(pub(crate) Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+impl Running {
+    /// Its standard output, line by line.
+    pub(crate) fn lines(&mut self) -> impl Iterator<Item = String> + use<> {
+        BufReader::new(self.0.stdout.take().unwrap()).lines().map(Result::unwrap)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn ok(self) -> String {
+        assert_eq!(self.code, 0, "{self:?}");
+        self.stdout
+    }
+
+    #[track_caller]
+    pub(crate) fn json(self) -> Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn fails(&self, code: i32, saying: &str) {
+        assert!(
+            self.code == code && self.stderr.contains(saying),
+            "expected {code} and {saying:?}: {self:?}"
+        );
+    }
+}
+
+impl Loom {
+    /// With no server running.
+    pub(crate) fn stopped() -> Self {
+        let http = Client::builder()
+            .no_proxy()
+            .pool_max_idle_per_host(0)
+            .timeout(Duration::from_mins(2))
+            .build()
+            .unwrap();
+        Self { dir: TempDir::new().unwrap(), port: free_port(), http, server: None }
+    }
+
+    /// With a server that weaves only when asked.
+    pub(crate) fn running() -> Self {
+        let mut loom = Self::stopped();
+        loom.start();
+        loom
+    }
+
+    pub(crate) fn start(&mut self) {
+        self.start_with(&["--no-weave"]);
+    }
+
+    pub(crate) fn start_with(&mut self, flags: &[&str]) {
+        let log =
+            fs::File::options().append(true).create(true).open(self.path("server.log")).unwrap();
+        let mut command = self.command(&["serve", "--listen", &format!("127.0.0.1:{}", self.port)]);
+        let mut server = Running(command.args(flags).stderr(log).spawn().unwrap());
+        eventually("the server answers", || {
+            assert!(
+                server.0.try_wait().unwrap().is_none(),
+                "the server ended: {}",
+                self.server_log()
+            );
+            self.http.get(self.url("/healthz")).send().is_ok()
+        });
+        self.server = Some(server);
+    }
+
+    pub(crate) fn stop_with(&mut self, signal: Signal) -> ExitStatus {
+        let mut server = self.server.take().unwrap();
+        kill_process(Pid::from_child(&server.0), signal).unwrap();
+        server.0.wait().unwrap()
+    }
+
+    pub(crate) fn stop(&mut self) {
+        assert!(self.stop_with(Signal::TERM).success(), "{}", self.server_log());
+    }
+
+    pub(crate) fn restart(&mut self) {
+        self.stop();
+        self.start();
+    }
+
+    pub(crate) fn server_log(&self) -> String {
+        fs::read_to_string(self.path("server.log")).unwrap()
+    }
+
+    /// A path in the test's own folder, which is also the working folder of its commands.
+    pub(crate) fn path(&self, relative: &str) -> PathBuf {
+        self.dir.path().join(relative)
+    }
+
+    pub(crate) fn write_file(&self, relative: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    pub(crate) fn url(&self, path: &str) -> String {
+        format!("http://127.0.0.1:{}{path}", self.port)
+    }
+
+    /// `program` with nothing of this machine's user: no settings, and no other `loom` to find.
+    pub(crate) fn isolated(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command
+            .env_clear()
+            .env("HOME", self.dir.path())
+            .env("LOOM_HOME", self.path("home"))
+            .env("LOOM_URL", self.url(""));
+        command
+            .current_dir(self.dir.path())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command
+    }
+
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.isolated(env!("CARGO_BIN_EXE_loom"));
+        command.args(arguments);
+        command
+    }
+
+    pub(crate) fn run(&self, arguments: &[&str]) -> Ran {
+        run(&mut self.command(arguments), b"")
+    }
+
+    pub(crate) fn pipe(&self, arguments: &[&str], input: impl AsRef<[u8]>) -> Ran {
+        run(&mut self.command(arguments), input.as_ref())
+    }
+
+    pub(crate) fn try_get(&self, path: &str) -> (u16, Value) {
+        send(self.http.get(self.url(path)))
+    }
+
+    pub(crate) fn try_post(&self, path: &str, body: impl Into<Vec<u8>>) -> (u16, Value) {
+        send(self.http.post(self.url(path)).body(body.into()))
+    }
+
+    #[track_caller]
+    pub(crate) fn get(&self, path: &str) -> Value {
+        succeeded(self.try_get(path))
+    }
+
+    #[track_caller]
+    pub(crate) fn post(&self, path: &str, body: impl Into<Value>) -> Value {
+        succeeded(self.try_post(path, body.into().to_string()))
+    }
+
+    /// Stores an entry or an array of them.
+    #[track_caller]
+    pub(crate) fn store(&self, entries: impl Into<Value>) -> Value {
+        self.post("/v1/entries", entries)
+    }
+
+    #[track_caller]
+    pub(crate) fn weave(&self) -> Value {
+        succeeded(self.try_post("/v1/weave", ""))
+    }
+
+    /// Every entry that a query lists, over all its pages.
+    #[track_caller]
+    pub(crate) fn list(&self, query: &str) -> Vec<Value> {
+        let mut page = self.get(&format!("/v1/entries?{query}"));
+        let mut entries = Vec::new();
+        loop {
+            entries.append(page["entries"].as_array_mut().unwrap());
+            let Some(cursor) = page["next_cursor"].as_str() else {
+                return entries;
+            };
+            page = self.get(&format!("/v1/entries?{query}&cursor={cursor}"));
+        }
+    }
+
+    /// The ids of the hits, the best first.
+    #[track_caller]
+    pub(crate) fn search(&self, text: &str, filters: &str) -> Vec<String> {
+        let url = reqwest::Url::parse_with_params(
+            &self.url(&format!("/v1/search?{filters}")),
+            [("q", text)],
+        )
+        .unwrap();
+        let found = succeeded(send(self.http.get(url)));
+        found["hits"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|hit| text_of(&hit["entry"]["turn_id"]))
+            .collect()
+    }
+
+    /// Sends bytes as they are, and returns all that comes back.
+    pub(crate) fn exchange(&self, request: &str) -> String {
+        let mut stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).unwrap();
+        reply
+    }
+}
+
+/// Below the range that the system hands out, so that it stays free while a server is stopped.
+pub(crate) fn free_port() -> u16 {
+    let random = || 10_000 + u16::try_from(RandomState::new().hash_one(0) % 20_000).unwrap();
+    std::iter::repeat_with(random)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
+}
+
+pub(crate) fn run(command: &mut Command, input: &[u8]) -> Ran {
+    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    let output = thread::scope(|scope| {
+        scope.spawn(move || stdin.write_all(input));
+        child.wait_with_output().unwrap()
+    });
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran {
+        code: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
+}
+
+pub(crate) fn send(request: RequestBuilder) -> (u16, Value) {
+    let response = request.send().unwrap();
+    let (status, text) = (response.status().as_u16(), response.text().unwrap());
+    (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
+}
+
+#[track_caller]
+fn succeeded((status, reply): (u16, Value)) -> Value {
+    assert_eq!(status, 200, "{reply}");
+    reply
+}
+
+/// Waits for something that another process brings about. The limit only keeps a failure from hanging.
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !happened() {
+        assert!(started.elapsed() < Duration::from_mins(2), "it never happened that {what}");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub(crate) fn text_of(value: &Value) -> String {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text")).to_owned()
+}
+
+/// One text field of each item.
+#[track_caller]
+pub(crate) fn each(items: &[Value], field: &str) -> Vec<String> {
+    items.iter().map(|item| text_of(&item[field])).collect()
+}
+
+#[track_caller]
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().unwrap_or_else(|| panic!("{list} is not a list"))
+}
+
+/// Runs `work` on that many threads at once.
+pub(crate) fn in_parallel<T: Send>(threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    thread::scope(|scope| {
+        let work = &work;
+        let running: Vec<_> =
+            (0..threads).map(|thread| scope.spawn(move || work(thread))).collect();
+        running.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
