@@ -1,4 +1,4 @@
-//! MCP by hand, for what the official clients in `mcp-clients/` do not reach.
+//! MCP by hand, for what the official clients in `interop/` do not reach.
 
 use std::{io::Write, process::Stdio};
 
