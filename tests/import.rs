@@ -165,3 +165,16 @@ fn an_export_moves_entries_corrections_and_threads_to_another_loom() {
     };
     assert_eq!(essence(&new), essence(&old));
 }
+
+#[test]
+fn an_imported_thread_does_not_double_one_that_was_woven_here() {
+    let looms = [Loom::running(), Loom::running()];
+    for loom in &looms {
+        loom.store(
+            json!({"turn_id": "a", "source": "cairn", "session_id": "s", "content": "text"}),
+        );
+        loom.weave();
+    }
+    looms[1].pipe(&["import", "-"], looms[0].run(&["export"]).ok()).ok();
+    assert_eq!(looms[1].list("level=1").len(), 1);
+}

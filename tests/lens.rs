@@ -348,3 +348,42 @@ fn a_malformed_lens_or_request_names_its_field() {
         assert!(status == 400 && text_of(&problem["detail"]).contains(field), "{problem}");
     }
 }
+
+#[test]
+fn a_briefing_with_room_loses_nothing_to_the_weave() {
+    let loom = with_lens(&json!({"watch": {"sources": ["atlas"]}, "budget_tokens": 20_000}));
+    loom.store(
+        (100..200).map(|n| entry(&format!("fact {n}"), "atlas", json!({}))).collect::<Vec<_>>(),
+    );
+    loom.weave();
+    let shown = each(items(&tick(&loom, json!({}))["entries"]), "content").concat();
+    assert!((100..200).all(|n| shown.matches(&format!("fact {n}")).count() == 1), "{shown}");
+}
+
+#[test]
+fn a_watched_term_lets_in_its_own_line_and_not_the_days_others() {
+    let loom = with_lens(&json!({"watch": {"terms": ["nginx"]}, "surprise": {"every": [1, 1]}}));
+    loom.store(json!([
+        entry("nginx is down", "zed", json!({})),
+        entry("unrelated", "zed", json!({}))
+    ]));
+    loom.weave();
+    let reply = tick(&loom, json!({}));
+    assert_eq!(each(items(&reply["entries"]), "content"), ["[note] nginx is down"]);
+    assert_eq!(each(items(&reply["surprises"]), "content"), ["unrelated"]);
+}
+
+#[test]
+fn a_briefing_is_offered_until_it_fits_and_hands_over_the_copy_that_is_really_newest() {
+    let loom = Loom::running();
+    loom.write_file("home/entities/cairn/anchor.json", r#"{"name":"Cairn"}"#);
+    loom.store(entry(
+        "from a fast clock",
+        "cairn",
+        json!({"event_type": "working_copy", "ts_utc": "2200-01-01"}),
+    ));
+    loom.store(entry("the newest", "cairn", json!({"event_type": "working_copy"})));
+    tick(&loom, json!({"session_id": "s", "budget_tokens": 10}));
+    let text = text_of(&tick(&loom, json!({"session_id": "s"}))["text"]);
+    assert!(text.contains("Cairn") && text.contains("> the newest"), "{text}");
+}

@@ -126,6 +126,21 @@ fn large_results_come_in_parts_that_lose_nothing() {
 }
 
 #[test]
+fn broken_unicode_costs_no_entry() {
+    let loom = Loom::running();
+    let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
+    let mut params =
+        json!({"name": "loom_append", "arguments": {"entity": "atlas", "content": "cut HALF"}});
+    let broken = |params: &Value| request("tools/call", params).replace("HALF", "\\ud83d") + "\n";
+    let post =
+        loom.http.post(loom.url("/mcp")).header("accept", "application/json, text/event-stream");
+    send(post.header("content-type", "application/json").body(broken(&params)));
+    params["_meta"] = meta;
+    assert!(loom.pipe(&["mcp"], broken(&params)).ok().contains("stored"));
+    assert_eq!(each(&loom.list("source=atlas"), "content"), ["cut \u{fffd}"; 2]);
+}
+
+#[test]
 fn a_mistake_is_explained_to_the_model() {
     let loom = Loom::running();
     for (tool, arguments, start) in [

@@ -232,6 +232,14 @@ fn each_entity_goes_to_the_loom_that_it_is_logged_in_to() {
 }
 
 #[test]
+fn a_drainer_with_a_wrong_address_holds_nothing_up() {
+    let (loom, nowhere) = (Loom::running(), Loom::stopped());
+    loom.run(&["append", "--url", &nowhere.url(""), "--source", "cairn", "first"]).ok();
+    append(&loom, "second");
+    eventually("both arrive", || loom.list("").len() == 2);
+}
+
+#[test]
 fn watch_serves_shell_writers() {
     let loom = Loom::running();
     let _watch = Running(loom.command(&["queue", "flush", "--watch"]).spawn().unwrap());

@@ -4,6 +4,7 @@ use std::{fs::File, process::Stdio, time::Duration};
 
 use jiff::Timestamp;
 use loom_queue::Queue;
+use loom_schemas::{Hash, Json};
 use serde::Serialize;
 
 use crate::{Client, Error, client::blocking};
@@ -36,6 +37,8 @@ impl Client {
     /// Sends a queue, waiting longer after each failure, until it is empty or gone.
     /// `lock` is the one from [`Queue::lock_drainer`].
     pub async fn drain(&self, queue: &Queue, lock: File) {
+        // Its own, so that another drainer's failures cannot put this one off for ever.
+        let (mut last_try, mut due) = (None, Timestamp::MAX);
         loop {
             if queue.is_empty().unwrap_or(true) {
                 // A writer that queued just now saw the lock held, and started no drainer.
@@ -46,11 +49,14 @@ impl Client {
                     return;
                 }
             }
-            let next_try = queue.failure().ok().flatten().map(|failure| failure.next_try);
-            if next_try <= Some(Timestamp::now())
-                && let Err(error) = self.send_queue(queue).await
-            {
-                let _ = queue.note_failed_try(&error.to_string(), Timestamp::now());
+            let failure = queue.failure().ok().flatten();
+            let failure = failure.filter(|failure| failure.answered <= last_try);
+            due = due.min(failure.map_or(Timestamp::MIN, |failure| failure.next_try));
+            if due <= Timestamp::now() {
+                (last_try, due) = (Some(Timestamp::now()), Timestamp::MAX);
+                if let Err(error) = self.send_queue(queue).await {
+                    let _ = queue.note_failed_try(&error.to_string(), Timestamp::now());
+                }
             }
             tokio::time::sleep(LOOK_INTERVAL).await;
         }
@@ -87,14 +93,16 @@ impl Client {
     pub(crate) async fn wake_drainer(&self, queue: &Queue) {
         if matches!(queue.is_empty(), Ok(false)) {
             let recovered = queue.clone();
-            let _ = blocking(move || recovered.note_recovery()).await;
+            let _ = blocking(move || recovered.note_answer(Timestamp::now())).await;
             self.start_drainer(queue);
         }
     }
 
     /// Starts a drainer unless the queue has one. Without one, entries wait for a flush.
     pub(crate) fn start_drainer(&self, queue: &Queue) {
-        let Ok(Some(lock)) = queue.lock_drainer() else {
+        let Ok(Some(lock)) =
+            queue.lock_drainer(Hash::of(&[Json::of(&self.endpoint).text().as_bytes()]))
+        else {
             return;
         };
         if self.spawn_drainer(queue, &lock).is_none() {

@@ -22,7 +22,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp, tz::Offset};
 use loom_disk::{Disk, RealDisk};
-use loom_schemas::{Json, Name, NewEntry};
+use loom_schemas::{Hash, Json, Name, NewEntry};
 use serde::Serialize;
 
 pub use crate::{
@@ -181,15 +181,23 @@ impl Queue {
     }
 
     /// Notes that the server answers again, so that a drainer need wait no longer.
-    pub fn note_recovery(&self) -> Result<(), Error> {
-        self.update(|state| state.failure = None)
+    pub fn note_answer(&self, now: Timestamp) -> Result<(), Error> {
+        self.update(|state| {
+            if let Some(failure) = &mut state.failure {
+                failure.answered = Some(now);
+            }
+        })
     }
 
     /// Takes the lock that a drainer holds for as long as it lives, unless one holds it already.
     /// The lock follows the file into a child process.
-    pub fn lock_drainer(&self) -> Result<Option<fs::File>, Error> {
+    ///
+    /// Each `destination` has its own, so that a drainer with a wrong address keeps out no better one.
+    pub fn lock_drainer(&self, destination: Hash) -> Result<Option<fs::File>, Error> {
         self.run(|| {
-            let file = loom_disk::open_private(&self.dir.join(".drainer.lock"))?;
+            let file = loom_disk::open_private(
+                &self.dir.join(format!(".drainer-{:.8}.lock", destination.to_string())),
+            )?;
             match file.try_lock() {
                 Ok(()) => Ok(Some(file)),
                 Err(TryLockError::WouldBlock) => Ok(None),

@@ -205,9 +205,10 @@ fn read_piece<'a>(
     if parsed.is_err() && Json::parse(line).is_err() {
         for at in memchr::memchr_iter(b'{', line).skip(1).take(SPLITS_TRIED) {
             let (half, whole) = line.split_at(at);
-            // An object nested in the half line would not name the queue's entity.
+            // Where the half line awaits a value, the object may be its own, unless it names the entity.
+            let could_be_nested = matches!(half.trim_ascii_end().last(), Some(b':' | b'[' | b','));
             if let Ok(entry) = NewEntry::parse(whole)
-                && entry.source.as_ref() == Some(&queue.entity)
+                && (!could_be_nested || entry.source.as_ref() == Some(&queue.entity))
             {
                 return vec![(start, half, parsed), (start + at as u64, whole, Ok(entry))];
             }

@@ -49,11 +49,15 @@ pub struct Failure {
     pub next_try: Timestamp,
     /// Why the last try failed.
     pub error: String,
+    /// When another write last got through, which is reason to try before `next_try`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answered: Option<Timestamp>,
 }
 
 impl Failure {
     pub(crate) fn first(error: &str, now: Timestamp) -> Self {
-        Self { since: now, tries: 0, next_try: now, error: String::new() }.again(error, now)
+        Self { since: now, tries: 0, next_try: now, error: String::new(), answered: None }
+            .again(error, now)
     }
 
     pub(crate) fn again(self, error: &str, now: Timestamp) -> Self {

@@ -86,9 +86,7 @@ fn refused_and_broken_lines_are_set_aside_and_can_be_mended() {
     push(&queue, "bad one");
     shell(&queue).write_all(br#"{"content":"cu"#).unwrap();
     push(&queue, "after a half");
-    shell(&queue)
-        .write_all(b"{\"content\":\"cu{\"source\":\"cairn\",\"content\":\"onto a half\"}\n")
-        .unwrap();
+    shell(&queue).write_all(b"{\"content\":\"cu{\"content\":\"onto a half\"}\n").unwrap();
     let mut loom = Loom::default();
     loom.drain(&queue);
     assert_eq!(loom.contents(), ["after a half", "onto a half"]);

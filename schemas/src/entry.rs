@@ -176,11 +176,13 @@ impl Entry {
         text::own_words(&longest).map(|words| words.to_owned().into())
     }
 
-    /// Whether the entry has the shape and the signature of a thread from the weave.
+    /// Whether the entry is a thread as the weave wrote it. A copy with other words is not.
     pub fn looks_woven(&self) -> bool {
         self.level == Level::THREAD
             && self.event_type == event_type::THREAD
             && self.provenance.get::<String>("written_by").as_deref() == Some(WEAVER)
+            && self.provenance.get("content_hash")
+                == self.content.as_ref().map(|text| Hash::of(&[text.as_bytes()]))
     }
 
     /// The lines and span of a thread from the weave.

@@ -49,7 +49,10 @@ impl<R: Read> Pieces<R> {
             self.at = 0;
         }
         let Some(first) = self.skip_separators()? else {
-            return Ok(None);
+            // An array that never closes was cut off, and its reader must hear of that.
+            let end = self.offset + self.at as u64;
+            let unclosed = Piece { line: self.line, span: end..end, bytes: b"[".into() };
+            return Ok(std::mem::take(&mut self.in_array).then_some(unclosed));
         };
         let start = self.at;
         let closed = match first {
@@ -157,7 +160,17 @@ impl<R: Read> Pieces<R> {
 
     fn broken_end(&mut self, start: usize) -> io::Result<usize> {
         let mut end = self.line_end(start)?;
+        let first_line = self.buffer[start..end].trim_ascii_end();
+        if let Some(next) = next_sibling(first_line).filter(|_| self.in_array) {
+            return Ok(start + next);
+        }
+        // Only in a value laid out over many lines is an indented object a part, and not the next entry.
+        let is_laid_out = first_line.len() == 1;
         while self.continues(end + 1)? {
+            let indent = self.indent_at(end + 1)?;
+            if !is_laid_out && self.byte(end + 1 + indent)? == Some(b'{') {
+                break;
+            }
             end = self.line_end(end + 1)?;
         }
         Ok(end)
@@ -222,6 +235,13 @@ impl<R: Read> Pieces<R> {
     }
 }
 
+/// Where a broken element of a one-line array ends: before the next object with the same first key.
+fn next_sibling(line: &[u8]) -> Option<usize> {
+    let opening = &line[..=line.iter().take(64).position(|byte| *byte == b':')?];
+    let mut starts = memchr::memmem::find_iter(line, opening);
+    starts.find(|at| line[..*at].trim_ascii_end().ends_with(b"},"))
+}
+
 impl<R: Read> Iterator for Pieces<R> {
     type Item = io::Result<Piece>;
 
@@ -278,14 +298,28 @@ mod tests {
         assert_eq!(pieces.iter().map(|(line, _)| *line).collect::<Vec<_>>(), [2, 5, 6]);
     }
 
+    #[test]
+    fn nor_does_a_stray_quote_in_an_array_or_an_indent_after_a_broken_line() {
+        assert_eq!(
+            texts(r#"[{"a":1},{"a":"5" disk"}, {"a":3}]"#),
+            [r#"{"a":1}"#, r#"{"a":"5"disk"},"#, r#"{"a":3}"#]
+        );
+        assert_eq!(texts("{\"a\":\"cut\n {\"a\":2}"), [r#"{"a":"cut"#, r#"{"a":2}"#]);
+    }
+
+    #[test]
+    fn an_array_that_was_cut_off_ends_in_a_broken_piece() {
+        assert_eq!(texts("[{},{},"), ["{}", "{}", "["]);
+    }
+
     proptest! {
         #[test]
         fn pieces_are_in_order_and_match_their_spans(text in r#"[\[\]{}",:\\ \na1]{0,80}"#) {
             let mut end = 0;
             for piece in Pieces::new(text.as_bytes()) {
                 let Piece { span, bytes, .. } = piece.unwrap();
-                prop_assert!(span.start >= end && span.end > span.start);
-                prop_assert!(text.as_bytes()[usize::try_from(span.start)?..].starts_with(&bytes));
+                prop_assert!(span.start >= end);
+                prop_assert!(span.is_empty() || text.as_bytes()[usize::try_from(span.start)?..].starts_with(&bytes));
                 end = span.end;
             }
         }

@@ -79,7 +79,7 @@ impl Filter {
         many("event_type", "string", "The kind of event."),
         many("runtime", "string", "The runtime that wrote the entry."),
         many("session_id", "string", "The session."),
-        many("project", "string", "The project, or `-` for entries that have none."),
+        many("project", "string", "The project; `-` for entries that have none, and `*` for all."),
         many("group", "string", "The group."),
         many("level", "integer", "The level, 0 to 4."),
         once(

@@ -84,7 +84,7 @@ fn from_number(text: &str) -> Option<Timestamp> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let is_recent_year = whole.starts_with("19") || whole.starts_with("20");
     match whole.len() {
-        4 if is_recent_year => return None,
+        4 | 12 if is_recent_year => return None,
         8 if is_recent_year => return utc(whole.parse::<Date>().ok()?.into()),
         14 => return utc(DateTime::strptime("%Y%m%d%H%M%S", whole).ok()?),
         _ => {}
@@ -231,7 +231,9 @@ mod tests {
         for text in ["01/02/2026", "1.2.2026 10:00", "01-02-26", "Thu Mar 5 09:30:00 IST 2026"] {
             assert_eq!(parse_time(text), Err(TimeError::Ambiguous(text.into())));
         }
-        for text in ["yesterday", "2026", "2026-02-30", "2026-03-05T25:00", "-5", "+é"] {
+        for text in
+            ["yesterday", "2026", "202603050930", "2026-02-30", "2026-03-05T25:00", "-5", "+é"]
+        {
             assert_eq!(parse_time(text), Err(TimeError::NotATime(text.into())));
         }
     }

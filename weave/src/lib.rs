@@ -96,6 +96,7 @@ impl Thread {
 
     /// The entry that stores it, without an id.
     pub fn into_entry(self) -> NewEntry {
+        let content_hash = Hash::of(&[self.content.as_bytes()]);
         let mut entry = NewEntry::new(self.stretch.source, self.content);
         entry.event_type = Some(Name::known(event_type::THREAD));
         entry.level = Some(Level::THREAD);
@@ -108,6 +109,7 @@ impl Thread {
         entry.context.set("started_utc", &self.started);
         entry.context.set("lines", &self.lines);
         entry.provenance.set("written_by", WEAVER);
+        entry.provenance.set("content_hash", &content_hash);
         entry
     }
 }

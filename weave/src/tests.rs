@@ -95,7 +95,8 @@ fn every_failure_is_cited_but_a_repeat_is_listed_once() {
 
 #[test]
 fn recalled_text_is_not_quoted_again() {
-    let recalled = "<loom-memory>\n> error: the old secret plan\n</loom-memory>";
+    let recalled =
+        &format!("{}> error: the old secret plan\n</loom-memory>", loom_schemas::text::RECALL_OPEN);
     let threads = weave(&entries([
         said("prompt", &format!("{recalled}\nWhat next?")),
         said("tool_call", recalled),

@@ -3,7 +3,7 @@
 use axum::{
     Json,
     body::Body,
-    extract::{FromRequestParts, Path, RawQuery, State, rejection::PathRejection},
+    extract::{FromRequestParts, Path, RawQuery, Request, State, rejection::PathRejection},
     http::{StatusCode, request::Parts},
 };
 use loom_schemas::{
@@ -44,13 +44,13 @@ pub(super) async fn write(
     let bytes = body::read(body, limits::REQUEST_BYTES).await?;
     let write = move |service: &Service| {
         let bytes = body::unzip(bytes, limits::REQUEST_BYTES)?;
-        if bytes.trim_ascii().is_empty() {
+        let request = Parsed::all(bytes.as_slice())?;
+        if request.is_empty() && !bytes.contains(&b'[') {
             return Err(Error::Invalid(
-                r#"the body is empty; send an entry, as in {"source":"cairn","content":"…"}"#
+                r#"the body holds no entry; send an entry, as in {"source":"cairn","content":"…"}"#
                     .into(),
             ));
         }
-        let request = Parsed::all(bytes.as_slice())?;
         drop(bytes);
         service.write(request)
     };
@@ -112,6 +112,14 @@ pub(super) async fn lens(
 ) -> Reply<LensReply> {
     let (entity, request) = (entity(&name?)?, body::arguments(body).await?);
     Ok(Json(app.service.call(move |service| service.lens(&entity, request)).await?))
+}
+
+pub(super) async fn mend(request: Request) -> Result<Request, HttpError> {
+    let (parts, body) = request.into_parts();
+    Ok(Request::from_parts(
+        parts,
+        crate::mcp::mend(body::read(body, 2 * limits::ENTRY_BYTES).await?).into(),
+    ))
 }
 
 fn entity(name: &str) -> Result<Name, Error> {

@@ -1,6 +1,9 @@
 //! Every route, once. The router and the OpenAPI document are both made from this table.
 
-use axum::routing::{MethodRouter, get, post, post_service};
+use axum::{
+    middleware,
+    routing::{MethodRouter, get, post, post_service},
+};
 use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Hits, LensReply, LensRequest, ListQuery, NewEntry, Page,
     Parameter, Receipt, SearchQuery, Status, TailQuery, WeaveReport,
@@ -112,6 +115,7 @@ pub(super) fn all() -> Vec<Route> {
         .taking(json::<LensRequest>()),
         Route::new("POST /mcp", "MCP over streamable HTTP, stateless", JSON, |app| {
             post_service(mcp::http_service(&app.service))
+                .layer(middleware::map_request(handlers::mend))
         })
         .taking(JSON),
         Route::new("GET /healthz", "Answer if alive", text(), |_| get(async || "ok\n")),

@@ -25,6 +25,13 @@ pub(super) fn tokens(text: &str) -> Vec<Token> {
     tokens
 }
 
+/// Whether `text` has the words of `phrase`, in a row.
+pub(crate) fn mentions(text: &str, phrase: &str) -> bool {
+    let words = |text| tokens(text).into_iter().map(|token| token.text).collect::<Vec<_>>();
+    let wanted = words(phrase);
+    !wanted.is_empty() && words(text).windows(wanted.len()).any(|run| run == wanted)
+}
+
 /// Whether a character belongs to a script that puts no spaces between its words, or joins
 /// particles onto them. Each such character is a word, and a query matches them as a phrase.
 pub(super) fn stands_alone(c: char) -> bool {

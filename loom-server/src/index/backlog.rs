@@ -75,11 +75,13 @@ impl Backlog {
         seq: u64,
         covers: &RoaringTreemap,
         now: Timestamp,
-    ) {
-        if !covers.is_empty() && self.awaits(stretch, covers) {
+    ) -> bool {
+        let is_taken = !covers.is_empty() && self.awaits(stretch, covers);
+        if is_taken {
             self.threads.insert(seq);
             self.change(stretch, now, |pending| pending.unwoven -= covers);
         }
+        is_taken
     }
 
     pub(super) fn remove_thread(

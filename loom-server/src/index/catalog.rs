@@ -130,13 +130,13 @@ impl Catalog {
             );
         } else if entry.looks_woven() {
             let covers = self.resolve(state, &entry.refs)?;
-            if covers.len() == entry.refs.len() as u64 {
-                state.standing.backlog.add_thread(
-                    Stretch::of(entry).key(),
-                    entry.seq,
-                    &covers,
-                    entry.received_utc,
-                );
+            let (stretch, now) = (Stretch::of(entry).key(), entry.received_utc);
+            let is_whole = covers.len() == entry.refs.len() as u64;
+            let is_current =
+                is_whole && state.standing.backlog.add_thread(stretch, entry.seq, &covers, now);
+            // An imported thread whose entries this loom weaves for itself is only history.
+            if !is_current && !covers.is_empty() {
+                Arc::make_mut(&mut state.standing.hidden).insert(entry.seq);
             }
         }
         let standing = &mut state.standing;

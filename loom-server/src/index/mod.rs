@@ -15,6 +15,7 @@ use std::{fs, io, path::Path};
 use loom_schemas::Head;
 
 pub(crate) use self::{
+    analyzer::mentions,
     backlog::Pending,
     catalog::{Catalog, Standing},
     fields::Field,

@@ -79,7 +79,10 @@ impl Predicate {
             Self::among(Field::EventType, &filter.event_type),
             Self::among(Field::Runtime, &filter.runtime),
             Self::among(Field::Session, &filter.session_id),
-            Self::among(Field::Project, &filter.project),
+            Self::among(
+                Field::Project,
+                filter.project.iter().filter(|_| !filter.project.iter().any(|it| it == "*")),
+            ),
             Self::among(Field::Group, &filter.group),
             Self::among(Field::Level, &filter.level),
         ];
@@ -101,16 +104,7 @@ impl Predicate {
             Self::Like(field, pattern) => {
                 field.value(entry).is_some_and(|value| pattern.matches(&value))
             }
-            Self::Mentions(phrase) => {
-                let words = |text: &str| {
-                    analyzer::tokens(text).into_iter().map(|token| token.text).collect()
-                };
-                let wanted: Vec<String> = words(phrase);
-                !wanted.is_empty()
-                    && entry
-                        .texts()
-                        .any(|text| words(&text).windows(wanted.len()).any(|run| run == wanted))
-            }
+            Self::Mentions(phrase) => entry.texts().any(|text| analyzer::mentions(&text, phrase)),
             Self::Since(time) => fields::time_key(entry.ts_utc) >= fields::time_key(*time),
             Self::After(seq) => entry.seq > *seq,
             Self::Not(inner) => !inner.holds(entry),

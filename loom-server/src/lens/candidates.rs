@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use loom_schemas::{Entry, Level, Line, Name, event_type};
+use loom_schemas::{Entry, Json, Level, Line, LineKind, Name, event_type, text::shorten};
 use loom_weave::Stretch;
 use roaring::RoaringTreemap;
 
@@ -18,6 +18,10 @@ const THREADS: usize = 60;
 const KNOWLEDGE: usize = 100;
 const SINGLED_OUT: usize = 40;
 
+/// The most of one entry that is shown.
+const TEXT_BYTES: usize = 32 << 10;
+/// The worth of a tool call that neither failed nor changed a file, beside a note's.
+const STEP_WEIGHT: f64 = 0.3;
 /// Each further item from one source counts for this much of the one before.
 const CROWDING: f64 = 0.9;
 
@@ -39,19 +43,20 @@ pub(super) enum Body {
 }
 
 impl Candidate {
-    /// An entry to show in its own words, if it has any.
-    pub(super) fn whole(entry: Entry, reason: &str) -> Option<Self> {
-        let text = entry.gist().map(Into::into).or_else(|| {
-            let wordless = entry.content.is_none() && entry.texts().next().is_none();
-            entry.raw.as_ref().filter(|_| wordless).map(|raw| raw.text().to_owned())
-        })?;
-        Some(Self {
-            entry,
-            reason: reason.to_owned(),
-            body: Body::Text { text, repeats: Vec::new() },
-            score: 0.0,
-        })
+    /// What makes two entries repeats of each other. Threads have none.
+    fn saying(&self) -> Option<(&Name, &Name, Level, &str)> {
+        let Body::Text { text, .. } = &self.body else { return None };
+        Some((&self.entry.source, &self.entry.event_type, self.entry.level, text))
     }
+}
+
+/// The entries that these threads quote.
+pub(super) fn quoted_by(candidates: &[Candidate]) -> RoaringTreemap {
+    let lines = candidates.iter().flat_map(|candidate| match &candidate.body {
+        Body::Lines { lines, .. } => lines.as_slice(),
+        Body::Text { .. } => &[],
+    });
+    lines.map(|(seq, _)| *seq).collect()
 }
 
 /// The entries to consider.
@@ -73,7 +78,11 @@ impl Scene<'_> {
             match is_thread {
                 true if self.session.seen.contains(seq) => {}
                 true => threads.extend(self.thread(self.store.entry(seq)?)?),
-                false => others.push(self.store.entry(seq)?),
+                false => {
+                    let entry = self.store.entry(seq)?;
+                    let reason = self.filter.reason(&entry);
+                    others.extend(self.whole(entry, reason));
+                }
             }
         }
         let mut candidates = self.uncovered(others, &threads, &pool);
@@ -146,7 +155,12 @@ impl Scene<'_> {
     /// A thread, less the lines that this session has seen or that the lens shuts out.
     fn thread(&self, entry: Entry) -> Result<Option<Candidate>, StoreError> {
         let (mut lines, mut continued) = (Vec::new(), false);
-        for line in entry.thread().map(|thread| thread.lines).unwrap_or_default() {
+        // A watched term lets in the task that mentions it, but not the day's other events.
+        let only_mentions = self.filter.passes_only_by_term(&entry);
+        let is_wanted = |line: &Line| {
+            !only_mentions || line.kind != LineKind::Event || self.filter.has_term(&line.text)
+        };
+        for line in entry.thread().into_iter().flat_map(|thread| thread.lines).filter(is_wanted) {
             match self.store.seq_of(&line.turn_id)? {
                 Some(seq) if self.session.seen.contains(seq) => continued = true,
                 Some(seq)
@@ -167,44 +181,65 @@ impl Scene<'_> {
         }))
     }
 
+    /// An entry to show in its own words, if it has any. Hundreds are held at once, so it keeps
+    /// no more of the entry than could be shown.
+    pub(super) fn whole(&self, mut entry: Entry, reason: &str) -> Option<Candidate> {
+        let wordless = entry.content.is_none() && entry.texts().next().is_none();
+        let words = entry
+            .gist()
+            .or_else(|| Some(entry.raw.as_ref().filter(|_| wordless)?.text().into()))?;
+        let text = shorten(&words, self.tick.bytes.clamp(TEXT_BYTES / 16, TEXT_BYTES)).into_owned();
+        let failed = entry.context.get::<bool>("failed");
+        let changed =
+            entry.context.get::<Vec<String>>("files").is_some_and(|files| !files.is_empty());
+        let is_step =
+            [event_type::TOOL_CALL, event_type::CRON_TICK].contains(&entry.event_type.as_str());
+        let weight = if is_step && failed != Some(true) && !changed { STEP_WEIGHT } else { 1.0 };
+        (entry.content, entry.raw, entry.refs, entry.supersedes) = Default::default();
+        (entry.context, entry.provenance, entry.extra) = Default::default();
+        entry.context.set("failed", &failed);
+        Some(Candidate {
+            entry,
+            reason: reason.to_owned(),
+            body: Body::Text { text, repeats: Vec::new() },
+            score: weight,
+        })
+    }
+
     /// The entries that no thread speaks for, with repeats folded into the newest.
-    fn uncovered(&self, entries: Vec<Entry>, threads: &[Candidate], pool: &Pool) -> Vec<Candidate> {
-        let covered: HashSet<_> = threads.iter().flat_map(|thread| &thread.entry.refs).collect();
-        let lines = threads.iter().flat_map(|thread| match &thread.body {
-            Body::Lines { lines, .. } => lines.as_slice(),
-            Body::Text { .. } => &[],
-        });
-        let quoted: RoaringTreemap = lines.map(|(seq, _)| *seq).collect();
+    fn uncovered(
+        &self,
+        entries: Vec<Candidate>,
+        threads: &[Candidate],
+        pool: &Pool,
+    ) -> Vec<Candidate> {
+        let quoted = quoted_by(threads);
         let shows_threads = self.tick.config.priority_of(&Name::known(event_type::THREAD)) > 0.0;
-        let (seen, unseen): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|entry| self.session.seen.contains(entry.seq));
-        let said: HashSet<_> = seen.iter().map(|entry| (&entry.source, entry.gist())).collect();
+        let is_told = |it: &Candidate| {
+            self.session.seen.contains(it.entry.seq) || quoted.contains(it.entry.seq)
+        };
+        let (told, untold): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_told);
+        let said: HashSet<_> = told.iter().map(Candidate::saying).collect();
 
         let mut candidates: Vec<Candidate> = Vec::new();
         let mut places = HashMap::new();
-        for entry in unseen.into_iter().rev() {
-            if shows_threads && self.is_woven(&entry) {
-                // What a thread had no room for is still news, unless it is the detail of a task.
-                let is_left_over = !self.session.is_new()
-                    && !covered.contains(&entry.turn_id)
-                    && !is_routine(&entry);
-                let is_wanted = is_left_over || pool.singled_out.contains(entry.seq);
-                if !is_wanted
-                    || quoted.contains(entry.seq)
-                    || said.contains(&(&entry.source, entry.gist()))
+        for mut candidate in untold.into_iter().rev() {
+            let seq = candidate.entry.seq;
+            if shows_threads && self.is_woven(&candidate.entry) {
+                // What a thread had no room to quote still counts, unless it is the detail of a task.
+                let is_singled_out = pool.singled_out.contains(seq);
+                if (is_routine(&candidate.entry) && !is_singled_out)
+                    || said.contains(&candidate.saying())
                 {
                     continue;
                 }
+                candidate.score *= if is_singled_out { 1.0 } else { STEP_WEIGHT };
             }
-            let reason = self.filter.reason(&entry);
-            let Some(candidate) = Candidate::whole(entry, reason) else { continue };
-            let Candidate { entry, body: Body::Text { text, .. }, .. } = &candidate else {
-                continue;
-            };
-            let key = (entry.source.clone(), entry.event_type.clone(), entry.level, text.clone());
-            let place = *places.entry(key).or_insert(candidates.len());
+            let place = *places
+                .entry(Json::of(&candidate.saying()).text().to_owned())
+                .or_insert(candidates.len());
             match candidates.get_mut(place) {
-                Some(Candidate { body: Body::Text { repeats, .. }, .. }) => repeats.push(entry.seq),
+                Some(Candidate { body: Body::Text { repeats, .. }, .. }) => repeats.push(seq),
                 _ => candidates.push(candidate),
             }
         }
@@ -220,14 +255,13 @@ impl Scene<'_> {
                 .awaits(Stretch::of(entry).key(), &RoaringTreemap::from([entry.seq]))
     }
 
-    fn score(&self, Candidate { entry, body, .. }: &Candidate, relevance: f64) -> f64 {
+    fn score(&self, Candidate { entry, body, score, .. }: &Candidate, relevance: f64) -> f64 {
         let priority = |event_type| self.filter.priority(event_type, &entry.source);
         let weight = match body {
             Body::Lines { lines, .. } => {
                 lines.iter().map(|(_, line)| priority(&line.event_type)).fold(0.0, f64::max)
             }
-            Body::Text { .. } if is_step(entry) => 0.3,
-            Body::Text { .. } => 1.0,
+            Body::Text { .. } => *score,
         };
         let distilled = 1.0 + 0.5 * f64::from(entry.level.get());
         let hours = (self.tick.now.duration_since(entry.ts_utc).as_secs_f64() / 3600.0).max(0.0);
@@ -243,13 +277,6 @@ impl Scene<'_> {
             * news
             * (1.0 + 20.0 * relevance * relevance)
     }
-}
-
-/// A tool call that neither failed nor changed a file, or a scheduled tick.
-fn is_step(entry: &Entry) -> bool {
-    [event_type::TOOL_CALL, event_type::CRON_TICK].contains(&entry.event_type.as_str())
-        && entry.context.get("failed") != Some(true)
-        && entry.context.get::<Vec<String>>("files").is_none_or(|files| files.is_empty())
 }
 
 /// Of a type that a thread sums up, where other types it quotes.

@@ -3,7 +3,7 @@
 use loom_schemas::{Entry, Filter, Level, Name, event_type};
 
 use super::Tick;
-use crate::index::{Field, Predicate};
+use crate::index::{Field, Predicate, mentions};
 
 pub(super) struct LensFilter<'a> {
     tick: &'a Tick<'a>,
@@ -53,6 +53,14 @@ impl<'a> LensFilter<'a> {
             .iter()
             .find(|(way, _)| way.holds(entry))
             .map_or("passes your filter", |(_, reason)| reason)
+    }
+
+    pub(super) fn passes_only_by_term(&self, entry: &Entry) -> bool {
+        !self.ways.iter().any(|(way, _)| !matches!(way, Predicate::Mentions(_)) && way.holds(entry))
+    }
+
+    pub(super) fn has_term(&self, text: &str) -> bool {
+        self.tick.config.watch.terms.iter().any(|term| mentions(text, term))
     }
 
     /// Mentions a watched term.

@@ -35,6 +35,8 @@ pub(super) struct TickRecord {
     /// Every `seq` that the text spoke for, those that threads cite and repeats included.
     pub(super) seen: Vec<u64>,
     pub(super) left_out: usize,
+    /// Whether the session has had all of its briefing that must not be missed.
+    pub(super) briefed: bool,
     pub(super) next_surprise: u64,
     pub(super) last_source: Option<Name>,
 }
@@ -115,18 +117,20 @@ pub(super) struct Session {
     /// The end of the log at the session's first tick, and at its last.
     pub(super) began: Option<u64>,
     pub(super) last_head: Option<u64>,
+    briefed: bool,
     last_used: Timestamp,
 }
 
 impl Session {
     pub(super) fn is_new(&self) -> bool {
-        self.began.is_none()
+        !self.briefed
     }
 
     fn note(&mut self, record: &TickRecord) {
         self.seen.extend(&record.seen);
         self.began.get_or_insert(record.head);
         self.last_head = Some(record.head);
+        self.briefed |= record.briefed;
     }
 }
 

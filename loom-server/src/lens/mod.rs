@@ -22,7 +22,7 @@ use self::{
 };
 use crate::{
     fleet::Anchor,
-    index::Sort,
+    index::{Predicate, Sort},
     store::{Store, StoreError, View},
 };
 
@@ -80,14 +80,15 @@ impl Scene<'_> {
         let due = rounds.next_due(every);
         let anchor = self.tick.anchor.as_ref().filter(|_| self.session.is_new());
         let working_copy = self.working_copy()?;
+        let entries = self.candidates()?;
         let offer = Offer {
             anchor,
             working_copy_is_news: working_copy
                 .as_ref()
                 .is_some_and(|copy| !self.session.seen.contains(copy.entry.seq)),
             working_copy,
-            entries: self.candidates()?,
-            surprises: if number >= due { self.surprises(rounds)? } else { Vec::new() },
+            surprises: if number >= due { self.surprises(rounds, &entries)? } else { Vec::new() },
+            entries,
             is_briefing: self.session.is_new(),
         };
         let page = layout::lay_out(offer, self.tick);
@@ -111,6 +112,7 @@ impl Scene<'_> {
                 .or(rounds.last_source.as_ref())
                 .cloned(),
             left_out: page.left_out,
+            briefed: !page.lacks_essentials,
         };
         let reply = LensReply {
             tick: number,
@@ -128,14 +130,23 @@ impl Scene<'_> {
 
     /// The session's own working copy, or in a briefing the newest that another session left.
     fn working_copy(&self) -> Result<Option<Candidate>, StoreError> {
-        let newest = |predicate| {
-            Ok::<_, StoreError>(self.view.entries(predicate, Sort::NewestFirst, 1)?.pop())
+        // A writer's clock that runs ahead must not outrank every later copy.
+        let newest = |predicate: Predicate| {
+            let mut copies = self.view.entries(predicate.clone(), Sort::NewestFirst, 1)?;
+            copies.extend(self.view.entries(
+                predicate.and(!Predicate::Since(self.tick.now)),
+                Sort::NewestFirst,
+                1,
+            )?);
+            Ok::<_, StoreError>(
+                copies.into_iter().max_by_key(|copy| copy.ts_utc.min(copy.received_utc)),
+            )
         };
         if let Some(own) = newest(self.filter.working_copies().and(self.filter.this_session()))? {
-            return Ok(Candidate::whole(own, "your working copy"));
+            return Ok(self.whole(own, "your working copy"));
         }
         let handover =
             if self.session.is_new() { newest(self.filter.working_copies())? } else { None };
-        Ok(handover.and_then(|entry| Candidate::whole(entry, "handover from your last session")))
+        Ok(handover.and_then(|entry| self.whole(entry, "handover from your last session")))
     }
 }

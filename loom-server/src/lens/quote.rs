@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use loom_schemas::{
     Json, LensItem, Line, LineKind,
-    text::{RECALL_OPEN, is_control, is_line_break, shorten},
+    text::{is_control, is_line_break, shorten},
     time::format_duration,
 };
 use loom_weave::render_lines;
@@ -75,7 +75,7 @@ pub(super) fn defused(text: &str) -> String {
     let is_unsafe = |c: char| is_control(c) && !matches!(c, '\n' | '\t');
     let text =
         text.replace("\r\n", "\n").replace(is_line_break, "\n").replace(is_unsafe, "\u{fffd}");
-    text.replace("</", "<\\/").replace(RECALL_OPEN, &RECALL_OPEN.replace('<', "<\\"))
+    text.replace("</", "<\\/").replace("<loom-memory", "<\\loom-memory")
 }
 
 fn quotation(text: &str) -> String {
@@ -199,7 +199,7 @@ mod tests {
                 let quoted = quotation(&start);
                 prop_assert!(quoted.len() <= room);
                 prop_assert!(quoted.split_terminator(is_line_break).all(|line| line.starts_with("> ")));
-                prop_assert!(!quoted.contains("</") && !quoted.contains(RECALL_OPEN));
+                prop_assert!(!quoted.contains("</") && !quoted.contains("<loom-memory"));
             }
             prop_assert!(!label(&text).contains(is_line_break) && !label(&text).contains("</"));
         }

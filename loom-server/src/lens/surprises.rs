@@ -2,7 +2,11 @@
 
 use loom_schemas::Name;
 
-use super::{Scene, candidates::Candidate, memory::Rounds};
+use super::{
+    Scene,
+    candidates::{Candidate, quoted_by},
+    memory::Rounds,
+};
 use crate::{
     index::{Field, Position, Predicate, Sort},
     store::StoreError,
@@ -18,7 +22,12 @@ pub(super) fn interval([fewest, most]: [u64; 2]) -> u64 {
 
 impl Scene<'_> {
     /// Sources take turns in the order of their names, going on from where the last round ended.
-    pub(super) fn surprises(&self, rounds: &Rounds) -> Result<Vec<Candidate>, StoreError> {
+    pub(super) fn surprises(
+        &self,
+        rounds: &Rounds,
+        on_offer: &[Candidate],
+    ) -> Result<Vec<Candidate>, StoreError> {
+        let quoted = quoted_by(on_offer);
         let mut sources: Vec<Name> = self.store.standing().sources.iter().cloned().collect();
         let served = sources.partition_point(|source| Some(source) <= rounds.last_source.as_ref());
         sources.rotate_left(served);
@@ -33,6 +42,7 @@ impl Scene<'_> {
             let is_fresh = |Position { seq, .. }| {
                 !rounds.shown.contains(&seq)
                     && !self.session.seen.contains(seq)
+                    && !quoted.contains(seq)
                     && chosen.iter().all(|chosen| chosen.entry.seq != seq)
             };
             let of_source = Predicate::is(Field::Source, &source).and(self.filter.outside()).into();
@@ -40,9 +50,7 @@ impl Scene<'_> {
                 self.view.positions(&of_source, Sort::NewestFirst, TRIES_PER_SOURCE, is_fresh)?
             {
                 let entry = self.store.entry(position.seq)?;
-                if let Some(surprise) =
-                    Candidate::whole(entry, "a surprise from outside your filter")
-                {
+                if let Some(surprise) = self.whole(entry, "a surprise from outside your filter") {
                     chosen.push(surprise);
                     turns.push_back(source);
                     break;

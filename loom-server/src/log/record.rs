@@ -143,6 +143,10 @@ impl Record {
         Ok(Head { seq: self.seq, hash: self.parts()?.hash })
     }
 
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// Whether this record's hash is the one that its contents give after `previous`.
     pub(crate) fn follows(&self, previous: Head) -> bool {
         self.parts().is_ok_and(|Parts { hash, header, salted_body }| {

@@ -10,8 +10,8 @@ mod tools;
 use std::{io, sync::Arc};
 
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Hits, LensReply, LensRequest, ListQuery, Name, NewEntry,
-    Page, SearchQuery, TurnId, WriteResult,
+    AnchorReply, AnchorRequest, Entry, Hits, Json, LensReply, LensRequest, ListQuery, Name,
+    NewEntry, Page, SearchQuery, TurnId, WriteResult,
 };
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
@@ -22,6 +22,7 @@ use rmcp::{
     },
     service::{RequestContext, ServerInitializeError},
 };
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 pub(crate) use self::local::http_service;
 
@@ -75,11 +76,28 @@ pub struct Defaults {
 
 /// Serves the tools on standard input and output, until the input ends.
 pub async fn serve_stdio(backend: impl Backend, defaults: Defaults) -> io::Result<()> {
-    match (Handler { backend: Arc::new(backend), defaults }).serve(rmcp::transport::stdio()).await {
+    let (input, mut pipe) = tokio::io::duplex(64 << 10);
+    tokio::spawn(async move {
+        let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
+        while let Ok(Some(line)) = lines.next_segment().await {
+            pipe.write_all(&mend(line)).await?;
+            pipe.write_all(b"\n").await?;
+        }
+        pipe.shutdown().await
+    });
+    match (Handler { backend: Arc::new(backend), defaults })
+        .serve((input, tokio::io::stdout()))
+        .await
+    {
         Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(io::Error::other(error)),
     }
+}
+
+/// Mends broken Unicode in a message, for which the protocol's parser would drop all of it.
+pub(crate) fn mend(message: Vec<u8>) -> Vec<u8> {
+    Json::parse(&message).map_or(message, |json| json.text().into())
 }
 
 struct Handler<B> {

@@ -157,7 +157,9 @@ impl<B: Backend> Handler<B> {
     }
 
     async fn append(&self, mut arguments: Arguments) -> Answer {
-        arguments.or_default("source", self.defaults.entity.as_deref());
+        // The other tools call it `entity`.
+        let named: Option<Name> = arguments.take("entity")?;
+        arguments.or_default("source", named.as_deref().or(self.defaults.entity.as_deref()));
         arguments.or_default("project", self.defaults.project.as_deref());
         let mut fields = arguments.into_object();
         fields.retain(|name, value| name != "project" || value != "*");
@@ -245,7 +247,7 @@ impl<B: Backend> Handler<B> {
         arguments.or_default("project", self.defaults.project.as_deref());
         let mut request = LensRequest::default();
         request.session_id = arguments.take("session_id")?;
-        request.project = arguments.take("project")?.filter(|project| project != "*");
+        request.project = arguments.take("project")?;
         request.focus = arguments.take("focus")?;
         request.budget_tokens = arguments.take("budget_tokens")?;
         request.peek = arguments.take("peek")?;

@@ -55,7 +55,7 @@ impl Service {
             entity,
             anchor: self.anchor_of(entity, session.as_deref())?,
             session,
-            project: label("project", request.project)?,
+            project: label("project", request.project)?.filter(|project| project != "*"),
             focus: request.focus.filter(|focus| !focus.trim().is_empty()),
             bytes: budget_tokens
                 .saturating_mul(limits::BYTES_PER_TOKEN)

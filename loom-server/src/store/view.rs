@@ -6,10 +6,14 @@ use loom_schemas::Entry;
 use roaring::RoaringTreemap;
 
 use super::{Store, StoreError};
-use crate::index::{Finder, Position, Predicate, Sort, TextQuery};
+use crate::{
+    index::{Finder, Position, Predicate, Sort, TextQuery},
+    log::Record,
+};
 
 /// Up to this many entries beyond the index are read from the log, which beats waiting for a commit.
 const UNINDEXED_ENTRIES: u64 = 256;
+const UNINDEXED_BYTES: usize = 2 << 20;
 /// How many of the newest entries are searched for text that has no words.
 const LITERAL_ENTRIES: usize = 10_000;
 const SCAN_BYTES: usize = 1 << 20;
@@ -144,17 +148,20 @@ impl<'a> View<'a> {
             return Ok(sources);
         }
         let mut finder = self.store.follower.finder();
-        if self.head.saturating_sub(finder.seq) > UNINDEXED_ENTRIES {
-            finder = self.store.follower.finder_at(self.head)?;
-        }
-        let mut unindexed: Vec<Entry> = Vec::new();
-        loop {
-            let read = self.read_after(unindexed.last().map_or(finder.seq, |entry| entry.seq))?;
-            if read.is_empty() {
-                return Ok(self.sources.get_or_init(|| (finder, unindexed)));
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        while let next = finder.seq + 1 + records.len() as u64
+            && next <= self.head
+        {
+            if bytes > UNINDEXED_BYTES || self.head - finder.seq > UNINDEXED_ENTRIES {
+                (finder, records) = (self.store.follower.finder_at(self.head)?, Vec::new());
+                break;
             }
-            unindexed.extend(read);
+            let read = self.store.log.scan(next, SCAN_BYTES)?;
+            bytes += read.iter().map(Record::size).sum::<usize>();
+            records.extend(read.into_iter().take_while(|record| record.seq <= self.head));
         }
+        let unindexed = records.iter().map(Record::entry).collect::<Result<_, _>>()?;
+        Ok(self.sources.get_or_init(|| (finder, unindexed)))
     }
 
     fn read_after(&self, seq: u64) -> Result<Vec<Entry>, StoreError> {
