@@ -5,12 +5,14 @@
 //! by [`Disk::sync_dir`] on its folder.
 
 mod real;
+#[cfg(feature = "sim")]
+pub mod sim;
 
 use std::{
     any::Any,
     fmt::Debug,
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
     time::SystemTime,
 };
 
@@ -26,6 +28,8 @@ pub trait Disk: Debug + Send + Sync {
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>>;
     /// Opens a file for reading and appending, creating it if need be.
     fn open_to_append(&self, path: &Path) -> io::Result<Box<dyn File>>;
+    /// Writes over bytes that a file already has.
+    fn overwrite(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()>;
     /// Renames a file within its folder, replacing any other of that name.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Removes a file.
@@ -51,13 +55,20 @@ pub trait Disk: Debug + Send + Sync {
     /// Replaces a file's contents durably. A crash leaves the old contents or the new.
     /// The caller keeps other writers of the file away.
     fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.rename(&self.draft(path, bytes)?, path)?;
+        self.sync_dir(parent(path))
+    }
+
+    /// The first half of [`Disk::replace`]: writes and syncs `PATH.draft`, and returns that path.
+    fn draft(&self, path: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
         let draft = path.with_added_extension("draft");
         let file = self.open_to_append(&draft)?;
-        file.truncate(0)?;
-        file.append(bytes)?;
-        file.sync()?;
-        self.rename(&draft, path)?;
-        self.sync_dir(parent(path))
+        let written = file.truncate(0).and_then(|()| file.append(bytes)).and_then(|()| file.sync());
+        if written.is_err() {
+            // On a full disk, the room is wanted back.
+            let _ = self.remove(&draft);
+        }
+        written.map(|()| draft)
     }
 }
 

@@ -55,6 +55,10 @@ impl Disk for RealDisk {
         Ok(Box::new(open_private(path)?))
     }
 
+    fn overwrite(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        fs::File::options().write(true).open(path)?.write_all_at(bytes, offset)
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)
     }

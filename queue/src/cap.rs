@@ -67,7 +67,7 @@ impl Queue {
 
         let mut given_up = 0;
         let mut spent = Vec::new();
-        for file in &mut files {
+        for (at, file) in files.iter_mut().enumerate() {
             if entries <= self.cap.entries && bytes <= self.cap.bytes {
                 break;
             }
@@ -76,7 +76,7 @@ impl Queue {
             let mut pieces = file.pieces();
             while entries > self.cap.entries || bytes > self.cap.bytes {
                 let Some(piece) = pieces.next().transpose()? else {
-                    spent.push((file.name.clone(), file.size));
+                    spent.push(at);
                     break;
                 };
                 let time = NewEntry::parse(&piece.bytes).ok().and_then(|entry| entry.ts_utc);
@@ -93,20 +93,12 @@ impl Queue {
             state.done.insert(file.name.clone(), done);
         }
         self.save_state(&state)?;
-        for (name, size) in spent {
-            self.remove_spent(&name, size)?;
+        for file in spent.into_iter().map(|at| &files[at]) {
+            if !self.disk.may_have_writers(&self.dir.join(&file.name)) && !file.has_grown()? {
+                self.forget(&file.name)?;
+            }
         }
         Ok(given_up)
-    }
-
-    /// Removes a claimed file that is done up to `size`, unless there may be more to come.
-    /// The caller holds the queue's lock.
-    fn remove_spent(&self, name: &str, size: u64) -> io::Result<()> {
-        let path = self.dir.join(name);
-        if !self.disk.may_have_writers(&path) && self.disk.open(&path)?.size()? == size {
-            self.forget(name)?;
-        }
-        Ok(())
     }
 
     /// Removes a claimed file, and only then its offset. The caller holds the queue's lock.

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use jiff::Timestamp;
 use loom_disk::{File, Reader};
-use loom_schemas::{Piece, Pieces, TurnId};
+use loom_schemas::{Piece, Pieces, TurnId, encoding};
 
 use crate::{Queue, state::State};
 
@@ -16,6 +16,9 @@ const CLAIMED: &str = ".claimed";
 pub(crate) struct QueueFile {
     pub(crate) name: String,
     file: Box<dyn File>,
+    stored_size: u64,
+    /// A file in UTF-16, in UTF-8. Its size and offsets are then this text's.
+    decoded: Option<Vec<u8>>,
     pub(crate) size: u64,
     /// The offset before which nothing is left to send.
     pub(crate) done: u64,
@@ -32,7 +35,7 @@ impl QueueFile {
 
     /// Whether a writer has added to it since it was listed.
     pub(crate) fn has_grown(&self) -> io::Result<bool> {
-        Ok(self.file.size()? > self.size)
+        Ok(self.file.size()? > self.stored_size)
     }
 
     /// The best guess at when a line without a time was written.
@@ -42,7 +45,7 @@ impl QueueFile {
 
     /// The entries left, each with its span in the file.
     pub(crate) fn pieces(&self) -> impl Iterator<Item = io::Result<Piece>> {
-        Pieces::new(self.rest()).map(|piece| {
+        Pieces::new(self.rest()).with_many_writers().map(|piece| {
             let piece = piece?;
             Ok(Piece { span: self.done + piece.span.start..self.done + piece.span.end, ..piece })
         })
@@ -73,9 +76,30 @@ impl QueueFile {
         TurnId::derive(&["queue", &self.name, &offset.to_string()])
     }
 
-    fn rest(&self) -> impl Read {
-        Reader::new(&*self.file, self.done).take(self.bytes_left())
+    fn rest(&self) -> Box<dyn Read + '_> {
+        match &self.decoded {
+            Some(text) => Box::new(
+                text.get(usize::try_from(self.done).unwrap_or(usize::MAX)..).unwrap_or_default(),
+            ),
+            None => Box::new(Reader::new(&*self.file, self.done).take(self.bytes_left())),
+        }
     }
+
+    fn open(name: String, file: Box<dyn File>, done: u64) -> io::Result<Self> {
+        let stored_size = file.size()?;
+        let mut decoded = is_utf16(&*file)?.then(Vec::new);
+        if let Some(text) = &mut decoded {
+            encoding::as_utf8(Reader::new(&*file, 0).take(stored_size))?.read_to_end(text)?;
+        }
+        let size = decoded.as_ref().map_or(stored_size, |text| text.len() as u64);
+        Ok(Self { name, file, stored_size, decoded, size, done })
+    }
+}
+
+pub(crate) fn is_utf16(file: &dyn File) -> io::Result<bool> {
+    let mut start = Vec::new();
+    Reader::new(file, 0).take(4).read_to_end(&mut start)?;
+    Ok(encoding::is_utf16(&start))
 }
 
 impl Queue {
@@ -92,16 +116,21 @@ impl Queue {
                 file => file?,
             };
             let done = state.done.get(&name).copied().unwrap_or(0);
-            files.push(QueueFile { size: file.size()?, name, file, done });
+            files.push(QueueFile::open(name, file, done)?);
         }
         Ok(files)
     }
 
+    /// Renames a file that is open to writers, and returns its new name. The caller syncs the folder.
+    pub(crate) fn claim_name(&self, name: &str) -> io::Result<Option<String>> {
+        let Some(stem) = name.strip_suffix(OPEN) else { return Ok(None) };
+        let claimed = format!("{stem}.{}{CLAIMED}", TurnId::generate());
+        self.disk.rename(&self.dir.join(name), &self.dir.join(&claimed)).map(|()| Some(claimed))
+    }
+
     /// Gives a file its lasting name, durably. The caller holds the queue's lock.
     pub(crate) fn claim(&self, file: &mut QueueFile) -> io::Result<()> {
-        if let Some(stem) = file.name.strip_suffix(OPEN) {
-            let name = format!("{stem}.{}{CLAIMED}", TurnId::generate());
-            self.disk.rename(&self.dir.join(&file.name), &self.dir.join(&name))?;
+        if let Some(name) = self.claim_name(&file.name)? {
             file.name = name;
         }
         // Also for an earlier claim, whose process may have died before it synced.

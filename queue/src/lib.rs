@@ -9,6 +9,7 @@
 
 mod cap;
 mod files;
+mod leak;
 mod sender;
 mod set_aside;
 mod state;
@@ -45,18 +46,25 @@ pub struct Queues {
     disk: Arc<dyn Disk>,
     dir: PathBuf,
     cap: Cap,
+    mask: bool,
 }
 
 impl Queues {
     /// The queues under `dir`, which is created when first written to.
     pub fn at(dir: impl Into<PathBuf>) -> Self {
-        Self { disk: Arc::new(RealDisk), dir: dir.into(), cap: Cap::default() }
+        Self { disk: Arc::new(RealDisk), dir: dir.into(), cap: Cap::default(), mask: true }
     }
 
     /// The same queues with another cap.
     #[must_use]
     pub fn with_cap(self, cap: Cap) -> Self {
         Self { cap, ..self }
+    }
+
+    /// The same queues, with or without the masking of credentials, which is on by default.
+    #[must_use]
+    pub fn with_masking(self, mask: bool) -> Self {
+        Self { mask, ..self }
     }
 
     /// The folder.
@@ -80,7 +88,13 @@ impl Queues {
     }
 
     fn queue(&self, entity: Name, folder: &str) -> Queue {
-        Queue { disk: Arc::clone(&self.disk), dir: self.dir.join(folder), cap: self.cap, entity }
+        Queue {
+            disk: Arc::clone(&self.disk),
+            dir: self.dir.join(folder),
+            cap: self.cap,
+            mask: self.mask,
+            entity,
+        }
     }
 }
 
@@ -90,7 +104,18 @@ pub struct Queue {
     disk: Arc<dyn Disk>,
     dir: PathBuf,
     cap: Cap,
+    mask: bool,
     entity: Name,
+}
+
+/// What came of queueing, beside the entries being safe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Pushed {
+    /// How many credentials were masked.
+    pub masked: u64,
+    /// How many older entries the cap made the queue give up.
+    pub undelivered: u64,
 }
 
 /// How a queue stands.
@@ -117,17 +142,18 @@ impl Queue {
         &self.entity
     }
 
-    /// Appends entries and syncs them. Returns how many older ones the cap made it give up.
+    /// Masks entries, appends them and syncs them.
     ///
     /// Give each entry its `turn_id` first if it may already have reached the server.
-    pub fn push(&self, entries: &[NewEntry], now: Timestamp) -> Result<u64, Error> {
-        let lines = Json::lines(entries);
+    pub fn push(&self, mut entries: Vec<NewEntry>, now: Timestamp) -> Result<Pushed, Error> {
+        let masked = entries.iter_mut().filter(|_| self.mask).map(NewEntry::mask).sum();
+        let lines = Json::lines(&entries);
         self.run(|| {
             self.disk.create_dir(&self.dir)?;
             let _lock = self.lock()?;
             self.append(&day_file(now), lines.as_bytes())?;
             // The entries are safe. If the cap cannot be applied now, the next push applies it.
-            Ok(self.apply_cap(now).unwrap_or(0))
+            Ok(Pushed { masked, undelivered: self.apply_cap(now).unwrap_or(0) })
         })
     }
 
@@ -161,6 +187,15 @@ impl Queue {
     /// Why entries are waiting, if sending them has failed.
     pub fn failure(&self) -> Result<Option<Failure>, Error> {
         self.run(|| Ok(self.load_state()?.failure))
+    }
+
+    /// Puts the next try off to no sooner than the server has asked.
+    pub fn put_off(&self, until: Timestamp) -> Result<(), Error> {
+        self.update(|state| {
+            if let Some(failure) = &mut state.failure {
+                failure.next_try = failure.next_try.max(until);
+            }
+        })
     }
 
     /// Notes that a write could not reach the server. It leaves a retry already planned alone.
@@ -212,7 +247,11 @@ impl Queue {
     }
 
     fn append(&self, file_name: &str, lines: &[u8]) -> io::Result<()> {
-        let file = self.disk.open_to_append(&self.dir.join(file_name))?;
+        let mut file = self.disk.open_to_append(&self.dir.join(file_name))?;
+        if files::is_utf16(&*file)? && self.claim_name(file_name)?.is_some() {
+            // PowerShell began that file, and UTF-8 cannot follow in it.
+            file = self.disk.open_to_append(&self.dir.join(file_name))?;
+        }
         let mut last = [b'\n'];
         if let Some(offset) = file.size()?.checked_sub(1) {
             file.read_at(&mut last, offset)?;

@@ -25,6 +25,7 @@ pub struct Sender {
 #[derive(Debug, Default)]
 pub struct Batch {
     entries: Vec<NewEntry>,
+    mended: u64,
     /// Lines that are no valid entries.
     refusals: Vec<Refusal>,
     /// The claimed file, and the offset at which each line of the batch ends.
@@ -32,6 +33,11 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// How many of its lines held bytes that are not UTF-8.
+    pub fn mended(&self) -> u64 {
+        self.mended
+    }
+
     /// The entries, each with its `turn_id`, `source` and time. There may be none.
     pub fn entries(&self) -> &[NewEntry] {
         &self.entries
@@ -179,6 +185,7 @@ fn read_batch(
                     entry.source.get_or_insert_with(|| queue.entity.clone());
                     entry.ts_utc.get_or_insert(modified);
                     batch.entries.push(entry);
+                    batch.mended += u64::from(piece.warning().is_some());
                 }
                 Err(rejection) => {
                     batch.refusals.push(Refusal::new(

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, io, path::PathBuf};
 
 use jiff::Timestamp;
-use loom_schemas::{Json, Object, TurnId};
+use loom_schemas::{Json, Object, TurnId, mask};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Queue, day_file};
@@ -69,6 +69,8 @@ impl Queue {
             return Ok(());
         }
         let lines = Json::lines(refusals);
+        // A script's line may hold a credential, and this file outlasts the script's own.
+        let lines = if self.mask { mask(&lines).0 } else { lines.as_str().into() };
         self.append(SET_ASIDE_FILE, lines.as_bytes())
     }
 

@@ -1,6 +1,8 @@
 use std::{collections::HashMap, io::Write};
 
-use loom_schemas::{Outcome, TurnId, WriteResult};
+use loom_disk::sim::{Fault, SimDisk};
+use loom_schemas::{Leak, Outcome, TurnId, WriteResult};
+use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::*;
@@ -19,7 +21,7 @@ fn queue(cap: Cap) -> (TempDir, Queue) {
 }
 
 fn push(queue: &Queue, content: &str) -> u64 {
-    queue.push(&[NewEntry::new(cairn(), content)], NOW).unwrap()
+    queue.push(vec![NewEntry::new(cairn(), content)], NOW).unwrap().undelivered
 }
 
 fn shell(queue: &Queue) -> fs::File {
@@ -46,21 +48,24 @@ impl Loom {
                 Outcome::Stored
             };
             WriteResult {
-                turn_id: None,
-                seq: None,
-                status,
                 error: Some("line 1: content: bad".into()),
+                ..WriteResult::new(None, None, status)
             }
         };
         batch.entries().iter().map(write).collect()
     }
 
     fn drain(&mut self, queue: &Queue) {
-        let mut sender = queue.sender().unwrap();
-        while let Some(batch) = sender.next_batch(NOW).unwrap() {
+        self.try_drain(queue).unwrap();
+    }
+
+    fn try_drain(&mut self, queue: &Queue) -> Result<(), Error> {
+        let mut sender = queue.sender()?;
+        while let Some(batch) = sender.next_batch(NOW)? {
             let results = self.write(&batch);
-            sender.settle(batch, &results, NOW).unwrap();
+            sender.settle(batch, &results, NOW)?;
         }
+        Ok(())
     }
 
     fn contents(&self) -> Vec<&str> {
@@ -98,6 +103,15 @@ fn refused_and_broken_lines_are_set_aside_and_can_be_mended() {
     loom.drain(&queue);
     assert_eq!(loom.contents().last(), Some(&"good one"));
     assert_eq!(queue.status().unwrap().set_aside, 2);
+}
+
+#[test]
+fn two_halves_cannot_close_around_a_whole_line() {
+    let (_dir, queue) = queue(Cap::default());
+    shell(&queue).write_all(b"{\"raw\":\n{\"content\":\"whole\"}\n}\n").unwrap();
+    let mut loom = Loom::default();
+    loom.drain(&queue);
+    assert_eq!(loom.contents(), ["whole"]);
 }
 
 #[test]
@@ -163,4 +177,95 @@ fn the_waits_grow_and_the_alarm_comes_after_half_an_hour() {
         seen,
         [(30, false), (120, false), (300, false), (600, false), (1800, false), (1800, true)]
     );
+}
+
+#[test]
+fn powershell_and_loom_can_share_a_day() {
+    let (_dir, queue) = queue(Cap::default());
+    let wide = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    shell(&queue).write_all(&wide("\u{feff}{\"content\":\"上 hunter2\"}\r\n")).unwrap();
+    push(&queue, "a\nhunter2 and \"hunter2\"");
+    assert_eq!(queue.mask_leak(&Leak::new("hunter2").unwrap(), false).unwrap(), 2);
+    shell(&queue).write_all(&wide("{\"content\":\"mixed\"}\r\n")).unwrap();
+    let mut loom = Loom::default();
+    loom.drain(&queue);
+    assert_eq!(loom.contents(), ["上 *******", "a\n******* and \"*******\""]);
+    assert!(fs::read_to_string(queue.set_aside_path()).unwrap().contains("UTF-16"));
+}
+
+fn simulated(disk: &SimDisk, cap: Cap) -> Queue {
+    Queues { disk: Arc::new(disk.clone()), dir: "queue".into(), cap, mask: true }.of(&cairn())
+}
+
+/// Pushes and drains with `fault` at `step`, and checks what arrives in the end. `None` if there is no such step.
+fn live(disk: &SimDisk, cap: Cap, step: u64, fault: Fault) -> Option<Result<(), String>> {
+    let (queue, mut loom, mut acknowledged) = (simulated(disk, cap), Loom::default(), Vec::new());
+    disk.fail_at(step, fault);
+    for (n, action) in "pppdpbppppdp".chars().enumerate() {
+        // No ids, so that only the queue's own can keep an entry from arriving twice.
+        let content =
+            format!("{} {n} {}", if action == 'b' { "bad" } else { "good" }, "x".repeat(n * 20));
+        if action == 'd' {
+            let _ = loom.try_drain(&queue);
+        } else if queue.push(vec![NewEntry::new(cairn(), &content)], NOW).is_ok() {
+            acknowledged.push(content);
+        }
+        if disk.is_down() {
+            disk.reboot();
+        }
+    }
+    (disk.steps() > step).then(|| {
+        disk.reboot();
+        loom.drain(&queue);
+        let set_aside = queue.read_set_aside().unwrap().concat();
+        let times = |content: &String| loom.contents().iter().filter(|it| *it == content).count();
+        let missing =
+            acknowledged.iter().filter(|it| times(it) == 0 && !set_aside.contains(*it)).count()
+                as u64;
+        let reported: u64 =
+            loom.entries.iter().filter_map(|entry| entry.context.get::<u64>("count")).sum();
+        match acknowledged.iter().find(|content| times(content) > 1) {
+            Some(doubled) => Err(format!("{doubled} arrived twice")),
+            None if missing > reported => {
+                Err(format!("{missing} are lost, and {reported} reported"))
+            }
+            None => Ok(()),
+        }
+    })
+}
+
+fn campaign(prepare: fn(&SimDisk)) -> Result<(), String> {
+    for seed in 0..24_u8 {
+        let fault = [Fault::PowerCut, Fault::Kill, Fault::Io, Fault::Full][usize::from(seed % 4)];
+        let cap = if seed % 8 < 4 { Cap::default() } else { Cap { entries: 3, ..Cap::default() } };
+        for step in 0.. {
+            let disk = SimDisk::new(u64::from(seed) << 16 | step);
+            prepare(&disk);
+            let Some(lived) = live(&disk, cap, step, fault) else { break };
+            lived.map_err(|problem| format!("seed {seed}, {fault:?} at step {step}: {problem}"))?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_fault_at_any_step_of_queueing_or_draining_loses_nothing_unreported() {
+    assert_eq!(campaign(|_| {}), Ok(()));
+    assert!(campaign(SimDisk::skip_syncs).is_err(), "the control must fail");
+}
+
+proptest! {
+    #[test]
+    fn whatever_a_file_holds_the_entries_around_it_arrive(
+        junk in prop::collection::vec(prop_oneof![any::<Vec<u8>>(), r#"[\[\]{}",:\\ \na1]{0,40}"#.prop_map(String::into_bytes)], 1..4)
+    ) {
+        let (queue, mut loom) = (simulated(&SimDisk::new(0), Cap::default()), Loom::default());
+        for (n, junk) in junk.iter().enumerate() {
+            queue.disk.open_to_append(&queue.dir.join(day_file(NOW))).unwrap().append(junk).unwrap();
+            push(&queue, &n.to_string());
+        }
+        loom.drain(&queue);
+        prop_assert_eq!(loom.contents(), (0..junk.len()).map(|n| n.to_string()).collect::<Vec<_>>());
+        prop_assert!(queue.is_empty().unwrap());
+    }
 }

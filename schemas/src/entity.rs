@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Hash, Json, Name};
+use crate::{Hash, Json, Level, Name};
 
 /// Asks for an entity's anchor.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +27,32 @@ pub struct AnchorReply {
     /// The contents of `entity.json`, if there is one and it is JSON.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entity: Option<Json>,
+}
+
+/// What the server reads of an entity's `entity.json`. Other keys are for clients.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct EntityConfig {
+    /// The groups that it is a member of.
+    pub groups: Option<Vec<String>>,
+    /// The highest level that it may write; by default 2.
+    pub max_level: Option<Level>,
+}
+
+impl EntityConfig {
+    /// Reads the file's bytes. An error names the field.
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        parse_file(bytes)
+    }
+}
+
+fn parse_file<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let mut reader = serde_json::Deserializer::from_slice(bytes);
+    let parsed =
+        serde_path_to_error::deserialize(&mut reader).map_err(|error| error.to_string())?;
+    reader.end().map_err(|error| error.to_string())?;
+    Ok(parsed)
 }
 
 /// An entity's `lens.json`.
@@ -88,11 +114,7 @@ impl Default for SurpriseConfig {
 impl LensConfig {
     /// Reads the file's bytes. An error names the field.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let mut reader = serde_json::Deserializer::from_slice(bytes);
-        let config: Self =
-            serde_path_to_error::deserialize(&mut reader).map_err(|error| error.to_string())?;
-        reader.end().map_err(|error| error.to_string())?;
+        let config: Self = parse_file(bytes)?;
         let [fewest, most] = config.surprise.every;
         if fewest == 0 || fewest > most {
             return Err(

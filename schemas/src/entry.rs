@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de, de::DeserializeOwned};
 
-use crate::{Hash, Json, Name, Object, ThreadContext, TurnId, WEAVER, text};
+use crate::{Hash, Json, Name, NewEntry, Object, ThreadContext, TurnId, WEAVER, text};
 
 /// The event types that Loom itself gives a meaning. The vocabulary is open.
 pub mod event_type {
@@ -151,11 +151,25 @@ pub struct Entry {
     pub received_utc: Timestamp,
     /// Whether it was written with its source's own token.
     pub verified: bool,
+    /// Whether it is verified, and that token is an operator's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_operator: bool,
     /// The hash chain up to and including this entry.
     pub hash: Hash,
     /// The entry that has since corrected it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub superseded_by: Option<TurnId>,
+    /// When it was retracted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub retracted_utc: Option<Timestamp>,
+    /// When something that it is built on was taken back. It may no longer hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub flagged_utc: Option<Timestamp>,
+    /// Whether it is a thread whose entries have expired, so that only its own lines remain.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sources_expired: bool,
 }
 
 impl Entry {
@@ -191,6 +205,31 @@ impl Entry {
     }
 }
 
+/// What its writer gave, without what the server added.
+impl From<Entry> for NewEntry {
+    fn from(entry: Entry) -> Self {
+        Self {
+            turn_id: Some(entry.turn_id),
+            source: Some(entry.source),
+            event_type: Some(entry.event_type),
+            runtime: Some(entry.runtime),
+            ts_utc: Some(entry.ts_utc),
+            level: Some(entry.level),
+            session_id: entry.session_id,
+            identity_hash: entry.identity_hash,
+            project: entry.project,
+            group: entry.group,
+            content: entry.content,
+            raw: entry.raw,
+            context: entry.context,
+            provenance: entry.provenance,
+            refs: entry.refs,
+            supersedes: entry.supersedes,
+            extra: entry.extra,
+        }
+    }
+}
+
 // `#[serde(flatten)]` would pass every value through a tree that rounds numbers.
 impl<'de> Deserialize<'de> for Entry {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -223,6 +262,10 @@ impl<'de> Deserialize<'de> for Entry {
             verified: field(from, "verified")?,
             hash: field(from, "hash")?,
             superseded_by: field(from, "superseded_by")?,
+            by_operator: field::<Option<_>, _>(from, "by_operator")?.unwrap_or(false),
+            retracted_utc: field(from, "retracted_utc")?,
+            flagged_utc: field(from, "flagged_utc")?,
+            sources_expired: field::<Option<_>, _>(from, "sources_expired")?.unwrap_or(false),
             extra: fields,
         })
     }

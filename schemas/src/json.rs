@@ -75,6 +75,37 @@ impl Json {
         })
     }
 
+    /// The value with some of its keys, strings and numbers replaced by strings, if any are.
+    /// `replacement` is given the key that a value stands under, or `""`, and the text.
+    pub(crate) fn rewrite(
+        &self,
+        replacement: &mut impl FnMut(&str, &str) -> Option<String>,
+    ) -> Option<Self> {
+        let (text, bytes) = (self.text(), self.text().as_bytes());
+        let (mut rewritten, mut copied, mut at) = (String::new(), 0, 0);
+        let mut key = Cow::from("");
+        while let Some(found) =
+            bytes[at..].iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9'))
+        {
+            let start = at + found;
+            let token = if bytes[start] == b'"' {
+                at = string_end(bytes, start);
+                decode(&text[start..at])
+            } else {
+                at = start + text[start..].find([',', ']', '}']).unwrap_or(text.len() - start);
+                text[start..at].into()
+            };
+            if let Some(new) =
+                replacement(if text[..start].ends_with(':') { &key } else { "" }, &token)
+            {
+                rewritten.extend([&text[copied..start], Self::of(&new).text()]);
+                copied = at;
+            }
+            key = token;
+        }
+        (copied > 0).then(|| RawValue::from_string(rewritten + &text[copied..]).ok().map(Self))?
+    }
+
     /// Whether the value is null or an empty string, array or object.
     pub(crate) fn is_blank(&self) -> bool {
         matches!(self.text(), "null" | "\"\"" | "[]" | "{}")

@@ -81,8 +81,12 @@ pub struct LensItem {
 /// A message from the loom to an entity.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Notice {
-    /// What it is about.
+    /// What it is about: `retracted`, `redacted`, `restored`, `flagged` or `cleared`.
     pub kind: String,
+    /// The entries that it is about; at most 100 of them.
+    pub turn_ids: Vec<TurnId>,
+    /// The reason that was given, in the words of whoever gave it.
+    pub reason: Option<String>,
     /// What happened, and what to do.
     pub message: String,
 }

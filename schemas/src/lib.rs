@@ -6,33 +6,42 @@
 //!
 //! Replies gain fields from release to release, so match them with `..`.
 
+mod access;
+pub mod encoding;
 mod entity;
 mod entry;
 mod hash;
 mod json;
 mod lens;
 pub mod limits;
+mod mask;
 mod name;
 mod new_entry;
 mod pieces;
 mod query;
 mod receipt;
 mod reply;
+mod scrub;
+mod take_back;
 pub mod text;
 mod thread;
 pub mod time;
 
-pub use entity::{AnchorReply, AnchorRequest, LensConfig, SurpriseConfig, Watch};
+pub use access::{ENTITY_HEADER, Identity, NewToken, Token, TokenRequest, Tokens};
+pub use entity::{AnchorReply, AnchorRequest, EntityConfig, LensConfig, SurpriseConfig, Watch};
 pub use entry::{Entry, Level, event_type};
 pub use hash::Hash;
 pub use json::{Json, JsonError, Object};
 pub use lens::{LensItem, LensReply, LensRequest, Notice};
+pub use mask::{MASK, mask};
 pub use name::{InvalidText, Name, TurnId};
 pub use new_entry::{NewEntry, Rejection, RejectionKind};
 pub use pieces::{Piece, Pieces};
 pub use query::{Filter, ListQuery, Order, Parameter, QueryError, SearchQuery, TailQuery};
 pub use receipt::{Outcome, Receipt, WriteResult};
 pub use reply::{Behind, Head, Hit, Hits, Page, Problem, Status, WeaveReport};
+pub use scrub::Leak;
+pub use take_back::{TakeBack, TakenBack};
 pub use thread::{Line, LineKind, ThreadContext, WEAVER};
 
 /// Where a server listens, and a client looks, unless told otherwise.

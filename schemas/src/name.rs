@@ -1,4 +1,4 @@
-use std::{borrow::Cow, fmt, ops::Deref, str::FromStr};
+use std::{fmt, ops::Deref, str::FromStr};
 
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
@@ -188,9 +188,9 @@ macro_rules! impl_text {
 }
 impl_text!(Name, TurnId);
 
-/// Shows a value that a user gave inside an error, briefly.
-pub(crate) fn shown(value: &str) -> Cow<'_, str> {
-    crate::text::shorten(value, 60)
+/// Shows a value that a user gave inside an error, briefly. An error can end up in a file.
+pub(crate) fn shown(value: &str) -> String {
+    crate::text::shorten(&crate::mask(crate::text::clip(value, 4096)).0, 60).into_owned()
 }
 
 #[cfg(test)]

@@ -11,7 +11,17 @@ use crate::{
 };
 
 /// Fields that the server fills in. Input that has them keeps them under `provenance.given`.
-const SERVER_FIELDS: [&str; 5] = ["seq", "received_utc", "verified", "hash", "superseded_by"];
+const SERVER_FIELDS: [&str; 9] = [
+    "seq",
+    "received_utc",
+    "verified",
+    "hash",
+    "by_operator",
+    "superseded_by",
+    "retracted_utc",
+    "flagged_utc",
+    "sources_expired",
+];
 
 /// An entry to store (schema 0.2).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
@@ -150,13 +160,12 @@ impl NewEntry {
     pub fn parse(bytes: &[u8]) -> Result<Self, Rejection> {
         if bytes.len() > limits::ENTRY_BYTES {
             let reason = format_args!(
-                "the entry is {} bytes, over the limit of 4 MiB ({} bytes); shorten raw or split it",
-                bytes.len(),
+                "the entry is over the limit of 4 MiB ({} bytes); shorten raw or split it",
                 limits::ENTRY_BYTES
             );
             return Err(Rejection::new(RejectionKind::TooLarge, reason));
         }
-        let json = Json::parse(bytes).map_err(|error| not_json(&error))?;
+        let json = Json::parse(bytes).map_err(|error| not_json(bytes, &error))?;
         let Some(fields) = json.to() else {
             let reason = format_args!("this is {}; write an entry as {EXAMPLE}", json.kind());
             return Err(Rejection::new(RejectionKind::Invalid, reason));
@@ -255,8 +264,12 @@ impl NewEntry {
 
 const EXAMPLE: &str = r#"{"source":"cairn","content":"…"}"#;
 
-fn not_json(error: &JsonError) -> Rejection {
+fn not_json(bytes: &[u8], error: &JsonError) -> Rejection {
     match error {
+        _ if bytes.contains(&0) => {
+            let reason = "it has NUL bytes, as UTF-16 in a UTF-8 file has, or a write that a crash cut short; save the file as UTF-8";
+            Rejection::new(RejectionKind::Invalid, reason)
+        }
         JsonError::TooDeep => {
             let reason = format_args!("{error}; flatten it, or send raw as a string");
             Rejection::new(RejectionKind::Invalid, reason)
@@ -368,6 +381,25 @@ mod tests {
             ),
             r#"{"turn_id":"7","source":"cairn","runtime":"pi","ts_utc":"2026-03-05T09:30:00Z","level":1,"content":"x","refs":["a"],"mood":1.50}"#
         );
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_input_is_an_entry_that_reads_back_the_same_or_a_rejection(
+            fields in proptest::collection::vec((
+                "turn_id|source|type|event_type|ts_utc|level|group|content|raw|context|provenance|refs|seq|drift_delta|\\PC{0,3}",
+                r#"null|true|-?[0-9]{1,20}(\.[0-9]+)?|"(\PC|\\ud83d|\\n){0,12}"|"[0-9TZ:+ /-]{0,25}"|\[("a"|1|\[\])?\]|\{("given":1)?\}|.{0,5}"#,
+            ), 0..6),
+            noise in proptest::collection::vec(proptest::num::u8::ANY, 0..40),
+        ) {
+            let fields: Vec<_> = fields.iter().map(|(name, value)| format!("\"{name}\":{value}")).collect();
+            for input in [format!("{{\"content\":\"x\",{}}}", fields.join(",")).into_bytes(), noise] {
+                match NewEntry::parse(&input) {
+                    Ok(entry) => proptest::prop_assert_eq!(NewEntry::parse(Json::of(&entry).text().as_bytes()), Ok(entry)),
+                    Err(rejection) => proptest::prop_assert!(!rejection.reason.is_empty()),
+                }
+            }
+        }
     }
 
     #[test]

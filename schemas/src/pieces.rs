@@ -20,6 +20,14 @@ pub struct Piece {
     pub bytes: Vec<u8>,
 }
 
+impl Piece {
+    /// What its writer should know even if it is a valid entry.
+    pub fn warning(&self) -> Option<&'static str> {
+        let warning = "bytes that are not UTF-8 became U+FFFD; if the file is in another encoding, save it as UTF-8";
+        str::from_utf8(&self.bytes).is_err().then_some(warning)
+    }
+}
+
 /// The entries of one object, an array, JSON Lines, or any run of those.
 ///
 /// A value that never closes ends at the next line that does not look like its continuation.
@@ -34,12 +42,38 @@ pub struct Pieces<R> {
     /// How far the current line is indented.
     indent: usize,
     in_array: bool,
+    kept_bytes: usize,
+    /// How deep a value may be where a line that is not indented still continues it.
+    unindented_depth: usize,
 }
 
 impl<R: Read> Pieces<R> {
     /// Reads from the start of `reader`.
     pub fn new(reader: R) -> Self {
-        Self { reader, buffer: Vec::new(), offset: 0, at: 0, line: 1, indent: 0, in_array: false }
+        Self {
+            reader,
+            buffer: Vec::new(),
+            offset: 0,
+            at: 0,
+            line: 1,
+            indent: 0,
+            in_array: false,
+            kept_bytes: usize::MAX,
+            unindented_depth: limits::JSON_DEPTH,
+        }
+    }
+
+    /// Of a piece that is too large to be an entry, keeps only enough to show that.
+    #[must_use]
+    pub fn cutting_oversized(self) -> Self {
+        Self { kept_bytes: limits::ENTRY_BYTES + 1, ..self }
+    }
+
+    /// For a file that several writers append to: a line that is not indented always starts a new
+    /// piece, so that no halves that others left can close around it.
+    #[must_use]
+    pub fn with_many_writers(self) -> Self {
+        Self { unindented_depth: 0, ..self }
     }
 
     fn read_piece(&mut self) -> io::Result<Option<Piece>> {
@@ -64,7 +98,8 @@ impl<R: Read> Pieces<R> {
             Some(end) => end,
             None => self.broken_end(start)?,
         };
-        let bytes = self.buffer[start..self.at].trim_ascii_end().to_vec();
+        let bytes = self.buffer[start..self.at].trim_ascii_end();
+        let bytes = bytes[..bytes.len().min(self.kept_bytes)].to_vec();
         let line = self.line;
         self.line += memchr::memchr_iter(b'\n', &self.buffer[start..self.at]).count() as u64;
         let span = self.offset + start as u64..self.offset + self.at as u64;
@@ -82,7 +117,8 @@ impl<R: Read> Pieces<R> {
                     self.line += 1;
                     self.indent = self.indent_at(self.at + 1)?;
                 }
-                Some(b' ' | b'\t' | b'\r' | b',') => {}
+                // A crash can leave NULs where a file had grown.
+                Some(b' ' | b'\t' | b'\r' | b',' | 0) => {}
                 Some(b'[') if !self.in_array => self.in_array = true,
                 Some(b']') => self.in_array = false,
                 // A byte-order mark; files joined with `cat` have one each.
@@ -113,7 +149,7 @@ impl<R: Read> Pieces<R> {
                 b'\n' if !self.continues(at + 1)? => {
                     // The bound on depth also bounds how often broken lines rescan their successors.
                     let awaits_value = matches!(last, b':' | b'[' | b',');
-                    if !awaits_value || depth > limits::JSON_DEPTH {
+                    if !awaits_value || depth > self.unindented_depth {
                         return Ok(None);
                     }
                 }

@@ -17,7 +17,7 @@ pub struct QueryError {
 impl QueryError {
     /// A fault in one parameter.
     pub fn new(parameter: &str, problem: impl fmt::Display) -> Self {
-        Self { parameter: shown(parameter).into_owned(), problem: problem.to_string() }
+        Self { parameter: shown(parameter), problem: problem.to_string() }
     }
 }
 
@@ -65,7 +65,7 @@ pub struct Filter {
     pub since: Option<Timestamp>,
     /// The latest `ts_utc`, exclusive.
     pub until: Option<Timestamp>,
-    /// Whether superseded entries are included.
+    /// Whether superseded and retracted entries are included.
     pub history: bool,
 }
 
@@ -88,7 +88,7 @@ impl Filter {
             "The earliest `ts_utc`, inclusive: a time, or an age such as `2h`.",
         ),
         once("until", "string", "The latest `ts_utc`, exclusive: a time, or an age."),
-        once("history", "boolean", "Include superseded entries."),
+        once("history", "boolean", "Include superseded and retracted entries."),
     ];
 
     /// Whether bookkeeping is asked for.

@@ -38,9 +38,25 @@ pub struct WriteResult {
     /// For a conflict or a rejection: the line, the field and the fix.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// How many credentials were masked in the entry, if any.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub masked: u64,
+    /// Something that was mended in order to store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl WriteResult {
+    /// A result with nothing to remark on.
+    pub fn new(turn_id: Option<TurnId>, seq: Option<u64>, status: Outcome) -> Self {
+        Self { turn_id, seq, status, error: None, masked: 0, warning: None }
+    }
+
     /// The error without its line, for a caller whose lines are not the request's.
     pub fn reason(&self) -> Option<&str> {
         let error = self.error.as_deref()?;
@@ -52,7 +68,7 @@ impl WriteResult {
 impl From<Rejection> for WriteResult {
     fn from(rejection: Rejection) -> Self {
         let error = Some(rejection.to_string());
-        Self { turn_id: rejection.turn_id, seq: None, status: Outcome::Rejected, error }
+        Self { error, ..Self::new(rejection.turn_id, None, Outcome::Rejected) }
     }
 }
 
@@ -67,6 +83,9 @@ pub struct Receipt {
     pub conflict: u64,
     /// How many were refused.
     pub rejected: u64,
+    /// How many credentials were masked, if any.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub masked: u64,
     /// A result for each entry, in the order of the input.
     pub results: Vec<WriteResult>,
 }
@@ -81,6 +100,7 @@ impl FromIterator<WriteResult> for Receipt {
                 Outcome::Conflict => &mut receipt.conflict,
                 Outcome::Rejected => &mut receipt.rejected,
             } += 1;
+            receipt.masked += result.masked;
             receipt.results.push(result);
         }
         receipt

@@ -38,7 +38,7 @@ pub fn parse_time(text: &str) -> Result<Timestamp, TimeError> {
     let parsed = parsed.filter(|time| Offset::UTC.to_datetime(*time).year() >= 0);
     parsed.ok_or_else(|| {
         let error = if is_ambiguous(text) { TimeError::Ambiguous } else { TimeError::NotATime };
-        error(shown(text).into_owned())
+        error(shown(text))
     })
 }
 
@@ -62,7 +62,7 @@ pub fn parse_duration(text: &str) -> Result<SignedDuration, TimeError> {
     total
         .filter(|_| !text.trim().is_empty())
         .and_then(|total| SignedDuration::try_from_secs_f64(total).ok())
-        .ok_or_else(|| TimeError::NotADuration(shown(text).into_owned()))
+        .ok_or_else(|| TimeError::NotADuration(shown(text)))
 }
 
 /// Writes a duration in its largest whole unit, such as `3h`.

@@ -30,6 +30,7 @@ pub(crate) struct Event {
     pub(crate) turn_id: TurnId,
     pub(crate) kind: Name,
     pub(crate) ts: Timestamp,
+    pub(crate) by_operator: bool,
     pub(crate) role: Role,
     /// How the entry begins. Empty if it has no words of its own.
     pub(crate) opening: Vec<Excerpt>,
@@ -80,6 +81,7 @@ impl Event {
             turn_id: entry.turn_id.clone(),
             kind: entry.event_type.clone(),
             ts: entry.ts_utc,
+            by_operator: entry.by_operator,
             role,
             opening,
             files: files.take(FILES_PER_ENTRY).collect(),

@@ -66,6 +66,7 @@ pub struct Thread {
     refs: Vec<TurnId>,
     lines: Vec<Line>,
     content: String,
+    by_operator: bool,
 }
 
 impl Thread {
@@ -94,10 +95,15 @@ impl Thread {
         self.stretch.verified
     }
 
+    /// Whether all its entries are an operator's own.
+    pub fn by_operator(&self) -> bool {
+        self.by_operator
+    }
+
     /// The entry that stores it, without an id.
     pub fn into_entry(self) -> NewEntry {
-        let content_hash = Hash::of(&[self.content.as_bytes()]);
-        let mut entry = NewEntry::new(self.stretch.source, self.content);
+        let mut entry = NewEntry::default();
+        entry.source = Some(self.stretch.source);
         entry.event_type = Some(Name::known(event_type::THREAD));
         entry.level = Some(Level::THREAD);
         entry.runtime = Some(self.runtime);
@@ -107,11 +113,23 @@ impl Thread {
         entry.group = self.stretch.group;
         entry.refs = self.refs;
         entry.context.set("started_utc", &self.started);
-        entry.context.set("lines", &self.lines);
-        entry.provenance.set("written_by", WEAVER);
-        entry.provenance.set("content_hash", &content_hash);
+        sign(&mut entry, self.content, &self.lines);
         entry
     }
+}
+
+/// Gives a thread other lines, for when its entries are gone and it cannot be woven again.
+pub fn restate(thread: &mut NewEntry, lines: &[Line]) {
+    let covered = loom_schemas::text::count(thread.refs.len(), "entry", "entries");
+    let content = format!("{}\n({covered}, some taken back)", render_lines(lines));
+    sign(thread, content.trim_start().to_owned(), lines);
+}
+
+fn sign(thread: &mut NewEntry, content: String, lines: &[Line]) {
+    thread.context.set("lines", lines);
+    thread.provenance.set("written_by", WEAVER);
+    thread.provenance.set("content_hash", &Hash::of(&[content.as_bytes()]));
+    thread.content = Some(content);
 }
 
 /// Weaves one stretch. It keeps a few lines of each entry, never the entry itself.
@@ -138,8 +156,9 @@ impl Weaver {
         let (started, ended) = (self.events.first()?.ts, self.events.last()?.ts);
         let lines = lines::choose(&self.events);
         let content = render::content(&self.events, &lines);
+        let by_operator = self.events.iter().all(|event| event.by_operator);
         let refs = self.events.into_iter().map(|event| event.turn_id).collect();
-        Some(Thread { stretch, runtime, started, ended, refs, lines, content })
+        Some(Thread { stretch, runtime, started, ended, refs, lines, content, by_operator })
     }
 
     fn ends_before(&self, next: &Event) -> bool {

@@ -1,0 +1,38 @@
+//! Text as Windows saves it.
+
+use std::io::{self, Chain, Cursor, Read};
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+
+/// Which UTF-16 a file of JSON is in, if any, by its byte-order mark or the zeros in its first characters.
+fn utf16(start: &[u8]) -> Option<&'static Encoding> {
+    match start {
+        [0xFF, 0xFE, ..] | [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
+        [0xFE, 0xFF, ..] | [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
+        _ => None,
+    }
+}
+
+/// Whether JSON that starts with these four bytes is in UTF-16.
+pub fn is_utf16(start: &[u8]) -> bool {
+    utf16(start).is_some()
+}
+
+/// Reads JSON as UTF-8, converting it if it is in UTF-16.
+pub fn as_utf8<R: Read>(mut reader: R) -> io::Result<Utf8<R>> {
+    let mut start = Vec::new();
+    reader.by_ref().take(4).read_to_end(&mut start)?;
+    let mut builder = DecodeReaderBytesBuilder::new();
+    builder.encoding(utf16(&start)).bom_sniffing(is_utf16(&start));
+    Ok(Utf8(builder.build(Cursor::new(start).chain(reader))))
+}
+
+/// The reader from [`as_utf8`].
+pub struct Utf8<R>(DecodeReaderBytes<Chain<Cursor<Vec<u8>>, R>, Vec<u8>>);
+
+impl<R: Read> Read for Utf8<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}

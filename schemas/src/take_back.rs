@@ -1,0 +1,145 @@
+//! Taking memory back.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, de, de::DeserializeOwned};
+
+use crate::{Filter, Json, Level, Name, QueryError, TurnId, time::parse_time_or_age};
+
+/// Asks to retract or redact entries: by `turn_ids`, or by `session_id` or `source` with any other
+/// filters. A filter takes one value or a list.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TakeBack {
+    /// These entries.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub turn_ids: Vec<TurnId>,
+    /// The entries of this session.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub session_id: Vec<String>,
+    /// The entries of this entity.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub source: Vec<Name>,
+    /// Only those of this type.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub event_type: Vec<Name>,
+    /// Only those of this runtime.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub runtime: Vec<Name>,
+    /// Only those of this project.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub project: Vec<String>,
+    /// Only those of this group.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub group: Vec<String>,
+    /// Only those of this level.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub level: Vec<Level>,
+    /// Only those from this time on, or this age.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
+    /// Only those before this time or age.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
+    /// To redact only: replace every entry that holds this text with a masked copy. It is never stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// Why. Those who were shown the entries are told this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Say what would happen, and change nothing.
+    pub dry_run: bool,
+    /// To retract only: reverse the retraction of these entries.
+    pub undo: bool,
+}
+
+impl TakeBack {
+    /// Asks for the entries that pass a filter.
+    pub fn of(filter: Filter) -> Self {
+        let Filter {
+            source,
+            event_type,
+            runtime,
+            session_id,
+            project,
+            group,
+            level,
+            since,
+            until,
+            history: _,
+        } = filter;
+        let (since, until) =
+            (since.map(|time| time.to_string()), until.map(|time| time.to_string()));
+        Self {
+            session_id,
+            source,
+            event_type,
+            runtime,
+            project,
+            group,
+            level,
+            since,
+            until,
+            ..Self::default()
+        }
+    }
+
+    /// Its filters. Ages count back from `now`.
+    pub fn filter(&self, now: Timestamp) -> Result<Filter, QueryError> {
+        let time = |name, text: &Option<String>| {
+            text.as_deref()
+                .map(|text| parse_time_or_age(text, now))
+                .transpose()
+                .map_err(|problem| QueryError::new(name, problem))
+        };
+        Ok(Filter {
+            source: self.source.clone(),
+            event_type: self.event_type.clone(),
+            runtime: self.runtime.clone(),
+            session_id: self.session_id.clone(),
+            project: self.project.clone(),
+            group: self.group.clone(),
+            level: self.level.clone(),
+            since: time("since", &self.since)?,
+            until: time("until", &self.until)?,
+            history: false,
+        })
+    }
+}
+
+/// An empty list is an error: from a search that found nothing, it would widen what is taken back.
+fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    let given = Json::deserialize(deserializer)?;
+    match given.to::<Vec<Json>>().unwrap_or_else(|| vec![given]).as_slice() {
+        [] => Err(de::Error::custom("is empty; give a value or leave it out")),
+        [null] if null.text() == "null" => Ok(Vec::new()),
+        items => items
+            .iter()
+            .map(|item| serde_json::from_str(item.text()).map_err(de::Error::custom))
+            .collect(),
+    }
+}
+
+/// What was taken back, or would be.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TakenBack {
+    /// The entries that were asked for, less any that were taken back already.
+    pub turn_ids: Vec<TurnId>,
+    /// The threads and the knowledge built on them.
+    pub derived: Vec<TurnId>,
+    /// Those of `derived` that are another's, and so are only flagged.
+    pub flagged: Vec<TurnId>,
+    /// The entities that were shown any of this, and get a notice.
+    pub shown_to: Vec<Name>,
+    /// Whether nothing was changed.
+    pub dry_run: bool,
+    /// After a redaction by text, the masked copies.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<TurnId>,
+    /// After a redaction, where copies may remain and what to do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<String>,
+}
