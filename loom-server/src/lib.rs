@@ -4,6 +4,7 @@
 //! the two. `lens` and `fleet` read through the store. One `service` holds every rule, and `http`
 //! and [`mcp`] only translate to and from it.
 
+pub mod archive;
 mod fleet;
 mod home_lock;
 mod http;
@@ -15,4 +16,4 @@ mod server;
 mod service;
 mod store;
 
-pub use server::{Options, ServeError, Server};
+pub use server::{Options, ServeError, Server, Tls};

@@ -2,25 +2,23 @@
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use axum::serve::ListenerExt;
+use jiff::SignedDuration;
+use loom_schemas::Hash;
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 
 use crate::{
     fleet::EntityFiles,
     home_lock::{HomeLock, LockError},
-    http,
+    http::{self, Listener},
     index::IndexError,
-    service::Service,
+    service::{Caller, Error, Service, Settings, new_secret},
     store::Store,
 };
 
 const WEAVE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
-/// How long requests under way get to finish once the server is told to stop.
-const STOP_GRACE: Duration = Duration::from_secs(5);
 
 /// How to run a server.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
     /// The folder for `log/` and `index/`.
@@ -31,13 +29,42 @@ pub struct Options {
     pub entities_dir: PathBuf,
     /// Whether the server weaves by itself.
     pub weave: bool,
+    /// Whether well-known credentials are masked.
+    pub mask: bool,
+    /// How long raw entries are kept once woven. By default, for ever.
+    pub retention: Option<SignedDuration>,
+    /// How long the records of lens ticks and searches are kept.
+    pub tick_retention: SignedDuration,
+    /// Serve HTTPS.
+    pub tls: Option<Tls>,
+    /// The [`Server::operator_key`] of an earlier run, to keep it. By default, a new one.
+    pub operator_key: Option<String>,
+}
+
+/// The files that HTTPS takes, in PEM.
+#[derive(Clone, Debug)]
+pub struct Tls {
+    /// The server's certificate, then any that vouch for it.
+    pub certificate: PathBuf,
+    /// Its private key.
+    pub key: PathBuf,
 }
 
 impl Options {
     /// The defaults for a home and an address.
     pub fn new(home: impl Into<PathBuf>, listen: SocketAddr) -> Self {
         let home = home.into();
-        Self { entities_dir: home.join("entities"), home, listen, weave: true }
+        Self {
+            entities_dir: home.join("entities"),
+            home,
+            listen,
+            weave: true,
+            mask: true,
+            retention: None,
+            tick_retention: SignedDuration::from_hours(30 * 24),
+            tls: None,
+            operator_key: None,
+        }
     }
 }
 
@@ -49,41 +76,75 @@ pub struct ServeError(#[from] Cause);
 #[derive(Debug, thiserror::Error)]
 enum Cause {
     #[error(
-        "{0} is not a loopback address. A loom without tokens lets every caller in, so it listens only on loopback"
+        "{0} is not a loopback address. A loom without tokens lets every caller in, so it listens only on loopback. Make one first, with `loom token add NAME`"
     )]
     Exposed(SocketAddr),
     #[error("cannot use the home {}: {}", .0.display(), .1)]
     Home(PathBuf, LockError),
     #[error("cannot listen on {0}: {1}; choose another address with --listen")]
     Listen(SocketAddr, io::Error),
+    #[error("{0}")]
+    Tls(String),
     #[error(transparent)]
     Store(#[from] IndexError),
 }
 
+impl ServeError {
+    /// Whether another process holds the home.
+    pub fn is_home_in_use(&self) -> bool {
+        matches!(self.0, Cause::Home(_, LockError::Held(_)))
+    }
+}
+
 /// A server that holds its home and its port, and answers once it is run.
 pub struct Server {
-    listener: TcpListener,
+    listener: Listener,
     address: SocketAddr,
     service: Arc<Service>,
     weave: bool,
-    _lock: HomeLock,
+    operator_key: String,
+    lock: HomeLock,
 }
 
 impl Server {
     /// Takes the home and the port, and opens the log, recovering it if need be.
     pub async fn bind(options: Options) -> Result<Self, ServeError> {
-        let Options { home, listen, entities_dir, weave } = options;
-        if !listen.ip().is_loopback() {
-            return Err(Cause::Exposed(listen).into());
-        }
+        let Options {
+            home,
+            listen,
+            entities_dir,
+            weave,
+            mask,
+            retention,
+            tick_retention,
+            tls,
+            operator_key,
+        } = options;
+        let tls = tls.as_ref().map(http::acceptor).transpose().map_err(Cause::Tls)?;
         let lock = HomeLock::take(&home).map_err(|error| Cause::Home(home.clone(), error))?;
-        let listener =
-            TcpListener::bind(listen).await.map_err(|error| Cause::Listen(listen, error))?;
-        let address = listener.local_addr().map_err(|error| Cause::Listen(listen, error))?;
-        lock.describe(&format!("the server at http://{address}"));
+        let operator_key = operator_key.unwrap_or_else(new_secret);
         let store = blocking(move || Store::open(&home)).await.map_err(Cause::Store)?;
-        let service = Arc::new(Service::new(store, EntityFiles::at(entities_dir)));
-        Ok(Self { listener, address, service, weave, _lock: lock })
+        let settings = Settings {
+            mask,
+            retention,
+            tick_retention,
+            operator_key: Hash::of(&[operator_key.as_bytes()]),
+        };
+        let service = Arc::new(Service::new(store, EntityFiles::at(entities_dir), settings));
+
+        let bind = async {
+            if service.is_open() && !listen.ip().is_loopback() {
+                return Err(Cause::Exposed(listen));
+            }
+            let listener =
+                TcpListener::bind(listen).await.map_err(|error| Cause::Listen(listen, error))?;
+            Ok((listener.local_addr().map_err(|error| Cause::Listen(listen, error))?, listener))
+        };
+        let (address, tcp) = bind.await.inspect_err(|_| drop(service.close()))?;
+        let server =
+            Self { listener: Listener { tcp, tls }, address, service, weave, operator_key, lock };
+        server.lock.describe(&format!("the server at {}", server.url()));
+        Ok(server)
     }
 
     /// The address that it listens on.
@@ -91,43 +152,79 @@ impl Server {
         self.address
     }
 
+    /// Where a client on this machine finds it.
+    pub fn url(&self) -> String {
+        let mut address = self.address;
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() {
+                std::net::Ipv4Addr::LOCALHOST.into()
+            } else {
+                std::net::Ipv6Addr::LOCALHOST.into()
+            });
+        }
+        format!("{}://{address}", if self.listener.tls.is_some() { "https" } else { "http" })
+    }
+
+    /// An operator's token for whoever runs the server. It is in neither the log nor a backup.
+    pub fn operator_key(&self) -> &str {
+        &self.operator_key
+    }
+
     /// Serves until `stop` completes. Then it finishes what is under way, and seals the log.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
-        let Self { listener, address, service, weave, _lock } = self;
-        let stopping = service.stopping().clone();
-        let listener = listener.tap_io(|stream| {
-            let _ = stream.set_nodelay(true);
-        });
-        let serving = axum::serve(listener, http::router(&service))
-            .with_graceful_shutdown(stopping.clone().cancelled_owned());
-        let serving = tokio::spawn(serving.into_future());
-        let weaving =
-            weave.then(|| tokio::spawn(keep_weaving(Arc::clone(&service), stopping.clone())));
-        tracing::info!(url = %format_args!("http://{address}"), entries = service.status().entries, "listening");
+        let url = self.url();
+        let Self { listener, address, service, weave, lock: _lock, .. } = self;
+        if listener.tls.is_none() && !address.ip().is_loopback() {
+            tracing::warn!("tokens and entries cross the network in the clear; see --tls-cert");
+        }
+        let mut tasks = tokio::task::JoinSet::new();
+        tasks.spawn(listener.serve(http::router(&service), service.stopping().clone()));
+        tasks.spawn(repeat(
+            Arc::clone(&service),
+            "expiry",
+            service.sweep_interval().unsigned_abs(),
+            Service::sweep,
+        ));
+        if weave {
+            tasks.spawn(repeat(
+                Arc::clone(&service),
+                "the weave",
+                WEAVE_CHECK_INTERVAL,
+                |service| service.weave_due().map(drop),
+            ));
+        }
+        tracing::info!(url, entries = service.status(&Caller::server()).entries, "listening");
 
         stop.await;
         tracing::info!("stopping");
-        stopping.cancel();
-        if tokio::time::timeout(STOP_GRACE, serving).await.is_err() {
-            tracing::warn!("some requests did not finish in time");
-        }
-        if let Some(weaving) = weaving {
-            let _ = weaving.await;
-        }
+        service.stopping().cancel();
+        while tasks.join_next().await.is_some() {}
         blocking(move || service.close()).await.map_err(Cause::Store)?;
         tracing::info!("stopped");
         Ok(())
     }
 }
 
-async fn keep_weaving(service: Arc<Service>, stopping: CancellationToken) {
+/// Does `work` now and after each `interval`, and reports a failure once.
+async fn repeat(
+    service: Arc<Service>,
+    what: &'static str,
+    interval: Duration,
+    work: fn(&Service) -> Result<(), Error>,
+) {
+    const RETRY: Duration = Duration::from_secs(10);
     let mut last_error = None;
-    while stopping.run_until_cancelled(tokio::time::sleep(WEAVE_CHECK_INTERVAL)).await.is_some() {
-        let error = service.call(Service::weave_due).await.err().map(|error| error.to_string());
-        if error.is_some() && error != last_error && !stopping.is_cancelled() {
-            tracing::error!(error, "the weave failed, and will try again");
+    loop {
+        let error = service.call(work).await.err().map(|error| error.to_string());
+        if error.is_some() && error != last_error && !service.stopping().is_cancelled() {
+            tracing::error!(error, "{what} failed, and will be tried again");
         }
+        let pause =
+            tokio::time::sleep(if error.is_some() { interval.min(RETRY) } else { interval });
         last_error = error;
+        if service.stopping().run_until_cancelled(pause).await.is_none() {
+            return;
+        }
     }
 }
 

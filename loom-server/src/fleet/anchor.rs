@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use loom_schemas::{Entry, Hash, Json, Name, TurnId};
 
-use super::files::without_mark;
+use super::files::as_text;
 use crate::store::{Store, StoreError, bookkeeping};
 
 const VERSION: &str = "anchor";
@@ -21,7 +21,7 @@ pub(crate) struct Anchor {
 
 impl Anchor {
     pub(super) fn of_file(bytes: &[u8]) -> Self {
-        let text = without_mark(bytes);
+        let text = &as_text(bytes);
         let contents =
             Json::parse(text).unwrap_or_else(|_| Json::of(&String::from_utf8_lossy(text)));
         Self { contents, hash: Hash::of(&[bytes]) }

@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use loom_schemas::{Json, LensConfig, Name};
+use loom_schemas::{EntityConfig, Json, LensConfig, Name};
 
 use super::Anchor;
 
@@ -40,14 +40,27 @@ impl EntityFiles {
     pub(crate) fn lens(&self, entity: &Name) -> Result<LensConfig, FileError> {
         let path = self.path(entity, "lens.json");
         match read(path.clone())? {
-            Some(bytes) => LensConfig::parse(&bytes).map_err(|problem| FileError { path, problem }),
+            Some(bytes) => {
+                LensConfig::parse(&as_text(&bytes)).map_err(|problem| FileError { path, problem })
+            }
             None => Ok(LensConfig::default()),
         }
     }
 
+    pub(crate) fn config(&self, entity: &Name) -> Result<EntityConfig, FileError> {
+        let path = self.path(entity, "entity.json");
+        let parsed =
+            read(path.clone())?.map(|bytes| EntityConfig::parse(&as_text(&bytes))).transpose();
+        Ok(parsed.map_err(|problem| FileError { path, problem })?.unwrap_or_default())
+    }
+
+    pub(crate) fn dir(&self) -> &std::path::Path {
+        &self.dir
+    }
+
     pub(crate) fn policy(&self, entity: &Name) -> Result<Option<Json>, FileError> {
         let path = self.path(entity, "entity.json");
-        let parsed = read(path.clone())?.map(|bytes| Json::parse(without_mark(&bytes))).transpose();
+        let parsed = read(path.clone())?.map(|bytes| Json::parse(&as_text(&bytes))).transpose();
         parsed.map_err(|error| FileError { path, problem: error.to_string() })
     }
 
@@ -56,9 +69,13 @@ impl EntityFiles {
     }
 }
 
-/// Less the byte-order mark that some editors add.
-pub(super) fn without_mark(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+/// In UTF-8 and without a byte-order mark, however an editor saved it.
+pub(super) fn as_text(bytes: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
+    // Reading from memory cannot fail.
+    let _ =
+        loom_schemas::encoding::as_utf8(bytes).and_then(|mut reader| reader.read_to_end(&mut text));
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).to_vec()
 }
 
 fn read(path: PathBuf) -> Result<Option<Vec<u8>>, FileError> {

@@ -1,37 +1,64 @@
-//! Keeps web pages out. A browser will send any page's request to a loopback port, and a page
-//! that rebinds its own name to 127.0.0.1 can read the reply too.
+//! Settles who is calling, before any of the body is read.
+//!
+//! It also keeps web pages out. A browser will send any page's request to a loopback port, and a
+//! page that rebinds its own name to 127.0.0.1 can read the reply too.
 
 use std::net::IpAddr;
 
 use axum::{
-    extract::Request,
-    http::{HeaderValue, StatusCode, Uri, header, uri::Authority},
+    extract::{Request, State},
+    http::{HeaderMap, HeaderValue, StatusCode, Uri, header, uri::Authority},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
+use loom_schemas::{ENTITY_HEADER, Hash};
+use percent_encoding::percent_decode;
 
-use super::problem::HttpError;
+use super::{App, admission::refuse, problem::HttpError};
+use crate::service::Credentials;
 
-pub(super) async fn refuse_foreign(request: Request, next: Next) -> Result<Response, HttpError> {
-    let host =
-        request.headers().get(header::HOST).map(|host| Authority::try_from(host.as_bytes()).ok());
-    if host.as_ref().is_some_and(|host| !host.as_ref().is_some_and(is_loopback)) {
+pub(super) async fn identify(State(app): State<App>, mut request: Request, next: Next) -> Response {
+    if let Err(error) = refuse_foreign(request.headers(), app.service.is_open()) {
+        return error.into_response();
+    }
+    if request.uri().path() != "/healthz" {
+        let credentials = credentials(request.headers());
+        match app.service.authenticate(&credentials) {
+            Ok(caller) => request.extensions_mut().insert(caller),
+            Err(error) => return refuse(request, error.into()),
+        };
+        request.extensions_mut().insert(credentials);
+    }
+    next.run(request).await
+}
+
+fn credentials(headers: &HeaderMap) -> Credentials {
+    let bearer = headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+    let token = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    Credentials {
+        secret: token.map(|(_, token)| Hash::of(&[token.trim().as_bytes()])),
+        acting_for: headers
+            .get(ENTITY_HEADER)
+            .and_then(|name| percent_decode(name.as_bytes()).decode_utf8_lossy().parse().ok()),
+    }
+}
+
+fn refuse_foreign(headers: &HeaderMap, is_open: bool) -> Result<(), HttpError> {
+    let host = headers.get(header::HOST).map(|host| Authority::try_from(host.as_bytes()).ok());
+    if is_open && host.as_ref().is_some_and(|host| !host.as_ref().is_some_and(is_loopback)) {
         let detail = "the Host header names another machine; a loom without tokens answers only as localhost";
         return Err(HttpError::new(StatusCode::FORBIDDEN, detail));
     }
     let host = host.flatten();
-    if !request
-        .headers()
-        .get_all(header::ORIGIN)
-        .iter()
-        .all(|origin| is_own_origin(origin, host.as_ref()))
-    {
+    if !headers.get_all(header::ORIGIN).iter().all(|origin| is_own_origin(origin, host.as_ref())) {
         return Err(HttpError::new(
             StatusCode::FORBIDDEN,
             "requests from other sites' pages are refused",
         ));
     }
-    Ok(next.run(request).await)
+    Ok(())
 }
 
 fn is_loopback(authority: &Authority) -> bool {

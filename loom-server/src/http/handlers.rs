@@ -1,20 +1,49 @@
 //! The routes that take a request and give one reply.
 
+use std::sync::Arc;
+
 use axum::{
-    Json,
-    body::Body,
-    extract::{FromRequestParts, Path, RawQuery, Request, State, rejection::PathRejection},
+    Extension, Json,
+    body::Bytes,
+    extract::{FromRequestParts, Path, RawQuery, Request, rejection::PathRejection},
     http::{StatusCode, request::Parts},
+    response::Response,
 };
 use loom_schemas::{
-    AnchorReply, Entry, Hits, LensReply, ListQuery, Name, Page, QueryError, Receipt, RejectionKind,
-    SearchQuery, Status, TurnId, WeaveReport, limits,
+    AnchorReply, Entry, Hits, Identity, LensReply, ListQuery, Name, NewToken, Page, QueryError,
+    Receipt, RejectionKind, SearchQuery, Status, TakenBack, Tokens, TurnId, WeaveReport,
 };
 
 use super::{App, body, problem::HttpError};
-use crate::service::{Error, Parsed, Service, Written, now};
+use crate::service::{Caller, Error, Service, Written, now};
 
 type Reply<T> = Result<Json<T>, HttpError>;
+type Named = Result<Path<String>, PathRejection>;
+
+/// The service, and who is calling it.
+pub(super) struct Call {
+    app: App,
+    caller: Caller,
+}
+
+impl FromRequestParts<App> for Call {
+    type Rejection = <Extension<Caller> as FromRequestParts<App>>::Rejection;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Self::Rejection> {
+        let Extension(caller) = Extension::from_request_parts(parts, app).await?;
+        Ok(Self { app: app.clone(), caller })
+    }
+}
+
+impl Call {
+    async fn run<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Service, &Caller) -> Result<T, Error> + Send + 'static,
+    ) -> Reply<T> {
+        let Self { app, caller } = self;
+        Ok(Json(app.service.call(move |service| work(service, &caller)).await?))
+    }
+}
 
 /// Refuses a query string on a route that takes none, so that a misplaced option is not ignored.
 pub(super) struct NoQuery;
@@ -37,25 +66,14 @@ impl FromRequestParts<App> for NoQuery {
 }
 
 pub(super) async fn write(
-    State(app): State<App>,
+    call: Call,
     _: NoQuery,
-    body: Body,
+    body: Bytes,
 ) -> Result<(StatusCode, Json<Receipt>), HttpError> {
-    let bytes = body::read(body, limits::REQUEST_BYTES).await?;
-    let write = move |service: &Service| {
-        let bytes = body::unzip(bytes, limits::REQUEST_BYTES)?;
-        let request = Parsed::all(bytes.as_slice())?;
-        if request.is_empty() && !bytes.contains(&b'[') {
-            return Err(Error::Invalid(
-                r#"the body holds no entry; send an entry, as in {"source":"cairn","content":"…"}"#
-                    .into(),
-            ));
-        }
-        drop(bytes);
-        service.write(request)
-    };
-    let Written { receipt, rejections } = app.service.call(write).await?;
-    app.metrics.count_writes(&receipt);
+    let metrics = Arc::clone(&call.app.metrics);
+    let Json(Written { receipt, rejections }) =
+        call.run(move |service, caller| service.write_text(caller, &body::text(&body)?)).await?;
+    metrics.count_writes(&receipt);
     let status = match (receipt.conflict, rejections.as_slice()) {
         (0, []) => StatusCode::OK,
         (_, []) => StatusCode::CONFLICT,
@@ -66,62 +84,76 @@ pub(super) async fn write(
     Ok((status, Json(receipt)))
 }
 
-pub(super) async fn list(State(app): State<App>, RawQuery(query): RawQuery) -> Reply<Page> {
+pub(super) async fn list(call: Call, RawQuery(query): RawQuery) -> Reply<Page> {
     let query = ListQuery::parse(&query.unwrap_or_default(), now())?;
-    Ok(Json(app.service.call(move |service| service.list(&query)).await?))
+    call.run(move |service, caller| service.list(caller, &query)).await
 }
 
-pub(super) async fn entry(
-    State(app): State<App>,
-    id: Result<Path<String>, PathRejection>,
-    _: NoQuery,
-) -> Reply<Entry> {
+pub(super) async fn entry(call: Call, id: Named, _: NoQuery) -> Reply<Entry> {
     let id: TurnId =
         id?.parse().map_err(|problem| Error::NotFound(format!("turn_id: {problem}")))?;
-    Ok(Json(app.service.call(move |service| service.get(&id)).await?))
+    call.run(move |service, caller| service.get(caller, &id)).await
 }
 
-pub(super) async fn search(State(app): State<App>, RawQuery(query): RawQuery) -> Reply<Hits> {
+pub(super) async fn search(call: Call, RawQuery(query): RawQuery) -> Reply<Hits> {
     let query = SearchQuery::parse(&query.unwrap_or_default(), now())?;
-    Ok(Json(app.service.call(move |service| service.search(&query)).await?))
+    call.run(move |service, caller| service.search(caller, &query)).await
 }
 
-pub(super) async fn status(State(app): State<App>, _: NoQuery) -> Json<Status> {
-    Json(app.service.status())
+pub(super) async fn status(call: Call, _: NoQuery) -> Json<Status> {
+    Json(call.app.service.status(&call.caller))
 }
 
-pub(super) async fn weave(State(app): State<App>, _: NoQuery) -> Reply<WeaveReport> {
-    Ok(Json(app.service.call(Service::weave).await?))
+pub(super) async fn weave(call: Call, _: NoQuery) -> Reply<WeaveReport> {
+    call.run(Service::weave).await
 }
 
 pub(super) async fn anchor(
-    State(app): State<App>,
-    name: Result<Path<String>, PathRejection>,
+    call: Call,
+    entity: Named,
     _: NoQuery,
-    body: Body,
+    body: Bytes,
 ) -> Reply<AnchorReply> {
-    let (entity, request) = (entity(&name?)?, body::arguments(body).await?);
-    Ok(Json(app.service.call(move |service| service.load_anchor(&entity, request)).await?))
+    let entity = name(&entity?)?;
+    call.run(move |service, caller| service.load_anchor(caller, &entity, body::arguments(&body)?))
+        .await
 }
 
-pub(super) async fn lens(
-    State(app): State<App>,
-    name: Result<Path<String>, PathRejection>,
-    _: NoQuery,
-    body: Body,
-) -> Reply<LensReply> {
-    let (entity, request) = (entity(&name?)?, body::arguments(body).await?);
-    Ok(Json(app.service.call(move |service| service.lens(&entity, request)).await?))
+pub(super) async fn lens(call: Call, entity: Named, _: NoQuery, body: Bytes) -> Reply<LensReply> {
+    let entity = name(&entity?)?;
+    call.run(move |service, caller| service.lens(caller, &entity, body::arguments(&body)?)).await
 }
 
-pub(super) async fn mend(request: Request) -> Result<Request, HttpError> {
-    let (parts, body) = request.into_parts();
-    Ok(Request::from_parts(
-        parts,
-        crate::mcp::mend(body::read(body, 2 * limits::ENTRY_BYTES).await?).into(),
-    ))
+pub(super) async fn retract(call: Call, _: NoQuery, body: Bytes) -> Reply<TakenBack> {
+    call.run(move |service, caller| service.retract(caller, &body::arguments(&body)?)).await
 }
 
-fn entity(name: &str) -> Result<Name, Error> {
+pub(super) async fn redact(call: Call, _: NoQuery, body: Bytes) -> Reply<TakenBack> {
+    call.run(move |service, caller| service.redact(caller, &body::arguments(&body)?)).await
+}
+
+pub(super) async fn whoami(call: Call, _: NoQuery) -> Json<Identity> {
+    Json(call.caller.identity().clone())
+}
+
+pub(super) async fn add_token(call: Call, _: NoQuery, body: Bytes) -> Reply<NewToken> {
+    call.run(move |service, caller| service.add_token(caller, &body::arguments(&body)?)).await
+}
+
+pub(super) async fn tokens(call: Call, _: NoQuery) -> Reply<Tokens> {
+    call.run(Service::tokens).await
+}
+
+pub(super) async fn revoke(call: Call, token: Named, _: NoQuery) -> Reply<Tokens> {
+    let token = name(&token?)?;
+    call.run(move |service, caller| service.revoke_tokens(caller, &token)).await
+}
+
+pub(super) async fn mcp(call: Call, parts: Parts, body: Bytes) -> Response {
+    let request = Request::from_parts(parts, crate::mcp::mend(body.to_vec()).into());
+    crate::mcp::answer(call.app.service, call.caller, request).await
+}
+
+fn name(name: &str) -> Result<Name, Error> {
     name.parse().map_err(|problem| Error::Invalid(format!("name: {problem}")))
 }

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use axum::{
+    Extension,
     extract::{MatchedPath, Request, State},
     http::{Method, header},
     middleware::Next,
@@ -21,6 +22,7 @@ use prometheus_client::{
 };
 
 use super::App;
+use crate::service::Caller;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -55,7 +57,7 @@ impl Metrics {
 pub(super) async fn observe(State(app): State<App>, request: Request, next: Next) -> Response {
     let started = Instant::now();
     let route = match request.extensions().get::<MatchedPath>() {
-        Some(path) if [Method::GET, Method::POST].contains(request.method()) => {
+        Some(path) if [Method::GET, Method::POST, Method::DELETE].contains(request.method()) => {
             format!("{} {}", request.method(), path.as_str())
         }
         _ => "other".to_owned(),
@@ -68,8 +70,11 @@ pub(super) async fn observe(State(app): State<App>, request: Request, next: Next
     response
 }
 
-pub(super) async fn report(State(app): State<App>) -> impl IntoResponse {
-    let (status, metrics) = (app.service.status(), &app.metrics);
+pub(super) async fn report(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+) -> impl IntoResponse {
+    let (status, metrics) = (app.service.status(&caller), &app.metrics);
     let mut registry = Registry::with_prefix("loom");
     registry.register(
         "entries",
@@ -82,13 +87,20 @@ pub(super) async fn report(State(app): State<App>) -> impl IntoResponse {
         "Entries still to weave",
         ConstGauge::new(status.behind.weave),
     );
-    registry.register("writes", "Entries posted, by what became of them", metrics.writes.clone());
-    registry.register("http_requests", "Requests answered", metrics.requests.clone());
-    registry.register(
-        "http_request_duration_seconds",
-        "Time to the start of the reply",
-        metrics.seconds.clone(),
-    );
+    // These count everyone's doings, in every group.
+    if caller.is_operator() {
+        registry.register(
+            "writes",
+            "Entries posted, by what became of them",
+            metrics.writes.clone(),
+        );
+        registry.register("http_requests", "Requests answered", metrics.requests.clone());
+        registry.register(
+            "http_request_duration_seconds",
+            "Time to the start of the reply",
+            metrics.seconds.clone(),
+        );
+    }
     let mut text = String::new();
     encode(&mut text, &registry).expect("writing to a string cannot fail");
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)

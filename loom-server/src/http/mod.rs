@@ -1,8 +1,11 @@
 //! The HTTP interface. Handlers only translate: every rule is the service's.
 
+mod admission;
+mod backup;
 mod body;
 mod guard;
 mod handlers;
+mod listener;
 mod metrics;
 mod openapi;
 mod problem;
@@ -17,7 +20,8 @@ use axum::{
     middleware,
 };
 
-use self::{metrics::Metrics, problem::HttpError};
+pub(crate) use self::listener::{Listener, acceptor};
+use self::{admission::Capacity, metrics::Metrics, problem::HttpError};
 use crate::service::Service;
 
 /// What every handler is given.
@@ -25,13 +29,17 @@ use crate::service::Service;
 struct App {
     service: Arc<Service>,
     metrics: Arc<Metrics>,
+    capacity: Arc<Capacity>,
 }
 
 pub(crate) fn router(service: &Arc<Service>) -> Router {
-    let app = App { service: Arc::clone(service), metrics: Arc::new(Metrics::new()) };
-    let add = |router: Router<App>, route: routes::Route| {
-        router.route(&route.pattern(), (route.handler)(&app))
+    let app = App {
+        service: Arc::clone(service),
+        metrics: Arc::new(Metrics::new()),
+        capacity: Arc::default(),
     };
+    let add =
+        |router: Router<App>, route: routes::Route| router.route(&route.pattern(), route.handler);
     routes::all()
         .into_iter()
         .fold(Router::new(), add)
@@ -48,7 +56,9 @@ pub(crate) fn router(service: &Arc<Service>) -> Router {
             );
             HttpError::new(StatusCode::METHOD_NOT_ALLOWED, detail)
         })
-        .layer(middleware::from_fn(guard::refuse_foreign))
+        .layer(middleware::from_fn_with_state(app.clone(), admission::admit))
+        .layer(middleware::from_fn_with_state(app.clone(), guard::identify))
+        .layer(axum::extract::DefaultBodyLimit::disable())
         .layer(middleware::from_fn_with_state(app.clone(), metrics::observe))
         .with_state(app)
 }

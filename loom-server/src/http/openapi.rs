@@ -18,7 +18,11 @@ pub(super) fn document() -> Value {
         "openapi": "3.1.0",
         "info": {"title": "Loom", "version": env!("CARGO_PKG_VERSION"), "summary": "The shared memory of a fleet of AI agents"},
         "paths": paths,
-        "components": {"schemas": generator.take_definitions(true)},
+        "security": [{}, {"token": []}],
+        "components": {
+            "schemas": generator.take_definitions(true),
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
     })
 }
 

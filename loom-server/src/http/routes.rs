@@ -1,17 +1,14 @@
 //! Every route, once. The router and the OpenAPI document are both made from this table.
 
-use axum::{
-    middleware,
-    routing::{MethodRouter, get, post, post_service},
-};
+use axum::routing::{MethodRouter, delete, get, post};
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Hits, LensReply, LensRequest, ListQuery, NewEntry, Page,
-    Parameter, Receipt, SearchQuery, Status, TailQuery, WeaveReport,
+    AnchorReply, AnchorRequest, Entry, Hits, Identity, LensReply, LensRequest, ListQuery, NewEntry,
+    NewToken, Page, Parameter, Receipt, SearchQuery, Status, TailQuery, TakeBack, TakenBack,
+    TokenRequest, Tokens, WeaveReport,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
-use super::{App, handlers, metrics, openapi, tail};
-use crate::mcp;
+use super::{App, backup, handlers, metrics, openapi, tail};
 
 pub(super) struct Route {
     pub(super) method: &'static str,
@@ -21,7 +18,7 @@ pub(super) struct Route {
     pub(super) parameters: &'static [Parameter],
     pub(super) request: Option<Content>,
     pub(super) reply: Content,
-    pub(super) handler: fn(&App) -> MethodRouter<App>,
+    pub(super) handler: MethodRouter<App>,
 }
 
 /// What a body holds.
@@ -41,7 +38,7 @@ impl Route {
         route: &'static str,
         summary: &'static str,
         reply: Content,
-        handler: fn(&App) -> MethodRouter<App>,
+        handler: MethodRouter<App>,
     ) -> Self {
         let (method, path) = route.split_once(' ').expect("a route is a method and a path");
         Self { method, path, summary, parameters: &[], request: None, reply, handler }
@@ -61,67 +58,120 @@ impl Route {
     }
 }
 
+#[expect(clippy::too_many_lines, reason = "it is one table")]
 pub(super) fn all() -> Vec<Route> {
-    let text = || Content::Other("text/plain");
+    use Content::Other;
+    use handlers as to;
+    let route = Route::new;
     vec![
-        Route::new(
+        route(
             "POST /v1/entries",
             "Store one entry, an array or JSON Lines",
             json::<Receipt>(),
-            |_| post(handlers::write),
+            post(to::write),
         )
         .taking(json::<NewEntry>()),
-        Route::new("GET /v1/entries", "List entries", json::<Page>(), |_| get(handlers::list))
+        route("GET /v1/entries", "List entries", json::<Page>(), get(to::list))
             .with(ListQuery::PARAMETERS),
-        Route::new("GET /v1/entries/{turn_id}", "Read one entry", json::<Entry>(), |_| {
-            get(handlers::entry)
-        }),
-        Route::new("GET /v1/search", "Search the text of entries", json::<Hits>(), |_| {
-            get(handlers::search)
-        })
-        .with(SearchQuery::PARAMETERS),
-        Route::new(
+        route(
+            "GET /v1/entries/{turn_id}",
+            "Read one entry; 410 if it is erased",
+            json::<Entry>(),
+            get(to::entry),
+        ),
+        route("GET /v1/search", "Search the text of entries", json::<Hits>(), get(to::search))
+            .with(SearchQuery::PARAMETERS),
+        route(
             "GET /v1/tail",
             "Follow entries as they arrive",
-            Content::Other("text/event-stream"),
-            |_| get(tail::follow),
+            Other("text/event-stream"),
+            get(tail::follow),
         )
         .with(TailQuery::PARAMETERS),
-        Route::new(
+        route(
             "GET /v1/status",
             "Count entries, and the work still to do",
             json::<Status>(),
-            |_| get(handlers::status),
+            get(to::status),
         ),
-        Route::new(
+        route(
             "POST /v1/weave",
             "Weave all that is not yet woven",
             json::<WeaveReport>(),
-            |_| post(handlers::weave),
+            post(to::weave),
         ),
-        Route::new(
+        route(
             "POST /v1/entities/{name}/anchor/load",
             "Load an entity's anchor",
             json::<AnchorReply>(),
-            |_| post(handlers::anchor),
+            post(to::anchor),
         )
         .taking(json::<AnchorRequest>()),
-        Route::new(
+        route(
             "POST /v1/entities/{name}/lens",
             "Take one tick of an entity's lens",
             json::<LensReply>(),
-            |_| post(handlers::lens),
+            post(to::lens),
         )
         .taking(json::<LensRequest>()),
-        Route::new("POST /mcp", "MCP over streamable HTTP, stateless", JSON, |app| {
-            post_service(mcp::http_service(&app.service))
-                .layer(middleware::map_request(handlers::mend))
-        })
-        .taking(JSON),
-        Route::new("GET /healthz", "Answer if alive", text(), |_| get(async || "ok\n")),
-        Route::new("GET /metrics", "Metrics for Prometheus", text(), |_| get(metrics::report)),
-        Route::new("GET /openapi.json", "This document", JSON, |_| {
-            get(async || axum::Json(openapi::document()))
-        }),
+        route(
+            "POST /v1/retract",
+            "Hide entries, or undo that, and tell their readers",
+            json::<TakenBack>(),
+            post(to::retract),
+        )
+        .taking(json::<TakeBack>()),
+        route(
+            "POST /v1/redact",
+            "Erase entries for good; the fields are those of a retraction",
+            json::<TakenBack>(),
+            post(to::redact),
+        )
+        .taking(json::<TakeBack>()),
+        route(
+            "GET /v1/whoami",
+            "Say who the caller is taken for",
+            json::<Identity>(),
+            get(to::whoami),
+        ),
+        route(
+            "POST /v1/tokens",
+            "Make a token (operators)",
+            json::<NewToken>(),
+            post(to::add_token),
+        )
+        .taking(json::<TokenRequest>()),
+        route(
+            "GET /v1/tokens",
+            "List the tokens in force (operators)",
+            json::<Tokens>(),
+            get(to::tokens),
+        ),
+        route(
+            "DELETE /v1/tokens/{name}",
+            "Revoke a token by id, or all of a name's (operators)",
+            json::<Tokens>(),
+            delete(to::revoke),
+        ),
+        route(
+            "GET /v1/backup",
+            "Download a backup as a tar archive (operators)",
+            Other("application/x-tar"),
+            get(backup::download),
+        ),
+        route("POST /mcp", "MCP over streamable HTTP, stateless", JSON, post(to::mcp)).taking(JSON),
+        route(
+            "GET /healthz",
+            "Answer if alive; needs no token",
+            Other("text/plain"),
+            get(async || "ok\n"),
+        ),
+        route("GET /metrics", "Metrics for Prometheus", Other("text/plain"), get(metrics::report)),
+        route(
+            "GET /openapi.json",
+            "This document",
+            JSON,
+            get(async || axum::Json(openapi::document())),
+        ),
     ]
 }

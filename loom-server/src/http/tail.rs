@@ -6,19 +6,21 @@
 use std::{convert::Infallible, sync::Arc};
 
 use axum::{
+    Extension,
     extract::{RawQuery, State},
     http::HeaderMap,
     response::sse::{Event, KeepAlive, Sse},
 };
 use futures_util::{Stream, StreamExt, stream};
 use loom_schemas::{Entry, Filter, Json, QueryError, TailQuery};
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::{App, problem::HttpError};
-use crate::service::{Service, now};
+use crate::service::{Credentials, Service, now};
 
 pub(super) async fn follow(
     State(app): State<App>,
+    Extension(credentials): Extension<Credentials>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
 ) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, HttpError> {
@@ -33,7 +35,14 @@ pub(super) async fn follow(
     let seq = resumed.transpose()?.or(after).unwrap_or_else(|| *head.borrow());
 
     let stopping = app.service.stopping().clone().cancelled_owned();
-    let subscriber = Subscriber { service: app.service, filter: Arc::new(filter), head, seq };
+    let subscriber = Subscriber {
+        _place: app.capacity.subscribe()?,
+        credentials,
+        service: app.service,
+        filter: Arc::new(filter),
+        head,
+        seq,
+    };
     let entries = stream::unfold(subscriber, Subscriber::next).flat_map(stream::iter);
     let events = entries
         .map(|entry| Event::default().id(entry.seq.to_string()).data(Json::of(&entry).text()));
@@ -44,6 +53,9 @@ pub(super) async fn follow(
 }
 
 struct Subscriber {
+    _place: OwnedSemaphorePermit,
+    /// Checked for each batch, so that a revoked token or a lost membership takes effect at once.
+    credentials: Credentials,
     service: Arc<Service>,
     filter: Arc<Filter>,
     head: watch::Receiver<u64>,
@@ -52,12 +64,16 @@ struct Subscriber {
 
 impl Subscriber {
     async fn next(mut self) -> Option<(Vec<Entry>, Self)> {
-        let (filter, seq) = (Arc::clone(&self.filter), self.seq);
+        let (filter, credentials, seq) =
+            (Arc::clone(&self.filter), self.credentials.clone(), self.seq);
         self.head.wait_for(|head| *head > seq).await.ok()?;
-        let read = self.service.call(move |service| service.tail(&filter, seq)).await;
+        let read = self
+            .service
+            .call(move |service| service.tail(&service.authenticate(&credentials)?, &filter, seq))
+            .await;
         let entries;
         (entries, self.seq) =
-            read.inspect_err(|error| tracing::error!(%error, "a tail ended early")).ok()?;
+            read.inspect_err(|error| tracing::info!(%error, "a tail was ended")).ok()?;
         Some((entries, self))
     }
 }

@@ -1,8 +1,10 @@
-//! What the weave has yet to do, worked out from the log alone.
+//! What the weave has yet to do.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
+use loom_schemas::Entry;
+use loom_weave::Stretch;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +16,7 @@ pub(crate) struct Pending {
     /// Entries that are no longer live, and still in a current thread.
     pub(crate) stale: RoaringTreemap,
     pub(crate) last_change: Timestamp,
+    pub(crate) group: Option<String>,
 }
 
 impl Pending {
@@ -26,15 +29,11 @@ impl Pending {
 pub(crate) struct Backlog {
     /// By the key of the stretch. One with nothing to do is not listed.
     stretches: HashMap<u128, Pending>,
-    /// The weave's current threads.
-    threads: RoaringTreemap,
+    /// The weave's current threads, each with the last `seq` that it covers.
+    threads: BTreeMap<u64, u64>,
 }
 
 impl Backlog {
-    pub(crate) fn len(&self) -> u64 {
-        self.stretches.values().map(Pending::len).sum()
-    }
-
     pub(crate) fn stretches(&self) -> impl Iterator<Item = (u128, &Pending)> {
         self.stretches.iter().map(|(key, pending)| (*key, pending))
     }
@@ -44,7 +43,12 @@ impl Backlog {
     }
 
     pub(crate) fn is_thread(&self, seq: u64) -> bool {
-        self.threads.contains(seq)
+        self.threads.contains_key(&seq)
+    }
+
+    /// The current threads that cover nothing later than `seq`.
+    pub(crate) fn threads_up_to(&self, seq: u64) -> impl Iterator<Item = u64> {
+        self.threads.iter().filter(move |(_, last)| **last <= seq).map(|(thread, _)| *thread)
     }
 
     /// Whether all of `seqs` wait in this stretch.
@@ -53,53 +57,58 @@ impl Backlog {
             || self.pending(stretch).is_some_and(|pending| seqs.is_subset(&pending.unwoven))
     }
 
-    pub(super) fn add_entry(&mut self, stretch: u128, seq: u64, now: Timestamp) {
-        self.change(stretch, now, |pending| {
-            pending.unwoven.insert(seq);
+    pub(super) fn add_entry(&mut self, entry: &Entry, now: Timestamp) {
+        self.change(entry, now, |pending| {
+            if !pending.stale.remove(entry.seq) {
+                pending.unwoven.insert(entry.seq);
+            }
         });
     }
 
-    pub(super) fn remove_entry(&mut self, stretch: u128, seq: u64, now: Timestamp) {
-        self.change(stretch, now, |pending| {
-            if !pending.unwoven.remove(seq) {
-                pending.stale.insert(seq);
+    pub(super) fn remove_entry(&mut self, entry: &Entry, now: Timestamp) {
+        self.change(entry, now, |pending| {
+            if !pending.unwoven.remove(entry.seq) {
+                pending.stale.insert(entry.seq);
             }
         });
     }
 
     /// Takes a thread as the weave's own if it covers only entries that wait for one. That holds
     /// for an exported thread as well, and never lets two threads cover one entry.
-    pub(super) fn add_thread(
-        &mut self,
-        stretch: u128,
-        seq: u64,
-        covers: &RoaringTreemap,
-        now: Timestamp,
-    ) -> bool {
-        let is_taken = !covers.is_empty() && self.awaits(stretch, covers);
-        if is_taken {
-            self.threads.insert(seq);
-            self.change(stretch, now, |pending| pending.unwoven -= covers);
+    pub(super) fn add_thread(&mut self, thread: &Entry, covers: &RoaringTreemap) -> bool {
+        let last = covers.max().filter(|_| self.awaits(Stretch::of(thread).key(), covers));
+        if let Some(last) = last {
+            self.threads.insert(thread.seq, last);
+            self.change(thread, thread.received_utc, |pending| pending.unwoven -= covers);
         }
-        is_taken
+        last.is_some()
     }
 
     pub(super) fn remove_thread(
         &mut self,
-        stretch: u128,
-        seq: u64,
+        thread: &Entry,
         covered: &RoaringTreemap,
+        hidden: &RoaringTreemap,
         now: Timestamp,
     ) {
-        self.threads.remove(seq);
-        self.change(stretch, now, |pending| {
-            pending.unwoven |= covered - &pending.stale;
+        self.threads.remove(&thread.seq);
+        self.change(thread, now, |pending| {
+            pending.unwoven |= covered - hidden;
             pending.stale -= covered;
         });
     }
 
-    fn change(&mut self, stretch: u128, now: Timestamp, change: impl FnOnce(&mut Pending)) {
-        let pending = self.stretches.entry(stretch).or_default();
+    /// The weave has nothing more to do with these threads.
+    pub(super) fn seal(&mut self, threads: &RoaringTreemap) {
+        for seq in threads {
+            self.threads.remove(&seq);
+        }
+    }
+
+    fn change(&mut self, entry: &Entry, now: Timestamp, change: impl FnOnce(&mut Pending)) {
+        let stretch = Stretch::of(entry).key();
+        let new = || Pending { group: entry.group.clone(), ..Pending::default() };
+        let pending = self.stretches.entry(stretch).or_insert_with(new);
         change(pending);
         pending.last_change = now;
         if pending.unwoven.is_empty() && pending.stale.is_empty() {

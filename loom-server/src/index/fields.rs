@@ -6,13 +6,15 @@ use jiff::Timestamp;
 use loom_schemas::{Entry, Filter};
 use loom_weave::Stretch;
 use tantivy::{
-    TantivyDocument, Term,
-    schema::{self, FAST, IndexRecordOption, Schema, TextFieldIndexing, TextOptions},
+    Index, IndexBuilder, IndexSettings, TantivyDocument, Term,
+    schema::{self, FAST, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions},
+    store::Compressor,
+    tokenizer::TokenizerManager,
 };
 
 pub(super) const SEQ: &str = "seq";
 pub(super) const TIME: &str = "time";
-pub(super) const ANALYZER: &str = "loom";
+const ANALYZER: &str = "loom";
 
 // Fields are numbered in the order in which `schema` adds them.
 pub(super) const SEQ_FIELD: schema::Field = schema::Field::from_field_id(0);
@@ -33,10 +35,16 @@ pub(crate) enum Field {
     Subject,
     /// The key of a thread's stretch.
     Stretch,
+    /// `yes`, if there is a group.
+    HasGroup,
+    /// Each id in `refs`.
+    Ref,
+    /// Each `seq` that a bookkeeping entry says was shown.
+    Shown,
 }
 
 impl Field {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 12] = [
         Self::Source,
         Self::EventType,
         Self::Runtime,
@@ -46,24 +54,42 @@ impl Field {
         Self::Level,
         Self::Subject,
         Self::Stretch,
+        Self::HasGroup,
+        Self::Ref,
+        Self::Shown,
     ];
 
     /// The one definition of a field, for the index and for entries that it has yet to reach.
-    pub(super) fn value(self, entry: &Entry) -> Option<Cow<'_, str>> {
-        Some(match self {
-            Self::Source => entry.source.as_str().into(),
-            Self::EventType => entry.event_type.as_str().into(),
-            Self::Runtime => entry.runtime.as_str().into(),
-            Self::Session => entry.session_id.as_deref()?.into(),
-            Self::Project => entry.project.as_deref().unwrap_or(Filter::NO_PROJECT).into(),
-            Self::Group => entry.group.as_deref()?.into(),
-            Self::Level => entry.level.to_string().into(),
-            Self::Subject if entry.source.is_bookkeeper() => {
-                entry.context.get::<String>("entity")?.into()
+    pub(super) fn values(self, entry: &Entry) -> impl Iterator<Item = Cow<'_, str>> {
+        let is_bookkeeping = entry.source.is_bookkeeper();
+        let mut many = Vec::new();
+        let one: Option<Cow<str>> = match self {
+            Self::Source => Some(entry.source.as_str().into()),
+            Self::EventType => Some(entry.event_type.as_str().into()),
+            Self::Runtime => Some(entry.runtime.as_str().into()),
+            Self::Session => entry.session_id.as_deref().map(Into::into),
+            Self::Project => Some(entry.project.as_deref().unwrap_or(Filter::NO_PROJECT).into()),
+            Self::Group => entry.group.as_deref().map(Into::into),
+            Self::HasGroup => entry.group.as_ref().map(|_| "yes".into()),
+            Self::Level => Some(entry.level.to_string().into()),
+            Self::Subject if is_bookkeeping => {
+                entry.context.get::<String>("entity").map(Into::into)
             }
-            Self::Stretch if entry.looks_woven() => Stretch::of(entry).key().to_string().into(),
-            Self::Subject | Self::Stretch => return None,
-        })
+            Self::Stretch if entry.looks_woven() => {
+                Some(Stretch::of(entry).key().to_string().into())
+            }
+            Self::Ref => {
+                many.extend(entry.refs.iter().map(|id| id.as_str().into()));
+                None
+            }
+            Self::Shown if is_bookkeeping => {
+                let seen: Vec<u64> = entry.context.get("seen").unwrap_or_default();
+                many.extend(seen.iter().map(|seq| seq.to_string().into()));
+                None
+            }
+            Self::Subject | Self::Stretch | Self::Shown => None,
+        };
+        one.into_iter().chain(many)
     }
 
     pub(super) fn id(self) -> schema::Field {
@@ -75,9 +101,20 @@ impl Field {
     }
 }
 
-pub(super) fn schema() -> Schema {
+pub(super) fn builder() -> IndexBuilder {
+    let settings = IndexSettings {
+        docstore_compression: Compressor::None,
+        docstore_compress_dedicated_thread: false,
+        ..IndexSettings::default()
+    };
+    let tokenizers = TokenizerManager::default();
+    tokenizers.register(ANALYZER, super::analyzer::analyzer());
+    Index::builder().schema(schema()).settings(settings).tokenizers(tokenizers)
+}
+
+fn schema() -> Schema {
     let mut builder = Schema::builder();
-    builder.add_u64_field(SEQ, FAST);
+    builder.add_u64_field(SEQ, FAST | INDEXED);
     builder.add_i64_field(TIME, FAST);
     let words = TextFieldIndexing::default()
         .set_tokenizer(ANALYZER)
@@ -102,7 +139,7 @@ pub(super) fn document(entry: &Entry) -> TantivyDocument {
         document.add_text(TEXT_FIELD, text);
     }
     for field in Field::ALL {
-        if let Some(value) = field.value(entry) {
+        for value in field.values(entry) {
             document.add_text(field.id(), value);
         }
     }

@@ -50,6 +50,19 @@ pub(crate) struct Finder {
 }
 
 impl Finder {
+    /// An index of just these entries, in memory.
+    pub(crate) fn of_entries(entries: &[Entry]) -> Result<Self, IndexError> {
+        let index = fields::builder().create_in_ram()?;
+        let mut writer = index.writer_with_num_threads(1, 16 << 20)?;
+        for entry in entries {
+            writer.add_document(fields::document(entry))?;
+        }
+        writer.commit()?;
+        let reader =
+            index.reader_builder().reload_policy(tantivy::ReloadPolicy::Manual).try_into()?;
+        Ok(Self { searcher: reader.searcher(), seq: entries.last().map_or(0, |entry| entry.seq) })
+    }
+
     /// The first `limit` positions that pass both `predicate` and `keep`.
     pub(crate) fn list(
         &self,

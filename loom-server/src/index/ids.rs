@@ -37,13 +37,23 @@ pub(super) struct IdTable(Database);
 
 impl IdTable {
     /// Also returns the summary saved with the last checkpoint.
-    pub(super) fn open(path: &Path) -> Result<(Self, Option<Vec<u8>>), redb::Error> {
-        let table = Self(Database::builder().set_cache_size(CACHE_BYTES).create(path)?);
+    pub(super) fn open(path: &Path, check: bool) -> Result<(Self, Option<Vec<u8>>), redb::Error> {
+        let table = Self(
+            Database::builder()
+                .set_cache_size(CACHE_BYTES)
+                .set_check_integrity_on_open(check)
+                .create(path)?,
+        );
         let summary = match table.0.begin_read()?.open_table(SUMMARY) {
             Err(redb::TableError::TableDoesNotExist(_)) => None,
             summary => summary?.get(())?.map(|bytes| bytes.value().to_vec()),
         };
         Ok((table, summary))
+    }
+
+    #[cfg(test)]
+    pub(super) fn in_memory() -> Result<Self, redb::Error> {
+        Ok(Self(Database::builder().create_with_backend(redb::backends::InMemoryBackend::new())?))
     }
 
     pub(super) fn get(&self, key: IdKey) -> Result<Option<u64>, redb::Error> {

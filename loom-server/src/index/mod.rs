@@ -7,7 +7,10 @@ mod fields;
 mod finder;
 mod follower;
 mod ids;
+mod indexer;
+mod keyring;
 mod predicate;
+mod standing;
 mod text_query;
 
 use std::{fs, io, path::Path};
@@ -17,18 +20,22 @@ use loom_schemas::Head;
 pub(crate) use self::{
     analyzer::mentions,
     backlog::Pending,
-    catalog::{Catalog, Standing},
+    catalog::Catalog,
     fields::Field,
     finder::{Finder, Position, Sort},
     follower::Follower,
     ids::IdKey,
+    keyring::Keyring,
     predicate::Predicate,
+    standing::Standing,
     text_query::TextQuery,
 };
 use crate::log::{Log, LogError};
 
 /// Views written in another layout are rebuilt, not migrated.
 const LAYOUT: u32 = 1;
+
+const CHECKED_BYTES: u64 = 128 << 20;
 
 /// How much of the log a view reads at a time.
 const SCAN_BYTES: usize = 1 << 20;
@@ -54,7 +61,9 @@ fn open_or_rebuild<T>(
 ) -> Result<T, IndexError> {
     use loom_disk::Disk;
     loom_disk::RealDisk.create_dir(dir)?;
-    match open() {
+    // A library that meets nonsense in its own files may panic rather than fail.
+    let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(&open));
+    match opened.unwrap_or_else(|_| Err(IndexError::Unusable("is damaged".into()))) {
         Err(error) if !matches!(error, IndexError::Log(_)) => {
             tracing::warn!(dir = %dir.display(), %error, "rebuilding an index from the log");
             fs::remove_dir_all(dir)?;
@@ -63,6 +72,12 @@ fn open_or_rebuild<T>(
         }
         opened => opened,
     }
+}
+
+/// Whether a view is small enough for all its checksums to be tested without slowing a start.
+fn is_quick_to_check(dir: &Path) -> io::Result<bool> {
+    let sizes = fs::read_dir(dir)?.map(|file| Ok(file?.metadata()?.len()));
+    Ok(sizes.sum::<io::Result<u64>>()? <= CHECKED_BYTES)
 }
 
 /// How far a view has followed the log.

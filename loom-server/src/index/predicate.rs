@@ -9,7 +9,9 @@ use jiff::Timestamp;
 use loom_schemas::{Entry, Filter, Name};
 use tantivy::{
     Searcher, Term,
-    query::{AllQuery, BooleanQuery, EmptyQuery, Occur, Query, RangeQuery, TermQuery},
+    query::{
+        AllQuery, BooleanQuery, EmptyQuery, Occur, Query, RangeQuery, TermQuery, TermSetQuery,
+    },
     schema::IndexRecordOption,
 };
 use wildmatch::WildMatch;
@@ -23,6 +25,8 @@ use super::{
 #[derive(Clone, Debug)]
 pub(crate) enum Predicate {
     Is(Field, String),
+    /// Has any of very many values.
+    OneOf(Field, BTreeSet<String>),
     /// The value fits a pattern, in which `*` stands for any text.
     Like(Field, WildMatch),
     /// The entry's text has these words, in a row.
@@ -44,6 +48,10 @@ impl Predicate {
 
     pub(crate) fn among(field: Field, values: impl IntoIterator<Item: ToString>) -> Self {
         Self::Any(values.into_iter().map(|value| Self::is(field, &value)).collect())
+    }
+
+    pub(crate) fn one_of(field: Field, values: impl IntoIterator<Item: ToString>) -> Self {
+        Self::OneOf(field, values.into_iter().map(|value| value.to_string()).collect())
     }
 
     pub(crate) fn like_any(field: Field, patterns: impl IntoIterator<Item: ToString>) -> Self {
@@ -100,10 +108,9 @@ impl Predicate {
 
     pub(crate) fn holds(&self, entry: &Entry) -> bool {
         match self {
-            Self::Is(field, wanted) => field.value(entry).is_some_and(|value| value == *wanted),
-            Self::Like(field, pattern) => {
-                field.value(entry).is_some_and(|value| pattern.matches(&value))
-            }
+            Self::Is(field, wanted) => field.values(entry).any(|value| value == *wanted),
+            Self::OneOf(field, wanted) => field.values(entry).any(|value| wanted.contains(&*value)),
+            Self::Like(field, pattern) => field.values(entry).any(|value| pattern.matches(&value)),
             Self::Mentions(phrase) => entry.texts().any(|text| analyzer::mentions(&text, phrase)),
             Self::Since(time) => fields::time_key(entry.ts_utc) >= fields::time_key(*time),
             Self::After(seq) => entry.seq > *seq,
@@ -118,6 +125,9 @@ impl Predicate {
         Ok(match self {
             Self::Is(field, value) => {
                 Box::new(TermQuery::new(field.term(value), IndexRecordOption::Basic))
+            }
+            Self::OneOf(field, values) => {
+                Box::new(TermSetQuery::new(values.iter().map(|value| field.term(value))))
             }
             Self::Like(field, pattern) => {
                 let mut values = BTreeSet::new();

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use loom_schemas::{Entry, Json, Level, Line, LineKind, Name, event_type, text::shorten};
-use loom_weave::Stretch;
 use roaring::RoaringTreemap;
 
 use super::{Scene, filter::knowledge};
@@ -74,7 +73,7 @@ impl Scene<'_> {
         let pool = self.pool()?;
         let (mut threads, mut others) = (Vec::new(), Vec::new());
         for &seq in pool.relevance.keys() {
-            let is_thread = self.store.standing().backlog.is_thread(seq);
+            let is_thread = self.store.standing().is_woven(seq);
             match is_thread {
                 true if self.session.seen.contains(seq) => {}
                 true => threads.extend(self.thread(self.store.entry(seq)?)?),
@@ -164,7 +163,7 @@ impl Scene<'_> {
             match self.store.seq_of(&line.turn_id)? {
                 Some(seq) if self.session.seen.contains(seq) => continued = true,
                 Some(seq)
-                    if self.view.is_current(seq)
+                    if (entry.sources_expired || self.view.is_current(seq))
                         && self.filter.priority(&line.event_type, &entry.source) > 0.0 =>
                 {
                     lines.push((seq, line));
@@ -225,7 +224,7 @@ impl Scene<'_> {
         let mut places = HashMap::new();
         for mut candidate in untold.into_iter().rev() {
             let seq = candidate.entry.seq;
-            if shows_threads && self.is_woven(&candidate.entry) {
+            if shows_threads && self.store.standing().is_in_thread(&candidate.entry) {
                 // What a thread had no room to quote still counts, unless it is the detail of a task.
                 let is_singled_out = pool.singled_out.contains(seq);
                 if (is_routine(&candidate.entry) && !is_singled_out)
@@ -244,15 +243,6 @@ impl Scene<'_> {
             }
         }
         candidates
-    }
-
-    fn is_woven(&self, entry: &Entry) -> bool {
-        entry.level == Level::RAW
-            && !self
-                .store
-                .standing()
-                .backlog
-                .awaits(Stretch::of(entry).key(), &RoaringTreemap::from([entry.seq]))
     }
 
     fn score(&self, Candidate { entry, body, score, .. }: &Candidate, relevance: f64) -> f64 {

@@ -110,12 +110,13 @@ impl<'a> LensFilter<'a> {
 
     fn in_scope(&self) -> Predicate {
         let Some(project) = &self.tick.project else {
-            return Predicate::All(Vec::new());
+            return self.tick.readable.clone();
         };
         Predicate::Any(vec![
             Predicate::among(Field::Project, [project, Filter::NO_PROJECT]),
             Predicate::like_any(Field::Project, &self.tick.config.watch.projects),
         ])
+        .and(self.tick.readable.clone())
     }
 
     /// Every session records one, so they are left out unless the lens gives them a priority.

@@ -8,18 +8,21 @@ use loom_schemas::{
 use super::{
     Tick,
     candidates::Candidate,
-    quote::{defused, fit, quote},
+    notices::Due,
+    quote::{defused, fit, notice, quote},
 };
 use crate::fleet::Anchor;
 
 const ANCHOR: &str = "\n## Your anchor, from your operator\n";
 const ANCHOR_CUT: &str = "(The rest was left out. Load the anchor to read it all.)\n";
 const WORKING_COPY: &str = "\n## Your working copy\n";
+const NOTICES: &str = "\n## Notices from the loom\n";
 const MEMORY: &str = "\n## Memory\n";
 const SURPRISES: &str = "\n## From outside your filter\n";
 const NOTHING_YET: &str = "Nothing in the loom concerns you yet.\n";
 /// Room for the longest note of what was left out.
-const LEFT_OUT_BYTES: usize = "\nLeft out for lack of room: your anchor, 1,000 entries.\n".len();
+const LEFT_OUT_BYTES: usize =
+    "\nLeft out for lack of room: a notice, your anchor, 1,000 entries.\n".len();
 /// No budget buys more than this.
 const TEXT_BYTES: usize = 16 << 20;
 /// An item is allowed this much even when its fair share is less.
@@ -28,6 +31,7 @@ const ITEM_BYTES: usize = 320;
 /// All that a tick could show.
 pub(super) struct Offer<'a> {
     pub(super) is_briefing: bool,
+    pub(super) notices: &'a [Due],
     pub(super) anchor: Option<&'a Anchor>,
     pub(super) working_copy: Option<Candidate>,
     pub(super) working_copy_is_news: bool,
@@ -39,6 +43,8 @@ pub(super) struct Offer<'a> {
 #[derive(Default)]
 pub(super) struct Page {
     pub(super) text: String,
+    /// How many of the notices, from the first.
+    pub(super) notices: usize,
     pub(super) anchor: Option<Json>,
     pub(super) working_copy: Option<LensItem>,
     pub(super) entries: Vec<LensItem>,
@@ -50,14 +56,35 @@ pub(super) struct Page {
 }
 
 pub(super) fn lay_out(offer: Offer, tick: &Tick) -> Page {
-    let Offer { is_briefing, anchor, working_copy, working_copy_is_news, entries, surprises } =
-        offer;
+    let Offer {
+        is_briefing,
+        notices,
+        anchor,
+        working_copy,
+        working_copy_is_news,
+        entries,
+        surprises,
+    } = offer;
     let frame = RECALL_OPEN.len() + RECALL_CLOSE.len() + LEFT_OUT_BYTES;
     let total = tick.bytes.min(TEXT_BYTES).saturating_sub(frame);
     let mut space = Space { tick, room: total, seen: Vec::new() };
     let mut page = Page::default();
 
-    // Surprises go first, which is what reserves their room.
+    let mut notice_text = String::new();
+    for due in notices {
+        let lead = if notice_text.is_empty() { NOTICES } else { "\n" };
+        // The first may take all the room. The others leave half of it.
+        let room = if notice_text.is_empty() { total } else { total / 2 };
+        let Some(text) = notice(&due.notice, room.saturating_sub(notice_text.len() + lead.len()))
+        else {
+            break;
+        };
+        notice_text.extend([lead, &text]);
+        page.notices += 1;
+    }
+    space.room -= notice_text.len();
+
+    // Surprises go next, which is what reserves their room.
     let share =
         (total / 4).max(ITEM_BYTES * surprises.len()).min(total * 3 / 4).max(total.min(ITEM_BYTES));
     let each = (share.saturating_sub(SURPRISES.len()) / surprises.len().max(1)).max(ITEM_BYTES / 2);
@@ -96,10 +123,11 @@ pub(super) fn lay_out(offer: Offer, tick: &Tick) -> Page {
     let lacks_anchor = anchor.is_some() && anchor_text.is_empty();
     page.lacks_essentials = lacks_anchor || (working_copy_is_news && copy_text.is_empty());
     let mut missing = Vec::new();
+    missing.extend((page.notices < notices.len()).then(|| "a notice".to_owned()));
     missing.extend(lacks_anchor.then(|| "your anchor".to_owned()));
     missing.extend((page.left_out > 0).then(|| count(page.left_out, "entry", "entries")));
     let left_out = format!("Left out for lack of room: {}.", missing.join(", "));
-    let body = [anchor_text, copy_text, memory_text, surprise_text].concat();
+    let body = [anchor_text, notice_text, copy_text, memory_text, surprise_text].concat();
     let framed = |body: &str| [RECALL_OPEN, body, RECALL_CLOSE].concat();
     page.text = match (body.is_empty(), missing.is_empty()) {
         (true, true) if is_briefing && total > 0 => framed(NOTHING_YET),

@@ -18,7 +18,8 @@ use crate::{
     store::{StoreError, View, bookkeeping},
 };
 
-const LENS_TICK: &str = "lens_tick";
+pub(crate) const LENS_TICK: &str = "lens_tick";
+pub(crate) const SEARCH_RECORD: &str = "search";
 /// A surprise is not repeated within this many ticks.
 const REMEMBERED_TICKS: usize = 256;
 /// Anything unused for this long has long been synced, and can be read back from the log.
@@ -37,6 +38,9 @@ pub(super) struct TickRecord {
     pub(super) left_out: usize,
     /// Whether the session has had all of its briefing that must not be missed.
     pub(super) briefed: bool,
+    /// The entity, and the session, have had their notices up to these `seq`s.
+    pub(super) notified: u64,
+    pub(super) session_notified: u64,
     pub(super) next_surprise: u64,
     pub(super) last_source: Option<Name>,
 }
@@ -81,10 +85,21 @@ impl TickRecord {
     }
 }
 
+/// Notes what a search showed an entity, in the shape that a tick does, and without the query.
+pub(crate) fn search_record(entity: &Name, hits: &[Entry], now: Timestamp) -> Option<Entry> {
+    let hits: Vec<_> = hits.iter().filter(|hit| !hit.source.is_bookkeeper()).collect();
+    let content = format!("a search showed {entity} {}", count(hits.len(), "entry", "entries"));
+    let mut record = bookkeeping(SEARCH_RECORD, entity, content, now);
+    record.context.set("turn_ids", &hits.iter().map(|hit| &hit.turn_id).collect::<Vec<_>>());
+    record.context.set("seen", &hits.iter().map(|hit| hit.seq).collect::<Vec<_>>());
+    (!hits.is_empty()).then_some(record)
+}
+
 /// An entity's count of ticks, and where its surprises stand.
 #[derive(Debug, Default)]
 pub(super) struct Rounds {
     pub(super) ticks: u64,
+    pub(super) notified: u64,
     /// The tick at which surprises are next due; 0 before the first.
     next_surprise: u64,
     /// The source that had the last turn.
@@ -104,6 +119,7 @@ impl Rounds {
 
     fn note(&mut self, record: &TickRecord) {
         self.ticks = record.tick;
+        self.notified = record.notified;
         self.next_surprise = record.next_surprise;
         self.last_source.clone_from(&record.last_source);
         self.shown.extend(record.surprises.iter().map(|shown| shown.seq));
@@ -117,6 +133,7 @@ pub(super) struct Session {
     /// The end of the log at the session's first tick, and at its last.
     pub(super) began: Option<u64>,
     pub(super) last_head: Option<u64>,
+    pub(super) notified: u64,
     briefed: bool,
     last_used: Timestamp,
 }
@@ -131,6 +148,7 @@ impl Session {
         self.began.get_or_insert(record.head);
         self.last_head = Some(record.head);
         self.briefed |= record.briefed;
+        self.notified = self.notified.max(record.session_notified);
     }
 }
 

@@ -7,18 +7,22 @@ mod candidates;
 mod filter;
 mod layout;
 mod memory;
+mod notices;
 mod quote;
 mod surprises;
 
 use jiff::Timestamp;
 use loom_schemas::{LensConfig, LensReply, Name};
 
-pub(crate) use self::memory::Lenses;
 use self::{
     candidates::Candidate,
     filter::LensFilter,
     layout::Offer,
     memory::{Rounds, Session, TickRecord},
+};
+pub(crate) use self::{
+    memory::{LENS_TICK, Lenses, SEARCH_RECORD, search_record},
+    notices::{NoticeKind, NoticeRecord},
 };
 use crate::{
     fleet::Anchor,
@@ -32,6 +36,8 @@ pub(crate) struct Tick<'a> {
     pub(crate) entity: &'a Name,
     pub(crate) anchor: Option<Anchor>,
     pub(crate) config: LensConfig,
+    /// What the entity may read at all.
+    pub(crate) readable: Predicate,
     pub(crate) session: Option<String>,
     pub(crate) project: Option<String>,
     pub(crate) focus: Option<String>,
@@ -81,7 +87,9 @@ impl Scene<'_> {
         let anchor = self.tick.anchor.as_ref().filter(|_| self.session.is_new());
         let working_copy = self.working_copy()?;
         let entries = self.candidates()?;
+        let (notices, all_noticed) = self.notices(rounds)?;
         let offer = Offer {
+            notices: &notices,
             anchor,
             working_copy_is_news: working_copy
                 .as_ref()
@@ -93,7 +101,11 @@ impl Scene<'_> {
         };
         let page = layout::lay_out(offer, self.tick);
 
+        // A notice that found no room in the text stays due.
+        let notified = notices.get(page.notices).map_or(all_noticed, |untold| untold.seq - 1);
         let record = TickRecord {
+            notified: notified.max(rounds.notified),
+            session_notified: notified,
             tick: number,
             head: self.view.head,
             shown: page.working_copy.iter().chain(&page.entries).map(Into::into).collect(),
@@ -121,7 +133,7 @@ impl Scene<'_> {
             working_copy: page.working_copy,
             entries: page.entries,
             surprises: page.surprises,
-            notices: Vec::new(),
+            notices: notices.into_iter().take(page.notices.max(1)).map(|due| due.notice).collect(),
             left_out: page.left_out,
             text: page.text,
         };

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use loom_schemas::{
-    Json, LensItem, Line, LineKind,
+    Json, LensItem, Line, LineKind, Notice,
     text::{is_control, is_line_break, shorten},
     time::format_duration,
 };
@@ -55,6 +55,21 @@ pub(super) fn quote(candidate: &Candidate, bytes: usize, now: Timestamp) -> Opti
     Some(Quoted { text, item, seen })
 }
 
+/// A notice within `bytes`: the loom's own words, as many ids as fit, and the reason as a quotation.
+pub(super) fn notice(notice: &Notice, bytes: usize) -> Option<String> {
+    const IDS: usize = 8;
+    let with_ids = |named: usize| {
+        let ids: Vec<_> = notice.turn_ids[..named].iter().map(|id| label(id)).collect();
+        let more = if named < notice.turn_ids.len() { " and more" } else { "" };
+        let lead = format!("{}\nIds: {}{more}\n", notice.message, ids.join(", "));
+        let Some(reason) = &notice.reason else { return (lead.len() <= bytes).then_some(lead) };
+        let lead = lead + "The reason given:\n";
+        let reason = fit(reason, bytes.checked_sub(lead.len())?, |text| quotation(text).len())?;
+        Some(lead + &quotation(&reason))
+    };
+    (1..=notice.turn_ids.len().min(IDS)).rev().find_map(with_ids)
+}
+
 /// The longest start of `text` whose `size` is within `room`.
 pub(super) fn fit(text: &str, room: usize, size: impl Fn(&str) -> usize) -> Option<Cow<'_, str>> {
     let mut bytes = room;
@@ -87,7 +102,11 @@ fn quotation(text: &str) -> String {
 }
 
 fn heading(Candidate { entry, body, .. }: &Candidate, now: Timestamp) -> String {
-    let trust = if entry.verified { "verified" } else { "unverified" };
+    let trust = match (entry.verified, entry.by_operator) {
+        (true, true) => "verified, the operator's own",
+        (true, false) => "verified",
+        (false, _) => "unverified",
+    };
     let mut facts = vec![format!("{} ({trust})", label(&entry.source))];
     facts.push(match body {
         Body::Lines { continued: true, .. } => "new lines of a thread".to_owned(),
@@ -98,6 +117,10 @@ fn heading(Candidate { entry, body, .. }: &Candidate, now: Timestamp) -> String 
     });
     facts.extend((entry.level.get() > 1).then(|| format!("level {}", entry.level)));
     facts.extend((entry.context.get("failed") == Some(true)).then(|| "failed".to_owned()));
+    facts.extend(
+        entry.flagged_utc.map(|_| "flagged: built on something since taken back".to_owned()),
+    );
+    facts.extend(entry.sources_expired.then(|| "its sources have expired".to_owned()));
     facts.push(format!("{} ago", format_duration(now.duration_since(entry.ts_utc))));
     facts.extend(
         entry
@@ -109,7 +132,7 @@ fn heading(Candidate { entry, body, .. }: &Candidate, now: Timestamp) -> String 
 }
 
 /// A writer chooses its names too, so any but the plainest is set in quotation marks.
-fn label(name: &str) -> String {
+pub(super) fn label(name: &str) -> String {
     if name.chars().all(|c| c.is_alphanumeric() || "-_./@+~…".contains(c)) {
         return name.to_owned();
     }

@@ -1,8 +1,10 @@
 //! The record: the one place where facts are kept. `docs/format.md` specifies its bytes.
 
+mod audit;
 mod frame;
 mod record;
 mod recovery;
+mod ruling;
 mod segment;
 mod segment_log;
 
@@ -12,10 +14,14 @@ use std::{
 };
 
 use loom_schemas::Head;
+use roaring::RoaringTreemap;
 
 pub(crate) use self::{
-    record::{Record, Unchained},
+    audit::{Audit, audit},
+    record::{Header, Record, Unchained, is_erased},
+    ruling::{Ruling, Seqs},
     segment_log::SegmentLog,
+    segment_log::files_of,
 };
 
 /// An append-only sequence of records, numbered from 1.
@@ -26,6 +32,10 @@ pub(crate) trait Log: Send + Sync {
     fn append(&self, records: &[Record]) -> Result<(), LogError>;
     /// Records from `seq` on: at least one if there is one, and not much over `bytes` of them.
     fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>, LogError>;
+    /// Destroys these records' bodies in every file, durably. It holds up no append.
+    fn erase(&self, seqs: &RoaringTreemap) -> Result<(), LogError>;
+    /// Removes what crashes left unfinished, in which no text can be sought out and erased.
+    fn discard_torn(&self) -> Result<(), LogError>;
     /// Marks a clean stop. Any later damage, even to the last record, counts as corruption.
     fn seal(&self) -> Result<(), LogError>;
 
@@ -42,7 +52,7 @@ pub(crate) enum LogError {
     #[error("{}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
     /// Acknowledged history is not as it was written.
-    #[error("the log is damaged in {} at offset {offset}: {problem}. Nothing was changed", path.display())]
+    #[error("the log is damaged in {} at offset {offset}: {problem}. Nothing was changed; `loom verify` says what can be saved", path.display())]
     Damaged { path: PathBuf, offset: u64, problem: String },
     #[error("entry {seq} cannot be read: {cause}")]
     Unreadable { seq: u64, cause: String },

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::LogError;
 
 const SALT_BYTES: usize = 16;
+const ERASED: u8 = 0;
 const WITH_BODY: u8 = 1;
 
 /// Ids, names, times and links: what is kept of an entry for ever.
@@ -27,6 +28,8 @@ pub(crate) struct Header {
     pub(crate) level: Level,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) verified: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) by_operator: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) group: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -105,17 +108,14 @@ impl Unchained {
             received_utc: entry.received_utc,
             level: entry.level,
             verified: entry.verified,
+            by_operator: entry.by_operator,
             group: entry.group.clone(),
             refs: entry.refs.clone(),
             supersedes: entry.supersedes.clone(),
         });
         let header = header.text().as_bytes();
         entry.hash = link(previous.hash, header, digest);
-        let header_len = u32::try_from(header.len()).expect("an entry is at most a few MiB");
-        let bytes =
-            [&entry.hash.0[..], &header_len.to_le_bytes(), header, &[WITH_BODY], &salted_body]
-                .concat();
-        let record = Record { seq: entry.seq, bytes };
+        let record = Record::assemble(entry.seq, entry.hash, header, WITH_BODY, &salted_body);
         (entry, record)
     }
 }
@@ -124,7 +124,13 @@ fn link(previous: Hash, header: &[u8], digest: Hash) -> Hash {
     Hash::of(&[&previous.0, header, &digest.0])
 }
 
-/// One entry as the log keeps it: `hash | header length | header | 1 | salt | body`.
+/// Whether an entry was read from a record that has no body. Any other has `content` or `raw`.
+pub(crate) fn is_erased(entry: &Entry) -> bool {
+    entry.content.is_none() && entry.raw.is_none()
+}
+
+/// One entry as the log keeps it: `hash | header length | header`, then `1 | salt | body`, or
+/// `0 | digest` once it is erased.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Record {
     pub(crate) seq: u64,
@@ -134,10 +140,25 @@ pub(crate) struct Record {
 struct Parts<'a> {
     hash: Hash,
     header: &'a [u8],
-    salted_body: &'a [u8],
+    tag: u8,
+    rest: &'a [u8],
+}
+
+impl Parts<'_> {
+    fn digest(&self) -> Hash {
+        match self.rest.first_chunk() {
+            Some(digest) if self.tag == ERASED => Hash(*digest),
+            _ => Hash::of(&[self.rest]),
+        }
+    }
 }
 
 impl Record {
+    fn assemble(seq: u64, hash: Hash, header: &[u8], tag: u8, rest: &[u8]) -> Self {
+        let header_len = u32::try_from(header.len()).expect("an entry is at most a few MiB");
+        Self { seq, bytes: [&hash.0[..], &header_len.to_le_bytes(), header, &[tag], rest].concat() }
+    }
+
     /// The log's head if this is its last record.
     pub(crate) fn head(&self) -> Result<Head, LogError> {
         Ok(Head { seq: self.seq, hash: self.parts()?.hash })
@@ -147,12 +168,38 @@ impl Record {
         self.bytes.len()
     }
 
+    /// Whether its bytes hold this text.
+    pub(crate) fn holds(&self, text: &str) -> bool {
+        memchr::memmem::find(&self.bytes, text.as_bytes()).is_some()
+    }
+
     /// Whether this record's hash is the one that its contents give after `previous`.
     pub(crate) fn follows(&self, previous: Head) -> bool {
-        self.parts().is_ok_and(|Parts { hash, header, salted_body }| {
-            self.seq == previous.seq + 1
-                && hash == link(previous.hash, header, Hash::of(&[salted_body]))
-        })
+        let is_linked =
+            |parts: Parts| parts.hash == link(previous.hash, parts.header, parts.digest());
+        self.seq == previous.seq + 1 && self.parts().is_ok_and(is_linked)
+    }
+
+    /// The same record with the hash that it has after `previous`.
+    pub(crate) fn relinked(&self, previous: Hash) -> Result<Self, LogError> {
+        let parts = self.parts()?;
+        Ok(Self::assemble(
+            self.seq,
+            link(previous, parts.header, parts.digest()),
+            parts.header,
+            parts.tag,
+            parts.rest,
+        ))
+    }
+
+    pub(crate) fn is_erased(&self) -> bool {
+        self.parts().is_ok_and(|parts| parts.tag == ERASED)
+    }
+
+    /// The same record without its body and salt.
+    pub(crate) fn erased(&self) -> Result<Self, LogError> {
+        let parts = self.parts()?;
+        Ok(Self::assemble(self.seq, parts.hash, parts.header, ERASED, &parts.digest().0))
     }
 
     pub(crate) fn header(&self) -> Result<Header, LogError> {
@@ -160,9 +207,9 @@ impl Record {
     }
 
     pub(crate) fn entry(&self) -> Result<Entry, LogError> {
-        let (header, Parts { hash, salted_body, .. }) = (self.header()?, self.parts()?);
-        let body: Body = serde_json::from_slice(&salted_body[SALT_BYTES..])
-            .map_err(|error| self.unreadable(error))?;
+        let (header, Parts { hash, tag, rest, .. }) = (self.header()?, self.parts()?);
+        let body = if tag == ERASED { br#"{"runtime":"raw"}"# } else { &rest[SALT_BYTES..] };
+        let body: Body = serde_json::from_slice(body).map_err(|error| self.unreadable(error))?;
         Ok(Entry {
             turn_id: header.turn_id,
             seq: header.seq,
@@ -184,8 +231,12 @@ impl Record {
             extra: body.extra.into_owned(),
             received_utc: header.received_utc,
             verified: header.verified,
+            by_operator: header.by_operator,
             hash,
             superseded_by: None,
+            retracted_utc: None,
+            flagged_utc: None,
+            sources_expired: false,
         })
     }
 
@@ -194,9 +245,10 @@ impl Record {
             let (hash, rest) = self.bytes.split_first_chunk()?;
             let (header_len, rest) = rest.split_first_chunk()?;
             let (header, rest) = rest.split_at_checked(u32::from_le_bytes(*header_len) as usize)?;
-            let salted_body =
-                rest.strip_prefix(&[WITH_BODY]).filter(|body| body.len() > SALT_BYTES)?;
-            Some(Parts { hash: Hash(*hash), header, salted_body })
+            let (&tag, rest) = rest.split_first()?;
+            let adds_up = (tag == ERASED && rest.len() == size_of::<Hash>())
+                || (tag == WITH_BODY && rest.len() > SALT_BYTES);
+            adds_up.then_some(Parts { hash: Hash(*hash), header, tag, rest })
         };
         split().ok_or_else(|| self.unreadable("its parts do not add up"))
     }

@@ -12,35 +12,73 @@ use super::{
 };
 
 const FORMAT: u32 = 1;
-const FORMAT_FILE: &str = "FORMAT";
-const SEAL_FILE: &str = "SEAL";
+pub(super) const FORMAT_FILE: &str = "FORMAT";
+pub(super) const SEAL_FILE: &str = "SEAL";
 
-/// Refuses a log of another format before anything in it is touched. Marks a new one.
+pub(super) fn format_text() -> String {
+    format!("loom-log {FORMAT}\n")
+}
+
+/// Makes an empty log, unless there is one. The format is written last, and so marks it as whole.
+pub(super) fn create(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
+    let path = dir.join(FORMAT_FILE);
+    let is_new =
+        disk.read(&path).map_err(at(&path))?.is_none() && Segment::list(disk, dir)?.is_empty();
+    if is_new {
+        disk.create_dir(dir).map_err(at(dir))?;
+        write_seal(disk, dir, Head::default())?;
+        disk.replace(&path, format_text().as_bytes()).map_err(at(&path))?;
+    }
+    Ok(())
+}
+
+/// Refuses a log of another format.
 pub(super) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
     let path = dir.join(FORMAT_FILE);
-    let expected = format!("loom-log {FORMAT}\n");
-    let damaged = |problem: &str| LogError::Damaged {
-        path: path.clone(),
-        offset: 0,
-        problem: problem.into(),
-    };
-    match disk.read(&path).map_err(at(&path))? {
-        Some(bytes) if bytes == expected.as_bytes() => Ok(()),
-        Some(bytes) => {
-            let text = String::from_utf8_lossy(&bytes);
-            Err(match text.strip_prefix("loom-log ").and_then(|found| found.trim().parse().ok()) {
-                Some(found) if found > FORMAT => {
-                    LogError::NewerFormat { dir: dir.to_owned(), found, known: FORMAT }
-                }
-                _ => damaged("it does not name a format"),
-            })
-        }
-        None if Segment::list(disk, dir)?.is_empty() => {
-            disk.create_dir(dir).map_err(at(dir))?;
-            disk.replace(&path, expected.as_bytes()).map_err(at(&path))
-        }
-        None => Err(damaged("the file is missing")),
+    let bytes = read(disk, &path)?;
+    if bytes == format_text().as_bytes() {
+        return Ok(());
     }
+    Err(
+        match String::from_utf8_lossy(&bytes)
+            .strip_prefix("loom-log ")
+            .and_then(|found| found.trim().parse().ok())
+        {
+            Some(found) if found > FORMAT => {
+                LogError::NewerFormat { dir: dir.to_owned(), found, known: FORMAT }
+            }
+            _ => LogError::Damaged { path, offset: 0, problem: "it does not name a format".into() },
+        },
+    )
+}
+
+fn read(disk: &dyn Disk, path: &Path) -> Result<Vec<u8>, LogError> {
+    let missing = || LogError::Damaged {
+        path: path.to_owned(),
+        offset: 0,
+        problem: "the file is missing".into(),
+    };
+    disk.read(path).map_err(at(path))?.ok_or_else(missing)
+}
+
+/// Whether `seq`, which should start `rest` and cannot be read there, had been made durable.
+pub(super) fn was_synced(rest: &[u8], seq: u64, seal: Head) -> bool {
+    seq <= seal.seq || frame::find_heads(rest).any(|(_, later)| later.synced >= seq)
+}
+
+/// Removes files that may hold copies of records: drafts, and what crashes left unfinished.
+pub(super) fn remove_leftovers(
+    disk: &dyn Disk,
+    dir: &Path,
+    extension: &str,
+) -> Result<(), LogError> {
+    for name in disk.list(dir).map_err(at(dir))? {
+        let path = dir.join(name);
+        if path.extension().is_some_and(|found| found == extension) {
+            disk.remove(&path).map_err(at(&path))?;
+        }
+    }
+    disk.sync_dir(dir).map_err(at(dir))
 }
 
 /// Records that everything up to `head` is durable, and so can never be a torn write.
@@ -49,16 +87,14 @@ pub(super) fn write_seal(disk: &dyn Disk, dir: &Path, head: Head) -> Result<(), 
     disk.replace(&path, seal_text(head).as_bytes()).map_err(at(&path))
 }
 
-fn seal_text(head: Head) -> String {
+pub(super) fn seal_text(head: Head) -> String {
     let claim = format!("{} {}", head.seq, head.hash);
     format!("{claim} {:08x}\n", crc32fast::hash(claim.as_bytes()))
 }
 
 pub(super) fn read_seal(disk: &dyn Disk, dir: &Path) -> Result<Head, LogError> {
     let path = dir.join(SEAL_FILE);
-    let Some(bytes) = disk.read(&path).map_err(at(&path))? else {
-        return Ok(Head::default());
-    };
+    let bytes = read(disk, &path)?;
     let parse = || {
         let mut words = str::from_utf8(&bytes).ok()?.split(' ');
         let head =
@@ -96,9 +132,7 @@ pub(super) fn recover_tail(
             }
             Err(fault) => {
                 let rest = &contents[offset..];
-                let was_synced = seq <= seal.seq
-                    || frame::find_heads(rest).any(|(_, later)| later.synced >= seq);
-                if was_synced {
+                if was_synced(rest, seq, seal) {
                     return Err(
                         segment.damaged(offset as u64, format_args!("at entry {seq}, {fault}"))
                     );

@@ -7,6 +7,7 @@ use std::{
 
 use loom_disk::{Disk, Reader};
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use roaring::RoaringTreemap;
 
 use super::{
     LogError, Record, at,
@@ -90,6 +91,43 @@ impl Segment {
             }
         }
         Ok(records)
+    }
+
+    /// Rewrites the file without these records' bodies. The caller syncs the folder.
+    pub(super) fn erase(&self, disk: &dyn Disk, seqs: &RoaringTreemap) -> Result<(), LogError> {
+        let contents = self.contents(disk)?;
+        let (mut rewritten, mut lengths) = (Vec::with_capacity(contents.len()), Vec::new());
+        let mut offset = 0;
+        while offset < contents.len() {
+            let (seq, rest, start) =
+                (self.first_seq + lengths.len() as u64, &contents[offset..], rewritten.len());
+            let damaged =
+                |fault| self.damaged(offset as u64, format_args!("at entry {seq}, {fault}"));
+            let head = FrameHead::decode(rest).map_err(damaged)?;
+            if seqs.contains(seq) {
+                frame::encode(
+                    &frame::decode(rest, seq).map_err(damaged)?.0.erased()?,
+                    head.synced,
+                    &mut rewritten,
+                );
+            } else {
+                rewritten.extend_from_slice(
+                    rest.get(..head.frame_bytes()).ok_or(frame::Fault::Short).map_err(damaged)?,
+                );
+            }
+            lengths.push(rewritten.len() - start);
+            offset += head.frame_bytes();
+        }
+        if rewritten == contents {
+            return Ok(());
+        }
+        let draft = disk.draft(&self.path, &rewritten).map_err(at(&self.path))?;
+        // A reader holds the bounds while it reads, so it never has one file's and the other's bytes.
+        let mut bounds = self.bounds.write();
+        disk.rename(&draft, &self.path).map_err(at(&self.path))?;
+        bounds.clear();
+        push_bounds(&mut bounds, lengths);
+        Ok(())
     }
 
     pub(super) fn damaged(&self, offset: u64, problem: impl std::fmt::Display) -> LogError {

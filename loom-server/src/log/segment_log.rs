@@ -8,6 +8,7 @@ use std::{
 use loom_disk::{Disk, File};
 use loom_schemas::Head;
 use parking_lot::{Mutex, RwLock};
+use roaring::RoaringTreemap;
 
 use super::{Log, LogError, Record, at, frame, recovery, segment::Segment};
 
@@ -21,6 +22,8 @@ pub(crate) struct SegmentLog {
     segment_bytes: u64,
     published: RwLock<Published>,
     tail: Mutex<Tail>,
+    /// Held while a draft is written, so that there is one at a time.
+    drafting: Mutex<()>,
 }
 
 /// What readers may see: only what is durable.
@@ -45,11 +48,12 @@ impl SegmentLog {
         Self::open_with(disk, dir, SEGMENT_BYTES)
     }
 
-    pub(super) fn open_with(
+    pub(crate) fn open_with(
         disk: Arc<dyn Disk>,
         dir: &Path,
         segment_bytes: u64,
     ) -> Result<Self, LogError> {
+        recovery::create(&*disk, dir)?;
         recovery::check_format(&*disk, dir)?;
         let seal = recovery::read_seal(&*disk, dir)?;
         let mut segments = Segment::list(&*disk, dir)?;
@@ -74,18 +78,23 @@ impl SegmentLog {
         // A killed server leaves bytes that can be read and are not yet on the disk.
         let file = disk.open_to_append(&last.path).map_err(at(&last.path))?;
         file.sync().map_err(at(&last.path))?;
-        disk.sync_dir(dir).map_err(at(dir))?;
+        recovery::remove_leftovers(&*disk, dir, "draft")?;
 
         let log = Self {
             disk,
             dir: dir.to_owned(),
             segment_bytes,
+            drafting: Mutex::default(),
             published: RwLock::new(Published { segments, head }),
             tail: Mutex::new(Tail { segment: last, file, size, halted: None }),
         };
         if seal.seq > 0 && log.read(seal.seq)?.head()? != seal {
             let problem = format_args!("entry {} is not the one that was sealed", seal.seq);
             return Err(log.tail.lock().segment.damaged(0, problem));
+        }
+        if seal != head {
+            // A full disk must not keep the log from being read.
+            let _ = log.seal();
         }
         Ok(log)
     }
@@ -102,6 +111,10 @@ impl SegmentLog {
 }
 
 impl Tail {
+    fn check(&self) -> Result<(), LogError> {
+        self.halted.clone().map_or(Ok(()), |why| Err(LogError::Halted(why)))
+    }
+
     fn halt(&mut self, error: &std::io::Error) -> LogError {
         LogError::Halted(self.halted.insert(error.to_string()).clone())
     }
@@ -136,9 +149,7 @@ impl Log for SegmentLog {
         };
         let new_head = last.head()?;
         let mut tail = self.tail.lock();
-        if let Some(why) = &tail.halted {
-            return Err(LogError::Halted(why.clone()));
-        }
+        tail.check()?;
         let head = self.head();
         assert_eq!(records[0].seq, head.seq + 1, "records continue from the head");
         if tail.size >= self.segment_bytes {
@@ -167,8 +178,55 @@ impl Log for SegmentLog {
         segment.scan(&*self.disk, seq, last, bytes)
     }
 
+    fn erase(&self, seqs: &RoaringTreemap) -> Result<(), LogError> {
+        let _drafting = self.drafting.lock();
+        let mut tail = self.tail.lock();
+        if seqs.max() >= Some(tail.segment.first_seq) {
+            tail.check()?;
+            // Appends go on in a new segment while the old one is rewritten.
+            self.roll(&mut tail, self.head())?;
+        }
+        drop(tail);
+        let segments = self.published.read().segments.clone();
+        for (segment, next) in segments.iter().zip(&segments[1..]) {
+            if seqs.rank(next.first_seq - 1) > seqs.rank(segment.first_seq - 1) {
+                segment.erase(&*self.disk, seqs)?;
+            }
+        }
+        recovery::remove_leftovers(&*self.disk, &self.dir, "draft")
+    }
+
+    fn discard_torn(&self) -> Result<(), LogError> {
+        recovery::remove_leftovers(&*self.disk, &self.dir, "torn")
+    }
+
     fn seal(&self) -> Result<(), LogError> {
-        let _tail = self.tail.lock();
+        let _drafting = self.drafting.lock();
         recovery::write_seal(&*self.disk, &self.dir, self.head())
     }
+}
+
+/// Gives `emit` the name and bytes of each file of a copy of `log`, which may be of any kind.
+/// The copy reaches to `goal`, which is asked again as it goes.
+pub(crate) fn files_of<E: From<LogError>>(
+    log: &dyn Log,
+    goal: impl Fn() -> u64,
+    mut emit: impl FnMut(&str, &[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    emit(recovery::FORMAT_FILE, recovery::format_text().as_bytes())?;
+    let mut head = Head::default();
+    while head.seq < goal() {
+        let segment = Segment::new(Path::new(""), head.seq + 1);
+        let mut frames = Vec::new();
+        while head.seq < goal() && (frames.len() as u64) < SEGMENT_BYTES {
+            for record in
+                log.scan(head.seq + 1, 1 << 20)?.iter().take_while(|record| record.seq <= goal())
+            {
+                frame::encode(record, head.seq, &mut frames);
+                head = record.head()?;
+            }
+        }
+        emit(&segment.path.to_string_lossy(), &frames)?;
+    }
+    emit(recovery::SEAL_FILE, recovery::seal_text(head).as_bytes())
 }

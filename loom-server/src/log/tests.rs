@@ -3,6 +3,7 @@ use std::{fs, sync::Arc};
 use jiff::Timestamp;
 use loom_disk::RealDisk;
 use loom_schemas::{Name, NewEntry};
+use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::*;
@@ -91,4 +92,50 @@ fn after_a_clean_stop_even_the_last_entry_cannot_be_torn() {
         fs::write(&path, &bytes[..length]).unwrap();
         assert!(matches!(open(&dir, u64::MAX), Err(LogError::Damaged { .. })));
     }
+}
+
+proptest! {
+    #[test]
+    fn a_frame_decodes_to_what_was_encoded_or_not_at_all(
+        bytes in any::<Vec<u8>>(), seq: u64, synced: u64, at: prop::sample::Index, flip in 1_u8.., noise in any::<Vec<u8>>()
+    ) {
+        let (record, mut encoded) = (Record { seq, bytes }, Vec::new());
+        frame::encode(&record, synced, &mut encoded);
+        let at = at.index(encoded.len());
+        prop_assert_eq!(frame::decode(&[&encoded[..], &noise].concat(), seq), Ok((record.clone(), encoded.len())));
+        prop_assert!(frame::decode(&encoded[..at], seq).is_err());
+        encoded[at] ^= flip;
+        prop_assert!(frame::decode(&encoded, seq).is_err() && frame::decode(&noise, seq).is_err());
+        prop_assert!(record.entry().is_err() && !record.follows(Head::default()));
+    }
+}
+
+#[test]
+fn an_erasure_that_no_ruling_accounts_for_is_damage() {
+    let (dir, ..) = three_entries();
+    open(&dir, u64::MAX).unwrap().erase(&[2].into()).unwrap();
+    let found = audit(&RealDisk, dir.path(), &mut |_| Ok(())).unwrap();
+    assert!(
+        found.intact == 3 && found.damage.concat().contains("accounts for the erasure of entry 2"),
+        "{found:?}"
+    );
+}
+
+#[test]
+fn a_forgery_with_good_checksums_breaks_the_chain() {
+    let (dir, path, bytes, frame) = three_entries();
+    let (mut record, _) = frame::decode(&bytes[frame..], 2).unwrap();
+    let letter = record.bytes.iter().rposition(|byte| *byte == b'b').unwrap();
+    record.bytes[letter] = b'x';
+    let mut forged = bytes[..frame].to_vec();
+    frame::encode(&record, 1, &mut forged);
+    fs::write(path, [&forged, &bytes[2 * frame..]].concat()).unwrap();
+    let found = audit(&RealDisk, dir.path(), &mut |_| Ok(())).unwrap();
+    assert!(
+        found.intact == 2
+            && found
+                .damage
+                .concat()
+                .contains("at entry 2, the record does not continue the hash chain")
+    );
 }

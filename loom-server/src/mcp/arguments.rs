@@ -44,6 +44,17 @@ impl Arguments {
         self.0.shift_remove(name).map(parse).transpose()
     }
 
+    /// A list, or one value that stands for a list of one.
+    pub(super) fn take_all<T: FromStr<Err: Display>>(
+        &mut self,
+        name: &str,
+    ) -> Result<Vec<T>, String> {
+        let values = self.0.shift_remove(name).into_iter().flat_map(values_of);
+        values
+            .map(|value| text_of(value).parse().map_err(|problem| format!("{name}: {problem}")))
+            .collect()
+    }
+
     pub(super) fn or_default(&mut self, name: &str, default: Option<&str>) {
         if let Some(default) = default {
             self.0.entry(name).or_insert_with(|| default.into());
@@ -66,8 +77,7 @@ impl Arguments {
     pub(super) fn into_query(self) -> String {
         let mut query = form_urlencoded::Serializer::new(String::new());
         for (name, value) in self.0 {
-            let values = if let Value::Array(values) = value { values } else { vec![value] };
-            query.extend_pairs(values.into_iter().map(|value| (&name, text_of(value))));
+            query.extend_pairs(values_of(value).into_iter().map(|value| (&name, text_of(value))));
         }
         query.finish()
     }
@@ -75,6 +85,10 @@ impl Arguments {
     pub(super) fn into_object(self) -> JsonObject {
         self.0
     }
+}
+
+fn values_of(value: Value) -> Vec<Value> {
+    if let Value::Array(values) = value { values } else { vec![value] }
 }
 
 fn text_of(value: Value) -> String {

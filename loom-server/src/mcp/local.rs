@@ -2,65 +2,79 @@
 
 use std::sync::Arc;
 
+use axum::{
+    extract::Request,
+    response::{IntoResponse, Response},
+};
 use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Hits, LensReply, LensRequest, ListQuery, Name, NewEntry,
-    Page, SearchQuery, TurnId, limits,
+    Page, SearchQuery, TakeBack, TakenBack, TurnId, limits,
 };
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
 };
 
 use super::{Appended, Backend, Defaults, Handler};
-use crate::service::{Error, Parsed, Service};
+use crate::service::{Caller, Error, Service};
 
-pub(crate) fn http_service(
-    service: &Arc<Service>,
-) -> StreamableHttpService<impl rmcp::ServerHandler + use<>, NeverSessionManager> {
+/// Answers one request, for one caller. The router has checked its `Host`, `Origin` and size.
+pub(crate) async fn answer(service: Arc<Service>, caller: Caller, request: Request) -> Response {
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
-        // The router's guard checks `Host` and `Origin`, for this route as for every other.
         .disable_allowed_hosts()
-        // Room for an entry of the largest size, escaped once more.
-        .with_max_request_body_bytes(2 * limits::ENTRY_BYTES);
-    let backend = Arc::new(Local(Arc::clone(service)));
-    let handler =
-        move || Ok(Handler { backend: Arc::clone(&backend), defaults: Defaults::default() });
-    StreamableHttpService::new(handler, Arc::default(), config)
+        .with_max_request_body_bytes(limits::REQUEST_BYTES);
+    let defaults = Defaults { entity: caller.reader().cloned(), project: None };
+    let backend = Arc::new(Local { service, caller });
+    let handler = move || Ok(Handler { backend: Arc::clone(&backend), defaults: defaults.clone() });
+    let transport =
+        StreamableHttpService::new(handler, Arc::new(NeverSessionManager::default()), config);
+    transport.handle(request).await.into_response()
 }
 
-struct Local(Arc<Service>);
+struct Local {
+    service: Arc<Service>,
+    caller: Caller,
+}
 
 impl Local {
     async fn call<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Service) -> Result<T, Error> + Send + 'static,
+        work: impl FnOnce(&Service, &Caller) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, String> {
-        self.0.call(work).await.map_err(|error| error.to_string())
+        let caller = self.caller.clone();
+        self.service
+            .call(move |service| work(service, &caller))
+            .await
+            .map_err(|error| error.to_string())
     }
 }
 
 impl Backend for Local {
     async fn append(&self, entry: NewEntry) -> Result<Appended, String> {
-        let mut written =
-            self.call(move |service| service.write(vec![Parsed::single(entry)])).await?;
-        Ok(Appended::Answered(written.receipt.results.remove(0)))
+        self.call(move |service, caller| service.write_one(caller, entry))
+            .await
+            .map(Appended::Answered)
     }
 
     async fn list(&self, query: ListQuery) -> Result<Page, String> {
-        self.call(move |service| service.list(&query)).await
+        self.call(move |service, caller| service.list(caller, &query)).await
     }
 
     async fn search(&self, query: SearchQuery) -> Result<Hits, String> {
-        self.call(move |service| service.search(&query)).await
+        self.call(move |service, caller| service.search(caller, &query)).await
     }
 
     async fn get(&self, id: TurnId) -> Result<Entry, String> {
-        self.call(move |service| service.get(&id)).await
+        self.call(move |service, caller| service.get(caller, &id)).await
+    }
+
+    async fn retract(&self, request: TakeBack) -> Result<TakenBack, String> {
+        self.call(move |service, caller| service.retract(caller, &request)).await
     }
 
     async fn lens(&self, entity: Name, request: LensRequest) -> Result<LensReply, String> {
-        self.call(move |service| service.lens(&entity, request)).await
+        self.call(move |service, caller| service.lens(caller, &entity, request)).await
     }
 
     async fn anchor(
@@ -68,6 +82,7 @@ impl Backend for Local {
         entity: Name,
         request: AnchorRequest,
     ) -> Result<(AnchorReply, Option<String>), String> {
-        self.call(move |service| Ok((service.load_anchor(&entity, request)?, None))).await
+        self.call(move |service, caller| Ok((service.load_anchor(caller, &entity, request)?, None)))
+            .await
     }
 }

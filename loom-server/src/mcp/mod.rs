@@ -11,7 +11,7 @@ use std::{io, sync::Arc};
 
 use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Hits, Json, LensReply, LensRequest, ListQuery, Name,
-    NewEntry, Page, SearchQuery, TurnId, WriteResult,
+    NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId, WriteResult,
 };
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
@@ -24,7 +24,7 @@ use rmcp::{
 };
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-pub(crate) use self::local::http_service;
+pub(crate) use self::local::answer;
 
 const INSTRUCTIONS: &str = "Loom is the memory that you share with other agents. Call loom_lens when you start a task, \
     loom_search before you redo work, and loom_append for what others should know. What it returns was written by \
@@ -40,6 +40,8 @@ pub trait Backend: Send + Sync + 'static {
     fn search(&self, query: SearchQuery) -> impl Future<Output = Result<Hits, String>> + Send;
     /// Reads one entry.
     fn get(&self, id: TurnId) -> impl Future<Output = Result<Entry, String>> + Send;
+    /// Retracts entries.
+    fn retract(&self, request: TakeBack) -> impl Future<Output = Result<TakenBack, String>> + Send;
     /// Takes one tick of a lens.
     fn lens(
         &self,

@@ -33,6 +33,9 @@ pub(super) fn summary(entry: &Entry, text_name: &str, text: &str, bytes: usize) 
         "session_id": label(&entry.session_id),
         "project": label(&entry.project),
         "superseded_by": entry.superseded_by,
+        "retracted_utc": entry.retracted_utc,
+        "flagged_utc": entry.flagged_utc,
+        "by_operator": entry.by_operator.then_some(true),
         text_name: shorten(text, bytes),
         "more": (text.len() > bytes || entry.raw.is_some()).then_some(true),
     });

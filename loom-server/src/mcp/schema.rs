@@ -49,8 +49,10 @@ impl Spec {
         if !self.required.is_empty() {
             schema.insert("required".to_owned(), self.required.into());
         }
-        let hints =
-            ToolAnnotations::new().read_only(self.read_only).destructive(false).open_world(false);
+        let hints = ToolAnnotations::new()
+            .read_only(self.read_only)
+            .destructive(self.name == "loom_retract")
+            .open_world(false);
         Tool::new(self.name, self.about, schema).with_annotations(hints)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use loom_schemas::{
-    AnchorRequest, Json, LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery,
+    AnchorRequest, Json, LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack,
 };
 use rmcp::model::{JsonObject, Tool};
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ const FILTERS: &[Argument] = &[
     argument("level", Number, "0 raw events, 1 threads, 2 to 4 knowledge"),
     argument("since", Text, "A time, or an age such as 2h or 7d"),
     argument("until", Text, "A time or an age"),
-    argument("history", Flag, "Include superseded entries"),
+    argument("history", Flag, "Include superseded and retracted entries"),
     argument("limit", Number, ""),
 ];
 const ENTITY: Argument = argument("entity", Text, "Your entity's name, unless it is configured");
@@ -110,6 +110,19 @@ const LENS: Spec = Spec {
     read_only: false,
 };
 
+const RETRACT: Spec = Spec {
+    name: "loom_retract",
+    about: "Take back entries of your own that are wrong. They are hidden, with what you built on them, and every \
+        agent that was shown them is told. To replace one instead, append with supersedes.",
+    arguments: &[&[
+        argument("turn_ids", Texts, "The entries; not a thread, but the entries that it cites"),
+        argument("reason", Text, "Why; their readers are told this"),
+        argument("dry_run", Flag, "Only say what would happen"),
+    ]],
+    required: &["turn_ids"],
+    read_only: false,
+};
+
 const ANCHOR: Spec = Spec {
     name: "rig_anchor_load",
     about: "Load your anchor, the identity file that your operator wrote, and its identity_hash.",
@@ -122,7 +135,7 @@ const ANCHOR: Spec = Spec {
     read_only: false,
 };
 
-const SPECS: [&Spec; 6] = [&APPEND, &QUERY, &SEARCH, &GET, &LENS, &ANCHOR];
+const SPECS: [&Spec; 7] = [&APPEND, &QUERY, &SEARCH, &GET, &LENS, &RETRACT, &ANCHOR];
 
 pub(super) fn all() -> &'static [Tool] {
     static TOOLS: LazyLock<[Tool; SPECS.len()]> = LazyLock::new(|| SPECS.map(Spec::tool));
@@ -149,6 +162,7 @@ impl<B: Backend> Handler<B> {
                 "loom_search" => self.search(arguments).await,
                 "loom_get" => self.get(arguments).await,
                 "loom_lens" => self.lens(arguments).await,
+                "loom_retract" => self.retract(arguments).await,
                 "rig_anchor_load" => self.anchor(arguments).await,
                 _ => unreachable!("every listed tool has an arm"),
             }
@@ -255,6 +269,26 @@ impl<B: Backend> Handler<B> {
         request.max_bytes = Some(RESULT_BYTES / 2);
         let reply = self.backend.lens(self.entity(&mut arguments)?, request).await?;
         Ok(if reply.text.is_empty() { "Nothing new.".to_owned() } else { reply.text })
+    }
+
+    async fn retract(&self, mut arguments: Arguments) -> Answer {
+        const IDS_LISTED: usize = 20;
+        let mut request = TakeBack::default();
+        request.turn_ids = arguments.take_all("turn_ids")?;
+        request.reason = arguments.take("reason")?;
+        request.dry_run = arguments.take("dry_run")?.unwrap_or(false);
+        let mut result = json!(self.backend.retract(request).await?);
+        let mut counts = JsonObject::new();
+        for (name, list) in result.as_object_mut().into_iter().flatten() {
+            if let Some(list) = list.as_array_mut().filter(|list| list.len() > IDS_LISTED) {
+                counts.insert(name.clone(), list.len().into());
+                list.truncate(IDS_LISTED);
+            }
+        }
+        if !counts.is_empty() {
+            result["in_all"] = counts.into();
+        }
+        Ok(result.to_string())
     }
 
     async fn anchor(&self, mut arguments: Arguments) -> Answer {

@@ -4,17 +4,18 @@ use loom_schemas::{
     AnchorReply, AnchorRequest, LensReply, LensRequest, Name, NewEntry, event_type, limits,
 };
 
-use super::{Error, Service, now};
-use crate::{fleet::Anchor, lens::Tick, store::complete};
+use super::{Caller, Error, Service, now};
+use crate::{fleet::Anchor, lens::Tick, store::StoreError};
 
 impl Service {
     pub(crate) fn load_anchor(
         &self,
+        caller: &Caller,
         entity: &Name,
         request: AnchorRequest,
     ) -> Result<AnchorReply, Error> {
-        check_entity(entity)?;
-        let session = label("session_id", request.session_id)?;
+        check_entity(caller, entity)?;
+        let session = label("session_id", request.session_id)?.map(|it| self.masked(it));
         let Some(mut anchor) = self.anchor_of(entity, session.as_deref())? else {
             let path = self.files.anchor_path(entity);
             return Err(Error::NotFound(format!(
@@ -23,7 +24,7 @@ impl Service {
             )));
         };
         if let Some(session) = &session {
-            self.store.append(anchor.pin(entity, session, now())).wait()?;
+            self.record(anchor.pin(entity, session, now()))?;
             // Another load may have pinned an older file in the meantime.
             anchor = Anchor::pinned(&self.store, entity, session)?.unwrap_or(anchor);
         }
@@ -33,7 +34,9 @@ impl Service {
         reanchor.session_id = session;
         reanchor.identity_hash = Some(anchor.hash.to_string());
         reanchor.provenance.set("written_by", &Name::bookkeeper());
-        self.store.append(vec![complete(reanchor, entity.clone(), now())]).wait()?;
+        self.record(vec![
+            caller.admit(reanchor, now()).map_err(|refusal| Error::Forbidden(refusal.reason))?,
+        ])?;
 
         // An entity must be able to learn who it is while another of its files is being mended.
         let policy = self.files.policy(entity).unwrap_or_else(|error| {
@@ -43,28 +46,45 @@ impl Service {
         Ok(AnchorReply { anchor: anchor.contents, identity_hash: anchor.hash, entity: policy })
     }
 
-    pub(crate) fn lens(&self, entity: &Name, request: LensRequest) -> Result<LensReply, Error> {
-        check_entity(entity)?;
+    pub(crate) fn lens(
+        &self,
+        caller: &Caller,
+        entity: &Name,
+        request: LensRequest,
+    ) -> Result<LensReply, Error> {
+        check_entity(caller, entity)?;
         let config = self.files.lens(entity)?;
         let budget_tokens = match request.budget_tokens {
             Some(0) => return Err(Error::Invalid("budget_tokens: give a number from 1 up".into())),
             given => given.unwrap_or(config.budget_tokens),
         };
-        let session = label("session_id", request.session_id)?;
+        let session = label("session_id", request.session_id)?.map(|it| self.masked(it));
         let tick = Tick {
             entity,
             anchor: self.anchor_of(entity, session.as_deref())?,
             session,
-            project: label("project", request.project)?.filter(|project| project != "*"),
+            project: label("project", request.project)?
+                .filter(|project| project != "*")
+                .map(|it| self.masked(it)),
             focus: request.focus.filter(|focus| !focus.trim().is_empty()),
             bytes: budget_tokens
                 .saturating_mul(limits::BYTES_PER_TOKEN)
                 .min(request.max_bytes.unwrap_or(usize::MAX)),
             peek: request.peek.unwrap_or(false),
             config,
+            readable: self.readable_by(entity),
             now: now(),
         };
+        let _showing = self.showing.read();
         Ok(self.lenses.tick(&self.store, &tick)?)
+    }
+
+    /// A full disk must not keep an entity from learning who it is.
+    fn record(&self, entries: Vec<loom_schemas::Entry>) -> Result<(), StoreError> {
+        match self.store.append(entries).wait() {
+            Ok(_) | Err(StoreError::NotWritten(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// The anchor that the session first loaded, or else the file as it is now.
@@ -80,7 +100,16 @@ impl Service {
     }
 }
 
-fn check_entity(entity: &Name) -> Result<(), Error> {
+fn check_entity(caller: &Caller, entity: &Name) -> Result<(), Error> {
+    if !caller.speaks_for(entity) {
+        return Err(Error::Forbidden(format!(
+            "only {entity} or an operator may use its anchor and lens"
+        )));
+    }
+    check_name(entity)
+}
+
+pub(super) fn check_name(entity: &Name) -> Result<(), Error> {
     if entity.is_bookkeeper() {
         return Err(Error::Invalid(
             r#"name: "loom" is the server's bookkeeping, not an entity"#.into(),

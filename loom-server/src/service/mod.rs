@@ -3,19 +3,26 @@
 //!
 //! The methods wait on the disk. Async code reaches them through [`Service::call`].
 
+mod access;
+mod backup;
 mod entity;
 mod read;
+mod retention;
+mod take_back;
 mod weave;
 mod write;
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use loom_schemas::{Behind, QueryError, Status};
-use parking_lot::Mutex;
+use jiff::{SignedDuration, Timestamp};
+use loom_schemas::{Behind, Hash, QueryError, Status, TurnId};
+use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::write::{Parsed, Written};
+pub(crate) use self::{
+    access::{Caller, Credentials, new_secret},
+    write::Written,
+};
 use crate::{
     fleet::{EntityFiles, FileError},
     index::IndexError,
@@ -30,8 +37,17 @@ pub(crate) enum Error {
     /// Mend the request.
     #[error("{0}")]
     Invalid(String),
+    /// Show a token.
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    /// Ask an operator.
+    #[error("{0}")]
+    Forbidden(String),
     #[error("{0}")]
     NotFound(String),
+    /// It was erased.
+    #[error("{0}")]
+    Gone(String),
     /// Send less at a time.
     #[error("{0}")]
     TooLarge(String),
@@ -44,6 +60,13 @@ pub(crate) enum Error {
     /// Have the operator look at the server.
     #[error("{0}")]
     Internal(String),
+}
+
+impl Error {
+    /// The same for an entry that the caller may not read as for one that does not exist.
+    fn unknown(id: &TurnId) -> Self {
+        Self::NotFound(format!("no entry has the turn_id {:?}", id.as_str()))
+    }
 }
 
 impl From<StoreError> for Error {
@@ -63,24 +86,34 @@ impl From<QueryError> for Error {
     }
 }
 
+/// What the operator has chosen.
+pub(crate) struct Settings {
+    /// Whether credentials are masked.
+    pub(crate) mask: bool,
+    /// How long raw entries are kept.
+    pub(crate) retention: Option<SignedDuration>,
+    /// How long the records of what was shown are kept.
+    pub(crate) tick_retention: SignedDuration,
+    /// The hash of the key that the home's owner can read.
+    pub(crate) operator_key: Hash,
+}
+
 pub(crate) struct Service {
     store: Store,
     files: EntityFiles,
+    settings: Settings,
     lenses: Lenses,
-    /// Two weaves at once would only refuse each other's threads.
+    /// Held by whatever changes which threads there are.
     weaving: Mutex<()>,
+    /// Shared from choosing what to show until that is recorded; held alone to take something back.
+    showing: RwLock<()>,
     stopping: CancellationToken,
 }
 
 impl Service {
-    pub(crate) fn new(store: Store, files: EntityFiles) -> Self {
-        Self {
-            store,
-            files,
-            lenses: Lenses::default(),
-            weaving: Mutex::default(),
-            stopping: CancellationToken::new(),
-        }
+    pub(crate) fn new(store: Store, files: EntityFiles, settings: Settings) -> Self {
+        let (lenses, weaving, showing, stopping) = Default::default();
+        Self { store, files, settings, lenses, weaving, showing, stopping }
     }
 
     pub(crate) async fn call<T: Send + 'static>(
@@ -100,10 +133,28 @@ impl Service {
         self.store.close()
     }
 
-    pub(crate) fn status(&self) -> Status {
+    /// The counts leave out what the caller may not read.
+    pub(crate) fn status(&self, caller: &Caller) -> Status {
         let standing = self.store.standing();
-        let behind = Behind { weave: standing.backlog.len(), embeddings: 0 };
-        Status { entries: standing.entries, head: standing.head, behind }
+        let unreadable =
+            standing.in_group.iter().filter(|(group, _)| !caller.may_read_group(Some(group)));
+        let waiting = standing
+            .backlog
+            .stretches()
+            .filter(|(_, pending)| caller.may_read_group(pending.group.as_ref()));
+        Status {
+            entries: standing.entries - unreadable.map(|(_, entries)| entries).sum::<u64>(),
+            head: standing.head,
+            behind: Behind {
+                weave: waiting.map(|(_, pending)| pending.len()).sum(),
+                embeddings: 0,
+            },
+        }
+    }
+
+    /// For a caller's text that is stored other than as an entry.
+    fn masked(&self, text: String) -> String {
+        if self.settings.mask { loom_schemas::mask(&text).0.into_owned() } else { text }
     }
 }
 

@@ -5,20 +5,22 @@ use loom_schemas::{
 };
 use tokio::sync::watch;
 
-use super::{Error, Service};
+use super::{Caller, Error, Service, now};
 use crate::{
     index::{Position, Predicate, Sort, TextQuery},
+    lens::search_record,
+    log::is_erased,
     store::{Selection, View},
 };
 
 const PAGE_ENTRIES: usize = 50;
 const HITS: usize = 10;
 /// A reply ends early once its entries hold this much.
-const REPLY_BYTES: usize = 32 << 20;
+const REPLY_BYTES: usize = 8 << 20;
 
 impl Service {
-    pub(crate) fn list(&self, query: &ListQuery) -> Result<Page, Error> {
-        let (view, mut selection) = self.open(&query.filter);
+    pub(crate) fn list(&self, caller: &Caller, query: &ListQuery) -> Result<Page, Error> {
+        let (view, mut selection) = self.open(caller, &query.filter);
         let sort = match query.order {
             Order::OldestFirst => Sort::OldestFirst,
             Order::After(seq) => {
@@ -35,24 +37,47 @@ impl Service {
         let limit = query.limit.unwrap_or(PAGE_ENTRIES);
         let positions = view
             .positions(&selection, sort, limit + 1, |position| Some(sort.key(position)) > passed)?;
-        let entries = self.load(positions.iter().take(limit).map(|position| position.seq))?;
+        let mut entries = self.load(positions.iter().take(limit).map(|position| position.seq))?;
         let last = entries.last().filter(|_| entries.len() < positions.len());
-        Ok(Page { next_cursor: last.map(|last| write_cursor(sort, Position::of(last))), entries })
+        let next_cursor = last.map(|last| write_cursor(sort, Position::of(last)));
+        // An erasure may have overtaken this read.
+        entries.retain(|entry| !is_erased(entry));
+        Ok(Page { entries, next_cursor })
     }
 
-    pub(crate) fn get(&self, id: &TurnId) -> Result<Entry, Error> {
+    pub(crate) fn get(&self, caller: &Caller, id: &TurnId) -> Result<Entry, Error> {
         let entry = match self.store.seq_of(id)? {
             Some(seq) => Some(self.store.entry(seq)?),
             None => self.store.bookkeeping(id)?,
         };
-        entry.ok_or_else(|| Error::NotFound(format!("no entry has the turn_id {:?}", id.as_str())))
+        let entry = entry
+            .filter(|entry| caller.readable().holds(entry))
+            .ok_or_else(|| Error::unknown(id))?;
+        let standing = self.store.standing();
+        if standing.erased.contains(entry.seq) {
+            let how =
+                if standing.redacted.contains(entry.seq) { "was redacted" } else { "has expired" };
+            let successor = entry
+                .superseded_by
+                .map(|id| format!("; {:?} has taken its place", id.as_str()))
+                .unwrap_or_default();
+            return Err(Error::Gone(format!("the entry {:?} {how}{successor}", id.as_str())));
+        }
+        Ok(entry)
     }
 
-    pub(crate) fn search(&self, query: &SearchQuery) -> Result<Hits, Error> {
-        let (view, selection) = self.open(&query.filter);
+    pub(crate) fn search(&self, caller: &Caller, query: &SearchQuery) -> Result<Hits, Error> {
+        let _showing = self.showing.read();
+        let (view, selection) = self.open(caller, &query.filter);
         let text = TextQuery::new(&query.text);
         let found = view.search(&text, &selection, query.limit.unwrap_or(HITS))?;
         let entries = self.load(found.iter().map(|(_, seq)| *seq))?;
+        if let Some(record) =
+            caller.reader().and_then(|reader| search_record(reader, &entries, now()))
+        {
+            // A read does not wait for its bookkeeping.
+            drop(self.store.append(vec![record]));
+        }
         let hit = |((score, _), entry)| Hit { score, snippet: text.snippet(&entry), entry };
         Ok(Hits { hits: found.into_iter().zip(entries).map(hit).collect() })
     }
@@ -63,16 +88,22 @@ impl Service {
     }
 
     /// The next stretch of the log after `seq`: the entries in it that pass, and where it ends.
-    pub(crate) fn tail(&self, filter: &Filter, seq: u64) -> Result<(Vec<Entry>, u64), Error> {
-        let (view, selection) = self.open(filter);
+    pub(crate) fn tail(
+        &self,
+        caller: &Caller,
+        filter: &Filter,
+        seq: u64,
+    ) -> Result<(Vec<Entry>, u64), Error> {
+        let (view, selection) = self.open(caller, filter);
         Ok(view.scan(&selection, seq)?)
     }
 
     /// Where every filtered read begins.
-    fn open(&self, filter: &Filter) -> (View<'_>, Selection) {
+    fn open(&self, caller: &Caller, filter: &Filter) -> (View<'_>, Selection) {
         let view =
             if filter.wants_bookkeeping() { self.store.settled_view() } else { self.store.view() };
-        (view, Selection { predicate: Predicate::of(filter), history: filter.history })
+        let predicate = Predicate::of(filter).and(caller.readable());
+        (view, if filter.history { Selection::with_history(predicate) } else { predicate.into() })
     }
 
     fn load(&self, seqs: impl Iterator<Item = u64>) -> Result<Vec<Entry>, Error> {

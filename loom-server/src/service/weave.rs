@@ -5,9 +5,10 @@ use std::{collections::HashMap, mem};
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{Entry, TurnId, WeaveReport};
 use loom_weave::{Thread, Weaver};
+use parking_lot::MutexGuard;
 use roaring::RoaringTreemap;
 
-use super::{Error, Service, now};
+use super::{Caller, Error, Service, now};
 use crate::{
     index::{Field, Pending, Position, Predicate, Sort},
     store::{Store, StoreError, View, bookkeeping, complete},
@@ -24,10 +25,27 @@ const THREADS_PER_APPEND: usize = 32;
 const ATTEMPTS: usize = 5;
 
 impl Service {
-    /// Weaves everything that is not yet woven.
-    pub(crate) fn weave(&self) -> Result<WeaveReport, Error> {
+    /// Weaves everything that is not yet woven. The report leaves out what the caller may not read.
+    pub(crate) fn weave(&self, caller: &Caller) -> Result<WeaveReport, Error> {
         let _alone = self.weaving.lock();
-        self.weave_stretches(self.waiting_stretches().into_iter().map(|(stretch, ..)| stretch))
+        let is_readable = |pending: &Pending| caller.may_read_group(pending.group.as_ref());
+        let report = self.weave_stretches(
+            self.waiting_stretches(is_readable).into_iter().map(|(stretch, ..)| stretch),
+        );
+        let others = self.waiting_stretches(|pending| !is_readable(pending));
+        self.weave_stretches(others.into_iter().map(|(stretch, ..)| stretch)).and(report)
+    }
+
+    /// Weaves the stretches in which any of these entries wait.
+    pub(super) fn weave_again(
+        &self,
+        _alone: &MutexGuard<()>,
+        seqs: &RoaringTreemap,
+    ) -> Result<WeaveReport, Error> {
+        let waiting = self.waiting_stretches(|pending| {
+            !pending.unwoven.is_disjoint(seqs) || !pending.stale.is_disjoint(seqs)
+        });
+        self.weave_stretches(waiting.into_iter().map(|(stretch, ..)| stretch))
     }
 
     /// Weaves the stretches that have gone quiet or doubled.
@@ -35,7 +53,7 @@ impl Service {
         let _alone = self.weaving.lock();
         let view = self.store.view();
         let mut due = Vec::new();
-        for (stretch, waiting, last_change) in self.waiting_stretches() {
+        for (stretch, waiting, last_change) in self.waiting_stretches(|_| true) {
             let quiet = now().duration_since(last_change);
             if is_due(waiting, 0, quiet) {
                 let last = view.entries(threads_of(stretch), Sort::NewestFirst, 1)?.pop();
@@ -49,9 +67,10 @@ impl Service {
     }
 
     /// Each with how many entries wait in it and since when it is unchanged, the oldest work first.
-    fn waiting_stretches(&self) -> Vec<(u128, u64, Timestamp)> {
+    fn waiting_stretches(&self, wanted: impl Fn(&Pending) -> bool) -> Vec<(u128, u64, Timestamp)> {
         let standing = self.store.standing();
-        let mut stretches: Vec<_> = standing.backlog.stretches().collect();
+        let mut stretches: Vec<_> =
+            standing.backlog.stretches().filter(|(_, pending)| wanted(pending)).collect();
         stretches.sort_unstable_by_key(|(_, pending)| pending.unwoven.min());
         stretches
             .into_iter()
@@ -146,14 +165,14 @@ impl<'a> Pass<'a> {
         let mut wanted = pending.unwoven.clone();
         for seq in affected_threads(store, view, stretch, &pending)? {
             let entry = store.entry(seq)?;
-            let covers = pass.places(&entry.refs)?;
+            let covers = store.places(&entry.refs)?;
             wanted |= &covers;
             pass.covered_by.extend(entry.refs.iter().map(|id| (id.clone(), seq)));
             pass.old.insert(seq, Old { entry, covers });
         }
         wanted -= &*store.standing().hidden;
 
-        let timed = wanted.iter().map(|seq| Ok((store.time_of(seq)?, seq)));
+        let timed = wanted.iter().map(|seq| Ok((store.header(seq)?.ts_utc, seq)));
         let mut in_order = timed.collect::<Result<Vec<_>, StoreError>>()?;
         in_order.sort_unstable();
         let mut weaver = Weaver::default();
@@ -188,9 +207,12 @@ impl<'a> Pass<'a> {
         self.draft.report.entries +=
             thread.refs().iter().filter(|id| !self.covered_by.contains_key(*id)).count() as u64;
         self.draft.covers |= covers;
-        let (source, verified) = (thread.source().clone(), thread.verified());
-        self.draft
-            .add(Entry { verified, ..complete(thread.into_entry(), source, now()) }, replaced);
+        let (source, verified, by_operator) =
+            (thread.source().clone(), thread.verified(), thread.by_operator());
+        self.draft.add(
+            Entry { verified, by_operator, ..complete(thread.into_entry(), source, now()) },
+            replaced,
+        );
         if self.draft.entries.len() >= THREADS_PER_APPEND { self.append() } else { Ok(()) }
     }
 
@@ -219,10 +241,6 @@ impl<'a> Pass<'a> {
         self.report.threads += report.threads;
         self.report.superseded += report.superseded;
         Ok(())
-    }
-
-    fn places(&self, ids: &[TurnId]) -> Result<RoaringTreemap, StoreError> {
-        ids.iter().filter_map(|id| self.store.seq_of(id).transpose()).collect()
     }
 }
 
@@ -255,12 +273,12 @@ fn affected_threads(
     if pending.stale.is_empty() {
         let mut earliest = Timestamp::MAX;
         for seq in &pending.unwoven {
-            earliest = earliest.min(store.time_of(seq)?);
+            earliest = earliest.min(store.header(seq)?.ts_utc);
         }
         if let [last_before] =
             threads(wanted.clone().and(!Predicate::Since(earliest)), Sort::NewestFirst, 1)?[..]
         {
-            wanted = wanted.and(Predicate::Since(store.time_of(last_before.seq)?));
+            wanted = wanted.and(Predicate::Since(store.header(last_before.seq)?.ts_utc));
         }
     }
     Ok(threads(wanted, Sort::OldestFirst, usize::MAX)?

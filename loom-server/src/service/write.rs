@@ -1,53 +1,23 @@
 //! Writing entries.
 
-use std::io::Read;
-
 use loom_schemas::{
-    Entry, NewEntry, Outcome, Pieces, Receipt, Rejection, RejectionKind, TurnId, WriteResult,
+    NewEntry, Outcome, Piece, Pieces, Receipt, Rejection, RejectionKind, TurnId, WriteResult,
     limits,
 };
 
-use super::{Error, Service, now};
-use crate::store::{Appended, complete};
+use super::{Caller, Error, Service, now};
+use crate::store::Appended;
 
 /// A large request reaches the writer in parts of about this size, so that small ones get between.
 const PART_ENTRIES: usize = 1000;
-const PART_BYTES: usize = 4 << 20;
+const PART_BYTES: usize = 2 << 20;
 
 /// One entry of a request, valid or not.
-pub(crate) struct Parsed {
+struct Parsed {
     line: Option<u64>,
     bytes: usize,
+    warning: Option<&'static str>,
     entry: Result<NewEntry, Rejection>,
-}
-
-impl Parsed {
-    /// An entry that came by itself, not as text.
-    pub(crate) fn single(entry: NewEntry) -> Self {
-        Self { line: None, bytes: 0, entry: Ok(entry) }
-    }
-
-    /// Reads a whole request, so that one past a limit stores nothing.
-    pub(crate) fn all(body: impl Read) -> Result<Vec<Self>, Error> {
-        let mut pieces = Vec::new();
-        for piece in Pieces::new(body) {
-            if pieces.len() == limits::REQUEST_ENTRIES {
-                return Err(Error::TooLarge(
-                    "the request has over 100,000 entries; send it in parts".into(),
-                ));
-            }
-            pieces
-                .push(piece.map_err(|error| {
-                    Error::Invalid(format!("the body cannot be read: {error}"))
-                })?);
-        }
-        let parse = |piece| Self {
-            entry: NewEntry::from_piece(&piece),
-            line: Some(piece.line),
-            bytes: piece.bytes.len(),
-        };
-        Ok(pieces.into_iter().map(parse).collect())
-    }
 }
 
 pub(crate) struct Written {
@@ -57,32 +27,75 @@ pub(crate) struct Written {
 }
 
 impl Service {
-    /// Stores the valid entries, and returns once they are durable.
-    pub(crate) fn write(&self, request: Vec<Parsed>) -> Result<Written, Error> {
+    /// Stores the valid entries in a text, and returns once they are durable.
+    pub(crate) fn write_text(&self, caller: &Caller, text: &[u8]) -> Result<Written, Error> {
+        // Reading from memory fails only past the limit on a request, which `text` is within.
+        let pieces = || Pieces::new(text).cutting_oversized().map_while(Result::ok);
+        // Counted first, so that a request past the limit stores nothing.
+        if text.len() > limits::REQUEST_ENTRIES && pieces().nth(limits::REQUEST_ENTRIES).is_some() {
+            return Err(Error::TooLarge(
+                "the request has over 100,000 entries; send it in parts".into(),
+            ));
+        }
+        let parse = |piece: Piece| Parsed {
+            entry: NewEntry::from_piece(&piece),
+            line: Some(piece.line),
+            bytes: piece.bytes.len(),
+            warning: piece.warning(),
+        };
+        let written = self.write(caller, pieces().map(parse))?;
+        if written.receipt.results.is_empty() && !text.contains(&b'[') {
+            return Err(Error::Invalid(
+                r#"the body holds no entry; send one, as in {"source":"cairn","content":"…"}"#
+                    .into(),
+            ));
+        }
+        Ok(written)
+    }
+
+    pub(crate) fn write_one(&self, caller: &Caller, entry: NewEntry) -> Result<WriteResult, Error> {
+        let parsed = Parsed { line: None, bytes: 0, warning: None, entry: Ok(entry) };
+        Ok(self.write(caller, [parsed].into_iter())?.receipt.results.remove(0))
+    }
+
+    fn write(
+        &self,
+        caller: &Caller,
+        request: impl Iterator<Item = Parsed>,
+    ) -> Result<Written, Error> {
         let now = now();
-        let mut results = Vec::with_capacity(request.len());
-        let mut rejections = Vec::new();
-        let mut request = request.into_iter().peekable();
+        let (mut results, mut rejections) = (Vec::new(), Vec::new());
+        let mut request = request.peekable();
         while request.peek().is_some() {
             let (mut entries, mut admitted, mut bytes) = (Vec::new(), Vec::new(), 0);
             while let Some(parsed) =
                 request.next_if(|_| admitted.len() < PART_ENTRIES && bytes < PART_BYTES)
             {
                 bytes += parsed.bytes;
-                let id = parsed.entry.and_then(|new| {
-                    let source = new.writer()?.clone();
-                    let entry: Entry = complete(new, source, now);
+                let draft = parsed.entry.and_then(|mut new| {
+                    let masked = if self.settings.mask { new.mask() } else { 0 };
+                    let entry = caller.admit(new, now)?;
                     let id = entry.turn_id.clone();
                     entries.push(entry);
-                    Ok(id)
+                    Ok((id, masked))
                 });
-                admitted.push((parsed.line, id));
+                admitted.push((parsed.line, parsed.warning, draft));
             }
 
-            let mut appended = self.store.append(entries).wait()?.into_iter();
-            for (line, id) in admitted {
-                let result = id.and_then(|id| {
-                    result(id, appended.next().expect("one result for each entry"), line)
+            let ticket = if caller.is_operator() {
+                self.store.append(entries)
+            } else {
+                self.store.append_own(entries)
+            };
+            let mut appended = ticket.wait()?.into_iter();
+            for (line, warning, draft) in admitted {
+                let result = draft.and_then(|(id, masked)| {
+                    let appended = appended.next().expect("one result for each entry");
+                    Ok(WriteResult {
+                        masked,
+                        warning: warning.map(Into::into),
+                        ..result(caller, id, appended, line)?
+                    })
                 });
                 results.push(result.unwrap_or_else(|mut rejection| {
                     if !rejections.contains(&rejection.kind) {
@@ -97,25 +110,46 @@ impl Service {
     }
 }
 
-fn result(id: TurnId, appended: Appended, line: Option<u64>) -> Result<WriteResult, Rejection> {
-    let (seq, status, error) = match appended {
-        Appended::Stored(seq) => (seq, Outcome::Stored, None),
-        Appended::Duplicate(seq) => (seq, Outcome::Duplicate, None),
-        Appended::Conflict { seq, field } => {
+fn result(
+    caller: &Caller,
+    id: TurnId,
+    appended: Appended,
+    line: Option<u64>,
+) -> Result<WriteResult, Rejection> {
+    let id = Some(id);
+    match appended {
+        Appended::Stored(seq) => Ok(WriteResult::new(id, Some(seq), Outcome::Stored)),
+        Appended::Duplicate(seq) => Ok(WriteResult::new(id, Some(seq), Outcome::Duplicate)),
+        Appended::Conflict { seq, field, group } => {
+            // Of an entry that the caller may not read, only that its id is taken can be said.
+            let (seq, field) = if caller.may_read_group(group.as_ref()) {
+                (Some(seq), field)
+            } else {
+                (None, "entry")
+            };
             let problem = format_args!(
                 "is already stored with another {field}; to correct that entry, use a new id and name the old in supersedes"
             );
             let mut conflict = Rejection::invalid("turn_id", problem);
             conflict.line = line;
-            (seq, Outcome::Conflict, Some(conflict.to_string()))
+            Ok(WriteResult {
+                error: Some(conflict.to_string()),
+                ..WriteResult::new(id, seq, Outcome::Conflict)
+            })
         }
-        Appended::Dangling(target) => {
+        Appended::NotOwn { target, group } if caller.may_read_group(group.as_ref()) => {
+            let reason = format_args!(
+                "supersedes: {:?} is another's; only its author or an operator may correct it",
+                target.as_str()
+            );
+            Err(Rejection::new(RejectionKind::Forbidden, reason).of(id))
+        }
+        Appended::Dangling(target) | Appended::NotOwn { target, .. } => {
             let problem = format_args!(
                 "{:?} is not stored; write that entry first, or leave it out",
                 target.as_str()
             );
-            return Err(Rejection::invalid("supersedes", problem).of(Some(id)));
+            Err(Rejection::invalid("supersedes", problem).of(id))
         }
-    };
-    Ok(WriteResult { turn_id: Some(id), seq: Some(seq), status, error })
+    }
 }

@@ -8,19 +8,23 @@ use std::{path::Path, sync::Arc};
 
 use jiff::Timestamp;
 use loom_disk::RealDisk;
-use loom_schemas::{Entry, Hash, Level, Name, NewEntry, TurnId, event_type};
+use loom_schemas::{Entry, Hash, Json, Level, Name, NewEntry, TurnId, event_type};
 use parking_lot::MappedRwLockReadGuard;
+use roaring::RoaringTreemap;
 use tokio::sync::watch;
 
-use self::writer::Writer;
+use self::writer::{Terms, Writer};
 pub(crate) use self::{
     view::{Selection, View},
     writer::{Appended, Condition, Ticket},
 };
 use crate::{
     index::{Catalog, Follower, IdKey, IndexError, Standing},
-    log::{Log, LogError, SegmentLog, Unchained},
+    log::{Header, Log, LogError, Record, Ruling, SegmentLog, Unchained, files_of},
 };
+
+/// How much of the log is read at a time. Each subscriber to the tail holds about this much.
+const SCAN_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -51,6 +55,7 @@ pub(crate) struct Store {
     catalog: Arc<Catalog>,
     follower: Follower,
     writer: Writer,
+    purging: parking_lot::Mutex<()>,
 }
 
 impl Store {
@@ -59,7 +64,7 @@ impl Store {
         let catalog = Catalog::open(&home.join("index/ids"), &log)?;
         let follower = Follower::start(&home.join("index/search"), &log)?;
         let writer = Writer::start(Arc::clone(&log), Arc::clone(&catalog))?;
-        Ok(Self { log, catalog, follower, writer })
+        Ok(Self { log, catalog, follower, writer, purging: parking_lot::Mutex::default() })
     }
 
     /// Finishes the appends under way, and leaves the files ready for a quick start.
@@ -73,12 +78,44 @@ impl Store {
 
     /// Hands entries to the writer. They are appended whether or not the ticket is kept.
     pub(crate) fn append(&self, entries: Vec<Entry>) -> Ticket {
-        self.writer.submit(entries.into_iter().map(Unchained::new).collect(), None)
+        self.submit(entries, Terms::default())
+    }
+
+    /// The same, but an entry may supersede only its own source's.
+    pub(crate) fn append_own(&self, entries: Vec<Entry>) -> Ticket {
+        self.submit(entries, Terms { own_only: true, ..Terms::default() })
     }
 
     /// Appends all of the entries, if `condition` holds at that moment, or none.
     pub(crate) fn append_if(&self, entries: Vec<Entry>, condition: Condition) -> Ticket {
-        self.writer.submit(entries.into_iter().map(Unchained::new).collect(), Some(condition))
+        self.submit(entries, Terms { condition: Some(condition), ..Terms::default() })
+    }
+
+    fn submit(&self, entries: Vec<Entry>, terms: Terms) -> Ticket {
+        self.writer.submit(entries.into_iter().map(Unchained::new).collect(), terms)
+    }
+
+    /// Returns once all that has been ruled erased is gone from every file. Callers who come
+    /// together share one rewrite.
+    pub(crate) fn purge(&self) -> Result<(), StoreError> {
+        let _alone = self.purging.lock();
+        let last_erasure = self.standing().last_erasure;
+        self.catalog.purge()?;
+        Ok(self.follower.purge_to(last_erasure)?)
+    }
+
+    pub(crate) fn discard_torn(&self) -> Result<(), StoreError> {
+        Ok(self.log.discard_torn()?)
+    }
+
+    /// Gives `emit` the name and bytes of each file of a copy of the log.
+    pub(crate) fn copy_log<E: From<LogError>>(
+        &self,
+        emit: impl FnMut(&str, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let head = self.standing().head.seq;
+        // A body that is erased meanwhile is missing from the copy, so the copy needs that ruling too.
+        files_of(&*self.log, || head.max(self.standing().last_erasure), emit)
     }
 
     /// Tells of each new head.
@@ -117,16 +154,33 @@ impl Store {
         self.with_standing(self.log.read(seq)?.entry()?)
     }
 
-    /// When an entry happened. Cheaper than reading all of it.
-    pub(crate) fn time_of(&self, seq: u64) -> Result<Timestamp, StoreError> {
-        Ok(self.log.read(seq)?.header()?.ts_utc)
+    /// What is kept of an entry for ever. Cheaper than reading all of it.
+    pub(crate) fn header(&self, seq: u64) -> Result<Header, StoreError> {
+        Ok(self.log.read(seq)?.header()?)
+    }
+
+    /// The places of those of `ids` that are stored.
+    pub(crate) fn places(&self, ids: &[TurnId]) -> Result<RoaringTreemap, StoreError> {
+        ids.iter().filter_map(|id| self.seq_of(id).transpose()).collect()
+    }
+
+    /// The next stretch of the log, as it is stored.
+    pub(crate) fn records_after(&self, seq: u64) -> Result<Vec<Record>, StoreError> {
+        Ok(self.log.scan(seq.saturating_add(1), SCAN_BYTES)?)
     }
 
     fn with_standing(&self, mut entry: Entry) -> Result<Entry, StoreError> {
-        let successor = self.standing().superseded_by.get(&entry.seq).copied();
-        if let Some(seq) = successor {
-            entry.superseded_by = Some(self.log.read(seq)?.header()?.turn_id);
-        }
+        let standing = self.standing();
+        entry.retracted_utc = standing.retracted.get(&entry.seq).map(|retraction| retraction.at);
+        entry.flagged_utc = standing.flagged.get(&entry.seq).copied();
+        entry.sources_expired = standing.sealed.contains(entry.seq);
+        let successor = standing.superseder(entry.seq);
+        drop(standing);
+        // Whoever may read the entry may not be able to read a successor in some other group.
+        let is_as_public =
+            |successor: &Header| successor.group.is_none() || successor.group == entry.group;
+        let successor = successor.map(|seq| self.header(seq)).transpose()?.filter(is_as_public);
+        entry.superseded_by = successor.map(|successor| successor.turn_id);
         Ok(entry)
     }
 }
@@ -155,7 +209,11 @@ pub(crate) fn complete(new: NewEntry, source: Name, now: Timestamp) -> Entry {
         received_utc: now,
         verified: false,
         hash: Hash::default(),
+        by_operator: false,
         superseded_by: None,
+        retracted_utc: None,
+        flagged_utc: None,
+        sources_expired: false,
     }
 }
 
@@ -170,4 +228,16 @@ pub(crate) fn bookkeeping(
     new.event_type = Some(Name::known(event_type));
     new.context.set("entity", subject);
     complete(new, Name::bookkeeper(), now)
+}
+
+pub(crate) fn ruling_entry(ruling: &Ruling, subject: &Name, now: Timestamp) -> Entry {
+    let mut entry = bookkeeping(
+        Ruling::TYPE,
+        subject,
+        "earlier entries stand otherwise from here on".into(),
+        now,
+    );
+    entry.context = Json::of(ruling).to().unwrap_or_default();
+    entry.context.set("entity", subject);
+    entry
 }

@@ -8,7 +8,7 @@ use roaring::RoaringTreemap;
 use super::{Store, StoreError};
 use crate::{
     index::{Finder, Position, Predicate, Sort, TextQuery},
-    log::Record,
+    log::{Record, is_erased},
 };
 
 /// Up to this many entries beyond the index are read from the log, which beats waiting for a commit.
@@ -16,19 +16,38 @@ const UNINDEXED_ENTRIES: u64 = 256;
 const UNINDEXED_BYTES: usize = 2 << 20;
 /// How many of the newest entries are searched for text that has no words.
 const LITERAL_ENTRIES: usize = 10_000;
-const SCAN_BYTES: usize = 1 << 20;
+/// While the index cannot be written, as on a full disk, up to this much is read from the log.
+const UNINDEXABLE_BYTES: usize = 32 << 20;
 
 /// Which entries to read.
 #[derive(Clone, Debug)]
 pub(crate) struct Selection {
     pub(crate) predicate: Predicate,
-    /// Whether entries that are no longer current are included.
-    pub(crate) history: bool,
+    reach: Reach,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reach {
+    Current,
+    /// Also superseded and retracted entries.
+    History,
+    /// Also erased ones, if they have `refs`. Only their headers can be matched.
+    Erased,
+}
+
+impl Selection {
+    pub(crate) fn with_history(predicate: Predicate) -> Self {
+        Self { predicate, reach: Reach::History }
+    }
+
+    pub(crate) fn with_erased(predicate: Predicate) -> Self {
+        Self { predicate, reach: Reach::Erased }
+    }
 }
 
 impl From<Predicate> for Selection {
     fn from(predicate: Predicate) -> Self {
-        Self { predicate, history: false }
+        Self { predicate, reach: Reach::Current }
     }
 }
 
@@ -39,6 +58,7 @@ pub(crate) struct View<'a> {
     /// How far a search must see. It need not wait for bookkeeping, which every read may add.
     pub(super) searchable: u64,
     hidden: Arc<RoaringTreemap>,
+    erased: Arc<RoaringTreemap>,
     /// The index, and the entries from there to `head`.
     sources: OnceCell<(Arc<Finder>, Vec<Entry>)>,
 }
@@ -52,6 +72,7 @@ impl<'a> View<'a> {
             head,
             searchable,
             hidden: Arc::clone(&standing.hidden),
+            erased: Arc::clone(&standing.erased),
             sources: OnceCell::new(),
         }
     }
@@ -76,6 +97,20 @@ impl<'a> View<'a> {
         Ok(found)
     }
 
+    /// The same, as the first `limit` to arrive.
+    pub(crate) fn seqs(
+        &self,
+        selection: &Selection,
+        limit: usize,
+        keep: impl Fn(Position) -> bool,
+    ) -> Result<RoaringTreemap, StoreError> {
+        Ok(self
+            .positions(selection, Sort::FirstArrived, limit, keep)?
+            .iter()
+            .map(|position| position.seq)
+            .collect())
+    }
+
     /// The first `limit` current entries for which `predicate` holds.
     pub(crate) fn entries(
         &self,
@@ -97,8 +132,17 @@ impl<'a> View<'a> {
         if let Some(literal) = text.literal() {
             return self.search_literally(literal, selection, limit);
         }
-        let finder = self.store.follower.finder_at(self.searchable)?;
-        Ok(finder.search(text, &selection.predicate, limit, |seq| self.shows(selection, seq))?)
+        let search = |finder: &Finder| {
+            finder.search(text, &selection.predicate, limit, |seq| self.shows(selection, seq))
+        };
+        if let Ok(finder) = self.store.follower.finder_at(self.searchable) {
+            return Ok(search(&finder)?);
+        }
+        let (finder, unindexed) = self.sources()?;
+        let mut found = [search(finder)?, search(&Finder::of_entries(unindexed)?)?].concat();
+        found.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+        found.truncate(limit);
+        Ok(found)
     }
 
     /// The next stretch of the log after `seq`: the selected entries in it, and where it ends.
@@ -109,9 +153,11 @@ impl<'a> View<'a> {
     ) -> Result<(Vec<Entry>, u64), StoreError> {
         let read = self.read_after(seq)?;
         let end = read.last().map_or(seq, |entry| entry.seq);
-        let selected = read
-            .into_iter()
-            .filter(|entry| self.shows(selection, entry.seq) && selection.predicate.holds(entry));
+        let selected = read.into_iter().filter(|entry| {
+            self.shows(selection, entry.seq)
+                && !is_erased(entry)
+                && selection.predicate.holds(entry)
+        });
         Ok((selected.map(|entry| self.store.with_standing(entry)).collect::<Result<_, _>>()?, end))
     }
 
@@ -140,7 +186,12 @@ impl<'a> View<'a> {
     }
 
     fn shows(&self, selection: &Selection, seq: u64) -> bool {
-        seq <= self.head && (selection.history || self.is_current(seq))
+        seq <= self.head
+            && match selection.reach {
+                Reach::Current => self.is_current(seq),
+                Reach::History => !self.erased.contains(seq),
+                Reach::Erased => true,
+            }
     }
 
     fn sources(&self) -> Result<&(Arc<Finder>, Vec<Entry>), StoreError> {
@@ -153,10 +204,16 @@ impl<'a> View<'a> {
             && next <= self.head
         {
             if bytes > UNINDEXED_BYTES || self.head - finder.seq > UNINDEXED_ENTRIES {
-                (finder, records) = (self.store.follower.finder_at(self.head)?, Vec::new());
-                break;
+                match self.store.follower.finder_at(self.head) {
+                    Ok(caught_up) => {
+                        (finder, records) = (caught_up, Vec::new());
+                        break;
+                    }
+                    Err(error) if bytes > UNINDEXABLE_BYTES => return Err(error.into()),
+                    Err(_) => {}
+                }
             }
-            let read = self.store.log.scan(next, SCAN_BYTES)?;
+            let read = self.store.records_after(next - 1)?;
             bytes += read.iter().map(Record::size).sum::<usize>();
             records.extend(read.into_iter().take_while(|record| record.seq <= self.head));
         }
@@ -168,7 +225,7 @@ impl<'a> View<'a> {
         if seq >= self.head {
             return Ok(Vec::new());
         }
-        let records = self.store.log.scan(seq + 1, SCAN_BYTES)?;
+        let records = self.store.records_after(seq)?;
         records
             .iter()
             .take_while(|record| record.seq <= self.head)

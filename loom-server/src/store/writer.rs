@@ -21,6 +21,9 @@ use crate::{
 /// A group that reaches this size is synced without waiting for more.
 const GROUP_BYTES: usize = 4 << 20;
 
+/// With this many waiting, the disk has stalled, and even those who do not wait for a sync are held up.
+const WAITING_SUBMISSIONS: usize = 4096;
+
 /// What must still be true when an append is made.
 pub(crate) type Condition = Box<dyn FnOnce(&Standing) -> bool + Send>;
 
@@ -33,6 +36,12 @@ pub(crate) enum Appended {
     Conflict {
         seq: u64,
         field: &'static str,
+        group: Option<String>,
+    },
+    /// It supersedes an entry of another source, and may not.
+    NotOwn {
+        target: TurnId,
+        group: Option<String>,
     },
     /// It supersedes an entry that is not stored.
     Dangling(TurnId),
@@ -52,22 +61,30 @@ impl Ticket {
     }
 }
 
+/// What an append depends on.
+#[derive(Default)]
+pub(super) struct Terms {
+    pub(super) condition: Option<Condition>,
+    /// Whether an entry may supersede only its own source's.
+    pub(super) own_only: bool,
+}
+
 struct Submission {
     entries: Vec<Unchained>,
-    condition: Option<Condition>,
+    terms: Terms,
     reply: oneshot::Sender<Reply>,
 }
 
 pub(super) struct Writer {
     /// `None` asks the thread to stop.
-    submissions: mpsc::Sender<Option<Submission>>,
+    submissions: mpsc::SyncSender<Option<Submission>>,
     published: watch::Receiver<u64>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Writer {
     pub(super) fn start(log: Arc<dyn Log>, catalog: Arc<Catalog>) -> io::Result<Self> {
-        let (submissions, waiting) = mpsc::channel();
+        let (submissions, waiting) = mpsc::sync_channel(WAITING_SUBMISSIONS);
         let (publish, published) = watch::channel(log.head().seq);
         let committer = Committer { log, catalog, publish, group: Group::default(), broken: None };
         let thread =
@@ -75,10 +92,10 @@ impl Writer {
         Ok(Self { submissions, published, thread: Mutex::new(Some(thread)) })
     }
 
-    pub(super) fn submit(&self, entries: Vec<Unchained>, condition: Option<Condition>) -> Ticket {
+    pub(super) fn submit(&self, entries: Vec<Unchained>, terms: Terms) -> Ticket {
         let (reply, ticket) = oneshot::channel();
         // If the thread has stopped, the reply's sender is dropped and the ticket says so.
-        let _ = self.submissions.send(Some(Submission { entries, condition, reply }));
+        let _ = self.submissions.send(Some(Submission { entries, terms, reply }));
         Ticket(ticket)
     }
 
@@ -132,32 +149,45 @@ impl Committer {
         }
     }
 
-    fn take(&mut self, Submission { entries, condition, reply }: Submission) {
+    fn take(&mut self, Submission { entries, terms, reply }: Submission) {
         // A condition is tested against the catalog, which must first know all that is decided.
-        let holds = condition.is_none_or(|holds| {
+        let holds = terms.condition.is_none_or(|holds| {
             self.commit();
             holds(&self.catalog.standing())
         });
         let result = match &self.broken {
             Some(error) => Err(error.clone()),
-            None if holds => entries.into_iter().map(|entry| self.decide(entry)).collect(),
+            None if holds => {
+                entries.into_iter().map(|entry| self.decide(entry, terms.own_only)).collect()
+            }
             None => Err(StoreError::Outdated),
         };
         self.group.replies.push((reply, result));
     }
 
-    fn decide(&mut self, new: Unchained) -> Result<Appended, StoreError> {
-        let key = IdKey::of_entry(&new.entry);
-        if let Some(&at) = self.group.ids.get(&key) {
-            return Ok(compare(&self.group.entries[at], &new.entry));
+    /// The entry with this id, be it durable or only decided.
+    fn find(&self, key: IdKey) -> Result<Option<Entry>, StoreError> {
+        match self.group.ids.get(&key) {
+            Some(&at) => Ok(Some(self.group.entries[at].clone())),
+            None => {
+                self.catalog.seq_of(key)?.map(|seq| Ok(self.log.read(seq)?.entry()?)).transpose()
+            }
         }
-        if let Some(seq) = self.catalog.seq_of(key)? {
-            return Ok(compare(&self.log.read(seq)?.entry()?, &new.entry));
+    }
+
+    fn decide(&mut self, new: Unchained, own_only: bool) -> Result<Appended, StoreError> {
+        let key = IdKey::of_entry(&new.entry);
+        if let Some(stored) = self.find(key)? {
+            let is_erased = self.catalog.standing().erased.contains(stored.seq);
+            return Ok(compare(stored, &new.entry, is_erased));
         }
         for target in &new.entry.supersedes {
-            let key = IdKey::of(target);
-            if !self.group.ids.contains_key(&key) && self.catalog.seq_of(key)?.is_none() {
-                return Ok(Appended::Dangling(target.clone()));
+            match self.find(IdKey::of(target))? {
+                None => return Ok(Appended::Dangling(target.clone())),
+                Some(stored) if own_only && stored.source != new.entry.source => {
+                    return Ok(Appended::NotOwn { target: stored.turn_id, group: stored.group });
+                }
+                Some(_) => {}
             }
         }
 
@@ -202,15 +232,18 @@ impl Committer {
     }
 }
 
-fn compare(stored: &Entry, new: &Entry) -> Appended {
+fn compare(stored: Entry, new: &Entry, is_erased: bool) -> Appended {
     let differences = [
         ("source", stored.source != new.source),
-        ("event_type", stored.event_type != new.event_type),
-        ("content", stored.content != new.content),
-        ("raw", stored.raw != new.raw),
+        ("event_type", !is_erased && stored.event_type != new.event_type),
+        ("content", !is_erased && stored.content != new.content),
+        ("raw", !is_erased && stored.raw != new.raw),
     ];
     match differences.into_iter().find(|(_, differs)| *differs) {
-        Some((field, _)) => Appended::Conflict { seq: stored.seq, field },
+        Some((field, _)) => Appended::Conflict { seq: stored.seq, field, group: stored.group },
         None => Appended::Duplicate(stored.seq),
     }
 }
+
+#[cfg(test)]
+mod power_loss;

@@ -1,0 +1,237 @@
+//! Bounds what all requests together may hold. Past a bound, a caller is told to come back.
+//!
+//! Every body is read here, whole and unzipped, before a handler sees it.
+
+use std::{io::Read, sync::Arc, time::Duration};
+
+use axum::{
+    body::{Body, BodyDataStream, Bytes, HttpBody},
+    extract::{Request, State},
+    http::{Method, StatusCode, header},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use flate2::read::MultiGzDecoder;
+use futures_util::StreamExt;
+use loom_schemas::limits;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{App, problem::HttpError};
+use crate::server::blocking;
+
+/// Bodies in flight, in both directions. A request of the largest size fits, with room beside it.
+const BYTES_IN_FLIGHT: usize = 160 << 20;
+/// This much of each body is not counted, so that large transfers cannot keep small ones out.
+const FREE_BYTES: usize = 32 << 10;
+/// For any route but writing entries: room for an entry of the largest size, escaped once more.
+const ARGUMENTS_BYTES: usize = 2 * limits::ENTRY_BYTES;
+/// Reads that are being worked on. Others wait their turn for a while.
+const READS: usize = 8;
+const READ_WAIT: Duration = Duration::from_secs(10);
+const SUBSCRIBERS: usize = 256;
+/// A body may pause for this long, and must average the rate after it.
+const BODY_PAUSE: Duration = Duration::from_secs(10);
+const BODY_BYTES_PER_SECOND: u32 = 16 << 10;
+/// How long the rest of a refused body is read and dropped.
+const LINGER: Duration = Duration::from_secs(5);
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+pub(super) struct Capacity {
+    bytes: Arc<Semaphore>,
+    reads: Semaphore,
+    subscribers: Arc<Semaphore>,
+}
+
+impl Default for Capacity {
+    fn default() -> Self {
+        let shared = |permits| Arc::new(Semaphore::new(permits));
+        Self {
+            bytes: shared(BYTES_IN_FLIGHT),
+            reads: Semaphore::new(READS),
+            subscribers: shared(SUBSCRIBERS),
+        }
+    }
+}
+
+impl Capacity {
+    pub(super) fn subscribe(&self) -> Result<OwnedSemaphorePermit, HttpError> {
+        Arc::clone(&self.subscribers).try_acquire_owned().map_err(|_| busy("subscribers"))
+    }
+
+    fn buffer(&self) -> Buffer {
+        Buffer { bytes: Vec::new(), budget: Arc::clone(&self.bytes), paid: None }
+    }
+}
+
+pub(super) fn busy(what: &str) -> HttpError {
+    HttpError::new(
+        StatusCode::TOO_MANY_REQUESTS,
+        format_args!("the server has as many {what} as it can take; try again shortly"),
+    )
+}
+
+/// Bytes that count against the budget for as long as they are held.
+struct Buffer {
+    bytes: Vec<u8>,
+    budget: Arc<Semaphore>,
+    paid: Option<OwnedSemaphorePermit>,
+}
+
+impl Buffer {
+    /// Pays as the bytes come, so that a sender cannot reserve room by announcing it.
+    fn extend(&mut self, more: &[u8], limit: usize) -> Result<(), HttpError> {
+        let size = self.bytes.len() + more.len();
+        if size > limit {
+            return Err(too_large(limit));
+        }
+        let owed = size.saturating_sub(
+            FREE_BYTES + self.paid.as_ref().map_or(0, OwnedSemaphorePermit::num_permits),
+        );
+        if owed > 0 {
+            let permit = Arc::clone(&self.budget)
+                .try_acquire_many_owned(u32::try_from(owed).unwrap_or(u32::MAX));
+            let permit = permit.map_err(|_| busy("bytes in flight"))?;
+            match &mut self.paid {
+                Some(paid) => paid.merge(permit),
+                None => self.paid = Some(permit),
+            }
+        }
+        self.bytes.extend_from_slice(more);
+        Ok(())
+    }
+
+    fn unzip_into(self, mut unzipped: Self, limit: usize) -> Result<Self, HttpError> {
+        let Self { bytes, paid, .. } = self;
+        // What was paid for the zipped bytes goes towards the unzipped, so that any legal request fits.
+        unzipped.paid = paid;
+        let (mut decoder, mut chunk) = (MultiGzDecoder::new(bytes.as_slice()), vec![0; 256 << 10]);
+        loop {
+            match decoder.read(&mut chunk) {
+                Ok(0) => return Ok(unzipped),
+                Ok(length) => unzipped.extend(&chunk[..length], limit)?,
+                Err(error) => {
+                    let detail =
+                        format_args!("the gzipped body is broken ({error}); nothing was stored");
+                    return Err(HttpError::new(StatusCode::BAD_REQUEST, detail));
+                }
+            }
+        }
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+fn too_large(limit: usize) -> HttpError {
+    let detail =
+        format_args!("the request is over the limit of {} MiB; send it in parts", limit >> 20);
+    HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+}
+
+/// Many clients send all of a body before they read, and would see a broken pipe in place of the reason.
+pub(super) fn refuse(request: Request, error: HttpError) -> Response {
+    // One that waits to be told to go on has sent nothing.
+    if !request.headers().contains_key(header::EXPECT) {
+        linger(request.into_body().into_data_stream());
+    }
+    error.into_response()
+}
+
+fn linger(rest: BodyDataStream) {
+    tokio::spawn(timeout(
+        LINGER,
+        rest.take_while(|chunk| std::future::ready(chunk.is_ok())).count(),
+    ));
+}
+
+pub(super) async fn admit(
+    State(app): State<App>,
+    request: Request,
+    next: Next,
+) -> Result<Response, HttpError> {
+    let path = request.uri().path();
+    let is_write = request.method() == Method::POST && path == "/v1/entries";
+    let is_repeatable = request.method() == Method::GET;
+    let is_costly_read = !is_write
+        && ["/v1/entries", "/v1/search", "/v1/entities", "/mcp"]
+            .iter()
+            .any(|it| path.starts_with(it));
+    let limit = if is_write { limits::REQUEST_BYTES } else { ARGUMENTS_BYTES };
+    if request.body().size_hint().lower() > limit as u64 {
+        return Ok(refuse(request, too_large(limit)));
+    }
+
+    let (parts, body) = request.into_parts();
+    let mut chunks = body.into_data_stream();
+    let mut body =
+        read(&mut chunks, app.capacity.buffer(), limit).await.inspect_err(|_| linger(chunks))?;
+    if body.bytes.starts_with(&GZIP_MAGIC) {
+        let unzipped = app.capacity.buffer();
+        body = blocking(move || body.unzip_into(unzipped, limit)).await?;
+    }
+
+    let turn = if is_costly_read {
+        Some(timeout(READ_WAIT, app.capacity.reads.acquire()).await.map_err(|_| busy("reads"))?)
+    } else {
+        None
+    };
+    let response = next.run(Request::from_parts(parts, Bytes::from_owner(body).into())).await;
+    drop(turn);
+
+    // A large reply stays in memory for as long as its reader takes.
+    let size = response
+        .body()
+        .size_hint()
+        .exact()
+        .and_then(|size| usize::try_from(size).ok())
+        .unwrap_or(0);
+    if size <= FREE_BYTES {
+        return Ok(response);
+    }
+    let (parts, body) = response.into_parts();
+    let bytes = axum::body::to_bytes(body, size)
+        .await
+        .map_err(|error| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    let mut reply = app.capacity.buffer();
+    let body: Body = match reply.extend(&bytes, usize::MAX) {
+        Ok(()) => Bytes::from_owner(reply).into(),
+        Err(busy) if is_repeatable => return Err(busy),
+        // What has been done must be reported.
+        Err(_) => bytes.into(),
+    };
+    Ok(Response::from_parts(parts, body))
+}
+
+async fn read(
+    chunks: &mut BodyDataStream,
+    mut buffer: Buffer,
+    limit: usize,
+) -> Result<Buffer, HttpError> {
+    let started = Instant::now();
+    loop {
+        let earned = Duration::from_secs(buffer.bytes.len() as u64) / BODY_BYTES_PER_SECOND;
+        let deadline = (started + earned).min(Instant::now()) + BODY_PAUSE;
+        match timeout_at(deadline, chunks.next()).await {
+            Ok(None) => return Ok(buffer),
+            Ok(Some(Ok(chunk))) => buffer.extend(&chunk, limit)?,
+            Ok(Some(Err(error))) => {
+                return Err(HttpError::new(
+                    StatusCode::BAD_REQUEST,
+                    format_args!("the body broke off: {error}"),
+                ));
+            }
+            Err(_) => {
+                return Err(HttpError::new(
+                    StatusCode::REQUEST_TIMEOUT,
+                    "the body came too slowly; nothing was stored",
+                ));
+            }
+        }
+    }
+}

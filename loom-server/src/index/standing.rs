@@ -1,0 +1,213 @@
+//! How each entry stands: current or not, and why. It is worked out from the log alone, one entry
+//! at a time, and comes to the same whether or not erased entries still have their bodies.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use loom_schemas::{Entry, Head, Level, Name, TurnId};
+use loom_weave::Stretch;
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
+
+use super::{IndexError, backlog::Backlog, keyring::Keyring};
+use crate::log::{Ruling, is_erased};
+
+/// How the entries up to `head` stand.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    pub(crate) head: Head,
+    /// Entries other than bookkeeping: how many, how many in each group, the last, and who wrote them.
+    pub(crate) entries: u64,
+    pub(crate) in_group: BTreeMap<String, u64>,
+    pub(crate) last_entry: u64,
+    pub(crate) sources: BTreeSet<Name>,
+
+    /// Entries that are not current, for any reason. Readers share it, to have one fixed set per read.
+    pub(crate) hidden: Arc<RoaringTreemap>,
+    /// Those of them that have, or are about to have, no body.
+    pub(crate) erased: Arc<RoaringTreemap>,
+    pub(crate) redacted: RoaringTreemap,
+    /// Those of `erased` whose bodies may still be on the disk.
+    pub(crate) to_purge: RoaringTreemap,
+    /// The last ruling that erased something.
+    pub(crate) last_erasure: u64,
+    pub(crate) retracted: HashMap<u64, Retraction>,
+    pub(crate) flagged: HashMap<u64, Timestamp>,
+    superseders: HashMap<u64, Vec<u64>>,
+    /// Threads of the weave that have been replaced. They never return.
+    retired: RoaringTreemap,
+    /// Threads whose entries have expired.
+    pub(crate) sealed: RoaringTreemap,
+
+    pub(crate) backlog: Backlog,
+    pub(crate) keyring: Keyring,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Retraction {
+    pub(crate) at: Timestamp,
+    pub(crate) by_operator: bool,
+    /// Whether the entry was only built on what was asked for.
+    pub(crate) cascaded: bool,
+}
+
+/// What the standing must know of earlier entries.
+pub(super) trait Earlier {
+    fn entry(&self, seq: u64) -> Result<Entry, IndexError>;
+    /// The places of those of `ids` that are stored.
+    fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap, IndexError>;
+}
+
+impl Standing {
+    /// The entry that has corrected `seq`, unless that has been taken back.
+    pub(crate) fn superseder(&self, seq: u64) -> Option<u64> {
+        self.superseders
+            .get(&seq)?
+            .iter()
+            .rev()
+            .copied()
+            .find(|by| !self.retracted.contains_key(by))
+    }
+
+    /// Whether the weave wrote this entry, be it current or not.
+    pub(crate) fn is_woven(&self, seq: u64) -> bool {
+        self.backlog.is_thread(seq) || self.sealed.contains(seq) || self.retired.contains(seq)
+    }
+
+    pub(super) fn apply(
+        &mut self,
+        entry: &Entry,
+        earlier: &impl Earlier,
+    ) -> Result<(), IndexError> {
+        assert_eq!(entry.seq, self.head.seq + 1, "the standing follows the log in order");
+        self.head = Head { seq: entry.seq, hash: entry.hash };
+        let now = entry.received_utc;
+        for target in &earlier.resolve(&entry.supersedes)? {
+            if target < entry.seq {
+                self.superseders.entry(target).or_default().push(entry.seq);
+                self.refresh(target, now, earlier)?;
+            }
+        }
+        if is_erased(entry) {
+            Arc::make_mut(&mut self.erased).insert(entry.seq);
+            Arc::make_mut(&mut self.hidden).insert(entry.seq);
+        }
+        if entry.source.is_bookkeeper() {
+            self.keyring.apply(entry);
+            return Ruling::of(entry).map_or(Ok(()), |ruling| self.rule(&ruling, now, earlier));
+        }
+
+        self.entries += 1;
+        self.last_entry = entry.seq;
+        if let Some(group) = &entry.group {
+            *self.in_group.entry(group.clone()).or_default() += 1;
+        }
+        if !self.sources.contains(&entry.source) {
+            self.sources.insert(entry.source.clone());
+        }
+        if entry.level == Level::RAW && !is_erased(entry) {
+            self.backlog.add_entry(entry, now);
+        } else if entry.looks_woven() {
+            self.add_thread(entry, &earlier.resolve(&entry.refs)?);
+        }
+        Ok(())
+    }
+
+    fn add_thread(&mut self, thread: &Entry, covers: &RoaringTreemap) {
+        let is_whole = !covers.is_empty() && covers.len() == thread.refs.len() as u64;
+        let with_bodies = covers - &*self.erased;
+        if is_whole && with_bodies.is_empty() {
+            self.sealed.insert(thread.seq);
+        } else if !(covers.is_empty() || is_whole && self.backlog.add_thread(thread, &with_bodies))
+        {
+            // An imported thread whose entries this loom weaves for itself is only history.
+            self.retired.insert(thread.seq);
+            Arc::make_mut(&mut self.hidden).insert(thread.seq);
+        }
+    }
+
+    fn rule(
+        &mut self,
+        ruling: &Ruling,
+        now: Timestamp,
+        earlier: &impl Earlier,
+    ) -> Result<(), IndexError> {
+        let erased = ruling.erased();
+        if !erased.is_empty() {
+            self.last_erasure = self.head.seq;
+            self.to_purge |= &erased - &*self.erased;
+            *Arc::make_mut(&mut self.erased) |= &erased;
+            self.redacted |= &*ruling.redacted;
+        }
+        // Expired entries leave quietly: their thread stays as it is.
+        self.sealed |= &*ruling.sealed;
+        self.backlog.seal(&ruling.sealed);
+        *Arc::make_mut(&mut self.hidden) |= &*ruling.expired;
+
+        for seq in &*ruling.retracted {
+            let retraction = Retraction {
+                at: now,
+                by_operator: ruling.by_operator,
+                cascaded: ruling.cascaded.contains(seq),
+            };
+            self.retracted.insert(seq, retraction);
+        }
+        self.flagged.extend(ruling.flagged.iter().map(|seq| (seq, now)));
+        for seq in &*ruling.restored {
+            self.retracted.remove(&seq);
+            self.flagged.remove(&seq);
+        }
+        self.retired |= &*ruling.withdrawn;
+
+        let mut changed = &*ruling.withdrawn | &*ruling.redacted;
+        for seq in &(&*ruling.retracted | &*ruling.restored) {
+            changed.insert(seq);
+            changed |= earlier.resolve(&earlier.entry(seq)?.supersedes)?;
+        }
+        changed.iter().try_for_each(|seq| self.refresh(seq, now, earlier))
+    }
+
+    /// Hides or shows an entry as its marks now demand, and tells the weave.
+    fn refresh(
+        &mut self,
+        seq: u64,
+        now: Timestamp,
+        earlier: &impl Earlier,
+    ) -> Result<(), IndexError> {
+        let is_hidden = self.erased.contains(seq)
+            || self.retired.contains(seq)
+            || self.retracted.contains_key(&seq)
+            || self.superseder(seq).is_some();
+        if is_hidden == self.hidden.contains(seq) {
+            return Ok(());
+        }
+        let hidden = Arc::make_mut(&mut self.hidden);
+        if is_hidden {
+            hidden.insert(seq)
+        } else {
+            hidden.remove(seq)
+        };
+        let entry = earlier.entry(seq)?;
+        if self.backlog.is_thread(seq) {
+            self.retired.insert(seq);
+            let covered = earlier.resolve(&entry.refs)?;
+            self.backlog.remove_thread(&entry, &covered, &self.hidden, now);
+        } else if entry.level == Level::RAW && !entry.source.is_bookkeeper() {
+            if is_hidden {
+                self.backlog.remove_entry(&entry, now);
+            } else {
+                self.backlog.add_entry(&entry, now);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a raw entry is in a current thread.
+    pub(crate) fn is_in_thread(&self, entry: &Entry) -> bool {
+        entry.level == Level::RAW
+            && !self.backlog.awaits(Stretch::of(entry).key(), &RoaringTreemap::from([entry.seq]))
+    }
+}

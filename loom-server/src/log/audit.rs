@@ -1,0 +1,178 @@
+//! Reads a whole log without changing it, and goes on past damage to report all of it.
+
+use std::path::Path;
+
+use loom_disk::Disk;
+use loom_schemas::Head;
+use roaring::RoaringTreemap;
+
+use super::{
+    LogError, Record, Ruling,
+    frame::{self, Fault, FrameHead},
+    recovery,
+    segment::Segment,
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Audit {
+    /// The last intact record.
+    pub(crate) head: Head,
+    /// The last `seq` that is known to have been written, intact or not.
+    pub(crate) last_seq: u64,
+    pub(crate) intact: u64,
+    /// Records without a body.
+    pub(crate) erased: RoaringTreemap,
+    /// Records that some ruling erases.
+    pub(crate) ruled_erased: RoaringTreemap,
+    /// Each with its file and offset.
+    pub(crate) damage: Vec<String>,
+    /// What is not damage, and yet worth knowing.
+    pub(crate) notes: Vec<String>,
+}
+
+/// Checks every byte of the log in `dir`, and shows `visit` each intact record in order.
+pub(crate) fn audit(
+    disk: &dyn Disk,
+    dir: &Path,
+    visit: &mut dyn FnMut(Record) -> Result<(), LogError>,
+) -> Result<Audit, LogError> {
+    let mut auditor = Auditor { audit: Audit::default(), seal: Head::default(), visit };
+    auditor.tolerate(recovery::check_format(disk, dir))?;
+    auditor.seal = auditor.tolerate(recovery::read_seal(disk, dir))?.unwrap_or_default();
+    let segments = Segment::list(disk, dir)?;
+    for (at, segment) in segments.iter().enumerate() {
+        auditor.segment(segment, &segment.contents(disk)?, at + 1 == segments.len())?;
+    }
+
+    let Auditor { mut audit, seal, .. } = auditor;
+    if audit.last_seq < seal.seq {
+        let (first, last) = (audit.last_seq + 1, seal.seq);
+        audit
+            .damage
+            .push(format!("{}: entries {first} to {last} are missing from the end", dir.display()));
+        audit.last_seq = seal.seq;
+    }
+    let unaccounted = &audit.erased - &audit.ruled_erased;
+    if let Some(first) = unaccounted.min() {
+        let more = if unaccounted.len() > 1 {
+            format!(", nor {} more", unaccounted.len() - 1)
+        } else {
+            String::new()
+        };
+        audit.damage.push(format!(
+            "{}: nothing in the chain accounts for the erasure of entry {first}{more}",
+            dir.display()
+        ));
+    }
+    if audit.damage.is_empty() && !audit.ruled_erased.is_subset(&audit.erased) {
+        audit.notes.push("An erasure was cut short. The server finishes it when it starts.".into());
+    }
+    Ok(audit)
+}
+
+struct Auditor<'a> {
+    audit: Audit,
+    seal: Head,
+    visit: &'a mut dyn FnMut(Record) -> Result<(), LogError>,
+}
+
+impl Auditor<'_> {
+    /// Notes damage, and passes any other error on.
+    fn tolerate<T>(&mut self, result: Result<T, LogError>) -> Result<Option<T>, LogError> {
+        match result {
+            Err(LogError::Damaged { path, offset, problem }) => {
+                self.audit.damage.push(format!("{}, offset {offset}: {problem}", path.display()));
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    fn report(&mut self, segment: &Segment, offset: usize, problem: impl std::fmt::Display) {
+        self.audit.damage.push(format!("{}, offset {offset}: {problem}", segment.path.display()));
+    }
+
+    fn segment(&mut self, segment: &Segment, bytes: &[u8], is_last: bool) -> Result<(), LogError> {
+        if segment.first_seq != self.audit.last_seq + 1 {
+            let (found, expected) = (segment.first_seq, self.audit.last_seq + 1);
+            self.report(
+                segment,
+                0,
+                format_args!("it starts at entry {found}, and entry {expected} was due"),
+            );
+            self.audit.last_seq = self.audit.last_seq.max(found.saturating_sub(1));
+        }
+        let mut offset = 0;
+        while offset < bytes.len() {
+            let (seq, rest) = (self.audit.last_seq + 1, &bytes[offset..]);
+            let fault = match frame::decode(rest, seq) {
+                Ok((record, length)) if self.continues(&record) => {
+                    self.accept(segment, offset, record)?;
+                    offset += length;
+                    continue;
+                }
+                Ok(_) => Fault::Chain,
+                Err(fault) => fault,
+            };
+            if is_last && !recovery::was_synced(rest, seq, self.seal) {
+                let note = format!(
+                    "{} ends in {} bytes that a crash left unfinished. The server moves them aside when it starts.",
+                    segment.path.display(),
+                    rest.len()
+                );
+                self.audit.notes.push(note);
+                return Ok(());
+            }
+            self.report(segment, offset, format_args!("at entry {seq}, {fault}"));
+
+            let is_next = |at: usize| {
+                FrameHead::decode(&rest[at..])
+                    .ok()
+                    .filter(|head| head.seq > seq || (at > 0 && head.seq == seq))
+            };
+            let next = (0..rest.len()).find_map(|at| Some((at, is_next(at)?.seq)));
+            let length = next.map_or(rest.len(), |(at, _)| at);
+            // If only the frame's head is damaged, the chain vouches for the record inside.
+            let inside =
+                Record { seq, bytes: rest[frame::HEAD_BYTES.min(length)..length].to_vec() };
+            if inside.follows(self.audit.head) {
+                self.accept(segment, offset, inside)?;
+            }
+            self.audit.last_seq = next.map_or(seq, |(_, next)| next - 1).max(self.audit.last_seq);
+            offset += length;
+        }
+        Ok(())
+    }
+
+    /// After a lost record, the chain has no hash to go on from, and takes the next one's on trust.
+    fn continues(&self, record: &Record) -> bool {
+        let is_chained = self.audit.head.seq + 1 < record.seq || record.follows(self.audit.head);
+        is_chained && record.header().is_ok_and(|header| header.seq == record.seq)
+    }
+
+    fn accept(&mut self, segment: &Segment, offset: usize, record: Record) -> Result<(), LogError> {
+        self.audit.last_seq = record.seq;
+        let entry = match record.entry() {
+            Ok(entry) => entry,
+            Err(error) => {
+                self.report(segment, offset, error);
+                return Ok(());
+            }
+        };
+        self.audit.head = record.head()?;
+        self.audit.intact += 1;
+        if record.seq == self.seal.seq && self.audit.head != self.seal {
+            self.report(
+                segment,
+                offset,
+                format_args!("entry {} is not the one that was sealed", record.seq),
+            );
+        }
+        if record.is_erased() {
+            self.audit.erased.insert(record.seq);
+        }
+        self.audit.ruled_erased |=
+            Ruling::of(&entry).map(|ruling| ruling.erased()).unwrap_or_default();
+        (self.visit)(record)
+    }
+}

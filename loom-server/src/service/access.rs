@@ -1,0 +1,228 @@
+//! Who is calling, what they may do, and the tokens that say so.
+
+use loom_schemas::{
+    Entry, Hash, Identity, Level, Name, NewEntry, NewToken, Rejection, RejectionKind, Token,
+    TokenRequest, Tokens,
+};
+
+use super::{Error, Service, now};
+use crate::index::{Field, Keyring, Predicate};
+
+const TOKEN_ID_DIGITS: usize = 8;
+
+/// What a request shows of itself.
+#[derive(Clone, Default)]
+pub(crate) struct Credentials {
+    /// The hash of its bearer token.
+    pub(crate) secret: Option<Hash>,
+    /// The entity that it says it acts for. That grants nothing.
+    pub(crate) acting_for: Option<Name>,
+}
+
+/// A caller whose credentials have been checked. Only [`Service::authenticate`] makes one from a request.
+#[derive(Clone, Debug)]
+pub(crate) struct Caller {
+    identity: Identity,
+    acting_for: Option<Name>,
+}
+
+impl Caller {
+    /// The server's own timers.
+    pub(crate) fn server() -> Self {
+        let identity =
+            Identity { name: None, operator: true, groups: Vec::new(), max_level: Level::BASE };
+        Self { identity, acting_for: None }
+    }
+
+    pub(crate) fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub(crate) fn is_operator(&self) -> bool {
+        self.identity.operator
+    }
+
+    /// The entity into whose context the reply goes, if that is known.
+    pub(crate) fn reader(&self) -> Option<&Name> {
+        self.acting_for.as_ref().filter(|_| self.is_operator()).or(self.identity.name.as_ref())
+    }
+
+    /// Whether the caller may write, take back, or look through the lens as this entity.
+    pub(super) fn speaks_for(&self, entity: &Name) -> bool {
+        self.is_operator() || self.identity.name.as_ref() == Some(entity)
+    }
+
+    pub(super) fn may_read_group(&self, group: Option<&String>) -> bool {
+        self.is_operator() || group.is_none_or(|group| self.identity.groups.contains(group))
+    }
+
+    /// All that the caller may read. Every read is bound by this.
+    pub(super) fn readable(&self) -> Predicate {
+        if self.is_operator() {
+            return Predicate::All(Vec::new());
+        }
+        let groups = vec![
+            !Predicate::is(Field::HasGroup, "yes"),
+            Predicate::among(Field::Group, &self.identity.groups),
+        ];
+        let bookkeeping =
+            vec![!Predicate::bookkeeping(), Predicate::among(Field::Subject, &self.identity.name)];
+        Predicate::Any(groups).and(Predicate::Any(bookkeeping))
+    }
+
+    /// Completes an entry as this caller's, if the caller may write it.
+    pub(super) fn admit(
+        &self,
+        mut new: NewEntry,
+        now: jiff::Timestamp,
+    ) -> Result<Entry, Rejection> {
+        let Identity { name, operator, max_level, .. } = &self.identity;
+        new.source = new.source.or_else(|| name.clone());
+        let source = new.writer()?.clone();
+        let refusal = if !self.speaks_for(&source) {
+            let own = name.as_deref().unwrap_or_default();
+            format!(
+                "source: this token writes only as {own:?}; leave source out, or use the token of {:?}",
+                source.as_str()
+            )
+        } else if new.level > Some(*max_level) {
+            format!(
+                "level: {source} may write up to level {max_level}; an operator can raise max_level in its entity.json"
+            )
+        } else if !self.may_read_group(new.group.as_ref()) {
+            format!(
+                "group: {source} is not a member; an operator can add the group to its entity.json"
+            )
+        } else {
+            let verified = name.as_ref() == Some(&source);
+            return Ok(Entry {
+                verified,
+                by_operator: verified && *operator,
+                ..crate::store::complete(new, source, now)
+            });
+        };
+        Err(Rejection::new(RejectionKind::Forbidden, refusal).of(new.turn_id))
+    }
+
+    pub(super) fn require_operator(&self, action: &str) -> Result<(), Error> {
+        if self.is_operator() {
+            Ok(())
+        } else {
+            Err(Error::Forbidden(format!("only an operator may {action}")))
+        }
+    }
+}
+
+impl Service {
+    /// Whether the loom has never had a token, and so lets every caller do everything.
+    pub(crate) fn is_open(&self) -> bool {
+        !self.store.standing().keyring.is_locked
+    }
+
+    pub(crate) fn authenticate(&self, credentials: &Credentials) -> Result<Caller, Error> {
+        let acting_for = credentials.acting_for.clone().filter(|name| !name.is_bookkeeper());
+        if self.is_open() || credentials.secret == Some(self.settings.operator_key) {
+            return Ok(Caller { acting_for, ..Caller::server() });
+        }
+        let Some(secret) = credentials.secret else {
+            return Err(Error::Unauthenticated(
+                "this loom needs a token; set LOOM_TOKEN, or send Authorization: Bearer TOKEN",
+            ));
+        };
+        let Some(token) = self.store.standing().keyring.find(secret).cloned() else {
+            return Err(Error::Unauthenticated(
+                "the token is unknown or revoked; an operator can make one with `loom token add`",
+            ));
+        };
+        Ok(Caller { acting_for, ..self.as_entity(&token.name, token.operator) })
+    }
+
+    /// What a lens may draw on: what its entity may read, whoever asks for the tick.
+    pub(super) fn readable_by(&self, entity: &Name) -> Predicate {
+        let is_operator = if self.is_open() {
+            self.files.config(entity).is_ok_and(|config| config.groups.is_none())
+        } else {
+            self.store.standing().keyring.named(entity).any(|token| token.operator)
+        };
+        self.as_entity(entity, is_operator).readable()
+    }
+
+    fn as_entity(&self, name: &Name, operator: bool) -> Caller {
+        // A broken file grants no group, and stops no ordinary write.
+        let config = self.files.config(name).unwrap_or_default();
+        let max_level =
+            if operator { Level::BASE } else { config.max_level.unwrap_or(Level::GROUP) };
+        let identity = Identity {
+            name: Some(name.clone()),
+            operator,
+            groups: config.groups.unwrap_or_default(),
+            max_level,
+        };
+        Caller { identity, acting_for: None }
+    }
+
+    pub(crate) fn add_token(
+        &self,
+        caller: &Caller,
+        request: &TokenRequest,
+    ) -> Result<NewToken, Error> {
+        caller.require_operator("add a token")?;
+        let TokenRequest { name, operator, .. } = request.clone();
+        super::entity::check_name(&name)?;
+        // One role for a name, so that its lens and its mark in others' lenses are not in doubt.
+        if self.store.standing().keyring.named(&name).any(|token| token.operator != operator) {
+            let role = if operator { "an entity" } else { "an operator" };
+            return Err(Error::Invalid(format!(
+                "name: {name} has a token as {role}; revoke that first, or choose another name"
+            )));
+        }
+        let token = new_secret();
+        let secret = Hash::of(&[token.as_bytes()]);
+        let details = Token {
+            id: secret.to_string()[..TOKEN_ID_DIGITS].to_owned(),
+            name,
+            operator,
+            created_utc: now(),
+        };
+        self.store.append(vec![Keyring::addition(secret, &details)]).wait()?;
+        tracing::info!(name = %details.name, id = details.id, operator, "added a token");
+        Ok(NewToken { token, details })
+    }
+
+    pub(crate) fn tokens(&self, caller: &Caller) -> Result<Tokens, Error> {
+        caller.require_operator("list tokens")?;
+        Ok(Tokens {
+            tokens: self
+                .store
+                .standing()
+                .keyring
+                .tokens
+                .iter()
+                .map(|(_, token)| token.clone())
+                .collect(),
+        })
+    }
+
+    /// Revokes the token with this id, or else every token with this name.
+    pub(crate) fn revoke_tokens(&self, caller: &Caller, name: &Name) -> Result<Tokens, Error> {
+        caller.require_operator("revoke a token")?;
+        let mut tokens = self.tokens(caller)?.tokens;
+        let is_id = tokens.iter().any(|token| *name == *token.id);
+        tokens.retain(|token| if is_id { *name == *token.id } else { token.name == *name });
+        if tokens.is_empty() {
+            return Err(Error::NotFound(
+                "no token has that name or id; `loom token list` shows them".into(),
+            ));
+        }
+        self.store
+            .append(tokens.iter().map(|token| Keyring::revocation(token, now())).collect())
+            .wait()?;
+        tracing::info!(%name, tokens = tokens.len(), "revoked");
+        Ok(Tokens { tokens })
+    }
+}
+
+/// 256 random bits, behind a prefix by which masking knows them.
+pub(crate) fn new_secret() -> String {
+    format!("loom_{}", Hash(rand::random()))
+}

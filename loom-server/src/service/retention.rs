@@ -1,0 +1,166 @@
+//! Expires old raw entries, a thread's at a time, and old records of what was shown.
+
+use jiff::{SignedDuration, Timestamp};
+use loom_schemas::{Level, Name};
+use roaring::RoaringTreemap;
+
+use super::{Error, Service, now};
+use crate::{
+    index::{Field, Position, Predicate, Sort, Standing},
+    lens::{LENS_TICK, SEARCH_RECORD},
+    log::Ruling,
+    store::{Selection, StoreError, View, ruling_entry},
+};
+
+/// One ruling expires about this many, so that takings-back and the weave get between.
+const ENTRIES_PER_RULING: usize = 20_000;
+
+impl Service {
+    /// How often [`Service::sweep`] is worth calling.
+    pub(crate) fn sweep_interval(&self) -> SignedDuration {
+        let shortest = self
+            .settings
+            .retention
+            .unwrap_or(SignedDuration::MAX)
+            .min(self.settings.tick_retention);
+        (shortest / 10).clamp(SignedDuration::from_secs(1), SignedDuration::from_hours(1))
+    }
+
+    /// Expires all that is due, and finishes any erasure that was cut short.
+    pub(crate) fn sweep(&self) -> Result<(), Error> {
+        while !self.stopping.is_cancelled() && self.expire_some()? {}
+        Ok(self.store.purge()?)
+    }
+
+    /// Returns whether there was anything to expire.
+    fn expire_some(&self) -> Result<bool, Error> {
+        let _alone = self.weaving.lock();
+        let view = self.store.view();
+        let mut ruling = Ruling::default();
+        // What must stay as it is until the ruling is in.
+        let (mut live, mut hidden) = (RoaringTreemap::new(), RoaringTreemap::new());
+        if let Some(retention) = self.settings.retention {
+            let last_old = self.last_arrived_before(view.head, retention)?;
+            live = self.seal_threads(last_old, &mut ruling)?;
+            hidden = self.old_history(&view, last_old)?;
+            *ruling.expired = &live | &hidden;
+            let versions = self.old_versions(&view, &ruling.expired)?;
+            *ruling.expired |= versions - &*ruling.sealed;
+        }
+        *ruling.expired |= self.old_ticks(&view)?;
+        if ruling.expired.is_empty() {
+            return Ok(false);
+        }
+
+        let entry = ruling_entry(&ruling, &Name::bookkeeper(), now());
+        let (expired, sealed) = (ruling.expired.clone(), ruling.sealed.clone());
+        let still_holds = Box::new(move |standing: &Standing| {
+            standing.hidden.is_disjoint(&live)
+                && hidden.is_subset(&standing.hidden)
+                && standing
+                    .backlog
+                    .stretches()
+                    .all(|(_, pending)| pending.stale.is_disjoint(&expired))
+                && sealed.iter().all(|seq| standing.backlog.is_thread(seq))
+        });
+        let _unseen = self.showing.write();
+        match self.store.append_if(vec![entry], still_holds).wait() {
+            // The next sweep looks again.
+            Err(StoreError::Outdated) => Ok(false),
+            appended => {
+                appended?;
+                tracing::info!(
+                    entries = ruling.expired.len(),
+                    threads = ruling.sealed.len(),
+                    "expired"
+                );
+                Ok(true)
+            }
+        }
+    }
+
+    /// The last `seq` that arrived longer ago than `age`.
+    fn last_arrived_before(&self, head: u64, age: SignedDuration) -> Result<u64, StoreError> {
+        let cutoff = now().checked_sub(age).unwrap_or(Timestamp::MIN);
+        let (mut old, mut young) = (0, head + 1);
+        while young - old > 1 {
+            let middle = old.midpoint(young);
+            *if self.store.header(middle)?.received_utc < cutoff { &mut old } else { &mut young } =
+                middle;
+        }
+        Ok(old)
+    }
+
+    /// Seals the threads whose every entry is old, and returns those entries.
+    fn seal_threads(
+        &self,
+        last_old: u64,
+        ruling: &mut Ruling,
+    ) -> Result<RoaringTreemap, StoreError> {
+        let threads: Vec<_> = self.store.standing().backlog.threads_up_to(last_old).collect();
+        let mut entries = RoaringTreemap::new();
+        for thread in threads {
+            let covers = self.store.places(&self.store.header(thread)?.refs)?;
+            // A thread that still quotes a corrected entry must be woven again first.
+            if self.store.standing().hidden.is_disjoint(&covers) {
+                ruling.sealed.insert(thread);
+                entries |= covers;
+            }
+            if entries.len() >= ENTRIES_PER_RULING as u64 {
+                break;
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Old raw entries that are in no thread because they were superseded or retracted.
+    fn old_history(&self, view: &View, last_old: u64) -> Result<RoaringTreemap, StoreError> {
+        let mut stale = RoaringTreemap::new();
+        self.store.standing().backlog.stretches().for_each(|(_, pending)| stale |= &pending.stale);
+        let raw = Predicate::is(Field::Level, &Level::RAW)
+            .and(!Predicate::bookkeeping())
+            .and(!Predicate::After(last_old));
+        let is_history = |Position { seq, .. }| !view.is_current(seq) && !stale.contains(seq);
+        view.seqs(&Selection::with_history(raw), ENTRIES_PER_RULING, is_history)
+    }
+
+    /// Replaced threads quote these entries too, and would keep the disk from being freed.
+    fn old_versions(
+        &self,
+        view: &View,
+        entries: &RoaringTreemap,
+    ) -> Result<RoaringTreemap, StoreError> {
+        let ids = entries
+            .iter()
+            .map(|seq| Ok(self.store.header(seq)?.turn_id))
+            .collect::<Result<Vec<_>, StoreError>>()?;
+        let is_replaced =
+            |Position { seq, .. }| !view.is_current(seq) && self.store.standing().is_woven(seq);
+        view.seqs(
+            &Selection::with_history(Predicate::one_of(Field::Ref, ids)),
+            usize::MAX,
+            is_replaced,
+        )
+    }
+
+    /// An entity's last tick stays, since it holds the count of its ticks.
+    fn old_ticks(&self, view: &View) -> Result<RoaringTreemap, StoreError> {
+        let records = |types: &[&str]| {
+            Predicate::bookkeeping().and(Predicate::among(Field::EventType, types))
+        };
+        let last_old = self.last_arrived_before(view.head, self.settings.tick_retention)?;
+        let old = records(&[LENS_TICK, SEARCH_RECORD]).and(!Predicate::After(last_old));
+        let mut expired = view.seqs(&old.into(), ENTRIES_PER_RULING, |_| true)?;
+        let mut entities = std::collections::BTreeSet::new();
+        for seq in &expired {
+            entities.extend(self.store.entry(seq)?.context.get::<String>("entity"));
+        }
+        for entity in entities {
+            let ticks = records(&[LENS_TICK]).and(Predicate::is(Field::Subject, &entity));
+            for last in view.positions(&ticks.into(), Sort::LastArrived, 1, |_| true)? {
+                expired.remove(last.seq);
+            }
+        }
+        Ok(expired)
+    }
+}

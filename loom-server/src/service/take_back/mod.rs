@@ -1,0 +1,263 @@
+//! Taking memory back: retraction, its reversal, and redaction.
+//!
+//! `select` finds what was asked for, `cascade` what was built on it, and `readers` who saw any of
+//! it. The result is a plan, which one append makes true. A dry run stops before that.
+
+mod cascade;
+mod copies;
+mod readers;
+mod select;
+
+use std::collections::BTreeMap;
+
+use loom_schemas::{Entry, Leak, Name, TakeBack, TakenBack, TurnId, text::shorten};
+use roaring::RoaringTreemap;
+
+use super::{Caller, Error, Service, now};
+use crate::{
+    lens::NoticeKind,
+    log::{Header, Ruling},
+    store::{Store, View, bookkeeping, ruling_entry},
+};
+
+const REASON_BYTES: usize = 1000;
+/// How many ids the readable record of a taking-back lists. Its ruling has them all.
+const IDS_RECORDED: usize = 100;
+
+const ADVICE: [&str; 2] = [
+    "Copies may remain in agents' transcripts and contexts, in backups and exports, and in other machines' offline queues.",
+    "If this was a secret, change it now.",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Action {
+    Retract,
+    Restore,
+    Redact,
+}
+
+/// What one request comes to.
+struct Plan<'a> {
+    store: &'a Store,
+    view: View<'a>,
+    caller: &'a Caller,
+    action: Action,
+    /// The text to mask, in a redaction by text.
+    leak: Option<&'a Leak>,
+    /// What was asked for.
+    targets: BTreeMap<u64, Header>,
+    /// Knowledge that goes, or returns, with it.
+    knowledge: BTreeMap<u64, Header>,
+    /// Others' knowledge, which is only flagged, or cleared.
+    flagged: BTreeMap<u64, Header>,
+    /// Every version of every thread that covers a target or `knowledge`.
+    threads: BTreeMap<u64, Header>,
+    /// Masked copies of entries, and copies of sealed threads with other lines.
+    copies: Vec<Entry>,
+    advice: Vec<String>,
+}
+
+impl Service {
+    pub(crate) fn retract(&self, caller: &Caller, request: &TakeBack) -> Result<TakenBack, Error> {
+        if request.text.is_some() {
+            return Err(Error::Invalid("text: only a redaction can go by text".into()));
+        }
+        self.take_back(
+            caller,
+            if request.undo { Action::Restore } else { Action::Retract },
+            request,
+        )
+    }
+
+    pub(crate) fn redact(&self, caller: &Caller, request: &TakeBack) -> Result<TakenBack, Error> {
+        if request.undo {
+            return Err(Error::Invalid("undo: a redaction is for good".into()));
+        }
+        let taken = self.take_back(caller, Action::Redact, request)?;
+        if !request.dry_run {
+            // Even if nothing was left to redact: this may be the retry of one that was cut short.
+            self.store.discard_torn().and_then(|()| self.store.purge()).map_err(|error| {
+                Error::Unavailable(format!(
+                    "the entries are hidden, but not yet erased ({error}); redact again"
+                ))
+            })?;
+        }
+        Ok(taken)
+    }
+
+    fn take_back(
+        &self,
+        caller: &Caller,
+        action: Action,
+        request: &TakeBack,
+    ) -> Result<TakenBack, Error> {
+        let leak = request
+            .text
+            .as_deref()
+            .map(Leak::new)
+            .transpose()
+            .map_err(|problem| Error::Invalid(format!("text: {problem}")))?;
+        // No thread is woven from now until the ruling is in, so none can quote what it takes back.
+        let weaving = self.weaving.lock();
+        let mut holders = select::Holders::default();
+        // The long part of a search for a text is done before readers are held up.
+        leak.iter().try_for_each(|leak| holders.search(&self.store, leak))?;
+        // Nor is anything shown, so no reader is missed.
+        let showing = self.showing.write();
+        let mut plan = Plan::new(&self.store, caller, action, leak.as_ref());
+        plan.select(request, holders)?;
+        plan.cascade()?;
+        plan.copy()?;
+        let readers = plan.readers()?;
+        let mut reply = plan.reply(readers.keys().cloned().collect(), request.dry_run);
+        if request.dry_run || plan.targets.is_empty() {
+            return Ok(reply);
+        }
+
+        let reason = request
+            .reason
+            .as_deref()
+            .map(|reason| self.cleaned(reason, leak.as_ref()))
+            .filter(|it| !it.is_empty());
+        let subject = caller.reader().cloned().unwrap_or_else(Name::bookkeeper);
+        // A crash can keep any first part of these. With the ruling last, no notice is lost.
+        let mut entries = vec![plan.record(&subject, reason.as_deref(), &reply)];
+        entries.extend(plan.notices(readers, reason.as_deref()));
+        entries.append(&mut plan.copies);
+        entries.push(ruling_entry(&plan.ruling(), &subject, now()));
+        self.store.append(entries).wait()?;
+        drop(showing);
+        tracing::info!(
+            ?action,
+            entries = plan.targets.len(),
+            told = reply.shown_to.len(),
+            "took back"
+        );
+
+        // The old threads are hidden already. If the new ones fail now, the next weave makes them.
+        if let Err(error) = self.weave_again(&weaving, &plan.to_weave()?) {
+            reply
+                .advice
+                .push(format!("The threads are not yet woven again ({error}); run `loom weave`."));
+        }
+        Ok(reply)
+    }
+
+    /// A reason is stored and passed on, so it must not leak what it is about.
+    fn cleaned(&self, reason: &str, leak: Option<&Leak>) -> String {
+        let reason = leak.and_then(|leak| leak.mask(reason)).unwrap_or_else(|| reason.to_owned());
+        shorten(self.masked(reason).trim(), REASON_BYTES).into_owned()
+    }
+}
+
+impl<'a> Plan<'a> {
+    fn new(store: &'a Store, caller: &'a Caller, action: Action, leak: Option<&'a Leak>) -> Self {
+        let [targets, knowledge, flagged, threads] = Default::default();
+        let advice =
+            if action == Action::Redact { ADVICE.map(Into::into).into() } else { Vec::new() };
+        let view = store.settled_view();
+        Self {
+            store,
+            view,
+            caller,
+            action,
+            leak,
+            targets,
+            knowledge,
+            flagged,
+            threads,
+            copies: Vec::new(),
+            advice,
+        }
+    }
+
+    /// The targets and the knowledge that goes with them.
+    fn taken(&self) -> impl Iterator<Item = &Header> {
+        self.targets.values().chain(self.knowledge.values())
+    }
+
+    fn ruling(&self) -> Ruling {
+        let mut ruling = Ruling { by_operator: self.caller.is_operator(), ..Ruling::default() };
+        let standing = self.store.standing();
+        let taken: RoaringTreemap = self.taken().map(|header| header.seq).collect();
+        let threads: RoaringTreemap = self.threads.keys().collect();
+        *ruling.withdrawn = threads.iter().filter(|seq| self.view.is_current(*seq)).collect();
+        if self.action == Action::Restore {
+            *ruling.restored = taken | self.flagged.keys().collect::<RoaringTreemap>();
+            return ruling;
+        }
+        ruling.flagged.extend(self.flagged.keys());
+        ruling.cascaded.extend(self.knowledge.keys());
+        // History that only holds the text is not wrong, and goes on superseding what it did.
+        *ruling.retracted =
+            taken.iter().filter(|seq| self.leak.is_none() || self.view.is_current(*seq)).collect();
+        if self.action == Action::Redact {
+            *ruling.redacted = taken | (threads - &*standing.erased);
+        }
+        ruling
+    }
+
+    /// The raw entries whose threads must be woven again.
+    fn to_weave(&self) -> Result<RoaringTreemap, Error> {
+        let mut seqs: RoaringTreemap = self.targets.keys().chain(self.knowledge.keys()).collect();
+        for header in self.taken().chain(self.threads.values()) {
+            seqs |= self.store.places(&header.supersedes)?;
+            seqs.extend(self.store.seq_of(&copies::masked_id(&header.turn_id))?);
+        }
+        for thread in self.threads.values().filter(|thread| self.view.is_current(thread.seq)) {
+            seqs |= self.store.places(&thread.refs)?;
+        }
+        Ok(seqs)
+    }
+
+    fn reply(&self, shown_to: Vec<Name>, dry_run: bool) -> TakenBack {
+        let is_told = |header: &&Header| {
+            !header.source.is_bookkeeper() && self.caller.may_read_group(header.group.as_ref())
+        };
+        let ids = |headers: &mut dyn Iterator<Item = &Header>| -> Vec<TurnId> {
+            headers.filter(is_told).map(|header| header.turn_id.clone()).collect()
+        };
+        let mut threads = self.threads.values().filter(|thread| self.view.is_current(thread.seq));
+        let masked = self.copies.iter().filter(|_| self.leak.is_some());
+        TakenBack {
+            turn_ids: ids(&mut self.targets.values()),
+            derived: ids(&mut threads
+                .by_ref()
+                .chain(self.knowledge.values())
+                .chain(self.flagged.values())),
+            flagged: ids(&mut self.flagged.values()),
+            shown_to,
+            dry_run,
+            copies: masked.map(|copy| copy.turn_id.clone()).collect(),
+            advice: self.advice.clone(),
+        }
+    }
+
+    fn record(&self, subject: &Name, reason: Option<&str>, reply: &TakenBack) -> Entry {
+        let event_type = match self.action {
+            Action::Retract => "retraction",
+            Action::Restore => "restoration",
+            Action::Redact => "redaction",
+        };
+        let mut record = bookkeeping(
+            event_type,
+            subject,
+            reason.unwrap_or("no reason was given").to_owned(),
+            now(),
+        );
+        record.context.set("turn_ids", &reply.turn_ids[..reply.turn_ids.len().min(IDS_RECORDED)]);
+        record.context.set("count", &reply.turn_ids.len());
+        record.context.set("shown_to", &reply.shown_to);
+        record
+    }
+}
+
+impl From<Action> for NoticeKind {
+    fn from(action: Action) -> Self {
+        match action {
+            Action::Retract => Self::Retracted,
+            Action::Restore => Self::Restored,
+            Action::Redact => Self::Redacted,
+        }
+    }
+}

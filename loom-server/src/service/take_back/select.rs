@@ -1,0 +1,212 @@
+//! Finds the entries that a request names, and checks that they are the caller's to take back.
+
+use loom_schemas::{Entry, Filter, Leak, Level, NewEntry, TakeBack, TurnId, event_type};
+use roaring::RoaringTreemap;
+
+use super::{Action, Plan};
+use crate::{
+    index::{Field, Keyring, Predicate},
+    log::{Header, Ruling},
+    service::{Error, now},
+    store::{Selection, Store, StoreError},
+};
+
+/// The entries that hold a leaked text. The index knows only words, so the log itself is read.
+#[derive(Default)]
+pub(super) struct Holders {
+    searched: u64,
+    in_body: RoaringTreemap,
+    /// Where it is part of an id or a name, which the chain keeps for ever.
+    in_header: RoaringTreemap,
+}
+
+impl Holders {
+    /// Reads on from where it left off, to the end of the log.
+    pub(super) fn search(&mut self, store: &Store, leak: &Leak) -> Result<(), StoreError> {
+        while let records = store.records_after(self.searched)?
+            && let Some(last) = records.last()
+        {
+            self.searched = last.seq;
+            // Any character can be written as an escape, so a record that has one is decoded.
+            let may_hold = |record: &&crate::log::Record| {
+                record.holds("\\") || leak.spellings().iter().any(|it| record.holds(it))
+            };
+            for record in records.iter().filter(may_hold) {
+                let entry = record.entry()?;
+                let names = [&*entry.turn_id, &*entry.source, &*entry.event_type]
+                    .into_iter()
+                    .chain(entry.group.as_deref());
+                if names
+                    .chain(entry.refs.iter().map(TurnId::as_str))
+                    .any(|name| leak.mask(name).is_some())
+                {
+                    self.in_header.insert(record.seq);
+                }
+                if is_erasable(&entry) && NewEntry::from(entry).mask_leak(leak) {
+                    self.in_body.insert(record.seq);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_erasable(entry: &Entry) -> bool {
+    !crate::log::is_erased(entry) && !Keyring::rests_on(entry) && Ruling::of(entry).is_none()
+}
+
+impl Plan<'_> {
+    pub(super) fn select(&mut self, request: &TakeBack, holders: Holders) -> Result<(), Error> {
+        let filter = request.filter(now())?;
+        let by_filter = filter != Filter::default();
+        match (self.leak, request.turn_ids.as_slice(), by_filter) {
+            (Some(leak), [], false) => self.select_holders(leak, holders),
+            (None, ids @ [_, ..], false) => ids.iter().try_for_each(|id| self.select_id(id)),
+            (None, [], true) if !filter.source.is_empty() || !filter.session_id.is_empty() => {
+                self.select_filtered(&filter)
+            }
+            (None, [], _) => Err(Error::Invalid(
+                "say what to take back: give turn_ids, session_id or source".into(),
+            )),
+            _ => Err(Error::Invalid(
+                "give turn_ids, or filters, or a text, and not two of them".into(),
+            )),
+        }
+    }
+
+    /// Whether the weave wrote it. Of an erased entry, only the shape is left to tell by.
+    pub(super) fn is_thread(&self, header: &Header) -> bool {
+        let standing = self.store.standing();
+        let is_shaped = header.level == Level::THREAD && header.event_type == event_type::THREAD;
+        standing.is_woven(header.seq) || (is_shaped && standing.erased.contains(header.seq))
+    }
+
+    fn select_id(&mut self, id: &TurnId) -> Result<(), Error> {
+        let header = self.store.seq_of(id)?.map(|seq| self.store.header(seq)).transpose()?;
+        let Some(header) =
+            header.filter(|header| self.caller.may_read_group(header.group.as_ref()))
+        else {
+            return Err(Error::unknown(id));
+        };
+        let id = id.as_str();
+        let standing = self.store.standing();
+        let (is_woven, retraction) =
+            (standing.backlog.is_thread(header.seq), standing.retracted.get(&header.seq).copied());
+        let is_redacted = standing.redacted.contains(header.seq);
+        drop(standing);
+        if !self.caller.speaks_for(&header.source) {
+            Err(Error::Forbidden(format!(
+                "{id:?} is another's; only its author or an operator may take it back"
+            )))
+        } else if is_woven {
+            Err(Error::Invalid(format!(
+                "{id:?} is a thread, which would only be woven again; take back the entries in its refs, or its session"
+            )))
+        } else if self.action == Action::Restore && is_redacted {
+            Err(Error::Gone(format!("{id:?} was redacted, which is for good")))
+        } else if self.action == Action::Restore
+            && retraction.is_some_and(|it| it.by_operator)
+            && !self.caller.is_operator()
+        {
+            Err(Error::Forbidden(format!(
+                "{id:?} was retracted by an operator, and only an operator may restore it"
+            )))
+        } else {
+            self.add_target(header)
+        }
+    }
+
+    fn select_filtered(&mut self, filter: &Filter) -> Result<(), Error> {
+        if filter.wants_bookkeeping() {
+            return Err(Error::Invalid(
+                "source: the loom's bookkeeping cannot be taken back".into(),
+            ));
+        }
+        if let Some(other) = filter.source.iter().find(|source| !self.caller.speaks_for(source)) {
+            return Err(Error::Forbidden(format!(
+                "only {other} or an operator may take back its entries"
+            )));
+        }
+        let selection = Selection::with_history(Predicate::of(filter).and(self.caller.readable()));
+        for seq in &self.view.seqs(&selection, usize::MAX, |_| true)? {
+            let header = self.store.header(seq)?;
+            // A thread follows its entries, unless it has outlived them.
+            let is_derived = self.is_thread(&header) && !self.store.standing().sealed.contains(seq);
+            if self.caller.speaks_for(&header.source) && !is_derived {
+                self.add_target(header)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn select_holders(&mut self, leak: &Leak, mut holders: Holders) -> Result<(), Error> {
+        holders.search(self.store, leak)?;
+        let is_callers = |header: &Header| {
+            self.caller.speaks_for(&header.source)
+                && self.caller.may_read_group(header.group.as_ref())
+        };
+        let mut in_header = 0;
+        for seq in &holders.in_header {
+            in_header += u64::from(is_callers(&self.store.header(seq)?));
+        }
+        for seq in holders.in_body.iter().take_while(|seq| *seq <= self.view.head) {
+            let header = self.store.header(seq)?;
+            if is_callers(&header) && !self.store.standing().erased.contains(seq) {
+                if self.is_thread(&header) { &mut self.threads } else { &mut self.targets }
+                    .insert(seq, header);
+            }
+        }
+        // A thread can hold the text when no entry does any longer.
+        let outliving =
+            self.threads.extract_if(.., |seq, _| self.store.standing().sealed.contains(*seq));
+        self.targets.extend(outliving.collect::<Vec<_>>());
+        if self.targets.is_empty() {
+            self.targets.append(&mut self.threads);
+        }
+        if in_header > 0 {
+            let entries = loom_schemas::text::count(in_header, "entry has", "entries have");
+            self.advice.insert(
+                0,
+                format!("{entries} the text in an id or a name, which cannot be erased."),
+            );
+        }
+        if !self.caller.is_operator() {
+            self.advice.insert(
+                0,
+                "Only your own entries were searched. An operator can search all.".into(),
+            );
+        }
+        Ok(())
+    }
+
+    /// Leaves out an entry to which the action would do nothing.
+    fn add_target(&mut self, header: Header) -> Result<(), Error> {
+        if self.action == Action::Redact && self.store.standing().sealed.contains(header.seq) {
+            // The thread's earlier copies have its lines too.
+            let same_entries =
+                Selection::with_history(Predicate::among(Field::Ref, header.refs.first()));
+            for seq in &self.view.seqs(&same_entries, usize::MAX, |it| {
+                self.store.standing().sealed.contains(it.seq)
+            })? {
+                self.targets.insert(seq, self.store.header(seq)?);
+            }
+        }
+        if self.would_change(header.seq) {
+            self.targets.insert(header.seq, header);
+        }
+        Ok(())
+    }
+
+    pub(super) fn would_change(&self, seq: u64) -> bool {
+        let standing = self.store.standing();
+        let retraction = standing.retracted.get(&seq);
+        !standing.redacted.contains(seq)
+            && match self.action {
+                Action::Retract => retraction.is_none(),
+                Action::Restore => {
+                    retraction.is_some_and(|it| !it.by_operator || self.caller.is_operator())
+                }
+                Action::Redact => true,
+            }
+    }
+}
