@@ -5,9 +5,9 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use loom_client::Given;
-use loom_schemas::{Filter, Level, Name, TurnId, time};
+use loom_schemas::{Filter, Head, Level, Name, TurnId, time};
 
 use crate::exit::Exit;
 
@@ -36,7 +36,7 @@ pub(crate) struct Global {
     /// The server's address [env: LOOM_URL] [default: http://127.0.0.1:7466]
     #[arg(long, global = true)]
     url: Option<String>,
-    /// The token; the environment keeps it out of the process list [env: LOOM_TOKEN]
+    /// The token, or for login - to read it; the environment keeps it out of the process list [env: LOOM_TOKEN]
     #[arg(long, global = true)]
     token: Option<String>,
     /// The calling entity [env: LOOM_ENTITY]
@@ -48,6 +48,12 @@ pub(crate) struct Global {
     /// The folder of offline queues [env: LOOM_QUEUE_DIR] [default: queue in the home]
     #[arg(long, global = true, value_name = "DIR")]
     queue_dir: Option<PathBuf>,
+    /// The certificate to trust for HTTPS: the server's own, or its authority's [env: LOOM_CA_CERT]
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+    /// Leave credentials unmasked, on the server or in the queue [env: LOOM_NO_MASK]
+    #[arg(long, global = true)]
+    no_mask: bool,
 }
 
 impl From<Global> for Given {
@@ -55,6 +61,7 @@ impl From<Global> for Given {
         let mut given = Self::default();
         (given.url, given.token, given.entity) = (global.url, global.token, global.entity);
         (given.home, given.queue_dir) = (global.home, global.queue_dir);
+        (given.ca_cert, given.no_mask) = (global.ca_cert, global.no_mask.then_some(true));
         given
     }
 }
@@ -82,6 +89,13 @@ pub(crate) enum Command {
     Lens(Lens),
     /// Load an entity's anchor, or the last copy if the server is away
     Anchor(Anchor),
+    /// Hide entries and what was built on them, and tell those who were shown them
+    Retract(Retract),
+    /// The same, and erase their text from every file of the server, for good
+    Redact(Redact),
+    /// Make, list or revoke tokens
+    #[command(subcommand)]
+    Token(Token),
     /// Look at the offline queue, or send it
     #[command(subcommand)]
     Queue(Queue),
@@ -93,10 +107,25 @@ pub(crate) enum Command {
     },
     /// Serve the MCP tools on standard input and output
     Mcp,
-    /// Write entries as JSON Lines, in their order of arrival, superseded ones too
+    /// Write entries as JSON Lines, in their order of arrival; superseded ones too, retracted ones never
     Export(Filters),
     /// Store Loom's own JSON or Claude Code transcripts; safe to run again
     Import(Import),
+    /// Copy the log and the entities' files to a new folder, while the server runs
+    Backup {
+        /// The folder to make
+        dir: PathBuf,
+    },
+    /// Check every byte of a stopped server's home, or of a backup
+    Verify {
+        /// The home or the backup [default: the home]
+        dir: Option<PathBuf>,
+        /// Also check against a head noted earlier, as `loom status` prints it
+        #[arg(long, value_name = "SEQ:HASH", value_parser = head)]
+        head: Option<Head>,
+    },
+    /// Fill an empty home from a backup or another home, keeping seq and the chain
+    Restore(Restore),
     /// Print a shell's completions
     Completions {
         /// The shell
@@ -120,6 +149,86 @@ pub(crate) struct Serve {
     #[arg(long, env = "LOOM_LOG_JSON", hide_env_values = true, value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0, default_missing_value = "true")]
     pub(crate) log_json: Option<bool>,
+    /// Erase woven raw entries this long after they arrived, such as 90d [default: never]
+    #[arg(long, env = "LOOM_RETENTION", hide_env_values = true, value_name = "AGE", value_parser = time::parse_duration)]
+    pub(crate) retention: Option<SignedDuration>,
+    /// Erase the records of what lenses and searches showed after this long [default: 30d]
+    #[arg(long, env = "LOOM_TICK_RETENTION", hide_env_values = true, value_name = "AGE", value_parser = time::parse_duration)]
+    pub(crate) tick_retention: Option<SignedDuration>,
+    /// Serve HTTPS with this certificate, in PEM
+    #[arg(long, env = "LOOM_TLS_CERT", hide_env_values = true, value_name = "FILE")]
+    pub(crate) tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, env = "LOOM_TLS_KEY", hide_env_values = true, value_name = "FILE")]
+    pub(crate) tls_key: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Retract {
+    /// Reverse the retraction of these entries
+    #[arg(long)]
+    pub(crate) undo: bool,
+    #[command(flatten)]
+    pub(crate) selection: Selection,
+}
+
+#[derive(Args)]
+pub(crate) struct Redact {
+    /// Read a leaked string from standard input, and mask it in every entry and local queue line
+    #[arg(long, value_name = "-")]
+    pub(crate) text: Option<String>,
+    #[command(flatten)]
+    pub(crate) selection: Selection,
+}
+
+#[derive(Args)]
+pub(crate) struct Selection {
+    /// The entries; or give --session or --source, with any other filters
+    #[arg(value_name = "TURN_ID")]
+    pub(crate) turn_ids: Vec<TurnId>,
+    /// Why; those who were shown the entries are told this
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) reason: Option<String>,
+    /// Say what would happen, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Do not ask first when there are more than ten
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+    #[command(flatten)]
+    pub(crate) filters: Filters,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Token {
+    /// Print a new token. From the first on, every request needs one
+    Add {
+        /// The entity, or the operator's name
+        name: Name,
+        /// Let it do everything
+        #[arg(long)]
+        operator: bool,
+    },
+    /// List the tokens in force
+    List,
+    /// Revoke a token at once
+    Revoke {
+        /// A token's id; or a name, for all its tokens
+        name: Name,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Restore {
+    /// The backup's folder, or a stopped server's home
+    #[arg(value_name = "DIR")]
+    pub(crate) from: PathBuf,
+    /// If it is damaged, save every intact entry all the same
+    #[arg(long)]
+    pub(crate) salvage: bool,
+    /// Where the entities' files go [default: entities in the home]
+    #[arg(long, env = "LOOM_ENTITIES_DIR", hide_env_values = true, value_name = "DIR")]
+    pub(crate) entities_dir: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -186,7 +295,7 @@ pub(crate) struct Filters {
     /// Before this time or age
     #[arg(long, value_name = "TIME", value_parser = time_or_age)]
     until: Option<Timestamp>,
-    /// Include superseded entries
+    /// Include superseded and retracted entries
     #[arg(long)]
     history: bool,
 }
@@ -313,4 +422,11 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     text.replace("localhost:", "127.0.0.1:")
         .parse()
         .map_err(|_| "write an address and a port, as in 127.0.0.1:7466")
+}
+
+fn head(text: &str) -> Result<Head, &'static str> {
+    let parts = text
+        .split_once(':')
+        .and_then(|(seq, hash)| Some(Head { seq: seq.parse().ok()?, hash: hash.parse().ok()? }));
+    parts.ok_or("write a seq, a colon and 64 hexadecimal digits")
 }

@@ -61,11 +61,18 @@ pub(crate) fn ago(time: Timestamp) -> String {
 /// An entry in a list: who and when, then a line of what it says.
 pub(crate) fn summary(entry: &Entry, text: &str) -> io::Result<()> {
     let mut out = anstream::stdout().lock();
-    let superseded = if entry.superseded_by.is_some() { " (superseded)" } else { "" };
-    let failed = if entry.context.get("failed") == Some(true) { " (failed)" } else { "" };
+    let marks = [
+        (entry.context.get("failed") == Some(true), " (failed)"),
+        (entry.superseded_by.is_some(), " (superseded)"),
+        (entry.retracted_utc.is_some(), " (retracted)"),
+        (entry.flagged_utc.is_some(), " (flagged)"),
+        (entry.sources_expired, " (its sources have expired)"),
+    ];
+    let marks: String =
+        marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).collect();
     writeln!(
         out,
-        "{}  {BOLD}{}{BOLD:#}  {}{failed}{superseded}  {DIM}{}{DIM:#}",
+        "{}  {BOLD}{}{BOLD:#}  {}{marks}  {DIM}{}{DIM:#}",
         entry.ts_utc.strftime("%F %TZ"),
         printable(&entry.source),
         printable(&entry.event_type),

@@ -114,7 +114,7 @@ fn routes(openapi: &Value) -> String {
                 ["Parameter", "Meaning"],
                 own.map(|it| [format!("`{}`", text(&it["name"])), text(&it["description"])]),
             ));
-            let body = schema(&operation["requestBody"]);
+            let body = schema(&operation["requestBody"]).filter(|_| path != "/v1/redact");
             parts.push(table(
                 ["Field", "Meaning"],
                 body.map(|(name, it)| [format!("`{name}`"), text(&it["description"])]),

@@ -92,9 +92,14 @@ impl Loom {
     }
 
     pub(crate) fn start_with(&mut self, flags: &[&str]) {
+        self.start_by(self.command(&[]), flags);
+    }
+
+    /// `command` is `loom`, or something that runs it with the arguments that follow.
+    pub(crate) fn start_by(&mut self, mut command: Command, flags: &[&str]) {
         let log =
             fs::File::options().append(true).create(true).open(self.path("server.log")).unwrap();
-        let mut command = self.command(&["serve", "--listen", &format!("127.0.0.1:{}", self.port)]);
+        command.args(["serve", "--listen", &format!("127.0.0.1:{}", self.port)]);
         let mut server = Running(command.args(flags).stderr(log).spawn().unwrap());
         eventually("the server answers", || {
             assert!(
@@ -173,11 +178,62 @@ impl Loom {
     }
 
     pub(crate) fn try_get(&self, path: &str) -> (u16, Value) {
-        send(self.http.get(self.url(path)))
+        self.request(self.operator_key().as_deref(), &format!("GET {path}"), "")
     }
 
     pub(crate) fn try_post(&self, path: &str, body: impl Into<Vec<u8>>) -> (u16, Value) {
-        send(self.http.post(self.url(path)).body(body.into()))
+        self.request(self.operator_key().as_deref(), &format!("POST {path}"), body)
+    }
+
+    /// Calls a route such as `GET /v1/status`, with a token or as nobody.
+    pub(crate) fn request(
+        &self,
+        token: Option<&str>,
+        route: &str,
+        body: impl Into<Vec<u8>>,
+    ) -> (u16, Value) {
+        send(self.prepare(token, route).body(body.into()))
+    }
+
+    pub(crate) fn prepare(&self, token: Option<&str>, route: &str) -> RequestBuilder {
+        let (method, path) = route.split_once(' ').unwrap();
+        let request = self.http.request(method.parse().unwrap(), self.url(path));
+        token.into_iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    /// The same with a token, expecting success.
+    #[track_caller]
+    pub(crate) fn with(&self, token: &str, route: &str, body: impl Into<Value>) -> Value {
+        succeeded(self.request(Some(token), route, body.into().to_string()))
+    }
+
+    /// What the plain helpers call with, so that they work before the first token and after it.
+    fn operator_key(&self) -> Option<String> {
+        let own: Value =
+            serde_json::from_slice(&fs::read(self.path("home/operator.json")).ok()?).ok()?;
+        Some(text_of(&own["token"]))
+    }
+
+    pub(crate) fn token(&self, name: &str) -> String {
+        self.run(&["token", "add", name]).ok().trim_end().to_owned()
+    }
+
+    pub(crate) fn server_pid(&self) -> Pid {
+        Pid::from_child(&self.server.as_ref().unwrap().0)
+    }
+
+    /// Every file under a folder.
+    pub(crate) fn files(&self, dir: &str) -> Vec<PathBuf> {
+        let all = walkdir::WalkDir::new(self.path(dir)).sort_by_file_name().into_iter().flatten();
+        all.filter(|file| file.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+    }
+
+    /// The files under a folder whose bytes hold a text.
+    pub(crate) fn files_holding(&self, dir: &str, text: &str) -> Vec<PathBuf> {
+        let holds = |path: &PathBuf| {
+            String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).contains(text)
+        };
+        self.files(dir).into_iter().filter(holds).collect()
     }
 
     #[track_caller]
@@ -223,7 +279,7 @@ impl Loom {
             [("q", text)],
         )
         .unwrap();
-        let found = succeeded(send(self.http.get(url)));
+        let found = self.get(&format!("/v1/search?{}", url.query().unwrap()));
         found["hits"]
             .as_array()
             .unwrap()

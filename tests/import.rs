@@ -152,13 +152,14 @@ fn an_export_moves_entries_corrections_and_threads_to_another_loom() {
         old.post("/v1/entities/cairn/lens", json!({}));
     }
     let exported = old.run(&["export"]).ok();
-    assert_eq!(new.pipe(&["import", "-", "--json"], &exported).json()["stored"], 6);
-    assert_eq!(old.pipe(&["import", "-", "--json"], &exported).json()["duplicate"], 6);
+    assert_eq!(new.pipe(&["import", "-", "--json"], &exported).json()["stored"], 4);
+    assert_eq!(old.pipe(&["import", "-", "--json"], &exported).json()["duplicate"], 4);
     assert_eq!(new.weave()["threads"], 0);
     let essence = |loom: &Loom| -> Vec<Value> {
         let fields =
             ["turn_id", "ts_utc", "content", "raw", "mood", "refs", "context", "superseded_by"];
-        loom.list("after=0&history=true")
+        [loom.list("after=0&level=0&history=true"), loom.list("level=1")]
+            .concat()
             .iter()
             .map(|entry| fields.map(|field| entry[field].clone()).into())
             .collect()

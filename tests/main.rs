@@ -2,13 +2,20 @@
 
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
+mod access;
+mod bounds;
 mod commands;
+mod durability;
+mod files;
 mod harness;
 mod import;
 mod lens;
+mod masking;
 mod mcp;
 mod queue;
 mod reading;
+mod retention;
 mod server;
+mod take_back;
 mod weave;
 mod writing;

@@ -6,14 +6,18 @@ use serde_json::{Value, json};
 
 use crate::harness::{Loom, Running, each, items, send, text_of};
 
-fn request(method: &str, params: &Value) -> String {
+pub(crate) fn request(method: &str, params: &Value) -> String {
     json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string()
 }
 
-fn over_http(loom: &Loom, method: &str, params: &Value) -> Value {
+pub(crate) fn post(loom: &Loom, token: Option<&str>, body: String) -> (u16, Value) {
     let post =
-        loom.http.post(loom.url("/mcp")).header("accept", "application/json, text/event-stream");
-    send(post.header("content-type", "application/json").body(request(method, params))).1
+        loom.prepare(token, "POST /mcp").header("accept", "application/json, text/event-stream");
+    send(post.header("content-type", "application/json").body(body))
+}
+
+fn over_http(loom: &Loom, method: &str, params: &Value) -> Value {
+    post(loom, None, request(method, params)).1
 }
 
 /// A result's text, as JSON if it is that, or else the error's.
@@ -132,9 +136,7 @@ fn broken_unicode_costs_no_entry() {
     let mut params =
         json!({"name": "loom_append", "arguments": {"entity": "atlas", "content": "cut HALF"}});
     let broken = |params: &Value| request("tools/call", params).replace("HALF", "\\ud83d") + "\n";
-    let post =
-        loom.http.post(loom.url("/mcp")).header("accept", "application/json, text/event-stream");
-    send(post.header("content-type", "application/json").body(broken(&params)));
+    post(&loom, None, broken(&params));
     params["_meta"] = meta;
     assert!(loom.pipe(&["mcp"], broken(&params)).ok().contains("stored"));
     assert_eq!(each(&loom.list("source=atlas"), "content"), ["cut \u{fffd}"; 2]);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Loom, each, in_parallel, items, text_of};
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()

@@ -1,11 +1,11 @@
 //! Writes that never wait: the network within a short deadline, and otherwise the queue.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use loom_schemas::{Name, NewEntry, Outcome, Receipt, Rejection, RejectionKind, TurnId};
 
-use crate::{Client, Error, client::blocking};
+use crate::{Client, Error, Queue, client::blocking, drain::note_failure};
 
 /// Where one entry is now. Either way it is on a disk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +40,8 @@ pub struct Queued {
     pub turn_ids: Vec<TurnId>,
     /// Why the server did not take them.
     pub reason: String,
+    /// How many credentials were masked.
+    pub masked: u64,
     /// How many older entries a full queue gave up to make room.
     pub undelivered: u64,
 }
@@ -79,42 +81,38 @@ impl Client {
             places.entry(entry.check()?.clone()).or_default().push(at);
         }
 
-        let waits_its_turn = self.must_wait_its_turn(&entries);
-        let sent = if waits_its_turn {
-            Err("it supersedes an entry that may still be queued".to_owned())
+        let outage = if self.must_wait_its_turn(&entries) {
+            None
         } else {
-            self.write_within(&entries, self.write_deadline)
-                .await
-                .map_err(|error| error.to_string())
-        };
-        let reason = match sent {
-            Ok(receipt) => {
-                for source in places.keys() {
-                    self.wake_drainer(&self.queues.of(source)).await;
+            match self.write_within(&entries, self.write_deadline, Duration::ZERO).await {
+                Ok(receipt) => {
+                    for source in places.keys() {
+                        self.wake_drainer(&self.queues.of(source)).await;
+                    }
+                    return Ok(Deliveries::Answered(receipt));
                 }
-                return Ok(Deliveries::Answered(receipt));
+                Err(error) => Some(error),
             }
-            Err(reason) => reason,
         };
 
-        let mut undelivered = 0;
+        let (mut masked, mut undelivered) = (0, 0);
         for (source, places) in places {
             let queue = self.queues.of(&source);
             let own: Vec<_> =
                 places.into_iter().map(|at| std::mem::take(&mut entries[at])).collect();
-            let push = {
-                let (queue, outage) = (queue.clone(), (!waits_its_turn).then(|| reason.clone()));
-                // Once the entries are safe, a failure to note why must not be reported as their loss.
-                move || {
-                    queue
-                        .push(&own, now)
-                        .inspect(|_| drop(outage.map(|it| queue.note_outage(&it, now))))
-                }
-            };
-            undelivered += blocking(push).await?;
+            let into = queue.clone();
+            let pushed = blocking(move || into.push(own, now)).await?;
+            (masked, undelivered) = (masked + pushed.masked, undelivered + pushed.undelivered);
+            if let Some(error) = &outage {
+                note_failure(&queue, error, Queue::note_outage);
+            }
             self.start_drainer(&queue);
         }
-        Ok(Deliveries::Queued(Queued { turn_ids, reason, undelivered }))
+        let reason = outage.map_or_else(
+            || "it supersedes an entry that may still be queued".to_owned(),
+            |error| error.to_string(),
+        );
+        Ok(Deliveries::Queued(Queued { turn_ids, reason, masked, undelivered }))
     }
 
     /// The server refuses a correction that overtakes what it corrects.

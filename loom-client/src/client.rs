@@ -8,14 +8,22 @@ use loom_schemas::{
     SearchQuery, Status, TurnId, WeaveReport, text::one_line,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, header::CONTENT_TYPE, redirect};
+use reqwest::{
+    Method, RequestBuilder, Response, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+    redirect,
+};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Endpoint, Error, Settings};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const WRITE_DEADLINE: Duration = Duration::from_millis(750);
+/// How long, in all, a call waits for a server that asks it to come back.
+const PATIENCE: Duration = Duration::from_secs(12);
+/// Less than the server's own limit, so that no request meets a connection as it closes.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A write's deadline grows by a second for each this many bytes.
 const BYTES_PER_SECOND: u32 = 1 << 20;
 
@@ -28,6 +36,8 @@ pub struct Client {
     pub(crate) queues: Queues,
     pub(crate) write_deadline: Duration,
     pub(crate) drainer: Option<PathBuf>,
+    pub(crate) mask: bool,
+    acting_for: Option<Name>,
 }
 
 impl Client {
@@ -37,6 +47,7 @@ impl Client {
         let mut http = reqwest::Client::builder()
             .user_agent(concat!("loom/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
             .redirect(redirect::Policy::none());
         if endpoint.loopback_port().is_some() {
             http = http.no_proxy();
@@ -44,6 +55,8 @@ impl Client {
         if endpoint.url().starts_with("http:") {
             // Loading the system's certificates would take longer than the write itself.
             http = http.tls_certs_only([]);
+        } else if let Some(certificate) = &endpoint.ca_cert {
+            http = http.tls_backend_preconfigured(crate::tls::trusting(certificate)?);
         }
         Ok(Self {
             http: http.build().map_err(|error| {
@@ -54,6 +67,8 @@ impl Client {
             queues: settings.queues().clone(),
             write_deadline: WRITE_DEADLINE,
             drainer: Some("loom".into()),
+            mask: settings.mask(),
+            acting_for: None,
         })
     }
 
@@ -70,6 +85,13 @@ impl Client {
         Self { drainer, ..self }
     }
 
+    /// Names the entity that reads through this client, so that it is told if something that a
+    /// search showed it is taken back. An entity's own token says this already.
+    #[must_use]
+    pub fn acting_for(self, acting_for: Option<Name>) -> Self {
+        Self { acting_for, ..self }
+    }
+
     /// The server that this client calls.
     pub fn endpoint(&self) -> &Endpoint {
         &self.endpoint
@@ -77,7 +99,13 @@ impl Client {
 
     /// Writes entries past the queue: if the server is away, this fails.
     pub async fn write(&self, entries: &[NewEntry]) -> Result<Receipt, Error> {
-        self.write_within(entries, READ_TIMEOUT).await
+        // A write that failed may have been stored, so only entries with ids can be sent again.
+        let patience = if entries.iter().all(|entry| entry.turn_id.is_some()) {
+            PATIENCE
+        } else {
+            Duration::ZERO
+        };
+        self.write_within(entries, READ_TIMEOUT, patience).await
     }
 
     /// Reads one page of entries.
@@ -117,6 +145,7 @@ impl Client {
         &self,
         entries: &[NewEntry],
         deadline: Duration,
+        patience: Duration,
     ) -> Result<Receipt, Error> {
         if entries.is_empty() {
             return Ok(Receipt::default());
@@ -125,13 +154,13 @@ impl Client {
         let allowance = Duration::from_secs(body.len() as u64) / BYTES_PER_SECOND;
         let request =
             self.request(Method::POST, "/v1/entries").header(CONTENT_TYPE, "application/x-ndjson");
-        let (status, reply) =
-            self.exchange(request.body(body).timeout(deadline + allowance)).await?;
+        let reply =
+            self.exchange(request.body(body).timeout(deadline + allowance), patience).await?;
         // Only a receipt that accounts for every entry counts, whatever the status says.
-        let receipt = serde_json::from_slice::<Receipt>(&reply)
+        let receipt = serde_json::from_slice::<Receipt>(&reply.body)
             .ok()
             .filter(|it| it.results.len() == entries.len());
-        receipt.ok_or_else(|| self.problem(status, &reply))
+        receipt.ok_or_else(|| self.problem(&reply))
     }
 
     pub(crate) fn post_to_entity(
@@ -140,20 +169,27 @@ impl Client {
         action: &str,
         body: &impl Serialize,
     ) -> RequestBuilder {
-        let request =
-            self.request(Method::POST, &format!("/v1/entities/{}/{action}", in_path(entity)));
-        request.header(CONTENT_TYPE, "application/json").body(Json::of(body).text().to_owned())
+        self.post(&format!("/v1/entities/{}/{action}", in_path(entity)), body)
+    }
+
+    pub(crate) fn post(&self, path: &str, body: &impl Serialize) -> RequestBuilder {
+        self.request(Method::POST, path)
+            .header(CONTENT_TYPE, "application/json")
+            .body(Json::of(body).text().to_owned())
     }
 
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let request = self.http.request(method, format!("{}{path}", self.endpoint.url()));
+        let mut request = self.http.request(method, format!("{}{path}", self.endpoint.url()));
+        if let Some(entity) = &self.acting_for {
+            request = request.header(loom_schemas::ENTITY_HEADER, in_path(entity).to_string());
+        }
         match &self.endpoint.token {
             Some(token) => request.bearer_auth(token),
             None => request,
         }
     }
 
-    async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+    pub(crate) async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         self.json(self.request(Method::GET, path).timeout(READ_TIMEOUT)).await
     }
 
@@ -161,36 +197,50 @@ impl Client {
         &self,
         request: RequestBuilder,
     ) -> Result<T, Error> {
-        let (status, reply) = self.exchange(request).await?;
-        let parsed = status.is_success().then(|| serde_json::from_slice(&reply).ok()).flatten();
-        parsed.ok_or_else(|| self.problem(status, &reply))
+        let reply = self.exchange(request, PATIENCE).await?;
+        let parsed =
+            reply.status.is_success().then(|| serde_json::from_slice(&reply.body).ok()).flatten();
+        parsed.ok_or_else(|| self.problem(&reply))
     }
 
     /// A response that is a success, with its body still to read.
     pub(crate) async fn stream(&self, request: RequestBuilder) -> Result<Response, Error> {
         let response = request.send().await.map_err(|error| self.failed(&error))?;
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            status => Err(self.problem(status, &response.bytes().await.unwrap_or_default())),
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        Err(self.problem(&Reply::of(response).await.map_err(|error| self.failed(&error))?))
+    }
+
+    /// Sends a request, and again when the server says, for as long as `patience` lasts.
+    pub(crate) async fn exchange(
+        &self,
+        mut request: RequestBuilder,
+        mut patience: Duration,
+    ) -> Result<Reply, Error> {
+        loop {
+            let again = request.try_clone();
+            let reply = async { Reply::of(request.send().await?).await }
+                .await
+                .map_err(|error| self.failed(&error))?;
+            let Some((wait, again)) = reply.retry_after.filter(|wait| *wait <= patience).zip(again)
+            else {
+                return Ok(reply);
+            };
+            tokio::time::sleep(wait).await;
+            (request, patience) = (again, patience.saturating_sub(wait));
         }
     }
 
-    async fn exchange(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), Error> {
-        let exchange = async {
-            let response = request.send().await?;
-            Ok((response.status(), response.bytes().await?.into()))
+    pub(crate) fn problem(&self, Reply { status, retry_after, body }: &Reply) -> Error {
+        let quoted = || format!("{status} {}", one_line(&String::from_utf8_lossy(body), 80));
+        let detail = match serde_json::from_slice::<Problem>(body) {
+            Ok(problem) => problem.detail,
+            // A proxy, too, may ask for patience.
+            Err(_) if retry_after.is_some() => quoted(),
+            Err(_) => return self.unreachable(format!("something else answered: {}", quoted())),
         };
-        exchange.await.map_err(|error| self.failed(&error))
-    }
-
-    fn problem(&self, status: StatusCode, reply: &[u8]) -> Error {
-        match serde_json::from_slice::<Problem>(reply) {
-            Ok(problem) => Error::Refused { status: status.as_u16(), detail: problem.detail },
-            Err(_) => self.unreachable(format!(
-                "something else answered: {status} {}",
-                one_line(&String::from_utf8_lossy(reply), 80)
-            )),
-        }
+        Error::Refused { status: status.as_u16(), detail, retry_after: *retry_after }
     }
 
     pub(crate) fn failed(&self, error: &reqwest::Error) -> Error {
@@ -209,13 +259,33 @@ impl Client {
     }
 }
 
+pub(crate) struct Reply {
+    pub(crate) status: StatusCode,
+    retry_after: Option<Duration>,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Reply {
+    async fn of(response: Response) -> reqwest::Result<Self> {
+        let status = response.status();
+        let seconds = response
+            .headers()
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.trim().parse::<u32>().ok());
+        let retry_after = seconds
+            .filter(|_| matches!(status.as_u16(), 429 | 503))
+            .map(|seconds| Duration::from_secs(seconds.clamp(1, 86_400).into()));
+        Ok(Self { status, retry_after, body: response.bytes().await?.into() })
+    }
+}
+
 fn root_cause(error: &reqwest::Error) -> String {
     let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
     let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
     cause.split(" (os error").next().unwrap_or_default().to_lowercase()
 }
 
-fn in_path(text: &str) -> impl std::fmt::Display {
+pub(crate) fn in_path(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
 }
 

@@ -4,10 +4,14 @@ use std::{fs::File, process::Stdio, time::Duration};
 
 use jiff::Timestamp;
 use loom_queue::Queue;
-use loom_schemas::{Hash, Json};
+use loom_schemas::{Hash, Identity, Json};
+use reqwest::{Method, StatusCode};
 use serde::Serialize;
 
-use crate::{Client, Error, client::blocking};
+use crate::{
+    Client, Error,
+    client::{READ_TIMEOUT, blocking},
+};
 
 /// How often a waiting drainer looks whether its queue is gone, or the server is known to be back.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
@@ -22,6 +26,8 @@ pub struct Flushed {
     pub duplicate: u64,
     /// Lines that were refused, and are kept with the reason.
     pub set_aside: u64,
+    /// Lines in which bytes that are not UTF-8 became U+FFFD.
+    pub mended: u64,
 }
 
 impl Client {
@@ -29,7 +35,7 @@ impl Client {
     pub async fn flush(&self, queue: &Queue) -> Result<Flushed, Error> {
         let flushed = self.send_queue(queue).await;
         if let Err(error) = &flushed {
-            let _ = queue.note_outage(&error.to_string(), Timestamp::now());
+            note_failure(queue, error, Queue::note_outage);
         }
         flushed
     }
@@ -55,7 +61,7 @@ impl Client {
             if due <= Timestamp::now() {
                 (last_try, due) = (Some(Timestamp::now()), Timestamp::MAX);
                 if let Err(error) = self.send_queue(queue).await {
-                    let _ = queue.note_failed_try(&error.to_string(), Timestamp::now());
+                    note_failure(queue, &error, Queue::note_failed_try);
                 }
             }
             tokio::time::sleep(LOOK_INTERVAL).await;
@@ -68,7 +74,7 @@ impl Client {
             return Ok(flushed);
         }
         // While the server is away, the files stay as their writers left them.
-        self.status().await?;
+        self.check_fit_for(queue).await?;
         let queue = queue.clone();
         let mut sender = blocking(move || queue.sender()).await?;
         loop {
@@ -78,6 +84,7 @@ impl Client {
                 return Ok(flushed);
             };
             let receipt = self.write(batch.entries()).await?;
+            flushed.mended += batch.mended();
             flushed.stored += receipt.stored;
             flushed.duplicate += receipt.duplicate;
             let set_aside;
@@ -86,6 +93,25 @@ impl Client {
             })
             .await;
             flushed.set_aside += set_aside?;
+        }
+    }
+
+    /// With another entity's token every line would be refused, and that is no fault of the lines.
+    async fn check_fit_for(&self, queue: &Queue) -> Result<(), Error> {
+        let reply = self
+            .exchange(self.request(Method::GET, "/v1/whoami").timeout(READ_TIMEOUT), Duration::ZERO)
+            .await?;
+        match serde_json::from_slice::<Identity>(&reply.body) {
+            Ok(Identity { name: Some(name), operator: false, .. }) if name != *queue.entity() => {
+                let detail = format!(
+                    "the token is that of {name}, and the queue of {} needs its own",
+                    queue.entity()
+                );
+                Err(Error::Refused { status: 403, detail, retry_after: None })
+            }
+            Err(_) if reply.status == StatusCode::UNAUTHORIZED => Err(self.problem(&reply)),
+            // Whatever else is amiss, the write itself will say.
+            _ => Ok(()),
         }
     }
 
@@ -121,11 +147,26 @@ impl Client {
             .env("LOOM_QUEUE_DIR", self.queues.dir())
             .env("LOOM_URL", self.endpoint.url())
             .env("LOOM_TOKEN", self.endpoint.token.as_deref().unwrap_or_default())
+            .env("LOOM_CA_CERT", self.endpoint.ca_cert.clone().unwrap_or_default())
+            .env("LOOM_NO_MASK", (!self.mask).to_string())
             .current_dir("/")
             .process_group(0)
             .stdin(lock.try_clone().ok()?)
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         command.spawn().ok()
+    }
+}
+
+/// The entries are safe whether or not this can be noted, so that is not reported.
+pub(crate) fn note_failure(
+    queue: &Queue,
+    error: &Error,
+    note: fn(&Queue, &str, Timestamp) -> Result<(), loom_queue::Error>,
+) {
+    let now = Timestamp::now();
+    let _ = note(queue, &error.to_string(), now);
+    if let Error::Refused { retry_after: Some(wait), .. } = error {
+        let _ = queue.put_off(now + *wait);
     }
 }

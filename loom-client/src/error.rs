@@ -21,6 +21,8 @@ pub enum Error {
         status: u16,
         /// The server's explanation.
         detail: String,
+        /// How long it asks to be left alone.
+        retry_after: Option<std::time::Duration>,
     },
     /// The entry is not valid, or its id is taken. Sending it again will not help.
     #[error(transparent)]

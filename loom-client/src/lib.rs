@@ -27,15 +27,17 @@ mod client;
 mod drain;
 mod error;
 pub mod import;
+mod operate;
 mod project;
 mod settings;
 mod tail;
+mod tls;
 
 pub use loom_queue::{Queue, Queues};
 pub use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Filter, Hits, Json, LensReply, LensRequest, Level,
-    ListQuery, Name, NewEntry, Order, Page, Receipt, SearchQuery, Status, TailQuery, TurnId,
-    WeaveReport,
+    AnchorReply, AnchorRequest, Entry, Filter, Hits, Identity, Json, Leak, LensReply, LensRequest,
+    Level, ListQuery, Name, NewEntry, Order, Page, Receipt, SearchQuery, Status, TailQuery,
+    TakeBack, TakenBack, TokenRequest, TurnId, WeaveReport,
 };
 
 pub use crate::{
@@ -44,6 +46,7 @@ pub use crate::{
     client::Client,
     drain::Flushed,
     error::Error,
+    operate::Download,
     project::repository_of,
     settings::{ConfigFile, Endpoint, Given, Settings},
     tail::Tail,

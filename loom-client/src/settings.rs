@@ -7,6 +7,7 @@ use std::{
 };
 
 use etcetera::BaseStrategy;
+use jiff::SignedDuration;
 use loom_disk::{Disk, RealDisk};
 use loom_queue::Queues;
 use loom_schemas::{DEFAULT_ADDRESS, Json, Name};
@@ -15,6 +16,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Client, Error};
 
+const OWN_SERVER_FILE: &str = "operator.json";
+
 /// A server's address, and the token to show it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +25,8 @@ pub struct Endpoint {
     url: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) token: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ca_cert: Option<PathBuf>,
 }
 
 impl Endpoint {
@@ -49,7 +54,24 @@ impl Endpoint {
                 "the token has a space or another character that no token has".into(),
             ));
         }
-        Ok(Self { url: parsed.as_str().trim_end_matches('/').to_owned(), token })
+        Ok(Self { url: parsed.as_str().trim_end_matches('/').to_owned(), token, ca_cert: None })
+    }
+
+    /// Trusts this certificate for HTTPS, in place of the system's: the server's own, or its authority's.
+    #[must_use]
+    pub fn trusting(self, ca_cert: Option<PathBuf>) -> Self {
+        Self { ca_cert: ca_cert.map(|path| path::absolute(&path).unwrap_or(path)), ..self }
+    }
+
+    /// The token.
+    pub fn token(&self) -> Option<&str> {
+        self.token.as_deref()
+    }
+
+    /// Whether both addresses lead to one server, as `localhost` and `127.0.0.1` do.
+    pub fn is_same_server(&self, other: &Self) -> bool {
+        self.url == other.url
+            || (self.loopback_port().is_some() && self.loopback_port() == other.loopback_port())
     }
 
     /// The address, with no slash at its end.
@@ -88,11 +110,15 @@ pub struct Given {
     pub entity: Option<Name>,
     /// The folder of offline queues.
     pub queue_dir: Option<PathBuf>,
+    /// The certificate to trust for HTTPS.
+    pub ca_cert: Option<PathBuf>,
+    /// Whether credentials are left as they are.
+    pub no_mask: Option<bool>,
 }
 
 impl Given {
-    /// Fills what is not yet set from `LOOM_HOME`, `LOOM_URL`, `LOOM_TOKEN`, `LOOM_ENTITY` and
-    /// `LOOM_QUEUE_DIR`. An empty variable counts as unset.
+    /// Fills what is not yet set from `LOOM_HOME`, `LOOM_URL`, `LOOM_TOKEN`, `LOOM_ENTITY`,
+    /// `LOOM_QUEUE_DIR`, `LOOM_CA_CERT` and `LOOM_NO_MASK`. An empty variable counts as unset.
     pub fn or_env(self) -> Result<Self, Error> {
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let text = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
@@ -108,6 +134,13 @@ impl Given {
                 given => given,
             },
             queue_dir: self.queue_dir.or_else(|| path("LOOM_QUEUE_DIR")),
+            ca_cert: self.ca_cert.or_else(|| path("LOOM_CA_CERT")),
+            no_mask: self.no_mask.or_else(|| {
+                Some(matches!(
+                    text("LOOM_NO_MASK")?.to_lowercase().as_str(),
+                    "1" | "true" | "yes" | "on"
+                ))
+            }),
         })
     }
 }
@@ -133,6 +166,28 @@ pub struct ConfigFile {
     pub weave: Option<bool>,
     /// Whether the server logs JSON.
     pub log_json: Option<bool>,
+    /// Whether credentials are masked, by the server and before the queue.
+    pub mask: Option<bool>,
+    /// How long the server keeps raw entries.
+    #[serde(deserialize_with = "duration")]
+    pub retention: Option<SignedDuration>,
+    /// How long it keeps the records of lens ticks and searches.
+    #[serde(deserialize_with = "duration")]
+    pub tick_retention: Option<SignedDuration>,
+    /// The server's certificate, for HTTPS.
+    pub tls_cert: Option<PathBuf>,
+    /// That certificate's key.
+    pub tls_key: Option<PathBuf>,
+    /// The certificate that clients trust for HTTPS.
+    pub ca_cert: Option<PathBuf>,
+}
+
+fn duration<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<SignedDuration>, D::Error> {
+    loom_schemas::time::parse_duration(&String::deserialize(deserializer)?)
+        .map(Some)
+        .map_err(serde::de::Error::custom)
 }
 
 /// Resolved settings, from which clients are made.
@@ -141,6 +196,7 @@ pub struct Settings {
     given: Given,
     file: ConfigFile,
     home: PathBuf,
+    mask: bool,
     queues: Queues,
 }
 
@@ -166,7 +222,8 @@ impl Settings {
             Some(dir) => absolute(dir)?,
             None => home.join(file.queue_dir.as_deref().unwrap_or(Path::new("queue"))),
         };
-        Ok(Self { given, file, home, queues: Queues::at(queue_dir) })
+        let mask = given.no_mask.map(|off| !off).or(file.mask).unwrap_or(true);
+        Ok(Self { given, file, home, mask, queues: Queues::at(queue_dir).with_masking(mask) })
     }
 
     /// The home folder.
@@ -184,6 +241,11 @@ impl Settings {
         self.given.entity.as_ref().or(self.file.entity.as_ref())
     }
 
+    /// Whether credentials are masked.
+    pub fn mask(&self) -> bool {
+        self.mask
+    }
+
     /// The offline queues.
     pub fn queues(&self) -> &Queues {
         &self.queues
@@ -191,19 +253,55 @@ impl Settings {
 
     /// A client of the [endpoint](Self::endpoint) for `entity`.
     pub fn client(&self, entity: Option<&Name>) -> Result<Client, Error> {
-        Client::new(self.endpoint(entity)?, self)
+        Ok(Client::new(self.endpoint(entity)?, self)?.acting_for(entity.or(self.entity()).cloned()))
     }
 
     /// Where calls about `entity` go: what is given outright, else its login, else the calling
-    /// entity's, else `loom.toml`. A saved token goes only to the address that it was saved with.
+    /// entity's, else `loom.toml`, else this home's own server.
+    /// A saved token goes only to the address that it was saved with.
     pub fn endpoint(&self, entity: Option<&Name>) -> Result<Endpoint, Error> {
         let mut logins = entity.into_iter().chain(self.entity()).map(|entity| self.login(entity));
         let saved = match logins.find_map(Result::transpose).transpose()? {
             Some(login) => login,
             None => self.default_endpoint()?,
         };
-        let url = Endpoint::new(self.given.url.as_ref().unwrap_or(&saved.url), None)?.url;
-        Endpoint::new(&url, self.given.token.clone().or(saved.token.filter(|_| url == saved.url)))
+        let named =
+            Endpoint::new(self.given.url.as_ref().unwrap_or(&saved.url), self.given.token.clone())?;
+        let fill = |endpoint: Endpoint, from: Endpoint| {
+            if !endpoint.is_same_server(&from) {
+                return endpoint;
+            }
+            Endpoint {
+                token: endpoint.token.or(from.token),
+                ca_cert: endpoint.ca_cert.or(from.ca_cert),
+                ..endpoint
+            }
+        };
+        let endpoint = fill(named.trusting(self.given.ca_cert.clone()), saved);
+        let ca_cert = endpoint
+            .ca_cert
+            .clone()
+            .or_else(|| self.file.ca_cert.as_ref().map(|path| self.home.join(path)));
+        Ok(self.own_server().into_iter().fold(endpoint.trusting(ca_cert), fill))
+    }
+
+    /// The server that last ran in this home, with its operator's key, for those who may read that.
+    pub fn own_server(&self) -> Option<Endpoint> {
+        read_json(&self.home.join(OWN_SERVER_FILE)).ok().flatten()
+    }
+
+    /// Whether an address is that server's.
+    pub fn is_own_server(&self, endpoint: &Endpoint) -> bool {
+        self.own_server().is_some_and(|own| own.is_same_server(endpoint))
+    }
+
+    /// Notes the server that now runs in this home, so that commands here need no token.
+    pub fn save_own_server(&self, endpoint: &Endpoint) -> Result<(), Error> {
+        if self.own_server().as_ref() == Some(endpoint) {
+            Ok(())
+        } else {
+            write_json(&self.home.join(OWN_SERVER_FILE), endpoint)
+        }
     }
 
     /// The address and token that `loom login` saved for an entity.
@@ -229,6 +327,7 @@ impl Settings {
             }
             address.to_string()
         });
+        let own = self.own_server().map(|own| own.url).or(own);
         let url = self.file.url.as_deref().or(own.as_deref()).unwrap_or(DEFAULT_ADDRESS);
         Endpoint::new(url, self.file.token.clone())
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, io, thread, time::Duration};
 use anyhow::{Context as _, Result};
 use loom_client::{Deliveries, Error, Queued};
 use loom_schemas::{
-    Name, NewEntry, Outcome, Piece, Pieces, Rejection, TurnId, WriteResult, text::count,
+    Name, NewEntry, Outcome, Piece, Pieces, Rejection, TurnId, WriteResult, encoding, text::count,
 };
 use serde::Serialize;
 use tokio::sync::mpsc;
@@ -26,6 +26,7 @@ struct Report {
     conflict: u64,
     rejected: u64,
     queued: u64,
+    masked: u64,
     results: Vec<Fate>,
     #[serde(skip)]
     outage: Option<String>,
@@ -52,10 +53,15 @@ pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit
             )
             .into());
         }
-        arguments.source = arguments.source.or_else(|| context.settings.entity().cloned());
+        arguments.source = context.caller(arguments.source, "--source").await.ok();
         let mut pieces = read_standard_input();
         while let Some(batch) = next_batch(&mut pieces).await {
             let batch = batch.context("standard input cannot be read")?;
+            for (line, warning) in
+                batch.iter().filter_map(|piece| Some((piece.line, piece.warning()?)))
+            {
+                output::warning(format_args!("line {line}: {warning}"));
+            }
             let parse = |piece: &Piece| {
                 NewEntry::from_piece(piece).map(|entry| with_defaults(entry, &arguments))
             };
@@ -65,7 +71,7 @@ pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit
         }
         anyhow::ensure!(!report.results.is_empty(), "standard input held no entry");
     } else {
-        let source = context.entity(arguments.source.clone(), "--source")?;
+        let source = context.caller(arguments.source.clone(), "--source").await?;
         let entry = with_defaults(NewEntry::new(source, arguments.text.join(" ")), &arguments);
         report.send(context, vec![(None, Ok(entry))]).await?;
     }
@@ -93,8 +99,9 @@ fn with_defaults(mut entry: NewEntry, arguments: &Append) -> NewEntry {
 
 fn read_standard_input() -> mpsc::Receiver<io::Result<Piece>> {
     let (sender, receiver) = mpsc::channel(64);
-    thread::spawn(move || {
-        Pieces::new(io::stdin()).try_for_each(|piece| sender.blocking_send(piece))
+    thread::spawn(move || match encoding::as_utf8(io::stdin()) {
+        Ok(input) => Pieces::new(input).try_for_each(|piece| sender.blocking_send(piece)),
+        Err(error) => sender.blocking_send(Err(error)),
     });
     receiver
 }
@@ -148,16 +155,18 @@ impl Report {
         for (endpoint, places, entries) in runs {
             match context.client_of(endpoint)?.append_all(entries).await? {
                 Deliveries::Answered(receipt) => {
+                    self.masked += receipt.masked;
                     fates.extend(
                         places.into_iter().zip(receipt.results.into_iter().map(Fate::Answered)),
                     );
                 }
-                Deliveries::Queued(Queued { turn_ids, reason, undelivered, .. }) => {
+                Deliveries::Queued(Queued { turn_ids, reason, masked, undelivered, .. }) => {
                     let queued = turn_ids
                         .into_iter()
                         .map(|turn_id| Fate::Queued { turn_id, status: "queued" });
                     fates.extend(places.into_iter().zip(queued));
                     self.outage = Some(reason);
+                    self.masked += masked;
                     self.undelivered += undelivered;
                 }
             }
@@ -214,9 +223,20 @@ impl Report {
                 output::line(output::tally(counts))?;
             }
         }
-        if let Some(reason) = &self.outage {
+        if self.masked > 0 {
             output::note(format_args!(
-                "Safe on disk, and sent once the server takes it: {reason}. To start one, run `loom serve`."
+                "Masked {}.",
+                count(self.masked, "credential", "credentials")
+            ));
+        }
+        if let Some(reason) = &self.outage {
+            let hint = if reason.starts_with("no loom answers") {
+                " To start one, run `loom serve`."
+            } else {
+                ""
+            };
+            output::note(format_args!(
+                "Safe on disk, and sent once the server takes it: {reason}.{hint}"
             ));
         }
         Ok(())

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use loom_client::{Endpoint, LoadedAnchor};
-use loom_schemas::{AnchorReply, AnchorRequest, LensRequest};
+use loom_schemas::{AnchorReply, AnchorRequest, Identity, LensRequest};
 use serde::Serialize;
 use serde_json::json;
 
@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
-    let entity = context.entity(arguments.name, "its name")?;
+    let entity = context.caller(arguments.name, "its name").await?;
     let mut request = LensRequest::default();
     (request.session_id, request.project, request.focus) =
         (arguments.session, arguments.project, arguments.focus);
@@ -49,7 +49,7 @@ pub(super) async fn anchor(context: &Context, arguments: Anchor) -> Result<Exit>
         age_seconds: Option<i64>,
     }
 
-    let entity = context.entity(arguments.name, "its name")?;
+    let entity = context.caller(arguments.name, "its name").await?;
     let mut request = AnchorRequest::default();
     request.session_id = arguments.session;
     let LoadedAnchor { reply, cached_at, .. } =
@@ -70,14 +70,22 @@ pub(super) async fn anchor(context: &Context, arguments: Anchor) -> Result<Exit>
 
 pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
     let entity = context.entity(None, "--entity")?;
-    let endpoint = Endpoint::new(address, context.given.token.clone())?;
-    match context.client_of(endpoint.clone())?.status().await {
+    let token = match context.given.token.as_deref() {
+        Some("-") => Some(std::io::read_to_string(std::io::stdin())?),
+        given => given.map(Into::into),
+    };
+    let endpoint = Endpoint::new(address, token)?.trusting(context.given.ca_cert.clone());
+    let is_keyless_here = endpoint.token().is_none() && context.settings.is_own_server(&endpoint);
+    match context.client_of(endpoint.clone())?.whoami().await {
         // A machine is often set up before its loom is.
         Err(error) if error.is_outage() => {
             output::warning(format_args!("{error}; saving the login all the same"));
         }
-        Err(error) => return Err(error.into()),
-        Ok(_) => {}
+        Err(error) if !is_keyless_here => return Err(error.into()),
+        Ok(Identity { name: Some(name), operator: false, .. }) if name != entity => {
+            anyhow::bail!("that is the token of {name}, not of {entity}");
+        }
+        _ => {}
     }
     let path = context.settings.save_login(&entity, &endpoint)?;
     context.print(

@@ -39,6 +39,7 @@ struct Counts {
     skipped: u64,
     /// Tool calls that have no result yet.
     running: u64,
+    masked: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -73,7 +74,9 @@ pub(super) async fn run(context: &Context, arguments: cli::Import) -> Result<Exi
         None => context.client()?,
     };
     let sources = find(&arguments.paths)?;
-    client.status().await?;
+    // An entity's token can write as no other, so that entity is the only default that works.
+    let identity = client.whoami().await?;
+    let source = source.or(identity.name.filter(|_| !identity.operator));
     let bytes = sources
         .iter()
         .filter_map(|source| source.path.metadata().ok())
@@ -177,7 +180,7 @@ impl Importer {
             ..FileReport::default()
         };
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        let mut changed = HashSet::new();
+        let (mut changed, mut has_warned) = (HashSet::new(), false);
         for found in import {
             match found {
                 Ok(Found::Entry(line, entry)) => {
@@ -191,6 +194,16 @@ impl Importer {
                 Ok(Found::Rejected(rejection)) => {
                     file.counts.rejected += 1;
                     self.fail(path, rejection);
+                }
+                Ok(Found::Mended(line, warning)) => {
+                    if !mem::replace(&mut has_warned, true) {
+                        self.bar.suspend(|| {
+                            output::warning(format_args!(
+                                "{}: from line {line} on, {warning}",
+                                path.display()
+                            ));
+                        });
+                    }
                 }
                 Ok(Found::Running) => file.counts.running += 1,
                 Ok(_) => file.counts.skipped += 1,
@@ -223,6 +236,7 @@ impl Importer {
     ) -> Result<()> {
         let (lines, entries): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         for (line, result) in lines.into_iter().zip(self.client.write(&entries).await?.results) {
+            counts.masked += result.masked;
             // An adapter derives its ids, so a conflict is the same event, captured another way.
             let is_captured = result.status == Outcome::Conflict && format != Format::Loom;
             *match result.status {
@@ -255,6 +269,7 @@ impl Counts {
         self.rejected += other.rejected;
         self.skipped += other.skipped;
         self.running += other.running;
+        self.masked += other.masked;
     }
 
     fn tally(&self) -> String {
@@ -263,6 +278,10 @@ impl Counts {
             (self.duplicate, "stored already"),
             (self.conflict, "in conflict"),
             (self.rejected, "rejected"),
+            (
+                self.masked,
+                if self.masked == 1 { "credential masked" } else { "credentials masked" },
+            ),
             (self.skipped, "unreadable and skipped"),
             (self.running, "still running and left for the next import"),
         ])

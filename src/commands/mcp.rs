@@ -6,7 +6,7 @@ use anyhow::Result;
 use loom_client::{Client, Deliveries, Error};
 use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Hits, LensReply, LensRequest, ListQuery, Name, NewEntry,
-    Page, SearchQuery, TurnId,
+    Page, SearchQuery, TakeBack, TakenBack, TurnId,
 };
 use loom_server::mcp::{self, Appended, Backend, Defaults};
 
@@ -15,7 +15,7 @@ use crate::{exit::Exit, output};
 
 pub(super) async fn run(context: &Context) -> Result<Exit> {
     let mut defaults = Defaults::default();
-    defaults.entity = context.settings.entity().cloned();
+    defaults.entity = context.caller(None, "--entity").await.ok();
     defaults.project = env::current_dir().ok().and_then(|dir| loom_client::repository_of(&dir));
     mcp::serve_stdio(Remote { reader: context.client()?, context: context.clone() }, defaults)
         .await?;
@@ -57,6 +57,10 @@ impl Backend for Remote {
 
     async fn get(&self, id: TurnId) -> Result<Entry, String> {
         self.reader.get(&id).await.map_err(explain)
+    }
+
+    async fn retract(&self, request: TakeBack) -> Result<TakenBack, String> {
+        self.reader.retract(&request).await.map_err(explain)
     }
 
     async fn lens(&self, entity: Name, request: LensRequest) -> Result<LensReply, String> {

@@ -4,12 +4,17 @@ mod append;
 mod entity;
 mod import;
 mod mcp;
+mod operate;
 mod queue;
 mod read;
 mod serve;
+mod take_back;
 mod weave;
 
-use std::{env, io};
+use std::{
+    env, io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use clap::CommandFactory;
@@ -21,6 +26,8 @@ use crate::{
     exit::Exit,
     output,
 };
+
+const WHOAMI_DEADLINE: std::time::Duration = std::time::Duration::from_millis(750);
 
 /// What every command is given.
 #[derive(Clone)]
@@ -54,6 +61,12 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Anchor(arguments) => entity::anchor(&context, arguments).await,
         Command::Login { address } => entity::login(&context, &address).await,
         Command::Queue(command) => queue::run(&context, command).await,
+        Command::Retract(arguments) => take_back::retract(&context, arguments).await,
+        Command::Redact(arguments) => take_back::redact(&context, arguments).await,
+        Command::Token(command) => operate::token(&context, command).await,
+        Command::Backup { dir } => operate::backup(&context, dir).await,
+        Command::Verify { dir, head } => operate::verify(&context, dir, head),
+        Command::Restore(arguments) => operate::restore(&context, arguments),
         Command::Mcp => mcp::run(&context).await,
         Command::Import(arguments) => import::run(&context, arguments).await,
         Command::Completions { .. } => unreachable!("completions need no settings, and are done"),
@@ -67,7 +80,9 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
 impl Context {
     /// A client of the calling entity's loom.
     fn client(&self) -> Result<Client, loom_client::Error> {
-        self.client_of(self.settings.endpoint(None)?)
+        Ok(self
+            .client_of(self.settings.endpoint(None)?)?
+            .acting_for(self.settings.entity().cloned()))
     }
 
     /// A client of the loom that an entity's entries, lens and anchor are in.
@@ -84,6 +99,26 @@ impl Context {
         let unnamed =
             || loom_client::Error::Setting(format!("which entity? Give {how}, or set LOOM_ENTITY"));
         named.or_else(|| self.settings.entity().cloned()).ok_or_else(unnamed)
+    }
+
+    /// The same, or else the entity whose token the caller has.
+    async fn caller(&self, named: Option<Name>, how: &str) -> Result<Name, loom_client::Error> {
+        match self.entity(named, how) {
+            Err(unnamed) if self.given.token.is_some() || self.settings.file().token.is_some() => {
+                // A writer never waits on a sick server, not even to learn its own name.
+                let identity = tokio::time::timeout(WHOAMI_DEADLINE, self.client()?.whoami()).await;
+                identity.ok().and_then(|identity| identity.ok()?.name).ok_or(unnamed)
+            }
+            known => known,
+        }
+    }
+
+    fn entities_dir(&self, given: Option<PathBuf>) -> PathBuf {
+        let in_home = self.settings.file().entities_dir.as_deref().unwrap_or(Path::new("entities"));
+        let given = given.or_else(|| {
+            env::var_os("LOOM_ENTITIES_DIR").filter(|dir| !dir.is_empty()).map(Into::into)
+        });
+        given.unwrap_or_else(|| self.settings.home().join(in_home))
     }
 
     /// Prints a result: as JSON if that was asked for, and otherwise for a person.

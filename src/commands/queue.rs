@@ -137,6 +137,13 @@ impl Totals {
         self.stored += flushed.stored;
         self.duplicate += flushed.duplicate;
         self.set_aside += flushed.set_aside;
+        if flushed.mended > 0 {
+            let lines = count(flushed.mended, "line", "lines");
+            output::warning(format_args!(
+                "in {lines} of {}, bytes that are not UTF-8 became U+FFFD",
+                queue.entity()
+            ));
+        }
         if flushed.set_aside > 0 {
             let lines = count(flushed.set_aside, "line", "lines");
             output::warning(format_args!(

@@ -1,11 +1,12 @@
 //! `loom log`, `show`, `search`, `status` and `export`.
 
-use std::{io, time::Duration};
+use std::{collections::HashSet, io, time::Duration};
 
 use anyhow::Result;
 use loom_client::Client;
 use loom_schemas::{
-    Entry, Filter, ListQuery, Order, Page, SearchQuery, TailQuery, TurnId, limits, text::count,
+    Entry, Filter, Hash, Level, ListQuery, Order, Page, SearchQuery, TailQuery, TurnId, limits,
+    text::count,
 };
 
 use super::Context;
@@ -133,6 +134,7 @@ pub(super) async fn status(context: &Context) -> Result<Exit> {
 }
 
 /// Superseded entries come too, and first, because their corrections cannot be imported without them.
+/// What an import would bring back to life does not: retracted entries, and replaced threads.
 pub(super) async fn export(context: &Context, filters: Filters) -> Result<Exit> {
     let client = context.client()?;
     let head = client.status().await?.head.seq;
@@ -141,13 +143,36 @@ pub(super) async fn export(context: &Context, filters: Filters) -> Result<Exit> 
     query.filter.history = true;
     query.order = Order::After(0);
     query.limit = Some(limits::PAGE_ENTRIES);
+    let mut current = query.clone();
+    (current.filter.history, current.filter.level) = (false, vec![Level::THREAD]);
+    let mut threads = HashSet::new();
+    loop {
+        let page = client.list(&current).await?;
+        threads.extend(page.entries.iter().map(|thread| thread.seq));
+        current.cursor = page.next_cursor;
+        if current.cursor.is_none() {
+            break;
+        }
+    }
+
+    let mut exported = HashSet::new();
+    let mut export = |mut entry: Entry| {
+        if entry.seq > head
+            || entry.retracted_utc.is_some()
+            || (entry.looks_woven() && !threads.contains(&entry.seq))
+        {
+            return Ok(());
+        }
+        let key = |id: &TurnId| Hash::of(&[id.as_bytes()]).short();
+        entry.supersedes.retain(|id| exported.contains(&key(id)));
+        exported.insert(key(&entry.turn_id));
+        output::json(&entry)
+    };
     let bar = output::progress("exporting {wide_bar} {percent}%", head);
     loop {
         let page = client.list(&query).await?;
         let reached = page.entries.last().map_or(head, |entry| entry.seq);
-        bar.suspend(|| {
-            page.entries.iter().take_while(|entry| entry.seq <= head).try_for_each(output::json)
-        })?;
+        bar.suspend(|| page.entries.into_iter().try_for_each(&mut export))?;
         bar.set_position(reached);
         query.cursor = page.next_cursor;
         if query.cursor.is_none() || reached >= head {

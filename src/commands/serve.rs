@@ -1,11 +1,15 @@
 //! `loom serve`.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
 
 use anyhow::Result;
 use loom_client::{Client, Endpoint, Queue};
 use loom_schemas::DEFAULT_ADDRESS;
-use loom_server::{Options, Server};
+use loom_server::{Options, Server, Tls};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter, fmt, prelude::*};
 
@@ -18,18 +22,41 @@ pub(super) async fn run(context: &Context, arguments: Serve) -> Result<Exit> {
     let mut options =
         Options::new(home, arguments.listen.or(file.listen).unwrap_or(DEFAULT_ADDRESS.parse()?));
     options.weave = arguments.no_weave.map(|off| !off).or(file.weave).unwrap_or(true);
-    if let Some(dir) =
-        arguments.entities_dir.or_else(|| file.entities_dir.as_ref().map(|dir| home.join(dir)))
-    {
-        options.entities_dir = dir;
-    }
+    options.entities_dir = context.entities_dir(arguments.entities_dir);
+    options.mask = context.settings.mask();
+    options.retention = arguments.retention.or(file.retention);
+    options.tick_retention =
+        arguments.tick_retention.or(file.tick_retention).unwrap_or(options.tick_retention);
+    options.operator_key =
+        context.settings.own_server().and_then(|own| own.token().map(Into::into));
+    let path = |given: Option<PathBuf>, in_file: &Option<PathBuf>| {
+        given.or_else(|| in_file.as_ref().map(|path| home.join(path)))
+    };
+    options.tls =
+        match (path(arguments.tls_cert, &file.tls_cert), path(arguments.tls_key, &file.tls_key)) {
+            (Some(certificate), Some(key)) => Some(Tls { certificate, key }),
+            (None, None) => None,
+            _ => {
+                return Err(loom_client::Error::Setting(
+                    "HTTPS takes both --tls-cert and --tls-key".into(),
+                )
+                .into());
+            }
+        };
+    let certificate = options.tls.as_ref().map(|tls| tls.certificate.clone());
+    allow_many_connections();
 
     tracing::info!(version = env!("CARGO_PKG_VERSION"), home = %home.display(), "starting");
     // Until the log is open, a signal may end the process as it likes: that is as safe as a kill.
     let server = Server::bind(options).await?;
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    tokio::spawn(flush_queues(own_queues(context, &server)));
+    let own =
+        Endpoint::new(&server.url(), Some(server.operator_key().to_owned()))?.trusting(certificate);
+    if let Err(error) = context.settings.save_own_server(&own) {
+        tracing::warn!(%error, "commands on this machine will need a token of their own");
+    }
+    tokio::spawn(flush_queues(own_queues(context, &own)));
     let stop = async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -41,11 +68,12 @@ pub(super) async fn run(context: &Context, arguments: Serve) -> Result<Exit> {
 }
 
 /// The local queues, each with a client of this server, but for those of entities logged in to another.
-fn own_queues(context: &Context, server: &Server) -> Vec<(Queue, Client)> {
+fn own_queues(context: &Context, own: &Endpoint) -> Vec<(Queue, Client)> {
     let client = |queue: &Queue| match context.settings.login(queue.entity())? {
-        Some(login) if login.loopback_port() != Some(server.address().port()) => Ok(None),
-        Some(login) => context.client_of(login).map(Some),
-        None => context.client_of(Endpoint::new(&server.address().to_string(), None)?).map(Some),
+        Some(login) if !login.is_same_server(own) => Ok(None),
+        // With its own token, an entity's entries are verified, and bound by its rights.
+        Some(login) if login.token().is_some() => context.client_of(login).map(Some),
+        _ => context.client_of(own.clone()).map(Some),
     };
     let warn =
         |error: &dyn std::fmt::Display| tracing::warn!(%error, "an offline queue was not flushed");
@@ -71,6 +99,15 @@ async fn flush_queues(queues: Vec<(Queue, Client)>) {
             ),
             Err(error) => tracing::warn!(entity, %error, "an offline queue was not flushed"),
         }
+    }
+}
+
+/// The usual soft limit on open files is below the server's own on connections.
+fn allow_many_connections() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(8192);
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
     }
 }
 

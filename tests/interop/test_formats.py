@@ -41,18 +41,21 @@ def test_real_replies_fit_the_json_schemas(loom):
 
 
 def test_the_log_can_be_read_and_checked_from_its_documentation(loom):
-    call(loom, "/v1/entries", ENTRIES)
-    data = (loom.home / "log/00000000000000000001.seg").read_bytes()
+    erased = call(loom, "/v1/entries", ENTRIES)["results"][1]["turn_id"]
+    call(loom, "/v1/redact", {"turn_ids": [erased]})
+    data = b"".join(path.read_bytes() for path in sorted(loom.home.glob("log/*.seg")))
     chain, bodies = bytes(32), []
     while data:
         length, seq, _synced, record_crc, head_crc = struct.unpack_from("<IQQII", data)
         record = data[28 : 28 + length]
         assert (zlib.crc32(data[:24]), zlib.crc32(record)) == (head_crc, record_crc)
         end = 36 + struct.unpack_from("<I", record, 32)[0]
-        header, tag, salted_body = record[36:end], record[end], record[end + 1 :]
-        chain = hashlib.sha256(chain + header + hashlib.sha256(salted_body).digest()).digest()
-        assert (record[:32], json.loads(header)["seq"], tag) == (chain, seq, 1)
-        bodies.append(json.loads(salted_body[16:]))
+        header, has_body, rest = record[36:end], record[end], record[end + 1 :]
+        digest = hashlib.sha256(rest).digest() if has_body else rest
+        chain = hashlib.sha256(chain + header + digest).digest()
+        assert (record[:32], json.loads(header)["seq"]) == (chain, seq)
+        bodies.append(json.loads(rest[16:]) if has_body else None)
         data = data[28 + length :]
-    assert bodies[0]["content"] == ENTRIES[0]["content"]
-    assert call(loom, "/v1/status")["head"] == {"seq": 2, "hash": chain.hex()}
+    assert (bodies[0]["content"], bodies[1]) == (ENTRIES[0]["content"], None)
+    assert bodies[-1]["context"]["redacted"] == [[2, 2]]
+    assert call(loom, "/v1/status")["head"] == {"seq": len(bodies), "hash": chain.hex()}

@@ -12,7 +12,10 @@ use std::{
     io::{self, Read},
 };
 
-use loom_schemas::{Hash, Json, Name, NewEntry, Object, Piece, Pieces, Rejection, TurnId};
+use loom_schemas::{
+    Hash, Json, Name, NewEntry, Object, Piece, Pieces, Rejection, TurnId,
+    encoding::{Utf8, as_utf8},
+};
 
 /// How many records are looked at to tell a file's format.
 const SAMPLE_RECORDS: usize = 50;
@@ -54,6 +57,8 @@ pub enum Found {
     Entry(u64, Box<NewEntry>),
     /// A line that was meant as an entry, and is not a valid one.
     Rejected(Rejection),
+    /// Something on this line was mended in order to read it.
+    Mended(u64, &'static str),
     /// A transcript's record that cannot be read.
     Broken,
     /// A tool call that is still running. A later import brings it in with its result.
@@ -72,14 +77,14 @@ pub struct Import<R> {
     format: Format,
     adapter: Option<Box<dyn Adapter + Send>>,
     sample: std::vec::IntoIter<Piece>,
-    rest: Pieces<R>,
+    rest: Pieces<Utf8<R>>,
     found: VecDeque<Found>,
 }
 
 impl<R: Read> Import<R> {
     /// Tells the format from the first records. `None` if it is none that Loom knows.
     pub fn detect(reader: R, options: Options) -> io::Result<Option<Self>> {
-        let mut rest = Pieces::new(reader);
+        let mut rest = Pieces::new(as_utf8(reader)?);
         let sample = rest.by_ref().take(SAMPLE_RECORDS).collect::<io::Result<Vec<_>>>()?;
         let records: Vec<Object> =
             sample.iter().filter_map(|piece| Json::parse(&piece.bytes).ok()?.to()).collect();
@@ -113,7 +118,11 @@ impl<R: Read> Iterator for Import<R> {
         while self.found.is_empty() {
             let adapter = self.adapter.as_mut()?;
             match self.sample.next().map(Ok).or_else(|| self.rest.next()) {
-                Some(Ok(piece)) => adapter.read(&piece, &mut self.found),
+                Some(Ok(piece)) => {
+                    self.found
+                        .extend(piece.warning().map(|warning| Found::Mended(piece.line, warning)));
+                    adapter.read(&piece, &mut self.found);
+                }
                 Some(Err(error)) => return Some(Err(error)),
                 None => self.adapter.take()?.finish(&mut self.found),
             }

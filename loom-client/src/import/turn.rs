@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use loom_schemas::{
-    Json, Name, NewEntry, Object, TurnId, event_type,
+    Json, Name, NewEntry, Object, TurnId, event_type, mask,
     text::{one_line, shorten},
 };
 
@@ -38,7 +38,7 @@ pub(super) struct Call {
 impl Origin {
     /// A prompt, a reply or another event that is only words.
     pub(super) fn said(&self, id: TurnId, event_type: &'static str, text: &str) -> NewEntry {
-        let mut entry = self.entry(id, event_type, &shorten(text, CONTENT_BYTES));
+        let mut entry = self.entry(id, event_type, &abridge(text, CONTENT_BYTES));
         entry.raw = (text.len() > CONTENT_BYTES).then(|| Json::of(&cut(text)));
         entry
     }
@@ -88,16 +88,26 @@ fn summary(call: &Call) -> String {
         .and_then(|rest| rest.split_once(" && "))
         .map_or(&*main, |(_, command)| command);
     let separator = if main.is_empty() { "" } else { ": " };
-    one_line(
-        &format!("{}{separator}{}", call.tool, shorten(main, 4 * SUMMARY_BYTES)),
-        SUMMARY_BYTES,
-    )
+    one_line(&format!("{}{separator}{}", call.tool, mask(main).0), SUMMARY_BYTES)
+}
+
+/// Masks before it cuts, since nothing can tell the first half of a credential from ordinary text.
+fn abridge(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes {
+        text.into()
+    } else {
+        shorten(&mask(text).0, bytes).into_owned().into()
+    }
 }
 
 /// Oversized text keeps its start and its end, where errors usually are.
 fn cut(text: &str) -> Cow<'_, str> {
     if text.len() <= PAYLOAD_BYTES {
         return text.into();
+    }
+    let text = mask(text).0;
+    if text.len() <= PAYLOAD_BYTES {
+        return text;
     }
     let (start, end) = (
         text.floor_char_boundary(PAYLOAD_BYTES / 2),

@@ -1,0 +1,77 @@
+//! Taking memory back, tokens and backups.
+
+use std::time::Duration;
+
+use loom_schemas::{Identity, NewToken, TakeBack, TakenBack, TokenRequest, Tokens};
+use reqwest::{Method, Response};
+
+use crate::{
+    Client, Error,
+    client::{READ_TIMEOUT, in_path},
+};
+
+/// A redaction replies only when every file is rewritten.
+const TAKE_BACK_TIMEOUT: Duration = Duration::from_hours(1);
+
+impl Client {
+    /// Says who the server takes this client for.
+    pub async fn whoami(&self) -> Result<Identity, Error> {
+        self.get_json("/v1/whoami").await
+    }
+
+    /// Hides entries, or with `undo` shows them again. Their readers are told.
+    pub async fn retract(&self, request: &TakeBack) -> Result<TakenBack, Error> {
+        self.json(self.post("/v1/retract", request).timeout(TAKE_BACK_TIMEOUT)).await
+    }
+
+    /// Erases entries from every file of the server, for good. Their readers are told.
+    ///
+    /// With `text`, call [`Queue::mask_leak`](crate::Queue::mask_leak) on the local queues first.
+    pub async fn redact(&self, request: &TakeBack) -> Result<TakenBack, Error> {
+        self.json(self.post("/v1/redact", request).timeout(TAKE_BACK_TIMEOUT)).await
+    }
+
+    /// Makes a token. From a loom's first on, every request needs one.
+    pub async fn add_token(&self, request: &TokenRequest) -> Result<NewToken, Error> {
+        self.json(self.post("/v1/tokens", request).timeout(READ_TIMEOUT)).await
+    }
+
+    /// Lists the tokens in force.
+    pub async fn tokens(&self) -> Result<Tokens, Error> {
+        self.get_json("/v1/tokens").await
+    }
+
+    /// Revokes the token with this id, or else every token with this name, and returns them.
+    pub async fn revoke_tokens(&self, id_or_name: &str) -> Result<Tokens, Error> {
+        self.json(
+            self.request(Method::DELETE, &format!("/v1/tokens/{}", in_path(id_or_name)))
+                .timeout(READ_TIMEOUT),
+        )
+        .await
+    }
+
+    /// Starts to download a backup: a tar archive of `log/` and `entities/`.
+    pub async fn backup(&self) -> Result<Download, Error> {
+        Ok(Download {
+            response: self.stream(self.request(Method::GET, "/v1/backup")).await?,
+            client: self.clone(),
+        })
+    }
+}
+
+/// A backup on its way.
+#[derive(Debug)]
+pub struct Download {
+    client: Client,
+    response: Response,
+}
+
+impl Download {
+    /// The next bytes, or `None` at the end.
+    pub async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, Error> {
+        match tokio::time::timeout(READ_TIMEOUT, self.response.chunk()).await {
+            Ok(chunk) => Ok(chunk.map_err(|error| self.client.failed(&error))?.map(Into::into)),
+            Err(_) => Err(self.client.unreachable("it fell silent")),
+        }
+    }
+}
