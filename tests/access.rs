@@ -249,6 +249,11 @@ fn promotion_follows_max_level_and_the_lens_says_who_is_speaking() {
     assert_eq!(promote(), 200);
     loom.write_file("home/entities/member/entity.json", "{broken");
     loom.with(&member, "POST /v1/entries", json!({"content": "a broken file stops no write"}));
+    let refusal = loom
+        .request(Some(&member), "POST /v1/entries", r#"{"level":1,"content":"x"}"#)
+        .1
+        .to_string();
+    assert!(refusal.contains("member/entity.json: "), "{refusal}");
 
     loom.with(&operator, "POST /v1/entries", json!([{"level": 4, "content": "a rule"}, {"source": "zed", "level": 4, "content": "hearsay"}]));
     let text = text_of(&loom.with(&outsider, "POST /v1/entities/outsider/lens", json!({}))["text"]);
@@ -320,6 +325,6 @@ fn https_is_served_from_a_given_certificate_and_checked_by_the_client() {
         ])
     };
     status("loom.pem").ok();
-    status("other.pem").fails(3, "certificate");
+    status("other.pem").fails(3, "--ca-cert");
     assert!(loom.http.get(loom.url("/healthz")).send().is_err(), "nothing is served in the clear");
 }

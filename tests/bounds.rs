@@ -169,3 +169,16 @@ fn the_client_comes_back_when_it_is_told_to() {
     assert_eq!(asked.into_inner(), 3);
     assert!(loom.run(&["queue", "status"]).ok().contains("the next try is in 1h"));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn nor_do_many_that_stall_on_large_entries() {
+    let loom = Loom::running();
+    loom.store(vec![json!({"source": "a", "content": "x", "blob": " ".repeat(4_000_000)}); 3]);
+    let stalled: Vec<_> =
+        (0..100).map(|_| begin(&loom, "GET /v1/tail?after=0", "Accept: */*")).collect();
+    // Reads take turns, so this is answered only after each subscriber has had one.
+    assert!(stalled.iter().all(|stream| status_of(stream).contains("200")));
+    eventually("a read gets its turn", || loom.try_get("/v1/entries?source=nobody").0 == 200);
+    assert!(memory_mb(&loom, "VmHWM:") < 400);
+}

@@ -293,3 +293,39 @@ fn a_store_and_a_queue_of_format_1_open_whole() {
         (&json!(2), vec!["retracted".into(), "redacted".into()])
     );
 }
+
+#[test]
+fn a_salvage_does_not_reopen_a_loom_that_lost_its_only_token() {
+    let mut loom = Loom::stopped();
+    loom.token("cairn");
+    let path = loom.path("home/log/00000000000000000001.seg");
+    flip(&path, 100);
+    fs::rename(loom.path("home"), loom.path("damaged")).unwrap();
+    loom.run(&["restore", "--salvage", "damaged"]).ok();
+    loom.start();
+    assert_eq!(loom.request(None, "GET /v1/status", "").0, 401);
+}
+
+#[test]
+fn a_backup_is_never_of_another_loom_than_the_one_named() {
+    let (mut loom, elsewhere) = (Loom::running(), Loom::stopped());
+    loom.stop();
+    loom.run(&["backup", "copy", "--url", &elsewhere.url("")]).fails(3, "no loom answers");
+    fs::create_dir_all(loom.path("empty")).unwrap();
+    loom.run(&["backup", "empty/."]).ok();
+}
+
+#[test]
+fn an_index_that_miscounts_its_entries_is_rebuilt() {
+    let mut loom = Loom::running();
+    loom.store(["a", "b", "c", "d", "e"].map(note).to_vec());
+    loom.stop();
+    let meta = fs::read_to_string(loom.path("home/index/search/meta.json")).unwrap();
+    assert!(meta.contains(r#""max_doc": 5"#));
+    loom.write_file(
+        "home/index/search/meta.json",
+        meta.replace(r#""max_doc": 5"#, r#""max_doc": 4"#),
+    );
+    loom.start();
+    assert_eq!(loom.list("").len(), 5);
+}

@@ -97,3 +97,32 @@ fn old_ticks_expire_and_their_count_goes_on() {
     assert_eq!(tick(&loom), 4);
     assert!(!expired(&loom, "kept"), "raw entries are kept for ever by default");
 }
+
+#[test]
+fn a_sealed_thread_gives_up_a_text_of_several_lines_and_entries_by_filter() {
+    let mut loom = Loom::stopped();
+    loom.start_with(&["--no-weave", "--retention", "1s"]);
+    let said = |id: &str, event_type: &str, content: &str| json!({"turn_id": id, "source": "atlas", "session_id": "s", "event_type": event_type, "content": content});
+    loom.store(json!([
+        said("p", "prompt", "key is\nfirstsecretline\nsecondsecretline"),
+        said("n", "note", "a note"),
+        said("d", "drift", "adrift")
+    ]));
+    loom.store(json!({"turn_id": "unwoven", "source": "b", "content": "x"}));
+    loom.run(&["retract", "unwoven"]).ok();
+    loom.weave();
+    eventually("they expire", || expired(&loom, "p") && expired(&loom, "unwoven"));
+    loom.run(&["retract", "--undo", "unwoven"]).fails(1, "has expired");
+
+    loom.pipe(&["redact", "--text", "-"], "firstsecretline\r\nsecondsecretline\r\n").ok();
+    assert_eq!(loom.files_holding("", "secretline"), Vec::<PathBuf>::new());
+    loom.run(&["retract", "--session", "s"]).ok();
+    loom.run(&["redact", "--source", "atlas", "--type", "drift"]).ok();
+    assert!(threads(&loom).is_empty() && loom.files_holding("", "adrift").is_empty());
+    loom.run(&["retract", "--undo", "--session", "s"]).ok();
+    assert_eq!(
+        threads(&loom),
+        ["Asked: key is\n  [masked]\n  [masked]\n[note] a note\n(3 entries, some taken back)"]
+    );
+    survives_a_rebuild(&mut loom);
+}

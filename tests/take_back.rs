@@ -397,3 +397,82 @@ fn a_vague_request_takes_nothing_back() {
     }
     assert_eq!(current(&loom), ["a"]);
 }
+
+#[test]
+fn a_masked_copy_stands_as_its_original_did() {
+    let mut loom = Loom::running();
+    let built = |id: &str, on: &str| json!({"turn_id": id, "source": "atlas", "level": 3, "refs": [on], "content": id});
+    let mut correction = note("new", "new facts");
+    correction["supersedes"] = json!(["old"]);
+    loom.store(json!([
+        note("old", "old hunter3"),
+        correction,
+        note("gone", "gone hunter3"),
+        note("live", "live hunter3")
+    ]));
+    // Out of order, as from an offline queue.
+    loom.store(json!([built("second", "first"), built("first", "live")]));
+    loom.run(&["search", "--entity", "cairn", "gone"]).ok();
+    loom.post("/v1/retract", json!({"turn_ids": ["gone"], "reason": "it has hunter3"}));
+    let copies = loom.post("/v1/redact", json!({"text": "hunter3"}))["copies"].take();
+    assert_eq!(traces(&loom, "hunter3"), Vec::<PathBuf>::new());
+    assert_eq!(
+        tick(&loom, "cairn", "s")["notices"][1]["reason"],
+        "it has [masked]",
+        "the earlier notice still arrives"
+    );
+    survives_a_rebuild(&mut loom);
+
+    let contents = |loom: &Loom| each(&loom.list("after=0&level=0&level=3"), "content");
+    assert_eq!(contents(&loom), ["new facts", "second", "first", "live [masked]"]);
+    loom.post("/v1/retract", json!({"turn_ids": ["new", copies[2]]}));
+    assert_eq!(contents(&loom), ["old [masked]"]);
+    loom.post("/v1/retract", json!({"turn_ids": [copies[1], copies[2]], "undo": true}));
+    assert_eq!(
+        contents(&loom),
+        ["second", "first", "old [masked]", "gone [masked]", "live [masked]"]
+    );
+    assert_eq!(loom.get("/v1/status")["behind"]["weave"], 0);
+    survives_a_rebuild(&mut loom);
+}
+
+#[test]
+fn a_retraction_that_is_said_again_counts() {
+    let loom = Loom::running();
+    let atlas = loom.token("atlas");
+    let retract = |body: Value| loom.request(Some(&atlas), "POST /v1/retract", body.to_string()).0;
+    loom.with(
+        &atlas,
+        "POST /v1/entries",
+        json!([note("a", "a"), {"turn_id": "on a", "content": "b", "refs": ["a"]}]),
+    );
+    for body in [
+        json!({"turn_ids": "a"}),
+        json!({"turn_ids": "on a"}),
+        json!({"turn_ids": "a", "undo": true}),
+    ] {
+        assert_eq!(retract(body), 200);
+    }
+    assert_eq!(current(&loom), ["a"]);
+    loom.post("/v1/retract", json!({"turn_ids": "on a"}));
+    assert_eq!(retract(json!({"turn_ids": "on a", "undo": true})), 403);
+}
+
+#[test]
+fn nothing_is_erased_unasked_because_the_preview_failed() {
+    use std::io::{Read, Write};
+    let loom = Loom::stopped();
+    let listener = std::net::TcpListener::bind(("127.0.0.1", loom.port)).unwrap();
+    let server = std::thread::spawn(move || {
+        let mut client = listener.accept().unwrap().0;
+        let _ = client.read(&mut [0; 4096]);
+        client
+            .write_all(b"HTTP/1.1 500 Oops\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+            .unwrap();
+        listener
+    });
+    loom.run(&["redact", "--source", "atlas"]).fails(3, "500");
+    let listener = server.join().unwrap();
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err(), "no second request was made");
+}

@@ -244,10 +244,16 @@ impl Client {
     }
 
     pub(crate) fn failed(&self, error: &reqwest::Error) -> Error {
-        self.unreachable(if error.is_timeout() {
-            "no reply in time".to_owned()
-        } else {
-            root_cause(error)
+        self.unreachable(match root_cause(error) {
+            _ if error.is_timeout() => "no reply in time".to_owned(),
+            cause if cause.contains("certificate") => {
+                "its certificate is not trusted; name that, or its authority's, with --ca-cert"
+                    .into()
+            }
+            cause if cause.contains("invalid http") => {
+                "it does not speak plain HTTP; try https://".into()
+            }
+            cause => cause,
         })
     }
 

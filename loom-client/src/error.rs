@@ -49,6 +49,11 @@ impl Error {
         matches!(self, Self::Unreachable { .. } | Self::Refused { status: 408 | 429 | 500.., .. })
     }
 
+    /// Whether nothing at all listens at the address.
+    pub fn is_connection_refused(&self) -> bool {
+        matches!(self, Self::Unreachable { cause, .. } if cause == "connection refused")
+    }
+
     pub(crate) fn file(path: impl Into<PathBuf>, problem: impl fmt::Display) -> Self {
         Self::File { path: path.into(), problem: problem.to_string() }
     }

@@ -48,7 +48,7 @@ impl Endpoint {
                 "a loom's address takes no password; give a token in LOOM_TOKEN".into(),
             ));
         }
-        let token = token.map(|token| token.trim().to_owned());
+        let token = token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned());
         if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
             return Err(Error::Setting(
                 "the token has a space or another character that no token has".into(),

@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use crate::{
     home_lock::{HomeLock, LockError},
+    index::Keyring,
     log::{Audit, Log, LogError, Record, Ruling, SegmentLog, Seqs, Unchained, audit},
     service::now,
     store::{bookkeeping, ruling_entry},
@@ -101,12 +102,12 @@ pub fn verify(
     Ok(report)
 }
 
-/// Unpacks a server's backup into a new folder, which appears only if the backup verifies.
+/// Unpacks a server's backup into a new or empty folder. Its files appear only if it verifies.
 pub fn unpack(tar: impl Read, dir: &Path) -> Result<Report, ArchiveError> {
     if dir.exists() && !RealDisk.list(dir).is_ok_and(|names| names.is_empty() && dir.is_dir()) {
         return Err(Cause::Occupied(dir.to_owned()).into());
     }
-    let staged = Staged::new(dir)?;
+    let staged = Staged::inside(dir)?;
     let unpack = || -> io::Result<()> {
         for file in tar::Archive::new(tar).entries()? {
             let (mut file, mut bytes) = (file?, Vec::new());
@@ -122,7 +123,7 @@ pub fn unpack(tar: impl Read, dir: &Path) -> Result<Report, ArchiveError> {
     unpack().map_err(at(dir))?;
     let report = verify(&staged.path, None, drop)?;
     if report.damage.is_empty() {
-        staged.finish(dir)?;
+        staged.finish()?;
     }
     Ok(report)
 }
@@ -153,8 +154,9 @@ pub fn restore(
     let _lock = HomeLock::take(home).map_err(|error| Cause::InUse(home.to_owned(), error))?;
     check_vacant()?;
 
-    let staged = Staged::new(&log_dir)?;
-    let report = copy_log(&from.join("log"), &staged.path, &progress).map_err(Cause::Log)?;
+    let staged = Staged::inside(home)?;
+    let report =
+        copy_log(&from.join("log"), &staged.path.join("log"), &progress).map_err(Cause::Log)?;
     if report.damage.is_empty() || salvage {
         for (path, bytes) in entity_files(&from.join("entities")).map_err(at(from))? {
             let path = entities_dir.join(path.components().skip(1).collect::<PathBuf>());
@@ -163,7 +165,7 @@ pub fn restore(
                 write_file(&path, &bytes).map_err(at(&path))?;
             }
         }
-        staged.finish(&log_dir)?;
+        staged.finish()?;
     }
     Ok(report)
 }
@@ -186,9 +188,12 @@ fn copy_log(from: &Path, to: &Path, progress: &dyn Fn(u64)) -> Result<Report, Lo
         let ruling = Ruling { redacted: Seqs(unaccounted), by_operator: true, ..Ruling::default() };
         copy.add(ruling_entry(&ruling, &Name::bookkeeper(), now()))?;
     }
+    if audit.had_tokens && audit.intact < audit.last_seq {
+        copy.add(Keyring::lock(now()))?;
+    }
     copy.log.append(&copy.batch)?;
     copy.log.seal()?;
-    Ok(Report { head: copy.head, notes: Vec::new(), ..audit.into() })
+    Ok(Report { head: copy.head, ..audit.into() })
 }
 
 struct Copy {
@@ -258,33 +263,32 @@ fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     RealDisk.replace(path, bytes)
 }
 
-/// A folder that is filled under another name, and is removed unless it is finished.
+/// A hidden folder whose contents move up into its parent when it is finished, and are otherwise removed.
 struct Staged {
+    destination: PathBuf,
     path: PathBuf,
 }
 
 impl Staged {
-    fn new(destination: &Path) -> Result<Self, Cause> {
-        let name = format!("partial-{}", std::process::id());
-        let path = std::path::absolute(destination)
-            .map_err(at(destination))?
-            .components()
-            .collect::<PathBuf>()
-            .with_added_extension(name);
+    fn inside(destination: &Path) -> Result<Self, Cause> {
+        let path = destination.join(format!(".partial-{}", std::process::id()));
         RealDisk.create_dir(&path).map_err(at(&path))?;
-        Ok(Self { path })
+        Ok(Self { destination: destination.to_owned(), path })
     }
 
-    /// The caller has checked that whatever is at `destination` holds nothing of worth.
-    fn finish(self, destination: &Path) -> Result<(), Cause> {
+    /// The caller has checked that whatever this replaces holds nothing of worth.
+    fn finish(self) -> Result<(), Cause> {
         let finish = || {
-            if destination.exists() {
-                fs::remove_dir_all(destination)?;
+            for name in RealDisk.list(&self.path)? {
+                let place = self.destination.join(&name);
+                if place.exists() {
+                    fs::remove_dir_all(&place)?;
+                }
+                fs::rename(self.path.join(name), place)?;
             }
-            fs::rename(&self.path, destination)?;
-            self.path.parent().map_or(Ok(()), |dir| RealDisk.sync_dir(dir))
+            RealDisk.sync_dir(&self.destination)
         };
-        finish().map_err(at(destination))
+        finish().map_err(at(&self.destination))
     }
 }
 

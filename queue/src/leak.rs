@@ -50,7 +50,17 @@ impl Queue {
                     .take_while(|unit| *unit == backslash)
                     .count();
                 let span = at - escapes % 2 * backslash.len()..at + spelling.len();
-                let stars = star.repeat(span.len() / star.len());
+                // What may be a JSON number stays a number, or the line would be refused.
+                let before =
+                    bytes[..at].iter().rev().find(|byte| !b"0123456789.- \0".contains(byte));
+                let is_number = before.is_some_and(|byte| b":[,".contains(byte))
+                    && spelling.iter().all(|byte| b"0123456789\0".contains(byte));
+                let filler = if is_number {
+                    encode(if spelling[0] == b'1' { "2" } else { "1" })
+                } else {
+                    star.clone()
+                };
+                let stars = filler.repeat(span.len() / star.len());
                 if !dry_run {
                     self.disk.overwrite(&path, span.start as u64, &stars)?;
                 }

@@ -106,6 +106,21 @@ fn refused_and_broken_lines_are_set_aside_and_can_be_mended() {
 }
 
 #[test]
+fn masking_a_number_spoils_no_line() {
+    let (_dir, queue) = queue(Cap::default());
+    shell(&queue)
+        .write_all(b"{\"content\":\"pin 90417733\",\"raw\":{\"pin\":90417733}}\n")
+        .unwrap();
+    queue.mask_leak(&Leak::new("90417733").unwrap(), false).unwrap();
+    let mut loom = Loom::default();
+    loom.drain(&queue);
+    assert_eq!(
+        (loom.contents(), loom.entries[0].raw.as_ref().unwrap().text()),
+        (vec!["pin ********"], r#"{"pin":11111111}"#)
+    );
+}
+
+#[test]
 fn two_halves_cannot_close_around_a_whole_line() {
     let (_dir, queue) = queue(Cap::default());
     shell(&queue).write_all(b"{\"raw\":\n{\"content\":\"whole\"}\n}\n").unwrap();

@@ -76,7 +76,7 @@ impl Json {
     }
 
     /// The value with some of its keys, strings and numbers replaced by strings, if any are.
-    /// `replacement` is given the key that a value stands under, or `""`, and the text.
+    /// `replacement` is given the last key before a value, or `""`, and the text.
     pub(crate) fn rewrite(
         &self,
         replacement: &mut impl FnMut(&str, &str) -> Option<String>,
@@ -95,13 +95,16 @@ impl Json {
                 at = start + text[start..].find([',', ']', '}']).unwrap_or(text.len() - start);
                 text[start..at].into()
             };
-            if let Some(new) =
-                replacement(if text[..start].ends_with(':') { &key } else { "" }, &token)
-            {
+            let is_key = text[at..].starts_with(':');
+            if let Some(mut new) = replacement(if is_key { "" } else { &key }, &token) {
+                // Two keys that became the same would cost one of their values.
+                new.extend(is_key.then(|| format!("@{start}")));
                 rewritten.extend([&text[copied..start], Self::of(&new).text()]);
                 copied = at;
             }
-            key = token;
+            if is_key {
+                key = token;
+            }
         }
         (copied > 0).then(|| RawValue::from_string(rewritten + &text[copied..]).ok().map(Self))?
     }

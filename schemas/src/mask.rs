@@ -87,7 +87,7 @@ fn mask_once(text: &str) -> (Cow<'_, str>, u64) {
 /// The same for the value of a field, whose name may be what gives it away.
 pub(crate) fn mask_field<'a>(name: &str, value: &'a str) -> (Cow<'a, str>, u64) {
     let (masked, count) = mask(value);
-    if count > 0 || value.len() > LOOK_AHEAD || name.len() > 64 || !SIGNS.is_match(name) {
+    if count > 0 || name.len() > 64 || !SIGNS.is_match(name) {
         return (masked, count);
     }
     let lead = format!("{name}\":\"");
@@ -124,36 +124,60 @@ fn in_token(byte: u8) -> bool {
 
 /// Whether a word starts here, also after the escapes of stringified JSON, a URL or a terminal.
 fn starts_word(text: &str, at: usize) -> bool {
-    match text.as_bytes()[..at] {
-        []
-        | [.., b'\\', b'n' | b'r' | b't']
-        | [.., b'%', _, _]
-        | [.., b'\\', b'u', _, _, _, _]
-        | [.., b'[' | b';', b'0'..=b'9', b'm']
-        | [.., b'[' | b';', b'0'..=b'9', b'0'..=b'9', b'm'] => true,
-        [.., last] => !last.is_ascii_alphanumeric(),
+    match &text.as_bytes()[..at] {
+        [] | [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _] => {
+            true
+        }
+        [before @ .., last] => {
+            let mut before_numbers = before
+                .iter()
+                .rev()
+                .take(32)
+                .skip_while(|byte| byte.is_ascii_digit() || **byte == b';');
+            !last.is_ascii_alphanumeric() || before_numbers.next() == Some(&b'[')
+        }
     }
 }
 
-/// Whether text has a long unbroken run, or a mix of kinds that no name in code has.
+fn unbroken_runs(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|run| run.len() >= 16)
+}
+
+/// Whether digits, capitals and small letters alternate more often than they do in any name.
+fn is_jumbled(text: &str) -> bool {
+    let changes = text.as_bytes().windows(2).filter(|pair| {
+        let (a, b) = (pair[0], pair[1]);
+        let starts_word = a.is_ascii_lowercase() && b.is_ascii_uppercase();
+        a.is_ascii_alphanumeric()
+            && b.is_ascii_alphanumeric()
+            && (starts_word || a.is_ascii_digit() != b.is_ascii_digit())
+    });
+    changes.count() * 6 > text.len()
+}
+
+/// Enough, after a prefix or a word that announces a credential.
 fn looks_generated(text: &str) -> bool {
-    let has = |test: fn(&u8) -> bool| text.as_bytes().iter().any(test);
-    let longest = text.split(|c: char| !c.is_ascii_alphanumeric()).map(str::len).max().unwrap_or(0);
-    let changes = text
-        .as_bytes()
-        .windows(2)
-        .filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit())
-        .count();
-    longest >= 16
-        || changes >= 6
-        || (has(u8::is_ascii_digit) && has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase))
+    is_jumbled(text)
+        || unbroken_runs(text).next().is_some()
+        || (text.len() >= 48 && has_digit(text))
+}
+
+fn has_digit(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
 }
 
 /// A name that stands for a credential, such as `$TOKEN` or `YOUR_API_KEY`.
 fn is_placeholder(text: &str) -> bool {
-    text.starts_with(['$', '{', '<', '[', '*'])
-        || (text.contains('_')
-            && text.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_'))
+    let is_shouted =
+        |name: &str| name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    let is_variable = |name: &str| {
+        name.starts_with(['{', '('])
+            || name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
+    };
+    text.starts_with(['{', '<', '['])
+        || text.bytes().all(|byte| byte == b'*')
+        || text.strip_prefix('$').is_some_and(is_variable)
+        || (text.contains('_') && is_shouted(text))
 }
 
 fn provider_key(text: &str, start: usize, (prefix, fewest): (&str, usize)) -> Option<Range<usize>> {
@@ -203,12 +227,12 @@ fn private_key(text: &str, cue: Range<usize>) -> Option<Range<usize>> {
 
 fn url_password(text: &str, cue: Range<usize>) -> Option<Range<usize>> {
     let authority =
-        run(text, cue.end, LOOK_AHEAD, |byte| byte > b' ' && !b"/\"'`\\<>,".contains(&byte));
+        run(text, cue.end, LOOK_AHEAD, |byte| byte > b' ' && !b"/\"'`\\<>".contains(&byte));
     let (credentials, _host) = text[authority].rsplit_once('@')?;
     let (user, password) = credentials.split_once(':')?;
     // `localhost:8080?to=a@b` has a port and a query, not a password.
     let is_port =
-        password.split_once(['?', '#']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+        password.split_once(['?', '#', ',']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
     let start = cue.end + user.len() + 1;
     (!password.is_empty()
         && !is_port
@@ -254,28 +278,47 @@ fn bearer(text: &str, cue: Range<usize>) -> Option<Range<usize>> {
 
 /// A generated value given to a name such as `api_key` or `DB_PASSWORD`.
 fn assigned(text: &str, cue: Range<usize>) -> Option<Range<usize>> {
-    const TOKENS: [&str; 7] = ["access", "auth", "api", "refresh", "session", "bot", "private"];
+    const OTHER_TOKENS: [&str; 9] = [
+        "page",
+        "next",
+        "cursor",
+        "continuation",
+        "pagination",
+        "sync",
+        "resume",
+        "cancel",
+        "idempotency",
+    ];
     const SECRETS: [&str; 4] = ["", "key", "accesskey", "keybase"];
     let plain = |name: &str| name.replace(['_', '-'], "").to_ascii_lowercase();
-    let before = plain(&text[text.floor_char_boundary(cue.start.saturating_sub(9))..cue.start]);
+    let before = plain(&text[text.floor_char_boundary(cue.start.saturating_sub(14))..cue.start]);
     let after = run(text, cue.end, 16, |byte| byte.is_ascii_alphabetic() || b"_-".contains(&byte));
     let is_credential = match &text[cue.clone()] {
-        // Pages, parsers and models have tokens too.
-        "token" | "Token" => after.is_empty() && TOKENS.iter().any(|kind| before.ends_with(kind)),
+        cue if cue.eq_ignore_ascii_case("token") => {
+            after.is_empty() && !OTHER_TOKENS.iter().any(|kind| before.ends_with(kind))
+        }
         cue if cue.eq_ignore_ascii_case("secret") => {
             SECRETS.contains(&plain(&text[after.clone()]).as_str())
         }
         _ => after.is_empty(),
     };
     let start = value_after(text, after.end).filter(|_| is_credential)?;
-    let found = word(text, start, LOOK_AHEAD, in_token);
-    let value = &text[found.clone()];
+    let is_quoted = text[..start].ends_with(['"', '\'']);
+    let in_value: fn(u8) -> bool = if is_quoted {
+        |byte| byte.is_ascii_graphic() && !b"\"'\\".contains(&byte)
+    } else {
+        |byte| byte.is_ascii_graphic() && !b"\"'\\`,;&)}]<>".contains(&byte)
+    };
+    let value = &text[word(text, start, LOOK_AHEAD, in_value)];
     let is_code =
-        text[found.end..].starts_with(['(', '[', '<']) || value.starts_with(['/', '.', '~', '=']);
-    let is_mixed = value.contains(|c: char| c.is_ascii_digit())
-        && value.contains(|c: char| c.is_ascii_alphabetic());
-    (value.len() >= 16 && is_mixed && looks_generated(value) && !is_code)
-        .then(|| word(text, start, usize::MAX, in_token))
+        is_placeholder(value) || value.contains(MASK) || (!is_quoted && value.contains(['(', '[']));
+    // A long name in code has capitals between its small letters. Hexadecimal and the like have one case.
+    let is_one_case = |run: &str| {
+        has_digit(run) && !(run.contains(char::is_lowercase) && run.contains(char::is_uppercase))
+    };
+    let is_generated = is_jumbled(value) || unbroken_runs(value).any(is_one_case);
+    (value.len() >= 16 && has_digit(value) && is_generated && !is_code)
+        .then(|| word(text, start, usize::MAX, in_value))
 }
 
 #[cfg(test)]
@@ -312,6 +355,13 @@ mod tests {
             ("redis://:", "hunter2".into(), "@cache"),
             ("export AWS_SECRET_ACCESS_KEY=", format!("{}/{}", r(13), r(26)), "\n"),
             ("CI_TOKEN: \"", r(24), "\""),
+            ("\u{1b}[01;31m\u{1b}[K", format!("sk-proj-{}", r(40)), "\u{1b}[m"),
+            ("\u{1b}[38;5;208m", format!("ghp_{}", r(36)), ""),
+            ("DB_PASSWORD=", format!("{}#Tail9!more", r(20)), " next"),
+            ("password: '", format!("{}!,{}", r(5), r(15)), "'"),
+            ("AWS_SECRET_ACCESS_KEY=", format!("/{}", r(39)), ""),
+            ("?vault_token=", "0123456789abcdef0123".into(), "&page=2"),
+            ("postgres://app:", format!("$ab,{}", r(8)), "@db/x"),
             ("key:\n", pem.clone(), "\ndone"),
             ("\"", pem.replace('\n', "\\n"), "\""),
             ("1→", pem.replace('\n', "\n    2→"), ""),
@@ -341,6 +391,9 @@ mod tests {
             "npm_config_fetch_retry_maxtimeout_override=1 hf_hub_download_with_retries_and_backoff()",
             "Authorization: Bearer $TOKEN, Authorization: Bearer YOUR_API_KEY, a bearer authentication scheme",
             "let token = lexer.next_token2(); api_key = os.environ['KEY']; password: Option<String>",
+            "apiKey: process.env.S3_API_KEY password = settings.database2.passwordValue",
+            "password: base64EncodedPassword, secret: my-app-tls-cert-2024-v1-Prod",
+            "api_key = self.config.openai_v1_ApiKey; git checkout sk-1234-Fix-the-login-page",
             "next_page_token: CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA, max_tokens=1234567890123456a",
             "http://localhost:8080/a@b https://example.com:443?to=a@b git@example.com:a/b ssh://git@example.com:22",
             "postgres://app:${DB_PASSWORD}@db and secret_file = /run/secrets/Db2Password_v1",
@@ -352,7 +405,7 @@ mod tests {
 
     #[test]
     fn a_fields_name_can_give_its_value_away() {
-        assert_eq!(mask_field("x-api-key", &random(32)), (MASK.into(), 1));
+        assert_eq!(mask_field("x-api-key", &random(600)), (MASK.into(), 1));
         assert_eq!(mask_field("Authorization", "Basic dXNlcjpwYXNz").0, format!("Basic {MASK}"));
         assert_eq!(mask_field("request_id", &random(32)).1, 0);
     }

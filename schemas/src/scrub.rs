@@ -42,8 +42,9 @@ impl NewEntry {
         });
         if found {
             // A summary can hold the start of a text that the payload holds whole.
-            self.content =
-                self.content.take().map(|content| leak.mask_cut(&content).unwrap_or(content));
+            self.content = self.content.take().map(|content| {
+                content.strip_suffix('…').and_then(|kept| leak.mask_end(kept)).unwrap_or(content)
+            });
         }
         found
     }
@@ -84,6 +85,8 @@ fn rewrite_name(name: &mut Name, rewrite: &mut impl FnMut(&str, &str) -> Option<
 pub struct Leak {
     /// The longest first, since a shorter one can be a part of it.
     spellings: Vec<String>,
+    /// Those of its lines that are long enough to give it away.
+    lines: Vec<String>,
 }
 
 impl Leak {
@@ -98,14 +101,21 @@ impl Leak {
         if text.chars().count() < Self::FEWEST_CHARACTERS || MASK.contains(text) {
             return Err("is too short to be told from ordinary text; give at least 4 characters");
         }
-        let mut spellings = vec![text.to_owned()];
+        let unix = text.replace("\r\n", "\n");
+        let mut spellings = vec![text.to_owned(), unix.replace('\n', "\r\n"), unix.clone()];
         for _ in 0..3 {
             let escaped: Vec<_> = spellings.iter().flat_map(|spelling| escapes(spelling)).collect();
             spellings.extend(escaped);
             spellings.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
             spellings.dedup();
         }
-        Ok(Self { spellings })
+        let lines = unix
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.len() >= Self::CUT_BYTES)
+            .map(Into::into)
+            .collect();
+        Ok(Self { spellings, lines })
     }
 
     /// The text as it is, and as one or more rounds of JSON's escaping spell it.
@@ -124,11 +134,30 @@ impl Leak {
         if let Cow::Owned(masked) = masked { Some(masked) } else { None }
     }
 
-    fn mask_cut(&self, text: &str) -> Option<String> {
-        let (kept, plain) = (text.strip_suffix('…')?, self.spellings.last()?);
-        let mut starts =
-            (Self::CUT_BYTES..plain.len()).rev().filter_map(|length| plain.get(..length));
-        starts.find_map(|start| Some(format!("{}{MASK}", kept.strip_suffix(start)?)))
+    /// The same for a thread's line, which may hold only one line of the text, or be `cut` within one.
+    pub fn mask_excerpt(&self, excerpt: &str, cut: bool) -> Option<String> {
+        let masked = self
+            .lines
+            .iter()
+            .fold(self.mask(excerpt).unwrap_or_else(|| excerpt.into()), |text, line| {
+                text.replace(line, MASK)
+            });
+        let masked = self.mask_end(&masked).filter(|_| cut).unwrap_or(masked);
+        (masked != excerpt).then_some(masked)
+    }
+
+    /// Masks the start of one of the text's lines, where `text` ends in that.
+    fn mask_end(&self, text: &str) -> Option<String> {
+        let starts = |line: &'_ String| {
+            (Self::CUT_BYTES..=line.len())
+                .rev()
+                .filter(|end| line.is_char_boundary(*end))
+                .find(|end| text.ends_with(&line[..*end]))
+        };
+        self.lines
+            .iter()
+            .find_map(starts)
+            .map(|length| format!("{}{MASK}", &text[..text.len() - length]))
     }
 }
 
@@ -158,7 +187,7 @@ mod tests {
         let mut entry = entry(&serde_json::json!({
             "turn_id": key, "source": key, "event_type": key, "runtime": key, "session_id": key, "project": key,
             "group": key, "content": key, "refs": [key], "context": {&key: [key]}, "provenance": {"a": key}, "other": key,
-            "raw": {"password": "Zq7xK2mP9vRt4Lw8", "n": 1.5},
+            "raw": {"password": ["Zq7xK2mP9vRt4Lw8"], "n": 1.5},
         }));
         assert_eq!(entry.mask(), 14);
         assert!(!Json::of(&entry).text().to_lowercase().contains("zq7x"));

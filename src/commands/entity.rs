@@ -81,7 +81,10 @@ pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
         Err(error) if error.is_outage() => {
             output::warning(format_args!("{error}; saving the login all the same"));
         }
-        Err(error) if !is_keyless_here => return Err(error.into()),
+        Err(_) if is_keyless_here => output::warning(format_args!(
+            "with no token, {entity} calls with the operator's key, unverified"
+        )),
+        Err(error) => return Err(error.into()),
         Ok(Identity { name: Some(name), operator: false, .. }) if name != entity => {
             anyhow::bail!("that is the token of {name}, not of {entity}");
         }

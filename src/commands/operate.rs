@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use indicatif::ProgressBar;
-use loom_client::{Client, Download, Endpoint, Error};
+use loom_client::{Client, Download, Endpoint};
 use loom_schemas::{Head, Token, TokenRequest, text::count};
 use loom_server::{
     Options, Server,
@@ -27,14 +27,15 @@ async fn with_server<T>(
 ) -> Result<T> {
     let client = context.client()?;
     let home = context.settings.home();
-    let is_local = client.endpoint().loopback_port().is_some()
-        || context.settings.is_own_server(client.endpoint());
-    let away = match client.status().await {
-        Err(away @ Error::Unreachable { .. })
-            if is_local && (may_create || home.join("log").exists()) =>
-        {
-            away
+    // A dropped tunnel to another loom must not pass for this home's server being stopped.
+    let is_own = match context.settings.own_server() {
+        Some(own) => own.is_same_server(client.endpoint()),
+        None => {
+            client.endpoint().loopback_port().is_some() && (may_create || home.join("log").exists())
         }
+    };
+    let away = match client.status().await {
+        Err(away) if is_own && away.is_connection_refused() => away,
         _ => return work(client).await,
     };
     let mut options = Options::new(home, ([127, 0, 0, 1], 0).into());
@@ -72,7 +73,7 @@ pub(super) async fn token(context: &Context, command: cli::Token) -> Result<Exit
                 output::line(&new.token)?;
                 output::note(format_args!(
                     "This token is not shown again, and every request now needs one. Where {0} runs, set LOOM_TOKEN to it, \
-                     or save it with `loom login URL --entity {0}`.",
+                     or save it with `loom login URL --entity {0} --token -`.",
                     request.name
                 ));
                 Ok(())
@@ -110,6 +111,8 @@ pub(super) async fn backup(context: &Context, dir: PathBuf) -> Result<Exit> {
     conclude(context, &report, &done, "The backup was not kept.")
 }
 
+const BROKEN_OFF: &str = "the backup broke off. If the server is running, its log says why";
+
 /// A download, for a thread that may wait.
 struct Downloading {
     download: Download,
@@ -120,7 +123,11 @@ struct Downloading {
 impl Read for Downloading {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.position() == self.chunk.get_ref().len() as u64 {
-            match self.runtime.block_on(self.download.next_chunk()).map_err(io::Error::other)? {
+            match self
+                .runtime
+                .block_on(self.download.next_chunk())
+                .map_err(|_| io::Error::other(BROKEN_OFF))?
+            {
                 Some(chunk) => self.chunk = io::Cursor::new(chunk),
                 None => break,
             }
@@ -154,10 +161,10 @@ pub(super) fn restore(
         })?;
     drop(bar);
     if salvage && !report.damage.is_empty() {
-        report.damage.iter().for_each(output::warning);
+        report.damage.iter().chain(&report.notes).for_each(output::warning);
         if report.lost > 0 {
             output::warning(
-                "a lost entry may have been a retraction or a token: check `loom token list`, and take back again what returns",
+                "a lost entry may have been a retraction or a token: take back again what returns, and check `loom token list` and that requests still need a token",
             );
         }
         let saved = format!(

@@ -83,12 +83,12 @@ async fn run(
     let client = context.client()?;
 
     request.dry_run = true;
-    // With the server away, there is still the queue to clean.
-    if !(dry_run || yes)
-        && let Ok(planned) = send(&client, verb, &request).await
-        && planned.turn_ids.len() + planned.derived.len() > MANY
+    let planned =
+        if dry_run || yes { Ok(TakenBack::default()) } else { send(&client, verb, &request).await };
+    if let Some(planned) =
+        planned.as_ref().ok().filter(|it| it.turn_ids.len() + it.derived.len() > MANY)
     {
-        confirm(verb, &planned, leak.is_some())?;
+        confirm(verb, planned, leak.is_some())?;
     }
     // First, so that no line is on its way to the server while that is searched.
     let queues = context.settings.queues().all()?;
@@ -103,6 +103,8 @@ async fn run(
             count(lines, "line", "lines")
         ));
     }
+    // The queue is cleaned even with the server away, but nothing goes unasked for want of a preview.
+    planned?;
     request.dry_run = dry_run;
     let report = Report { reply: send(&client, verb, &request).await?, queue_lines };
     context.print(&report, || describe(verb, &report.reply).iter().try_for_each(output::line))

@@ -32,6 +32,8 @@ const ARGUMENTS_BYTES: usize = 2 * limits::ENTRY_BYTES;
 const READS: usize = 8;
 const READ_WAIT: Duration = Duration::from_secs(10);
 const SUBSCRIBERS: usize = 256;
+/// Events on their way to subscribers. Apart from the rest, so that stalled ones hold up no write.
+const TAIL_BYTES: usize = 64 << 20;
 /// A body may pause for this long, and must average the rate after it.
 const BODY_PAUSE: Duration = Duration::from_secs(10);
 const BODY_BYTES_PER_SECOND: u32 = 16 << 10;
@@ -41,7 +43,8 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub(super) struct Capacity {
     bytes: Arc<Semaphore>,
-    reads: Semaphore,
+    tail_bytes: Arc<Semaphore>,
+    pub(super) reads: Semaphore,
     subscribers: Arc<Semaphore>,
 }
 
@@ -50,6 +53,7 @@ impl Default for Capacity {
         let shared = |permits| Arc::new(Semaphore::new(permits));
         Self {
             bytes: shared(BYTES_IN_FLIGHT),
+            tail_bytes: shared(TAIL_BYTES),
             reads: Semaphore::new(READS),
             subscribers: shared(SUBSCRIBERS),
         }
@@ -59,6 +63,12 @@ impl Default for Capacity {
 impl Capacity {
     pub(super) fn subscribe(&self) -> Result<OwnedSemaphorePermit, HttpError> {
         Arc::clone(&self.subscribers).try_acquire_owned().map_err(|_| busy("subscribers"))
+    }
+
+    /// Events that count against the subscribers' budget until they are sent, if there is room.
+    pub(super) fn hold_events(&self, events: &[u8]) -> Option<Bytes> {
+        let mut buffer = Buffer { budget: Arc::clone(&self.tail_bytes), ..self.buffer() };
+        buffer.extend(events, usize::MAX).ok().map(|()| Bytes::from_owner(buffer))
     }
 
     fn buffer(&self) -> Buffer {

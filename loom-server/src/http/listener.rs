@@ -45,6 +45,9 @@ pub(crate) fn acceptor(Tls { certificate, key }: &Tls) -> Result<TlsAcceptor, St
         CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let chain = chain
         .map_err(|error| format!("{}: not a certificate in PEM: {error}", certificate.display()))?;
+    if chain.is_empty() {
+        return Err(format!("{}: it holds no certificate in PEM", certificate.display()));
+    }
     let secret = PrivateKeyDer::from_pem_file(key)
         .map_err(|error| format!("{}: not a private key in PEM: {error}", key.display()))?;
     let builder = rustls::ServerConfig::builder_with_provider(Arc::new(
@@ -115,6 +118,8 @@ async fn speak(
 ) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(HEAD_BYTES);
+    // Queue bodies and do not copy them, or they would leave the budget that they count against.
+    http.writev(true);
     let connection = pin!(
         watcher
             .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)))

@@ -3,27 +3,33 @@
 //! Each subscriber reads the log at its own pace, so one that stops reading holds up nobody and
 //! has nothing piling up for it.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, fmt::Write, sync::Arc, time::Duration};
 
 use axum::{
     Extension,
+    body::{Body, Bytes},
     extract::{RawQuery, State},
-    http::HeaderMap,
-    response::sse::{Event, KeepAlive, Sse},
+    http::{HeaderMap, header},
+    response::IntoResponse,
 };
-use futures_util::{Stream, StreamExt, stream};
-use loom_schemas::{Entry, Filter, Json, QueryError, TailQuery};
+use futures_util::{StreamExt, stream};
+use loom_schemas::{Filter, Json, QueryError, TailQuery};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::{App, problem::HttpError};
-use crate::service::{Credentials, Service, now};
+use crate::service::{Credentials, Error, Service, now};
+
+/// Says nothing, and so gets the headers through any buffer on the way, or shows that the server lives.
+const COMMENT: Bytes = Bytes::from_static(b": loom\n\n");
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(2);
 
 pub(super) async fn follow(
     State(app): State<App>,
     Extension(credentials): Extension<Credentials>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
-) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, HttpError> {
+) -> Result<impl IntoResponse, HttpError> {
     let TailQuery { filter, after, .. } = TailQuery::parse(&query.unwrap_or_default(), now())?;
     let resumed = headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| {
         let seq = id.to_str().ok().and_then(|id| id.parse().ok());
@@ -38,42 +44,69 @@ pub(super) async fn follow(
     let subscriber = Subscriber {
         _place: app.capacity.subscribe()?,
         credentials,
-        service: app.service,
+        app,
         filter: Arc::new(filter),
         head,
         seq,
     };
-    let entries = stream::unfold(subscriber, Subscriber::next).flat_map(stream::iter);
-    let events = entries
-        .map(|entry| Event::default().id(entry.seq.to_string()).data(Json::of(&entry).text()));
-    // A first comment gets the headers through any buffer on the way.
-    let events =
-        stream::iter([Event::default().comment("loom")]).chain(events).take_until(stopping);
-    Ok(Sse::new(events.map(Ok)).keep_alive(KeepAlive::default()))
+    let events = stream::iter([COMMENT])
+        .chain(stream::unfold(subscriber, Subscriber::next))
+        .take_until(stopping);
+    let headers =
+        [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
+    Ok((headers, Body::from_stream(events.map(Ok::<_, Infallible>))))
 }
 
 struct Subscriber {
     _place: OwnedSemaphorePermit,
     /// Checked for each batch, so that a revoked token or a lost membership takes effect at once.
     credentials: Credentials,
-    service: Arc<Service>,
+    app: App,
     filter: Arc<Filter>,
     head: watch::Receiver<u64>,
     seq: u64,
 }
 
 impl Subscriber {
-    async fn next(mut self) -> Option<(Vec<Entry>, Self)> {
-        let (filter, credentials, seq) =
-            (Arc::clone(&self.filter), self.credentials.clone(), self.seq);
-        self.head.wait_for(|head| *head > seq).await.ok()?;
-        let read = self
-            .service
-            .call(move |service| service.tail(&service.authenticate(&credentials)?, &filter, seq))
-            .await;
-        let entries;
-        (entries, self.seq) =
-            read.inspect_err(|error| tracing::info!(%error, "a tail was ended")).ok()?;
-        Some((entries, self))
+    async fn next(mut self) -> Option<(Bytes, Self)> {
+        let events =
+            tokio::time::timeout(KEEP_ALIVE, self.next_events()).await.unwrap_or(Some(COMMENT))?;
+        Some((events, self))
+    }
+
+    async fn next_events(&mut self) -> Option<Bytes> {
+        loop {
+            let (filter, credentials, seq) =
+                (Arc::clone(&self.filter), self.credentials.clone(), self.seq);
+            self.head.wait_for(|head| *head > seq).await.ok()?;
+            let read = move |service: &Service| {
+                let (entries, end) =
+                    service.tail(&service.authenticate(&credentials)?, &filter, seq)?;
+                let mut events = String::new();
+                for entry in entries {
+                    let _ =
+                        write!(events, "id: {}\ndata: {}\n\n", entry.seq, Json::of(&entry).text());
+                }
+                Ok::<_, Error>((events, end))
+            };
+            let turn = self.app.capacity.reads.acquire().await;
+            let (events, end) = self
+                .app
+                .service
+                .call(read)
+                .await
+                .inspect_err(|error| tracing::info!(%error, "a tail was ended"))
+                .ok()?;
+            let held = self.app.capacity.hold_events(events.as_bytes());
+            drop((events, turn));
+            let Some(held) = held else {
+                tokio::time::sleep(WAIT_FOR_ROOM).await;
+                continue;
+            };
+            self.seq = end;
+            if !held.is_empty() {
+                return Some(held);
+            }
+        }
     }
 }

@@ -40,7 +40,14 @@ impl Indexer {
             return Err(IndexError::Unusable("fails its checksums".into()));
         }
         let committed = last_commit(&index)?.confirm(&**log)?;
-        let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
+        let reader: IndexReader =
+            index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
+        // The list of segments has no checksum of its own, and says how many entries each holds.
+        for segment in reader.searcher().segment_readers() {
+            if segment.fast_fields().u64(fields::SEQ)?.num_docs() != segment.max_doc() {
+                return Err(IndexError::Unusable("miscounts its entries".into()));
+            }
+        }
         Ok(Self { log: Arc::clone(log), index, reader, writer: None, committed, needs_purge: true })
     }
 

@@ -50,6 +50,11 @@ impl Keyring {
         entry
     }
 
+    /// Keeps a loom locked although the entries that locked it are lost.
+    pub(crate) fn lock(now: Timestamp) -> Entry {
+        bookkeeping(REVOKED, &Name::bookkeeper(), "tokens may have been lost to damage".into(), now)
+    }
+
     pub(super) fn apply(&mut self, entry: &Entry) {
         if !Self::rests_on(entry) {
             return;

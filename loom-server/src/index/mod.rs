@@ -27,7 +27,7 @@ pub(crate) use self::{
     ids::IdKey,
     keyring::Keyring,
     predicate::Predicate,
-    standing::Standing,
+    standing::{Standing, copy_id},
     text_query::TextQuery,
 };
 use crate::log::{Log, LogError};

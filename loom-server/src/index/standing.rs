@@ -37,8 +37,10 @@ pub(crate) struct Standing {
     pub(crate) retracted: HashMap<u64, Retraction>,
     pub(crate) flagged: HashMap<u64, Timestamp>,
     superseders: HashMap<u64, Vec<u64>>,
+    /// From an entry to the copy that has taken its place.
+    copies: HashMap<u64, u64>,
     /// Threads of the weave that have been replaced. They never return.
-    retired: RoaringTreemap,
+    pub(crate) retired: RoaringTreemap,
     /// Threads whose entries have expired.
     pub(crate) sealed: RoaringTreemap,
 
@@ -61,7 +63,18 @@ pub(super) trait Earlier {
     fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap, IndexError>;
 }
 
+/// The id of the copy that takes an entry's place. An entry that has this id and supersedes the
+/// original stands as the original did: retracted, flagged or superseded.
+pub(crate) fn copy_id(original: &TurnId) -> TurnId {
+    TurnId::derive(&["masked", original])
+}
+
 impl Standing {
+    /// The entry itself, or the last of the copies that have taken its place.
+    pub(crate) fn latest_copy(&self, seq: u64) -> u64 {
+        std::iter::successors(Some(seq), |seq| self.copies.get(seq).copied()).last().unwrap_or(seq)
+    }
+
     /// The entry that has corrected `seq`, unless that has been taken back.
     pub(crate) fn superseder(&self, seq: u64) -> Option<u64> {
         self.superseders
@@ -69,7 +82,7 @@ impl Standing {
             .iter()
             .rev()
             .copied()
-            .find(|by| !self.retracted.contains_key(by))
+            .find(|by| !self.retracted.contains_key(by) && !self.copies.contains_key(by))
     }
 
     /// Whether the weave wrote this entry, be it current or not.
@@ -85,8 +98,17 @@ impl Standing {
         assert_eq!(entry.seq, self.head.seq + 1, "the standing follows the log in order");
         self.head = Head { seq: entry.seq, hash: entry.hash };
         let now = entry.received_utc;
-        for target in &earlier.resolve(&entry.supersedes)? {
-            if target < entry.seq {
+        let original = entry.supersedes.iter().find(|id| copy_id(id) == entry.turn_id);
+        let original = earlier.resolve(original.cloned().as_slice())?.min();
+        if let Some(original) = original {
+            self.inherit(entry.seq, original);
+        }
+        for target in
+            earlier.resolve(&entry.supersedes)?.iter().filter(|target| *target < entry.seq)
+        {
+            let target = if Some(target) == original { target } else { self.latest_copy(target) };
+            // A copy also names the copies before it, which lead back to itself.
+            if target != entry.seq {
                 self.superseders.entry(target).or_default().push(entry.seq);
                 self.refresh(target, now, earlier)?;
             }
@@ -108,12 +130,22 @@ impl Standing {
         if !self.sources.contains(&entry.source) {
             self.sources.insert(entry.source.clone());
         }
-        if entry.level == Level::RAW && !is_erased(entry) {
+        if entry.level == Level::RAW && !self.hidden.contains(entry.seq) {
             self.backlog.add_entry(entry, now);
         } else if entry.looks_woven() {
             self.add_thread(entry, &earlier.resolve(&entry.refs)?);
         }
         Ok(())
+    }
+
+    fn inherit(&mut self, copy: u64, original: u64) {
+        self.copies.insert(original, copy);
+        self.retracted.extend(self.retracted.get(&original).map(|retraction| (copy, *retraction)));
+        self.flagged.extend(self.flagged.get(&original).map(|time| (copy, *time)));
+        self.superseders.extend(self.superseders.get(&original).map(|by| (copy, by.clone())));
+        if self.retracted.contains_key(&copy) || self.superseder(copy).is_some() {
+            Arc::make_mut(&mut self.hidden).insert(copy);
+        }
     }
 
     fn add_thread(&mut self, thread: &Entry, covers: &RoaringTreemap) {
@@ -155,17 +187,22 @@ impl Standing {
             };
             self.retracted.insert(seq, retraction);
         }
-        self.flagged.extend(ruling.flagged.iter().map(|seq| (seq, now)));
         for seq in &*ruling.restored {
             self.retracted.remove(&seq);
             self.flagged.remove(&seq);
         }
+        self.flagged.extend(ruling.flagged.iter().map(|seq| (seq, now)));
         self.retired |= &*ruling.withdrawn;
 
         let mut changed = &*ruling.withdrawn | &*ruling.redacted;
         for seq in &(&*ruling.retracted | &*ruling.restored) {
             changed.insert(seq);
-            changed |= earlier.resolve(&earlier.entry(seq)?.supersedes)?;
+            changed.extend(
+                earlier
+                    .resolve(&earlier.entry(seq)?.supersedes)?
+                    .iter()
+                    .map(|seq| self.latest_copy(seq)),
+            );
         }
         changed.iter().try_for_each(|seq| self.refresh(seq, now, earlier))
     }

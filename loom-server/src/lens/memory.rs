@@ -118,6 +118,10 @@ impl Rounds {
     }
 
     fn note(&mut self, record: &TickRecord) {
+        if record.tick <= self.ticks {
+            // The masked copy of an old tick.
+            return;
+        }
         self.ticks = record.tick;
         self.notified = record.notified;
         self.next_surprise = record.next_surprise;

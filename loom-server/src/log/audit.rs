@@ -24,6 +24,8 @@ pub(crate) struct Audit {
     pub(crate) erased: RoaringTreemap,
     /// Records that some ruling erases.
     pub(crate) ruled_erased: RoaringTreemap,
+    /// Whether damaged bytes, or what intact entries say, show that the loom had tokens.
+    pub(crate) had_tokens: bool,
     /// Each with its file and offset.
     pub(crate) damage: Vec<String>,
     /// What is not damage, and yet worth knowing.
@@ -38,10 +40,13 @@ pub(crate) fn audit(
 ) -> Result<Audit, LogError> {
     let mut auditor = Auditor { audit: Audit::default(), seal: Head::default(), visit };
     auditor.tolerate(recovery::check_format(disk, dir))?;
-    auditor.seal = auditor.tolerate(recovery::read_seal(disk, dir))?.unwrap_or_default();
+    let seal = auditor.tolerate(recovery::read_seal(disk, dir))?;
+    auditor.seal = seal.unwrap_or_default();
     let segments = Segment::list(disk, dir)?;
     for (at, segment) in segments.iter().enumerate() {
-        auditor.segment(segment, &segment.contents(disk)?, at + 1 == segments.len())?;
+        // Without the seal, an unfinished end cannot be told from a lost one.
+        let may_be_torn = at + 1 == segments.len() && seal.is_some();
+        auditor.segment(segment, &segment.contents(disk)?, may_be_torn)?;
     }
 
     let Auditor { mut audit, seal, .. } = auditor;
@@ -92,7 +97,12 @@ impl Auditor<'_> {
         self.audit.damage.push(format!("{}, offset {offset}: {problem}", segment.path.display()));
     }
 
-    fn segment(&mut self, segment: &Segment, bytes: &[u8], is_last: bool) -> Result<(), LogError> {
+    fn segment(
+        &mut self,
+        segment: &Segment,
+        bytes: &[u8],
+        may_be_torn: bool,
+    ) -> Result<(), LogError> {
         if segment.first_seq != self.audit.last_seq + 1 {
             let (found, expected) = (segment.first_seq, self.audit.last_seq + 1);
             self.report(
@@ -114,7 +124,7 @@ impl Auditor<'_> {
                 Ok(_) => Fault::Chain,
                 Err(fault) => fault,
             };
-            if is_last && !recovery::was_synced(rest, seq, self.seal) {
+            if may_be_torn && !recovery::was_synced(rest, seq, self.seal) {
                 let note = format!(
                     "{} ends in {} bytes that a crash left unfinished. The server moves them aside when it starts.",
                     segment.path.display(),
@@ -137,6 +147,9 @@ impl Auditor<'_> {
                 Record { seq, bytes: rest[frame::HEAD_BYTES.min(length)..length].to_vec() };
             if inside.follows(self.audit.head) {
                 self.accept(segment, offset, inside)?;
+            } else {
+                self.audit.had_tokens |=
+                    [r#""token_added""#, r#""token":{"id""#].iter().any(|sign| inside.holds(sign));
             }
             self.audit.last_seq = next.map_or(seq, |(_, next)| next - 1).max(self.audit.last_seq);
             offset += length;
@@ -161,6 +174,7 @@ impl Auditor<'_> {
         };
         self.audit.head = record.head()?;
         self.audit.intact += 1;
+        self.audit.had_tokens |= entry.verified;
         if record.seq == self.seal.seq && self.audit.head != self.seal {
             self.report(
                 segment,

@@ -57,7 +57,7 @@ pub(crate) enum LogError {
     #[error("entry {seq} cannot be read: {cause}")]
     Unreadable { seq: u64, cause: String },
     #[error(
-        "{} is in format {found}, and this loom reads format {known}; upgrade loom. Nothing was changed",
+        "{} is in format {found}, and this loom reads format {known}; upgrade loom. Nothing was changed. (If no newer loom has used it, its FORMAT file is damaged, and should say `loom-log {known}`.)",
         dir.display()
     )]
     NewerFormat { dir: PathBuf, found: u32, known: u32 },

@@ -275,6 +275,9 @@ impl<B: Backend> Handler<B> {
         const IDS_LISTED: usize = 20;
         let mut request = TakeBack::default();
         request.turn_ids = arguments.take_all("turn_ids")?;
+        if request.turn_ids.is_empty() {
+            return Err("turn_ids: is empty; name the entries".into());
+        }
         request.reason = arguments.take("reason")?;
         request.dry_run = arguments.take("dry_run")?.unwrap_or(false);
         let mut result = json!(self.backend.retract(request).await?);

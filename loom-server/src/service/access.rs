@@ -24,6 +24,8 @@ pub(crate) struct Credentials {
 pub(crate) struct Caller {
     identity: Identity,
     acting_for: Option<Name>,
+    /// What is wrong with its `entity.json`.
+    broken_file: Option<String>,
 }
 
 impl Caller {
@@ -31,7 +33,7 @@ impl Caller {
     pub(crate) fn server() -> Self {
         let identity =
             Identity { name: None, operator: true, groups: Vec::new(), max_level: Level::BASE };
-        Self { identity, acting_for: None }
+        Self { identity, acting_for: None, broken_file: None }
     }
 
     pub(crate) fn identity(&self) -> &Identity {
@@ -85,6 +87,12 @@ impl Caller {
                 "source: this token writes only as {own:?}; leave source out, or use the token of {:?}",
                 source.as_str()
             )
+        } else if let Some(fault) = self
+            .broken_file
+            .as_ref()
+            .filter(|_| new.level > Some(Level::RAW) || new.group.is_some())
+        {
+            format!("{source} has no groups or levels until an operator mends {fault}")
         } else if new.level > Some(*max_level) {
             format!(
                 "level: {source} may write up to level {max_level}; an operator can raise max_level in its entity.json"
@@ -148,17 +156,22 @@ impl Service {
     }
 
     fn as_entity(&self, name: &Name, operator: bool) -> Caller {
-        // A broken file grants no group, and stops no ordinary write.
-        let config = self.files.config(name).unwrap_or_default();
-        let max_level =
-            if operator { Level::BASE } else { config.max_level.unwrap_or(Level::GROUP) };
+        // A broken file grants nothing, and stops no plain write.
+        let config = self.files.config(name);
+        let broken_file = config.as_ref().err().filter(|_| !operator).map(ToString::to_string);
+        let config = config.unwrap_or_default();
+        let max_level = match (operator, &broken_file) {
+            (true, _) => Level::BASE,
+            (false, Some(_)) => Level::RAW,
+            (false, None) => config.max_level.unwrap_or(Level::GROUP),
+        };
         let identity = Identity {
             name: Some(name.clone()),
             operator,
             groups: config.groups.unwrap_or_default(),
             max_level,
         };
-        Caller { identity, acting_for: None }
+        Caller { identity, acting_for: None, broken_file }
     }
 
     pub(crate) fn add_token(

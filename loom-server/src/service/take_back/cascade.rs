@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use loom_schemas::TurnId;
 
-use super::{Action, Plan, copies::masked_id};
+use super::{Action, Plan};
 use crate::{
-    index::{Field, Predicate},
+    index::{Field, Predicate, copy_id},
     log::Header,
     store::{Selection, StoreError},
 };
@@ -15,21 +15,21 @@ const IDS_PER_QUERY: usize = 10_000;
 
 impl Plan<'_> {
     pub(super) fn cascade(&mut self) -> Result<(), StoreError> {
-        let mut threads = Vec::new();
-        // In the order of arrival, so that what an entry rests on is decided before it is.
+        let (mut threads, mut absent) = (Vec::new(), Vec::new());
         for (seq, header) in self.built_on_targets()? {
             if self.is_thread(&header) {
                 threads.push(header);
             } else if self.leak.is_some() {
                 // A masked copy stands in for the entry, so what was built on it still holds.
             } else if self.action == Action::Restore {
-                self.restore_if_sound(header)?;
+                absent.push(header);
             } else if !self.caller.speaks_for(&header.source) {
                 self.flagged.extend(self.view.is_current(seq).then_some((seq, header)));
-            } else if self.would_change(seq) {
+            } else if self.would_change(seq, false) {
                 self.knowledge.insert(seq, header);
             }
         }
+        self.restore_all_sound(absent)?;
         let taken: HashSet<_> = self.taken().map(|header| header.turn_id.clone()).collect();
         threads.retain(|thread| thread.refs.iter().any(|id| taken.contains(id)));
         self.threads.extend(threads.into_iter().map(|thread| (thread.seq, thread)));
@@ -60,7 +60,7 @@ impl Plan<'_> {
     /// The ids by which others may refer to an entry: its own, and those that it is a masked copy of.
     fn add_ids(&self, header: &Header, ids: &mut Vec<TurnId>) -> Result<(), StoreError> {
         let original = |header: &Header| {
-            header.supersedes.iter().find(|id| masked_id(id) == header.turn_id).cloned()
+            header.supersedes.iter().find(|id| copy_id(id) == header.turn_id).cloned()
         };
         ids.push(header.turn_id.clone());
         let mut next = original(header);
@@ -78,34 +78,50 @@ impl Plan<'_> {
     }
 
     /// Knowledge returns with what it went with, unless it also rests on something that stays away.
-    fn restore_if_sound(&mut self, header: Header) -> Result<(), StoreError> {
-        let standing = self.store.standing();
-        let went_along =
-            standing.retracted.get(&header.seq).is_some_and(|retraction| retraction.cascaded);
-        let is_flagged = standing.flagged.contains_key(&header.seq)
-            && !standing.retracted.contains_key(&header.seq);
-        drop(standing);
-        if (is_flagged || went_along && self.would_change(header.seq)) && self.is_sound(&header)? {
-            if is_flagged { &mut self.flagged } else { &mut self.knowledge }
-                .insert(header.seq, header);
+    fn restore_all_sound(&mut self, mut absent: Vec<Header>) -> Result<(), StoreError> {
+        // An entry can arrive before what it rests on, so one pass may make way for another.
+        let mut waiting = usize::MAX;
+        while absent.len() < waiting {
+            waiting = absent.len();
+            for header in std::mem::take(&mut absent) {
+                let standing = self.store.standing();
+                let retraction = standing.retracted.get(&header.seq).copied();
+                let is_flagged = retraction.is_none() && standing.flagged.contains_key(&header.seq);
+                drop(standing);
+                let went_along = retraction.is_some_and(|it| it.cascaded)
+                    && self.would_change(header.seq, false);
+                if (is_flagged || went_along) && self.is_sound(&header)? {
+                    if is_flagged { &mut self.flagged } else { &mut self.knowledge }
+                        .insert(header.seq, header);
+                } else {
+                    absent.push(header);
+                }
+            }
+        }
+        for header in self.targets.values().filter(|_| self.action == Action::Restore) {
+            if !self.is_thread(header) && !self.is_sound(header)? {
+                self.still_flagged.insert(header.seq);
+            }
         }
         Ok(())
     }
 
     fn is_sound(&self, header: &Header) -> Result<bool, StoreError> {
-        for seq in &self.store.places(&header.refs)? {
+        for original in &self.store.places(&header.refs)? {
+            let seq = self.store.standing().latest_copy(original);
             let returns = [&self.targets, &self.knowledge, &self.flagged]
                 .iter()
                 .any(|set| set.contains_key(&seq));
             let standing = self.store.standing();
             let is_marked =
                 standing.retracted.contains_key(&seq) || standing.flagged.contains_key(&seq);
-            // An entry that was only replaced by its masked copy is as sound as it was.
-            let is_replaced = standing.redacted.contains(seq) && standing.superseder(seq).is_some();
             drop(standing);
             let base = self.store.header(seq)?;
-            if (is_marked && !returns && !is_replaced)
-                || (seq < header.seq && self.is_thread(&base) && !self.is_sound(&base)?)
+            if (is_marked && !returns)
+                || (original < header.seq
+                    && !self.is_thread(header)
+                    && self.is_thread(&base)
+                    && !self.is_sound(&base)?)
             {
                 return Ok(false);
             }

@@ -2,38 +2,32 @@
 
 use std::collections::HashSet;
 
-use loom_schemas::{Entry, Leak, NewEntry, TurnId};
+use loom_schemas::{Entry, Leak, NewEntry};
 
 use super::{Action, Plan};
 use crate::{
+    index::copy_id,
     log::Header,
     service::now,
     store::{StoreError, complete},
 };
 
-/// Derived, so that a redaction which is run again makes no second copy.
-pub(super) fn masked_id(original: &TurnId) -> TurnId {
-    TurnId::derive(&["masked", original])
-}
-
 impl Plan<'_> {
     pub(super) fn copy(&mut self) -> Result<(), StoreError> {
-        let is_current =
-            |header: &&Header| self.view.is_current(header.seq) && !header.source.is_bookkeeper();
-        let is_sealed = |header: &&Header| self.store.standing().sealed.contains(header.seq);
+        // The weave makes its other threads again, and cannot make these, whose entries are gone.
+        let is_sealed = |header: &&Header| {
+            let standing = self.store.standing();
+            standing.sealed.contains(header.seq)
+                && !standing.retired.contains(header.seq)
+                && !standing.erased.contains(header.seq)
+        };
         let mut copies = Vec::new();
         if let Some(leak) = self.leak {
-            for header in self
-                .targets
-                .values()
-                .filter(is_current)
-                .filter(|it| is_sealed(it) || !self.is_thread(it))
-            {
-                copies.push(masked_copy(&self.store.entry(header.seq)?, leak));
+            for header in self.targets.values().filter(|it| is_sealed(it) || !self.is_thread(it)) {
+                copies.extend(masked_copy(&self.store.entry(header.seq)?, leak));
             }
         }
-        // The weave cannot make a sealed thread again, since its entries are gone.
-        for thread in self.threads.values().filter(is_current).filter(is_sealed) {
+        for thread in self.threads.values().filter(is_sealed) {
             copies.push(self.sealed_copy(thread)?);
         }
         self.copies = copies;
@@ -64,21 +58,52 @@ impl Plan<'_> {
         }
         let mut copy = NewEntry::from(fullest.clone());
         loom_weave::restate(&mut copy, &lines);
-        (copy.turn_id, copy.supersedes) = (None, vec![current.turn_id.clone()]);
+        (copy.turn_id, copy.supersedes) =
+            (Some(copy_id(&current.turn_id)), vec![current.turn_id.clone()]);
         Ok(in_place_of(&fullest, copy))
     }
 }
 
-fn masked_copy(original: &Entry, leak: &Leak) -> Entry {
-    let mut copy = NewEntry::from(original.clone());
-    copy.mask_leak(leak);
-    if original.sources_expired {
-        let lines: Vec<_> = copy.context.get("lines").unwrap_or_default();
+/// The entry with the leak masked, if it holds it.
+pub(super) fn masked(entry: &Entry, leak: &Leak) -> Option<NewEntry> {
+    let mut copy = NewEntry::from(entry.clone());
+    if entry.source.is_bookkeeper() {
+        return mask_bookkeeping(&mut copy, leak).then_some(copy);
+    }
+    let mut lines = entry.thread().map(|thread| thread.lines).unwrap_or_default();
+    let mut found = copy.mask_leak(leak);
+    for line in &mut lines {
+        if let Some(text) = leak.mask_excerpt(&line.text, line.cut) {
+            (line.text, found) = (text, true);
+        }
+    }
+    if found && entry.looks_woven() {
         loom_weave::restate(&mut copy, &lines);
     }
-    copy.turn_id = Some(masked_id(&original.turn_id));
-    copy.supersedes.push(original.turn_id.clone());
-    in_place_of(original, copy)
+    found.then_some(copy)
+}
+
+/// Only what a caller wrote is looked at. The rest is the loom's own words, and is needed as it is.
+fn mask_bookkeeping(record: &mut NewEntry, leak: &Leak) -> bool {
+    let mut given = NewEntry::default();
+    (given.session_id, given.project, given.raw) =
+        (record.session_id.take(), record.project.take(), record.raw.take());
+    given.content = record.context.get("reason");
+    let found = given.mask_leak(leak);
+    (record.session_id, record.project, record.raw) = (given.session_id, given.project, given.raw);
+    if let Some(reason) = given.content {
+        record.context.set("reason", &reason);
+    }
+    found
+}
+
+fn masked_copy(original: &Entry, leak: &Leak) -> Option<Entry> {
+    // A session's anchor is served as it was written, or not at all.
+    let mut copy = masked(original, leak)
+        .filter(|_| !(original.source.is_bookkeeper() && original.identity_hash.is_some()))?;
+    copy.turn_id = Some(copy_id(&original.turn_id));
+    copy.supersedes.extend((!original.source.is_bookkeeper()).then(|| original.turn_id.clone()));
+    Some(in_place_of(original, copy))
 }
 
 fn in_place_of(original: &Entry, copy: NewEntry) -> Entry {

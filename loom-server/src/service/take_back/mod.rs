@@ -10,11 +10,15 @@ mod select;
 
 use std::collections::BTreeMap;
 
-use loom_schemas::{Entry, Leak, Name, TakeBack, TakenBack, TurnId, text::shorten};
+use loom_schemas::{
+    Entry, Leak, Name, TakeBack, TakenBack, TurnId,
+    text::{count, shorten},
+};
 use roaring::RoaringTreemap;
 
 use super::{Caller, Error, Service, now};
 use crate::{
+    index::copy_id,
     lens::NoticeKind,
     log::{Header, Ruling},
     store::{Store, View, bookkeeping, ruling_entry},
@@ -50,6 +54,8 @@ struct Plan<'a> {
     knowledge: BTreeMap<u64, Header>,
     /// Others' knowledge, which is only flagged, or cleared.
     flagged: BTreeMap<u64, Header>,
+    /// Entries that return, and still rest on something that does not.
+    still_flagged: RoaringTreemap,
     /// Every version of every thread that covers a target or `knowledge`.
     threads: BTreeMap<u64, Header>,
     /// Masked copies of entries, and copies of sealed threads with other lines.
@@ -166,6 +172,7 @@ impl<'a> Plan<'a> {
             knowledge,
             flagged,
             threads,
+            still_flagged: RoaringTreemap::new(),
             copies: Vec::new(),
             advice,
         }
@@ -181,16 +188,15 @@ impl<'a> Plan<'a> {
         let standing = self.store.standing();
         let taken: RoaringTreemap = self.taken().map(|header| header.seq).collect();
         let threads: RoaringTreemap = self.threads.keys().collect();
-        *ruling.withdrawn = threads.iter().filter(|seq| self.view.is_current(*seq)).collect();
+        *ruling.withdrawn = &threads - &standing.retired;
         if self.action == Action::Restore {
             *ruling.restored = taken | self.flagged.keys().collect::<RoaringTreemap>();
+            *ruling.flagged |= &self.still_flagged;
             return ruling;
         }
         ruling.flagged.extend(self.flagged.keys());
         ruling.cascaded.extend(self.knowledge.keys());
-        // History that only holds the text is not wrong, and goes on superseding what it did.
-        *ruling.retracted =
-            taken.iter().filter(|seq| self.leak.is_none() || self.view.is_current(*seq)).collect();
+        *ruling.retracted |= &taken;
         if self.action == Action::Redact {
             *ruling.redacted = taken | (threads - &*standing.erased);
         }
@@ -201,8 +207,13 @@ impl<'a> Plan<'a> {
     fn to_weave(&self) -> Result<RoaringTreemap, Error> {
         let mut seqs: RoaringTreemap = self.targets.keys().chain(self.knowledge.keys()).collect();
         for header in self.taken().chain(self.threads.values()) {
-            seqs |= self.store.places(&header.supersedes)?;
-            seqs.extend(self.store.seq_of(&copies::masked_id(&header.turn_id))?);
+            seqs.extend(
+                self.store
+                    .places(&header.supersedes)?
+                    .iter()
+                    .map(|seq| self.store.standing().latest_copy(seq)),
+            );
+            seqs.extend(self.store.seq_of(&copy_id(&header.turn_id))?);
         }
         for thread in self.threads.values().filter(|thread| self.view.is_current(thread.seq)) {
             seqs |= self.store.places(&thread.refs)?;
@@ -218,7 +229,8 @@ impl<'a> Plan<'a> {
             headers.filter(is_told).map(|header| header.turn_id.clone()).collect()
         };
         let mut threads = self.threads.values().filter(|thread| self.view.is_current(thread.seq));
-        let masked = self.copies.iter().filter(|_| self.leak.is_some());
+        let masked =
+            self.copies.iter().filter(|copy| self.leak.is_some() && !copy.source.is_bookkeeper());
         TakenBack {
             turn_ids: ids(&mut self.targets.values()),
             derived: ids(&mut threads
@@ -239,12 +251,10 @@ impl<'a> Plan<'a> {
             Action::Restore => "restoration",
             Action::Redact => "redaction",
         };
-        let mut record = bookkeeping(
-            event_type,
-            subject,
-            reason.unwrap_or("no reason was given").to_owned(),
-            now(),
-        );
+        let content =
+            format!("{event_type} of {}", count(reply.turn_ids.len(), "entry", "entries"));
+        let mut record = bookkeeping(event_type, subject, content, now());
+        record.context.set("reason", &reason);
         record.context.set("turn_ids", &reply.turn_ids[..reply.turn_ids.len().min(IDS_RECORDED)]);
         record.context.set("count", &reply.turn_ids.len());
         record.context.set("shown_to", &reply.shown_to);

@@ -1,9 +1,11 @@
 //! Finds the entries that a request names, and checks that they are the caller's to take back.
 
-use loom_schemas::{Entry, Filter, Leak, Level, NewEntry, TakeBack, TurnId, event_type};
+use std::mem;
+
+use loom_schemas::{Entry, Filter, Leak, Level, TakeBack, TurnId, event_type};
 use roaring::RoaringTreemap;
 
-use super::{Action, Plan};
+use super::{Action, Plan, copies::masked};
 use crate::{
     index::{Field, Keyring, Predicate},
     log::{Header, Ruling},
@@ -42,7 +44,7 @@ impl Holders {
                 {
                     self.in_header.insert(record.seq);
                 }
-                if is_erasable(&entry) && NewEntry::from(entry).mask_leak(leak) {
+                if is_erasable(&entry) && masked(&entry, leak).is_some() {
                     self.in_body.insert(record.seq);
                 }
             }
@@ -104,6 +106,8 @@ impl Plan<'_> {
             )))
         } else if self.action == Action::Restore && is_redacted {
             Err(Error::Gone(format!("{id:?} was redacted, which is for good")))
+        } else if self.action == Action::Restore && !self.can_return(&header)? {
+            Err(Error::Gone(format!("{id:?} has expired")))
         } else if self.action == Action::Restore
             && retraction.is_some_and(|it| it.by_operator)
             && !self.caller.is_operator()
@@ -127,11 +131,22 @@ impl Plan<'_> {
                 "only {other} or an operator may take back its entries"
             )));
         }
+        // Such a filter may want only some of a sealed thread's entries.
+        let names_threads = filter.level.contains(&Level::THREAD)
+            || filter.event_type.iter().any(|it| it == event_type::THREAD);
+        let is_narrow = !(filter.event_type.is_empty()
+            && filter.level.is_empty()
+            && filter.since.or(filter.until).is_none());
+        let by_entries = is_narrow && !names_threads;
+        if by_entries {
+            self.select_expired(filter)?;
+        }
         let selection = Selection::with_history(Predicate::of(filter).and(self.caller.readable()));
         for seq in &self.view.seqs(&selection, usize::MAX, |_| true)? {
             let header = self.store.header(seq)?;
             // A thread follows its entries, unless it has outlived them.
-            let is_derived = self.is_thread(&header) && !self.store.standing().sealed.contains(seq);
+            let is_derived = self.is_thread(&header)
+                && (by_entries || !self.store.standing().sealed.contains(seq));
             if self.caller.speaks_for(&header.source) && !is_derived {
                 self.add_target(header)?;
             }
@@ -163,6 +178,15 @@ impl Plan<'_> {
         if self.targets.is_empty() {
             self.targets.append(&mut self.threads);
         }
+        let records = self.targets.values().filter(|header| header.source.is_bookkeeper()).count();
+        if records > 0 {
+            self.advice.insert(
+                0,
+                format!(
+                    "The text was also in {records} of the loom's own records, and is masked there."
+                ),
+            );
+        }
         if in_header > 0 {
             let entries = loom_schemas::text::count(in_header, "entry has", "entries have");
             self.advice.insert(
@@ -179,6 +203,42 @@ impl Plan<'_> {
         Ok(())
     }
 
+    /// Of an expired entry, only the lines in a sealed thread can come back.
+    fn can_return(&self, header: &Header) -> Result<bool, StoreError> {
+        let quoting = Selection::with_history(Predicate::is(Field::Ref, &header.turn_id));
+        let is_erased = self.store.standing().erased.contains(header.seq);
+        Ok(!is_erased
+            || !self
+                .view
+                .seqs(&quoting, 1, |it| self.store.standing().sealed.contains(it.seq))?
+                .is_empty())
+    }
+
+    /// An expired entry is known by its header, and by the thread that it shared its other fields with.
+    fn select_expired(&mut self, filter: &Filter) -> Result<(), Error> {
+        let (mut shared, mut own) = (filter.clone(), Filter::default());
+        (own.event_type, own.level) =
+            (mem::take(&mut shared.event_type), mem::take(&mut shared.level));
+        (own.since, own.until) = (shared.since.take(), shared.until.take());
+        let threads = Selection::with_history(Predicate::of(&shared).and(self.caller.readable()));
+        let is_wanted = Predicate::of(&own);
+        for thread in &self
+            .view
+            .seqs(&threads, usize::MAX, |it| self.store.standing().sealed.contains(it.seq))?
+        {
+            for seq in &self.store.places(&self.store.header(thread)?.refs)? {
+                let entry = self.store.entry(seq)?;
+                if is_wanted.holds(&entry)
+                    && self.caller.speaks_for(&entry.source)
+                    && self.caller.may_read_group(entry.group.as_ref())
+                {
+                    self.add_target(self.store.header(seq)?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Leaves out an entry to which the action would do nothing.
     fn add_target(&mut self, header: Header) -> Result<(), Error> {
         if self.action == Action::Redact && self.store.standing().sealed.contains(header.seq) {
@@ -191,18 +251,23 @@ impl Plan<'_> {
                 self.targets.insert(seq, self.store.header(seq)?);
             }
         }
-        if self.would_change(header.seq) {
+        if self.would_change(header.seq, true)
+            && (self.action != Action::Restore || self.can_return(&header)?)
+        {
             self.targets.insert(header.seq, header);
         }
         Ok(())
     }
 
-    pub(super) fn would_change(&self, seq: u64) -> bool {
+    pub(super) fn would_change(&self, seq: u64, is_asked: bool) -> bool {
         let standing = self.store.standing();
         let retraction = standing.retracted.get(&seq);
         !standing.redacted.contains(seq)
             && match self.action {
-                Action::Retract => retraction.is_none(),
+                // Said again outright, or by an operator, a retraction is no longer so easily undone.
+                Action::Retract => retraction.is_none_or(|it| {
+                    (it.cascaded && is_asked) || (self.caller.is_operator() && !it.by_operator)
+                }),
                 Action::Restore => {
                     retraction.is_some_and(|it| !it.by_operator || self.caller.is_operator())
                 }
