@@ -54,6 +54,9 @@ pub(crate) struct Global {
     /// Leave credentials unmasked, on the server or in the queue [env: LOOM_NO_MASK]
     #[arg(long, global = true)]
     no_mask: bool,
+    /// How long a write tries the server before it queues [env: LOOM_WRITE_DEADLINE] [default: 0.75s]
+    #[arg(long, global = true, value_name = "TIME", value_parser = time::parse_duration)]
+    write_deadline: Option<SignedDuration>,
 }
 
 impl From<Global> for Given {
@@ -62,6 +65,7 @@ impl From<Global> for Given {
         (given.url, given.token, given.entity) = (global.url, global.token, global.entity);
         (given.home, given.queue_dir) = (global.home, global.queue_dir);
         (given.ca_cert, given.no_mask) = (global.ca_cert, global.no_mask.then_some(true));
+        given.write_deadline = global.write_deadline;
         given
     }
 }

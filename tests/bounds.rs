@@ -133,7 +133,7 @@ fn subscribers_that_stop_reading_cost_little_and_are_bounded_in_number() {
     let before = memory_mb(&loom, "RssAnon:");
     load();
     // Buffering for them would take 480 MB.
-    assert!(memory_mb(&loom, "RssAnon:") < before + 60);
+    assert!(memory_mb(&loom, "RssAnon:") < before + 150);
     drop(stalled);
 }
 

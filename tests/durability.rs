@@ -212,19 +212,58 @@ fn a_damaged_index_is_rebuilt() {
     }
 }
 
-/// A limit on the size of files stands in for a full disk, since that takes no privileges.
+/// A server, and a way to limit the size of its files. That stands in for a full disk, and takes no privileges.
 #[cfg(target_os = "linux")]
-#[test]
-fn a_full_disk_refuses_writes_keeps_serving_reads_and_loses_nothing() {
+fn with_little_room(mut loom: Loom) -> (Loom, impl Fn(Option<u64>)) {
     use rustix::process::{Resource, Rlimit, prlimit};
-    let mut loom = Loom::stopped();
-    loom.write_file("home/entities/cairn/anchor.json", "{}");
     let mut shell = loom.isolated("/bin/sh");
     shell.args(["-c", r#"trap '' XFSZ; exec "$0" "$@""#, env!("CARGO_BIN_EXE_loom")]);
     loom.start_by(shell, &["--no-weave"]);
     let pid = loom.server_pid();
-    let allow =
-        |current| prlimit(Some(pid), Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+    (loom, move |current| {
+        prlimit(Some(pid), Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+    })
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_erasure_that_finds_the_disk_full_says_so_and_is_finished_later() {
+    let mut loom = Loom::running();
+    loom.store(json!([note("a"), note("b")]));
+    loom.stop();
+    let (mut loom, allow) = with_little_room(loom);
+    // Room for the ruling, and none for the index.
+    allow(Some(3000));
+    let (status, problem) = loom.try_post("/v1/redact", r#"{"turn_ids":["a"]}"#);
+    assert!(
+        status == 503 && text_of(&problem["detail"]).contains("hidden, but not yet erased"),
+        "{problem}"
+    );
+    assert_eq!(
+        ["a", "b", "unknown"].map(|id| loom.try_get(&format!("/v1/entries/{id}")).0),
+        [410, 200, 404]
+    );
+    allow(None);
+    loom.store(note("c"));
+    assert_eq!(loom.files_holding("home", "note a").len(), 1);
+
+    eventually("a retry finishes it", || {
+        loom.try_post("/v1/redact", r#"{"turn_ids":["a"]}"#).0 == 200
+    });
+    assert!(loom.files_holding("home", "note a").is_empty());
+
+    allow(Some(3000));
+    assert_eq!(loom.try_post("/v1/redact", r#"{"turn_ids":["b"]}"#).0, 503);
+    loom.stop_with(Signal::KILL);
+    loom.start();
+    eventually("the start finishes it", || loom.files_holding("home", "note b").is_empty());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_refuses_writes_keeps_serving_reads_and_loses_nothing() {
+    let (mut loom, allow) = with_little_room(Loom::stopped());
+    loom.write_file("home/entities/cairn/anchor.json", "{}");
     loom.store((0..400).map(|n| note(&n.to_string())).collect::<Vec<_>>());
     let size = fs::metadata(loom.path("home/log/00000000000000000001.seg")).unwrap().len();
     allow(Some(size + 100));

@@ -165,7 +165,8 @@ impl Loom {
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.isolated(env!("CARGO_BIN_EXE_loom"));
-        command.args(arguments);
+        // A busy machine must not turn a write into a queued one.
+        command.args(arguments).env("LOOM_WRITE_DEADLINE", "60s");
         command
     }
 

@@ -173,7 +173,8 @@ fn a_sick_or_strange_server_sets_nothing_aside() {
                 }
             });
         }
-        assert!(append(&loom, "kept").starts_with("queued "));
+        let mut append = loom.command(&["append", "--source", "cairn", "kept"]);
+        assert!(run(append.env_remove("LOOM_WRITE_DEADLINE"), b"").ok().starts_with("queued "));
         assert!(reply.is_none() || loom.run(&["queue", "flush"]).code != 0);
         assert_eq!((&status(&loom)["queued"], &status(&loom)["set_aside"]), (&json!(1), &json!(0)));
     }

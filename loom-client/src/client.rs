@@ -19,7 +19,6 @@ use crate::{Endpoint, Error, Settings};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
-const WRITE_DEADLINE: Duration = Duration::from_millis(750);
 /// How long, in all, a call waits for a server that asks it to come back.
 const PATIENCE: Duration = Duration::from_secs(12);
 /// Less than the server's own limit, so that no request meets a connection as it closes.
@@ -65,14 +64,14 @@ impl Client {
             endpoint,
             home: settings.home().to_owned(),
             queues: settings.queues().clone(),
-            write_deadline: WRITE_DEADLINE,
+            write_deadline: settings.write_deadline(),
             drainer: Some("loom".into()),
             mask: settings.mask(),
             acting_for: None,
         })
     }
 
-    /// Sets how long an append tries the network before it queues. The default is 750 ms.
+    /// Sets how long an append tries the network before it queues, in place of the settings'.
     #[must_use]
     pub fn with_write_deadline(self, write_deadline: Duration) -> Self {
         Self { write_deadline, ..self }

@@ -4,13 +4,14 @@ use std::{
     env, fmt,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{self, Path, PathBuf},
+    time::Duration,
 };
 
 use etcetera::BaseStrategy;
 use jiff::SignedDuration;
 use loom_disk::{Disk, RealDisk};
 use loom_queue::Queues;
-use loom_schemas::{DEFAULT_ADDRESS, Json, Name};
+use loom_schemas::{DEFAULT_ADDRESS, Json, Name, time::parse_duration};
 use reqwest::Url;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -114,11 +115,14 @@ pub struct Given {
     pub ca_cert: Option<PathBuf>,
     /// Whether credentials are left as they are.
     pub no_mask: Option<bool>,
+    /// How long a write tries the server before it queues.
+    pub write_deadline: Option<SignedDuration>,
 }
 
 impl Given {
     /// Fills what is not yet set from `LOOM_HOME`, `LOOM_URL`, `LOOM_TOKEN`, `LOOM_ENTITY`,
-    /// `LOOM_QUEUE_DIR`, `LOOM_CA_CERT` and `LOOM_NO_MASK`. An empty variable counts as unset.
+    /// `LOOM_QUEUE_DIR`, `LOOM_CA_CERT`, `LOOM_NO_MASK` and `LOOM_WRITE_DEADLINE`.
+    /// An empty variable counts as unset.
     pub fn or_env(self) -> Result<Self, Error> {
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let text = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
@@ -134,6 +138,14 @@ impl Given {
                 given => given,
             },
             queue_dir: self.queue_dir.or_else(|| path("LOOM_QUEUE_DIR")),
+            write_deadline: match self.write_deadline {
+                None => {
+                    text("LOOM_WRITE_DEADLINE").as_deref().map(parse_duration).transpose().map_err(
+                        |problem| Error::Setting(format!("LOOM_WRITE_DEADLINE: {problem}")),
+                    )?
+                }
+                given => given,
+            },
             ca_cert: self.ca_cert.or_else(|| path("LOOM_CA_CERT")),
             no_mask: self.no_mask.or_else(|| {
                 Some(matches!(
@@ -178,6 +190,9 @@ pub struct ConfigFile {
     pub tls_cert: Option<PathBuf>,
     /// That certificate's key.
     pub tls_key: Option<PathBuf>,
+    /// How long a write tries the server before it queues.
+    #[serde(deserialize_with = "duration")]
+    pub write_deadline: Option<SignedDuration>,
     /// The certificate that clients trust for HTTPS.
     pub ca_cert: Option<PathBuf>,
 }
@@ -185,9 +200,7 @@ pub struct ConfigFile {
 fn duration<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<SignedDuration>, D::Error> {
-    loom_schemas::time::parse_duration(&String::deserialize(deserializer)?)
-        .map(Some)
-        .map_err(serde::de::Error::custom)
+    parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
 }
 
 /// Resolved settings, from which clients are made.
@@ -244,6 +257,14 @@ impl Settings {
     /// Whether credentials are masked.
     pub fn mask(&self) -> bool {
         self.mask
+    }
+
+    /// How long a write tries the server before it queues; by default 750 ms.
+    pub fn write_deadline(&self) -> Duration {
+        self.given
+            .write_deadline
+            .or(self.file.write_deadline)
+            .map_or(Duration::from_millis(750), jiff::SignedDuration::unsigned_abs)
     }
 
     /// The offline queues.

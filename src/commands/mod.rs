@@ -27,8 +27,6 @@ use crate::{
     output,
 };
 
-const WHOAMI_DEADLINE: std::time::Duration = std::time::Duration::from_millis(750);
-
 /// What every command is given.
 #[derive(Clone)]
 pub(crate) struct Context {
@@ -106,7 +104,9 @@ impl Context {
         match self.entity(named, how) {
             Err(unnamed) if self.given.token.is_some() || self.settings.file().token.is_some() => {
                 // A writer never waits on a sick server, not even to learn its own name.
-                let identity = tokio::time::timeout(WHOAMI_DEADLINE, self.client()?.whoami()).await;
+                let identity =
+                    tokio::time::timeout(self.settings.write_deadline(), self.client()?.whoami())
+                        .await;
                 identity.ok().and_then(|identity| identity.ok()?.name).ok_or(unnamed)
             }
             known => known,

@@ -1,8 +1,12 @@
 //! The table from ids to places in the log, on disk.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use loom_schemas::{Entry, Hash, TurnId};
+use parking_lot::RwLock;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
 const IDS: TableDefinition<u128, u64> = TableDefinition::new("ids");
@@ -33,34 +37,55 @@ impl IdKey {
 }
 
 #[derive(Debug)]
-pub(super) struct IdTable(Database);
+pub(super) struct IdTable {
+    path: PathBuf,
+    /// After one failed write, as on a full disk, redb refuses even reads until it is opened again.
+    database: RwLock<Option<Database>>,
+}
+
+fn open_database(path: &Path, check: bool) -> Result<Database, redb::Error> {
+    Ok(Database::builder()
+        .set_cache_size(CACHE_BYTES)
+        .set_check_integrity_on_open(check)
+        .create(path)?)
+}
 
 impl IdTable {
     /// Also returns the summary saved with the last checkpoint.
     pub(super) fn open(path: &Path, check: bool) -> Result<(Self, Option<Vec<u8>>), redb::Error> {
-        let table = Self(
-            Database::builder()
-                .set_cache_size(CACHE_BYTES)
-                .set_check_integrity_on_open(check)
-                .create(path)?,
-        );
-        let summary = match table.0.begin_read()?.open_table(SUMMARY) {
+        let database = open_database(path, check)?;
+        let summary = match database.begin_read()?.open_table(SUMMARY) {
             Err(redb::TableError::TableDoesNotExist(_)) => None,
             summary => summary?.get(())?.map(|bytes| bytes.value().to_vec()),
         };
-        Ok((table, summary))
+        Ok((Self { path: path.to_owned(), database: Some(database).into() }, summary))
     }
 
     #[cfg(test)]
     pub(super) fn in_memory() -> Result<Self, redb::Error> {
-        Ok(Self(Database::builder().create_with_backend(redb::backends::InMemoryBackend::new())?))
+        let database =
+            Database::builder().create_with_backend(redb::backends::InMemoryBackend::new())?;
+        Ok(Self { path: PathBuf::new(), database: Some(database).into() })
+    }
+
+    /// Runs `work`, and if that fails, once more on the database opened anew.
+    fn with<T>(
+        &self,
+        work: impl Fn(&Database) -> Result<T, redb::Error>,
+    ) -> Result<T, redb::Error> {
+        if let Some(Ok(result)) = self.database.read().as_ref().map(&work) {
+            return Ok(result);
+        }
+        let mut database = self.database.write();
+        *database = None;
+        work(database.insert(open_database(&self.path, false)?))
     }
 
     pub(super) fn get(&self, key: IdKey) -> Result<Option<u64>, redb::Error> {
-        match self.0.begin_read()?.open_table(IDS) {
+        self.with(|database| match database.begin_read()?.open_table(IDS) {
             Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
             ids => Ok(ids?.get(key.0)?.map(|seq| seq.value())),
-        }
+        })
     }
 
     /// Adds ids, and replaces the summary that says how far they reach, in one commit.
@@ -71,15 +96,17 @@ impl IdTable {
     ) -> Result<(), redb::Error> {
         let mut sorted: Vec<_> = ids.iter().collect();
         sorted.sort_unstable();
-        let mut transaction = self.0.begin_write()?;
-        // Without this, opening after a kill walks the whole table.
-        transaction.set_quick_repair(true);
-        let mut table = transaction.open_table(IDS)?;
-        for (key, seq) in sorted {
-            table.insert(key.0, seq)?;
-        }
-        drop(table);
-        transaction.open_table(SUMMARY)?.insert((), summary)?;
-        Ok(transaction.commit()?)
+        self.with(|database| {
+            let mut transaction = database.begin_write()?;
+            // Without this, opening after a kill walks the whole table.
+            transaction.set_quick_repair(true);
+            let mut table = transaction.open_table(IDS)?;
+            for (key, seq) in &sorted {
+                table.insert(key.0, *seq)?;
+            }
+            drop(table);
+            transaction.open_table(SUMMARY)?.insert((), summary)?;
+            Ok(transaction.commit()?)
+        })
     }
 }
