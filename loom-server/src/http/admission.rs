@@ -34,6 +34,8 @@ const READ_WAIT: Duration = Duration::from_secs(10);
 const SUBSCRIBERS: usize = 256;
 /// Events on their way to subscribers. Apart from the rest, so that stalled ones hold up no write.
 const TAIL_BYTES: usize = 64 << 20;
+/// Subscribers reading the log at one moment.
+const TAIL_READS: usize = 2;
 /// A body may pause for this long, and must average the rate after it.
 const BODY_PAUSE: Duration = Duration::from_secs(10);
 const BODY_BYTES_PER_SECOND: u32 = 16 << 10;
@@ -44,7 +46,8 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 pub(super) struct Capacity {
     bytes: Arc<Semaphore>,
     tail_bytes: Arc<Semaphore>,
-    pub(super) reads: Semaphore,
+    pub(super) tail_reads: Semaphore,
+    reads: Semaphore,
     subscribers: Arc<Semaphore>,
 }
 
@@ -54,6 +57,7 @@ impl Default for Capacity {
         Self {
             bytes: shared(BYTES_IN_FLIGHT),
             tail_bytes: shared(TAIL_BYTES),
+            tail_reads: Semaphore::new(TAIL_READS),
             reads: Semaphore::new(READS),
             subscribers: shared(SUBSCRIBERS),
         }

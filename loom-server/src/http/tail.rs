@@ -89,7 +89,7 @@ impl Subscriber {
                 }
                 Ok::<_, Error>((events, end))
             };
-            let turn = self.app.capacity.reads.acquire().await;
+            let turn = self.app.capacity.tail_reads.acquire().await;
             let (events, end) = self
                 .app
                 .service
