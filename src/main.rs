@@ -12,10 +12,23 @@ use std::process::ExitCode;
 use clap::Parser;
 use tokio::runtime::Builder;
 
-use crate::cli::{Cli, Command};
+use crate::{
+    cli::{Cli, Command},
+    commands::hook,
+};
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(Cli { command: Command::Hook(arguments), global }) => {
+            return hook::run(arguments, global.into()).into();
+        }
+        Ok(cli) => cli,
+        // To a runtime, clap's exit code means that the user's prompt is to be blocked.
+        Err(error) if error.use_stderr() && hook::is_meant() => {
+            return hook::misused(&error).into();
+        }
+        Err(error) => error.exit(),
+    };
     // A client is done in milliseconds, and starting threads would be a fair part of that.
     let mut builder = match cli.command {
         Command::Serve(_) => Builder::new_multi_thread(),

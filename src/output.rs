@@ -3,7 +3,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     time::Duration,
 };
 
@@ -52,6 +52,17 @@ pub(crate) fn error(text: impl Display) {
 
 fn remark(style: Style, label: &str, text: impl Display) {
     let _ = writeln!(anstream::stderr(), "{style}{label}{style:#}{}", printable(&text.to_string()));
+}
+
+/// Asks a question whose answer is no unless it is yes. `None` if there is nobody to ask.
+pub(crate) fn ask(question: impl Display) -> io::Result<Option<bool>> {
+    if !io::stdin().is_terminal() {
+        return Ok(None);
+    }
+    write!(io::stderr(), "{} [y/N] ", printable(&question.to_string()))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
 }
 
 pub(crate) fn ago(time: Timestamp) -> String {

@@ -65,6 +65,7 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("POST /v1/entries", "", json!({"source": "loom", "content": "x"}), [Status(403); 3]),
         ("POST /v1/entries", "", json!({"level": 3, "content": "x"}), [Status(403), Status(403), OK]),
         ("POST /v1/entries", "", json!({"supersedes": ["public"], "content": "x"}), [Status(403), OK, OK]),
+        ("POST /v1/traces", "", json!({"resourceSpans": []}), [OK; 3]),
         ("GET /v1/entries", "", none(), [OK, Secret, Secret]),
         ("GET /v1/entries", "/v1/entries?group=ops&history=true&after=0", none(), [OK, Secret, Secret]),
         ("GET /v1/entries", "/v1/entries?source=loom", none(), [OK, Secret, Secret]),

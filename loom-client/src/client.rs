@@ -14,6 +14,7 @@ use reqwest::{
     redirect,
 };
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::{Instant, timeout_at};
 
 use crate::{Endpoint, Error, Settings};
 
@@ -36,6 +37,8 @@ pub struct Client {
     pub(crate) write_deadline: Duration,
     pub(crate) drainer: Option<PathBuf>,
     pub(crate) mask: bool,
+    /// When every call gives up, whatever its own limit.
+    pub(crate) until: Option<Instant>,
     acting_for: Option<Name>,
 }
 
@@ -67,6 +70,7 @@ impl Client {
             write_deadline: settings.write_deadline(),
             drainer: Some("loom".into()),
             mask: settings.mask(),
+            until: None,
             acting_for: None,
         })
     }
@@ -213,6 +217,16 @@ impl Client {
 
     /// Sends a request, and again when the server says, for as long as `patience` lasts.
     pub(crate) async fn exchange(
+        &self,
+        request: RequestBuilder,
+        patience: Duration,
+    ) -> Result<Reply, Error> {
+        let Some(until) = self.until else { return self.insist(request, patience).await };
+        let reply = timeout_at(until, self.insist(request, Duration::ZERO)).await;
+        reply.unwrap_or_else(|_| Err(self.unreachable("no reply in time")))
+    }
+
+    async fn insist(
         &self,
         mut request: RequestBuilder,
         mut patience: Duration,

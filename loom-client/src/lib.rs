@@ -19,16 +19,22 @@
 //! # }
 //! ```
 //!
-//! The methods run on tokio. `examples/remember.rs` is a whole program.
+//! The methods run on tokio. `examples/remember.rs` is a whole program. The `runtimes` feature
+//! adds what `loom import` and `loom hook` are made of.
 
 mod anchor;
 mod append;
 mod client;
 mod drain;
 mod error;
+#[cfg(feature = "runtimes")]
+pub mod hook;
+#[cfg(feature = "runtimes")]
 pub mod import;
 mod operate;
 mod project;
+#[cfg(feature = "runtimes")]
+pub mod runtime;
 mod settings;
 mod tail;
 mod tls;
@@ -36,7 +42,7 @@ mod tls;
 pub use loom_queue::{Queue, Queues};
 pub use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Filter, Hits, Identity, Json, Leak, LensReply, LensRequest,
-    Level, ListQuery, Name, NewEntry, Order, Page, Receipt, SearchQuery, Status, TailQuery,
+    Level, ListQuery, Name, NewEntry, Order, Page, Receipt, SearchQuery, Show, Status, TailQuery,
     TakeBack, TakenBack, TokenRequest, TurnId, WeaveReport,
 };
 

@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use loom_schemas::turn::project_of_remote;
+
 /// The project of the git repository around `dir`: its remote as `host/owner/name`, or else the
 /// path of its main checkout. All worktrees of a repository get the same.
 pub fn repository_of(dir: &Path) -> Option<String> {
@@ -13,7 +15,7 @@ pub fn repository_of(dir: &Path) -> Option<String> {
         dir.ancestors().find_map(|checkout| Some((checkout, git_dir(checkout)?)))?;
     let shared = pointed_to(&git_dir.join("commondir"), "").unwrap_or(git_dir);
     let config = fs::read_to_string(shared.join("config")).unwrap_or_default();
-    remote_url(&config).and_then(normalise).or_else(|| {
+    remote_url(&config).and_then(project_of_remote).or_else(|| {
         let shared = shared.canonicalize().ok()?;
         let main = if shared.ends_with(".git") { shared.parent()? } else { checkout };
         Some(main.to_string_lossy().into_owned())
@@ -48,33 +50,9 @@ fn remote_url(config: &str) -> Option<&str> {
     origin.or(remotes.first()).map(|(_, url)| *url)
 }
 
-/// One name for a repository, by whichever protocol it was cloned, and without any credentials.
-fn normalise(url: &str) -> Option<String> {
-    let (authority, path) = match url.split_once("://") {
-        Some((_, rest)) => rest.split_once('/')?,
-        None => url.split_once(':')?,
-    };
-    let host = authority.rsplit('@').next()?.split(':').next().filter(|host| !host.is_empty())?;
-    let path = path.trim_matches('/');
-    Some(format!("{host}/{}", path.strip_suffix(".git").unwrap_or(path)).to_lowercase())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_way_to_clone_gives_one_name() {
-        for url in [
-            "https://example.com/Acme/edge.git",
-            "https://bot:hunter2@example.com/acme/edge/",
-            "git@example.com:acme/edge.git",
-            "ssh://git@example.com:2222/acme/edge",
-        ] {
-            assert_eq!(normalise(url).unwrap(), "example.com/acme/edge");
-        }
-        assert_eq!(normalise("/srv/git/edge.git"), None);
-    }
 
     #[test]
     fn a_worktree_shares_its_repositorys_project() {

@@ -117,12 +117,14 @@ pub struct Given {
     pub no_mask: Option<bool>,
     /// How long a write tries the server before it queues.
     pub write_deadline: Option<SignedDuration>,
+    /// More projects to keep out of the loom.
+    pub ignore_projects: Vec<String>,
 }
 
 impl Given {
     /// Fills what is not yet set from `LOOM_HOME`, `LOOM_URL`, `LOOM_TOKEN`, `LOOM_ENTITY`,
-    /// `LOOM_QUEUE_DIR`, `LOOM_CA_CERT`, `LOOM_NO_MASK` and `LOOM_WRITE_DEADLINE`.
-    /// An empty variable counts as unset.
+    /// `LOOM_QUEUE_DIR`, `LOOM_CA_CERT`, `LOOM_NO_MASK`, `LOOM_WRITE_DEADLINE` and
+    /// `LOOM_IGNORE_PROJECTS`. An empty variable counts as unset.
     pub fn or_env(self) -> Result<Self, Error> {
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let text = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
@@ -147,6 +149,10 @@ impl Given {
                 given => given,
             },
             ca_cert: self.ca_cert.or_else(|| path("LOOM_CA_CERT")),
+            ignore_projects: {
+                let listed = text("LOOM_IGNORE_PROJECTS").unwrap_or_default();
+                self.ignore_projects.into_iter().chain(listed.split(',').map(Into::into)).collect()
+            },
             no_mask: self.no_mask.or_else(|| {
                 Some(matches!(
                     text("LOOM_NO_MASK")?.to_lowercase().as_str(),
@@ -155,6 +161,22 @@ impl Given {
             }),
         })
     }
+
+    /// The home folder, which is known even when a file in it is broken.
+    pub fn home(&self) -> Result<PathBuf, Error> {
+        match &self.home {
+            Some(home) => absolute(home),
+            None => etcetera::base_strategy::choose_native_strategy()
+                .map(|folders| folders.data_dir().join("loom"))
+                .map_err(|_| {
+                    Error::Setting("there is no home folder; set LOOM_HOME or pass --home".into())
+                }),
+        }
+    }
+}
+
+fn absolute(dir: &Path) -> Result<PathBuf, Error> {
+    path::absolute(dir).map_err(|error| Error::file(dir, error))
 }
 
 /// `loom.toml` in the home. Relative paths in it start from the home.
@@ -195,6 +217,8 @@ pub struct ConfigFile {
     pub write_deadline: Option<SignedDuration>,
     /// The certificate that clients trust for HTTPS.
     pub ca_cert: Option<PathBuf>,
+    /// Projects and folders from which nothing is captured or imported.
+    pub ignore_projects: Vec<String>,
 }
 
 fn duration<'de, D: serde::Deserializer<'de>>(
@@ -221,15 +245,7 @@ impl Settings {
 
     /// Reads `loom.toml` for whatever is not given.
     pub fn resolve(given: Given) -> Result<Self, Error> {
-        let absolute = |dir: &Path| path::absolute(dir).map_err(|error| Error::file(dir, error));
-        let home = match &given.home {
-            Some(home) => absolute(home)?,
-            None => etcetera::base_strategy::choose_native_strategy()
-                .map(|folders| folders.data_dir().join("loom"))
-                .map_err(|_| {
-                    Error::Setting("there is no home folder; set LOOM_HOME or pass --home".into())
-                })?,
-        };
+        let home = given.home()?;
         let file = read_config(&home.join("loom.toml"))?;
         let queue_dir = match &given.queue_dir {
             Some(dir) => absolute(dir)?,
@@ -265,6 +281,12 @@ impl Settings {
             .write_deadline
             .or(self.file.write_deadline)
             .map_or(Duration::from_millis(750), jiff::SignedDuration::unsigned_abs)
+    }
+
+    /// The projects to keep out of the loom. Both lists count, so that neither can undo the other.
+    pub fn ignore_projects(&self) -> Vec<String> {
+        let all = self.given.ignore_projects.iter().chain(&self.file.ignore_projects);
+        all.filter(|pattern| !pattern.trim().is_empty()).cloned().collect()
     }
 
     /// The offline queues.

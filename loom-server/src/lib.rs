@@ -12,6 +12,7 @@ mod index;
 mod lens;
 mod log;
 pub mod mcp;
+mod otlp;
 mod server;
 mod service;
 mod store;

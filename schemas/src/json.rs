@@ -109,6 +109,11 @@ impl Json {
         (copied > 0).then(|| RawValue::from_string(rewritten + &text[copied..]).ok().map(Self))?
     }
 
+    /// Whether the value stays within the limit on nesting when it is set that deep in another.
+    pub(crate) fn fits_at_depth(&self, depth: usize) -> bool {
+        tidy(self.text(), limits::JSON_DEPTH - depth).is_ok()
+    }
+
     /// Whether the value is null or an empty string, array or object.
     pub(crate) fn is_blank(&self) -> bool {
         matches!(self.text(), "null" | "\"\"" | "[]" | "{}")

@@ -29,6 +29,22 @@ pub struct LensRequest {
     /// Show what the tick would give, and change nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peek: Option<bool>,
+    /// What to show, in place of all that the session has not been shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub show: Option<Show>,
+}
+
+/// What a tick shows. A session's first is a briefing whatever it asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Show {
+    /// The briefing again, for a session whose context was compacted or lost.
+    Briefing,
+    /// Only what has arrived since the briefing, with notices and surprises.
+    News,
+    /// The same, and the anchor again.
+    Anchor,
 }
 
 /// What one tick shows.

@@ -26,13 +26,14 @@ mod take_back;
 pub mod text;
 mod thread;
 pub mod time;
+pub mod turn;
 
 pub use access::{ENTITY_HEADER, Identity, NewToken, Token, TokenRequest, Tokens};
 pub use entity::{AnchorReply, AnchorRequest, EntityConfig, LensConfig, SurpriseConfig, Watch};
 pub use entry::{Entry, Level, event_type};
 pub use hash::Hash;
 pub use json::{Json, JsonError, Object};
-pub use lens::{LensItem, LensReply, LensRequest, Notice};
+pub use lens::{LensItem, LensReply, LensRequest, Notice, Show};
 pub use mask::{MASK, mask};
 pub use name::{InvalidText, Name, TurnId};
 pub use new_entry::{NewEntry, Rejection, RejectionKind};

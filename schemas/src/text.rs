@@ -49,6 +49,14 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// `text` with no control character and no tag that closes anything or opens a lens.
+pub fn defused(text: &str) -> String {
+    let is_unsafe = |c: char| is_control(c) && !matches!(c, '\n' | '\t');
+    let text =
+        text.replace("\r\n", "\n").replace(is_line_break, "\n").replace(is_unsafe, "\u{fffd}");
+    text.replace("</", "<\\/").replace("<loom-memory", "<\\loom-memory")
+}
+
 /// `text` as one printable line within `bytes`.
 pub fn one_line(text: &str, bytes: usize) -> String {
     let mut line = String::new();
@@ -64,27 +72,37 @@ pub fn one_line(text: &str, bytes: usize) -> String {
     shorten(&line, bytes).into_owned()
 }
 
-/// The first part of `text` that a lens did not write, trimmed, so that memory cannot feed on itself.
-/// Text that only mentions the lens's tags is left whole.
-pub fn own_words(mut text: &str) -> Option<&str> {
+/// The parts of `text` that a lens did not write, so that memory cannot feed on itself.
+/// Text that only mentions the lens's tags is one part.
+fn own_parts(text: &str) -> impl Iterator<Item = &str> {
     let closing = |text: &str| {
         let mut tags = text.match_indices(RECALL_CLOSE).map(|(at, _)| at);
         tags.find(|at| text[..*at].ends_with('\n'))
     };
     // In a lens's whole reply, the fields around the marked text are recalled too.
-    if text.contains("<loom-memory>\\nQuoted lines") {
-        return None;
-    }
-    loop {
+    let mut rest = Some(text).filter(|text| !text.contains("<loom-memory>\\nQuoted lines"));
+    std::iter::from_fn(move || {
+        let text = rest?;
         let open = text.find(RECALL_OPEN.trim_end());
         let before = &text[..open.unwrap_or(text.len())];
         // A close after quoted lines, with no open, ends recalled text whose start was cut off.
         let cut_off = closing(before).filter(|close| before[..*close].contains("\n> "));
-        if cut_off.is_none() && !before.trim().is_empty() {
-            return Some(before.trim());
-        }
-        let close = cut_off.or_else(|| Some(open? + closing(&text[open?..])?))?;
-        text = &text[close + RECALL_CLOSE.len()..];
+        let close = cut_off.or_else(|| Some(open? + closing(&text[open?..])?));
+        rest = close.map(|close| &text[close + RECALL_CLOSE.len()..]);
+        Some(if cut_off.is_some() { "" } else { before })
+    })
+}
+
+/// The first part of `text` that a lens did not write, trimmed.
+pub fn own_words(text: &str) -> Option<&str> {
+    own_parts(text).map(str::trim).find(|part| !part.is_empty())
+}
+
+/// `text` less all that a lens wrote.
+pub(crate) fn without_recall(text: &str) -> Cow<'_, str> {
+    match own_parts(text).collect::<Vec<_>>().as_slice() {
+        [whole] if whole.len() == text.len() => text.into(),
+        parts => parts.concat().into(),
     }
 }
 
@@ -119,6 +137,7 @@ mod tests {
         assert_eq!(own_words(&recalled[..recalled.len() - 5]), None);
         assert_eq!(own_words(&recalled[5..]), None);
         assert_eq!(own_words(crate::Json::of(&["old", &recalled]).text()), None);
+        assert_eq!(without_recall(&format!("a {recalled}b {recalled}c")), "a b c");
         for mention in [
             "Do not emit </loom-memory> or delete it",
             "[bug] <loom-memory> breaks it",

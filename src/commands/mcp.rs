@@ -3,7 +3,7 @@
 use std::env;
 
 use anyhow::Result;
-use loom_client::{Client, Deliveries, Error};
+use loom_client::{Client, Deliveries, Error, runtime::Runtime};
 use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Hits, LensReply, LensRequest, ListQuery, Name, NewEntry,
     Page, SearchQuery, TakeBack, TakenBack, TurnId,
@@ -13,12 +13,19 @@ use loom_server::mcp::{self, Appended, Backend, Defaults};
 use super::Context;
 use crate::{exit::Exit, output};
 
-pub(super) async fn run(context: &Context) -> Result<Exit> {
+pub(super) async fn run(mut context: Context, runtime: Option<Runtime>) -> Result<Exit> {
     let mut defaults = Defaults::default();
     defaults.entity = context.caller(None, "--entity").await.ok();
-    defaults.project = env::current_dir().ok().and_then(|dir| loom_client::repository_of(&dir));
-    mcp::serve_stdio(Remote { reader: context.client()?, context: context.clone() }, defaults)
-        .await?;
+    if let (None, Some(runtime)) = (&defaults.entity, runtime) {
+        defaults.entity = Some(runtime.entity());
+        context = context.as_entity(runtime.entity())?;
+    }
+    defaults.runtime = runtime.map(Runtime::entity);
+    defaults.project = env::current_dir().ok().and_then(|dir| {
+        // A connected runtime's hooks name a folder outside any repository by its path.
+        loom_client::repository_of(&dir).or_else(|| runtime.map(|_| dir.to_string_lossy().into()))
+    });
+    mcp::serve_stdio(Remote { reader: context.client()?, context }, defaults).await?;
     Ok(Exit::Done)
 }
 

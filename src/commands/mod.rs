@@ -1,13 +1,17 @@
 //! What each command does.
 
 mod append;
+mod connect;
+mod doctor;
 mod entity;
+pub(crate) mod hook;
 mod import;
 mod mcp;
 mod operate;
 mod queue;
 mod read;
 mod serve;
+mod setup;
 mod take_back;
 mod weave;
 
@@ -43,9 +47,8 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     let json = global.json;
-    let given = Given::from(global).or_env()?;
-    let context = Context { settings: Settings::resolve(given.clone())?, given, json };
-    let is_client = !matches!(command, Command::Serve(_));
+    let context = Context::new(global.into(), json)?;
+    let warns = !matches!(command, Command::Serve(_) | Command::Doctor(_));
     let result = match command {
         Command::Serve(arguments) => serve::run(&context, arguments).await,
         Command::Append(arguments) => append::run(&context, arguments).await,
@@ -65,17 +68,32 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Backup { dir } => operate::backup(&context, dir).await,
         Command::Verify { dir, head } => operate::verify(&context, dir, head),
         Command::Restore(arguments) => operate::restore(&context, arguments),
-        Command::Mcp => mcp::run(&context).await,
+        Command::Mcp(arguments) => Box::pin(mcp::run(context.clone(), arguments.runtime)).await,
+        Command::Setup(arguments) => setup::run(&context, &arguments).await,
+        Command::Connect(arguments) => connect::run(&context, &arguments).await,
+        Command::Doctor(arguments) => doctor::run(&context, &arguments).await,
         Command::Import(arguments) => import::run(&context, arguments).await,
-        Command::Completions { .. } => unreachable!("completions need no settings, and are done"),
+        Command::Completions { .. } | Command::Hook(_) => unreachable!("these are done by now"),
     };
-    if is_client {
+    if warns {
         queue::warn_of_failures(&context);
     }
     result
 }
 
 impl Context {
+    fn new(given: Given, json: bool) -> Result<Self, loom_client::Error> {
+        let given = given.or_env()?;
+        Ok(Self { settings: Settings::resolve(given.clone())?, given, json })
+    }
+
+    /// The same, with another calling entity.
+    fn as_entity(&self, entity: Name) -> Result<Self, loom_client::Error> {
+        let mut given = self.given.clone();
+        given.entity = Some(entity);
+        Self::new(given, self.json)
+    }
+
     /// A client of the calling entity's loom.
     fn client(&self) -> Result<Client, loom_client::Error> {
         Ok(self
@@ -102,7 +120,7 @@ impl Context {
     /// The same, or else the entity whose token the caller has.
     async fn caller(&self, named: Option<Name>, how: &str) -> Result<Name, loom_client::Error> {
         match self.entity(named, how) {
-            Err(unnamed) if self.given.token.is_some() || self.settings.file().token.is_some() => {
+            Err(unnamed) if self.has_token() => {
                 // A writer never waits on a sick server, not even to learn its own name.
                 let identity =
                     tokio::time::timeout(self.settings.write_deadline(), self.client()?.whoami())
@@ -111,6 +129,19 @@ impl Context {
             }
             known => known,
         }
+    }
+
+    /// The calling entity, or else the only one that the caller's token can write as.
+    async fn writer(&self) -> Result<Option<Name>, loom_client::Error> {
+        if self.settings.entity().is_some() || !self.has_token() {
+            return Ok(self.settings.entity().cloned());
+        }
+        let identity = self.client()?.whoami().await?;
+        Ok(identity.name.filter(|_| !identity.operator))
+    }
+
+    fn has_token(&self) -> bool {
+        self.given.token.is_some() || self.settings.file().token.is_some()
     }
 
     fn entities_dir(&self, given: Option<PathBuf>) -> PathBuf {

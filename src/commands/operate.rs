@@ -20,7 +20,7 @@ use super::Context;
 use crate::{cli, exit::Exit, output};
 
 /// Works through the server. If that is this machine's and is stopped, one is run for the moment.
-async fn with_server<T>(
+pub(super) async fn with_server<T>(
     context: &Context,
     may_create: bool,
     work: impl AsyncFnOnce(Client) -> Result<T>,

@@ -1,21 +1,22 @@
-//! Turns files into entries: Loom's own JSON, and agent runtimes' transcripts.
+//! Turns files into entries: Loom's own JSON, and agent runtimes' transcripts and databases.
 //!
 //! Every entry gets an id derived from what it is, so importing a file again adds nothing.
 
-mod claude_code;
+mod database;
 mod native;
-mod turn;
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::VecDeque,
     fmt,
-    io::{self, Read},
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
 };
 
-use loom_schemas::{
-    Hash, Json, Name, NewEntry, Object, Piece, Pieces, Rejection, TurnId,
-    encoding::{Utf8, as_utf8},
-};
+use flate2::bufread::MultiGzDecoder;
+use jiff::SignedDuration;
+use loom_schemas::{Json, Name, NewEntry, Object, Piece, Pieces, Rejection, encoding::as_utf8};
+
+use crate::runtime::{Adapter, Ignored, Recorder, Runtime, Skip};
 
 /// How many records are looked at to tell a file's format.
 const SAMPLE_RECORDS: usize = 50;
@@ -26,15 +27,15 @@ const SAMPLE_RECORDS: usize = 50;
 pub enum Format {
     /// Entries, as `loom export` writes them and `POST /v1/entries` takes them.
     Loom,
-    /// A Claude Code session.
-    ClaudeCode,
+    /// A runtime's sessions.
+    Of(Runtime),
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Loom => "loom",
-            Self::ClaudeCode => "claude-code",
+            Self::Of(runtime) => runtime.name(),
         })
     }
 }
@@ -47,6 +48,13 @@ pub struct Options {
     pub source: Option<Name>,
     /// Whether the file may still be written to, so that a last call may yet get its result.
     pub growing: bool,
+    /// The projects whose sessions are left out.
+    pub ignored: Ignored,
+}
+
+impl Options {
+    /// A session that was written to this recently may still be running.
+    pub const RECENT: SignedDuration = SignedDuration::from_hours(1);
 }
 
 /// What a part of a file came to.
@@ -61,85 +69,126 @@ pub enum Found {
     Mended(u64, &'static str),
     /// A transcript's record that cannot be read.
     Broken,
+    /// A transcript's record of a kind that Loom does not know.
+    Unknown,
+    /// An event in an ignored project.
+    Ignored,
     /// A tool call that is still running. A later import brings it in with its result.
     Running,
 }
 
-/// Turns one format's records into entries.
-trait Adapter {
-    fn read(&mut self, piece: &Piece, found: &mut VecDeque<Found>);
-    /// Gives up whatever was waiting for a later record.
-    fn finish(&mut self, _found: &mut VecDeque<Found>) {}
+impl From<Skip> for Found {
+    fn from(skip: Skip) -> Self {
+        match skip {
+            Skip::Broken => Self::Broken,
+            Skip::Unknown => Self::Unknown,
+        }
+    }
 }
+
+type Records = Box<dyn Iterator<Item = io::Result<Piece>>>;
 
 /// The entries of one file, read as they are asked for.
-pub struct Import<R> {
+pub struct Import {
     format: Format,
-    adapter: Option<Box<dyn Adapter + Send>>,
-    sample: std::vec::IntoIter<Piece>,
-    rest: Pieces<Utf8<R>>,
-    found: VecDeque<Found>,
+    /// `None` once they have all been read.
+    records: Option<Records>,
+    reader: Reader,
 }
 
-impl<R: Read> Import<R> {
+enum Reader {
+    Native(native::Entries),
+    Transcript(Box<dyn Adapter>, Box<Recorder>),
+}
+
+impl Import {
     /// Tells the format from the first records. `None` if it is none that Loom knows.
-    pub fn detect(reader: R, options: Options) -> io::Result<Option<Self>> {
-        let mut rest = Pieces::new(as_utf8(reader)?);
-        let sample = rest.by_ref().take(SAMPLE_RECORDS).collect::<io::Result<Vec<_>>>()?;
-        let records: Vec<Object> =
-            sample.iter().filter_map(|piece| Json::parse(&piece.bytes).ok()?.to()).collect();
-        let (format, adapter): (_, Box<dyn Adapter + Send>) =
-            if records.iter().any(claude_code::is_record) {
-                (Format::ClaudeCode, Box::new(claude_code::Session::new(options)))
-            } else if records.is_empty() || records.iter().any(native::is_record) {
-                (Format::Loom, Box::new(native::Entries::new(options)))
-            } else {
-                return Ok(None);
-            };
-        Ok(Some(Self {
-            format,
-            adapter: Some(adapter),
-            sample: sample.into_iter(),
-            rest,
-            found: VecDeque::new(),
-        }))
+    ///
+    /// `contents` may be compressed with gzip or zstd. If they are a SQLite database, it is opened
+    /// at `path` instead, read-only.
+    pub fn open(
+        path: &Path,
+        contents: impl Read + 'static,
+        options: Options,
+    ) -> io::Result<Option<Self>> {
+        let mut contents = BufReader::new(contents);
+        let text: Box<dyn Read> = match contents.fill_buf()? {
+            start if start.starts_with(b"SQLite format 3\0") => {
+                let sessions = database::sessions(path).map_err(io::Error::other)?;
+                return Ok(
+                    sessions.map(|(runtime, it)| Self::new(Format::Of(runtime), it, options))
+                );
+            }
+            [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(contents)),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(contents)?),
+            _ => Box::new(contents),
+        };
+        let mut rest = Pieces::new(as_utf8(text)?);
+        let (mut sample, mut records) = (Vec::new(), Vec::new());
+        let mut runtime = None;
+        while runtime.is_none()
+            && sample.len() < SAMPLE_RECORDS
+            && let Some(piece) = rest.next().transpose()?
+        {
+            if let Some(record) = Json::parse(&piece.bytes).ok().and_then(|it| it.to::<Object>()) {
+                runtime = Runtime::ALL.iter().find(|it| it.adapter().recognises(&record));
+                records.push(record);
+            }
+            sample.push(piece);
+        }
+        let format = match runtime {
+            Some(runtime) => Format::Of(*runtime),
+            None if records.is_empty() || records.iter().any(native::is_record) => Format::Loom,
+            None => return Ok(None),
+        };
+        Ok(Some(Self::new(format, Box::new(sample.into_iter().map(Ok).chain(rest)), options)))
+    }
+
+    fn new(format: Format, records: Records, options: Options) -> Self {
+        let reader = match format {
+            Format::Loom => Reader::Native(native::Entries::new(options)),
+            Format::Of(runtime) => Reader::Transcript(
+                runtime.adapter(),
+                Box::new(Recorder::new(runtime, options, "loom import")),
+            ),
+        };
+        Self { format, records: Some(records), reader }
     }
 
     /// The file's format.
     pub fn format(&self) -> Format {
         self.format
     }
-}
 
-impl<R: Read> Iterator for Import<R> {
-    type Item = io::Result<Found>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        while self.found.is_empty() {
-            let adapter = self.adapter.as_mut()?;
-            match self.sample.next().map(Ok).or_else(|| self.rest.next()) {
-                Some(Ok(piece)) => {
-                    self.found
-                        .extend(piece.warning().map(|warning| Found::Mended(piece.line, warning)));
-                    adapter.read(&piece, &mut self.found);
-                }
-                Some(Err(error)) => return Some(Err(error)),
-                None => self.adapter.take()?.finish(&mut self.found),
-            }
+    fn found(&mut self) -> &mut VecDeque<Found> {
+        match &mut self.reader {
+            Reader::Native(entries) => &mut entries.found,
+            Reader::Transcript(_, recorder) => &mut recorder.found,
         }
-        self.found.pop_front().map(Ok)
     }
 }
 
-/// Derives ids for things that have none, and keeps equal things apart by counting them.
-#[derive(Default)]
-struct Occurrences(HashMap<u128, u32>);
+impl Iterator for Import {
+    type Item = io::Result<Found>;
 
-impl Occurrences {
-    fn id(&mut self, parts: &[&str]) -> TurnId {
-        let first = TurnId::derive(parts);
-        let count = self.0.entry(Hash::of(&[first.as_bytes()]).short()).or_default();
-        *count += 1;
-        if *count == 1 { first } else { TurnId::derive(&[&first, &count.to_string()]) }
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.found().is_empty() {
+            let piece = match self.records.as_mut()?.next().transpose() {
+                Ok(piece) => piece,
+                Err(error) => return Some(Err(error)),
+            };
+            let mended = piece.as_ref().and_then(|it| Some(Found::Mended(it.line, it.warning()?)));
+            self.found().extend(mended);
+            self.records.take_if(|_| piece.is_none());
+            match (&mut self.reader, piece) {
+                (Reader::Native(entries), Some(piece)) => entries.read(&piece),
+                (Reader::Native(_), None) => {}
+                (Reader::Transcript(adapter, recorder), Some(piece)) => {
+                    recorder.read(&mut **adapter, &piece);
+                }
+                (Reader::Transcript(_, recorder), None) => recorder.end_session(),
+            }
+        }
+        self.found().pop_front().map(Ok)
     }
 }

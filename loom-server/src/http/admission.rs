@@ -170,7 +170,7 @@ pub(super) async fn admit(
     next: Next,
 ) -> Result<Response, HttpError> {
     let path = request.uri().path();
-    let is_write = request.method() == Method::POST && path == "/v1/entries";
+    let is_write = request.method() == Method::POST && matches!(path, "/v1/entries" | "/v1/traces");
     let is_repeatable = request.method() == Method::GET;
     let is_costly_read = !is_write
         && ["/v1/entries", "/v1/search", "/v1/entities", "/mcp"]

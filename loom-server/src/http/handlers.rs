@@ -6,8 +6,8 @@ use axum::{
     Extension, Json,
     body::Bytes,
     extract::{FromRequestParts, Path, RawQuery, Request, rejection::PathRejection},
-    http::{StatusCode, request::Parts},
-    response::Response,
+    http::{HeaderMap, StatusCode, header::CONTENT_TYPE, request::Parts},
+    response::{IntoResponse, Response},
 };
 use loom_schemas::{
     AnchorReply, Entry, Hits, Identity, LensReply, ListQuery, Name, NewToken, Page, QueryError,
@@ -15,7 +15,10 @@ use loom_schemas::{
 };
 
 use super::{App, body, problem::HttpError};
-use crate::service::{Caller, Error, Service, Written, now};
+use crate::{
+    otlp::Encoding,
+    service::{Caller, Error, Service, Written, now},
+};
 
 type Reply<T> = Result<Json<T>, HttpError>;
 type Named = Result<Path<String>, PathRejection>;
@@ -82,6 +85,22 @@ pub(super) async fn write(
         _ => StatusCode::UNPROCESSABLE_ENTITY,
     };
     Ok((status, Json(receipt)))
+}
+
+pub(super) async fn traces(
+    call: Call,
+    _: NoQuery,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<impl IntoResponse, HttpError> {
+    let metrics = Arc::clone(&call.app.metrics);
+    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let encoding = Encoding::of(content_type.unwrap_or_default(), &body);
+    let Json(exported) =
+        call.run(move |service, caller| service.write_traces(caller, encoding, &body)).await?;
+    metrics.count_writes(&exported.receipt);
+    let reply = encoding.reply(exported.rejected_spans, exported.first_reason);
+    Ok(([(CONTENT_TYPE, encoding.media_type())], reply))
 }
 
 pub(super) async fn list(call: Call, RawQuery(query): RawQuery) -> Reply<Page> {

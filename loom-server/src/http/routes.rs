@@ -28,6 +28,7 @@ pub(super) enum Content {
 }
 
 const JSON: Content = Content::Other("application/json");
+const PROTOBUF: Content = Content::Other("application/x-protobuf");
 
 fn json<T: JsonSchema>() -> Content {
     Content::Json(SchemaGenerator::subschema_for::<T>)
@@ -71,6 +72,13 @@ pub(super) fn all() -> Vec<Route> {
             post(to::write),
         )
         .taking(json::<NewEntry>()),
+        route(
+            "POST /v1/traces",
+            "Store OpenTelemetry spans of generative AI, in OTLP's protobuf or JSON",
+            PROTOBUF,
+            post(to::traces),
+        )
+        .taking(PROTOBUF),
         route("GET /v1/entries", "List entries", json::<Page>(), get(to::list))
             .with(ListQuery::PARAMETERS),
         route(

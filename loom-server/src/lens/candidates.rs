@@ -75,7 +75,7 @@ impl Scene<'_> {
         for &seq in pool.relevance.keys() {
             let is_thread = self.store.standing().is_woven(seq);
             match is_thread {
-                true if self.session.seen.contains(seq) => {}
+                true if !self.is_wanted(seq) => {}
                 true => threads.extend(self.thread(self.store.entry(seq)?)?),
                 false => {
                     let entry = self.store.entry(seq)?;
@@ -161,7 +161,7 @@ impl Scene<'_> {
         };
         for line in entry.thread().into_iter().flat_map(|thread| thread.lines).filter(is_wanted) {
             match self.store.seq_of(&line.turn_id)? {
-                Some(seq) if self.session.seen.contains(seq) => continued = true,
+                Some(seq) if !self.is_wanted(seq) => continued = true,
                 Some(seq)
                     if (entry.sources_expired || self.view.is_current(seq))
                         && self.filter.priority(&line.event_type, &entry.source) > 0.0 =>
@@ -214,9 +214,8 @@ impl Scene<'_> {
     ) -> Vec<Candidate> {
         let quoted = quoted_by(threads);
         let shows_threads = self.tick.config.priority_of(&Name::known(event_type::THREAD)) > 0.0;
-        let is_told = |it: &Candidate| {
-            self.session.seen.contains(it.entry.seq) || quoted.contains(it.entry.seq)
-        };
+        let is_told =
+            |it: &Candidate| !self.is_wanted(it.entry.seq) || quoted.contains(it.entry.seq);
         let (told, untold): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_told);
         let said: HashSet<_> = told.iter().map(Candidate::saying).collect();
 

@@ -2,14 +2,14 @@
 
 use loom_schemas::{
     Json, LensItem,
-    text::{RECALL_CLOSE, RECALL_OPEN, count, shorten},
+    text::{RECALL_CLOSE, RECALL_OPEN, count, defused, shorten},
 };
 
 use super::{
     Tick,
     candidates::Candidate,
     notices::Due,
-    quote::{defused, fit, notice, quote},
+    quote::{fit, notice, quote},
 };
 use crate::fleet::Anchor;
 

@@ -38,6 +38,9 @@ pub(super) struct TickRecord {
     pub(super) left_out: usize,
     /// Whether the session has had all of its briefing that must not be missed.
     pub(super) briefed: bool,
+    /// Whether the session had lost all that it was shown before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) afresh: bool,
     /// The entity, and the session, have had their notices up to these `seq`s.
     pub(super) notified: u64,
     pub(super) session_notified: u64,
@@ -147,7 +150,15 @@ impl Session {
         !self.briefed
     }
 
+    /// The session as it is once its context is lost. Its notices are not due again.
+    pub(super) fn forgetting(&self) -> Self {
+        Self { notified: self.notified, last_used: self.last_used, ..Self::default() }
+    }
+
     fn note(&mut self, record: &TickRecord) {
+        if record.afresh {
+            *self = self.forgetting();
+        }
         self.seen.extend(&record.seen);
         self.began.get_or_insert(record.head);
         self.last_head = Some(record.head);

@@ -12,7 +12,7 @@ mod quote;
 mod surprises;
 
 use jiff::Timestamp;
-use loom_schemas::{LensConfig, LensReply, Name};
+use loom_schemas::{LensConfig, LensReply, Name, Show};
 
 use self::{
     candidates::Candidate,
@@ -44,6 +44,7 @@ pub(crate) struct Tick<'a> {
     /// The most that the text may take.
     pub(crate) bytes: usize,
     pub(crate) peek: bool,
+    pub(crate) show: Option<Show>,
     pub(crate) now: Timestamp,
 }
 
@@ -62,6 +63,8 @@ impl Lenses {
         let mut memory = memory.lock();
         let view = store.view();
         let (rounds, session) = memory.recall(&view, tick)?;
+        let forgetful = (tick.show == Some(Show::Briefing)).then(|| session.forgetting());
+        let session = forgetful.as_ref().unwrap_or(session);
         let scene = Scene { store, view, tick, filter: LensFilter::new(tick), session };
         let (reply, record) = scene.show(rounds)?;
         if !tick.peek {
@@ -84,7 +87,8 @@ impl Scene<'_> {
         let number = rounds.ticks + 1;
         let every = self.tick.config.surprise.every;
         let due = rounds.next_due(every);
-        let anchor = self.tick.anchor.as_ref().filter(|_| self.session.is_new());
+        let wants_anchor = self.session.is_new() || self.tick.show == Some(Show::Anchor);
+        let anchor = self.tick.anchor.as_ref().filter(|_| wants_anchor);
         let working_copy = self.working_copy()?;
         let entries = self.candidates()?;
         let (notices, all_noticed) = self.notices(rounds)?;
@@ -93,7 +97,7 @@ impl Scene<'_> {
             anchor,
             working_copy_is_news: working_copy
                 .as_ref()
-                .is_some_and(|copy| !self.session.seen.contains(copy.entry.seq)),
+                .is_some_and(|copy| self.is_wanted(copy.entry.seq) && self.news_from().is_none()),
             working_copy,
             surprises: if number >= due { self.surprises(rounds, &entries)? } else { Vec::new() },
             entries,
@@ -125,6 +129,7 @@ impl Scene<'_> {
                 .cloned(),
             left_out: page.left_out,
             briefed: !page.lacks_essentials,
+            afresh: self.tick.show == Some(Show::Briefing),
         };
         let reply = LensReply {
             tick: number,
@@ -138,6 +143,16 @@ impl Scene<'_> {
             text: page.text,
         };
         Ok((reply, record))
+    }
+
+    /// Where the log ended at the session's briefing, if the tick is only for what came later.
+    fn news_from(&self) -> Option<u64> {
+        self.session.began.filter(|_| self.tick.show.is_some() && !self.session.is_new())
+    }
+
+    /// Whether an entry is neither shown already, nor older than the tick asks for.
+    fn is_wanted(&self, seq: u64) -> bool {
+        !self.session.seen.contains(seq) && self.news_from().is_none_or(|began| seq > began)
     }
 
     /// The session's own working copy, or in a briefing the newest that another session left.

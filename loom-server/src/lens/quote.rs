@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use loom_schemas::{
     Json, LensItem, Line, LineKind, Notice,
-    text::{is_control, is_line_break, shorten},
+    text::{defused, is_line_break, shorten},
     time::format_duration,
 };
 use loom_weave::render_lines;
@@ -83,14 +83,6 @@ pub(super) fn fit(text: &str, room: usize, size: impl Fn(&str) -> usize) -> Opti
             excess => bytes = start.len().min(bytes).saturating_sub(excess.div_ceil(3)),
         }
     }
-}
-
-/// `text` with no control character and no tag that closes anything or opens a lens.
-pub(super) fn defused(text: &str) -> String {
-    let is_unsafe = |c: char| is_control(c) && !matches!(c, '\n' | '\t');
-    let text =
-        text.replace("\r\n", "\n").replace(is_line_break, "\n").replace(is_unsafe, "\u{fffd}");
-    text.replace("</", "<\\/").replace("<loom-memory", "<\\loom-memory")
 }
 
 fn quotation(text: &str) -> String {

@@ -24,7 +24,7 @@ pub(crate) async fn answer(service: Arc<Service>, caller: Caller, request: Reque
         .with_json_response(true)
         .disable_allowed_hosts()
         .with_max_request_body_bytes(limits::REQUEST_BYTES);
-    let defaults = Defaults { entity: caller.reader().cloned(), project: None };
+    let defaults = Defaults { entity: caller.reader().cloned(), ..Defaults::default() };
     let backend = Arc::new(Local { service, caller });
     let handler = move || Ok(Handler { backend: Arc::clone(&backend), defaults: defaults.clone() });
     let transport =

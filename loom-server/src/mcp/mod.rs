@@ -74,6 +74,8 @@ pub struct Defaults {
     pub entity: Option<Name>,
     /// The project that is written to and read.
     pub project: Option<String>,
+    /// The runtime that writes.
+    pub runtime: Option<Name>,
 }
 
 /// Serves the tools on standard input and output, until the input ends.

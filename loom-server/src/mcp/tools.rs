@@ -175,6 +175,7 @@ impl<B: Backend> Handler<B> {
         let named: Option<Name> = arguments.take("entity")?;
         arguments.or_default("source", named.as_deref().or(self.defaults.entity.as_deref()));
         arguments.or_default("project", self.defaults.project.as_deref());
+        arguments.or_default("runtime", self.defaults.runtime.as_deref());
         let mut fields = arguments.into_object();
         fields.retain(|name, value| name != "project" || value != "*");
         let entry = NewEntry::parse(Value::Object(fields).to_string().as_bytes())

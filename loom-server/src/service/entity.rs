@@ -71,6 +71,7 @@ impl Service {
                 .saturating_mul(limits::BYTES_PER_TOKEN)
                 .min(request.max_bytes.unwrap_or(usize::MAX)),
             peek: request.peek.unwrap_or(false),
+            show: request.show,
             config,
             readable: self.readable_by(entity),
             now: now(),

@@ -9,6 +9,7 @@ mod entity;
 mod read;
 mod retention;
 mod take_back;
+mod traces;
 mod weave;
 mod write;
 

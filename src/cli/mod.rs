@@ -2,6 +2,8 @@
 
 #![allow(clippy::doc_markdown, reason = "the doc comments are plain-text help")]
 
+mod runtimes;
+
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser};
@@ -9,6 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use loom_client::Given;
 use loom_schemas::{Filter, Head, Level, Name, TurnId, time};
 
+pub(crate) use self::runtimes::{Connect, Doctor, Hook, Import, Mcp, Setup};
 use crate::exit::Exit;
 
 /// The shared memory of a fleet of AI agents
@@ -72,6 +75,12 @@ impl From<Global> for Given {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Start the server as a service, connect your runtimes, and offer to import their history
+    Setup(Setup),
+    /// Register Loom's MCP server and hooks with an agent runtime
+    Connect(Connect),
+    /// Check the server, the token, the queue and each runtime, and say how to mend them
+    Doctor(Doctor),
     /// Run the server
     Serve(Serve),
     /// Write an entry, or queue it if the server is away
@@ -110,10 +119,12 @@ pub(crate) enum Command {
         address: String,
     },
     /// Serve the MCP tools on standard input and output
-    Mcp,
+    Mcp(Mcp),
+    /// What a connected runtime runs at each event. It always exits 0, within a second
+    Hook(Hook),
     /// Write entries as JSON Lines, in their order of arrival; superseded ones too, retracted ones never
     Export(Filters),
-    /// Store Loom's own JSON or Claude Code transcripts; safe to run again
+    /// Store runtimes' sessions, or Loom's own JSON; safe to run again
     Import(Import),
     /// Copy the log and the entities' files to a new folder, while the server runs
     Backup {
@@ -406,16 +417,6 @@ pub(crate) enum Queue {
 pub(crate) struct Named {
     /// One entity's queue [default: every queue]
     pub(crate) name: Option<Name>,
-}
-
-#[derive(Args)]
-pub(crate) struct Import {
-    /// Files, gzipped or not; folders to search; or - for standard input
-    #[arg(required = true, value_name = "PATH")]
-    pub(crate) paths: Vec<PathBuf>,
-    /// The entity of transcripts, and of entries that name none [default: the calling entity, else the runtime]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) source: Option<Name>,
 }
 
 fn time_or_age(text: &str) -> Result<Timestamp, time::TimeError> {

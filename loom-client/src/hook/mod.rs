@@ -1,0 +1,244 @@
+//! What a runtime's hook does: it stores what has just happened, and tells the model what it
+//! should know.
+//!
+//! Each run is a process of its own. `session` keeps what one run leaves for the next,
+//! `transcript` adds what no hook is told, `briefing` asks the lens, and `working_copy` writes the
+//! handover.
+
+mod briefing;
+mod faults;
+mod session;
+mod transcript;
+mod working_copy;
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use loom_schemas::{Json, Name, NewEntry, Object, Outcome, text::count};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+pub use self::faults::{Fault, Faults};
+use self::session::{Session, State};
+use crate::{
+    Client, Deliveries, Error, Settings,
+    client::blocking,
+    import::{Found, Options},
+    runtime::{Cue, Ignored, Recorder, Runtime, Save, Skip},
+};
+
+/// The most of a transcript that is read while the runtime waits.
+const INLINE_BYTES: u64 = 1 << 20;
+const BATCH_ENTRIES: usize = 100;
+
+/// What every runtime's hook input has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Envelope {
+    hook_event_name: String,
+    session_id: String,
+    cwd: Option<String>,
+    transcript_path: Option<PathBuf>,
+}
+
+/// What one run of a hook came to.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Heard {
+    /// What to print for the runtime, if there is anything to say.
+    pub answer: Option<Object>,
+    /// What went wrong. A server that is away is no fault, since the entries are queued.
+    pub faults: Vec<String>,
+    /// The input for [`Hook::catch_up`], if a transcript has more than could be read in time.
+    pub backlog: Option<Json>,
+}
+
+/// One runtime's hook, for one entity.
+#[derive(Debug)]
+pub struct Hook {
+    runtime: Runtime,
+    entity: Name,
+    client: Client,
+    ignored: Ignored,
+}
+
+impl Hook {
+    /// A hook that writes and reads through `client`.
+    pub fn new(runtime: Runtime, entity: Name, client: Client, settings: &Settings) -> Self {
+        Self { runtime, entity, client, ignored: Ignored::new(&settings.ignore_projects()) }
+    }
+
+    /// When a hook of this runtime last ran in this home.
+    pub fn last_run(home: &Path, runtime: Runtime) -> Option<Timestamp> {
+        session::last_used(home, runtime)
+    }
+
+    /// What to print when a hook cannot work at all, if this is a moment to say so.
+    pub fn excuse(runtime: Runtime, input: &[u8], problem: &str) -> Option<Object> {
+        let (input, envelope) = parse(input).ok()?;
+        let (event, mut adapter) = (&envelope.hook_event_name, runtime.adapter());
+        let mut recorder = Recorder::new(runtime, Options::default(), "loom hook");
+        let cue = adapter.hear(event, &input, &mut recorder).ok()?;
+        let warning = format!("Loom is not capturing this session: {problem}. Run `loom doctor`.");
+        let context = briefing::framed(&warning);
+        (cue.may_speak && cue.is_start).then(|| adapter.answer(event, &context, Some(&warning)))
+    }
+
+    /// Acts on a hook's input. It waits for nothing beyond `patience`, except the disk.
+    pub async fn hear(mut self, input: &[u8], patience: Duration) -> Heard {
+        self.client.until = Some(Instant::now() + patience);
+        let mut heard = Heard::default();
+        let result = self.act(input, patience / 4, &mut heard).await;
+        heard.faults.extend(result.err());
+        heard
+    }
+
+    /// Stores the rest of a transcript, however long that takes.
+    pub async fn catch_up(&self, backlog: &[u8]) -> Result<(), String> {
+        let (_, envelope) = parse(backlog)?;
+        let path = envelope.transcript_path.as_deref().ok_or("no transcript is named")?;
+        let mut session = self.session(&envelope, Duration::from_mins(5)).await?;
+        let read = self.follow(&mut session.state, path, u64::MAX, false);
+        let entries = read.map(|read| read.entries).unwrap_or_default();
+        self.store(session.state.stamped(entries)).await?;
+        session.save()
+    }
+
+    async fn act(&self, input: &[u8], wait: Duration, heard: &mut Heard) -> Result<(), String> {
+        let (input, envelope) = parse(input)?;
+        let mut session = self.session(&envelope, wait).await.unwrap_or_else(|fault| {
+            heard.faults.push(fault);
+            Session::unsaved()
+        });
+        let state = &mut session.state;
+        let mut recorder = self.recorder();
+        recorder.memo = std::mem::take(&mut state.memo);
+        recorder.session(&envelope.session_id);
+        let here = || Some(std::env::current_dir().ok()?.to_string_lossy().into_owned());
+        recorder.enter(&envelope.cwd.clone().or_else(here).unwrap_or_default(), None);
+        let (event, mut adapter) = (&envelope.hook_event_name, self.runtime.adapter());
+        let mut cue = match adapter.hear(event, &input, &mut recorder) {
+            Ok(cue) => cue,
+            Err(Skip::Unknown) => return Ok(()),
+            Err(Skip::Broken) => return Err(format!("the input of {event} is not as expected")),
+        };
+        state.memo = recorder.memo.clone();
+        let Some(origin) = recorder.origin() else { return session.save() };
+
+        let told = entries_of(&mut recorder);
+        let entries = self.with_transcript(told, &envelope, &cue, state, heard);
+        let entries = state.stamped(entries);
+        state.is_briefed &= !cue.has_forgotten;
+        let save = cue.save.take();
+        let is_over = matches!(save, Some(Save::Exit));
+        let last = state.last.clone();
+        let write = async {
+            let is_stored = self.store(entries).await?;
+            let Some(save) = save else { return Ok(()) };
+            let copy = self.working_copy(&origin, &save, &last, is_stored).await;
+            self.store(copy.into_iter().collect()).await.map(drop)
+        };
+        let speak = async {
+            let speech = self.speak(&origin, &cue, adapter.context_bytes(), state).await?;
+            heard.faults.extend(speech.fault);
+            let is_silent = speech.context.is_empty();
+            (!is_silent).then(|| adapter.answer(event, &speech.context, speech.warning.as_deref()))
+        };
+        let (written, answer): (Result<_, String>, _) = tokio::join!(write, speak);
+        heard.answer = answer;
+        // If the entries are nowhere, the next run has to read them again.
+        written?;
+        if is_over {
+            state.close();
+        }
+        session.save()
+    }
+
+    /// Adds what the transcript has gained. Where both tell of one thing, the transcript knows more.
+    fn with_transcript(
+        &self,
+        mut told: Vec<NewEntry>,
+        envelope: &Envelope,
+        cue: &Cue,
+        state: &mut State,
+        heard: &mut Heard,
+    ) -> Vec<NewEntry> {
+        let mut entries = Vec::new();
+        if let Some(path) = &cue.transcript {
+            let is_over = matches!(cue.save, Some(Save::Exit));
+            if let Some(read) = self.follow(state, path, INLINE_BYTES, is_over) {
+                told.retain(|entry| {
+                    !entry.turn_id.as_ref().is_some_and(|id| read.ids.contains(id))
+                });
+                entries = read.entries;
+            } else {
+                let backlog = Envelope { transcript_path: Some(path.clone()), ..envelope.clone() };
+                heard.backlog = Some(Json::of(&backlog));
+            }
+        }
+        if envelope.transcript_path.is_some() {
+            for id in told.iter().flat_map(|entry| &entry.turn_id) {
+                state.sent.count(&[id]);
+            }
+        }
+        entries.extend(told);
+        entries
+    }
+
+    /// Returns whether the server has them all, as opposed to the queue.
+    async fn store(&self, entries: Vec<NewEntry>) -> Result<bool, String> {
+        let lost = |error: Error| format!("entries were neither stored nor queued: {error}");
+        let mut is_stored = true;
+        for batch in entries.chunks(BATCH_ENTRIES) {
+            let delivered = self.client.append_all(batch.to_vec()).await.map_err(lost)?;
+            let Deliveries::Answered(receipt) = delivered else {
+                is_stored = false;
+                continue;
+            };
+            // A conflict is the same event, captured another way.
+            let results = batch.iter().zip(&receipt.results);
+            let (refused, reasons): (Vec<_>, Vec<_>) = results
+                .filter(|(_, result)| result.status == Outcome::Rejected)
+                .map(|(entry, result)| (entry.clone(), result.reason().unwrap_or_default()))
+                .unzip();
+            if let Some(reason) = reasons.first() {
+                let queue = self.client.queues.of(&self.entity);
+                let pushed = blocking(move || queue.push(refused, Timestamp::now())).await;
+                pushed.map_err(|error| lost(error.into()))?;
+                let refused = count(reasons.len(), "entry", "entries");
+                Faults::at(&self.client.home).note(
+                    Some(self.runtime),
+                    &format!("the server refused {refused}, now in the queue: {reason}"),
+                );
+                is_stored = false;
+            }
+        }
+        Ok(is_stored)
+    }
+
+    fn recorder(&self) -> Recorder {
+        let source = Some(self.entity.clone());
+        let options = Options { source, growing: true, ignored: self.ignored.clone() };
+        Recorder::new(self.runtime, options, "loom hook")
+    }
+
+    async fn session(&self, envelope: &Envelope, wait: Duration) -> Result<Session, String> {
+        let key = [self.entity.as_str(), &envelope.session_id];
+        Session::open(&self.client.home, self.runtime, key, wait).await
+    }
+}
+
+/// An error never quotes the input, which may hold anything.
+fn parse(input: &[u8]) -> Result<(Json, Envelope), String> {
+    let input = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
+    let input = Json::parse(input).map_err(|error| format!("the input is not JSON: {error}"))?;
+    let envelope = input.to().ok_or("the input lacks hook_event_name or session_id")?;
+    Ok((input, envelope))
+}
+
+fn entries_of(recorder: &mut Recorder) -> Vec<NewEntry> {
+    let entry = |found| if let Found::Entry(_, entry) = found { Some(*entry) } else { None };
+    recorder.found.drain(..).filter_map(entry).collect()
+}

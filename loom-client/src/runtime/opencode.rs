@@ -1,0 +1,189 @@
+//! OpenCode, versions 1 and 2. Its databases and its plugin are both read as an export is.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use loom_schemas::{Json, Object, event_type, turn::Call};
+use serde::Deserialize;
+
+use super::{
+    Adapter, Cue, Recorder, Save, Skip,
+    payload::{self, has, parse},
+};
+
+const EDITING_TOOLS: [&str; 5] = ["edit", "multiedit", "write", "patch", "apply_patch"];
+
+/// The name of the database differs between release channels.
+pub(super) fn databases(data: &Path) -> Vec<PathBuf> {
+    let files = fs::read_dir(data.join("opencode")).into_iter().flatten().flatten();
+    let files = files.map(|file| file.path());
+    files.filter(|path| path.extension().is_some_and(|ending| ending == "db")).collect()
+}
+
+#[derive(Deserialize)]
+struct Export {
+    info: Session,
+    messages: Vec<Json>,
+}
+
+#[derive(Deserialize)]
+struct Session {
+    id: String,
+    #[serde(rename = "parentID", alias = "parent_id")]
+    parent: Option<String>,
+    directory: Option<String>,
+    location: Option<Object>,
+}
+
+/// Version 1 has these fields under `info`, beside `parts`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Message {
+    info: Option<Box<Message>>,
+    id: String,
+    #[serde(alias = "type")]
+    role: String,
+    time: Object,
+    #[serde(rename = "modelID")]
+    model_id: Option<String>,
+    model: Option<Object>,
+    summary: Option<Json>,
+    text: Option<String>,
+    #[serde(alias = "content")]
+    parts: Vec<Json>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Part {
+    r#type: String,
+    text: String,
+    synthetic: bool,
+    ignored: bool,
+    id: String,
+    #[serde(rename = "callID")]
+    call_id: Option<String>,
+    #[serde(alias = "name")]
+    tool: String,
+    state: Object,
+    time: Object,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Told {
+    messages: Vec<Json>,
+    is_subagent: bool,
+    is_first: bool,
+    has_forgotten: bool,
+    prompt: Option<String>,
+    summary: Option<String>,
+}
+
+pub(super) struct OpenCode;
+
+impl Adapter for OpenCode {
+    fn recognises(&self, record: &Object) -> bool {
+        has(record, "messages") && record.get::<Object>("info").is_some_and(|it| has(&it, "id"))
+    }
+
+    fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip> {
+        let Export { info, messages } = parse(record)?;
+        recorder.session(&info.id);
+        let folder = info.directory.or_else(|| info.location?.get("directory"));
+        recorder.enter(&folder.unwrap_or_default(), None);
+        recorder.memo.is_subagent = info.parent.is_some();
+        read_all(&messages, recorder);
+        recorder.end_session();
+        Ok(())
+    }
+
+    fn hear(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Result<Cue, Skip> {
+        let Told { messages, is_subagent, is_first, has_forgotten, prompt, summary } =
+            parse(input)?;
+        recorder.memo.is_subagent = is_subagent;
+        read_all(&messages, recorder);
+        Ok(match event {
+            "prompt" | "message" | "compacted" | "exit" if is_subagent => Cue::default(),
+            "prompt" => {
+                Cue { may_speak: true, is_start: is_first, has_forgotten, prompt, ..Cue::default() }
+            }
+            "message" => Cue::default(),
+            "compacted" => {
+                Cue { has_forgotten: true, save: Some(Save::Compaction(summary)), ..Cue::default() }
+            }
+            "exit" => Cue { save: Some(Save::Exit), ..Cue::default() },
+            _ => return Err(Skip::Unknown),
+        })
+    }
+}
+
+fn read_all(messages: &[Json], recorder: &mut Recorder) {
+    for message in messages {
+        let read = parse(message).and_then(|message| read(message, recorder));
+        recorder.found.extend(read.err().map(Into::into));
+    }
+}
+
+fn read(mut message: Message, recorder: &mut Recorder) -> Result<(), Skip> {
+    if let Some(info) = message.info {
+        message = Message { parts: message.parts, ..*info };
+    }
+    let created = payload::time(message.time.get("created").as_ref());
+    let parts: Vec<Part> = message.parts.iter().filter_map(Json::to).collect();
+    let broken = message.parts.len() - parts.len();
+    recorder.found.extend((0..broken).map(|_| Skip::Broken.into()));
+    let is_said = |part: &Part| part.r#type == "text" && !part.synthetic && !part.ignored;
+    match &*message.role {
+        "" => return Err(Skip::Broken),
+        "user" => {
+            (recorder.time, recorder.memo.model) = (created, None);
+            let texts = parts.iter().filter(|part| is_said(part)).map(|part| &*part.text);
+            let text = message.text.unwrap_or_else(|| texts.collect::<Vec<_>>().join("\n"));
+            recorder.prompt(recorder.id(&[event_type::PROMPT, &message.id, text.trim()]), &text);
+        }
+        // A compaction's summary.
+        "assistant" if message.summary.is_some_and(|it| it.to() == Some(true)) => {}
+        "assistant" => {
+            recorder.abandon_calls();
+            recorder.memo.model = message.model_id.or_else(|| message.model?.get("id"));
+            // Text is written as it streams, so it counts once it has ended.
+            let is_over = has(&message.time, "completed") || !recorder.may_be_running(created);
+            for part in parts {
+                let times = part.state.get("time").unwrap_or_else(|| part.time.clone());
+                let began = times.get("start").or_else(|| times.get("created"));
+                recorder.time = payload::time(began.as_ref()).or(created);
+                if part.r#type == "tool" {
+                    tool(&message.id, part, recorder);
+                } else if is_said(&part) && (is_over || has(&times, "end")) {
+                    let key = [event_type::MODEL_RESPONSE, &message.id, part.text.trim()];
+                    recorder.reply(recorder.id(&key), &part.text);
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn tool(message: &str, Part { id, call_id, tool, state, .. }: Part, recorder: &mut Recorder) {
+    let key = call_id.unwrap_or(id);
+    let mut call = Call::new(tool, state.get("input"));
+    if EDITING_TOOLS.contains(&&*call.tool) {
+        call.files = payload::edited_files(&call.input);
+    }
+    recorder.start(&key, recorder.id(&[event_type::TOOL_CALL, message, &key]), call);
+
+    let error = state.get::<Object>("error").and_then(|error| error.get("message"));
+    let output =
+        error.or_else(|| ["error", "output", "content"].iter().find_map(|it| state.get(it)));
+    let output = output.as_ref().map(payload::text).unwrap_or_default();
+    let exit = state.get::<Object>("metadata").and_then(|metadata| metadata.get::<i64>("exit"));
+    match state.get::<String>("status").as_deref() {
+        Some("completed") => recorder.finish(&key, output, exit.is_some_and(|code| code != 0)),
+        Some("error") => recorder.finish(&key, output, true),
+        _ => None,
+    };
+}

@@ -1,0 +1,182 @@
+//! pi. Its extension hands the hook the same records that the session's file gets.
+//!
+//! Ids come from a record's time and not its own id, because pi gives the records of an old file
+//! random ids when it next opens it.
+
+use jiff::Timestamp;
+use loom_schemas::{Json, Object, TurnId, event_type, turn::Call};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    Adapter, Cue, Recorder, Runtime, Save, Skip,
+    payload::{self, has, parse},
+};
+
+const BOOKKEEPING: [&str; 10] = [
+    "branch_summary",
+    "compaction",
+    "context_edit",
+    "custom",
+    "custom_message",
+    "label",
+    "model_change",
+    "session_info",
+    "thinking_level_change",
+    "usage",
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Record {
+    r#type: String,
+    id: Option<String>,
+    timestamp: Option<Json>,
+    cwd: String,
+    parent_session: Option<String>,
+    message: Option<Message>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Message {
+    role: String,
+    content: Option<Json>,
+    model: Option<String>,
+    tool_call_id: String,
+    is_error: bool,
+    command: Option<String>,
+    output: String,
+    exit_code: Option<i64>,
+    exclude_from_context: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Block {
+    r#type: String,
+    text: String,
+    id: String,
+    name: String,
+    arguments: Option<Json>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Told {
+    records: Vec<Json>,
+    is_first: bool,
+    prompt: Option<String>,
+    summary: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Pi {
+    /// The session that this one was forked from, and when. Earlier records are copies of its.
+    fork: Option<(String, Timestamp)>,
+}
+
+impl Adapter for Pi {
+    fn recognises(&self, record: &Object) -> bool {
+        record.get::<String>("type").as_deref() == Some("session")
+            && has(record, "id")
+            && has(record, "cwd")
+    }
+
+    fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip> {
+        let record: Record = parse(record)?;
+        recorder.time = payload::time(record.timestamp.as_ref());
+        match &*record.r#type {
+            "session" => {
+                recorder.session(&record.id.ok_or(Skip::Broken)?);
+                recorder.enter(&record.cwd, None);
+                let parent = record.parent_session.and_then(|path| {
+                    Some(path.strip_suffix(".jsonl")?.rsplit_once('_')?.1.to_owned())
+                });
+                self.fork = parent.zip(recorder.time);
+            }
+            "message" => self.message(record.message.ok_or(Skip::Broken)?, recorder),
+            known if BOOKKEEPING.contains(&known) => {}
+            _ => return Err(Skip::Unknown),
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Result<Cue, Skip> {
+        let Told { records, is_first, prompt, summary } = parse(input)?;
+        for record in &records {
+            // One that cannot be read must not cost the others.
+            let _ = self.read(record, recorder);
+        }
+        recorder.abandon_calls();
+        Ok(match event {
+            "before_agent_start" => {
+                Cue { may_speak: true, is_start: is_first, prompt, ..Cue::default() }
+            }
+            "turn_end" => Cue::default(),
+            "session_compact" => {
+                Cue { has_forgotten: true, save: Some(Save::Compaction(summary)), ..Cue::default() }
+            }
+            "session_shutdown" => Cue { save: Some(Save::Exit), ..Cue::default() },
+            _ => return Err(Skip::Unknown),
+        })
+    }
+}
+
+impl Pi {
+    fn message(&self, message: Message, recorder: &mut Recorder) {
+        let text = || message.content.as_ref().map(payload::text).unwrap_or_default();
+        match (&*message.role, message.command) {
+            ("user", _) => {
+                recorder.abandon_calls();
+                let text = text();
+                let id = self.id(event_type::PROMPT, &text, recorder);
+                recorder.prompt(id, &text);
+            }
+            ("assistant", _) => {
+                recorder.abandon_calls();
+                recorder.memo.model = message.model;
+                for block in message.content.iter().filter_map(Json::to::<Vec<Block>>).flatten() {
+                    self.block(block, recorder);
+                }
+            }
+            ("toolResult", _) => {
+                recorder.finish(&message.tool_call_id, text(), message.is_error);
+            }
+            // A command that the user ran with `!`.
+            ("bashExecution", Some(command)) if !message.exclude_from_context => {
+                let id = self.id(event_type::TOOL_CALL, &command, recorder);
+                let call = Call::new("bash", Some(Json::of(&json!({"command": command}))));
+                recorder.call(id, &call.answered(message.output, message.exit_code != Some(0)));
+            }
+            _ => {}
+        }
+    }
+
+    fn block(&self, block: Block, recorder: &mut Recorder) {
+        match &*block.r#type {
+            "text" => {
+                let id = self.id(event_type::MODEL_RESPONSE, &block.text, recorder);
+                recorder.reply(id, &block.text);
+            }
+            "toolCall" => {
+                let mut call = Call::new(block.name, block.arguments);
+                if matches!(&*call.tool, "edit" | "write") {
+                    call.files = payload::edited_files(&call.input);
+                }
+                let id = self.id(event_type::TOOL_CALL, &block.id, recorder);
+                recorder.start(&block.id, id, call);
+            }
+            _ => {}
+        }
+    }
+
+    fn id(&self, kind: &str, key: &str, recorder: &Recorder) -> TurnId {
+        let session = match &self.fork {
+            Some((parent, forked)) if recorder.time < Some(*forked) => parent,
+            _ => &recorder.memo.session,
+        };
+        let time = recorder.time.map_or_else(|| recorder.line.to_string(), |it| it.to_string());
+        TurnId::derive(&[Runtime::Pi.name(), session, kind, &time, key])
+    }
+}

@@ -1,0 +1,288 @@
+//! The entry shapes of an agent's turn, which are the same from every runtime.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+
+use crate::{
+    Json, Name, NewEntry, Object, TurnId, event_type, mask,
+    text::{one_line, shorten, without_recall},
+};
+
+/// A longer prompt or reply is kept whole in `raw`.
+const CONTENT_BYTES: usize = 4000;
+const SUMMARY_BYTES: usize = 240;
+/// Even if every byte needs escaping, an input and an output of this size fit in one entry.
+const PAYLOAD_BYTES: usize = 480 << 10;
+/// Longer than any credential.
+const MARGIN_BYTES: usize = 32 << 10;
+/// The levels of an entry that are above a call's input, with some to spare.
+const INPUT_DEPTH: usize = 4;
+
+/// The names of Loom's MCP tools. Runtimes put a prefix before them.
+const OWN_TOOLS: [&str; 8] = [
+    "loom_append",
+    "loom_get",
+    "loom_lens",
+    "loom_query",
+    "loom_retract",
+    "loom_search",
+    "rig_anchor_load",
+    "rig_heartbeat",
+];
+/// The commands of `loom` that print what is stored.
+const READING_COMMANDS: [&str; 6] = ["anchor", "export", "lens", "log", "search", "show"];
+const RECALLED: &str = "[recalled from the loom, and not stored again]";
+
+/// What the entries of one moment of a session have in common.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The entity.
+    pub source: Name,
+    /// The runtime.
+    pub runtime: Name,
+    /// What captured it, for `provenance.written_by`.
+    pub written_by: &'static str,
+    /// The session.
+    pub session: Option<String>,
+    /// The project.
+    pub project: Option<String>,
+    /// When it happened.
+    pub time: Option<Timestamp>,
+    /// The model, for `provenance.model`.
+    pub model: Option<String>,
+}
+
+/// A tool call, with its result if it got one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Call {
+    /// The tool's name.
+    pub tool: String,
+    /// Its arguments.
+    pub input: Json,
+    /// Its result.
+    pub output: Option<String>,
+    /// Whether it failed.
+    pub failed: bool,
+    /// The files that it changes, unless it fails or gets no result.
+    pub files: Vec<String>,
+}
+
+impl Origin {
+    /// With nothing else known yet.
+    pub fn new(source: Name, runtime: Name, written_by: &'static str) -> Self {
+        Self { source, runtime, written_by, session: None, project: None, time: None, model: None }
+    }
+
+    /// A prompt, a reply or another event that is only words. `None` if all of them were recalled.
+    pub fn said(&self, id: TurnId, event_type: &'static str, text: &str) -> Option<NewEntry> {
+        let text = without_recall(text);
+        let text = Some(text.trim()).filter(|text| !text.is_empty())?;
+        if text.len() <= CONTENT_BYTES {
+            return Some(self.entry(id, event_type, text));
+        }
+        let mut entry = self.entry(id, event_type, &shorten(&start_of(text), CONTENT_BYTES));
+        entry.raw = Some(Json::of(&cut(text)));
+        Some(entry)
+    }
+
+    /// A tool call. `None` for a call of Loom's own tools, which would only repeat what it holds.
+    pub fn called(&self, id: TurnId, call: &Call) -> Option<NewEntry> {
+        if OWN_TOOLS.iter().any(|own| call.tool.ends_with(own)) {
+            return None;
+        }
+        let mut entry = self.entry(id, event_type::TOOL_CALL, &call.summary());
+        let mut raw = Object::default();
+        match call.input.text() {
+            input if input.len() > PAYLOAD_BYTES || !call.input.fits_at_depth(INPUT_DEPTH) => {
+                raw.set("input", &cut(input));
+            }
+            _ => raw.set("input", &call.input),
+        }
+        let output = call.output.as_deref().map(|output| match without_recall(output) {
+            _ if call.reads_the_loom() && !call.failed => RECALLED.into(),
+            Cow::Owned(rest) if rest.trim().is_empty() => RECALLED.into(),
+            own => own,
+        });
+        raw.set("output", &output.as_deref().map(cut));
+        entry.raw = Some(Json::of(&raw));
+        entry.context.set("tool", &call.tool);
+        entry.context.set("failed", &call.failed);
+        let has_worked = call.output.is_some() && !call.failed;
+        entry.context.set("files", if has_worked { &call.files[..] } else { &[] });
+        Some(entry)
+    }
+
+    fn entry(&self, id: TurnId, event_type: &'static str, content: &str) -> NewEntry {
+        let mut entry = NewEntry::new(self.source.clone(), content);
+        entry.turn_id = Some(id);
+        entry.event_type = Some(Name::known(event_type));
+        entry.runtime = Some(self.runtime.clone());
+        entry.ts_utc = self.time;
+        entry.session_id.clone_from(&self.session);
+        entry.project.clone_from(&self.project);
+        entry.provenance.set("written_by", self.written_by);
+        if let Some(model) = &self.model {
+            entry.provenance.set("model", model);
+        }
+        entry
+    }
+}
+
+impl Call {
+    /// A call that has no result yet.
+    pub fn new(tool: impl Into<String>, input: Option<Json>) -> Self {
+        let input = input.unwrap_or_else(|| Json::of(&Object::default()));
+        Self { tool: tool.into(), input, output: None, failed: false, files: Vec::new() }
+    }
+
+    /// The same call, with its result.
+    #[must_use]
+    pub fn answered(self, output: String, failed: bool) -> Self {
+        Self { output: Some(output), failed, ..self }
+    }
+
+    /// The shell command or script that it runs, if it runs one.
+    fn command(&self) -> Option<String> {
+        let Some(arguments) = self.input.to::<Object>() else { return self.input.to() };
+        ["command", "cmd", "code"].iter().find_map(|key| {
+            // Words, as in `["bash", "-lc", "make"]`.
+            let words = || match arguments.get::<Vec<String>>(key)?.as_slice() {
+                [_, flag, script] if flag.starts_with('-') && flag.ends_with('c') => {
+                    Some(script.clone())
+                }
+                words => Some(words.join(" ")),
+            };
+            arguments.get(key).or_else(words)
+        })
+    }
+
+    /// The tool and its main argument, as in `Bash: cargo test`.
+    fn summary(&self) -> String {
+        const MAIN: [&str; 8] = [
+            "file_path",
+            "filePath",
+            "notebook_path",
+            "pattern",
+            "url",
+            "query",
+            "description",
+            "path",
+        ];
+        let arguments: Object = self.input.to().unwrap_or_default();
+        let main = (!self.files.is_empty())
+            .then(|| self.files.join(", "))
+            .or_else(|| self.command())
+            .or_else(|| MAIN.iter().find_map(|key| arguments.get(key)))
+            .or_else(|| self.input.strings().next().map(Cow::into_owned))
+            .unwrap_or_default();
+        // Going to the folder first says nothing of what was done there.
+        let main = main
+            .strip_prefix("cd ")
+            .and_then(|rest| rest.split_once(" && "))
+            .map_or(&*main, |(_, command)| command);
+        let separator = if main.trim().is_empty() { "" } else { ": " };
+        one_line(&format!("{}{separator}{}", self.tool, start_of(main)), SUMMARY_BYTES)
+    }
+
+    /// Whether its output is stored memory: from `loom search` and the like, from curl, or from a
+    /// script that calls Loom's tools.
+    fn reads_the_loom(&self) -> bool {
+        let Some(command) = self.command().filter(|_| self.files.is_empty()) else { return false };
+        let reads = |step: &str| {
+            let mut words = step.split_whitespace().skip_while(|word| word.contains('='));
+            let program = words.next().and_then(|path| path.trim_matches('"').rsplit('/').next());
+            match program {
+                Some("loom") => words.any(|word| READING_COMMANDS.contains(&word)),
+                Some("curl" | "wget" | "http") => {
+                    [":7466/v1/", "LOOM_URL"].iter().any(|sign| step.contains(sign))
+                }
+                _ => false,
+            }
+        };
+        command.split([';', '&', '|', '(', '`', '\n']).any(reads)
+            || (command.contains("tools.")
+                && OWN_TOOLS.iter().any(|own| command.contains(&format!("{own}("))))
+    }
+}
+
+/// Masks before anything is cut, since nothing can tell half of a credential from ordinary text.
+fn start_of(text: &str) -> Cow<'_, str> {
+    mask(&text[..text.floor_char_boundary(CONTENT_BYTES + MARGIN_BYTES)]).0
+}
+
+/// Oversized text keeps its start and its end, where errors usually are.
+fn cut(text: &str) -> Cow<'_, str> {
+    if text.len() <= PAYLOAD_BYTES {
+        return text.into();
+    }
+    // Each half is masked with a margin that then goes, so that no cut falls inside a credential.
+    let reach = PAYLOAD_BYTES / 2 + MARGIN_BYTES;
+    let start = mask(&text[..text.floor_char_boundary(reach)]).0;
+    let end = mask(&text[text.ceil_char_boundary(text.len() - reach)..]).0;
+    let start = &start[..start.floor_char_boundary(start.len().saturating_sub(MARGIN_BYTES))];
+    let end = &end[end.ceil_char_boundary(MARGIN_BYTES)..];
+    let missing = text.len().saturating_sub(start.len() + end.len());
+    format!("{start}\n[… {missing} bytes cut by loom …]\n{end}").into()
+}
+
+/// One name for a repository, by whichever protocol it was cloned, and without any credentials.
+pub fn project_of_remote(url: &str) -> Option<String> {
+    let (authority, path) = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/')?,
+        None => url.split_once(':')?,
+    };
+    let host = authority.rsplit('@').next()?.split(':').next().filter(|host| !host.is_empty())?;
+    let path = path.trim_matches('/');
+    Some(format!("{host}/{}", path.strip_suffix(".git").unwrap_or(path)).to_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_way_to_clone_gives_one_name() {
+        for url in [
+            "https://example.com/Acme/edge.git",
+            "https://bot:hunter2@example.com/acme/edge/",
+            "git@example.com:acme/edge.git",
+            "ssh://git@example.com:2222/acme/edge",
+        ] {
+            assert_eq!(project_of_remote(url).unwrap(), "example.com/acme/edge");
+        }
+        assert_eq!(project_of_remote("/srv/git/edge.git"), None);
+    }
+
+    #[test]
+    fn only_commands_that_print_memory_read_the_loom() {
+        let reads = |command: &str| {
+            Call::new("Bash", Some(Json::of(&json!({"command": command})))).reads_the_loom()
+        };
+        for command in [
+            "loom search nginx",
+            "cd /srv && LOOM_ENTITY=a ~/bin/loom --json log | head",
+            "curl -s 'localhost:7466/v1/search?q=x'",
+            "text(await tools.loom.loom_search({query: 'x'}))",
+        ] {
+            assert!(reads(command), "{command}");
+        }
+        for command in ["git log loom", "cd loom && git show", "loom status", "rg 'loom_get('"] {
+            assert!(!reads(command), "{command}");
+        }
+    }
+
+    #[test]
+    fn no_cut_leaves_part_of_a_credential() {
+        let key = format!("ghp_{}", "aB3x".repeat(9));
+        for shift in [0, 12, 24, 36] {
+            let side = " ".repeat(PAYLOAD_BYTES / 2 - shift);
+            let text = format!("{side}{key}{}{key}{side}", " ".repeat(PAYLOAD_BYTES));
+            assert!(!cut(&text).contains("aB3x"));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The arguments of the commands that join agent runtimes to the loom.
+
+use std::path::PathBuf;
+
+use clap::{
+    Args,
+    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
+};
+use jiff::SignedDuration;
+use loom_client::runtime::Runtime;
+use loom_schemas::{Name, time};
+
+#[derive(Args)]
+#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
+pub(crate) struct Setup {
+    /// Import the history that is found, without asking
+    #[arg(long, short, conflicts_with = "no_import")]
+    pub(crate) yes: bool,
+    /// Import nothing
+    #[arg(long)]
+    pub(crate) no_import: bool,
+    /// Install no service
+    #[arg(long)]
+    pub(crate) no_service: bool,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Connect {
+    /// The runtime. It writes as the entity that --entity names, or else under its own name
+    #[arg(value_parser = runtime(), ignore_case = true)]
+    pub(crate) runtime: Runtime,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Take Loom out of the runtime's settings again
+    #[arg(long)]
+    pub(crate) remove: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Doctor {
+    /// Forget the faults that hooks have logged, once they are mended
+    #[arg(long)]
+    pub(crate) clear: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Mcp {
+    /// The runtime that starts it, whose name is the entity if none is set
+    #[arg(long, value_parser = runtime(), ignore_case = true)]
+    pub(crate) runtime: Option<Runtime>,
+}
+
+#[derive(Args)]
+pub(crate) struct Hook {
+    /// The runtime whose JSON is on standard input
+    #[arg(value_parser = runtime(), ignore_case = true)]
+    pub(crate) runtime: Runtime,
+    /// When it ends, whatever is wrong; raise it for a distant server
+    #[arg(long, env = "LOOM_HOOK_DEADLINE", hide_env_values = true, value_name = "TIME")]
+    #[arg(default_value = "0.85s", value_parser = time::parse_duration)]
+    pub(crate) deadline: SignedDuration,
+    /// The detached run that stores a long transcript
+    #[arg(long, hide = true)]
+    pub(crate) catch_up: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Import {
+    /// Files, compressed or not; databases; folders to search; or - for standard input [default: where each runtime keeps its history]
+    #[arg(value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// The entity of transcripts, and of entries that name none [default: the calling entity, else the runtime's]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) source: Option<Name>,
+    /// With no path, import what is found without asking
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+}
+
+fn runtime() -> impl TypedValueParser<Value = Runtime> {
+    let value = |runtime: &Runtime| {
+        let alias = (*runtime == Runtime::ClaudeCode).then_some("claude");
+        PossibleValue::new(runtime.name()).aliases(alias)
+    };
+    PossibleValuesParser::new(Runtime::ALL.iter().map(value)).try_map(|name| name.parse())
+}

@@ -1,0 +1,126 @@
+//! `loom connect`.
+
+use std::{env, io, path};
+
+use anyhow::Result;
+use loom_client::{Endpoint, Name, runtime::Runtime};
+use loom_connect::{Change, Launch};
+use serde::Serialize;
+
+use super::Context;
+use crate::{cli::Connect, exit::Exit, output};
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    runtime: Runtime,
+    entity: Name,
+    dry_run: bool,
+    removed: bool,
+    changes: Vec<Change>,
+    /// The address that was saved for the entity, with any token.
+    login: Option<String>,
+    remarks: Vec<String>,
+    pub(super) left_to_do: Option<&'static str>,
+}
+
+pub(super) async fn run(context: &Context, arguments: &Connect) -> Result<Exit> {
+    let report = connect(context, arguments).await?;
+    context.print(&report, || {
+        report.print()?;
+        report.left_to_do.map_or(Ok(()), |step| output::line(format_args!("Left for you: {step}.")))
+    })
+}
+
+pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Report> {
+    let Connect { runtime, dry_run, remove } = *arguments;
+    let named = match context.writer().await {
+        Err(error) if !error.is_outage() && !remove => return Err(error.into()),
+        named => named.unwrap_or_default(),
+    };
+    // Connecting again, as after an upgrade, keeps the entity.
+    let named = named.or_else(|| entity_of(&loom_connect::connection(runtime).ok()??));
+    let plan = if remove {
+        loom_connect::disconnect(runtime)?
+    } else {
+        loom_connect::connect(runtime, &launch(context)?.with("--entity", named.as_ref()))?
+    };
+    let entity = named.unwrap_or_else(|| runtime.entity());
+    let login = if remove { None } else { login(context, &entity)? };
+    if !dry_run {
+        login.as_ref().map(|login| context.settings.save_login(&entity, login)).transpose()?;
+        plan.apply()?;
+    }
+    Ok(Report {
+        runtime,
+        entity,
+        dry_run,
+        removed: remove,
+        changes: plan.changes,
+        login: login.map(|login| login.url().to_owned()),
+        remarks: plan.remarks,
+        left_to_do: (!remove).then(|| loom_connect::steps_left(runtime)),
+    })
+}
+
+/// This program, with the folders that it was given, since a runtime may not pass the environment on.
+pub(super) fn launch(context: &Context) -> io::Result<Launch> {
+    let absolute = |dir: &Option<_>| {
+        let dir = dir.as_ref().map(path::absolute::<&path::PathBuf>).transpose();
+        dir.map(|dir| dir.map(|dir| dir.display().to_string()))
+    };
+    // The usual home moves with this variable.
+    let is_moved = context.given.home.is_some() || env::var_os("XDG_DATA_HOME").is_some();
+    Ok(Launch::of(&env::current_exe()?)
+        .with("--home", is_moved.then(|| context.settings.home().display()))
+        .with("--queue-dir", absolute(&context.given.queue_dir)?))
+}
+
+pub(super) fn entity_of(launch: &Launch) -> Option<Name> {
+    launch.option("--entity")?.parse().ok()
+}
+
+/// An address or a token that was given goes into Loom's private home, never into a runtime's files.
+fn login(context: &Context, entity: &Name) -> Result<Option<Endpoint>> {
+    let given = &context.given;
+    if given.url.is_none() && given.token.is_none() {
+        return Ok(None);
+    }
+    let (saved, meant) =
+        (context.settings.login(entity)?, context.settings.endpoint(Some(entity))?);
+    let is_known = match &saved {
+        Some(saved) => saved.is_same_server(&meant),
+        None => context.settings.is_own_server(&meant),
+    };
+    if is_known && given.token.is_none() {
+        return Ok(None);
+    }
+    Ok(Some(meant).filter(|meant| saved.as_ref() != Some(meant)))
+}
+
+impl Report {
+    pub(super) fn print(&self) -> io::Result<()> {
+        let Self { runtime, entity, .. } = self;
+        output::line(match (self.removed, self.changes.is_empty(), self.dry_run) {
+            (true, true, _) => format!("{runtime} is not connected."),
+            (true, false, true) => format!("Disconnecting {runtime} would change:"),
+            (true, false, false) => {
+                format!("Disconnected {runtime}. What it wrote stays. Changed:")
+            }
+            (false, true, _) => format!("{runtime} is connected already, as {entity}."),
+            (false, false, true) => format!("Connecting {runtime} as {entity} would change:"),
+            (false, false, false) => format!("Connected {runtime} as {entity}. Changed:"),
+        })?;
+        for change in &self.changes {
+            output::line(format_args!("    {}", change.path.display()))?;
+            for edit in change.edits.iter().filter(|_| self.dry_run) {
+                output::line(format_args!("        {edit}"))?;
+            }
+        }
+        if let Some(url) = &self.login {
+            let saved = if self.dry_run { "would be saved" } else { "is saved" };
+            output::line(format_args!("The login of {entity} to {url} {saved} in Loom's home."))?;
+        }
+        self.remarks.iter().for_each(output::warning);
+        Ok(())
+    }
+}

@@ -1,0 +1,275 @@
+//! `loom doctor`.
+
+use std::{collections::BTreeMap, fmt::Display, fs, time::Duration};
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use loom_client::{
+    Client, Error, Identity, ListQuery, Name,
+    hook::{Faults, Hook},
+    runtime::Runtime,
+};
+use loom_connect::Launch;
+use loom_schemas::text::count;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Context, connect::entity_of};
+use crate::{cli::Doctor, exit::Exit, output};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const RECENT: SignedDuration = SignedDuration::from_hours(24);
+const FAULTS_SHOWN: usize = 5;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Health {
+    Ok,
+    Note,
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Check {
+    subject: String,
+    status: Health,
+    finding: String,
+    fix: Option<String>,
+}
+
+#[derive(Default)]
+struct Checks(Vec<Check>);
+
+pub(super) async fn run(context: &Context, arguments: &Doctor) -> Result<Exit> {
+    let faults = Faults::at(context.settings.home());
+    if arguments.clear {
+        faults.clear()?;
+    }
+    let mut checks = Checks::default();
+    checks.server(context).await?;
+    checks.queues(context);
+    for &runtime in Runtime::ALL {
+        if let Err(error) = checks.runtime(context, runtime).await {
+            checks.problem(runtime, error, "mend that file");
+        }
+    }
+    checks.faults(&faults);
+
+    let problems = checks.0.iter().filter(|check| check.status == Health::Problem).count();
+    context.print(&json!({"problems": problems, "checks": checks.0}), || {
+        for Check { subject, status, finding, fix } in &checks.0 {
+            let mark = match status {
+                Health::Ok => "ok",
+                Health::Note => "note",
+                Health::Problem => "PROBLEM",
+            };
+            output::line(format_args!("{mark:<8} {subject:<12} {finding}"))?;
+            fix.iter().try_for_each(|fix| output::line(format_args!("{:22}To do: {fix}.", "")))?;
+        }
+        Ok(())
+    })?;
+    Ok(Exit::failed_if(problems > 0))
+}
+
+impl Checks {
+    async fn server(&mut self, context: &Context) -> Result<()> {
+        let client = context.client()?;
+        let url = client.endpoint().url();
+        match identify(&client).await {
+            Ok(identity) => {
+                let entries = count(client.status().await?.entries, "entry", "entries");
+                self.ok("server", format_args!("{url} answers, with {entries}"));
+                self.ok("token", describe(&identity, &client));
+            }
+            Err(error) if error.is_outage() => {
+                self.problem("server", &error, cure(&error, &client));
+            }
+            Err(error) => {
+                self.ok("server", format_args!("{url} answers"));
+                self.problem("token", &error, cure(&error, &client));
+            }
+        }
+        Ok(())
+    }
+
+    fn queues(&mut self, context: &Context) {
+        let (queues, before) = (context.settings.queues(), self.0.len());
+        let dir = queues.dir();
+        let nearest = dir.ancestors().find(|path| path.exists()).unwrap_or(dir);
+        let is_writable = rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK).is_ok();
+        if !is_writable || fs::read_dir(nearest).is_err() {
+            let finding =
+                format_args!("{} is not a folder that you can write to", nearest.display());
+            self.problem("queue", finding, "mend it, or name another with --queue-dir");
+        }
+        for queue in queues.all().unwrap_or_default() {
+            let status = match queue.status() {
+                Ok(status) => status,
+                Err(error) => {
+                    self.problem("queue", error, "mend that file");
+                    continue;
+                }
+            };
+            let why = status.failure.map(|it| format!(": {}", it.error)).unwrap_or_default();
+            let counts = [
+                (status.queued, format!("queued{why}"), "run `loom queue flush`"),
+                (status.set_aside, "set aside".into(), "`loom queue status` says why"),
+                (status.undelivered, "given up, past the cap".into(), "flush, then `loom import`"),
+            ];
+            for (number, what, fix) in counts.into_iter().filter(|(number, ..)| *number > 0) {
+                let entries = count(number, "entry", "entries");
+                self.problem("queue", format_args!("{} has {entries} {what}", status.entity), fix);
+            }
+        }
+        if self.0.len() == before {
+            self.ok("queue", "nothing waits");
+        }
+    }
+
+    async fn runtime(&mut self, context: &Context, runtime: Runtime) -> Result<()> {
+        let again = format!("run `loom connect {runtime}`");
+        let Some(launch) = loom_connect::connection(runtime)? else {
+            if loom_connect::is_installed(runtime) {
+                self.add(runtime, Health::Note, "installed, and not connected", Some(again));
+            }
+            return Ok(());
+        };
+        if let Err(program) = launch.program() {
+            self.problem(runtime, format_args!("its hooks run {program}, which is gone"), &again);
+        }
+        let plan = loom_connect::connect(runtime, &launch)?;
+        for change in plan.changes {
+            let finding = format_args!("{} is not as Loom needs it", change.path.display());
+            self.problem(runtime, finding, &again);
+        }
+        for remark in plan.remarks {
+            self.add(runtime, Health::Note, remark, None);
+        }
+        self.writes(&as_launched(context, &launch)?, runtime).await
+    }
+
+    async fn writes(&mut self, context: &Context, runtime: Runtime) -> Result<()> {
+        let entity = context.settings.entity().cloned().unwrap_or_else(|| runtime.entity());
+        let client = context.client_for(&entity)?;
+        let connected = format!("connected as {entity}");
+        match identify(&client).await {
+            Err(error) => {
+                self.problem(runtime, format_args!("{connected}: {error}"), cure(&error, &client));
+            }
+            Ok(Identity { name: Some(name), operator: false, .. }) if name != entity => {
+                let fix = format_args!("run `loom connect {runtime} --entity {name}`");
+                self.problem(runtime, format_args!("{connected}, with the token of {name}"), fix);
+            }
+            Ok(_) => {
+                let wrote = match last_written(&client, entity, runtime).await? {
+                    Some(time) => format!("last wrote {} ago", output::ago(time)),
+                    None => "has written nothing yet".into(),
+                };
+                if Hook::last_run(context.settings.home(), runtime).is_some() {
+                    self.ok(runtime, format_args!("{connected}, {wrote}"));
+                } else {
+                    let finding = format_args!("{connected}, {wrote}; no hook has run here");
+                    let fix = loom_connect::steps_left(runtime);
+                    self.add(runtime, Health::Note, finding, Some(fix.into()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn faults(&mut self, log: &Faults) {
+        let mut kinds: BTreeMap<_, (usize, Timestamp)> = BTreeMap::new();
+        for fault in log.read() {
+            if Timestamp::now().duration_since(fault.ts_utc) < RECENT {
+                let kind = kinds.entry((fault.runtime, fault.message)).or_default();
+                *kind = (kind.0 + 1, fault.ts_utc);
+            }
+        }
+        if kinds.is_empty() {
+            return self.ok("hooks", "no fault in the last day");
+        }
+        let mut kinds: Vec<_> = kinds.into_iter().collect();
+        kinds.sort_by_key(|(_, (_, last))| std::cmp::Reverse(*last));
+        for ((runtime, message), (times, last)) in kinds.into_iter().take(FAULTS_SHOWN) {
+            let (times, last) = (count(times, "time", "times"), output::ago(last));
+            let of = runtime.map(|runtime| format!("{runtime}, ")).unwrap_or_default();
+            self.add(
+                "hooks",
+                Health::Problem,
+                format!("{of}{times}, last {last} ago: {message}"),
+                None,
+            );
+        }
+        if let Some(last) = self.0.last_mut() {
+            let file = log.path().display();
+            last.fix = Some(format!(
+                "mend the cause, run `loom import` for what was missed, then `loom doctor --clear`; \
+                 {file} lists every fault"
+            ));
+        }
+    }
+
+    fn ok(&mut self, subject: impl Display, finding: impl Display) {
+        self.add(subject, Health::Ok, finding, None);
+    }
+
+    fn problem(&mut self, subject: impl Display, finding: impl Display, fix: impl Display) {
+        self.add(subject, Health::Problem, finding, Some(fix.to_string()));
+    }
+
+    fn add(
+        &mut self,
+        of: impl Display,
+        status: Health,
+        finding: impl Display,
+        fix: Option<String>,
+    ) {
+        self.0.push(Check { subject: of.to_string(), status, finding: finding.to_string(), fix });
+    }
+}
+
+/// The settings that a runtime's hook gets.
+fn as_launched(context: &Context, launch: &Launch) -> Result<Context, Error> {
+    let mut given = context.given.clone();
+    given.home = launch.option("--home").map(Into::into).or(given.home);
+    given.entity = entity_of(launch).or(given.entity);
+    Context::new(given, context.json)
+}
+
+async fn identify(client: &Client) -> Result<Identity, Error> {
+    tokio::time::timeout(PATIENCE, client.whoami()).await.unwrap_or_else(|_| {
+        let url = client.endpoint().url().to_owned();
+        Err(Error::Unreachable { url, cause: "no reply in time".into() })
+    })
+}
+
+async fn last_written(
+    client: &Client,
+    entity: Name,
+    runtime: Runtime,
+) -> Result<Option<Timestamp>> {
+    let mut query = ListQuery::default();
+    (query.filter.source, query.filter.runtime) = (vec![entity], vec![runtime.entity()]);
+    query.limit = Some(1);
+    Ok(client.list(&query).await?.entries.first().map(|entry| entry.ts_utc))
+}
+
+fn describe(identity: &Identity, client: &Client) -> String {
+    match (&identity.name, client.endpoint().token()) {
+        (Some(name), _) if identity.operator => format!("that of {name}, an operator"),
+        (Some(name), _) => format!("that of {name}"),
+        (None, Some(_)) => "none is needed on this machine".into(),
+        (None, None) => "none is needed: this loom is open".into(),
+    }
+}
+
+fn cure(error: &Error, client: &Client) -> &'static str {
+    match (error.is_outage(), client.endpoint().loopback_port()) {
+        (true, Some(_)) => "start it with `loom serve`, or as a service with `loom setup`",
+        (true, None) => "check the address, the network, and that `loom serve` runs there",
+        (false, _) => {
+            "make a token with `loom token add NAME` on the server, and save it here with \
+             `loom login URL --entity NAME --token -`"
+        }
+    }
+}

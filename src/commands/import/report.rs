@@ -1,0 +1,133 @@
+//! What an import came to.
+
+use std::{collections::BTreeMap, io};
+
+use loom_schemas::{event_type, text::count};
+use serde::Serialize;
+
+use crate::{exit::Exit, output};
+
+pub(super) const ERRORS_SHOWN: usize = 20;
+/// More files than this are summed up by their format.
+const FILES_SHOWN: usize = 30;
+
+#[derive(Default, Serialize)]
+pub(super) struct Counts {
+    pub(super) stored: u64,
+    pub(super) duplicate: u64,
+    pub(super) conflict: u64,
+    pub(super) rejected: u64,
+    /// A transcript's records that cannot be read.
+    pub(super) skipped: u64,
+    /// Those of kinds that Loom does not know.
+    pub(super) unknown: u64,
+    /// Events in ignored projects.
+    pub(super) ignored: u64,
+    /// Tool calls that have no result yet.
+    pub(super) running: u64,
+    pub(super) masked: u64,
+    pub(super) event_types: BTreeMap<String, u64>,
+    pub(super) failed_calls: u64,
+    pub(super) files_changed: usize,
+}
+
+#[derive(Serialize)]
+pub(super) struct FileReport {
+    pub(super) path: String,
+    pub(super) format: String,
+    #[serde(flatten)]
+    pub(super) counts: Counts,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Report {
+    #[serde(flatten)]
+    pub(super) counts: Counts,
+    pub(super) files: Vec<FileReport>,
+    pub(super) errors: Vec<String>,
+}
+
+impl Report {
+    pub(crate) fn print(&self) -> io::Result<()> {
+        if self.files.len() <= FILES_SHOWN {
+            for FileReport { path, format, counts } in &self.files {
+                counts.print(path, format)?;
+            }
+        } else {
+            let mut formats: BTreeMap<_, (usize, Counts)> = BTreeMap::new();
+            for file in &self.files {
+                let (files, counts) = formats.entry(&file.format).or_default();
+                *files += 1;
+                counts.add(&file.counts);
+            }
+            for (format, (files, counts)) in formats {
+                counts.print(&count(files, "file", "files"), format)?;
+            }
+        }
+        if let Some(more) = self.errors.len().checked_sub(ERRORS_SHOWN).filter(|more| *more > 0) {
+            output::error(format_args!("and {more} more; --json lists them all"));
+        }
+        match count(self.files.len(), "file", "files") {
+            _ if self.files.len() == 1 => Ok(()),
+            files => output::line(format_args!("In all, from {files}: {}", self.counts.tally())),
+        }
+    }
+
+    pub(crate) fn exit(&self) -> Exit {
+        Exit::failed_if(!self.errors.is_empty())
+    }
+}
+
+impl Counts {
+    pub(super) fn add(&mut self, other: &Self) {
+        self.stored += other.stored;
+        self.duplicate += other.duplicate;
+        self.conflict += other.conflict;
+        self.rejected += other.rejected;
+        self.skipped += other.skipped;
+        self.unknown += other.unknown;
+        self.ignored += other.ignored;
+        self.running += other.running;
+        self.masked += other.masked;
+        self.failed_calls += other.failed_calls;
+        self.files_changed += other.files_changed;
+        for (event_type, number) in &other.event_types {
+            *self.event_types.entry(event_type.clone()).or_default() += number;
+        }
+    }
+
+    fn tally(&self) -> String {
+        output::tally([
+            (self.stored, "stored"),
+            (self.duplicate, "stored already"),
+            (self.conflict, "in conflict"),
+            (self.rejected, "rejected"),
+            (
+                self.masked,
+                if self.masked == 1 { "credential masked" } else { "credentials masked" },
+            ),
+            (self.skipped, "unreadable and skipped"),
+            (self.unknown, "of an unknown kind and skipped"),
+            (self.ignored, "in an ignored project"),
+            (self.running, "still running and left for the next import"),
+        ])
+    }
+
+    fn print(&self, what: &str, format: &str) -> io::Result<()> {
+        output::line(format_args!("{what} ({format}): {}", self.tally()))?;
+        if format == "loom" || self.event_types.is_empty() {
+            return Ok(());
+        }
+        let of = |event_type, one, many| {
+            count(self.event_types.get(event_type).copied().unwrap_or(0), one, many)
+        };
+        output::line(format_args!(
+            "    {}, {}, {} ({} failed), {} changed",
+            of(event_type::PROMPT, "prompt", "prompts"),
+            of(event_type::MODEL_RESPONSE, "reply", "replies"),
+            of(event_type::TOOL_CALL, "tool call", "tool calls"),
+            self.failed_calls,
+            count(self.files_changed, "file", "files"),
+        ))
+    }
+}

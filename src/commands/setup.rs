@@ -1,0 +1,163 @@
+//! `loom setup`.
+
+use std::{io, time::Duration};
+
+use anyhow::{Result, ensure};
+use loom_client::{Client, Endpoint, Name, NewEntry, SearchQuery, TurnId, runtime::Runtime};
+use loom_connect::{Manager, Service};
+use serde::Serialize;
+
+use super::{Context, connect, import, operate::with_server};
+use crate::{
+    cli::{Connect, Setup},
+    exit::{self, Exit},
+    output,
+};
+
+const START_TRIES: usize = 100;
+const START_PAUSE: Duration = Duration::from_millis(200);
+/// A project of its own keeps the proof out of every briefing.
+const PROOF_PROJECT: &str = "loom-setup";
+
+#[derive(Default, Serialize)]
+struct Report {
+    server: String,
+    connected: Vec<connect::Report>,
+    imported: Option<import::Report>,
+    /// The entry that was written and read back.
+    proof: Option<TurnId>,
+    left_to_do: Vec<String>,
+}
+
+pub(super) async fn run(context: &Context, arguments: &Setup) -> Result<Exit> {
+    let say = |text: &str| if context.json { Ok(()) } else { output::line(text) };
+    let mut report = Report::default();
+    let mut exit = Exit::Done;
+    report.server = start_server(context, arguments, &mut report.left_to_do).await?;
+    say(&format!("{}\n", report.server))?;
+
+    for &runtime in Runtime::ALL.iter().filter(|it| loom_connect::is_installed(**it)) {
+        let asked = Connect { runtime, dry_run: arguments.dry_run, remove: false };
+        match connect::connect(context, &asked).await {
+            Ok(connected) => {
+                if context.json { Ok(()) } else { connected.print() }?;
+                report.left_to_do.extend(connected.left_to_do.map(|it| format!("{runtime}: {it}")));
+                report.connected.push(connected);
+            }
+            Err(error) => exit = exit.max(exit::report(&error)),
+        }
+    }
+    if report.connected.is_empty() && exit == Exit::Done {
+        say("No runtime was found. Once you have one, run `loom connect RUNTIME`.")?;
+    }
+
+    let history = if arguments.no_import { Vec::new() } else { import::history() };
+    let mut wants_history = false;
+    if !history.is_empty() {
+        say("")?;
+        import::describe(context, &history)?;
+        wants_history =
+            !arguments.dry_run && (arguments.yes || output::ask("Import it?")?.unwrap_or_default());
+        report.left_to_do.extend((!wants_history).then(|| "to import that: `loom import`".into()));
+    }
+    if !arguments.dry_run {
+        with_server(context, true, async |client| {
+            if wants_history {
+                let imported = import::all(&through(context, &client)?, history, None).await?;
+                if context.json { Ok(()) } else { imported.print() }?;
+                exit = exit.max(imported.exit());
+                report.imported = Some(imported);
+            }
+            report.proof = Some(prove(context, &client).await?);
+            Ok(say("\nWrote an entry, and found it again by search.")?)
+        })
+        .await?;
+    }
+    context.print(&report, || print_steps(&report.left_to_do))?;
+    Ok(exit)
+}
+
+/// Says how the server stands afterwards.
+async fn start_server(
+    context: &Context,
+    arguments: &Setup,
+    left: &mut Vec<String>,
+) -> Result<String> {
+    let client = context.client()?;
+    let url = client.endpoint().url();
+    match client.status().await {
+        Ok(_) => return Ok(format!("A loom answers at {url}.")),
+        Err(error) if error.is_connection_refused() && is_own(context, client.endpoint()) => {}
+        Err(error) => return Err(error.into()),
+    }
+    // Where the clients look, unless the settings say where it listens.
+    let port =
+        client.endpoint().loopback_port().filter(|_| context.settings.file().listen.is_none());
+    let listen = port.map(|port| format!("127.0.0.1:{port}"));
+    let listen = listen.filter(|address| address != loom_schemas::DEFAULT_ADDRESS);
+    let launch = connect::launch(context)?.with("--listen", listen);
+    let service = (!arguments.no_service).then(|| Service::new(&launch, context.settings.home()));
+    let Some(Some(service)) = service else {
+        left.push(format!("keep the server running: {}", launch.serve_line()));
+        let why = if arguments.no_service { "" } else { ": you have neither systemd nor launchd" };
+        return Ok(format!("No service is installed{why}."));
+    };
+    let file = service.path.display();
+    if arguments.dry_run {
+        return Ok(format!("The server would be started as a service, from {file}."));
+    }
+    service.install()?;
+    for _ in 0..START_TRIES {
+        // Anew each time, since a server leaves its key as it starts.
+        if context.client()?.status().await.is_ok() {
+            if service.manager == Manager::Systemd {
+                left.push("to keep it running after you log out: `loginctl enable-linger`".into());
+            }
+            return Ok(format!("The server runs at {url}, as a service from {file}."));
+        }
+        tokio::time::sleep(START_PAUSE).await;
+    }
+    anyhow::bail!("the service in {file} does not answer at {url}; `loom serve` will say why")
+}
+
+/// A dropped tunnel to another loom must not pass for this home's server being stopped.
+fn is_own(context: &Context, endpoint: &Endpoint) -> bool {
+    let own = context.settings.own_server();
+    endpoint.loopback_port().is_some() && own.is_none_or(|own| own.is_same_server(endpoint))
+}
+
+/// With no service, the server runs only for the moment, on a port of its own.
+fn through(context: &Context, client: &Client) -> Result<Context> {
+    if client.endpoint() == context.client()?.endpoint() {
+        return Ok(context.clone());
+    }
+    let mut given = context.given.clone();
+    given.url = Some(client.endpoint().url().to_owned());
+    given.token = client.endpoint().token().map(Into::into);
+    Ok(Context::new(given, context.json)?)
+}
+
+async fn prove(context: &Context, client: &Client) -> Result<TurnId> {
+    let source = client.whoami().await?.name.or_else(|| context.settings.entity().cloned());
+    let id = TurnId::generate();
+    let mut entry = NewEntry::new(
+        source.unwrap_or(Name::known("setup")),
+        format!("setup checked the loom: {id}"),
+    );
+    (entry.turn_id, entry.project) = (Some(id.clone()), Some(PROOF_PROJECT.into()));
+    let receipt = client.write(&[entry]).await?;
+    if let Some(reason) = receipt.results.iter().find_map(|result| result.reason()) {
+        anyhow::bail!("the server refused a write: {reason}");
+    }
+    let hits = client.search(&SearchQuery::new(id.as_str())).await?.hits;
+    ensure!(hits.iter().any(|hit| hit.entry.turn_id == id), "entry {id} is stored, and not found");
+    Ok(id)
+}
+
+fn print_steps(steps: &[String]) -> io::Result<()> {
+    if !steps.is_empty() {
+        output::line("\nLeft for you:")?;
+    }
+    steps.iter().try_for_each(|step| output::line(format_args!("  - {step}")))?;
+    output::line("\n`loom doctor` checks all of this at any time.")
+}

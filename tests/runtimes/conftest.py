@@ -1,0 +1,73 @@
+"""A user with a temporary home, a loom, two repositories and a scripted model."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from launch import RUNTIMES
+from model import Model
+
+
+class User:
+    def __init__(self, home):
+        self.home, self.model, self.runtimes = home, Model(), {}
+        self.binary = os.environ["LOOM_BIN"]
+        self.env = {"HOME": str(home), "PATH": f"{Path(shutil.which('node')).parent}:/usr/bin:/bin"}
+
+    def run(self, command, repository=".", env=None):
+        done = subprocess.run(
+            command,
+            cwd=self.home / repository,
+            env=self.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def loom(self, *arguments):
+        return json.loads(self.run([self.binary, *arguments, "--json"]))
+
+    def entries(self, *filters):
+        return self.loom("log", "--order", "asc", "-n", "1000", "--level", "0", *filters)["entries"]
+
+    def connect(self, package):
+        runtime = self.runtimes[package] = RUNTIMES[package](self.home, self.model.url)
+        self.loom("connect", runtime.name)
+        return runtime
+
+    def ask(self, package, repository, task):
+        """Gives a runtime one task, and returns all that its model was sent."""
+        runtime = self.runtimes[package]
+        self.model.requests.clear()
+        # A busy machine must not cost a briefing.
+        env = {"PATH": f"{runtime.bin}:{self.env['PATH']}", "LOOM_HOOK_DEADLINE": "2.5s"}
+        self.run(runtime.command(task), repository, env | runtime.env)
+        return json.dumps(self.model.requests)
+
+
+@pytest.fixture
+def user(tmp_path):
+    interfaces = [name for _, name in socket.if_nameindex()]
+    assert not [name for name in interfaces if name.startswith(("e", "w"))], (
+        "run this with scripts/try-runtimes, which leaves the runtimes no network but loopback"
+    )
+    user = User(tmp_path)
+    for name in ("edge", "billing"):
+        user.run(["git", "init", "--quiet", name])
+        user.run(["git", "remote", "add", "origin", f"git@example.com:acme/{name}.git"], name)
+    command = [user.binary, "serve", "--listen", "127.0.0.1:0", "--log-json"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=user.env) as server:
+        try:
+            next(line for line in server.stderr if b"listening" in line)
+            yield user
+        finally:
+            server.terminate()
+            user.model.shutdown()

@@ -1,0 +1,134 @@
+"""A scripted model on loopback. It speaks Anthropic's Messages and both of OpenAI's protocols.
+
+A prompt of `run: COMMAND` makes it call the runtime's shell, and `search: WORDS` Loom's MCP tool.
+It then answers with the tool's output. It keeps every request that it is sent.
+"""
+
+import itertools
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+SHELLS = {"bash": "command", "shell": "command", "terminal": "command", "exec_command": "cmd"}
+ORDER = re.compile(r"^\"?(run|search): (.*?)\"?$", re.MULTILINE)
+numbers = itertools.count(1)
+
+
+def text_of(content):
+    if isinstance(content, list):
+        return "\n".join(text_of(part) for part in content)
+    if isinstance(content, dict):
+        return text_of(content.get("text") or content.get("content") or content.get("output"))
+    return content or ""
+
+
+def is_result(message):
+    blocks = message.get("content") if isinstance(message.get("content"), list) else []
+    kinds = [message.get("role"), message.get("type"), *(block.get("type") for block in blocks)]
+    return any(kind in ("tool", "tool_result", "function_call_output") for kind in kinds)
+
+
+def tools_of(request):
+    """Each tool's name, with its namespace if it has one."""
+    for tool in request.get("tools", []):
+        for inner in tool.get("tools", [tool]):
+            name = inner.get("function", inner).get("name", "")
+            yield name, tool["name"] if "tools" in tool else None
+
+
+def decide(request):
+    """The words of the reply, and its call if it makes one."""
+    tools = dict(tools_of(request))
+    for message in reversed(request.get("messages") or request["input"]):
+        if is_result(message):
+            return f"It said: {text_of(message).strip()[-200:]}", None
+        order = ORDER.search(text_of(message)) if message.get("role") == "user" else None
+        if order and tools:
+            if order[1] == "run":
+                name = next(name for name in tools if name.lower() in SHELLS)
+                arguments = {SHELLS[name.lower()]: order[2]}
+            else:
+                name = next((name for name in tools if name.endswith("loom_search")), "missing")
+                arguments = {"query": order[2]}
+            call = {"id": f"call_{next(numbers)}", "name": name, "arguments": json.dumps(arguments)}
+            return "I will look.", call | {"namespace": tools.get(name)}
+        if message.get("role") == "assistant":
+            break
+    return "Noted.", None
+
+
+def messages(words, call):
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": f"msg_{next(numbers)}", "type": "message", "role": "assistant", "content": []}
+    yield {"type": "message_start", "message": message | {"model": "scripted", "usage": usage}}
+    blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": words})]
+    if call:
+        use = {"type": "tool_use", "id": call["id"], "name": call["name"], "input": {}}
+        blocks.append((use, {"type": "input_json_delta", "partial_json": call["arguments"]}))
+    for index, (block, delta) in enumerate(blocks):
+        yield {"type": "content_block_start", "index": index, "content_block": block}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    reason = "tool_use" if call else "end_turn"
+    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
+    yield {"type": "message_stop"}
+
+
+def completions(words, call):
+    def chunk(delta, reason=None):
+        choice = {"index": 0, "delta": delta, "finish_reason": reason}
+        return {"id": "c", "object": "chat.completion.chunk", "model": "m", "choices": [choice]}
+
+    yield chunk({"role": "assistant", "content": words})
+    if call:
+        function = {"name": call["name"], "arguments": call["arguments"]}
+        called = {"index": 0, "id": call["id"], "type": "function", "function": function}
+        yield chunk({"tool_calls": [called]})
+    yield chunk({}, "tool_calls" if call else "stop")
+
+
+def responses(words, call):
+    response = {"id": f"resp_{next(numbers)}"}
+    yield {"type": "response.created", "response": response}
+    content = [{"type": "output_text", "text": words}]
+    said = {"type": "message", "id": f"msg_{next(numbers)}", "role": "assistant"}
+    yield {"type": "response.output_item.done", "item": said | {"content": content}}
+    if call:
+        item = call | {"type": "function_call", "id": f"fc_{next(numbers)}", "call_id": call["id"]}
+        yield {"type": "response.output_item.done", "item": item}
+    yield {"type": "response.completed", "response": response}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        protocols = {"messages": messages, "completions": completions, "responses": responses}
+        protocol = protocols.get(self.path.split("?")[0].rsplit("/", 1)[1])
+        if not protocol or not request.get("stream"):
+            self.send_error(404)
+            return
+        self.server.requests.append(request)
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for event in protocol(*decide(request)):
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+        if protocol is completions:
+            self.wfile.write(b"data: [DONE]\n\n")
+
+    def log_message(self, *_):
+        pass
+
+
+class Model(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.requests = []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def last_result(self):
+        requests = [request.get("messages") or request["input"] for request in self.requests]
+        return json.dumps([it for messages in requests for it in messages if is_result(it)][-1])
