@@ -166,7 +166,9 @@ impl Loom {
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.isolated(env!("CARGO_BIN_EXE_loom"));
         // A busy machine must not turn a write into a queued one.
-        command.args(arguments).env("LOOM_WRITE_DEADLINE", "60s");
+        command
+            .args(arguments)
+            .envs([("LOOM_WRITE_DEADLINE", "60s"), ("LOOM_HOOK_DEADLINE", "60s")]);
         command
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::harness::{Loom, each, text_of};
 
 /// A made-up Claude Code session, with the oddities that real ones have.
-fn transcript() -> Vec<String> {
+pub(crate) fn transcript() -> Vec<String> {
     let user =
         |content: Value| json!({"type": "user", "promptId": "p1", "message": {"content": content}});
     let assistant =
@@ -68,7 +68,7 @@ fn a_transcript_gives_each_prompt_reply_and_call_once() {
     loom.write_file("sessions/index.json", r#"{"version":1}"#);
     assert_eq!(
         loom.run(&["import", "sessions"]).ok(),
-        "sessions/a/s1.jsonl (claude-code): 9 stored, 1 unreadable and skipped\n    \
+        "sessions/a/s1.jsonl (claude-code): 9 stored, 1 unreadable and skipped, 1 of an unknown kind and skipped\n    \
          3 prompts, 2 replies, 4 tool calls (2 failed), 1 file changed\n"
     );
     let entries = loom
@@ -108,13 +108,17 @@ fn a_transcript_gives_each_prompt_reply_and_call_once() {
 #[test]
 fn a_running_call_waits_for_its_result_unless_the_session_is_over() {
     let (growing, abandoned) = (Loom::running(), Loom::running());
-    growing.write_file("s.jsonl", transcript()[..5].concat());
+    let just_now = |records: usize| {
+        let minute = jiff::Timestamp::now().strftime("%FT%R").to_string();
+        transcript()[..records].concat().replace("2026-03-05T09:00", &minute)
+    };
+    growing.write_file("s.jsonl", just_now(5));
     assert_eq!(growing.run(&["import", "s.jsonl", "--json"]).json()["running"], 1);
-    growing.write_file("s.jsonl", transcript()[..6].concat());
+    growing.write_file("s.jsonl", just_now(6));
     assert_eq!(growing.run(&["import", "s.jsonl", "--json"]).json()["stored"], 1);
     assert_eq!(growing.list("event_type=tool_call")[0]["context"]["failed"], true);
 
-    let path = abandoned.write_file("s.jsonl", transcript()[..5].concat());
+    let path = abandoned.write_file("s.jsonl", just_now(5));
     fs::File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     assert_eq!(abandoned.run(&["import", "s.jsonl", "--json"]).json()["stored"], 3);
 }

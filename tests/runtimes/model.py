@@ -49,8 +49,11 @@ def decide(request):
                 name = next(name for name in tools if name.lower() in SHELLS)
                 arguments = {SHELLS[name.lower()]: order[2]}
             else:
-                name = next((name for name in tools if name.endswith("loom_search")), "missing")
+                # OpenCode 2 offers MCP tools only to scripts.
+                name = next((name for name in tools if name.endswith("loom_search")), "execute")
                 arguments = {"query": order[2]}
+                if name == "execute":
+                    arguments = {"code": f"return tools.loom.loom_search({json.dumps(arguments)})"}
             call = {"id": f"call_{next(numbers)}", "name": name, "arguments": json.dumps(arguments)}
             return "I will look.", call | {"namespace": tools.get(name)}
         if message.get("role") == "assistant":

@@ -35,10 +35,10 @@ def test_a_task_is_captured_once(user, package):
 def test_the_tools_answer_and_their_answers_are_not_stored(user, package):
     user.connect(package)
     project = ["--project", "example.com/acme/edge"]
-    user.loom("append", "--source", "atlas", *project, "--id", "fact", "the relay needs a reload")
+    user.loom("append", "--source", "atlas", *project, "the relay needs a reload")
     user.ask(package, "edge", "search: relay")
-    assert '\\"fact\\"' in user.model.last_result()
-    assert not user.entries("--type", "tool_call")
+    assert "the relay needs a reload" in user.model.last_result()
+    assert "needs a reload" not in str(user.entries("--type", "tool_call"))
     assert "loom-memory" not in str(user.entries())
 
 

@@ -28,7 +28,7 @@ const INJECTED: [&str; 7] = [
     "<user-prompt-submit-hook>",
 ];
 /// How the types of the runtime's own bookkeeping begin.
-const BOOKKEEPING: [&str; 18] = [
+const BOOKKEEPING: [&str; 19] = [
     "agent-",
     "ai-title",
     "api-request",
@@ -47,6 +47,7 @@ const BOOKKEEPING: [&str; 18] = [
     "summary",
     "system",
     "tools-used",
+    "worktree-state",
 ];
 
 #[derive(Default, Deserialize)]

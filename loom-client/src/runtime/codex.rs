@@ -15,8 +15,7 @@ use super::{
     payload::{self, has, parse},
 };
 
-const BOOKKEEPING: [&str; 4] =
-    ["compacted", "world_state", "token_usage_record", "security_risk_score"];
+const BOOKKEEPING: [&str; 2] = ["compacted", "world_state"];
 /// In code mode, the tool whose script makes the real calls.
 const SCRIPT_TOOL: &str = "exec";
 

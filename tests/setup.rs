@@ -1,0 +1,93 @@
+//! `loom setup` and `loom doctor`.
+
+use std::{fs, os::unix::fs::PermissionsExt, thread};
+
+use serde_json::json;
+
+use crate::{
+    harness::{Loom, eventually, run},
+    import::transcript,
+};
+
+/// A user who has run Claude Code and Codex.
+fn user() -> Loom {
+    let loom = Loom::stopped();
+    loom.write_file(".claude/projects/edge/s1.jsonl", transcript()[..6].concat());
+    loom.write_file(".codex/config.toml", "");
+    loom
+}
+
+#[test]
+fn with_no_service_manager_setup_does_the_rest_and_says_what_to_run() {
+    let mut loom = user();
+    let before = loom.files("");
+    assert!(loom.run(&["setup", "--dry-run"]).ok().contains("Connecting codex as codex would"));
+    assert_eq!(loom.files(""), before);
+
+    let printed = loom.run(&["setup"]).ok();
+    for said in ["neither systemd nor launchd", "Connected claude-code", "/hooks", "loom import"] {
+        assert!(printed.contains(said), "{said}: {printed}");
+    }
+    let report = loom.run(&["setup", "--yes", "--json"]).json();
+    assert_eq!(report["imported"]["stored"], 3);
+    loom.start();
+    loom.get(&format!("/v1/entries/{}", report["proof"].as_str().unwrap()));
+    assert!(loom.run(&["setup", "--no-import"]).ok().contains("A loom answers"));
+}
+
+/// A test must not install a service on its machine, so a script stands in for the manager.
+#[test]
+fn setup_installs_a_service_and_waits_for_it() {
+    for (manager, start, file) in [
+        ("systemctl", "--user enable --now loom.service", ".config/systemd/user/loom.service"),
+        ("launchctl", "load -w", "Library/LaunchAgents/loom.server.plist"),
+    ] {
+        let mut loom = user();
+        let script = loom.write_file(&format!("bin/{manager}"), "#!/bin/sh\necho \"$@\" >>calls\n");
+        fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
+        let mut command = loom.command(&["setup", "--yes"]);
+        command.env("PATH", loom.path("bin"));
+        let setup = thread::spawn(move || run(&mut command, b""));
+        eventually("the service is started", || {
+            fs::read_to_string(loom.path("calls")).is_ok_and(|calls| calls.contains(start))
+        });
+        let service = fs::read_to_string(loom.path(file)).unwrap();
+        for word in [env!("CARGO_BIN_EXE_loom"), "serve", &loom.port.to_string()] {
+            assert!(service.contains(word), "{service}");
+        }
+        loom.start();
+        assert!(setup.join().unwrap().ok().contains("Wrote an entry, and found it again"));
+        assert_eq!(loom.list("runtime=claude-code").len(), 3);
+    }
+}
+
+#[test]
+fn doctor_names_each_problem_with_its_cure() {
+    let mut loom = user();
+    let finds = |loom: &Loom, code, findings: &[&str]| {
+        let ran = loom.run(&["doctor"]);
+        assert!(ran.code == code && findings.iter().all(|it| ran.stdout.contains(it)), "{ran:?}");
+    };
+    loom.run(&["append", "--source", "cairn", "waiting"]).ok();
+    finds(&loom, 1, &["no loom answers", "loom serve", "1 entry queued", "loom connect codex"]);
+
+    loom.start();
+    loom.run(&["queue", "flush"]).ok();
+    loom.run(&["connect", "codex"]).ok();
+    finds(&loom, 0, &["has written nothing yet; no hook has run", "trust Loom's hooks"]);
+    let input =
+        json!({"hook_event_name": "Stop", "session_id": "s", "last_assistant_message": "Done."});
+    loom.pipe(&["hook", "codex"], input.to_string()).ok();
+    finds(&loom, 0, &["connected as codex, last wrote"]);
+
+    loom.write_file(".codex/config.toml", "");
+    let hooks = fs::read_to_string(loom.path(".codex/hooks.json")).unwrap();
+    loom.write_file(".codex/hooks.json", hooks.replace(env!("CARGO_BIN_EXE_loom"), "/old/loom"));
+    finds(&loom, 1, &["/old/loom, which is gone", "config.toml is not as Loom needs it"]);
+    loom.run(&["connect", "codex"]).ok();
+    finds(&loom, 0, &[]);
+
+    loom.token("cairn");
+    let ran = loom.run(&["doctor", "--token", "loom_wrong"]);
+    assert!(ran.code == 1 && ran.stdout.contains("loom token add"), "{ran:?}");
+}
