@@ -164,7 +164,8 @@ async function setup({ location, session, tool, event }) {
       if (!sessions.known.has(data?.sessionID)) continue;
       const { sessionID, assistantMessageID, text, model } = data;
       if (type === "session.step.started") models.set(sessionID, model);
-      if (type === "session.text.ended") ended(sessionID, assistantMessageID, { type: "text", text });
+      if (type === "session.text.ended")
+        ended(sessionID, assistantMessageID, { type: "text", text });
       if (type === "session.compaction.ended") {
         void sessions.tell("compacted", sessionID, { summary: text });
       }

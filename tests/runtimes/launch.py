@@ -26,7 +26,9 @@ class ClaudeCode(Runtime):
     package = name = "claude-code"
 
     def configure(self):
-        write(self.home / ".claude/settings.json", {"permissions": {"allow": ["Bash", "mcp__loom"]}})
+        write(
+            self.home / ".claude/settings.json", {"permissions": {"allow": ["Bash", "mcp__loom"]}}
+        )
         self.env = {
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": "none",
