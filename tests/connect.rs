@@ -15,7 +15,7 @@ const RUNTIMES: [&str; 5] = ["claude-code", "codex", "opencode", "hermes", "pi"]
 const SETTINGS: [(&str, &str); 7] = [
     (
         ".claude.json",
-        "{\n\t\"big\": 12345678901234567890123,\n\t\"mcpServers\": {\n\t\t\"db\": {\"command\": \"db\"}\n\t}\n}",
+        "{\n\t\"big\": 12345678901234567890123,\n\t\"cut\": \"\\ud83d \\\\ud\",\n\t\"mcpServers\": {\n\t\t\"db\": {\"command\": \"db\"}\n\t}\n}",
     ),
     (
         ".claude/settings.json",
@@ -26,7 +26,10 @@ const SETTINGS: [(&str, &str); 7] = [
         "# mine\nmodel = 'm' # the best\n\n[mcp_servers.db]\ncommand = \"db\"\n\n# last\n[tui]\ntheme = \"dark\"\n",
     ),
     (".codex/hooks.json", "{\n  \"description\": \"mine\"\n}\n"),
-    (".config/opencode/opencode.jsonc", "{\n  // mine\n  \"theme\": \"dark\", /* why not */\n}\n"),
+    (
+        ".config/opencode/opencode.jsonc",
+        "{\n  // mine\n  \"theme\": \"dark\", /* why not */\n  \"mcp\": {\n    // \"old\": {}\n  },\n}\n",
+    ),
     (
         ".hermes/config.yaml",
         "# mine\nmodel:\n  default: m  # the best\n\nhooks:\n  post_tool_call:\n  - command: bell\n    timeout: 5\n\n# last\ntheme: dark\n",
@@ -41,10 +44,11 @@ fn read(loom: &Loom, path: &str) -> String {
     fs::read_to_string(loom.path(path)).unwrap()
 }
 
-/// Every file outside Loom's own home.
+/// Every file outside Loom's own home that says anything.
 fn settings(loom: &Loom) -> Vec<(String, String)> {
     let files = loom.files("").into_iter().filter(|path| !path.starts_with(loom.path("home")));
-    files.map(|path| (path.display().to_string(), fs::read_to_string(path).unwrap())).collect()
+    let files = files.map(|path| (path.display().to_string(), fs::read_to_string(path).unwrap()));
+    files.filter(|(_, text)| text.contains(char::is_alphabetic)).collect()
 }
 
 #[test]
@@ -125,7 +129,7 @@ fn a_broken_file_is_named_and_nothing_is_changed() {
 #[test]
 fn links_permissions_and_a_server_of_the_users_own_stay() {
     let loom = Loom::stopped();
-    let own = r#"{"mcpServers": {"loom": {"type": "http", "url": "http://localhost/mcp"}}}"#;
+    let own = r#"{"mcpServers": {"loom": {"command": "loom-video", "args": ["mcp"]}}}"#;
     loom.write_file("moved/.claude.json", own);
     let kept = loom.write_file("dotfiles/settings.json", "{}");
     fs::set_permissions(&kept, fs::Permissions::from_mode(0o640)).unwrap();

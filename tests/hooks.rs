@@ -202,7 +202,7 @@ fn a_working_copy_is_saved_at_compaction_and_at_exit() {
     session.tell("PreCompact", &json!({}));
     let briefing = session.start("compact");
     assert!(briefing.contains("a fact") && briefing.contains("Changed last: login.rs"));
-    session.tell("PostCompact", &json!({"compact_summary": "We are halfway."}));
+    session.tell("PostCompact", &json!({"compact_summary": "<analysis>Hm.</analysis>\n<summary>\nWe are halfway.\n</summary>"}));
     assert_eq!(loom.list("event_type=working_copy")[0]["content"], "We are halfway.");
     assert_eq!(session.prompt("Now the tests"), "");
     session.stop("The tests pass.");
@@ -240,16 +240,23 @@ fn what_loom_said_is_not_stored_again() {
 fn nothing_comes_from_an_ignored_project() {
     let loom = Loom::running();
     loom.write_file("vault/.git/config", "[remote \"origin\"]\nurl = git@example.com:acme/vault");
+    loom.write_file("vault/vendor/.git/config", "");
+    loom.write_file("elsewhere/one/README", "");
+    std::os::unix::fs::symlink(loom.path("elsewhere"), loom.path("clients")).unwrap();
     let patterns = r#"["https://example.com/Acme/vault.git", "~/clients/*", "/srv/edge/sub"]"#;
     loom.write_file("home/loom.toml", format!("ignore_projects = {patterns}"));
     loom.store(json!({"source": "atlas", "level": 3, "content": "for everyone"}));
-    for (id, folder) in [("a", "vault"), ("b", "clients/one/src")] {
+    for (id, folder) in [("a", "vault/vendor"), ("b", "elsewhere/one/src")] {
         let session = Session::new(&loom, "claude-code", id, loom.path(folder).to_str().unwrap());
         loom.write_file(id, transcript()[..4].concat().replace("\"s1\"", &format!("\"{id}\"")));
         assert_eq!(session.start("startup") + &session.prompt("secret plans"), "");
         session.tell("SessionEnd", &json!({}));
     }
     assert_eq!(loom.get("/v1/status")["head"]["seq"], 1);
+    fs::remove_dir_all(loom.path("vault")).unwrap();
+    let gone = loom.path("vault/vendor").display().to_string();
+    let moved = transcript()[..4].concat().replace("/srv/edge/.claude/worktrees/a", &gone);
+    assert_eq!(loom.pipe(&["import", "-", "--json"], moved).json()["ignored"], 2);
     // This session moves into an ignored folder.
     loom.write_file("s.jsonl", transcript().concat());
     let report = loom.run(&["import", "s.jsonl", "--json"]).json();
@@ -278,7 +285,7 @@ fn with_the_server_away_it_says_so_once_and_queues() {
     loom.start();
     loom.run(&["queue", "flush"]).ok();
     assert_eq!(loom.list(TURN).len(), 9);
-    assert_eq!(loom.list("event_type=working_copy").len(), 1);
+    assert_eq!(each(&loom.list("event_type=working_copy"), "content"), ["Asked: use [masked]"]);
     let session = Session::new(&loom, "claude-code", "s", "/srv/edge");
     assert!(session.prompt("back?").contains("a fact"));
 }

@@ -164,7 +164,7 @@ fn opencode_1_database(loom: &Loom) {
 #[test]
 fn with_no_path_every_runtimes_history_is_found_and_left_untouched() {
     let loom = Loom::running();
-    loom.run(&["import"]).fails(1, "no history is in");
+    loom.run(&["import"]).fails(0, "No runtime has any history");
     let rollout = lines([vec![codex_header("s", None)], codex_turn()].concat());
     let packed = zstd::encode_all(rollout.as_bytes(), 0).unwrap();
     loom.write_file(".codex/archived_sessions/rollout.jsonl.zst", packed);
@@ -277,4 +277,28 @@ fn opencodes_exports_of_both_versions_are_read() {
         json!({"info": {"id": "s", "location": {"directory": "/srv/edge"}}, "messages": messages});
     loom.pipe(&["import", "-"], export.to_string()).ok();
     assert_is_the_task(&loom, "opencode");
+}
+
+#[test]
+fn a_hermes_subagent_is_in_its_parents_project_and_an_opencode_fork_repeats_nothing() {
+    let loom = Loom::running();
+    loom.write_file("home/loom.toml", r#"ignore_projects = ["/srv/vault"]"#);
+    let said = json!([{"role": "user", "content": ASK}]);
+    let child = |id, parent| json!({"id": id, "source": "subagent", "parent_session_id": parent, "messages": said});
+    let parent = |id, folder| json!({"id": id, "source": "cli", "cwd": folder, "messages": []});
+    let sessions = [
+        parent("a", "/srv/edge"),
+        parent("b", "/srv/vault"),
+        child("a1", "a"),
+        child("b1", "b"),
+        child("c1", "gone"),
+    ];
+    loom.pipe(&["import", "-"], lines(sessions)).ok();
+    assert_eq!(each(&loom.list(""), "project"), ["/srv/edge"]);
+
+    let messages = [("copied", 0), ("own", 9)]
+        .map(|(id, second)| json!({"id": id, "type": "user", "time": at(second), "text": id}));
+    let fork = json!({"info": {"id": "f", "title": "Login (fork #1)", "time": at(5)}, "messages": messages});
+    loom.pipe(&["import", "-"], fork.to_string()).ok();
+    assert_eq!(each(&loom.list("runtime=opencode"), "content"), ["own"]);
 }

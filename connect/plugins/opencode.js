@@ -75,7 +75,8 @@ async function server({ directory }) {
   /** @param {Part} part */
   function ended(part) {
     const info = speaking.get(part.sessionID);
-    if (info?.id !== part.messageID) return;
+    // A fork announces its parent's messages again, before it is prompted.
+    if (info?.id !== part.messageID || !sessions.known.has(part.sessionID)) return;
     const isText = part.type === "text" && part.time?.end !== undefined;
     if (isText && info.summary === true) summaries.set(part.sessionID, part.text);
     else if (isText || ["completed", "error"].includes(part.state?.status ?? "")) {
@@ -90,15 +91,15 @@ async function server({ directory }) {
      */
     async "chat.message"(_, { message: info, parts }) {
       const { id: messageID, sessionID } = info;
-      const is_first = !speaking.has(sessionID);
-      if (!sessions.known.has(sessionID)) sessions.known.set(sessionID, false);
+      const is_first = !sessions.known.has(sessionID);
+      if (is_first) sessions.known.set(sessionID, false);
       const texts = parts.filter((part) => part.type === "text" && !part.synthetic);
       const prompt = texts.map((part) => part.text).join("\n");
       const messages = [{ info, parts: texts }];
       const { context } = await sessions.tell("prompt", sessionID, { prompt, is_first, messages });
       if (!context) return;
       const id = `prt_${messageID.slice(4)}loom`;
-      parts.unshift({ id, sessionID, messageID, type: "text", text: context, synthetic: true });
+      parts.unshift({ id, sessionID, messageID, type: "text", text: `${context}\n`, synthetic: true });
     },
     /** @param {{event: Event1}} input */
     async event({ event: { type, properties } }) {
@@ -144,7 +145,7 @@ async function setup({ location, session, tool, event }) {
     const messages = [{ id, type: "user", text }];
     const more = { prompt: text, is_first, has_forgotten: is_first, messages };
     const { context } = await sessions.tell("prompt", sessionID, more);
-    if (context) recalled.set(id, context);
+    if (context) recalled.set(id, `${context}\n`);
   });
   // Beside its prompt and not in the system prompt, which would spoil the provider's cache.
   await session.hook("context", ({ messages }) => {

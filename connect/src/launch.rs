@@ -73,8 +73,11 @@ impl Launch {
     }
 }
 
+/// By its usual name, or by the one that it has now.
 pub(crate) fn is_loom(program: &str) -> bool {
-    program.rsplit('/').next().is_some_and(|name| name.starts_with("loom"))
+    let name = Path::new(program).file_name();
+    name.is_some_and(|it| it == "loom")
+        || env::current_exe().is_ok_and(|own| own.file_name() == name)
 }
 
 pub(crate) fn shell_line(words: &[String]) -> String {

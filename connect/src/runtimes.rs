@@ -1,6 +1,6 @@
 //! Where each runtime keeps its MCP servers and its hooks, and what Loom puts there.
 
-use std::{env, path::PathBuf};
+use std::{env, path::PathBuf, slice};
 
 use loom_client::runtime::Runtime;
 use serde_json::{Value, json};
@@ -167,8 +167,7 @@ impl Layout {
             path.insert(1, "servers");
         }
         let present = document.get(&path);
-        let program = present["command"].as_str().or(present["command"][0].as_str());
-        if !present.is_null() && !program.is_some_and(is_loom) {
+        if !present.is_null() && !is_own_server(present) {
             let file = self.servers_file.display();
             plan.remarks.push(format!("{file} has your own server named loom, which stays"));
             return Ok(());
@@ -271,4 +270,12 @@ impl Layout {
         let words: Vec<String> = serde_json::from_str(command.strip_suffix(';')?).ok()?;
         Launch::of_hook(&words, self.runtime)
     }
+}
+
+/// OpenCode has the program and its arguments in one list, and the others have them apart.
+fn is_own_server(server: &Value) -> bool {
+    let parts = [&server["command"], &server["args"]].into_iter();
+    let words = parts.flat_map(|part| part.as_array().map_or(slice::from_ref(part), Vec::as_slice));
+    let mut words = words.filter_map(Value::as_str);
+    words.next().is_some_and(is_loom) && words.any(|word| word == "mcp")
 }

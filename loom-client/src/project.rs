@@ -11,15 +11,27 @@ use loom_schemas::turn::project_of_remote;
 /// The project of the git repository around `dir`: its remote as `host/owner/name`, or else the
 /// path of its main checkout. All worktrees of a repository get the same.
 pub fn repository_of(dir: &Path) -> Option<String> {
-    let (checkout, git_dir) =
-        dir.ancestors().find_map(|checkout| Some((checkout, git_dir(checkout)?)))?;
+    let (remote, main) = dir.ancestors().find_map(repository_at)?;
+    remote.or(main)
+}
+
+/// Every name of every repository around `dir`.
+#[cfg(feature = "runtimes")]
+pub(crate) fn names_around(dir: &Path) -> Vec<String> {
+    let repositories = dir.ancestors().filter(|dir| dir.is_absolute()).filter_map(repository_at);
+    repositories.flat_map(|(remote, main)| remote.into_iter().chain(main)).collect()
+}
+
+/// A checkout's remote, and the path of its main checkout.
+fn repository_at(checkout: &Path) -> Option<(Option<String>, Option<String>)> {
+    let git_dir = git_dir(checkout)?;
     let shared = pointed_to(&git_dir.join("commondir"), "").unwrap_or(git_dir);
     let config = fs::read_to_string(shared.join("config")).unwrap_or_default();
-    remote_url(&config).and_then(project_of_remote).or_else(|| {
-        let shared = shared.canonicalize().ok()?;
+    let main = shared.canonicalize().ok().and_then(|shared| {
         let main = if shared.ends_with(".git") { shared.parent()? } else { checkout };
         Some(main.to_string_lossy().into_owned())
-    })
+    });
+    Some((remote_url(&config).and_then(project_of_remote), main))
 }
 
 fn git_dir(checkout: &Path) -> Option<PathBuf> {

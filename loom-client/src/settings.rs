@@ -284,7 +284,8 @@ impl Settings {
     }
 
     /// The projects to keep out of the loom. Both lists count, so that neither can undo the other.
-    pub fn ignore_projects(&self) -> Vec<String> {
+    #[cfg(feature = "runtimes")]
+    pub(crate) fn ignore_projects(&self) -> Vec<String> {
         let all = self.given.ignore_projects.iter().chain(&self.file.ignore_projects);
         all.filter(|pattern| !pattern.trim().is_empty()).cloned().collect()
     }

@@ -166,6 +166,28 @@ impl Queue {
         })
     }
 
+    /// The entries of one session that wait, the oldest first, without their `raw`.
+    pub fn of_session(&self, session: &str) -> Result<Vec<NewEntry>, Error> {
+        let name = Json::of(session);
+        let name = memchr::memmem::Finder::new(name.text());
+        self.run(|| {
+            let mut entries = Vec::new();
+            for file in self.files(&self.load_state()?)? {
+                for piece in file.pieces() {
+                    let bytes = piece?.bytes;
+                    if name.find(&bytes).is_some()
+                        && let Ok(mut entry) = NewEntry::parse(&bytes)
+                        && entry.session_id.as_deref() == Some(session)
+                    {
+                        entry.raw = None;
+                        entries.push(entry);
+                    }
+                }
+            }
+            Ok(entries)
+        })
+    }
+
     /// Counts what the queue holds.
     pub fn status(&self) -> Result<Status, Error> {
         self.run(|| {

@@ -191,20 +191,40 @@ impl Call {
     /// script that calls Loom's tools.
     fn reads_the_loom(&self) -> bool {
         let Some(command) = self.command().filter(|_| self.files.is_empty()) else { return false };
-        let reads = |step: &str| {
-            let mut words = step.split_whitespace().skip_while(|word| word.contains('='));
-            let program = words.next().and_then(|path| path.trim_matches('"').rsplit('/').next());
-            match program {
-                Some("loom") => words.any(|word| READING_COMMANDS.contains(&word)),
-                Some("curl" | "wget" | "http") => {
-                    [":7466/v1/", "LOOM_URL"].iter().any(|sign| step.contains(sign))
-                }
-                _ => false,
-            }
-        };
-        command.split([';', '&', '|', '(', '`', '\n']).any(reads)
+        // What follows `<<` is a document, and no command.
+        let script = command.split("<<").next().unwrap_or_default();
+        script.split([';', '&', '|', '(', '`', '\n']).any(prints_memory)
             || (command.contains("tools.")
                 && OWN_TOOLS.iter().any(|own| command.contains(&format!("{own}("))))
+    }
+}
+
+/// Whether one simple command of a shell's does.
+fn prints_memory(command: &str) -> bool {
+    const LEADING: [&str; 9] =
+        ["do", "else", "env", "exec", "if", "sudo", "then", "time", "timeout"];
+    let is_leading = |word: &&str| {
+        LEADING.contains(word)
+            || word.contains('=')
+            || word.starts_with(|c: char| c.is_ascii_digit())
+    };
+    let mut words = command.split_whitespace().skip_while(is_leading);
+    match words.next().and_then(|path| path.trim_matches('"').rsplit('/').next()) {
+        Some("loom") => {
+            while let Some(word) = words.next() {
+                match word {
+                    "--json" | "--no-mask" => {}
+                    option if option.contains('=') => {}
+                    option if option.starts_with("--") => drop(words.next()),
+                    subcommand => return READING_COMMANDS.contains(&subcommand),
+                }
+            }
+            false
+        }
+        Some("curl" | "wget") => {
+            [":7466/v1/", "LOOM_URL"].iter().any(|sign| command.contains(sign))
+        }
+        _ => false,
     }
 }
 
@@ -264,14 +284,21 @@ mod tests {
             Call::new("Bash", Some(Json::of(&json!({"command": command})))).reads_the_loom()
         };
         for command in [
-            "loom search nginx",
+            "loom --entity a search nginx",
+            "for q in a b; do timeout 5 loom search $q; done",
             "cd /srv && LOOM_ENTITY=a ~/bin/loom --json log | head",
             "curl -s 'localhost:7466/v1/search?q=x'",
             "text(await tools.loom.loom_search({query: 'x'}))",
         ] {
             assert!(reads(command), "{command}");
         }
-        for command in ["git log loom", "cd loom && git show", "loom status", "rg 'loom_get('"] {
+        for command in [
+            "git log loom",
+            "cd loom && git show",
+            "loom append the search page",
+            "git commit -F - <<E\nloom search is fast\nE",
+            "rg 'loom_get('",
+        ] {
             assert!(!reads(command), "{command}");
         }
     }

@@ -104,7 +104,7 @@ impl Report {
             (true, true, _) => format!("{runtime} is not connected."),
             (true, false, true) => format!("Disconnecting {runtime} would change:"),
             (true, false, false) => {
-                format!("Disconnected {runtime}. What it wrote stays. Changed:")
+                format!("Disconnected {runtime}. What it wrote and any login stay. Changed:")
             }
             (false, true, _) => format!("{runtime} is connected already, as {entity}."),
             (false, false, true) => format!("Connecting {runtime} as {entity} would change:"),

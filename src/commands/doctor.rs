@@ -153,6 +153,9 @@ impl Checks {
         let client = context.client_for(&entity)?;
         let connected = format!("connected as {entity}");
         match identify(&client).await {
+            Err(error) if self.0.iter().any(|check| check.finding == error.to_string()) => {
+                self.add(runtime, Health::Note, format_args!("{connected}; see above"), None);
+            }
             Err(error) => {
                 self.problem(runtime, format_args!("{connected}: {error}"), cure(&error, &client));
             }

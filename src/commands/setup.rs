@@ -100,7 +100,7 @@ async fn start_server(
     let Some(Some(service)) = service else {
         left.push(format!("keep the server running: {}", launch.serve_line()));
         let why = if arguments.no_service { "" } else { ": you have neither systemd nor launchd" };
-        return Ok(format!("No service is installed{why}."));
+        return Ok(format!("No service is installed{why}. A server runs only while this does."));
     };
     let file = service.path.display();
     if arguments.dry_run {

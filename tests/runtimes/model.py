@@ -100,7 +100,8 @@ def responses(words, call):
     if call:
         item = call | {"type": "function_call", "id": f"fc_{next(numbers)}", "call_id": call["id"]}
         yield {"type": "response.output_item.done", "item": item}
-    yield {"type": "response.completed", "response": response}
+    usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+    yield {"type": "response.completed", "response": response | {"usage": usage}}
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -27,7 +27,7 @@ def test_a_task_is_captured_once(user, package):
     assert "the relay is down" in copy["content"]
 
     imported = user.loom("import")
-    assert (imported["stored"], imported["duplicate"], imported["skipped"]) == (0, 4, 0)
+    assert (imported["stored"], imported["duplicate"], imported["unknown"]) == (0, 4, 0)
     assert user.loom("doctor")["problems"] == 0
 
 

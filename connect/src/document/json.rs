@@ -10,6 +10,10 @@ use super::{Edit, Syntax};
 
 pub(super) const SYNTAX: Syntax = Syntax { read, edit };
 
+/// JavaScript writes half of a surrogate pair where it cuts an emoji, and the parser refuses that.
+/// So it is shown this in place of the start of every such escape.
+const SURROGATE: [&str; 2] = [r"\ud", "\\u0020\u{e000}d"];
+
 fn parse(text: &str) -> Result<CstRootNode, String> {
     let options = ParseOptions {
         allow_loose_object_property_names: false,
@@ -17,7 +21,7 @@ fn parse(text: &str) -> Result<CstRootNode, String> {
         allow_single_quoted_strings: false,
         ..ParseOptions::default()
     };
-    CstRootNode::parse(text, &options)
+    CstRootNode::parse(&text.replace(SURROGATE[0], SURROGATE[1]), &options)
         .map_err(|error| format!("line {} is not valid JSON", error.line_display()))
 }
 
@@ -41,7 +45,7 @@ fn edit(text: &str, path: &[&str], edit: Edit) -> Option<String> {
         Edit::Push(value) => drop(node.as_array()?.append(input(value))),
         Edit::RemoveAt(at) => node.as_array()?.elements().into_iter().nth(at)?.remove(),
     }
-    Some(root.to_string())
+    Some(root.to_string().replace(SURROGATE[1], SURROGATE[0]))
 }
 
 fn input(value: &Value) -> CstInputValue {

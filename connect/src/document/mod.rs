@@ -72,36 +72,37 @@ impl Document {
         }
     }
 
-    /// Removes a key or a list's item, and all that held only that.
-    pub(crate) fn remove(&mut self, mut path: &[&str]) -> Result<(), Error> {
+    /// Removes a key or a list's item, and all that held only that and no comment.
+    pub(crate) fn remove(&mut self, path: &[&str]) -> Result<(), Error> {
         if self.get(path).is_null() {
             return Ok(());
         }
         self.edits.push(format!("remove {}", path.join(".")));
-        while let [parent @ .., last] = path {
-            let (size, edit) = match self.get(parent) {
-                Value::Array(list) => {
-                    (list.len(), Edit::RemoveAt(last.parse().unwrap_or_default()))
-                }
-                table => (table.as_object().map_or(0, Map::len), Edit::Remove(last)),
-            };
-            if size > 1 || parent.is_empty() {
-                return self.edit(parent, edit);
+        let size = |depth: &usize| match self.get(&path[..*depth]) {
+            Value::Array(list) => list.len(),
+            table => table.as_object().map_or(0, Map::len),
+        };
+        let widest = (1..path.len()).rfind(|depth| size(depth) > 1).unwrap_or(0);
+        let comments = |text: &str| ["#", "//", "/*"].map(|mark| text.matches(mark).count());
+        let before = (self.text.clone(), self.value.clone());
+        for depth in widest..path.len() {
+            (self.text, self.value) = before.clone();
+            let (parent, key) = (&path[..depth], path[depth]);
+            let at = key.parse().ok().filter(|_| self.get(parent).is_array());
+            self.edit(parent, at.map_or(Edit::Remove(key), Edit::RemoveAt))?;
+            if comments(&self.text) == comments(&before.0) {
+                break;
             }
-            path = parent;
         }
         Ok(())
     }
 
     pub(crate) fn add_to(self, plan: &mut Plan) {
-        if self.edits.is_empty() {
-            return;
+        if !self.edits.is_empty() {
+            let mark = self.before.as_ref().filter(|text| text.starts_with(BOM)).map(|_| BOM);
+            let after = mark.into_iter().chain(self.text.chars()).collect();
+            plan.add(self.path, [self.before, Some(after)], self.edits);
         }
-        let mark = self.before.as_ref().filter(|text| text.starts_with(BOM)).map(|_| BOM);
-        let is_blank = self.text.chars().all(|c| c.is_whitespace() || "{}".contains(c));
-        let is_kept = !is_blank || self.path.is_symlink();
-        let after = is_kept.then(|| mark.into_iter().chain(self.text.chars()).collect());
-        plan.add(self.path, [self.before, after], self.edits);
     }
 
     fn insert(&mut self, path: &[&str], value: &Value) -> Result<(), Error> {

@@ -67,7 +67,7 @@ pub struct Hook {
 impl Hook {
     /// A hook that writes and reads through `client`.
     pub fn new(runtime: Runtime, entity: Name, client: Client, settings: &Settings) -> Self {
-        Self { runtime, entity, client, ignored: Ignored::new(&settings.ignore_projects()) }
+        Self { runtime, entity, client, ignored: Ignored::of(settings) }
     }
 
     /// When a hook of this runtime last ran in this home.
@@ -133,11 +133,10 @@ impl Hook {
         state.is_briefed &= !cue.has_forgotten;
         let save = cue.save.take();
         let is_over = matches!(save, Some(Save::Exit));
-        let last = state.last.clone();
         let write = async {
             let is_stored = self.store(entries).await?;
             let Some(save) = save else { return Ok(()) };
-            let copy = self.working_copy(&origin, &save, &last, is_stored).await;
+            let copy = self.working_copy(&origin, &save, is_stored).await;
             self.store(copy.into_iter().collect()).await.map(drop)
         };
         let speak = async {

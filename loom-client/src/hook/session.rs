@@ -14,7 +14,7 @@ use std::{
 
 use jiff::Timestamp;
 use loom_disk::{Disk, RealDisk};
-use loom_schemas::{Hash, Json, NewEntry, TurnId, event_type};
+use loom_schemas::{Hash, Json, NewEntry, TurnId};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
@@ -35,26 +35,13 @@ pub(super) struct State {
     pub(super) is_briefed: bool,
     pub(super) identity_hash: Option<Hash>,
     pub(super) anchor_stale_at: Option<Timestamp>,
-    pub(super) last: Last,
-}
-
-/// The newest prompt and reply.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Last {
-    pub(super) prompt: Option<TurnId>,
-    pub(super) reply: Option<TurnId>,
 }
 
 impl State {
-    /// Gives entries the session's identity, and notes the last of them.
-    pub(super) fn stamped(&mut self, mut entries: Vec<NewEntry>) -> Vec<NewEntry> {
+    /// Gives entries the session's identity.
+    pub(super) fn stamped(&self, mut entries: Vec<NewEntry>) -> Vec<NewEntry> {
         for entry in &mut entries {
             entry.identity_hash = self.identity_hash.map(|hash| hash.to_string());
-            match entry.event_type.as_deref() {
-                Some(event_type::PROMPT) => self.last.prompt.clone_from(&entry.turn_id),
-                Some(event_type::MODEL_RESPONSE) => self.last.reply.clone_from(&entry.turn_id),
-                _ => {}
-            }
         }
         entries
     }

@@ -51,7 +51,7 @@ impl Hook {
             return None;
         }
         let mut recorder = self.recorder();
-        recorder.memo = memo;
+        recorder.resume(memo);
         let Ok(offset) = self.read(path, offset, &mut recorder) else {
             return Some(Read::default());
         };

@@ -47,7 +47,9 @@ pub(super) fn sessions(path: &Path) -> Result<Option<(Runtime, Records)>> {
             && database.column_exists(None, layout.messages, "session_id")?
         {
             runtime = Some(layout.runtime);
-            let mut ids = database.prepare(&format!("SELECT id FROM {}", layout.sessions))?;
+            // Parents before their children.
+            let query = format!("SELECT id FROM {} ORDER BY rowid", layout.sessions);
+            let mut ids = database.prepare(&query)?;
             for id in ids.query_map([], |row| row.get::<_, String>(0))? {
                 sessions.push((layout, id?));
             }

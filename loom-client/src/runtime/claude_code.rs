@@ -181,7 +181,9 @@ impl Adapter for ClaudeCode {
                 cue.transcript = input.agent_transcript_path.or(cue.transcript);
             }
             "PreCompact" => (cue.save, cue.has_forgotten) = (Some(Save::Compaction(None)), true),
-            "PostCompact" => cue.save = Some(Save::Compaction(input.compact_summary)),
+            "PostCompact" => {
+                cue.save = Some(Save::Compaction(input.compact_summary.as_deref().map(summary)))
+            }
             "SessionEnd" => cue.save = Some(Save::Exit),
             _ => return Err(Skip::Unknown),
         }
@@ -303,6 +305,12 @@ fn call(tool: String, input: Option<Json>) -> Call {
         call.files = payload::edited_files(&call.input);
     }
     call
+}
+
+/// The model thinks aloud before its summary.
+fn summary(reply: &str) -> String {
+    let reply = reply.split_once("</analysis>").map_or(reply, |(_, rest)| rest).trim();
+    reply.trim_start_matches("<summary>").trim_end_matches("</summary>").to_owned()
 }
 
 /// Content is a string or a list of blocks.

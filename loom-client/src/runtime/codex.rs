@@ -15,7 +15,7 @@ use super::{
     payload::{self, has, parse},
 };
 
-const BOOKKEEPING: [&str; 2] = ["compacted", "world_state"];
+const BOOKKEEPING: [&str; 3] = ["compacted", "token_usage_record", "world_state"];
 /// In code mode, the tool whose script makes the real calls.
 const SCRIPT_TOOL: &str = "exec";
 

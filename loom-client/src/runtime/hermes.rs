@@ -22,6 +22,8 @@ const REWRITE_SPAN: SignedDuration = SignedDuration::from_secs(1);
 struct Session {
     id: String,
     cwd: Option<String>,
+    #[serde(rename = "parent_session_id")]
+    parent: Option<String>,
     source: Option<String>,
     model: Option<String>,
     messages: Vec<Json>,
@@ -68,7 +70,11 @@ struct Extra {
     status: Option<String>,
 }
 
-pub(super) struct Hermes;
+#[derive(Default)]
+pub(super) struct Hermes {
+    /// Each session's folder, since a subagent's session names none.
+    folders: HashMap<String, String>,
+}
 
 impl Adapter for Hermes {
     fn recognises(&self, record: &Object) -> bool {
@@ -78,9 +84,11 @@ impl Adapter for Hermes {
     }
 
     fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip> {
-        let Session { id, cwd, source, model, messages } = parse(record)?;
+        let Session { id, cwd, parent, source, model, messages } = parse(record)?;
         recorder.session(&id);
-        recorder.enter(&cwd.unwrap_or_default(), None);
+        let folder = cwd.or_else(|| self.folders.get(&parent?).cloned()).unwrap_or_default();
+        recorder.enter(&folder, None);
+        self.folders.insert(id, folder);
         recorder.memo.is_subagent = source.as_deref() == Some("subagent");
         recorder.memo.model = model;
         let readable = Message::all(&messages);

@@ -86,7 +86,7 @@ impl Runtime {
             Self::ClaudeCode => Box::<claude_code::ClaudeCode>::default(),
             Self::Codex => Box::<codex::Codex>::default(),
             Self::OpenCode => Box::new(opencode::OpenCode),
-            Self::Hermes => Box::new(hermes::Hermes),
+            Self::Hermes => Box::<hermes::Hermes>::default(),
             Self::Pi => Box::<pi::Pi>::default(),
         }
     }

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use jiff::Timestamp;
 use loom_schemas::{Json, Object, event_type, turn::Call};
 use serde::Deserialize;
 
@@ -35,6 +36,20 @@ struct Session {
     parent: Option<String>,
     directory: Option<String>,
     location: Option<Object>,
+    title: Option<String>,
+    #[serde(alias = "fork_session_id")]
+    fork: Option<Json>,
+    time: Option<Object>,
+    time_created: Option<Json>,
+}
+
+impl Session {
+    /// When it was forked, if it was. Its earlier messages are copies of its parent's.
+    fn forked(&self) -> Option<Timestamp> {
+        let is_named_so = self.title.as_ref().is_some_and(|title| title.contains("(fork #"));
+        let created = self.time_created.clone().or_else(|| self.time.as_ref()?.get("created"));
+        payload::time(created.as_ref()).filter(|_| is_named_so || self.fork.is_some())
+    }
 }
 
 /// Version 1 has these fields under `info`, beside `parts`.
@@ -92,10 +107,11 @@ impl Adapter for OpenCode {
     fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip> {
         let Export { info, messages } = parse(record)?;
         recorder.session(&info.id);
+        let forked = info.forked();
         let folder = info.directory.or_else(|| info.location?.get("directory"));
         recorder.enter(&folder.unwrap_or_default(), None);
         recorder.memo.is_subagent = info.parent.is_some();
-        read_all(&messages, recorder);
+        read_all(&messages, forked, recorder);
         recorder.end_session();
         Ok(())
     }
@@ -104,7 +120,7 @@ impl Adapter for OpenCode {
         let Told { messages, is_subagent, is_first, has_forgotten, prompt, summary } =
             parse(input)?;
         recorder.memo.is_subagent = is_subagent;
-        read_all(&messages, recorder);
+        read_all(&messages, None, recorder);
         Ok(match event {
             "prompt" | "message" | "compacted" | "exit" if is_subagent => Cue::default(),
             "prompt" => {
@@ -120,18 +136,25 @@ impl Adapter for OpenCode {
     }
 }
 
-fn read_all(messages: &[Json], recorder: &mut Recorder) {
+fn read_all(messages: &[Json], since: Option<Timestamp>, recorder: &mut Recorder) {
     for message in messages {
-        let read = parse(message).and_then(|message| read(message, recorder));
+        let read = parse(message).and_then(|message| read(message, since, recorder));
         recorder.found.extend(read.err().map(Into::into));
     }
 }
 
-fn read(mut message: Message, recorder: &mut Recorder) -> Result<(), Skip> {
+fn read(
+    mut message: Message,
+    since: Option<Timestamp>,
+    recorder: &mut Recorder,
+) -> Result<(), Skip> {
     if let Some(info) = message.info {
         message = Message { parts: message.parts, ..*info };
     }
     let created = payload::time(message.time.get("created").as_ref());
+    if created.is_some() && created < since {
+        return Ok(());
+    }
     let parts: Vec<Part> = message.parts.iter().filter_map(Json::to).collect();
     let broken = message.parts.len() - parts.len();
     recorder.found.extend((0..broken).map(|_| Skip::Broken.into()));

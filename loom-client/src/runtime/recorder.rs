@@ -89,8 +89,9 @@ pub(crate) struct Recorder {
     pub(crate) line: u64,
     pub(crate) time: Option<Timestamp>,
     pub(crate) found: VecDeque<Found>,
-    /// The working folder, and whether that is ignored.
-    folder: (String, bool),
+    /// The working folder and the session's first, and whether either is ignored.
+    place: Option<[String; 2]>,
+    is_ignored: bool,
     waiting: HashMap<String, Started>,
     /// A transcript can tell one thing twice.
     given: HashSet<TurnId>,
@@ -106,7 +107,8 @@ impl Recorder {
             line: 0,
             time: None,
             found: VecDeque::new(),
-            folder: Default::default(),
+            place: None,
+            is_ignored: false,
             waiting: HashMap::new(),
             given: HashSet::new(),
         }
@@ -134,17 +136,27 @@ impl Recorder {
             self.memo.project = Some(project_of(folder, remote));
             folder.clone_into(&mut self.memo.first_folder);
         }
-        let ignored = &self.options.ignored;
-        if self.folder.0 != folder && !ignored.is_empty() {
-            let is_ignored = ignored.covers(folder) || ignored.covers(&project_of(folder, remote));
-            self.folder = (folder.to_owned(), is_ignored);
+        let Memo { project, first_folder, .. } = &self.memo;
+        let place = [folder, first_folder];
+        if self.place.as_ref().is_none_or(|known| *known != place) {
+            let ignored = &mut self.options.ignored;
+            self.is_ignored = project.iter().any(|project| ignored.lists(project))
+                || place.iter().any(|folder| ignored.covers(folder));
+            self.place = Some(place.map(str::to_owned));
         }
+    }
+
+    /// Goes on from what an earlier recorder knew.
+    pub(crate) fn resume(&mut self, memo: Memo) {
+        self.memo = memo;
+        self.enter(&self.memo.first_folder.clone(), None);
     }
 
     /// What the next entry has in common with its neighbours. `None` in an ignored project.
     pub(crate) fn origin(&self) -> Option<Origin> {
-        let mut names = self.memo.project.iter().chain([&self.memo.first_folder]);
-        if self.folder.1 || names.any(|name| self.options.ignored.covers(name)) {
+        // A subagent whose folder is unknown may have worked anywhere.
+        let is_stray = self.memo.is_subagent && self.memo.project.is_none();
+        if self.is_ignored || (is_stray && !self.options.ignored.is_empty()) {
             return None;
         }
         let source = self.options.source.clone().unwrap_or_else(|| self.runtime.entity());

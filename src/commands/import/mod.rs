@@ -12,12 +12,12 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use indicatif::ProgressBar;
 use loom_client::{
     Client, Name,
     import::{Format, Found, Import, Options},
-    runtime::{Ignored, Runtime},
+    runtime::Ignored,
 };
 use loom_schemas::{Json, NewEntry, Outcome, event_type};
 
@@ -39,9 +39,12 @@ pub(super) async fn run(context: &Context, arguments: cli::Import) -> Result<Exi
     let mut sources = sources::named(&arguments.paths)?;
     if sources.is_empty() {
         sources = history();
-        let places = Runtime::ALL.iter().flat_map(|runtime| runtime.history());
-        let places: Vec<_> = places.map(|place| place.display().to_string()).collect();
-        ensure!(!sources.is_empty(), "no history is in {}; give a path", places.join(", "));
+        if sources.is_empty() {
+            output::note(
+                "No runtime has any history in its usual place. To import a file, name it.",
+            );
+            return context.print(&Report::default(), || Ok(()));
+        }
         describe(context, &sources)?;
         if !arguments.yes && output::ask("Import it?")? == Some(false) {
             return Ok(Exit::Done);
@@ -62,7 +65,7 @@ pub(super) async fn all(
     let bar = output::progress("importing {wide_bar} {bytes}/{total_bytes}", bytes);
     let mut importer = Importer { context, bar, report: Report::default() };
     let mut options = Options::default();
-    options.ignored = Ignored::new(&context.settings.ignore_projects());
+    options.ignored = Ignored::of(&context.settings);
     for Source { path, bytes, how } in sources {
         let end = importer.bar.position() + bytes;
         let keeper =
