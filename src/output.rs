@@ -181,6 +181,12 @@ pub(crate) fn progress(template: &str, length: u64) -> ProgressBar {
     bar
 }
 
+/// The factors that are not 1, as in ` × priority 3.00`.
+pub(crate) fn factors<'a>(factors: impl IntoIterator<Item = (&'a str, f64)>) -> String {
+    let telling = factors.into_iter().filter(|(_, factor)| (factor - 1.0).abs() > 0.005);
+    telling.flat_map(|(name, factor)| [format!(" × {name} {factor:.2}")]).collect()
+}
+
 /// The counts that are not zero, as in `3 stored, 1 rejected`.
 pub(crate) fn tally<'a>(counts: impl IntoIterator<Item = (u64, &'a str)>) -> String {
     let counted = counts.into_iter().filter(|(number, _)| *number > 0);

@@ -55,7 +55,9 @@ fn settings(loom: &Loom) -> Vec<(String, String)> {
 fn connecting_keeps_all_that_was_there_and_removing_gives_it_back() {
     for given in [&SETTINGS[..], &[]] {
         let loom = Loom::stopped();
-        given.iter().for_each(|(path, text)| drop(loom.write_file(path, text)));
+        for (path, text) in given {
+            loom.write_file(path, text);
+        }
         for runtime in RUNTIMES {
             let before = settings(&loom);
             assert!(loom.run(&["connect", runtime, "--dry-run"]).ok().contains("would change"));

@@ -212,7 +212,7 @@ fn a_working_copy_is_saved_at_compaction_and_at_exit() {
     assert!(next.start("startup").contains("> Said last: The tests pass."));
     next.tell("SessionEnd", &json!({}));
     assert_eq!(loom.list("event_type=working_copy").len(), 3);
-    assert_eq!(loom.search("whole file", ""), [""; 0]);
+    assert_eq!(loom.search("whole", ""), [""; 0]);
     // Taking a prompt back leaves no copy of it, in the loom or beside it.
     let prompt = &loom.list("event_type=prompt")[0]["turn_id"];
     loom.post("/v1/redact", json!({"turn_ids": [prompt]}));

@@ -327,7 +327,7 @@ fn a_tick_is_recorded_out_of_sight_and_without_its_focus() {
     let record = loom.list("source=loom").remove(0);
     assert_eq!(
         record["context"]["shown"],
-        json!([{"turn_id": "fact", "seq": 1, "reason": "a source that you watch"}])
+        json!([{"turn_id": "fact", "seq": 1, "reason": "a source that you watch", "ranking": {"perimeter": 1.25}}])
     );
     assert!(record["context"]["entity"] == "cairn" && !record.to_string().contains("hunter2"));
     assert_eq!(loom.weave()["entries"], 1);

@@ -134,12 +134,12 @@ fn opencode_1() -> Vec<(Value, Vec<Value>)> {
     let test = json!({"status": "completed", "input": {"command": "make test"}, "output": "login_test failed", "metadata": {"exit": 2}});
     let edit = json!({"status": "completed", "input": {"filePath": "login.rs"}, "output": "ok"});
     let briefing = json!({"type": "text", "text": "a briefing", "synthetic": true});
-    let text = |text| json!({"type": "text", "text": text});
+    let said = |text| json!({"type": "text", "text": text});
     vec![
-        (json!({"role": "user", "time": at(0)}), vec![briefing, text(ASK)]),
+        (json!({"role": "user", "time": at(0)}), vec![briefing, said(ASK)]),
         (assistant(1), vec![json!({"type": "step-start"}), tool("bash", test)]),
-        (assistant(2), vec![tool("edit", edit), text("Mended.")]),
-        (json!({"role": "assistant", "time": at(3), "summary": true}), vec![text("A summary.")]),
+        (assistant(2), vec![tool("edit", edit), said("Mended.")]),
+        (json!({"role": "assistant", "time": at(3), "summary": true}), vec![said("A summary.")]),
     ]
 }
 

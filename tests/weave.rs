@@ -95,6 +95,43 @@ fn threads_do_not_depend_on_how_often_the_weave_ran() {
     assert_eq!(threads(&often), threads(&once));
 }
 
+/// Each seed is a random mix of work in two sessions, a random order of arrival, and random steps.
+#[test]
+fn weaving_in_any_steps_with_late_arrivals_gives_what_weaving_once_does() {
+    const SAID: [(&str, &str); 8] = [
+        ("prompt", "Mend the login page"),
+        ("prompt", "yes, go on"),
+        ("model_response", "It failed because the path to the certificate was wrong."),
+        ("model_response", "Done."),
+        ("tool_call", "make test"),
+        ("tool_call", "edit login.rs"),
+        ("cron_tick", "backup ok"),
+        ("drift", "skipped the checklist"),
+    ];
+    let (once, often) = (Loom::running(), Loom::running());
+    for seed in 0..24 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let entry = |n| {
+            let (kind, text) = SAID[random.usize(..SAID.len())];
+            // Some share a moment, and some come after a long pause.
+            let second = random.u64(..40) + 30_000 * random.u64(..2);
+            let mut entry = note(&format!("{seed}-{n}"), second);
+            (entry["event_type"], entry["content"]) = (kind.into(), text.into());
+            entry["session_id"] = format!("{seed}-{}", random.u8(..2)).into();
+            entry["context"] = json!({"failed": random.u8(..6) == 0});
+            entry
+        };
+        let entries: Vec<_> = (0..40).map(entry).collect();
+        for step in entries.chunk_by(|_, _| random.u8(..6) > 0) {
+            often.store(step);
+            often.weave();
+        }
+        once.store(entries);
+        once.weave();
+        assert_eq!(threads(&often), threads(&once), "seed {seed}");
+    }
+}
+
 #[test]
 fn a_thread_with_no_live_entry_is_withdrawn() {
     let loom = Loom::running();

@@ -4,8 +4,8 @@ use std::{error::Error as _, path::PathBuf, time::Duration};
 
 use loom_queue::Queues;
 use loom_schemas::{
-    Entry, Hits, Json, LensReply, LensRequest, ListQuery, Name, NewEntry, Page, Problem, Receipt,
-    SearchQuery, Status, TurnId, WeaveReport, text::one_line,
+    Entry, Hits, Json, LensReply, LensRequest, ListQuery, Name, NewEntry, Page, PastTicks, Problem,
+    Receipt, SearchQuery, Status, TurnId, WeaveReport, text::one_line,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
@@ -142,6 +142,11 @@ impl Client {
     /// Takes one tick of an entity's lens.
     pub async fn lens(&self, entity: &Name, request: &LensRequest) -> Result<LensReply, Error> {
         self.json(self.post_to_entity(entity, "lens", request).timeout(READ_TIMEOUT)).await
+    }
+
+    /// Lists what an entity's lens has shown, and why.
+    pub async fn past_ticks(&self, entity: &Name, query: &ListQuery) -> Result<PastTicks, Error> {
+        self.get_json(&format!("/v1/entities/{}/ticks?{}", in_path(entity), query.encode())).await
     }
 
     pub(crate) async fn write_within(

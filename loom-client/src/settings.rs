@@ -198,6 +198,10 @@ pub struct ConfigFile {
     pub entities_dir: Option<PathBuf>,
     /// Whether the server weaves by itself.
     pub weave: Option<bool>,
+    /// Whether the server searches by meaning too.
+    pub semantic: Option<bool>,
+    /// The model for that: a name on Hugging Face, or a folder.
+    pub semantic_model: Option<String>,
     /// Whether the server logs JSON.
     pub log_json: Option<bool>,
     /// Whether credentials are masked, by the server and before the queue.

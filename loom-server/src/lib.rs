@@ -13,8 +13,11 @@ mod lens;
 mod log;
 pub mod mcp;
 mod otlp;
+mod search;
 mod server;
 mod service;
 mod store;
+
+pub use loom_embed::DEFAULT_MODEL;
 
 pub use server::{Options, ServeError, Server, Tls};

@@ -11,6 +11,7 @@ use crate::{
     home_lock::{HomeLock, LockError},
     http::{self, Listener},
     index::IndexError,
+    search::Semantic,
     service::{Caller, Error, Service, Settings, new_secret},
     store::Store,
 };
@@ -35,6 +36,8 @@ pub struct Options {
     pub retention: Option<SignedDuration>,
     /// How long the records of lens ticks and searches are kept.
     pub tick_retention: SignedDuration,
+    /// Search by meaning too, with this model: a name on Hugging Face, or a folder.
+    pub semantic: Option<String>,
     /// Serve HTTPS.
     pub tls: Option<Tls>,
     /// The [`Server::operator_key`] of an earlier run, to keep it. By default, a new one.
@@ -62,6 +65,7 @@ impl Options {
             mask: true,
             retention: None,
             tick_retention: SignedDuration::from_hours(30 * 24),
+            semantic: None,
             tls: None,
             operator_key: None,
         }
@@ -117,20 +121,25 @@ impl Server {
             mask,
             retention,
             tick_retention,
+            semantic,
             tls,
             operator_key,
         } = options;
         let tls = tls.as_ref().map(http::acceptor).transpose().map_err(Cause::Tls)?;
         let lock = HomeLock::take(&home).map_err(|error| Cause::Home(home.clone(), error))?;
         let operator_key = operator_key.unwrap_or_else(new_secret);
-        let store = blocking(move || Store::open(&home)).await.map_err(Cause::Store)?;
+        let models = home.join("models");
+        let store = Arc::new(blocking(move || Store::open(&home)).await.map_err(Cause::Store)?);
+        let semantic = semantic.map(|model| Semantic::start(&store, model, models));
+        let semantic = semantic.transpose().map_err(Cause::Store)?;
         let settings = Settings {
             mask,
             retention,
             tick_retention,
             operator_key: Hash::of(&[operator_key.as_bytes()]),
         };
-        let service = Arc::new(Service::new(store, EntityFiles::at(entities_dir), settings));
+        let service =
+            Arc::new(Service::new(store, semantic, EntityFiles::at(entities_dir), settings));
 
         let bind = async {
             if service.is_open() && !listen.ip().is_loopback() {

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Hash, Json, Level, Name};
 
+/// The types that a lens favours unless it says otherwise.
+const URGENT: [(&str, f64); 3] = [("distress", 5.0), ("drift", 2.0), ("gap", 2.0)];
+
 /// Asks for an entity's anchor.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -62,7 +65,8 @@ fn parse_file<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
 pub struct LensConfig {
     /// What to let through, beside the entity's own past and knowledge of level 2 and up.
     pub watch: Watch,
-    /// A weight for each event type; 1 if not listed. 0 shuts a type out.
+    /// A weight for each event type. If not listed it is 1, but 5 for `distress` and 2 for `drift`
+    /// and `gap`. 0 shuts a type out.
     pub priority: BTreeMap<Name, f64>,
     /// The most that a tick may take, at three bytes a token.
     pub budget_tokens: usize,
@@ -132,6 +136,12 @@ impl LensConfig {
 
     /// The weight of an event type.
     pub fn priority_of(&self, event_type: &Name) -> f64 {
-        self.priority.get(event_type).copied().unwrap_or(1.0)
+        let usual = || URGENT.into_iter().find(|(name, _)| event_type == *name).map(|it| it.1);
+        self.priority.get(event_type).copied().or_else(usual).unwrap_or(1.0)
+    }
+
+    /// The types whose weight may be other than 1.
+    pub fn weighted_types(&self) -> impl Iterator<Item = Name> {
+        self.priority.keys().cloned().chain(URGENT.map(|(name, _)| Name::known(name)))
     }
 }

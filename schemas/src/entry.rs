@@ -179,6 +179,13 @@ impl Entry {
         content.into_iter().chain(self.raw.iter().flat_map(Json::strings))
     }
 
+    /// Whether it is a working copy that only repeats the entries that it names.
+    pub fn is_recap(&self) -> bool {
+        self.event_type == event_type::WORKING_COPY
+            && !self.refs.is_empty()
+            && self.context.get("recap") == Some(true)
+    }
+
     /// What the entry says: its `content`, or failing that the longest string in `raw`.
     /// Text that a lens wrote is left out.
     pub fn gist(&self) -> Option<Cow<'_, str>> {

@@ -32,6 +32,9 @@ pub struct LensRequest {
     /// What to show, in place of all that the session has not been shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub show: Option<Show>,
+    /// Give each entry of the reply its `ranking`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub explain: Option<bool>,
 }
 
 /// What a tick shows. A session's first is a briefing whatever it asks for.
@@ -71,7 +74,7 @@ pub struct LensReply {
 }
 
 /// An entry that a tick shows.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LensItem {
     /// The entry's id.
     pub turn_id: TurnId,
@@ -92,6 +95,113 @@ pub struct LensItem {
     pub reason: String,
     /// The part of it that is shown.
     pub content: String,
+    /// Why it ranks as it does, if that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranking: Option<Ranking>,
+}
+
+/// An entry's score in a lens is the product of these. Those that are 1 are left out.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Ranking {
+    /// How near it is to the entity's own concerns: its project, then what it watches.
+    #[serde(skip_serializing_if = "is_one")]
+    pub perimeter: f64,
+    /// The priority of its type.
+    #[serde(skip_serializing_if = "is_one")]
+    pub priority: f64,
+    /// Less than 1 for a routine step, and for what a thread sums up.
+    #[serde(skip_serializing_if = "is_one")]
+    pub substance: f64,
+    /// More for a thread, and more again for knowledge.
+    #[serde(skip_serializing_if = "is_one")]
+    pub level: f64,
+    /// Less with age, and double for what has come since the last tick.
+    #[serde(skip_serializing_if = "is_one")]
+    pub recency: f64,
+    /// How well it fits the focus.
+    #[serde(skip_serializing_if = "is_one")]
+    pub focus: f64,
+    /// Less for each better entry from the same source.
+    #[serde(skip_serializing_if = "is_one")]
+    pub crowding: f64,
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_one(factor: &f64) -> bool {
+    factor.total_cmp(&1.0).is_eq()
+}
+
+impl Default for Ranking {
+    fn default() -> Self {
+        let [perimeter, priority, substance, level, recency, focus, crowding] = [1.0; _];
+        Self { perimeter, priority, substance, level, recency, focus, crowding }
+    }
+}
+
+impl Ranking {
+    /// The product.
+    pub fn score(&self) -> f64 {
+        self.factors().iter().map(|(_, factor)| factor).product()
+    }
+
+    /// Each factor, after its name.
+    pub fn factors(&self) -> Vec<(&'static str, f64)> {
+        vec![
+            ("perimeter", self.perimeter),
+            ("priority", self.priority),
+            ("substance", self.substance),
+            ("level", self.level),
+            ("recency", self.recency),
+            ("focus", self.focus),
+            ("crowding", self.crowding),
+        ]
+    }
+}
+
+/// What an entity's lens has shown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PastTicks {
+    /// In the order asked for.
+    pub ticks: Vec<PastTick>,
+    /// Pass this as `cursor` for the next page. Null on the last.
+    pub next_cursor: Option<String>,
+}
+
+/// What one tick showed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PastTick {
+    /// Its number.
+    pub tick: u64,
+    /// When it was taken.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub ts_utc: Timestamp,
+    /// Its session.
+    pub session_id: Option<String>,
+    /// Its project.
+    pub project: Option<String>,
+    /// The working copy, the entries and the surprises.
+    pub shown: Vec<PastItem>,
+    /// How many entries did not fit.
+    pub left_out: usize,
+}
+
+/// An entry that a past tick showed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PastItem {
+    /// The entry's id.
+    pub turn_id: TurnId,
+    /// Its place in the log.
+    pub seq: u64,
+    /// Why it was shown.
+    pub reason: String,
+    /// Why it ranked as it did. A working copy and a surprise are not ranked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranking: Option<Ranking>,
+    /// Its source, and how it begins; unless it has been taken back, or the caller may not read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
 }
 
 /// A message from the loom to an entity.

@@ -33,14 +33,16 @@ pub use entity::{AnchorReply, AnchorRequest, EntityConfig, LensConfig, SurpriseC
 pub use entry::{Entry, Level, event_type};
 pub use hash::Hash;
 pub use json::{Json, JsonError, Object};
-pub use lens::{LensItem, LensReply, LensRequest, Notice, Show};
+pub use lens::{
+    LensItem, LensReply, LensRequest, Notice, PastItem, PastTick, PastTicks, Ranking, Show,
+};
 pub use mask::{MASK, mask};
 pub use name::{InvalidText, Name, TurnId};
 pub use new_entry::{NewEntry, Rejection, RejectionKind};
 pub use pieces::{Piece, Pieces};
 pub use query::{Filter, ListQuery, Order, Parameter, QueryError, SearchQuery, TailQuery};
 pub use receipt::{Outcome, Receipt, WriteResult};
-pub use reply::{Behind, Head, Hit, Hits, Page, Problem, Status, WeaveReport};
+pub use reply::{Behind, Explanation, Head, Hit, Hits, Page, Problem, Status, WeaveReport};
 pub use scrub::Leak;
 pub use take_back::{TakeBack, TakenBack};
 pub use thread::{Line, LineKind, ThreadContext, WEAVER};

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use jiff::Timestamp;
 
-use crate::{Level, Name, limits, name::shown, time};
+use crate::{Level, Name, TurnId, limits, name::shown, time};
 
 /// A query string that cannot be used: the parameter and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -159,6 +159,8 @@ pub struct ListQuery {
     pub limit: Option<usize>,
     /// The `next_cursor` of the page before.
     pub cursor: Option<String>,
+    /// An entry to list with its neighbours, in place of an order and a cursor.
+    pub around: Option<TurnId>,
 }
 
 impl ListQuery {
@@ -168,6 +170,11 @@ impl ListQuery {
         once("after", "integer", "List in order of arrival, starting after this `seq`."),
         once("limit", "integer", "The most entries to return, 1 to 1,000. The default is 50."),
         once("cursor", "string", "The `next_cursor` of the page before."),
+        once(
+            "around",
+            "string",
+            "List this entry amid those before and after it in its session, or else from its source: 11 in all by default.",
+        ),
     ];
 
     /// Reads a query string. Ages count back from `now`.
@@ -188,9 +195,16 @@ impl ListQuery {
             (Some(seq), _) => Order::After(seq),
             (None, order) => order.unwrap_or_default(),
         };
+        let around = given.one_with("around", str::parse)?;
+        if around.is_some()
+            && (matches!(order, Order::After(_)) || !given.all::<String>("cursor")?.is_empty())
+        {
+            return Err(QueryError::new("around", "gives one page; leave after and cursor out"));
+        }
         Ok(Self {
             filter: Filter::read(&given, now)?,
             order,
+            around,
             limit: given.one_with("limit", parse_limit)?,
             cursor: given.all("cursor")?.pop(),
         })
@@ -200,6 +214,7 @@ impl ListQuery {
     pub fn encode(&self) -> String {
         let written =
             self.filter.write().with("limit", self.limit).with("cursor", self.cursor.as_ref());
+        let written = written.with("around", self.around.as_ref());
         match self.order {
             Order::NewestFirst => written,
             Order::OldestFirst => written.with("order", ["asc"]),
@@ -219,6 +234,10 @@ pub struct SearchQuery {
     pub filter: Filter,
     /// How many hits at most; by default 10.
     pub limit: Option<usize>,
+    /// Whether each hit says why it ranks as it does.
+    pub explain: bool,
+    /// Whether entries come without their text and payload, for which the snippet stands.
+    pub compact: bool,
 }
 
 impl SearchQuery {
@@ -226,6 +245,12 @@ impl SearchQuery {
     pub const PARAMETERS: &[Parameter] = &[
         once("q", "string", "What to look for. Any text is a valid query."),
         once("limit", "integer", "The most hits to return, 1 to 1,000. The default is 10."),
+        once("explain", "boolean", "Say why each hit ranks as it does."),
+        once(
+            "compact",
+            "boolean",
+            "Leave out each entry's `content`, `raw`, `refs` and `context`.",
+        ),
     ];
 
     /// A search of every entry.
@@ -243,12 +268,16 @@ impl SearchQuery {
             text: text.clone(),
             filter: Filter::read(&given, now)?,
             limit: given.one_with("limit", parse_limit)?,
+            explain: given.one_with("explain", parse_flag)?.unwrap_or(false),
+            compact: given.one_with("compact", parse_flag)?.unwrap_or(false),
         })
     }
 
     /// The query string.
     pub fn encode(&self) -> String {
-        self.filter.write().with("q", [&self.text]).with("limit", self.limit).finish()
+        let written = self.filter.write().with("q", [&self.text]).with("limit", self.limit);
+        let written = written.with("explain", self.explain.then_some(true));
+        written.with("compact", self.compact.then_some(true)).finish()
     }
 }
 

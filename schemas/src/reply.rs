@@ -19,6 +19,12 @@ pub struct Page {
 pub struct Hits {
     /// The best first.
     pub hits: Vec<Hit>,
+    /// Whether meaning counted, as well as words.
+    #[serde(default)]
+    pub semantic: bool,
+    /// On a server with semantic search, what kept that from counting in full.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 /// One entry that a search found.
@@ -28,8 +34,42 @@ pub struct Hit {
     pub score: f32,
     /// The text around the match.
     pub snippet: String,
+    /// How many other entries say the same, and are left out.
+    #[serde(default)]
+    pub repeats: u64,
+    /// Why it ranks as it does, if that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explain: Option<Explanation>,
     /// The entry.
     pub entry: Entry,
+}
+
+/// A hit's score is (`text` + `meaning` + `neighbours` + `session` + `named`) × `kind` × `source`
+/// × `date` + 100 × `exact`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The words and identifiers of the query that the entry has.
+    pub words: Vec<String>,
+    /// What those give.
+    pub text: f32,
+    /// What its meaning gives.
+    pub meaning: f32,
+    /// What the two entries on each side of it in its session give.
+    pub neighbours: f32,
+    /// What the best matches near it, and in its session, give.
+    pub session: f32,
+    /// What it has for being of a source or a date that the query names.
+    pub named: f32,
+    /// Less than 1 if it is itself a question.
+    pub kind: f32,
+    /// More than 1 if the query names its source.
+    pub source: f32,
+    /// More than 1 if the query names its date.
+    pub date: f32,
+    /// How many it has of the whole query, its quoted parts and its lines; half more if to the letter.
+    pub exact: f32,
 }
 
 /// The end of the log.
@@ -50,6 +90,9 @@ pub struct Status {
     pub head: Head,
     /// Work still to do.
     pub behind: Behind,
+    /// Semantic search: `off`, `on`, or why its model is not there.
+    #[serde(default)]
+    pub semantic: String,
 }
 
 /// Entries that background work has yet to reach.

@@ -34,10 +34,14 @@ pub enum LineKind {
     Failed,
     /// What the failed call on the line before reported.
     Error,
+    /// The step after which a failed call passed.
+    Fixed,
     /// A call that passed after it had failed.
     Passed,
     /// A commit or a pull request, as git or the forge confirmed it.
     Published,
+    /// A cause that the model found, or a choice that it made.
+    Decided,
     /// Something that the model said along the way.
     Said,
     /// The model's last word.

@@ -160,6 +160,13 @@ pub(crate) struct Serve {
     #[arg(long, env = "LOOM_NO_WEAVE", hide_env_values = true, value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0, default_missing_value = "true")]
     pub(crate) no_weave: Option<bool>,
+    /// Search by meaning too, with a local model that is fetched once (23 MB)
+    #[arg(long, env = "LOOM_SEMANTIC", hide_env_values = true, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0, default_missing_value = "true")]
+    pub(crate) semantic: Option<bool>,
+    /// The model for that, which turns it on: a name on Hugging Face, or a folder [default: Xenova/all-MiniLM-L6-v2]
+    #[arg(long, env = "LOOM_SEMANTIC_MODEL", hide_env_values = true, value_name = "MODEL")]
+    pub(crate) semantic_model: Option<String>,
     /// Log JSON, one object a line; LOOM_LOG sets the level, as in LOOM_LOG=debug
     #[arg(long, env = "LOOM_LOG_JSON", hide_env_values = true, value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0, default_missing_value = "true")]
@@ -339,6 +346,9 @@ pub(crate) struct Log {
     /// List in order of arrival, after this seq
     #[arg(long, value_name = "SEQ")]
     pub(crate) after: Option<u64>,
+    /// List this entry amid those before and after it in its session
+    #[arg(long, value_name = "TURN_ID", conflicts_with_all = ["follow", "after", "order"])]
+    pub(crate) around: Option<TurnId>,
     /// Keep printing entries as they arrive; with --json, one a line
     #[arg(long, short)]
     pub(crate) follow: bool,
@@ -354,9 +364,12 @@ pub(crate) enum Direction {
 
 #[derive(Args)]
 pub(crate) struct Search {
-    /// Any text: words, a path, an id, a pasted error
+    /// Any text: a question, words, a path, an id, a pasted error
     #[arg(required = true)]
     pub(crate) query: Vec<String>,
+    /// Say why each hit ranks as it does
+    #[arg(long)]
+    pub(crate) explain: bool,
     /// The most hits to list
     #[arg(long, short = 'n', default_value_t = 10, value_name = "N")]
     pub(crate) limit: usize,
@@ -392,6 +405,13 @@ pub(crate) struct Lens {
     /// Look without marking anything as shown
     #[arg(long)]
     pub(crate) peek: bool,
+    /// Also say why each entry is shown, and why in that order
+    #[arg(long)]
+    pub(crate) explain: bool,
+    /// Take no tick: say what the last N showed, and why [default: 1]
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1")]
+    #[arg(conflicts_with_all = ["focus", "budget", "peek"])]
+    pub(crate) past: Option<usize>,
 }
 
 #[derive(Subcommand)]

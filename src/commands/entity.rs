@@ -1,9 +1,13 @@
 //! `loom lens`, `anchor` and `login`.
 
+use std::io;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use loom_client::{Endpoint, LoadedAnchor};
-use loom_schemas::{AnchorReply, AnchorRequest, Identity, LensRequest};
+use loom_schemas::{
+    AnchorReply, AnchorRequest, Identity, LensRequest, ListQuery, PastTick, Ranking, TurnId,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -16,7 +20,21 @@ use crate::{
 
 pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
     let entity = context.caller(arguments.name, "its name").await?;
+    if let Some(limit) = arguments.past {
+        let mut query = ListQuery::default();
+        query.filter.session_id.extend(arguments.session);
+        query.filter.project.extend(arguments.project);
+        query.limit = Some(limit);
+        let past = context.client_for(&entity)?.past_ticks(&entity, &query).await?;
+        return context.print(&past, || {
+            if past.ticks.is_empty() {
+                output::note("No such tick is on record.");
+            }
+            past.ticks.iter().try_for_each(print_past)
+        });
+    }
     let mut request = LensRequest::default();
+    request.explain = arguments.explain.then_some(true);
     (request.session_id, request.project, request.focus) =
         (arguments.session, arguments.project, arguments.focus);
     (request.budget_tokens, request.peek) = (arguments.budget, Some(arguments.peek));
@@ -27,6 +45,13 @@ pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
             return Ok(());
         }
         output::line(&reply.text)?;
+        let items = reply.working_copy.iter().chain(&reply.entries).chain(&reply.surprises);
+        for (nth, item) in items.filter(|_| arguments.explain).enumerate() {
+            if nth == 0 {
+                output::line("\nWhy:")?;
+            }
+            print_reason(&item.turn_id, &item.reason, item.ranking)?;
+        }
         if reply.entries.is_empty() && reply.left_out == 0 && request.session_id.is_none() {
             output::note(format_args!(
                 "To see others' work, pass --project, or write {{\"watch\":{{\"sources\":[\"*\"]}}}} to \
@@ -35,6 +60,35 @@ pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
             ));
         }
         Ok(())
+    })
+}
+
+fn print_past(tick: &PastTick) -> io::Result<()> {
+    let labels = [("session", &tick.session_id), ("project", &tick.project)];
+    let labels =
+        labels.map(|(name, it)| it.as_ref().map(|it| format!(", {name} {it}")).unwrap_or_default());
+    output::line(format_args!(
+        "Tick {} at {}{}: {} shown, {} left out",
+        tick.tick,
+        tick.ts_utc.strftime("%F %TZ"),
+        labels.concat(),
+        tick.shown.len(),
+        tick.left_out
+    ))?;
+    for item in &tick.shown {
+        print_reason(&item.turn_id, &item.reason, item.ranking)?;
+        output::line(format_args!(
+            "      {}",
+            item.summary.as_deref().unwrap_or("(since replaced or taken back)")
+        ))?;
+    }
+    Ok(())
+}
+
+fn print_reason(id: &TurnId, reason: &str, ranking: Option<Ranking>) -> io::Result<()> {
+    output::line(format_args!("  {id}  {reason}"))?;
+    ranking.map_or(Ok(()), |it| {
+        output::line(format_args!("      {:.2} = 1{}", it.score(), output::factors(it.factors())))
     })
 }
 

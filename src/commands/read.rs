@@ -5,8 +5,8 @@ use std::{collections::HashSet, io, time::Duration};
 use anyhow::Result;
 use loom_client::Client;
 use loom_schemas::{
-    Entry, Filter, Hash, Level, ListQuery, Order, Page, SearchQuery, TailQuery, TurnId, limits,
-    text::count,
+    Entry, Filter, Hash, Hit, Level, ListQuery, Order, Page, SearchQuery, TailQuery, TurnId,
+    limits, text::count,
 };
 
 use super::Context;
@@ -22,6 +22,7 @@ pub(super) async fn log(context: &Context, arguments: Log) -> Result<Exit> {
     let client = context.client()?;
     let mut query = ListQuery::default();
     query.filter = arguments.filters.into();
+    query.around = arguments.around;
     query.order = match (arguments.after, arguments.order) {
         (Some(seq), _) => Order::After(seq),
         (None, Some(Direction::Asc)) => Order::OldestFirst,
@@ -109,14 +110,38 @@ pub(super) async fn show(context: &Context, id: &TurnId) -> Result<Exit> {
 pub(super) async fn search(context: &Context, arguments: Search) -> Result<Exit> {
     let mut query = SearchQuery::new(arguments.query.join(" "));
     query.filter = arguments.filters.into();
-    query.limit = Some(arguments.limit);
+    (query.limit, query.explain) = (Some(arguments.limit), arguments.explain);
     let found = context.client()?.search(&query).await?;
     context.print(&found, || {
         if found.hits.is_empty() {
             output::note("Nothing matches.");
         }
-        found.hits.iter().try_for_each(|hit| output::summary(&hit.entry, &hit.snippet))
+        found.note.iter().for_each(|note| output::note(format_args!("Note: {note}.")));
+        found.hits.iter().try_for_each(print_hit)
     })
+}
+
+fn print_hit(Hit { score, snippet, repeats, explain, entry }: &Hit) -> io::Result<()> {
+    output::summary(entry, snippet)?;
+    if *repeats > 0 {
+        output::line(format_args!("    (and {} like it)", count(*repeats, "more", "more")))?;
+    }
+    let Some(why) = explain else { return Ok(()) };
+    let parts = [
+        ("text", why.text),
+        ("meaning", why.meaning),
+        ("neighbours", why.neighbours),
+        ("session", why.session),
+        ("named", why.named),
+    ];
+    let parts =
+        parts.iter().filter(|(_, part)| *part > 0.0).map(|(name, it)| format!("{name} {it:.2}"));
+    let factors = [("kind", why.kind), ("source", why.source), ("date", why.date)];
+    let factors = output::factors(factors.map(|(name, factor)| (name, factor.into())));
+    let exact = if why.exact > 0.0 { " + an exact match" } else { "" };
+    let (sum, words) = (parts.collect::<Vec<_>>().join(" + "), why.words.join(", "));
+    let words = if words.is_empty() { "none of the words" } else { &words };
+    output::line(format_args!("    {score:.2} = ({sum}){factors}{exact}; it has {words}"))
 }
 
 pub(super) async fn status(context: &Context) -> Result<Exit> {
@@ -129,6 +154,13 @@ pub(super) async fn status(context: &Context) -> Result<Exit> {
             client.endpoint().url(),
             status.behind.weave
         ))?;
+        if status.semantic != "off" {
+            let behind = status.behind.embeddings;
+            output::line(format_args!(
+                "semantic search: {}; {behind} still to embed",
+                status.semantic
+            ))?;
+        }
         output::line(format_args!("head {}:{}", status.head.seq, status.head.hash))
     })
 }

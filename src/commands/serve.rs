@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use loom_client::{Client, Endpoint, Queue};
 use loom_schemas::DEFAULT_ADDRESS;
-use loom_server::{Options, Server, Tls};
+use loom_server::{DEFAULT_MODEL, Options, Server, Tls};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter, fmt, prelude::*};
@@ -23,6 +23,15 @@ pub(super) async fn run(context: &Context, arguments: Serve) -> Result<Exit> {
         Options::new(home, arguments.listen.or(file.listen).unwrap_or(DEFAULT_ADDRESS.parse()?));
     options.weave = arguments.no_weave.map(|off| !off).or(file.weave).unwrap_or(true);
     options.entities_dir = context.entities_dir(arguments.entities_dir);
+    let in_file = file.semantic_model.as_ref().map(|model| match home.join(model) {
+        folder if folder.is_dir() => folder.display().to_string(),
+        _ => model.clone(),
+    });
+    let named = arguments.semantic_model.filter(|model| !model.is_empty());
+    let is_semantic = arguments.semantic.or(named.as_ref().map(|_| true)).or(file.semantic);
+    options.semantic = is_semantic
+        .unwrap_or(in_file.is_some())
+        .then(|| named.or(in_file).unwrap_or_else(|| DEFAULT_MODEL.to_owned()));
     options.mask = context.settings.mask();
     options.retention = arguments.retention.or(file.retention);
     options.tick_retention =

@@ -3,12 +3,15 @@
 use jiff::Timestamp;
 use loom_schemas::{Entry, Json, Name, Object, TurnId, event_type, text};
 
-use crate::excerpt::{self, Excerpt};
+use crate::{
+    excerpt::{self, Excerpt},
+    prose,
+};
 
 const ASK_BYTES: usize = 500;
-const REPLY_BYTES: usize = 900;
-const STEP_BYTES: usize = 160;
-const ERROR_BYTES: usize = 200;
+const REPLY_BYTES: usize = 700;
+const STEP_BYTES: usize = 120;
+const ERROR_BYTES: usize = 160;
 const EVENT_BYTES: usize = 600;
 const PATH_BYTES: usize = 512;
 const FILES_PER_ENTRY: usize = 1000;
@@ -38,6 +41,10 @@ pub(crate) struct Event {
     pub(crate) failed: bool,
     /// What a failed call reported, or the commit or pull request that a successful one made.
     pub(crate) outcome: Vec<Excerpt>,
+    /// The sentence of a reply that best says why, after its rank.
+    pub(crate) reason: Option<(usize, Excerpt)>,
+    /// The size of the entry's text.
+    pub(crate) bytes: usize,
 }
 
 impl Event {
@@ -49,20 +56,21 @@ impl Event {
             _ => entry.gist(),
         };
         let words = words.as_deref().unwrap_or_default();
-        let (role, bytes) = match entry.event_type.as_str() {
+        let (role, opening) = match entry.event_type.as_str() {
             event_type::PROMPT => {
-                let mid_turn = entry.context.get("mid_turn") == Some(true);
-                (Role::Ask { follows_on: mid_turn || is_nudge(words) }, ASK_BYTES)
+                let follows_on = entry.context.get("mid_turn") == Some(true) || is_nudge(words);
+                (Role::Ask { follows_on }, prose::request(words, ASK_BYTES))
             }
-            event_type::MODEL_RESPONSE => (Role::Reply, REPLY_BYTES),
-            event_type::TOOL_CALL => (Role::Step, STEP_BYTES),
-            _ => (Role::Other, EVENT_BYTES),
+            event_type::MODEL_RESPONSE => (Role::Reply, prose::statement(words, REPLY_BYTES)),
+            event_type::TOOL_CALL => {
+                let mut opening = excerpt::opening(words, STEP_BYTES).into_iter();
+                let first =
+                    opening.next().map(|it| Excerpt { cut: it.cut || opening.len() > 0, ..it });
+                (Role::Step, first.into_iter().collect())
+            }
+            _ if entry.is_recap() => (Role::Other, Vec::new()),
+            _ => (Role::Other, account(entry, words)),
         };
-        let mut opening = excerpt::opening(words, bytes);
-        if role == Role::Step && opening.len() > 1 {
-            opening.truncate(1);
-            opening[0].cut = true;
-        }
 
         let failed = entry.context.get("failed") == Some(true);
         let output = || output_of(entry, payload).unwrap_or_default();
@@ -87,8 +95,20 @@ impl Event {
             files: files.take(FILES_PER_ENTRY).collect(),
             failed,
             outcome,
+            reason: prose::reason(if role == Role::Reply { words } else { "" }),
+            bytes: entry.content.as_ref().map_or(0, String::len)
+                + entry.raw.as_ref().map_or(0, |raw| raw.text().len()),
         }
     }
+}
+
+/// An event's own words, and for a drift how far it went.
+fn account(entry: &Entry, words: &str) -> Vec<Excerpt> {
+    let mut lines = excerpt::opening(words, EVENT_BYTES);
+    let delta = entry.context.get::<Json>("drift_delta").as_ref().and_then(own_words);
+    let delta = delta.filter(|delta| !words.contains(delta)).unwrap_or_default();
+    lines.extend(excerpt::opening(&delta, STEP_BYTES));
+    lines
 }
 
 /// The longest string in a payload, less what a lens wrote.
@@ -123,11 +143,12 @@ fn is_nudge(prompt: &str) -> bool {
         ["go on", "go ahead", "do it", "keep going", "try again", "carry on", "sounds good"];
     const NUDGE_BYTES: usize = 40;
 
-    if prompt.len() > NUDGE_BYTES {
+    if prompt.len() > 2 * NUDGE_BYTES {
         return false;
     }
     let prompt = prompt.to_lowercase();
     let first = prompt.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
-    first.is_none_or(|word| OPENERS.contains(&word) || prompt.chars().count() <= 2)
-        || PHRASES.iter().any(|phrase| prompt.contains(phrase))
+    let assents = first.is_none_or(|word| OPENERS.contains(&word) || prompt.chars().count() <= 2);
+    let urges = PHRASES.iter().any(|phrase| prompt.contains(phrase));
+    if prompt.len() <= NUDGE_BYTES { assents || urges } else { assents && urges }
 }

@@ -25,6 +25,17 @@ fn worded_lines(text: &str) -> impl DoubleEndedIterator<Item = &str> {
 
 /// The opening lines of `text`, up to about `bytes` in all.
 pub(crate) fn opening(text: &str, bytes: usize) -> Vec<Excerpt> {
+    let mut excerpts = first(worded_lines(text), bytes);
+    if excerpts.is_empty() {
+        // An emoji or a question mark can be a whole message.
+        let line = text.split(is_line_break).map(str::trim).find(|line| !line.is_empty());
+        excerpts.extend(line.map(|line| Excerpt::of(line, bytes)));
+    }
+    excerpts
+}
+
+/// The first of these lines, up to about `bytes` in all.
+pub(crate) fn first<'a>(lines: impl Iterator<Item = &'a str>, bytes: usize) -> Vec<Excerpt> {
     /// A later line is not worth starting with less room than this.
     const SCRAP_BYTES: usize = 60;
     /// What a line costs beside its text, so that many short lines cannot swell a thread.
@@ -32,7 +43,7 @@ pub(crate) fn opening(text: &str, bytes: usize) -> Vec<Excerpt> {
 
     let mut excerpts: Vec<Excerpt> = Vec::new();
     let mut room = bytes;
-    for line in worded_lines(text) {
+    for line in lines {
         if let Some(last) = excerpts.last_mut()
             && (last.cut || room < line.len().min(SCRAP_BYTES))
         {
@@ -41,11 +52,6 @@ pub(crate) fn opening(text: &str, bytes: usize) -> Vec<Excerpt> {
         }
         excerpts.push(Excerpt::of(line, room));
         room = room.saturating_sub(line.len() + LINE_BYTES);
-    }
-    if excerpts.is_empty() {
-        // An emoji or a question mark can be a whole message.
-        let line = text.split(is_line_break).map(str::trim).find(|line| !line.is_empty());
-        excerpts.extend(line.map(|line| Excerpt::of(line, bytes)));
     }
     excerpts
 }
@@ -65,8 +71,6 @@ pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
         "timed out",
     ];
     const SHORT_OUTPUT_LINES: usize = 5;
-    let is_exit_code =
-        |line: &&str| line.len() < 20 && line.to_lowercase().starts_with("exit code");
     let is_alarming = |line: &&str| {
         let line = clip(line, bytes).to_lowercase();
         SIGNS.iter().any(|sign| line.contains(sign))
@@ -82,12 +86,18 @@ pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
         lines().take(2).collect()
     } else {
         worded_lines(output)
-            .find(is_exit_code)
+            .find(|line| is_exit_code(line))
             .or_else(|| lines().next_back())
             .into_iter()
             .collect()
     };
     chosen.into_iter().map(|line| Excerpt::of(line, bytes)).collect()
+}
+
+/// Whether a line is only a runtime's note of how a command ended.
+pub(crate) fn is_exit_code(line: &str) -> bool {
+    line.len() < 32
+        && ["exit code", "exited with"].iter().any(|it| line.to_lowercase().contains(it))
 }
 
 /// The line in which git or a forge confirms a commit or a pull request.

@@ -9,6 +9,7 @@
 mod event;
 mod excerpt;
 mod lines;
+mod prose;
 mod render;
 
 use std::mem;
@@ -154,8 +155,9 @@ impl Weaver {
     pub fn finish(self) -> Option<Thread> {
         let (stretch, runtime) = self.opening?;
         let (started, ended) = (self.events.first()?.ts, self.events.last()?.ts);
-        let lines = lines::choose(&self.events);
-        let content = render::content(&self.events, &lines);
+        let choices = lines::choose(&self.events);
+        let content = render::content(&self.events, &choices);
+        let lines = choices.into_iter().map(|choice| choice.line).collect();
         let by_operator = self.events.iter().all(|event| event.by_operator);
         let refs = self.events.into_iter().map(|event| event.turn_id).collect();
         Some(Thread { stretch, runtime, started, ended, refs, lines, content, by_operator })

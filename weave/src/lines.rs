@@ -1,49 +1,69 @@
-//! Chooses what a thread quotes.
+//! Chooses what a thread quotes, and how much each line matters.
 
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap, HashSet},
+    slice,
 };
 
 use loom_schemas::{Line, LineKind, event_type};
 
 use crate::{
     event::{Event, Role},
-    excerpt::Excerpt,
+    excerpt::{Excerpt, is_exit_code},
+    prose::{LEAD_BYTES, MINOR_REASON},
 };
 
 const ASKS: usize = 20;
-/// Remarks kept from between the tool calls: the longest, since chatter is short.
-const REMARKS: usize = 3;
-const REMARK_MIN_BYTES: usize = 300;
-/// A reply that is not the last keeps about this much.
-const SAID_BYTES: usize = 400;
+const REASONS: usize = 4;
 /// Plain steps are listed only while they are few enough to tell the story.
 const PLAIN_STEPS: usize = 6;
 const CHECKS: usize = 2;
+/// This many different failures are always told.
+const FAILURES: usize = 3;
 const EVENTS: usize = 40;
 const FILES: usize = 1000;
 
+/// Whether a line belongs in a thread's `content`. All are in its `context`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Worth {
+    Essential,
+    /// These three are there as far as the size of the work allows.
+    Useful,
+    Detail,
+    Routine,
+    /// A repeat, or a failure that says nothing.
+    Cited,
+}
+
+#[derive(Debug)]
+pub(crate) struct Choice {
+    /// The index of its event.
+    at: usize,
+    pub(crate) worth: Worth,
+    pub(crate) line: Line,
+}
+
 /// The lines of a thread, in the order of its entries.
-pub(crate) fn choose(events: &[Event]) -> Vec<Line> {
+pub(crate) fn choose(events: &[Event]) -> Vec<Choice> {
     let mut chosen = Chosen { events, lines: Vec::new() };
     chosen.asks();
-    chosen.steps();
+    chosen.files();
     chosen.failures();
+    chosen.steps();
     chosen.others();
     chosen.replies();
-    chosen.files();
-    chosen.lines.sort_by_key(|(at, _)| *at);
-    chosen.lines.into_iter().map(|(_, line)| line).collect()
+    chosen.reasons();
+    chosen.lines.sort_by_key(|choice| choice.at);
+    chosen.lines
 }
 
 struct Chosen<'a> {
     events: &'a [Event],
-    /// Each line, with the index of its event.
-    lines: Vec<(usize, Line)>,
+    lines: Vec<Choice>,
 }
 
-/// The first of several events that say the same, and how many do.
+/// One of several events that say the same, and how many do.
 #[derive(Clone, Copy)]
 struct Repeat {
     at: usize,
@@ -52,88 +72,10 @@ struct Repeat {
 
 impl<'a> Chosen<'a> {
     fn asks(&mut self) {
-        for repeat in
-            self.distinct(|event| matches!(event.role, Role::Ask { .. })).into_iter().take(ASKS)
-        {
-            self.quote_repeat(repeat, LineKind::Asked);
-        }
-    }
-
-    fn steps(&mut self) {
-        let events = self.events;
-        let mut failing = HashSet::new();
-        let mut told = HashSet::new();
-        for (at, event) in events.iter().enumerate().filter(|(_, event)| event.role == Role::Step) {
-            if event.failed {
-                failing.insert(&event.opening);
-            } else if !event.outcome.is_empty() {
-                self.quote(at, LineKind::Published, &event.outcome);
-                told.insert(at);
-            } else if failing.remove(&event.opening) {
-                self.quote(at, LineKind::Passed, &event.opening);
-                told.insert(at);
-            }
-        }
-
-        let mut plain = self.distinct(|event| event.role == Role::Step && event.files.is_empty());
-        plain.retain(|repeat| !told.contains(&repeat.at));
-        let is_narrated = events.iter().any(|event| event.role == Role::Reply);
-        let mut keep = EVENTS;
-        if is_narrated && plain.len() > PLAIN_STEPS {
-            // The replies tell the story. What they cannot vouch for is how the work was checked.
-            plain.retain(|repeat| is_check(&events[repeat.at]));
-            keep = CHECKS;
-        }
-        for repeat in plain.into_iter().rev().take(keep) {
-            self.quote_repeat(repeat, LineKind::Did);
-        }
-    }
-
-    fn failures(&mut self) {
-        for (at, event) in self.events.iter().enumerate().filter(|(_, event)| event.failed) {
-            self.quote(at, LineKind::Failed, &event.opening);
-            self.quote(at, LineKind::Error, &event.outcome);
-        }
-    }
-
-    /// Event types take turns, the newest first, so that a noisy type cannot hide a rare one.
-    fn others(&mut self) {
-        let mut by_type: BTreeMap<_, Vec<Repeat>> = BTreeMap::new();
-        for repeat in self.distinct(|event| event.role == Role::Other) {
-            by_type.entry(&self.events[repeat.at].kind).or_default().push(repeat);
-        }
-        let mut turns: Vec<_> = by_type
-            .into_values()
-            .flat_map(|repeats| repeats.into_iter().rev().enumerate())
-            .collect();
-        turns.sort_by_key(|(turn, repeat)| (*turn, Reverse(repeat.at)));
-        for (_, repeat) in turns.into_iter().take(EVENTS) {
-            self.quote_repeat(repeat, LineKind::Event);
-        }
-    }
-
-    fn replies(&mut self) {
-        let events = self.events;
-        let size = |at: usize| events[at].opening.iter().map(|line| line.text.len()).sum::<usize>();
-        let (mut answers, mut remarks) = (Vec::new(), Vec::new());
-        for at in
-            (0..events.len()).filter(|&at| events[at].role == Role::Reply && !events[at].failed)
-        {
-            match events[at + 1..].iter().map(|event| event.role).find(|role| *role != Role::Other)
-            {
-                None => self.quote(at, LineKind::Ended, &events[at].opening),
-                Some(Role::Ask { .. }) => answers.push(at),
-                Some(_) => remarks.push(at),
-            }
-        }
-        // Work that stops short of an answer is best explained by the last remark.
-        let answered =
-            !answers.is_empty() || self.lines.iter().any(|(_, line)| line.kind == LineKind::Ended);
-        answers.extend(remarks.pop_if(|_| !answered));
-        remarks.retain(|&at| size(at) >= REMARK_MIN_BYTES);
-        remarks.sort_by_key(|&at| Reverse(size(at)));
-        for at in answers.into_iter().take(ASKS).chain(remarks.into_iter().take(REMARKS)) {
-            self.quote(at, LineKind::Said, &abridged(&events[at].opening));
+        let asks = self.distinct(|event| matches!(event.role, Role::Ask { .. }));
+        for repeat in asks.into_iter().take(ASKS) {
+            self.quote_lead(repeat.at, LineKind::Asked, Worth::Essential);
+            self.count(repeat);
         }
     }
 
@@ -142,13 +84,138 @@ impl<'a> Chosen<'a> {
         for (at, event) in self.events.iter().enumerate() {
             for file in &event.files {
                 if seen.len() < FILES && seen.insert(file) {
-                    self.quote(at, LineKind::Changed, std::slice::from_ref(file));
+                    self.quote(at, LineKind::Changed, Worth::Essential, slice::from_ref(file));
                 }
             }
         }
     }
 
-    /// The successful events that pass `wanted`, with repeats folded into their first.
+    /// Each failure, and where the same call later passed, what was done in between.
+    fn failures(&mut self) {
+        let mut distinct = HashSet::new();
+        let mut failing: HashMap<_, (usize, Worth)> = HashMap::new();
+        for (at, event) in self.events.iter().enumerate() {
+            if event.failed {
+                let is_mute = event.outcome.iter().all(|line| is_exit_code(&line.text));
+                let worth = match (is_mute && only_looks(event), distinct.len()) {
+                    (true, _) => Worth::Cited,
+                    _ if !distinct.insert((&event.opening, &event.outcome)) => Worth::Cited,
+                    (_, ..FAILURES) => Worth::Essential,
+                    _ => Worth::Useful,
+                };
+                let (error, more) = event.outcome.split_at(event.outcome.len().min(1));
+                self.quote(at, LineKind::Failed, worth, &event.opening);
+                self.quote(at, LineKind::Error, worth, error);
+                self.quote(at, LineKind::Error, worth.max(Worth::Detail), more);
+                let last = failing.entry(command(event)).or_insert((at, worth));
+                *last = (at, last.1.min(worth));
+            } else if event.role == Role::Step
+                && let Some((failed_at, worth)) = failing.remove(command(event))
+            {
+                self.fix(failed_at + 1..at, worth);
+                self.quote(at, LineKind::Passed, worth, &event.opening);
+            }
+        }
+    }
+
+    /// The last edit in between, or else the last step that did more than look.
+    fn fix(&mut self, between: std::ops::Range<usize>, worth: Worth) {
+        let events = self.events;
+        let steps = between.filter(|at| events[*at].role == Role::Step && !events[*at].failed);
+        let edit = steps.clone().rfind(|at| !events[*at].files.is_empty());
+        let fix = edit.or_else(|| steps.clone().rfind(|at| !only_looks(&events[*at])));
+        if let Some(at) = fix.filter(|at| !self.quotes(*at)) {
+            self.quote(at, LineKind::Fixed, worth, &events[at].opening);
+        }
+    }
+
+    fn steps(&mut self) {
+        let events = self.events;
+        for (at, event) in events.iter().enumerate().filter(|(_, event)| !event.failed) {
+            self.quote(at, LineKind::Published, Worth::Essential, &event.outcome);
+        }
+        let mut plain = self.distinct(|event| event.role == Role::Step && event.files.is_empty());
+        plain.retain(|repeat| !self.quotes(repeat.at));
+        let (mut keep, mut worth) = (EVENTS, Worth::Essential);
+        if events.iter().any(|event| event.role == Role::Reply) {
+            // The replies tell the story. What they cannot vouch for is how the work was checked.
+            worth = Worth::Routine;
+            let says_what = |event: &Event| command(event).contains(' ');
+            plain.retain(|it| says_what(&events[it.at]) && !only_looks(&events[it.at]));
+            if plain.len() > PLAIN_STEPS {
+                plain.retain(|repeat| is_check(&events[repeat.at]));
+                keep = CHECKS;
+            }
+        }
+        for (nth, repeat) in plain.into_iter().rev().take(keep).enumerate() {
+            let worth = if nth < PLAIN_STEPS { worth } else { Worth::Routine };
+            self.quote(repeat.at, LineKind::Did, worth, &events[repeat.at].opening);
+            self.count(repeat);
+        }
+    }
+
+    /// Event types take turns, the newest first, so that a noisy type cannot hide a rare one.
+    fn others(&mut self) {
+        let events = self.events;
+        let mut by_type: BTreeMap<_, Vec<Repeat>> = BTreeMap::new();
+        for repeat in self.distinct(|event| event.role == Role::Other) {
+            by_type.entry(&events[repeat.at].kind).or_default().push(repeat);
+        }
+        let mut turns: Vec<_> = by_type
+            .into_values()
+            .flat_map(|repeats| repeats.into_iter().rev().enumerate())
+            .collect();
+        turns.sort_by_key(|(turn, repeat)| (*turn, Reverse(repeat.at)));
+        for (_, repeat) in turns.into_iter().take(EVENTS) {
+            self.quote(repeat.at, LineKind::Event, Worth::Essential, &events[repeat.at].opening);
+            self.count(repeat);
+        }
+    }
+
+    /// The replies that end a turn. Those between tool calls are chatter, but for their reasons.
+    fn replies(&mut self) {
+        let events = self.events;
+        let replies = (0..events.len()).filter(|at| events[*at].role == Role::Reply);
+        let replies: Vec<_> = replies.filter(|at| !events[*at].failed).collect();
+        let next = |at: usize| {
+            events[at + 1..].iter().map(|event| event.role).find(|role| *role != Role::Other)
+        };
+        let answers = replies.iter().filter(|at| matches!(next(**at), Some(Role::Ask { .. })));
+        let mut answers: Vec<_> = answers.copied().take(ASKS).collect();
+        match replies.last() {
+            Some(&last) if next(last).is_none() => {
+                self.quote_lead(last, LineKind::Ended, Worth::Essential);
+            }
+            // Work that stops short of an answer is best explained by the last remark.
+            last if answers.is_empty() => answers.extend(last),
+            _ => {}
+        }
+        for at in answers {
+            self.quote_lead(at, LineKind::Said, Worth::Essential);
+        }
+    }
+
+    fn reasons(&mut self) {
+        let events = self.events.iter().enumerate();
+        let mut reasons: Vec<_> =
+            events.filter_map(|(at, it)| Some((it.reason.as_ref()?, at))).collect();
+        // What was found last is the most likely to be right.
+        reasons.sort_by_key(|((rank, _), at)| (*rank, Reverse(*at)));
+        for (nth, ((rank, reason), at)) in reasons.into_iter().take(REASONS).enumerate() {
+            let worth = match (nth, *rank < MINOR_REASON) {
+                (0, true) => Worth::Essential,
+                (0, false) | (_, true) => Worth::Useful,
+                _ => Worth::Routine,
+            };
+            match self.lines.iter_mut().find(|choice| choice.line.text.contains(&reason.text)) {
+                Some(quoted) => quoted.worth = quoted.worth.min(worth),
+                None => self.quote(at, LineKind::Decided, worth, slice::from_ref(reason)),
+            }
+        }
+    }
+
+    /// The successful events that pass `wanted`, with repeats folded: a scheduled job's into its
+    /// last, which has the newest figures, and the others into their first.
     fn distinct(&self, wanted: impl Fn(&'a Event) -> bool) -> Vec<Repeat> {
         let mut repeats: Vec<Repeat> = Vec::new();
         let mut places = HashMap::new();
@@ -156,8 +223,12 @@ impl<'a> Chosen<'a> {
             if event.failed || event.opening.is_empty() || !wanted(event) {
                 continue;
             }
-            let place = *places.entry((&event.kind, gist(event))).or_insert(repeats.len());
+            let is_scheduled = event.kind == event_type::CRON_TICK;
+            let words = event.opening.iter().flat_map(|line| line.text.chars().chain(['\n']));
+            let gist: String = words.filter(|c| !(is_scheduled && c.is_ascii_digit())).collect();
+            let place = *places.entry((&event.kind, gist)).or_insert(repeats.len());
             match repeats.get_mut(place) {
+                Some(repeat) if is_scheduled => *repeat = Repeat { at, count: repeat.count + 1 },
                 Some(repeat) => repeat.count += 1,
                 None => repeats.push(Repeat { at, count: 1 }),
             }
@@ -165,14 +236,29 @@ impl<'a> Chosen<'a> {
         repeats
     }
 
-    fn quote_repeat(&mut self, repeat: Repeat, kind: LineKind) {
-        self.quote(repeat.at, kind, &self.events[repeat.at].opening);
-        if let Some((_, line)) = self.lines.last_mut() {
-            line.count = (repeat.count > 1).then_some(repeat.count);
+    fn quotes(&self, at: usize) -> bool {
+        self.lines.iter().any(|choice| choice.at == at)
+    }
+
+    /// Marks the last line that will be read of a repeat that has just been quoted.
+    fn count(&mut self, Repeat { at, count }: Repeat) {
+        let own = self.lines.iter_mut().rev().take_while(|choice| choice.at == at);
+        if let Some(last) = own.min_by_key(|choice| choice.worth) {
+            last.line.count = (count > 1).then_some(count);
         }
     }
 
-    fn quote(&mut self, at: usize, kind: LineKind, excerpts: &[Excerpt]) {
+    /// Quotes a prompt or a reply, of which all but the first sentences are detail.
+    fn quote_lead(&mut self, at: usize, kind: LineKind, worth: Worth) {
+        let mut bytes = 0;
+        for (nth, line) in self.events[at].opening.iter().enumerate() {
+            bytes += line.text.len();
+            let worth = if nth == 0 || bytes <= LEAD_BYTES { worth } else { Worth::Detail };
+            self.quote(at, kind, worth, slice::from_ref(line));
+        }
+    }
+
+    fn quote(&mut self, at: usize, kind: LineKind, worth: Worth, excerpts: &[Excerpt]) {
         let event = &self.events[at];
         self.lines.extend(excerpts.iter().map(|excerpt| {
             let line = Line {
@@ -183,40 +269,44 @@ impl<'a> Chosen<'a> {
                 cut: excerpt.cut,
                 count: None,
             };
-            (at, line)
+            Choice { at, worth, line }
         }));
     }
+}
+
+/// A step, less what only trims its output.
+fn command(event: &Event) -> &str {
+    let line = event.opening.first().map_or("", |line| &line.text);
+    [" 2>", " | "].iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line))
+}
+
+/// Whether a step only reads or searches, by the name of its tool or its program.
+fn only_looks(event: &Event) -> bool {
+    const LOOKING: [&str; 16] = [
+        "cat",
+        "echo",
+        "find",
+        "glob",
+        "grep",
+        "head",
+        "ls",
+        "pwd",
+        "read",
+        "read_file",
+        "rg",
+        "search_files",
+        "sleep",
+        "tail",
+        "wc",
+        "which",
+    ];
+    let mut names = command(event).splitn(2, ": ").filter_map(|part| part.split(' ').next());
+    !command(event).contains('>') && names.any(|name| LOOKING.contains(&&*name.to_lowercase()))
 }
 
 /// Whether a step runs tests, a build or a linter.
 fn is_check(event: &Event) -> bool {
     const VERBS: [&str; 8] =
         ["test", "tests", "pytest", "build", "check", "lint", "clippy", "make"];
-    event
-        .opening
-        .iter()
-        .flat_map(|line| line.text.split(' ').take(5))
-        .any(|word| VERBS.contains(&word))
-}
-
-/// What makes two events the same. Scheduled jobs differ only in their counters and times.
-fn gist(event: &Event) -> String {
-    let is_scheduled = event.kind == event_type::CRON_TICK;
-    let characters = event.opening.iter().flat_map(|line| line.text.chars().chain(['\n']));
-    characters.filter(|c| !(is_scheduled && c.is_ascii_digit())).collect()
-}
-
-fn abridged(opening: &[Excerpt]) -> Vec<Excerpt> {
-    let mut kept: Vec<Excerpt> = Vec::new();
-    let mut room = SAID_BYTES;
-    for line in opening {
-        if let Some(last) = kept.last_mut().filter(|_| room < line.text.len()) {
-            last.cut = true;
-            break;
-        }
-        let excerpt = Excerpt::of(&line.text, room);
-        kept.push(Excerpt { cut: excerpt.cut || line.cut, ..excerpt });
-        room = room.saturating_sub(line.text.len());
-    }
-    kept
+    command(event).split(' ').take(5).any(|word| VERBS.contains(&word))
 }

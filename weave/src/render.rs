@@ -4,10 +4,15 @@ use std::{collections::HashSet, fmt::Write};
 
 use loom_schemas::{Line, LineKind, text::count};
 
-use crate::event::{Event, Role};
+use crate::{
+    event::{Event, Role},
+    lines::{Choice, Worth},
+};
 
-/// Failures written out in `content`. Every one is cited in the lines.
-const FAILURES: usize = 12;
+/// Beyond what is essential, `content` takes one byte for this many of its entries' text.
+const COMPRESSION: usize = 50;
+/// What a line costs beside its text.
+const LABEL_BYTES: usize = 8;
 
 /// Lines as a thread's `content` shows them: each under a label, or indented beneath one.
 pub fn render_lines<'a>(lines: impl IntoIterator<Item = &'a Line>) -> String {
@@ -16,10 +21,13 @@ pub fn render_lines<'a>(lines: impl IntoIterator<Item = &'a Line>) -> String {
     for line in lines {
         let continues =
             previous.is_some_and(|last| last.kind == line.kind && last.turn_id == line.turn_id);
-        if previous.is_some() {
+        let is_listed =
+            line.kind == LineKind::Changed && previous.is_some_and(|last| last.kind == line.kind);
+        if previous.is_some() && !is_listed {
             text.push('\n');
         }
         let label = match line.kind {
+            LineKind::Changed if is_listed => ", ",
             LineKind::Changed => "Changed: ",
             LineKind::Error if continues => "    ",
             _ if continues => "  ",
@@ -27,6 +35,8 @@ pub fn render_lines<'a>(lines: impl IntoIterator<Item = &'a Line>) -> String {
             LineKind::Did => "Did: ",
             LineKind::Failed => "Failed: ",
             LineKind::Error => "  → ",
+            LineKind::Fixed => "Fixed by: ",
+            LineKind::Decided => "Why: ",
             LineKind::Passed => "Then passed: ",
             LineKind::Published => "Published: ",
             LineKind::Said => "Said: ",
@@ -46,25 +56,16 @@ pub fn render_lines<'a>(lines: impl IntoIterator<Item = &'a Line>) -> String {
     text
 }
 
-/// A thread's `content`: its lines, less repeated failures, then what it covers.
-pub(crate) fn content(events: &[Event], lines: &[Line]) -> String {
-    let mut distinct = HashSet::new();
-    let mut failures: Vec<_> = events.iter().filter(|event| event.failed).collect();
-    let failed = failures.len();
-    failures.retain(|event| {
-        !(distinct.len() < FAILURES && distinct.insert((&event.opening, &event.outcome)))
-    });
-    let unlisted: HashSet<_> = failures.iter().map(|event| &event.turn_id).collect();
-    let listed = lines
-        .iter()
-        .filter(|line| line.kind == LineKind::Changed || !unlisted.contains(&line.turn_id));
-
+/// A thread's `content`: the lines that matter most, then what it covers.
+pub(crate) fn content(events: &[Event], choices: &[Choice]) -> String {
+    let lines =
+        fitting(choices, events.iter().map(|event| event.bytes).sum::<usize>() / COMPRESSION);
     let mut facts = vec![count(events.len(), "entry", "entries")];
     let steps = events.iter().filter(|event| event.role == Role::Step).count();
-    if steps > 0 {
-        facts.push(count(steps, "tool call", "tool calls"));
-    }
-    match unlisted.len() {
+    facts.extend((steps > 0).then(|| count(steps, "tool call", "tool calls")));
+    let failed = events.iter().filter(|event| event.failed).count();
+    let listed = lines.iter().filter(|line| line.kind == LineKind::Failed);
+    match failed - listed.map(|line| &line.turn_id).collect::<HashSet<_>>().len() {
         _ if failed == 0 => {}
         0 => facts.push(format!("{failed} failed")),
         unlisted => facts.push(format!("{failed} failed, {unlisted} of them not listed")),
@@ -74,7 +75,30 @@ pub(crate) fn content(events: &[Event], lines: &[Line]) -> String {
         facts.push("no closing reply".to_owned());
     }
 
-    let body = render_lines(listed);
+    let body = render_lines(lines);
     let separator = if body.is_empty() { "" } else { "\n" };
     format!("{body}{separator}({})", facts.join(", "))
+}
+
+/// All that is essential, and as many of the others as leaves the whole within `room`.
+fn fitting(choices: &[Choice], mut room: usize) -> Vec<&Line> {
+    let mut is_shown = vec![false; choices.len()];
+    for worth in [Worth::Essential, Worth::Useful, Worth::Detail, Worth::Routine] {
+        for (at, choice) in choices.iter().enumerate().filter(|(_, it)| it.worth == worth) {
+            let Line { kind, text, turn_id, .. } = &choice.line;
+            let follows =
+                at > 0 && choices[at - 1].line.turn_id == *turn_id && *kind != LineKind::Decided;
+            let fits = text.len() + LABEL_BYTES <= room;
+            is_shown[at] = match (worth, kind) {
+                (Worth::Essential, _) => true,
+                _ if follows && !is_shown[at - 1] => false,
+                // A failure is no use without its error.
+                (Worth::Useful, LineKind::Error) => true,
+                _ => fits,
+            };
+            room = room.saturating_sub(if is_shown[at] { text.len() + LABEL_BYTES } else { 0 });
+        }
+    }
+    let shown = choices.iter().zip(is_shown).filter(|(_, is_shown)| *is_shown);
+    shown.map(|(choice, _)| &choice.line).collect()
 }

@@ -71,6 +71,40 @@ fn a_thread_tells_the_story_of_a_task() {
 }
 
 #[test]
+fn a_thread_keeps_reasons_and_fixes_and_drops_chatter() {
+    let threads = weave(&entries([
+        said("prompt", "Make the build pass"),
+        said("model_response", "Sure! Let me look around first."),
+        call("Bash: pwd", "/srv/edge", json!({})),
+        call("Bash: grep -r zlib .", "Exit code 1", json!({"failed": true})),
+        call("Bash: make 2>&1 | tail", "zlib.h: no such file", json!({"failed": true})),
+        said(
+            "model_response",
+            "I see. We take the system's zlib, because the vendored one is stale. Let me try.",
+        ),
+        call("Bash: apt-get install zlib1g-dev", "done", json!({})),
+        call("Bash: ls", "Makefile", json!({})),
+        call("Bash: make", "ok", json!({})),
+        said(
+            "model_response",
+            "Perfect! It builds. Here's what I did:\n## Summary\n```\nmake\n```",
+        ),
+        json!({"event_type": "drift", "content": "left the checklist", "context": {"drift_delta": "skipped step 3"}}),
+    ]));
+    assert_eq!(
+        threads[0].content(),
+        "Asked: Make the build pass\n\
+         Failed: Bash: make 2>&1 | tail\n  → zlib.h: no such file\n\
+         Why: We take the system's zlib, because the vendored one is stale.\n\
+         Fixed by: Bash: apt-get install zlib1g-dev\n\
+         Then passed: Bash: make\n\
+         Ended: It builds.\n\
+         [drift] left the checklist\n  skipped step 3\n\
+         (11 entries, 6 tool calls, 2 failed, 1 of them not listed)"
+    );
+}
+
+#[test]
 fn repeats_take_one_line_and_hide_nothing_rare() {
     let ticks = (0..700).map(|n| said("cron_tick", &format!("backup {n} ok")));
     let threads =
@@ -78,8 +112,8 @@ fn repeats_take_one_line_and_hide_nothing_rare() {
     assert_eq!(
         threads.iter().map(Thread::content).collect::<Vec<_>>(),
         [
-            "[drift] skipped the checklist\n[cron_tick] backup 0 ok (×499)\n(500 entries)",
-            "[cron_tick] backup 499 ok (×201)\n(201 entries)"
+            "[drift] skipped the checklist\n[cron_tick] backup 498 ok (×499)\n(500 entries)",
+            "[cron_tick] backup 699 ok (×201)\n(201 entries)"
         ]
     );
 }
@@ -108,8 +142,14 @@ fn recalled_text_is_not_quoted_again() {
 }
 
 fn any_sketch() -> impl Strategy<Value = Value> {
-    let text =
-        || prop_oneof!["\\PC{1,40}", "(\\PC{0,300}[\n\r\u{2028}]){1,6}x", "yes|error: no|ok"];
+    let text = || {
+        prop_oneof![
+            "\\PC{1,40}",
+            "(\\PC{0,300}[\n\r\u{2028}]){1,6}x",
+            "yes|error: no|ok",
+            "(Let me see\\. |Great! |It is so because of \\PC{20,90}[.?。] |é\\. |\n|```){1,9}x"
+        ]
+    };
     let kinds =
         prop::sample::select(&["prompt", "model_response", "tool_call", "cron_tick", "note"][..]);
     (

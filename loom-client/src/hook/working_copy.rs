@@ -38,6 +38,7 @@ impl Hook {
         };
         let id = TurnId::derive(&[self.runtime.name(), session, event_type::WORKING_COPY, &text]);
         let mut copy = origin.said(id, event_type::WORKING_COPY, &text)?;
+        copy.context.set("recap", &!refs.is_empty());
         (copy.refs, copy.ts_utc) = (refs, None);
         copy.context.set("at", if matches!(save, Save::Exit) { "exit" } else { "compaction" });
         Some(copy)

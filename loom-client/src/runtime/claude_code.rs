@@ -182,7 +182,7 @@ impl Adapter for ClaudeCode {
             }
             "PreCompact" => (cue.save, cue.has_forgotten) = (Some(Save::Compaction(None)), true),
             "PostCompact" => {
-                cue.save = Some(Save::Compaction(input.compact_summary.as_deref().map(summary)))
+                cue.save = Some(Save::Compaction(input.compact_summary.as_deref().map(summary)));
             }
             "SessionEnd" => cue.save = Some(Save::Exit),
             _ => return Err(Skip::Unknown),

@@ -10,8 +10,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use loom_schemas::{
-    AnchorReply, Entry, Hits, Identity, LensReply, ListQuery, Name, NewToken, Page, QueryError,
-    Receipt, RejectionKind, SearchQuery, Status, TakenBack, Tokens, TurnId, WeaveReport,
+    AnchorReply, Entry, Hits, Identity, LensReply, ListQuery, Name, NewToken, Page, PastTicks,
+    QueryError, Receipt, RejectionKind, SearchQuery, Status, TakenBack, Tokens, TurnId,
+    WeaveReport,
 };
 
 use super::{App, body, problem::HttpError};
@@ -141,6 +142,15 @@ pub(super) async fn anchor(
 pub(super) async fn lens(call: Call, entity: Named, _: NoQuery, body: Bytes) -> Reply<LensReply> {
     let entity = name(&entity?)?;
     call.run(move |service, caller| service.lens(caller, &entity, body::arguments(&body)?)).await
+}
+
+pub(super) async fn ticks(
+    call: Call,
+    entity: Named,
+    RawQuery(query): RawQuery,
+) -> Reply<PastTicks> {
+    let (entity, query) = (name(&entity?)?, ListQuery::parse(&query.unwrap_or_default(), now())?);
+    call.run(move |service, caller| service.past_ticks(caller, &entity, query)).await
 }
 
 pub(super) async fn retract(call: Call, _: NoQuery, body: Bytes) -> Reply<TakenBack> {

@@ -87,6 +87,11 @@ pub(super) async fn report(
         "Entries still to weave",
         ConstGauge::new(status.behind.weave),
     );
+    registry.register(
+        "embeddings_behind",
+        "Entries still to embed",
+        ConstGauge::new(status.behind.embeddings),
+    );
     // These count everyone's doings, in every group.
     if caller.is_operator() {
         registry.register(

@@ -3,8 +3,8 @@
 use axum::routing::{MethodRouter, delete, get, post};
 use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Hits, Identity, LensReply, LensRequest, ListQuery, NewEntry,
-    NewToken, Page, Parameter, Receipt, SearchQuery, Status, TailQuery, TakeBack, TakenBack,
-    TokenRequest, Tokens, WeaveReport,
+    NewToken, Page, Parameter, PastTicks, Receipt, SearchQuery, Status, TailQuery, TakeBack,
+    TakenBack, TokenRequest, Tokens, WeaveReport,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
@@ -122,6 +122,13 @@ pub(super) fn all() -> Vec<Route> {
             post(to::lens),
         )
         .taking(json::<LensRequest>()),
+        route(
+            "GET /v1/entities/{name}/ticks",
+            "List what an entity's lens has shown, and why",
+            json::<PastTicks>(),
+            get(to::ticks),
+        )
+        .with(ListQuery::PARAMETERS),
         route(
             "POST /v1/retract",
             "Hide entries, or undo that, and tell their readers",

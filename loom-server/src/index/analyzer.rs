@@ -1,6 +1,10 @@
 //! Cuts text into the words that are indexed and searched for.
+//!
+//! Punctuation parts words, so paths and `snake_case` need no rule. A word in `camelCase`, or a
+//! code such as `TS2739`, is followed by its parts, all at its own position: so they are found as
+//! words, and phrases are still of whole words in any letter case.
 
-use std::{iter::Peekable, str::CharIndices};
+use std::ops::Range;
 
 use tantivy::tokenizer::{
     AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, Stemmer, TextAnalyzer, Token,
@@ -9,6 +13,8 @@ use tantivy::tokenizer::{
 
 /// Longer runs are encoded data, which nobody types into a search.
 const WORD_BYTES: usize = 160;
+/// A word with digits and more parts than this is a hash or a key.
+const CODE_PARTS: usize = 3;
 
 pub(super) fn analyzer() -> TextAnalyzer {
     TextAnalyzer::builder(Words::default())
@@ -19,22 +25,40 @@ pub(super) fn analyzer() -> TextAnalyzer {
         .build()
 }
 
-pub(super) fn tokens(text: &str) -> Vec<Token> {
-    let mut tokens = Vec::new();
-    analyzer().token_stream(text).process(&mut |token| tokens.push(token.clone()));
-    tokens
+/// Every word, each followed by its parts.
+pub(crate) fn each_token(text: &str, mut visit: impl FnMut(&Token)) {
+    analyzer().token_stream(text).process(&mut visit);
 }
 
-/// Whether `text` has the words of `phrase`, in a row.
+/// The whole words.
+pub(crate) fn words(text: &str) -> Vec<Token> {
+    let mut words: Vec<Token> = Vec::new();
+    each_token(text, |token| {
+        if words.last().is_none_or(|word| word.position != token.position) {
+            words.push(token.clone());
+        }
+    });
+    words
+}
+
+/// Whether `text` has the words of `phrase`, in a row. The index would say the same.
 pub(crate) fn mentions(text: &str, phrase: &str) -> bool {
-    let words = |text| tokens(text).into_iter().map(|token| token.text).collect::<Vec<_>>();
     let wanted = words(phrase);
-    !wanted.is_empty() && words(text).windows(wanted.len()).any(|run| run == wanted)
+    let mut places = vec![Vec::new(); wanted.len()];
+    each_token(text, |token| {
+        for (word, places) in wanted.iter().zip(&mut places) {
+            places.extend((word.text == token.text).then_some(token.position));
+        }
+    });
+    places.first().into_iter().flatten().any(|start| {
+        let place = |word: &Token| start + word.position - wanted[0].position;
+        wanted.iter().zip(&places).all(|(word, places)| places.binary_search(&place(word)).is_ok())
+    })
 }
 
 /// Whether a character belongs to a script that puts no spaces between its words, or joins
 /// particles onto them. Each such character is a word, and a query matches them as a phrase.
-pub(super) fn stands_alone(c: char) -> bool {
+pub(crate) fn stands_alone(c: char) -> bool {
     matches!(c,
         '\u{0e00}'..='\u{0eff}'     // Thai, Lao
         | '\u{3040}'..='\u{30ff}'   // Hiragana, Katakana
@@ -45,51 +69,116 @@ pub(super) fn stands_alone(c: char) -> bool {
         | '\u{20000}'..='\u{323af}')
 }
 
+/// An accent that follows its letter, as in macOS's file names.
+fn is_accent(c: char) -> bool {
+    matches!(c, '\u{300}'..='\u{36f}')
+}
+
 #[derive(Clone, Default)]
-struct Words(Token);
+struct Words {
+    token: Token,
+    /// The parts of the last word that are still to come, the last first.
+    parts: Vec<Range<usize>>,
+}
 
 struct WordStream<'a> {
     text: &'a str,
-    chars: Peekable<CharIndices<'a>>,
-    token: &'a mut Token,
+    /// Where the last word ended.
+    at: usize,
+    state: &'a mut Words,
 }
 
 impl Tokenizer for Words {
     type TokenStream<'a> = WordStream<'a>;
 
     fn token_stream<'a>(&'a mut self, text: &'a str) -> WordStream<'a> {
-        self.0.reset();
-        WordStream { text, chars: text.char_indices().peekable(), token: &mut self.0 }
+        self.token.reset();
+        self.parts.clear();
+        WordStream { text, at: 0, state: self }
+    }
+}
+
+impl WordStream<'_> {
+    fn next_word(&mut self) -> Option<Range<usize>> {
+        let (skipped, first) =
+            self.text[self.at..].char_indices().find(|it| it.1.is_alphanumeric())?;
+        let start = self.at + skipped;
+        let rest = &self.text[start + first.len_utf8()..];
+        let ends = |c: char| {
+            stands_alone(first) || stands_alone(c) || !(c.is_alphanumeric() || is_accent(c))
+        };
+        self.at = start + first.len_utf8() + rest.find(ends).unwrap_or(rest.len());
+        // C, C++ and C# are three words.
+        if self.at == start + 1 && first.is_ascii_alphabetic() {
+            self.at += ["++", "#"].into_iter().find(|it| rest.starts_with(it)).map_or(0, str::len);
+        } else {
+            self.split(start..self.at);
+        }
+        self.state.token.position = self.state.token.position.wrapping_add(1);
+        Some(start..self.at)
+    }
+
+    fn split(&mut self, word: Range<usize>) {
+        let (bytes, parts) = (&self.text.as_bytes()[word.clone()], &mut self.state.parts);
+        if bytes.len() > WORD_BYTES || !bytes.is_ascii() {
+            return;
+        }
+        let mut end = word.end;
+        for at in (1..bytes.len()).rev() {
+            let (before, this) = (bytes[at - 1], bytes[at]);
+            // In `HTTPServer`, the last capital begins a word. In `URLs`, it does not.
+            let ends_acronym =
+                bytes.get(at + 1..at + 3).is_some_and(|it| it.iter().all(u8::is_ascii_lowercase));
+            if before.is_ascii_digit() != this.is_ascii_digit()
+                || (this.is_ascii_uppercase() && (before.is_ascii_lowercase() || ends_acronym))
+            {
+                parts.push(word.start + at..end);
+                end = word.start + at;
+            }
+        }
+        parts.extend((end < word.end).then_some(word.start..end));
+        let is_hash = parts.len() > CODE_PARTS && bytes.iter().any(u8::is_ascii_digit);
+        parts.retain(|part| !is_hash && part.len() > 1);
     }
 }
 
 impl TokenStream for WordStream<'_> {
     fn advance(&mut self) -> bool {
-        let Some((start, first)) = self.chars.find(|(_, c)| c.is_alphanumeric()) else {
+        let Some(span) = self.state.parts.pop().or_else(|| self.next_word()) else {
             return false;
         };
-        if !stands_alone(first) {
-            while self.chars.next_if(|(_, c)| c.is_alphanumeric() && !stands_alone(*c)).is_some() {}
+        let (token, word) = (&mut self.state.token, &self.text[span.clone()]);
+        token.text.clear();
+        if word.is_ascii() {
+            token.text.push_str(word);
+        } else {
+            token.text.extend(word.chars().filter(|c| !is_accent(*c)));
         }
-        let mut end = self.chars.peek().map_or(self.text.len(), |(at, _)| *at);
-        // C, C++ and C# are three words.
-        if end == start + 1 && first.is_ascii_alphabetic() {
-            let suffix =
-                ["++", "#"].into_iter().find(|suffix| self.text[end..].starts_with(suffix));
-            end += suffix.map_or(0, str::len);
-        }
-        self.token.text.clear();
-        self.token.text.push_str(&self.text[start..end]);
-        (self.token.offset_from, self.token.offset_to) = (start, end);
-        self.token.position = self.token.position.wrapping_add(1);
+        (token.offset_from, token.offset_to) = (span.start, span.end);
         true
     }
 
     fn token(&self) -> &Token {
-        self.token
+        &self.state.token
     }
 
     fn token_mut(&mut self) -> &mut Token {
-        self.token
+        &mut self.state.token
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identifiers_are_followed_by_their_parts() {
+        let mut tokens = Vec::new();
+        let text = "getHTTPUrl src/a_b.rs TS2739 9f8c70cb1 URLs cafe\u{301} C++";
+        each_token(text, |token| tokens.push(token.text.clone()));
+        let expected = "gethttpurl get http url src a b rs ts2739 ts 2739 9f8c70cb1 url cafe c++";
+        assert_eq!(tokens.join(" "), expected);
+        assert!(mentions("a PostgreSQL replica", "postgresql Replica"));
+        assert!(!mentions("a replica of PostgreSQL", "postgresql replica"));
     }
 }

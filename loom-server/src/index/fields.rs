@@ -1,10 +1,14 @@
 //! What the search index holds of an entry. It stores no entry: hits are read from the log.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    hash::{BuildHasher, BuildHasherDefault, Hash, Hasher},
+};
 
 use jiff::Timestamp;
-use loom_schemas::{Entry, Filter};
+use loom_schemas::{Entry, Filter, Level, event_type};
 use loom_weave::Stretch;
+use siphasher::sip::SipHasher13;
 use tantivy::{
     Index, IndexBuilder, IndexSettings, TantivyDocument, Term,
     schema::{self, FAST, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions},
@@ -14,12 +18,38 @@ use tantivy::{
 
 pub(super) const SEQ: &str = "seq";
 pub(super) const TIME: &str = "time";
+pub(super) const SITTING: &str = "sitting";
+pub(super) const GIST: &str = "gist";
+pub(super) const KIND: &str = "kind";
 const ANALYZER: &str = "loom";
 
 // Fields are numbered in the order in which `schema` adds them.
 pub(super) const SEQ_FIELD: schema::Field = schema::Field::from_field_id(0);
 pub(super) const TIME_FIELD: schema::Field = schema::Field::from_field_id(1);
-pub(super) const TEXT_FIELD: schema::Field = schema::Field::from_field_id(2);
+pub(super) const SITTING_FIELD: schema::Field = schema::Field::from_field_id(2);
+pub(super) const GIST_FIELD: schema::Field = schema::Field::from_field_id(3);
+const KIND_FIELD: schema::Field = schema::Field::from_field_id(4);
+pub(super) const TEXT_FIELD: schema::Field = schema::Field::from_field_id(5);
+
+/// What kind of text an entry is, as far as ranking cares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Statement,
+    Question,
+    ToolCall,
+}
+
+impl Kind {
+    pub(super) const ALL: [Self; 3] = [Self::Statement, Self::Question, Self::ToolCall];
+
+    fn of(entry: &Entry) -> Self {
+        match entry.content.as_deref().map(str::trim_end) {
+            _ if entry.event_type == event_type::TOOL_CALL => Self::ToolCall,
+            Some(text) if text.ends_with(['?', '？']) => Self::Question,
+            _ => Self::Statement,
+        }
+    }
+}
 
 /// Something that entries are looked up by, as a whole value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +146,9 @@ fn schema() -> Schema {
     let mut builder = Schema::builder();
     builder.add_u64_field(SEQ, FAST | INDEXED);
     builder.add_i64_field(TIME, FAST);
+    builder.add_u64_field(SITTING, FAST | INDEXED);
+    builder.add_u64_field(GIST, FAST | INDEXED);
+    builder.add_u64_field(KIND, FAST);
     let words = TextFieldIndexing::default()
         .set_tokenizer(ANALYZER)
         .set_index_option(IndexRecordOption::WithFreqsAndPositions);
@@ -135,9 +168,21 @@ pub(super) fn document(entry: &Entry) -> TantivyDocument {
     let mut document = TantivyDocument::new();
     document.add_u64(SEQ_FIELD, entry.seq);
     document.add_i64(TIME_FIELD, time_key(entry.ts_utc));
+    document.add_u64(SITTING_FIELD, sitting(entry));
+    document.add_u64(KIND_FIELD, Kind::of(entry) as u64);
+    let mut gist = SipHasher13::new();
+    (&entry.source, &entry.event_type, &entry.project, &entry.group, entry.level.get())
+        .hash(&mut gist);
     for text in entry.texts() {
+        if entry.event_type == event_type::CRON_TICK {
+            // Scheduled jobs differ only in their counters and times.
+            text.replace(|c: char| c.is_ascii_digit(), "").hash(&mut gist);
+        } else {
+            text.hash(&mut gist);
+        }
         document.add_text(TEXT_FIELD, text);
     }
+    document.add_u64(GIST_FIELD, gist.finish());
     for field in Field::ALL {
         for value in field.values(entry) {
             document.add_text(field.id(), value);
@@ -146,8 +191,17 @@ pub(super) fn document(entry: &Entry) -> TantivyDocument {
     document
 }
 
+/// One day of one session, whoever spoke in it; or 0 for an entry that has no neighbours.
+fn sitting(entry: &Entry) -> u64 {
+    if entry.session_id.is_none() || entry.level != Level::RAW {
+        return 0;
+    }
+    let day = entry.ts_utc.as_second().div_euclid(24 * 60 * 60);
+    BuildHasherDefault::<SipHasher13>::new().hash_one((&entry.session_id, &entry.project, day))
+}
+
 /// Nanoseconds since 1970. Times before 1678 or after 2261 count as those ends.
-pub(super) fn time_key(time: Timestamp) -> i64 {
+pub(crate) fn time_key(time: Timestamp) -> i64 {
     i64::try_from(time.as_nanosecond()).unwrap_or(if time < Timestamp::UNIX_EPOCH {
         i64::MIN
     } else {

@@ -1,14 +1,11 @@
-//! Lists and searches one committed state of the search index.
+//! Lists the entries in one committed state of the search index.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::collections::BinaryHeap;
 
 use loom_schemas::Entry;
-use tantivy::{
-    Searcher,
-    query::{BooleanQuery, ConstScoreQuery, EnableScoring, Query},
-};
+use tantivy::{Searcher, query::EnableScoring};
 
-use super::{IndexError, Predicate, TextQuery, fields};
+use super::{IndexError, Predicate, fields};
 
 /// Where an entry stands in time. Entries of one moment stand in their order of arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,30 +96,6 @@ impl Finder {
             })?;
         }
         Ok(found.into_sorted().map(|(_, position)| position).collect())
-    }
-
-    /// The `limit` best matches that pass both `predicate` and `keep`, each as a score and a `seq`.
-    pub(crate) fn search(
-        &self,
-        text: &TextQuery,
-        predicate: &Predicate,
-        limit: usize,
-        keep: impl Fn(u64) -> bool,
-    ) -> Result<Vec<(f32, u64)>, IndexError> {
-        let filter = Box::new(ConstScoreQuery::new(predicate.query(&self.searcher)?, 0.0));
-        let query = BooleanQuery::intersection(vec![text.query(), filter]);
-        let weight = query.weight(EnableScoring::enabled_from_searcher(&self.searcher))?;
-        let mut found = Best::new(limit);
-        for segment in self.searcher.segment_readers() {
-            let seqs = segment.fast_fields().u64(fields::SEQ)?;
-            weight.for_each(segment, &mut |document, score| {
-                if let Some(seq) = seqs.first(document) {
-                    // The bits of positive floats are ordered as the floats are. Ties go to the newer.
-                    found.offer(Reverse((score.max(0.0).to_bits(), seq)), || keep(seq));
-                }
-            })?;
-        }
-        Ok(found.into_sorted().map(|Reverse((score, seq))| (f32::from_bits(score), seq)).collect())
     }
 }
 

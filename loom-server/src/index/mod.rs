@@ -1,6 +1,6 @@
 //! Views of the log. Each can be deleted, and is then rebuilt from the log alone.
 
-mod analyzer;
+pub(crate) mod analyzer;
 mod backlog;
 mod catalog;
 mod fields;
@@ -9,9 +9,10 @@ mod follower;
 mod ids;
 mod indexer;
 mod keyring;
+mod postings;
 mod predicate;
 mod standing;
-mod text_query;
+mod vectors;
 
 use std::{fs, io, path::Path};
 
@@ -21,19 +22,20 @@ pub(crate) use self::{
     analyzer::mentions,
     backlog::Pending,
     catalog::Catalog,
-    fields::Field,
+    fields::{Field, Kind, time_key},
     finder::{Finder, Position, Sort},
     follower::Follower,
     ids::IdKey,
     keyring::Keyring,
+    postings::{Document, Phrase, Postings},
     predicate::Predicate,
     standing::{Standing, copy_id},
-    text_query::TextQuery,
+    vectors::{Vector, Vectors},
 };
 use crate::log::{Log, LogError};
 
 /// Views written in another layout are rebuilt, not migrated.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 
 const CHECKED_BYTES: u64 = 128 << 20;
 

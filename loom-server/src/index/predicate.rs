@@ -19,7 +19,7 @@ use wildmatch::WildMatch;
 use super::{
     analyzer,
     fields::{self, Field},
-    text_query,
+    postings::Phrase,
 };
 
 #[derive(Clone, Debug)]
@@ -145,7 +145,7 @@ impl Predicate {
                 }
                 Self::among(*field, values).query(searcher)?
             }
-            Self::Mentions(phrase) => text_query::phrase(&analyzer::tokens(phrase)),
+            Self::Mentions(phrase) => Phrase::of(&analyzer::words(phrase)).query(),
             Self::Since(time) => from(Bound::Included(Term::from_field_i64(
                 fields::TIME_FIELD,
                 fields::time_key(*time),

@@ -1,28 +1,21 @@
-//! Gathers what passes the filter and has not been shown, and ranks it.
+//! Turns the pool into what could be shown, each thing once, and ranks it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use loom_schemas::{Entry, Json, Level, Line, LineKind, Name, event_type, text::shorten};
+use loom_schemas::{Entry, Level, Line, LineKind, Name, Ranking, event_type, text::shorten};
 use roaring::RoaringTreemap;
 
-use super::{Scene, filter::knowledge};
-use crate::{
-    index::{Field, Position, Predicate, Sort, TextQuery},
-    store::StoreError,
-};
-
-// How far back each kind of memory is considered. Anything older is for `focus` and for search.
-const RAW_ENTRIES: usize = 200;
-const THREADS: usize = 60;
-const KNOWLEDGE: usize = 100;
-const SINGLED_OUT: usize = 40;
+use super::{Scene, pool::Pool};
+use crate::{index::Position, store::StoreError};
 
 /// The most of one entry that is shown.
 const TEXT_BYTES: usize = 32 << 10;
 /// The worth of a tool call that neither failed nor changed a file, beside a note's.
 const STEP_WEIGHT: f64 = 0.3;
 /// Each further item from one source counts for this much of the one before.
-const CROWDING: f64 = 0.9;
+const CROWDING: f64 = 0.8;
+/// Without a floor, the many items of a lone source would lose their order.
+const CROWDING_FLOOR: f64 = 0.05;
 
 /// An entry that could be shown.
 #[derive(Debug)]
@@ -30,129 +23,119 @@ pub(super) struct Candidate {
     pub(super) entry: Entry,
     pub(super) reason: String,
     pub(super) body: Body,
-    score: f64,
+    /// `None` for a working copy or a surprise, which have room of their own.
+    pub(super) ranking: Option<Ranking>,
+    /// How much there is to it, beside a note.
+    substance: f64,
+    perimeter: f64,
 }
 
 #[derive(Debug)]
 pub(super) enum Body {
-    /// The entry's words, and the other entries that say the same.
-    Text { text: String, repeats: Vec<u64> },
-    /// A thread's unseen lines, each with the `seq` of the entry that it cites.
-    Lines { lines: Vec<(u64, Line)>, continued: bool },
+    /// The entry's words, and the other entries that they speak for.
+    Text { text: String, repeats: Vec<u64>, recaps: Vec<u64> },
+    /// A thread's unseen lines.
+    Lines { lines: Vec<Cited>, continued: bool },
+}
+
+/// A line of a thread, with the `seq` and the priority of the entry that it cites.
+#[derive(Debug)]
+pub(super) struct Cited {
+    pub(super) seq: u64,
+    pub(super) priority: f64,
+    pub(super) line: Line,
+}
+
+/// What makes two things repeats of each other.
+type Saying = (Name, Name, Level, String);
+
+fn saying(source: &Name, kind: &Name, level: Level, text: &str) -> Saying {
+    // Scheduled jobs differ only in their counters and times.
+    let is_noise = |c: char| kind == event_type::CRON_TICK && c.is_ascii_digit();
+    (source.clone(), kind.clone(), level, text.replace(is_noise, ""))
 }
 
 impl Candidate {
-    /// What makes two entries repeats of each other. Threads have none.
-    fn saying(&self) -> Option<(&Name, &Name, Level, &str)> {
+    /// Threads have none.
+    fn saying(&self) -> Option<Saying> {
         let Body::Text { text, .. } = &self.body else { return None };
-        Some((&self.entry.source, &self.entry.event_type, self.entry.level, text))
+        Some(saying(&self.entry.source, &self.entry.event_type, self.entry.level, text))
+    }
+
+    fn score(&self) -> f64 {
+        self.ranking.map_or(0.0, |ranking| ranking.score())
     }
 }
 
-/// The entries that these threads quote.
+/// The entries that these candidates quote.
 pub(super) fn quoted_by(candidates: &[Candidate]) -> RoaringTreemap {
     let lines = candidates.iter().flat_map(|candidate| match &candidate.body {
         Body::Lines { lines, .. } => lines.as_slice(),
         Body::Text { .. } => &[],
     });
-    lines.map(|(seq, _)| *seq).collect()
-}
-
-/// The entries to consider.
-#[derive(Default)]
-struct Pool {
-    /// Each with how well it fits the focus, from 0 to 1.
-    relevance: BTreeMap<u64, f64>,
-    /// Those worth showing even if they are woven, so long as no thread on offer quotes them.
-    singled_out: RoaringTreemap,
+    lines.map(|cited| cited.seq).collect()
 }
 
 impl Scene<'_> {
-    /// The most useful first.
-    pub(super) fn candidates(&self) -> Result<Vec<Candidate>, StoreError> {
+    /// The most useful first, less what the working copy tells.
+    pub(super) fn candidates(
+        &self,
+        copy: Option<&Candidate>,
+    ) -> Result<Vec<Candidate>, StoreError> {
+        let recapped = match copy.map(|copy| &copy.body) {
+            Some(Body::Text { recaps, .. }) => recaps.as_slice(),
+            _ => &[],
+        };
         let pool = self.pool()?;
         let (mut threads, mut others) = (Vec::new(), Vec::new());
-        for &seq in pool.relevance.keys() {
+        for &seq in pool.relevance.keys().filter(|seq| !recapped.contains(seq)) {
             let is_thread = self.store.standing().is_woven(seq);
-            match is_thread {
-                true if !self.is_wanted(seq) => {}
-                true => threads.extend(self.thread(self.store.entry(seq)?)?),
-                false => {
-                    let entry = self.store.entry(seq)?;
-                    let reason = self.filter.reason(&entry);
-                    others.extend(self.whole(entry, reason));
-                }
+            if is_thread && !self.is_wanted(seq) {
+                continue;
+            }
+            let entry = self.store.entry(seq)?;
+            let (reason, perimeter) = self.filter.reason(&entry);
+            let near = |candidate| Candidate { perimeter, ..candidate };
+            if is_thread {
+                threads.extend(self.thread(entry, reason, recapped)?.map(near));
+            } else if !entry.is_recap() {
+                others.extend(self.whole(entry, reason).map(near));
             }
         }
+        let seen = others.iter().filter(|other| self.session.seen.contains(other.entry.seq));
+        let said = seen.filter_map(Candidate::saying).collect();
         let mut candidates = self.uncovered(others, &threads, &pool);
-        candidates.extend(threads);
+        candidates.extend(without_repeated_events(threads, said));
         for candidate in &mut candidates {
             let relevance = pool.relevance[&candidate.entry.seq];
-            candidate.score = self.score(candidate, relevance);
+            candidate.ranking = Some(self.rank(candidate, relevance));
             if relevance > 0.0 {
                 candidate.reason.push_str("; fits your focus");
             }
         }
 
         let by_score = |a: &Candidate, b: &Candidate| {
-            b.score
-                .total_cmp(&a.score)
-                .then_with(|| Position::of(&b.entry).cmp(&Position::of(&a.entry)))
+            let by_time = || Position::of(&b.entry).cmp(&Position::of(&a.entry));
+            b.score().total_cmp(&a.score()).then_with(by_time)
         };
         candidates.sort_by(by_score);
         let mut crowding: HashMap<Name, f64> = HashMap::new();
-        for candidate in &mut candidates {
-            let factor = crowding.entry(candidate.entry.source.clone()).or_insert(1.0);
-            candidate.score *= *factor;
-            *factor *= CROWDING;
+        for Candidate { entry, ranking, .. } in &mut candidates {
+            let factor = crowding.entry(entry.source.clone()).or_insert(1.0);
+            ranking.get_or_insert_default().crowding = rounded(*factor);
+            *factor = CROWDING_FLOOR.max(*factor * CROWDING);
         }
         candidates.sort_by(by_score);
         Ok(candidates)
     }
 
-    /// The windows count entries already shown, so that ticks do not dig ever deeper into the past.
-    fn pool(&self) -> Result<Pool, StoreError> {
-        let inside = || self.filter.inside();
-        let newest = |predicate: Predicate, limit| {
-            let found =
-                self.view.positions(&predicate.into(), Sort::NewestFirst, limit, |_| true)?;
-            Ok::<_, StoreError>(found.into_iter().map(|position| position.seq))
-        };
-        let level = |level: Level| inside().and(Predicate::is(Field::Level, &level));
-        let mut pool = Pool::default();
-        pool.singled_out.extend(newest(inside().and(self.filter.mentions()), SINGLED_OUT)?);
-        pool.singled_out.extend(newest(inside().and(self.filter.urgent()), SINGLED_OUT)?);
-
-        let mut seqs = pool.singled_out.clone();
-        seqs.extend(newest(level(Level::RAW), RAW_ENTRIES)?);
-        seqs.extend(newest(level(Level::THREAD), THREADS)?);
-        seqs.extend(newest(inside().and(knowledge()), KNOWLEDGE)?);
-        if let Some(began) = self.session.began {
-            // By arrival, since a queued entry comes late with an old time.
-            let news = inside().and(Predicate::After(began)).into();
-            let unseen = |position: Position| !self.session.seen.contains(position.seq);
-            seqs.extend(
-                self.view
-                    .positions(&news, Sort::LastArrived, RAW_ENTRIES, unseen)?
-                    .iter()
-                    .map(|it| it.seq),
-            );
-        }
-        pool.relevance.extend(seqs.iter().map(|seq| (seq, 0.0)));
-
-        if let Some(focus) = &self.tick.focus {
-            let hits = self.view.search(&TextQuery::new(focus), &inside().into(), SINGLED_OUT)?;
-            let best = hits.first().map_or(1.0, |(score, _)| score.max(f32::MIN_POSITIVE));
-            pool.relevance.extend(hits.iter().map(|(score, seq)| (*seq, f64::from(score / best))));
-            pool.singled_out.extend(
-                hits.iter().filter(|(score, _)| *score >= best / 2.0).take(5).map(|(_, seq)| *seq),
-            );
-        }
-        Ok(pool)
-    }
-
     /// A thread, less the lines that this session has seen or that the lens shuts out.
-    fn thread(&self, entry: Entry) -> Result<Option<Candidate>, StoreError> {
+    fn thread(
+        &self,
+        entry: Entry,
+        reason: &str,
+        told: &[u64],
+    ) -> Result<Option<Candidate>, StoreError> {
         let (mut lines, mut continued) = (Vec::new(), false);
         // A watched term lets in the task that mentions it, but not the day's other events.
         let only_mentions = self.filter.passes_only_by_term(&entry);
@@ -160,24 +143,19 @@ impl Scene<'_> {
             !only_mentions || line.kind != LineKind::Event || self.filter.has_term(&line.text)
         };
         for line in entry.thread().into_iter().flat_map(|thread| thread.lines).filter(is_wanted) {
+            let priority = self.filter.priority(&line.event_type, &entry.source);
             match self.store.seq_of(&line.turn_id)? {
-                Some(seq) if !self.is_wanted(seq) => continued = true,
+                Some(seq) if !self.is_wanted(seq) || told.contains(&seq) => continued = true,
                 Some(seq)
-                    if (entry.sources_expired || self.view.is_current(seq))
-                        && self.filter.priority(&line.event_type, &entry.source) > 0.0 =>
+                    if priority > 0.0 && (entry.sources_expired || self.view.is_current(seq)) =>
                 {
-                    lines.push((seq, line));
+                    lines.push(Cited { seq, priority, line });
                 }
                 _ => {}
             }
         }
-        let reason = self.filter.reason(&entry).to_owned();
-        Ok((!lines.is_empty()).then_some(Candidate {
-            entry,
-            reason,
-            body: Body::Lines { lines, continued },
-            score: 0.0,
-        }))
+        let (is_empty, body) = (lines.is_empty(), Body::Lines { lines, continued });
+        Ok((!is_empty).then(|| candidate(entry, reason, body, 1.0)))
     }
 
     /// An entry to show in its own words, if it has any. Hundreds are held at once, so it keeps
@@ -193,16 +171,17 @@ impl Scene<'_> {
             entry.context.get::<Vec<String>>("files").is_some_and(|files| !files.is_empty());
         let is_step =
             [event_type::TOOL_CALL, event_type::CRON_TICK].contains(&entry.event_type.as_str());
-        let weight = if is_step && failed != Some(true) && !changed { STEP_WEIGHT } else { 1.0 };
+        let substance = if is_step && failed != Some(true) && !changed { STEP_WEIGHT } else { 1.0 };
+        let recaps = entry.is_recap().then(|| self.store.places(&entry.refs).ok()).flatten();
         (entry.content, entry.raw, entry.refs, entry.supersedes) = Default::default();
         (entry.context, entry.provenance, entry.extra) = Default::default();
         entry.context.set("failed", &failed);
-        Some(Candidate {
-            entry,
-            reason: reason.to_owned(),
-            body: Body::Text { text, repeats: Vec::new() },
-            score: weight,
-        })
+        let body = Body::Text {
+            text,
+            repeats: Vec::new(),
+            recaps: recaps.into_iter().flatten().collect(),
+        };
+        Some(candidate(entry, reason, body, substance))
     }
 
     /// The entries that no thread speaks for, with repeats folded into the newest.
@@ -222,20 +201,19 @@ impl Scene<'_> {
         let mut candidates: Vec<Candidate> = Vec::new();
         let mut places = HashMap::new();
         for mut candidate in untold.into_iter().rev() {
-            let seq = candidate.entry.seq;
-            if shows_threads && self.store.standing().is_in_thread(&candidate.entry) {
-                // What a thread had no room to quote still counts, unless it is the detail of a task.
-                let is_singled_out = pool.singled_out.contains(seq);
-                if (is_routine(&candidate.entry) && !is_singled_out)
-                    || said.contains(&candidate.saying())
-                {
-                    continue;
-                }
-                candidate.score *= if is_singled_out { 1.0 } else { STEP_WEIGHT };
+            let (seq, saying) = (candidate.entry.seq, candidate.saying());
+            let is_singled_out = pool.singled_out.contains(seq);
+            let is_woven = shows_threads && self.store.standing().is_in_thread(&candidate.entry);
+            // Something urgent is news each time that it happens.
+            let is_repeat = said.contains(&saying) && (is_woven || !is_singled_out);
+            // What a thread had no room to quote still counts, unless it is the detail of a task.
+            let is_detail = is_woven && is_routine(&candidate.entry);
+            let is_idle_news = self.news_from().is_some() && candidate.substance < 1.0;
+            if is_repeat || ((is_detail || is_idle_news) && !is_singled_out) {
+                continue;
             }
-            let place = *places
-                .entry(Json::of(&candidate.saying()).text().to_owned())
-                .or_insert(candidates.len());
+            candidate.substance *= if is_woven && !is_singled_out { STEP_WEIGHT } else { 1.0 };
+            let place = *places.entry(saying).or_insert(candidates.len());
             match candidates.get_mut(place) {
                 Some(Candidate { body: Body::Text { repeats, .. }, .. }) => repeats.push(seq),
                 _ => candidates.push(candidate),
@@ -244,32 +222,63 @@ impl Scene<'_> {
         candidates
     }
 
-    fn score(&self, Candidate { entry, body, score, .. }: &Candidate, relevance: f64) -> f64 {
-        let priority = |event_type| self.filter.priority(event_type, &entry.source);
-        let weight = match body {
-            Body::Lines { lines, .. } => {
-                lines.iter().map(|(_, line)| priority(&line.event_type)).fold(0.0, f64::max)
-            }
-            Body::Text { .. } => *score,
+    fn rank(&self, candidate: &Candidate, relevance: f64) -> Ranking {
+        let Candidate { entry, body, .. } = candidate;
+        let of_lines = match body {
+            Body::Lines { lines, .. } => lines.iter().map(|it| it.priority).fold(0.0, f64::max),
+            Body::Text { .. } => 1.0,
         };
-        let distilled = 1.0 + 0.5 * f64::from(entry.level.get());
         let hours = (self.tick.now.duration_since(entry.ts_utc).as_secs_f64() / 3600.0).max(0.0);
-        let recency = 1.0 / (1.0 + 0.5 * hours.ln_1p());
+        let fresh = 1.0 / (1.0 + 0.5 * hours.ln_1p());
         // Knowledge is written to last.
-        let recency = if entry.level >= Level::GROUP { recency.max(0.5) } else { recency };
-        let news =
-            if self.session.last_head.is_some_and(|head| entry.seq > head) { 2.0 } else { 1.0 };
-        priority(&entry.event_type)
-            * weight
-            * distilled
-            * recency
-            * news
-            * (1.0 + 20.0 * relevance * relevance)
+        let fresh = if entry.level >= Level::GROUP { fresh.max(0.5) } else { fresh };
+        let is_news = self.session.last_head.is_some_and(|head| entry.seq > head);
+
+        let mut ranking = Ranking::default();
+        (ranking.perimeter, ranking.substance) =
+            (candidate.perimeter, rounded(candidate.substance));
+        ranking.priority = self.filter.priority(&entry.event_type, &entry.source) * of_lines;
+        ranking.level = 1.0 + 0.5 * f64::from(entry.level.get());
+        ranking.recency = rounded(if is_news { 2.0 * fresh } else { fresh });
+        ranking.focus = rounded(1.0 + 20.0 * relevance * relevance);
+        ranking
     }
+}
+
+fn candidate(entry: Entry, reason: &str, body: Body, substance: f64) -> Candidate {
+    Candidate { entry, reason: reason.to_owned(), body, ranking: None, substance, perimeter: 1.0 }
+}
+
+/// A job that says the same each day is told once, in its newest thread, unless it is urgent.
+fn without_repeated_events(
+    mut threads: Vec<Candidate>,
+    mut said: HashSet<Saying>,
+) -> Vec<Candidate> {
+    threads.sort_by_key(|thread| std::cmp::Reverse(Position::of(&thread.entry)));
+    threads.retain_mut(|Candidate { entry, body, .. }| {
+        let Body::Lines { lines, .. } = body else { return true };
+        let mut repeats = Vec::new();
+        for event in
+            lines.chunk_by(|a, b| a.seq == b.seq).filter(|it| it[0].line.kind == LineKind::Event)
+        {
+            let text: String = event.iter().map(|cited| &*cited.line.text).collect();
+            let is_new =
+                said.insert(saying(&entry.source, &event[0].line.event_type, Level::RAW, &text));
+            repeats.extend((!is_new && event[0].priority <= 1.0).then_some(event[0].seq));
+        }
+        lines.retain(|cited| !repeats.contains(&cited.seq));
+        !lines.is_empty()
+    });
+    threads
 }
 
 /// Of a type that a thread sums up, where other types it quotes.
 fn is_routine(entry: &Entry) -> bool {
     [event_type::PROMPT, event_type::MODEL_RESPONSE, event_type::TOOL_CALL, event_type::CRON_TICK]
         .contains(&entry.event_type.as_str())
+}
+
+/// A tick's record keeps the factors, and should stay small.
+fn rounded(factor: f64) -> f64 {
+    (factor * 1000.0).round() / 1000.0
 }

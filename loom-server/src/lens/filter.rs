@@ -5,36 +5,44 @@ use loom_schemas::{Entry, Filter, Level, Name, event_type};
 use super::Tick;
 use crate::index::{Field, Predicate, mentions};
 
+/// How much it counts that an entry is of the tick's project, or of something watched.
+const OWN_PROJECT: f64 = 1.5;
+const WATCHED: f64 = 1.25;
+
+/// One way to pass the filter.
+struct Way {
+    test: Predicate,
+    reason: String,
+    nearness: f64,
+}
+
 pub(super) struct LensFilter<'a> {
     tick: &'a Tick<'a>,
-    /// The ways to pass, each with its reason. The costly ones come last.
-    ways: Vec<(Predicate, String)>,
+    /// The costly ones come last.
+    ways: Vec<Way>,
 }
 
 impl<'a> LensFilter<'a> {
     pub(super) fn new(tick: &'a Tick<'a>) -> Self {
         let watch = &tick.config.watch;
+        let way = |test, reason: &str, nearness| Way { test, reason: reason.to_owned(), nearness };
         let has_project = !Predicate::is(Field::Project, Filter::NO_PROJECT);
+        let projects = Predicate::like_any(Field::Project, &watch.projects).and(has_project);
         let mut ways = vec![
-            (knowledge(), "shared knowledge".to_owned()),
-            (
-                Predicate::is(Field::Source, tick.entity),
-                "your own, from another session".to_owned(),
-            ),
-            (
+            way(knowledge(), "shared knowledge", 1.0),
+            way(Predicate::is(Field::Source, tick.entity), "your own, from another session", 1.0),
+            way(
                 Predicate::like_any(Field::Source, &watch.sources),
-                "a source that you watch".to_owned(),
+                "a source that you watch",
+                WATCHED,
             ),
-            (Predicate::among(Field::Project, &tick.project), "this project".to_owned()),
-            (
-                Predicate::like_any(Field::Project, &watch.projects).and(has_project),
-                "a project that you watch".to_owned(),
-            ),
+            way(Predicate::among(Field::Project, &tick.project), "this project", OWN_PROJECT),
+            way(projects, "a project that you watch", 1.0),
         ];
-        let mention = |term: &String| {
-            (Predicate::Mentions(term.clone()), format!("mentions {term:?}, which you watch"))
-        };
-        ways.extend(watch.terms.iter().map(mention));
+        ways.extend(watch.terms.iter().map(|term| {
+            let reason = format!("mentions {term:?}, which you watch");
+            way(Predicate::Mentions(term.clone()), &reason, WATCHED)
+        }));
         Self { tick, ways }
     }
 
@@ -48,15 +56,21 @@ impl<'a> LensFilter<'a> {
         self.allowed().and(Predicate::is(Field::Level, &Level::RAW)).and(!self.passes())
     }
 
-    pub(super) fn reason(&self, entry: &Entry) -> &str {
-        self.ways
-            .iter()
-            .find(|(way, _)| way.holds(entry))
-            .map_or("passes your filter", |(_, reason)| reason)
+    /// The first way in which an entry passes, and the nearness of the nearest.
+    pub(super) fn reason(&self, entry: &Entry) -> (&str, f64) {
+        let mut found = None;
+        for way in &self.ways {
+            let (reason, nearness) = found.unwrap_or((&*way.reason, 0.0));
+            if way.nearness > nearness && way.test.holds(entry) {
+                found = Some((reason, way.nearness));
+            }
+        }
+        found.unwrap_or(("passes your filter", 1.0))
     }
 
     pub(super) fn passes_only_by_term(&self, entry: &Entry) -> bool {
-        !self.ways.iter().any(|(way, _)| !matches!(way, Predicate::Mentions(_)) && way.holds(entry))
+        let mut others = self.ways.iter().filter(|way| !matches!(way.test, Predicate::Mentions(_)));
+        !others.any(|way| way.test.holds(entry))
     }
 
     pub(super) fn has_term(&self, text: &str) -> bool {
@@ -94,7 +108,7 @@ impl<'a> LensFilter<'a> {
     }
 
     fn passes(&self) -> Predicate {
-        Predicate::Any(self.ways.iter().map(|(way, _)| way.clone()).collect())
+        Predicate::Any(self.ways.iter().map(|way| way.test.clone()).collect())
     }
 
     /// What is neither shut out, nor in the session's context already, nor another project's.
@@ -130,8 +144,11 @@ impl<'a> LensFilter<'a> {
     }
 
     fn types_with(&self, test: impl Fn(f64) -> bool) -> Predicate {
-        let types = self.tick.config.priority.iter().filter(|(_, priority)| test(**priority));
-        Predicate::among(Field::EventType, types.map(|(name, _)| name))
+        let config = &self.tick.config;
+        Predicate::among(
+            Field::EventType,
+            config.weighted_types().filter(|it| test(config.priority_of(it))),
+        )
     }
 }
 

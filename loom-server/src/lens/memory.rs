@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Entry, Json, LensItem, Name, TurnId, text::count};
+use loom_schemas::{Entry, Json, LensItem, Name, PastItem, PastTick, text::count};
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -31,8 +31,8 @@ pub(super) struct TickRecord {
     pub(super) tick: u64,
     /// The end of the log as the tick saw it.
     pub(super) head: u64,
-    pub(super) shown: Vec<Shown>,
-    pub(super) surprises: Vec<Shown>,
+    pub(super) shown: Vec<PastItem>,
+    pub(super) surprises: Vec<PastItem>,
     /// Every `seq` that the text spoke for, those that threads cite and repeats included.
     pub(super) seen: Vec<u64>,
     pub(super) left_out: usize,
@@ -48,17 +48,17 @@ pub(super) struct TickRecord {
     pub(super) last_source: Option<Name>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Shown {
-    turn_id: TurnId,
-    seq: u64,
-    reason: String,
+pub(super) fn shown(item: &LensItem) -> PastItem {
+    let (turn_id, reason) = (item.turn_id.clone(), item.reason.clone());
+    PastItem { turn_id, seq: item.seq, reason, ranking: item.ranking, summary: None }
 }
 
-impl From<&LensItem> for Shown {
-    fn from(item: &LensItem) -> Self {
-        Self { turn_id: item.turn_id.clone(), seq: item.seq, reason: item.reason.clone() }
-    }
+/// What a tick's entry says was shown.
+pub(crate) fn past_tick(entry: &Entry) -> Option<PastTick> {
+    let TickRecord { tick, shown, surprises, left_out, .. } = Json::of(&entry.context).to()?;
+    let (session_id, project) = (entry.session_id.clone(), entry.project.clone());
+    let shown = [shown, surprises].concat();
+    Some(PastTick { tick, ts_utc: entry.ts_utc, session_id, project, shown, left_out })
 }
 
 impl TickRecord {
@@ -113,10 +113,10 @@ pub(super) struct Rounds {
 
 impl Rounds {
     /// When surprises are due, under an interval that may have been edited since it was drawn.
-    pub(super) fn next_due(&self, every: [u64; 2]) -> u64 {
+    pub(super) fn next_due(&self, tick: &Tick) -> u64 {
         match self.next_surprise {
-            0 => surprises::interval(every),
-            due => due.min(self.ticks.saturating_add(every[1])),
+            0 => surprises::interval(tick, 0),
+            due => due.min(self.ticks.saturating_add(tick.config.surprise.every[1])),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The lens: what reaches an entity's context on one tick.
 //!
-//! `filter` says what may be shown, `candidates` and `surprises` pick from that, `quote` makes
+//! `filter` says what may be shown, `pool` gathers from that, `candidates` and `surprises` pick, `quote` makes
 //! each safe for a prompt, `layout` fits them to the budget, and `memory` keeps what was shown.
 
 mod candidates;
@@ -8,6 +8,7 @@ mod filter;
 mod layout;
 mod memory;
 mod notices;
+mod pool;
 mod quote;
 mod surprises;
 
@@ -21,12 +22,13 @@ use self::{
     memory::{Rounds, Session, TickRecord},
 };
 pub(crate) use self::{
-    memory::{LENS_TICK, Lenses, SEARCH_RECORD, search_record},
+    memory::{LENS_TICK, Lenses, SEARCH_RECORD, past_tick, search_record},
     notices::{NoticeKind, NoticeRecord},
 };
 use crate::{
     fleet::Anchor,
     index::{Predicate, Sort},
+    search::Semantic,
     store::{Store, StoreError, View},
 };
 
@@ -45,12 +47,14 @@ pub(crate) struct Tick<'a> {
     pub(crate) bytes: usize,
     pub(crate) peek: bool,
     pub(crate) show: Option<Show>,
+    pub(crate) explain: bool,
     pub(crate) now: Timestamp,
 }
 
 /// All that the parts of the lens consult during one tick.
 struct Scene<'a> {
     store: &'a Store,
+    semantic: Option<&'a Semantic>,
     view: View<'a>,
     tick: &'a Tick<'a>,
     filter: LensFilter<'a>,
@@ -58,15 +62,23 @@ struct Scene<'a> {
 }
 
 impl Lenses {
-    pub(crate) fn tick(&self, store: &Store, tick: &Tick) -> Result<LensReply, StoreError> {
+    pub(crate) fn tick(
+        &self,
+        store: &Store,
+        semantic: Option<&Semantic>,
+        tick: &Tick,
+    ) -> Result<LensReply, StoreError> {
         let memory = self.of(tick.entity, tick.now);
         let mut memory = memory.lock();
         let view = store.view();
         let (rounds, session) = memory.recall(&view, tick)?;
         let forgetful = (tick.show == Some(Show::Briefing)).then(|| session.forgetting());
         let session = forgetful.as_ref().unwrap_or(session);
-        let scene = Scene { store, view, tick, filter: LensFilter::new(tick), session };
-        let (reply, record) = scene.show(rounds)?;
+        let scene = Scene { store, semantic, view, tick, filter: LensFilter::new(tick), session };
+        let (mut reply, record) = scene.show(rounds)?;
+        for item in reply.entries.iter_mut().filter(|_| !tick.explain) {
+            item.ranking = None;
+        }
         if !tick.peek {
             let pinned =
                 tick.anchor.as_ref().zip(tick.session.as_deref()).filter(|_| session.is_new());
@@ -85,12 +97,11 @@ impl Lenses {
 impl Scene<'_> {
     fn show(&self, rounds: &Rounds) -> Result<(LensReply, TickRecord), StoreError> {
         let number = rounds.ticks + 1;
-        let every = self.tick.config.surprise.every;
-        let due = rounds.next_due(every);
+        let due = rounds.next_due(self.tick);
         let wants_anchor = self.session.is_new() || self.tick.show == Some(Show::Anchor);
         let anchor = self.tick.anchor.as_ref().filter(|_| wants_anchor);
         let working_copy = self.working_copy()?;
-        let entries = self.candidates()?;
+        let entries = self.candidates(working_copy.as_ref())?;
         let (notices, all_noticed) = self.notices(rounds)?;
         let offer = Offer {
             notices: &notices,
@@ -112,14 +123,14 @@ impl Scene<'_> {
             session_notified: notified,
             tick: number,
             head: self.view.head,
-            shown: page.working_copy.iter().chain(&page.entries).map(Into::into).collect(),
-            surprises: page.surprises.iter().map(Into::into).collect(),
+            shown: page.working_copy.iter().chain(&page.entries).map(memory::shown).collect(),
+            surprises: page.surprises.iter().map(memory::shown).collect(),
             seen: page.seen,
             // A round that found nothing to show stays due.
             next_surprise: if page.surprises.is_empty() {
                 due
             } else {
-                number.saturating_add(surprises::interval(every))
+                number.saturating_add(surprises::interval(self.tick, number))
             },
             last_source: page
                 .surprises

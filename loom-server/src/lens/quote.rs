@@ -3,17 +3,17 @@
 //! Every line of it starts with `>`, whatever kind of line break it used, and nothing in it can
 //! close a tag: neither the lens's own, nor one that a runtime wraps around the lens.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, cmp::Reverse};
 
 use jiff::Timestamp;
 use loom_schemas::{
-    Json, LensItem, Line, LineKind, Notice,
+    Json, LensItem, LineKind, Notice,
     text::{defused, is_line_break, shorten},
     time::format_duration,
 };
 use loom_weave::render_lines;
 
-use super::candidates::{Body, Candidate};
+use super::candidates::{Body, Candidate, Cited};
 
 /// With less room than this for its words, an entry that does not fit whole is not worth showing.
 const SCRAP_BYTES: usize = 24;
@@ -34,8 +34,9 @@ pub(super) fn quote(candidate: &Candidate, bytes: usize, now: Timestamp) -> Opti
     let heading = heading(candidate, now);
     let room = bytes.checked_sub(heading.len())?;
     let (content, mut seen) = match &candidate.body {
-        Body::Text { text, repeats } => {
-            (fit(text, room, |text| quotation(text).len())?.into_owned(), repeats.clone())
+        Body::Text { text, repeats, recaps } => {
+            let start = fit(text, room, |text| quotation(text).len())?;
+            (start.into_owned(), [&repeats[..], recaps].concat())
         }
         Body::Lines { lines, .. } => fit_lines(lines, room)?,
     };
@@ -51,6 +52,7 @@ pub(super) fn quote(candidate: &Candidate, bytes: usize, now: Timestamp) -> Opti
         verified: entry.verified,
         reason: candidate.reason.clone(),
         content,
+        ranking: candidate.ranking,
     };
     Some(Quoted { text, item, seen })
 }
@@ -132,10 +134,10 @@ pub(super) fn label(name: &str) -> String {
 }
 
 /// The lines that matter most and fit, in their own order, and the entries that count as shown.
-fn fit_lines(lines: &[(u64, Line)], room: usize) -> Option<(String, Vec<u64>)> {
+fn fit_lines(lines: &[Cited], room: usize) -> Option<(String, Vec<u64>)> {
     const MORE_BYTES: usize = "> (1000 more lines in the thread)\n".len();
     let render = |chosen: &[bool]| {
-        render_lines(lines.iter().zip(chosen).filter(|(_, it)| **it).map(|((_, line), _)| line))
+        render_lines(lines.iter().zip(chosen).filter(|(_, it)| **it).map(|(cited, _)| &cited.line))
     };
     let mut chosen = vec![true; lines.len()];
     let mut content = render(&chosen);
@@ -143,7 +145,7 @@ fn fit_lines(lines: &[(u64, Line)], room: usize) -> Option<(String, Vec<u64>)> {
         let mut left = room.checked_sub(MORE_BYTES)?;
         chosen.fill(false);
         for at in by_importance(lines) {
-            let cost = quotation(&render_lines([&lines[at].1])).len();
+            let cost = quotation(&render_lines([&lines[at].line])).len();
             if cost <= left && (!follows_on(lines, at) || chosen[at - 1]) {
                 chosen[at] = true;
                 left -= cost;
@@ -165,33 +167,38 @@ fn fit_lines(lines: &[(u64, Line)], room: usize) -> Option<(String, Vec<u64>)> {
     let seen = lines
         .iter()
         .zip(chosen)
-        .filter(|((_, line), chosen)| *chosen || line.kind != LineKind::Event);
-    Some((content, seen.map(|((seq, _), _)| *seq).collect()))
+        .filter(|(cited, chosen)| *chosen || cited.line.kind != LineKind::Event);
+    Some((content, seen.map(|(cited, _)| cited.seq).collect()))
 }
 
 /// Whether a line makes no sense without the one before.
-fn follows_on(lines: &[(u64, Line)], at: usize) -> bool {
-    let (seq, line) = &lines[at];
-    at > 0 && lines[at - 1].0 == *seq && line.kind != LineKind::Changed
+fn follows_on(lines: &[Cited], at: usize) -> bool {
+    let Cited { seq, line, .. } = &lines[at];
+    at > 0
+        && lines[at - 1].seq == *seq
+        && !matches!(line.kind, LineKind::Changed | LineKind::Decided)
 }
 
-fn by_importance(lines: &[(u64, Line)]) -> Vec<usize> {
+fn by_importance(lines: &[Cited]) -> Vec<usize> {
     let mut depth = 0_usize;
     let mut ranked: Vec<_> = (lines.iter().enumerate())
-        .map(|(at, (_, line))| {
+        .map(|(at, Cited { line, priority, .. })| {
             depth = if follows_on(lines, at) { depth + 1 } else { 0 };
             let rank = match line.kind {
                 LineKind::Asked => depth * 3,
                 LineKind::Ended | LineKind::Published => 1 + depth,
                 LineKind::Changed | LineKind::Event => 2 + depth,
-                LineKind::Failed | LineKind::Error | LineKind::Passed => {
+                LineKind::Decided => 2,
+                LineKind::Failed | LineKind::Error | LineKind::Fixed | LineKind::Passed => {
                     4 + depth.saturating_sub(1) * 4
                 }
                 LineKind::Said => 5 + depth * 2,
                 _ => 8,
             };
             // A failure and its error share a rank, and stay together. Among events, the newest first.
-            (rank, if line.kind == LineKind::Event { lines.len() - (at - depth) } else { at }, at)
+            let turn = if line.kind == LineKind::Event { lines.len() - (at - depth) } else { at };
+            // The bits of positive floats are ordered as the floats are.
+            (Reverse(priority.max(1.0).to_bits()), rank, turn, at)
         })
         .collect();
     ranked.sort_unstable();

@@ -1,9 +1,9 @@
 //! Entries from outside the filter, so that a lens that has drifted can still be corrected.
 
-use loom_schemas::Name;
+use loom_schemas::{Hash, Name};
 
 use super::{
-    Scene,
+    Scene, Tick,
     candidates::{Candidate, quoted_by},
     memory::Rounds,
 };
@@ -15,9 +15,12 @@ use crate::{
 /// How many of a source's newest entries are tried before it passes its turn.
 const TRIES_PER_SOURCE: usize = 5;
 
-/// The ticks until the next round.
-pub(super) fn interval([fewest, most]: [u64; 2]) -> u64 {
-    rand::random_range(fewest..=most)
+/// The ticks from this one until the next round. The draw is seeded by the entity and the tick, so
+/// that a peek shows what the tick itself would.
+pub(super) fn interval(tick: &Tick, number: u64) -> u64 {
+    let [fewest, most] = tick.config.surprise.every;
+    let draw = (Hash::of(&[tick.entity.as_bytes(), &number.to_le_bytes()]).short() >> 64) as u64;
+    fewest + draw % (most - fewest + 1)
 }
 
 impl Scene<'_> {
@@ -50,7 +53,9 @@ impl Scene<'_> {
                 self.view.positions(&of_source, Sort::NewestFirst, TRIES_PER_SOURCE, is_fresh)?
             {
                 let entry = self.store.entry(position.seq)?;
-                if let Some(surprise) = self.whole(entry, "a surprise from outside your filter") {
+                let entry = Some(entry).filter(|entry| !entry.is_recap());
+                let reason = "a surprise from outside your filter";
+                if let Some(surprise) = entry.and_then(|entry| self.whole(entry, reason)) {
                     chosen.push(surprise);
                     turns.push_back(source);
                     break;

@@ -1,6 +1,6 @@
 //! Keeps each result small enough for every client, and says how to get the rest.
 
-use loom_schemas::{Entry, Json, text::shorten};
+use loom_schemas::{Entry, Hit, Json, text::shorten};
 use serde_json::{Value, json};
 
 /// A result's text, measured as it is sent: escaped, inside a JSON string.
@@ -43,6 +43,19 @@ pub(super) fn summary(entry: &Entry, text_name: &str, text: &str, bytes: usize) 
         fields.retain(|_, value| !value.is_null());
     }
     summary
+}
+
+/// Just enough of a hit to choose by. Its neighbours or the entry itself have the rest.
+pub(super) fn hit(Hit { entry, snippet, repeats, explain, .. }: &Hit, bytes: usize) -> Value {
+    let mut hit = summary(entry, "snippet", snippet, bytes);
+    hit["ts_utc"] = entry.ts_utc.strftime("%FT%TZ").to_string().into();
+    if let Some(fields) = hit.as_object_mut() {
+        fields
+            .retain(|name, value| !matches!(&**name, "seq" | "session_id" | "more") && *value != 0);
+        fields.extend((*repeats > 0).then(|| ("repeats".to_owned(), json!(repeats))));
+        fields.extend(explain.as_ref().map(|why| ("explain".to_owned(), json!(why))));
+    }
+    hit
 }
 
 /// The first of these renderings that fits, each with less text for every entry than the last.

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use loom_schemas::{
-    AnchorRequest, Json, LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack,
+    AnchorRequest, Hits, Json, LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack,
 };
 use rmcp::model::{JsonObject, Tool};
 use serde_json::{Value, json};
@@ -71,6 +71,7 @@ const QUERY: Spec = Spec {
         &[
             argument("order", Text, "desc (default) or asc"),
             argument("after", Number, "List in order of arrival after this seq"),
+            argument("around", Text, "A turn_id, to list with what came before and after it"),
             argument("cursor", Text, "The next_cursor of the page before"),
         ],
     ],
@@ -80,8 +81,12 @@ const QUERY: Spec = Spec {
 
 const SEARCH: Spec = Spec {
     name: "loom_search",
-    about: "Search the shared memory for words, paths, ids or a pasted error. Returns snippets, the best first.",
-    arguments: &[&[argument("query", Text, "Any text")], FILTERS],
+    about: "Search the shared memory with a question, words, a path or a pasted error. Returns snippets, the best \
+        first. Then loom_query with around shows a hit's neighbours, and loom_get reads one whole.",
+    arguments: &[
+        &[argument("query", Text, "Any text"), argument("explain", Flag, "Say why each hit ranks")],
+        FILTERS,
+    ],
     required: &["query"],
     read_only: true,
 };
@@ -198,7 +203,8 @@ impl<B: Backend> Handler<B> {
         arguments.scope_to(self.defaults.project.as_deref());
         let mut query =
             ListQuery::parse(&arguments.into_query(), now()).map_err(|error| error.to_string())?;
-        query.limit = Some(query.limit.unwrap_or(PAGE_ENTRIES).min(4 * PAGE_ENTRIES));
+        let usual = query.around.is_none().then_some(PAGE_ENTRIES);
+        query.limit = query.limit.or(usual).map(|limit| limit.min(4 * PAGE_ENTRIES));
         // A page that is too large is asked for again, shorter, so that its cursor skips nothing.
         loop {
             let Page { entries, next_cursor } = self.backend.list(query.clone()).await?;
@@ -227,15 +233,18 @@ impl<B: Backend> Handler<B> {
         let text: Option<String> = arguments.take("query")?;
         arguments.or_default("q", text.as_deref());
         arguments.scope_to(self.defaults.project.as_deref());
-        let query = SearchQuery::parse(&arguments.into_query(), now())
+        let mut query = SearchQuery::parse(&arguments.into_query(), now())
             .map_err(|error| error.to_string())?;
-        let hits = self.backend.search(query).await?.hits;
+        query.compact = true;
+        let Hits { hits, note, .. } = self.backend.search(query).await?;
         let shown = |count: usize| {
             results::roomiest(|bytes| {
-                let shown = hits[..count]
-                    .iter()
-                    .map(|hit| results::summary(&hit.entry, "snippet", &hit.snippet, bytes));
-                let mut result = json!({"note": FRAMING, "hits": shown.collect::<Vec<_>>()});
+                let shown: Vec<_> =
+                    hits[..count].iter().map(|hit| results::hit(hit, bytes)).collect();
+                let mut result = json!({"note": FRAMING, "hits": shown});
+                if let Some(note) = &note {
+                    result["search"] = note.as_str().into();
+                }
                 if count < hits.len() {
                     result["left_out"] = format!(
                         "{} weaker hits; narrow the search with filters",

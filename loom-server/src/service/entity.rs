@@ -1,11 +1,20 @@
 //! An entity's anchor and lens.
 
 use loom_schemas::{
-    AnchorReply, AnchorRequest, LensReply, LensRequest, Name, NewEntry, event_type, limits,
+    AnchorReply, AnchorRequest, LensReply, LensRequest, ListQuery, Name, NewEntry, PastTicks,
+    event_type, limits, text::one_line,
 };
 
 use super::{Caller, Error, Service, now};
-use crate::{fleet::Anchor, lens::Tick, store::StoreError};
+use crate::{
+    fleet::Anchor,
+    index::{Field, Predicate},
+    lens::{LENS_TICK, Tick, past_tick},
+    store::StoreError,
+};
+
+const PAST_TICKS: usize = 10;
+const SUMMARY_BYTES: usize = 120;
 
 impl Service {
     pub(crate) fn load_anchor(
@@ -72,12 +81,42 @@ impl Service {
                 .min(request.max_bytes.unwrap_or(usize::MAX)),
             peek: request.peek.unwrap_or(false),
             show: request.show,
+            explain: request.explain.unwrap_or(false),
             config,
             readable: self.readable_by(entity),
             now: now(),
         };
         let _showing = self.showing.read();
-        Ok(self.lenses.tick(&self.store, &tick)?)
+        Ok(self.lenses.tick(&self.store, self.semantic.as_ref(), &tick)?)
+    }
+
+    /// What an entity's lens has shown, and why.
+    pub(crate) fn past_ticks(
+        &self,
+        caller: &Caller,
+        entity: &Name,
+        mut query: ListQuery,
+    ) -> Result<PastTicks, Error> {
+        check_entity(caller, entity)?;
+        query.filter.source = vec![Name::bookkeeper()];
+        query.filter.event_type = vec![Name::known(LENS_TICK)];
+        query.limit = Some(query.limit.unwrap_or(PAST_TICKS).min(10 * PAST_TICKS));
+        let page = self.list_where(caller, &query, Predicate::is(Field::Subject, entity))?;
+        let mut ticks: Vec<_> = page.entries.iter().filter_map(past_tick).collect();
+        for item in ticks.iter_mut().flat_map(|tick| &mut tick.shown) {
+            let entry =
+                self.get(caller, &item.turn_id).ok().filter(|it| it.retracted_utc.is_none());
+            // A thread that was replaced may quote what has been taken back since.
+            let entry = entry.filter(|it| !(it.looks_woven() && it.superseded_by.is_some()));
+            item.summary = entry.map(|entry| {
+                format!(
+                    "{}: {}",
+                    entry.source,
+                    one_line(&entry.gist().unwrap_or_default(), SUMMARY_BYTES)
+                )
+            });
+        }
+        Ok(PastTicks { ticks, next_cursor: page.next_cursor })
     }
 
     /// A full disk must not keep an entity from learning who it is.

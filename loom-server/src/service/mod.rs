@@ -28,6 +28,7 @@ use crate::{
     fleet::{EntityFiles, FileError},
     index::IndexError,
     lens::Lenses,
+    search::Semantic,
     server::blocking,
     store::{Store, StoreError},
 };
@@ -100,7 +101,8 @@ pub(crate) struct Settings {
 }
 
 pub(crate) struct Service {
-    store: Store,
+    store: Arc<Store>,
+    semantic: Option<Semantic>,
     files: EntityFiles,
     settings: Settings,
     lenses: Lenses,
@@ -112,9 +114,14 @@ pub(crate) struct Service {
 }
 
 impl Service {
-    pub(crate) fn new(store: Store, files: EntityFiles, settings: Settings) -> Self {
+    pub(crate) fn new(
+        store: Arc<Store>,
+        semantic: Option<Semantic>,
+        files: EntityFiles,
+        settings: Settings,
+    ) -> Self {
         let (lenses, weaving, showing, stopping) = Default::default();
-        Self { store, files, settings, lenses, weaving, showing, stopping }
+        Self { store, semantic, files, settings, lenses, weaving, showing, stopping }
     }
 
     pub(crate) async fn call<T: Send + 'static>(
@@ -136,6 +143,7 @@ impl Service {
 
     /// The counts leave out what the caller may not read.
     pub(crate) fn status(&self, caller: &Caller) -> Status {
+        let embeddings = self.still_to_embed();
         let standing = self.store.standing();
         let unreadable =
             standing.in_group.iter().filter(|(group, _)| !caller.may_read_group(Some(group)));
@@ -143,14 +151,27 @@ impl Service {
             .backlog
             .stretches()
             .filter(|(_, pending)| caller.may_read_group(pending.group.as_ref()));
+        let entries = standing.entries - unreadable.map(|(_, entries)| entries).sum::<u64>();
         Status {
-            entries: standing.entries - unreadable.map(|(_, entries)| entries).sum::<u64>(),
+            entries,
+            semantic: self
+                .semantic
+                .as_ref()
+                .map_or("off".into(), |it| it.trouble().unwrap_or("on".into())),
             head: standing.head,
             behind: Behind {
                 weave: waiting.map(|(_, pending)| pending.len()).sum(),
-                embeddings: 0,
+                embeddings: embeddings.min(entries),
             },
         }
+    }
+
+    fn still_to_embed(&self) -> u64 {
+        let Some(semantic) = &self.semantic else { return 0 };
+        // Until a model is loaded, it is not known whether the vectors are its.
+        let done =
+            if semantic.trouble().is_some() { 0 } else { self.store.vectors().read().reached().1 };
+        self.store.standing().entries.saturating_sub(done)
     }
 
     /// For a caller's text that is stored other than as an entry.

@@ -1,26 +1,42 @@
 //! Lists, single entries, search and the tail.
 
 use loom_schemas::{
-    Entry, Filter, Hit, Hits, ListQuery, Order, Page, QueryError, SearchQuery, TurnId,
+    Entry, Filter, Hit, Hits, ListQuery, Order, Page, QueryError, SearchQuery, TurnId, text::count,
 };
 use tokio::sync::watch;
 
 use super::{Caller, Error, Service, now};
 use crate::{
-    index::{Position, Predicate, Sort, TextQuery},
+    index::{Field, Position, Predicate, Sort},
     lens::search_record,
     log::is_erased,
+    search::{Found, Query, Search, Semantic, snippet},
     store::{Selection, View},
 };
 
 const PAGE_ENTRIES: usize = 50;
+const AROUND_ENTRIES: usize = 11;
 const HITS: usize = 10;
 /// A reply ends early once its entries hold this much.
 const REPLY_BYTES: usize = 8 << 20;
 
 impl Service {
     pub(crate) fn list(&self, caller: &Caller, query: &ListQuery) -> Result<Page, Error> {
+        self.list_where(caller, query, Predicate::All(Vec::new()))
+    }
+
+    pub(super) fn list_where(
+        &self,
+        caller: &Caller,
+        query: &ListQuery,
+        condition: Predicate,
+    ) -> Result<Page, Error> {
         let (view, mut selection) = self.open(caller, &query.filter);
+        selection.predicate = selection.predicate.and(condition);
+        if let Some(id) = &query.around {
+            let entries = self.around(&view, selection, self.get(caller, id)?, query.limit)?;
+            return Ok(Page { entries, next_cursor: None });
+        }
         let sort = match query.order {
             Order::OldestFirst => Sort::OldestFirst,
             Order::After(seq) => {
@@ -43,6 +59,34 @@ impl Service {
         // An erasure may have overtaken this read.
         entries.retain(|entry| !is_erased(entry));
         Ok(Page { entries, next_cursor })
+    }
+
+    /// An entry amid its neighbours of the same level, in the order of time.
+    fn around(
+        &self,
+        view: &View,
+        mut selection: Selection,
+        middle: Entry,
+        limit: Option<usize>,
+    ) -> Result<Vec<Entry>, Error> {
+        let company = match &middle.session_id {
+            Some(session) => Predicate::is(Field::Session, session),
+            None => Predicate::is(Field::Source, &middle.source),
+        };
+        let project = middle.project.as_deref().unwrap_or(Filter::NO_PROJECT);
+        selection.predicate = (selection.predicate.and(company))
+            .and(Predicate::is(Field::Project, project))
+            .and(Predicate::is(Field::Level, &middle.level));
+        let (at, others) = (Position::of(&middle), limit.unwrap_or(AROUND_ENTRIES) - 1);
+        let before = view.positions(&selection, Sort::NewestFirst, others, |it| it < at)?;
+        let after = view.positions(&selection, Sort::OldestFirst, others, |it| it > at)?;
+        // The nearest first, from each side in turn, so that a reply that ends early keeps them.
+        let turns = (0..others).flat_map(|nth| [before.get(nth), after.get(nth)]).flatten();
+        let mut entries = self.load(turns.take(others).map(|position| position.seq))?;
+        entries.retain(|entry| !is_erased(entry));
+        entries.push(middle);
+        entries.sort_by_key(Position::of);
+        Ok(entries)
     }
 
     pub(crate) fn get(&self, caller: &Caller, id: &TurnId) -> Result<Entry, Error> {
@@ -69,17 +113,36 @@ impl Service {
     pub(crate) fn search(&self, caller: &Caller, query: &SearchQuery) -> Result<Hits, Error> {
         let _showing = self.showing.read();
         let (view, selection) = self.open(caller, &query.filter);
-        let text = TextQuery::new(&query.text);
-        let found = view.search(&text, &selection, query.limit.unwrap_or(HITS))?;
-        let entries = self.load(found.iter().map(|(_, seq)| *seq))?;
+        let text = Query::new(&query.text, &self.store.standing().sources, now());
+        let semantic = self.semantic.as_ref();
+        let trouble = semantic.and_then(Semantic::trouble);
+        let search = Search { store: &self.store, view: &view, semantic, selection: &selection };
+        let found = search.run(&text, query.limit.unwrap_or(HITS))?;
+        let entries = self.load(found.iter().map(|found| found.seq))?;
         if let Some(record) =
             caller.reader().and_then(|reader| search_record(reader, &entries, now()))
         {
             // A read does not wait for its bookkeeping.
             drop(self.store.append(vec![record]));
         }
-        let hit = |((score, _), entry)| Hit { score, snippet: text.snippet(&entry), entry };
-        Ok(Hits { hits: found.into_iter().zip(entries).map(hit).collect() })
+        let hit = |(found, mut entry): (Found, Entry)| {
+            let snippet = snippet(&text, &entry, &found);
+            if query.compact {
+                (entry.content, entry.raw, entry.refs, entry.context) = Default::default();
+            }
+            let Found { score, repeats, why, .. } = found;
+            Hit { score, snippet, repeats, explain: query.explain.then_some(why), entry }
+        };
+        let note = match (&trouble, self.status(caller).behind.embeddings) {
+            (Some(trouble), _) => Some(format!("searched by words alone: {trouble}")),
+            (None, 0) => None,
+            (None, behind) => Some(format!(
+                "{} searched by words alone, until embedded",
+                count(behind, "entry was", "entries were")
+            )),
+        };
+        let hits = found.into_iter().zip(entries).map(hit).collect();
+        Ok(Hits { hits, semantic: semantic.is_some() && trouble.is_none(), note })
     }
 
     /// Tells of each new head.

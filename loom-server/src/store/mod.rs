@@ -9,7 +9,7 @@ use std::{path::Path, sync::Arc};
 use jiff::Timestamp;
 use loom_disk::RealDisk;
 use loom_schemas::{Entry, Hash, Json, Level, Name, NewEntry, TurnId, event_type};
-use parking_lot::MappedRwLockReadGuard;
+use parking_lot::{MappedRwLockReadGuard, RwLock};
 use roaring::RoaringTreemap;
 use tokio::sync::watch;
 
@@ -19,7 +19,7 @@ pub(crate) use self::{
     writer::{Appended, Condition, Ticket},
 };
 use crate::{
-    index::{Catalog, Follower, IdKey, IndexError, Standing},
+    index::{Catalog, Follower, IdKey, IndexError, Standing, Vectors},
     log::{Header, Log, LogError, Record, Ruling, SegmentLog, Unchained, files_of},
 };
 
@@ -54,6 +54,8 @@ pub(crate) struct Store {
     log: Arc<dyn Log>,
     catalog: Arc<Catalog>,
     follower: Follower,
+    /// Kept without a model too, since an erasure must reach those of an earlier run.
+    vectors: RwLock<Vectors>,
     writer: Writer,
     purging: parking_lot::Mutex<()>,
 }
@@ -63,8 +65,9 @@ impl Store {
         let log: Arc<dyn Log> = Arc::new(SegmentLog::open(Arc::new(RealDisk), &home.join("log"))?);
         let catalog = Catalog::open(&home.join("index/ids"), &log)?;
         let follower = Follower::start(&home.join("index/search"), &log)?;
+        let vectors = RwLock::new(Vectors::open(&home.join("index/vectors"), &*log)?);
         let writer = Writer::start(Arc::clone(&log), Arc::clone(&catalog))?;
-        Ok(Self { log, catalog, follower, writer, purging: parking_lot::Mutex::default() })
+        Ok(Self { log, catalog, follower, vectors, writer, purging: parking_lot::Mutex::default() })
     }
 
     /// Finishes the appends under way, and leaves the files ready for a quick start.
@@ -101,6 +104,8 @@ impl Store {
         let _alone = self.purging.lock();
         let last_erasure = self.standing().last_erasure;
         self.catalog.purge()?;
+        let erased = Arc::clone(&self.standing().erased);
+        self.vectors.write().erase(&erased).map_err(IndexError::from)?;
         Ok(self.follower.purge_to(last_erasure)?)
     }
 
@@ -116,6 +121,10 @@ impl Store {
         let head = self.standing().head.seq;
         // A body that is erased meanwhile is missing from the copy, so the copy needs that ruling too.
         files_of(&*self.log, || head.max(self.standing().last_erasure), emit)
+    }
+
+    pub(crate) fn vectors(&self) -> &RwLock<Vectors> {
+        &self.vectors
     }
 
     /// Tells of each new head.

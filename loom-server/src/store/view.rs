@@ -7,15 +7,13 @@ use roaring::RoaringTreemap;
 
 use super::{Store, StoreError};
 use crate::{
-    index::{Finder, Position, Predicate, Sort, TextQuery},
+    index::{Finder, Position, Postings, Predicate, Sort},
     log::{Record, is_erased},
 };
 
 /// Up to this many entries beyond the index are read from the log, which beats waiting for a commit.
 const UNINDEXED_ENTRIES: u64 = 256;
 const UNINDEXED_BYTES: usize = 2 << 20;
-/// How many of the newest entries are searched for text that has no words.
-const LITERAL_ENTRIES: usize = 10_000;
 /// While the index cannot be written, as on a full disk, up to this much is read from the log.
 const UNINDEXABLE_BYTES: usize = 32 << 20;
 
@@ -38,6 +36,10 @@ enum Reach {
 impl Selection {
     pub(crate) fn with_history(predicate: Predicate) -> Self {
         Self { predicate, reach: Reach::History }
+    }
+
+    pub(crate) fn has_history(&self) -> bool {
+        self.reach != Reach::Current
     }
 
     pub(crate) fn with_erased(predicate: Predicate) -> Self {
@@ -122,27 +124,21 @@ impl<'a> View<'a> {
         positions.iter().map(|position| self.store.entry(position.seq)).collect()
     }
 
-    /// The best matches in the selection, each as a score and a `seq`.
-    pub(crate) fn search(
+    /// Lets `search` read the words of the selection. It is called twice if the index cannot catch up.
+    pub(crate) fn with_postings(
         &self,
-        text: &TextQuery,
         selection: &Selection,
-        limit: usize,
-    ) -> Result<Vec<(f32, u64)>, StoreError> {
-        if let Some(literal) = text.literal() {
-            return self.search_literally(literal, selection, limit);
-        }
-        let search = |finder: &Finder| {
-            finder.search(text, &selection.predicate, limit, |seq| self.shows(selection, seq))
-        };
+        mut search: impl FnMut(&Postings) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let is_shown = |seq| self.shows(selection, seq);
+        let mut search =
+            |finder: &Finder| search(&Postings::of(finder, &selection.predicate, &is_shown)?);
         if let Ok(finder) = self.store.follower.finder_at(self.searchable) {
-            return Ok(search(&finder)?);
+            return search(&finder);
         }
         let (finder, unindexed) = self.sources()?;
-        let mut found = [search(finder)?, search(&Finder::of_entries(unindexed)?)?].concat();
-        found.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-        found.truncate(limit);
-        Ok(found)
+        search(finder)?;
+        search(&Finder::of_entries(unindexed)?)
     }
 
     /// The next stretch of the log after `seq`: the selected entries in it, and where it ends.
@@ -163,26 +159,6 @@ impl<'a> View<'a> {
 
     pub(crate) fn is_current(&self, seq: u64) -> bool {
         !self.hidden.contains(seq)
-    }
-
-    fn search_literally(
-        &self,
-        literal: &str,
-        selection: &Selection,
-        limit: usize,
-    ) -> Result<Vec<(f32, u64)>, StoreError> {
-        let mut found = Vec::new();
-        for Position { seq, .. } in
-            self.positions(selection, Sort::NewestFirst, LITERAL_ENTRIES, |_| true)?
-        {
-            if found.len() == limit {
-                break;
-            }
-            if self.store.entry(seq)?.texts().any(|text| text.contains(literal)) {
-                found.push((1.0, seq));
-            }
-        }
-        Ok(found)
     }
 
     fn shows(&self, selection: &Selection, seq: u64) -> bool {

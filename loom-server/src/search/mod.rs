@@ -1,0 +1,83 @@
+//! Search: which entries best answer a text?
+//!
+//! `query` and `dates` read the text, `rank` scores entries by their words and their place in a
+//! session, `semantic` adds their meaning if there is a model, and `snippet` shows the match.
+
+mod dates;
+mod query;
+mod rank;
+mod semantic;
+mod snippet;
+
+use loom_schemas::Explanation;
+
+pub(crate) use self::{query::Query, semantic::Semantic, snippet::snippet};
+use crate::{
+    index::{Position, Sort},
+    store::{Selection, Store, StoreError, View},
+};
+
+/// How many of the newest entries are searched for text that has no words.
+const LITERAL_ENTRIES: usize = 10_000;
+
+/// An entry that a search found.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Found {
+    pub(crate) seq: u64,
+    pub(crate) score: f32,
+    /// How many other entries say the same.
+    pub(crate) repeats: u64,
+    /// Its passage that is nearest in meaning, if any is near.
+    pub(crate) passage: Option<usize>,
+    pub(crate) why: Explanation,
+}
+
+impl Found {
+    /// Its score, less what an exact match adds.
+    pub(crate) fn fit(&self) -> f32 {
+        self.score - rank::EXACT * self.why.exact
+    }
+}
+
+/// What one search runs against.
+pub(crate) struct Search<'a> {
+    pub(crate) store: &'a Store,
+    pub(crate) view: &'a View<'a>,
+    pub(crate) semantic: Option<&'a Semantic>,
+    pub(crate) selection: &'a Selection,
+}
+
+impl Search<'_> {
+    /// The best first.
+    pub(crate) fn run(&self, query: &Query, limit: usize) -> Result<Vec<Found>, StoreError> {
+        if let Some(literal) = query.literal() {
+            return self.literally(literal, limit);
+        }
+        let meaning = self.semantic.and_then(|semantic| semantic.encode(&query.meaning));
+        let mut found = Vec::new();
+        self.view.with_postings(self.selection, |postings| {
+            found.extend(rank::rank(self, postings, query, meaning.as_ref(), limit)?);
+            Ok(())
+        })?;
+        found.sort_by(|a, b| b.score.total_cmp(&a.score));
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    fn literally(&self, literal: &str, limit: usize) -> Result<Vec<Found>, StoreError> {
+        let newest =
+            self.view.positions(self.selection, Sort::NewestFirst, LITERAL_ENTRIES, |_| true)?;
+        let mut found = Vec::new();
+        for Position { seq, .. } in newest {
+            if found.len() == limit {
+                break;
+            }
+            if self.store.entry(seq)?.texts().any(|text| text.contains(literal)) {
+                let mut why = Explanation::default();
+                why.exact = 1.0;
+                found.push(Found { seq, score: 1.0, why, ..Found::default() });
+            }
+        }
+        Ok(found)
+    }
+}

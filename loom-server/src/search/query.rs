@@ -1,0 +1,164 @@
+//! Reads any text as a query. There is no syntax to get wrong.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use jiff::Timestamp;
+use loom_schemas::{Name, text::clip};
+use tantivy::tokenizer::Token;
+
+use super::dates;
+use crate::index::{Phrase, analyzer};
+
+/// A pasted page is searched by its start.
+const QUERY_WORDS: usize = 128;
+const QUERY_BYTES: usize = 16 << 10;
+/// A line of a pasted text that has this many words is sought by itself.
+const LINE_WORDS: usize = 4;
+/// A part of an identifier says less than the whole.
+const PART_WEIGHT: f32 = 0.5;
+/// A source's name mostly says who wrote an entry, and not what is in it.
+const NAME_WEIGHT: f32 = 0.1;
+
+/// Words that say nothing about what is wanted. They are indexed, and count in a phrase.
+const STOP_WORDS: &str = "a about above after again against all also am an and any are as at be \
+    because been before being below between both but by can could did do does doing done down during \
+    each few for from further had has have having he her here hers herself him himself his how i if \
+    in into is it its itself just me more most my myself no nor not of off on once only or other our \
+    ours ourselves out over own s same she should so some such t than that the their theirs them \
+    themselves then there these they this those through to too under until up us very was we were \
+    what when where which while who whom why will with would you your yours";
+
+/// Something to look for.
+#[derive(Debug)]
+pub(super) struct Term {
+    pub(super) phrase: Phrase,
+    pub(super) weight: f32,
+    /// As it was typed.
+    pub(super) text: String,
+}
+
+#[derive(Debug)]
+pub(crate) struct Query {
+    text: String,
+    pub(super) terms: Vec<Term>,
+    /// What puts an entry first: the parts in quotation marks, or else the whole text and its lines.
+    pub(super) exact: Vec<Term>,
+    pub(super) sources: Vec<Name>,
+    pub(super) dates: Vec<Range<Timestamp>>,
+    /// Whether it is a sentence, whose answer may have none of its words. Otherwise it is keywords.
+    pub(super) is_sentence: bool,
+    /// The text for a model, which is only distracted by names.
+    pub(super) meaning: String,
+}
+
+impl Query {
+    pub(crate) fn new(text: &str, known_sources: &BTreeSet<Name>, now: Timestamp) -> Self {
+        let text = clip(text.trim(), QUERY_BYTES);
+        let mut words = analyzer::words(text);
+        words.truncate(QUERY_WORDS);
+        let names = names(text, known_sources);
+        let is_name = |at: usize| names.iter().any(|(span, _)| span.contains(&at));
+        let rest = text.char_indices().filter(|(at, _)| !is_name(*at));
+        let mut query = Self {
+            text: text.to_owned(),
+            terms: Vec::new(),
+            exact: Vec::new(),
+            sources: names.iter().map(|(_, name)| name.clone()).collect(),
+            dates: dates::named_in(text, now),
+            is_sentence: words.len() > 2
+                && words.iter().any(|word| is_stop_word(typed(text, word))),
+            meaning: rest.map(|(_, c)| c).collect(),
+        };
+        query.add_terms(&words, |word| if is_name(word.offset_from) { NAME_WEIGHT } else { 1.0 });
+        query.add_exact(&words);
+        query
+    }
+
+    /// The text, if it is all punctuation, which the index does not hold.
+    pub(super) fn literal(&self) -> Option<&str> {
+        (self.terms.is_empty() && !self.text.is_empty()).then_some(&self.text)
+    }
+
+    /// Each word and its parts. A path or an id also counts whole.
+    fn add_terms(&mut self, words: &[Token], weight_of: impl Fn(&Token) -> f32) {
+        let text = &self.text;
+        let mut add = |words: &[Token], weight: f32| {
+            let term = Term::of(text, words, weight * weight_of(&words[0]));
+            if self.terms.iter().all(|known| known.phrase != term.phrase) {
+                self.terms.push(term);
+            }
+        };
+        let has_only_stop_words = words.iter().all(|word| is_stop_word(typed(text, word)));
+        let is_telling = |word: &Token| has_only_stop_words || !is_stop_word(typed(text, word));
+        let stands_alone = |word: &Token| word.text.starts_with(analyzer::stands_alone);
+        for run in words
+            .chunk_by(|a, b| stands_alone(a) && stands_alone(b) && a.offset_to == b.offset_from)
+        {
+            run.windows(run.len().min(2))
+                .filter(|it| is_telling(&it[0]))
+                .for_each(|it| add(it, 1.0));
+        }
+        let end = words.last().map_or(0, |last| last.offset_to);
+        let mut whole = None;
+        analyzer::each_token(&text[..end], |token| {
+            if whole.replace(token.position) == Some(token.position) && is_telling(token) {
+                add(std::slice::from_ref(token), PART_WEIGHT);
+            }
+        });
+        let is_joined = |a: &Token, b: &Token| {
+            !text[a.offset_to..b.offset_from]
+                .contains(|c: char| c.is_whitespace() || "'’".contains(c))
+        };
+        words.chunk_by(is_joined).filter(|run| run.len() > 1).for_each(|run| add(run, 1.0));
+    }
+
+    fn add_exact(&mut self, words: &[Token]) {
+        let text = &self.text;
+        let within = |span: Range<usize>| {
+            let from = words.partition_point(|word| word.offset_from < span.start);
+            &words[from..words.partition_point(|word| word.offset_to <= span.end).max(from)]
+        };
+        let marks: Vec<_> = text.match_indices(['"', '“', '”', '`']).map(|(at, _)| at).collect();
+        let quoted = marks.as_chunks().0.iter().map(|[open, close]| within(*open..*close));
+        let breaks = text.match_indices('\n').map(|(at, _)| at).chain([text.len()]);
+        let lines = breaks.scan(0, |start, end| Some(within(std::mem::replace(start, end)..end)));
+        let parts =
+            quoted.filter(|it| !it.is_empty()).chain(lines.filter(|it| it.len() >= LINE_WORDS));
+        for words in parts.chain([words].into_iter().filter(|words| words.len() > 1)) {
+            let term = Term::of(text, words, 1.0);
+            if self.exact.iter().all(|known| known.phrase != term.phrase) {
+                self.exact.push(term);
+            }
+        }
+    }
+}
+
+impl Term {
+    fn of(text: &str, words: &[Token], weight: f32) -> Self {
+        let span = words[0].offset_from..words[words.len() - 1].offset_to;
+        Self { phrase: Phrase::of(words), weight, text: text[span].to_owned() }
+    }
+}
+
+/// The words that are sources' names, each with its place.
+fn names(text: &str, known: &BTreeSet<Name>) -> Vec<(Range<usize>, Name)> {
+    let words = text.split_inclusive(char::is_whitespace).scan(0, |at, word| {
+        *at += word.len();
+        Some((*at - word.len()..*at, word))
+    });
+    let named = words.take(QUERY_WORDS).filter_map(|(span, word)| {
+        let word = word.trim_matches(|c: char| !c.is_alphanumeric());
+        let word = word.trim_end_matches("'s").trim_end_matches("’s");
+        let name = word.parse().ok().filter(|name| known.contains(name) && !is_stop_word(word))?;
+        Some((span, name))
+    });
+    named.collect()
+}
+
+fn typed<'a>(text: &'a str, word: &Token) -> &'a str {
+    &text[word.offset_from..word.offset_to]
+}
+
+fn is_stop_word(word: &str) -> bool {
+    STOP_WORDS.split(' ').any(|stop| stop.eq_ignore_ascii_case(word))
+}

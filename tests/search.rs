@@ -1,0 +1,120 @@
+//! What search puts first, and reading on from a hit.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Loom, each, items, text_of};
+
+/// Each entry's text is also its id. They are one session, a second apart.
+fn session(loom: &Loom, id: &str, day: &str, turns: &[(&str, &str)]) {
+    let entry = |(n, (source, text)): (usize, &(&str, &str))| {
+        let time = format!("{day}T09:00:{n:02}Z");
+        json!({"turn_id": text, "source": source, "content": text, "session_id": id, "ts_utc": time})
+    };
+    loom.store(turns.iter().enumerate().map(entry).collect::<Value>());
+}
+
+fn notes(loom: &Loom, texts: &[&str]) {
+    let note = |text| json!({"turn_id": text, "source": "cairn", "content": text});
+    loom.store(texts.iter().map(note).collect::<Value>());
+}
+
+#[test]
+fn identifiers_are_found_whole_and_by_their_parts() {
+    let loom = Loom::running();
+    let texts =
+        ["call parseHTTPHeader", "set max_retry_count", "error TS2739", "cafe\u{301} PostgreSQL"];
+    notes(&loom, &texts);
+    for (query, nth) in [
+        ("http header", 0),
+        ("parsehttpheader", 0),
+        ("parse_http_header", 0),
+        ("maxRetryCount", 1),
+        ("2739", 2),
+        ("café", 3),
+        ("postgresql", 3),
+    ] {
+        assert_eq!(loom.search(query, ""), [texts[nth]], "{query}");
+    }
+}
+
+#[test]
+fn a_pasted_error_or_a_quoted_phrase_comes_first_however_deep_it_lies() {
+    let loom = Loom::running();
+    let error = "connection reset by peer while reading";
+    let log =
+        format!("{}\nupstream: {error} headers\n{}", "noise ".repeat(9000), "noise ".repeat(9000));
+    loom.store(json!({"turn_id": "log", "source": "a", "event_type": "tool_call", "content": "cat", "raw": log}));
+    let near: Vec<_> = (0..150).map(|n| format!("reading peer {n}: reset connection")).collect();
+    notes(&loom, &near.iter().map(String::as_str).collect::<Vec<_>>());
+    for query in
+        [error, "where was \"reset by peer\" on a connection?", &format!("at 09:14 today\n{error}")]
+    {
+        assert_eq!(loom.search(query, "")[0], "log", "{query}");
+    }
+    let hit = &loom.get("/v1/search?q=upstream&compact=true")["hits"][0];
+    assert!(text_of(&hit["snippet"]).starts_with("upstream: connection reset"));
+    assert!(hit["entry"].get("raw").is_none());
+
+    notes(&loom, &["the tests running", "the test runs"]);
+    assert_eq!(loom.search("tests running", "")[0], "the tests running");
+}
+
+#[test]
+fn an_answer_is_found_by_the_words_around_it() {
+    let loom = Loom::running();
+    let turns = [
+        ("atlas", "Which port does the staging relay use?"),
+        ("cairn", "It is 48213."),
+        ("atlas", "Thanks"),
+    ];
+    session(&loom, "s", "2026-03-05", &turns);
+    session(&loom, "other", "2026-03-05", &[("cairn", "Lunch is at noon.")]);
+    let found = loom.search("what is the port of the relay?", "");
+    assert!(found.contains(&turns[1].1.to_owned()) && found.len() == 3, "{found:?}");
+    // Keywords ask for entries that have them, and filters bind neighbours too.
+    assert_eq!(loom.search("relay port", ""), [turns[0].1]);
+    assert_eq!(loom.search("what is the port of the relay?", "source=cairn"), [""; 0]);
+
+    let around =
+        |query| each(items(&loom.get(&format!("/v1/entries?{query}"))["entries"]), "content");
+    assert_eq!(around("around=Thanks"), turns.map(|(_, text)| text));
+    assert_eq!(around("around=Thanks&limit=2"), [turns[1].1, turns[2].1]);
+    assert!(loom.run(&["log", "--around", "Thanks"]).ok().contains("48213"));
+    assert_eq!(loom.try_get("/v1/entries?around=Thanks&after=0").0, 400);
+}
+
+#[test]
+fn a_named_source_or_date_counts_and_explain_says_so() {
+    let loom = Loom::running();
+    session(&loom, "a", "2026-03-05", &[("atlas", "rotated the old edge key by hand")]);
+    session(&loom, "b", "2026-04-20", &[("cairn", "rotated the key")]);
+    assert_eq!(loom.search("who rotated a key?", "")[0], "rotated the key");
+    for query in [
+        "when did Atlas rotate a key?",
+        "who rotated a key on 5 March 2026?",
+        "what happened in March 2026?",
+    ] {
+        assert_eq!(loom.search(query, "")[0], "rotated the old edge key by hand", "{query}");
+    }
+    let hit = &loom.get("/v1/search?q=atlas+key&explain=true")["hits"][0];
+    let part = |name: &str| hit["explain"][name].as_f64().unwrap();
+    let sum: f64 = ["text", "meaning", "neighbours", "session", "named"].map(part).iter().sum();
+    let score = sum * part("kind") * part("source") * part("date");
+    assert!(part("source") > 1.0 && (score - hit["score"].as_f64().unwrap()).abs() < 1e-4, "{hit}");
+    assert!(
+        loom.run(&["search", "atlas key", "--explain"]).ok().contains("× source 1.70; it has key")
+    );
+}
+
+#[test]
+fn repeats_collapse_and_hide_nothing() {
+    let loom = Loom::running();
+    notes(&loom, &["the backup disk is nearly full, and nobody has looked at it"]);
+    let tick = |n| json!({"source": "ops", "event_type": "cron_tick", "content": format!("backup {n} ok")});
+    loom.store((0..500).map(tick).collect::<Value>());
+    let found = loom.get("/v1/search?q=backup");
+    let repeats: Vec<_> = items(&found["hits"]).iter().map(|hit| hit["repeats"].clone()).collect();
+    assert_eq!(repeats, [499, 0]);
+    assert_eq!(loom.get("/v1/search?q=backup+77")["hits"][0]["snippet"], "backup 77 ok");
+    assert_eq!(loom.search("backup", "history=true").len(), 10);
+}

@@ -1,0 +1,88 @@
+//! Search by meaning, with the real model. The first run fetches it, and later ones read its folder.
+
+use std::{env, fs, path::Path};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Loom, each, eventually, free_port, items, text_of};
+
+const QUESTION: &str = "/v1/search?q=which+automobile+was+damaged";
+
+fn start(loom: &mut Loom, flags: &[&str], hub: Option<String>) {
+    let mut command = loom.command(&[]);
+    // Whatever this machine needs in order to reach the hub.
+    let is_for_network =
+        |name: &String| ["HF_", "SSL_", "PROXY"].iter().any(|it| name.to_uppercase().contains(it));
+    command
+        .envs(env::vars().filter(|(name, _)| is_for_network(name)))
+        .envs(hub.map(|it| ("HF_ENDPOINT", it)));
+    loom.start_by(command, &[flags, &["--no-weave"]].concat());
+}
+
+fn embedded(loom: &Loom) {
+    eventually("all is embedded", || {
+        let status = loom.get("/v1/status");
+        let state = text_of(&status["semantic"]);
+        assert!(state == "on" || state.contains("loading"), "{state}");
+        state == "on" && status["behind"]["embeddings"] == 0
+    });
+}
+
+fn ids(found: &Value) -> Vec<String> {
+    items(&found["hits"]).iter().map(|hit| text_of(&hit["entry"]["turn_id"])).collect()
+}
+
+#[test]
+fn meaning_is_found_within_filters_and_groups_until_it_is_erased() {
+    let mut loom = Loom::stopped();
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("models");
+    fs::create_dir_all(&cache).unwrap();
+    loom.write_file("home/loom.toml", "");
+    std::os::unix::fs::symlink(&cache, loom.path("home/models")).unwrap();
+    start(&mut loom, &["--semantic"], None);
+    let long =
+        format!("{}The car has a dent in its door.", "The invoice is due next month. ".repeat(18));
+    loom.store(json!([
+        {"turn_id": "car", "source": "cairn", "project": "edge", "content": long},
+        {"turn_id": "truck", "source": "cairn", "group": "ops", "content": "Our truck broke down."},
+        {"turn_id": "lunch", "source": "cairn", "content": "Lunch is soup."},
+    ]));
+    embedded(&loom);
+    let found = loom.get(&format!("{QUESTION}&project=edge"));
+    assert_eq!((ids(&found), &found["semantic"]), (vec!["car".to_owned()], &json!(true)));
+    assert!(text_of(&found["hits"][0]["snippet"]).contains("dent"));
+    assert_eq!(ids(&loom.get(QUESTION)).len(), 2);
+    assert_eq!(ids(&loom.with(&loom.token("atlas"), &format!("GET {QUESTION}"), "")), ["car"]);
+    let tick = loom.post("/v1/entities/cairn/lens", json!({"focus": "a damaged automobile"}));
+    assert_eq!(each(items(&tick["entries"]), "turn_id")[0], "car");
+
+    // From its folder, with no hub. The vectors are kept.
+    loom.stop();
+    let folder = cache.join("Xenova/all-MiniLM-L6-v2");
+    let by_folder = ["--semantic-model", folder.to_str().unwrap()];
+    start(&mut loom, &by_folder, Some(format!("http://127.0.0.1:{}", free_port())));
+    embedded(&loom);
+    loom.post("/v1/retract", json!({"turn_ids": ["truck"]}));
+    assert_eq!(ids(&loom.get(QUESTION)), ["car"]);
+
+    // An erasure reaches the vectors even while there is no model.
+    loom.restart();
+    let vectors = |loom: &Loom| fs::read(loom.path("home/index/vectors/vectors")).unwrap();
+    assert!(vectors(&loom).iter().any(|byte| *byte != 0));
+    loom.post("/v1/redact", json!({"turn_ids": ["car", "truck", "lunch"]}));
+    assert!(vectors(&loom).iter().all(|byte| *byte == 0));
+}
+
+#[test]
+fn without_its_model_search_goes_by_words_and_says_so() {
+    let mut loom = Loom::stopped();
+    start(&mut loom, &["--semantic"], Some(format!("http://127.0.0.1:{}", free_port())));
+    loom.store(json!({"turn_id": "a", "source": "cairn", "content": "a dent"}));
+    eventually("the fetch fails", || {
+        text_of(&loom.get("/v1/status")["semantic"]).contains("cannot be fetched")
+    });
+    assert_eq!(loom.get("/v1/status")["behind"]["embeddings"], 1);
+    let ran = loom.run(&["search", "dent"]);
+    assert!(ran.stdout.contains("a dent") && ran.stderr.contains("by words alone"), "{ran:?}");
+    loom.stop();
+}
