@@ -45,9 +45,10 @@ fn meaning_is_found_within_filters_and_groups_until_it_is_erased() {
     loom.store(json!([
         {"turn_id": "car", "source": "cairn", "project": "edge", "content": long},
         {"turn_id": "truck", "source": "cairn", "group": "ops", "content": "Our truck broke down."},
-        {"turn_id": "lunch", "source": "cairn", "content": "Lunch is soup."},
+        {"turn_id": "lunch", "source": "cairn", "content": "Lunch is soup. 午餐 qzxjkvwqzxjkvw"},
     ]));
     embedded(&loom);
+    assert!(!loom.server_log().contains("not embedded"));
     let found = loom.get(&format!("{QUESTION}&project=edge"));
     assert_eq!((ids(&found), &found["semantic"]), (vec!["car".to_owned()], &json!(true)));
     assert!(text_of(&found["hits"][0]["snippet"]).contains("dent"));

@@ -1,19 +1,19 @@
 //! Runs a model.
 
-use std::{fs, sync::Arc};
+use std::{
+    fs,
+    panic::{self, AssertUnwindSafe},
+    sync::Arc,
+};
 
 use rten::{Model, RunOptions, ThreadPool, Value};
-use rten_text::{Tokenizer, tokenizer::EncodeOptions};
 use sha2::{Digest, Sha256};
 
-use crate::{Error, Files};
-
-/// Sentence models are trained on no more.
-const TOKENS: usize = 256;
+use crate::{Error, Files, tokens::Tokens};
 
 /// A loaded model. It takes one core, and must stay on the thread that loaded it.
 pub struct Encoder {
-    tokenizer: Tokenizer,
+    tokens: Tokens,
     model: Model,
     pool: Arc<ThreadPool>,
     fingerprint: String,
@@ -25,8 +25,8 @@ impl Encoder {
         let bytes = fs::read(weights).map_err(|error| Error::of(weights.display(), &error))?;
         Ok(Self {
             fingerprint: hex::encode(Sha256::digest(&bytes)),
-            tokenizer: Tokenizer::from_file(tokenizer)
-                .map_err(|error| Error::of(tokenizer.display(), &error))?,
+            tokens: Tokens::load(tokenizer)
+                .map_err(|error| Error::of(tokenizer.display(), &*error))?,
             model: Model::load(bytes).map_err(|error| Error::of(weights.display(), &error))?,
             pool: Arc::new(ThreadPool::with_num_threads(1)),
         })
@@ -39,12 +39,14 @@ impl Encoder {
 
     /// The meaning of the start of `text`, as a vector of length 1.
     pub fn encode(&self, text: &str) -> Result<Vec<f32>, Error> {
-        self.run(text).map_err(|error| Error::of("the model failed", &*error))
+        // No text may be able to stop the one thread that embeds all the others.
+        let ran = panic::catch_unwind(AssertUnwindSafe(|| self.run(text)));
+        ran.unwrap_or_else(|_| Err("it panicked".into()))
+            .map_err(|error| Error::of("the model failed", &*error))
     }
 
     fn run(&self, text: &str) -> Result<Vec<f32>, Box<dyn std::error::Error>> {
-        let options = EncodeOptions { max_chunk_len: Some(TOKENS), overlap: 0 };
-        let tokens = self.tokenizer.encode(text, Some(options))?.into_token_ids();
+        let tokens = self.tokens.of(text)?;
         let count = tokens.len();
         let mut inputs = Vec::new();
         for (name, values) in [

@@ -5,6 +5,7 @@
 
 mod encoder;
 mod files;
+mod tokens;
 
 pub use crate::{
     encoder::Encoder,

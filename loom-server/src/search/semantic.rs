@@ -3,7 +3,9 @@
 
 use std::{
     collections::HashMap,
-    path::PathBuf,
+    convert::Infallible,
+    panic::{self, AssertUnwindSafe},
+    path::{Path, PathBuf},
     sync::{
         Arc, Weak,
         mpsc::{self, Receiver, RecvTimeoutError, Sender},
@@ -102,8 +104,13 @@ impl<E: std::error::Error> From<E> for Halt {
 }
 
 impl Worker {
-    fn run(&self, model: &str, cache: &std::path::Path) {
-        while let Err(Halt::Failed(error)) = self.serve(model, cache) {
+    fn run(&self, model: &str, cache: &Path) {
+        // However it ends, the status must not go on saying that all is well.
+        let serve = || {
+            let served = panic::catch_unwind(AssertUnwindSafe(|| self.serve(model, cache)));
+            served.unwrap_or_else(|_| Err(Halt::Failed("the model crashed".into())))
+        };
+        while let Err(Halt::Failed(error)) = serve() {
             tracing::error!(error, "search goes by words alone; the model will be tried again");
             *self.trouble.lock() = Some(error);
             if matches!(self.queries.recv_timeout(RETRY_PAUSE), Err(RecvTimeoutError::Disconnected))
@@ -113,11 +120,7 @@ impl Worker {
         }
     }
 
-    fn serve(
-        &self,
-        model: &str,
-        cache: &std::path::Path,
-    ) -> Result<std::convert::Infallible, Halt> {
+    fn serve(&self, model: &str, cache: &Path) -> Result<Infallible, Halt> {
         let encoder = Encoder::load(&loom_embed::locate(model, cache)?)?;
         let store = || self.store.upgrade().ok_or(Halt::Stopped);
         // Other passages make other vectors, as another model does.
@@ -127,13 +130,13 @@ impl Worker {
         *self.trouble.lock() = None;
         tracing::info!(model, "semantic search is on");
         loop {
-            let is_behind = self.embed_some(&encoder, &*store()?)?;
+            let is_behind = self.embed_some(&encoder, width, &*store()?)?;
             self.answer(&encoder, if is_behind { Duration::ZERO } else { IDLE_PAUSE })?;
         }
     }
 
     /// Returns whether there was anything to do.
-    fn embed_some(&self, encoder: &Encoder, store: &Store) -> Result<bool, Halt> {
+    fn embed_some(&self, encoder: &Encoder, width: usize, store: &Store) -> Result<bool, Halt> {
         let (reached, _) = store.vectors().read().reached();
         // Bookkeeping at the end is not worth a write.
         let end = store.standing().last_entry;
@@ -149,10 +152,15 @@ impl Worker {
             if !(entry.source.is_bookkeeper() || is_erased(&entry) || is_outdated) {
                 for passage in passages(&entry) {
                     self.answer(encoder, Duration::ZERO)?;
-                    if !known.contains_key(&passage) {
-                        known.insert(passage.clone(), Vector::of(&encoder.encode(&passage)?));
-                    }
-                    added.push((entry.seq, known[&passage].clone()));
+                    let vector = known.entry(passage).or_insert_with_key(|passage| {
+                        // One passage that the model cannot take must not hold up the log.
+                        let failed =
+                            |error| tracing::warn!(%error, entry.seq, "a passage was not embedded");
+                        Vector::of(
+                            &encoder.encode(passage).map_err(failed).unwrap_or(vec![0.0; width]),
+                        )
+                    });
+                    added.push((entry.seq, vector.clone()));
                 }
             }
             (entries, head) = (entries + u64::from(!entry.source.is_bookkeeper()), record.head()?);
