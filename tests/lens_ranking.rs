@@ -61,6 +61,34 @@ fn it_does_not_repeat_itself() {
     );
     loom.store(job(6));
     assert_eq!(session(), "");
+
+    let failure = json!({"source": "ops", "content": "no space", "context": {"failed": true}});
+    loom.store(vec![failure; 50]);
+    loom.weave();
+    let news = session();
+    assert!(news.contains("no space (×50)") && news.matches("no space").count() == 1, "{news}");
+}
+
+#[test]
+fn a_focus_does_not_hide_what_is_urgent() {
+    let loom = with_lens(&json!({"watch": {"sources": ["*"]}, "budget_tokens": 400}));
+    let note = |n| json!({"source": format!("s{}", n % 9), "content": format!("key renewal {n}")});
+    loom.store((0..40).map(note).collect::<Value>());
+    loom.store(json!({"source": "ops", "event_type": "distress", "content": "the disk is full"}));
+    let text = text_of(&tick(&loom, json!({"focus": "key renewal"}))["text"]);
+    assert!(text.contains("the disk is full") && text.contains("key renewal"), "{text}");
+}
+
+#[test]
+fn a_past_tick_does_not_show_a_retracted_entry_through_its_thread() {
+    let loom = with_lens(&json!({"watch": {"sources": ["*"]}}));
+    loom.store(json!({"turn_id": "bad", "source": "ops", "content": "port 22 is open"}));
+    loom.weave();
+    tick(&loom, json!({}));
+    let past = || loom.get("/v1/entities/cairn/ticks").to_string();
+    assert!(past().contains("port 22"));
+    loom.post("/v1/retract", json!({"turn_ids": ["bad"]}));
+    assert!(!past().contains("port 22"));
 }
 
 #[test]

@@ -21,8 +21,13 @@ fn notes(loom: &Loom, texts: &[&str]) {
 #[test]
 fn identifiers_are_found_whole_and_by_their_parts() {
     let loom = Loom::running();
-    let texts =
-        ["call parseHTTPHeader", "set max_retry_count", "error TS2739", "cafe\u{301} PostgreSQL"];
+    let texts = [
+        "call parseHTTPHeader",
+        "set max_retry_count",
+        "error TS2739",
+        "cafe\u{301} PostgreSQL",
+        "ёлка ΟΔΟΣ 9f8c70cb1e22aa0",
+    ];
     notes(&loom, &texts);
     for (query, nth) in [
         ("http header", 0),
@@ -32,6 +37,9 @@ fn identifiers_are_found_whole_and_by_their_parts() {
         ("2739", 2),
         ("café", 3),
         ("postgresql", 3),
+        ("елка", 4),
+        ("οδός", 4),
+        ("9f8c70c", 4),
     ] {
         assert_eq!(loom.search(query, ""), [texts[nth]], "{query}");
     }
@@ -57,6 +65,21 @@ fn a_pasted_error_or_a_quoted_phrase_comes_first_however_deep_it_lies() {
 
     notes(&loom, &["the tests running", "the test runs"]);
     assert_eq!(loom.search("tests running", "")[0], "the tests running");
+}
+
+#[test]
+fn a_pasted_traceback_is_found_by_its_error_and_not_by_its_frames() {
+    let loom = Loom::running();
+    let frames = "Traceback (most recent call last):\n  File \"app.py\", line 3, in main\n";
+    let other = format!("{frames}ZeroDivisionError: division by zero");
+    let error = "psycopg2.OperationalError: too many clients";
+    loom.store(json!([
+        {"turn_id": "other", "source": "a", "content": other},
+        {"turn_id": "fix", "source": "a", "content": format!("mended {error} with a pool")},
+    ]));
+    for depth in [1, 40] {
+        assert_eq!(loom.search(&format!("{}{error}", frames.repeat(depth)), "")[0], "fix");
+    }
 }
 
 #[test]
@@ -96,6 +119,8 @@ fn a_named_source_or_date_counts_and_explain_says_so() {
     ] {
         assert_eq!(loom.search(query, "")[0], "rotated the old edge key by hand", "{query}");
     }
+    session(&loom, "c", "2026-05-01", &[("cairn", "the world atlas")]);
+    assert_eq!(loom.search("what did atlas do?", "")[0], "rotated the old edge key by hand");
     let hit = &loom.get("/v1/search?q=atlas+key&explain=true")["hits"][0];
     let part = |name: &str| hit["explain"][name].as_f64().unwrap();
     let sum: f64 = ["text", "meaning", "neighbours", "session", "named"].map(part).iter().sum();

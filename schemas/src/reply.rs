@@ -68,7 +68,7 @@ pub struct Explanation {
     pub source: f32,
     /// More than 1 if the query names its date.
     pub date: f32,
-    /// How many it has of the whole query, its quoted parts and its lines; half more if to the letter.
+    /// How much it has of the whole query, its quoted parts and its lines; half more if to the letter.
     pub exact: f32,
 }
 

@@ -68,4 +68,10 @@ pub struct Line {
     /// How many entries said the same, if more than one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<u32>,
+    /// Whether those entries differ in their times, counters or ids.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub varies: bool,
+    /// The entry's `drift_delta` as JSON, if it is not a string, which is quoted in a line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delta: Option<String>,
 }

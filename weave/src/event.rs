@@ -43,6 +43,8 @@ pub(crate) struct Event {
     pub(crate) outcome: Vec<Excerpt>,
     /// The sentence of a reply that best says why, after its rank.
     pub(crate) reason: Option<(usize, Excerpt)>,
+    /// A `drift_delta` that is not a string, as JSON.
+    pub(crate) delta: Option<String>,
     /// The size of the entry's text.
     pub(crate) bytes: usize,
 }
@@ -58,7 +60,8 @@ impl Event {
         let words = words.as_deref().unwrap_or_default();
         let (role, opening) = match entry.event_type.as_str() {
             event_type::PROMPT => {
-                let follows_on = entry.context.get("mid_turn") == Some(true) || is_nudge(words);
+                let follows_on =
+                    entry.context.get("mid_turn") == Some(true) || prose::is_nudge(words);
                 (Role::Ask { follows_on }, prose::request(words, ASK_BYTES))
             }
             event_type::MODEL_RESPONSE => (Role::Reply, prose::statement(words, REPLY_BYTES)),
@@ -96,18 +99,26 @@ impl Event {
             failed,
             outcome,
             reason: prose::reason(if role == Role::Reply { words } else { "" }),
+            delta: (entry.context.get::<Json>("drift_delta"))
+                .filter(|delta| role == Role::Other && delta.to::<Option<String>>().is_none())
+                .map(|delta| text::one_line(delta.text(), STEP_BYTES)),
             bytes: entry.content.as_ref().map_or(0, String::len)
                 + entry.raw.as_ref().map_or(0, |raw| raw.text().len()),
         }
+    }
+
+    /// Its opening, as one text.
+    pub(crate) fn words(&self) -> String {
+        self.opening.iter().flat_map(|line| [&line.text, "\n"]).collect()
     }
 }
 
 /// An event's own words, and for a drift how far it went.
 fn account(entry: &Entry, words: &str) -> Vec<Excerpt> {
     let mut lines = excerpt::opening(words, EVENT_BYTES);
-    let delta = entry.context.get::<Json>("drift_delta").as_ref().and_then(own_words);
-    let delta = delta.filter(|delta| !words.contains(delta)).unwrap_or_default();
-    lines.extend(excerpt::opening(&delta, STEP_BYTES));
+    let delta: String = entry.context.get("drift_delta").unwrap_or_default();
+    let delta = text::own_words(&delta).filter(|delta| !words.contains(delta));
+    lines.extend(excerpt::opening(delta.unwrap_or_default(), STEP_BYTES));
     lines
 }
 
@@ -131,24 +142,4 @@ fn output_of(entry: &Entry, payload: Option<Object>) -> Option<String> {
 fn publishes(input: &Json) -> bool {
     let verbs = [" commit", " pr create", " mr create", " cherry-pick", " revert"];
     input.strings().any(|string| verbs.iter().any(|verb| string.contains(verb)))
-}
-
-/// Whether a prompt only answers or urges on, as "yes, go on" does.
-fn is_nudge(prompt: &str) -> bool {
-    const OPENERS: [&str; 18] = [
-        "y", "yes", "yeah", "yep", "no", "nope", "ok", "okay", "sure", "continue", "proceed",
-        "retry", "thanks", "thank", "great", "good", "perfect", "lgtm",
-    ];
-    const PHRASES: [&str; 7] =
-        ["go on", "go ahead", "do it", "keep going", "try again", "carry on", "sounds good"];
-    const NUDGE_BYTES: usize = 40;
-
-    if prompt.len() > 2 * NUDGE_BYTES {
-        return false;
-    }
-    let prompt = prompt.to_lowercase();
-    let first = prompt.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
-    let assents = first.is_none_or(|word| OPENERS.contains(&word) || prompt.chars().count() <= 2);
-    let urges = PHRASES.iter().any(|phrase| prompt.contains(phrase));
-    if prompt.len() <= NUDGE_BYTES { assents || urges } else { assents && urges }
 }

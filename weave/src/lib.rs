@@ -8,6 +8,7 @@
 
 mod event;
 mod excerpt;
+mod likeness;
 mod lines;
 mod prose;
 mod render;
@@ -21,7 +22,7 @@ use loom_schemas::{
 use serde::Serialize;
 
 use crate::event::{Event, Role};
-pub use crate::render::render_lines;
+pub use crate::{likeness::likeness, render::render_lines};
 
 /// After this long, even "go on" starts a new thread.
 const LONG_PAUSE: SignedDuration = SignedDuration::from_hours(6);

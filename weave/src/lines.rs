@@ -2,16 +2,18 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
+    hash::Hash,
     slice,
 };
 
-use loom_schemas::{Line, LineKind, event_type};
+use loom_schemas::{Line, LineKind};
 
 use crate::{
     event::{Event, Role},
     excerpt::{Excerpt, is_exit_code},
-    prose::{LEAD_BYTES, MINOR_REASON},
+    likeness::{likeness, pattern},
+    prose::{LEAD_BYTES, MINOR_REASON, is_chatter},
 };
 
 const ASKS: usize = 20;
@@ -68,6 +70,7 @@ struct Chosen<'a> {
 struct Repeat {
     at: usize,
     count: u32,
+    varies: bool,
 }
 
 impl<'a> Chosen<'a> {
@@ -92,16 +95,24 @@ impl<'a> Chosen<'a> {
 
     /// Each failure, and where the same call later passed, what was done in between.
     fn failures(&mut self) {
-        let mut distinct = HashSet::new();
+        // Each different failure since its call last passed, and the line that counts it.
+        let mut told: HashMap<&str, HashMap<_, usize>> = HashMap::new();
         let mut failing: HashMap<_, (usize, Worth)> = HashMap::new();
+        let mut different = 0;
         for (at, event) in self.events.iter().enumerate() {
             if event.failed {
                 let is_mute = event.outcome.iter().all(|line| is_exit_code(&line.text));
-                let worth = match (is_mute && only_looks(event), distinct.len()) {
-                    (true, _) => Worth::Cited,
-                    _ if !distinct.insert((&event.opening, &event.outcome)) => Worth::Cited,
-                    (_, ..FAILURES) => Worth::Essential,
-                    _ => Worth::Useful,
+                let told = told.entry(command(event)).or_default();
+                let failure = (&event.opening, &event.outcome);
+                let worth = if (is_mute && only_looks(event)) || event.opening.is_empty() {
+                    if is_mute { Worth::Cited } else { Worth::Useful }
+                } else if let Some(first) = told.get(&failure) {
+                    *self.lines[*first].line.count.get_or_insert(1) += 1;
+                    Worth::Cited
+                } else {
+                    told.insert(failure, self.lines.len() + event.opening.len() - 1);
+                    different += 1;
+                    if different <= FAILURES { Worth::Essential } else { Worth::Useful }
                 };
                 let (error, more) = event.outcome.split_at(event.outcome.len().min(1));
                 self.quote(at, LineKind::Failed, worth, &event.opening);
@@ -112,6 +123,7 @@ impl<'a> Chosen<'a> {
             } else if event.role == Role::Step
                 && let Some((failed_at, worth)) = failing.remove(command(event))
             {
+                told.remove(command(event));
                 self.fix(failed_at + 1..at, worth);
                 self.quote(at, LineKind::Passed, worth, &event.opening);
             }
@@ -154,19 +166,15 @@ impl<'a> Chosen<'a> {
         }
     }
 
-    /// Event types take turns, the newest first, so that a noisy type cannot hide a rare one.
+    /// Event types take turns, and within each the events of one pattern, the newest first. So a
+    /// noisy kind cannot hide a rare one.
     fn others(&mut self) {
         let events = self.events;
-        let mut by_type: BTreeMap<_, Vec<Repeat>> = BTreeMap::new();
-        for repeat in self.distinct(|event| event.role == Role::Other) {
-            by_type.entry(&events[repeat.at].kind).or_default().push(repeat);
-        }
-        let mut turns: Vec<_> = by_type
-            .into_values()
-            .flat_map(|repeats| repeats.into_iter().rev().enumerate())
-            .collect();
-        turns.sort_by_key(|(turn, repeat)| (*turn, Reverse(repeat.at)));
-        for (_, repeat) in turns.into_iter().take(EVENTS) {
+        let mut repeats = self.distinct(|event| event.role == Role::Other);
+        repeats.sort_by_key(|repeat| Reverse(repeat.at));
+        take_turns(&mut repeats, |it| (&events[it.at].kind, pattern(&events[it.at].words())));
+        take_turns(&mut repeats, |it| &events[it.at].kind);
+        for repeat in repeats.into_iter().take(EVENTS) {
             self.quote(repeat.at, LineKind::Event, Worth::Essential, &events[repeat.at].opening);
             self.count(repeat);
         }
@@ -190,6 +198,7 @@ impl<'a> Chosen<'a> {
             last if answers.is_empty() => answers.extend(last),
             _ => {}
         }
+        answers.retain(|at| !events[*at].opening.iter().all(|line| is_chatter(&line.text)));
         for at in answers {
             self.quote_lead(at, LineKind::Said, Worth::Essential);
         }
@@ -214,8 +223,8 @@ impl<'a> Chosen<'a> {
         }
     }
 
-    /// The successful events that pass `wanted`, with repeats folded: a scheduled job's into its
-    /// last, which has the newest figures, and the others into their first.
+    /// The successful events that pass `wanted`, with repeats folded: prompts and steps into their
+    /// first, and the others into their last, which tells how things were left.
     fn distinct(&self, wanted: impl Fn(&'a Event) -> bool) -> Vec<Repeat> {
         let mut repeats: Vec<Repeat> = Vec::new();
         let mut places = HashMap::new();
@@ -223,14 +232,14 @@ impl<'a> Chosen<'a> {
             if event.failed || event.opening.is_empty() || !wanted(event) {
                 continue;
             }
-            let is_scheduled = event.kind == event_type::CRON_TICK;
-            let words = event.opening.iter().flat_map(|line| line.text.chars().chain(['\n']));
-            let gist: String = words.filter(|c| !(is_scheduled && c.is_ascii_digit())).collect();
-            let place = *places.entry((&event.kind, gist)).or_insert(repeats.len());
-            match repeats.get_mut(place) {
-                Some(repeat) if is_scheduled => *repeat = Repeat { at, count: repeat.count + 1 },
-                Some(repeat) => repeat.count += 1,
-                None => repeats.push(Repeat { at, count: 1 }),
+            let saying = likeness(&event.kind, &event.words()).into_owned();
+            let place = *places.entry((&event.kind, saying, &event.delta)).or_insert(repeats.len());
+            if let Some(repeat) = repeats.get_mut(place) {
+                repeat.count += 1;
+                repeat.varies |= self.events[repeat.at].opening != event.opening;
+                repeat.at = if event.role == Role::Other { at } else { repeat.at };
+            } else {
+                repeats.push(Repeat { at, count: 1, varies: false });
             }
         }
         repeats
@@ -241,10 +250,11 @@ impl<'a> Chosen<'a> {
     }
 
     /// Marks the last line that will be read of a repeat that has just been quoted.
-    fn count(&mut self, Repeat { at, count }: Repeat) {
+    fn count(&mut self, Repeat { at, count, varies }: Repeat) {
         let own = self.lines.iter_mut().rev().take_while(|choice| choice.at == at);
         if let Some(last) = own.min_by_key(|choice| choice.worth) {
-            last.line.count = (count > 1).then_some(count);
+            (last.line.count, last.line.varies) = ((count > 1).then_some(count), varies);
+            last.line.delta.clone_from(&self.events[at].delta);
         }
     }
 
@@ -268,10 +278,22 @@ impl<'a> Chosen<'a> {
                 event_type: event.kind.clone(),
                 cut: excerpt.cut,
                 count: None,
+                varies: false,
+                delta: None,
             };
             Choice { at, worth, line }
         }));
     }
+}
+
+/// Puts the first of each kind ahead of any second, and otherwise keeps the order.
+fn take_turns<K: Eq + Hash>(repeats: &mut Vec<Repeat>, kind_of: impl Fn(&Repeat) -> K) {
+    let mut counts = HashMap::new();
+    let turn_of =
+        |it: &Repeat| (*counts.entry(kind_of(it)).and_modify(|n| *n += 1).or_insert(0), *it);
+    let mut turns: Vec<(usize, Repeat)> = repeats.iter().map(turn_of).collect();
+    turns.sort_by_key(|(turn, _)| *turn);
+    *repeats = turns.into_iter().map(|(_, repeat)| repeat).collect();
 }
 
 /// A step, less what only trims its output.

@@ -69,7 +69,56 @@ pub(crate) fn reason(text: &str) -> Option<(usize, Excerpt)> {
     Some((rank, Excerpt::of(sentence, usize::MAX)))
 }
 
-/// The lines that are neither code nor a heading.
+/// Whether a prompt only answers or urges on, as "yes, go on" does: it begins so or says so, and has
+/// little else to say.
+pub(crate) fn is_nudge(prompt: &str) -> bool {
+    const ANSWERS: &str = "y yes yeah yep no nope ok okay sure thanks thank great good perfect lgtm \
+        ja oui si sí sim да";
+    const URGINGS: [&str; 10] = [
+        " continue ",
+        " proceed ",
+        " retry ",
+        " go on ",
+        " go ahead ",
+        " do it ",
+        " keep going ",
+        " try again ",
+        " carry on ",
+        " sounds good ",
+    ];
+    /// In scripts without spaces, the whole prompt must be about this short.
+    const UNSPACED: ([&str; 6], usize) = (["继续", "繼續", "是的", "好的", "続けて", "はい"], 8);
+    const FILLERS: &str =
+        "a an and for i it just me now please so that the them then this to with you";
+    const NUDGE_BYTES: usize = 80;
+
+    if prompt.len() > NUDGE_BYTES {
+        return false;
+    }
+    let (prompt, chars) = (prompt.to_lowercase(), prompt.chars().count());
+    let is_in = |list: &str, word: &str| list.split(' ').any(|it| it == word);
+    let words: Vec<_> =
+        prompt.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
+    let answers = words.first().is_none_or(|word| is_in(ANSWERS, word));
+    let spaced = format!(" {} ", words.join(" "));
+    let rest = URGINGS.iter().fold(spaced.clone(), |rest, urging| rest.replace(urging, " "));
+    let news = rest.split_whitespace().filter(|it| !is_in(ANSWERS, it) && !is_in(FILLERS, it));
+    match (answers, rest != spaced) {
+        (true, true) => true,
+        (true, false) => news.count() <= 2,
+        (false, true) => news.count() <= 1,
+        (false, false) => {
+            chars <= 2 || (chars <= UNSPACED.1 && UNSPACED.0.iter().any(|it| prompt.contains(it)))
+        }
+    }
+}
+
+/// Whether a line only announces, agrees or apologises.
+pub(crate) fn is_chatter(line: &str) -> bool {
+    without_chatter(line).is_none()
+}
+
+/// The lines that are not code, a heading or a row of a table.
 fn prose(text: &str) -> impl Iterator<Item = &str> {
     let mut is_code = false;
     text.split(is_line_break).map(str::trim).filter(move |line| {
@@ -77,7 +126,8 @@ fn prose(text: &str) -> impl Iterator<Item = &str> {
         is_code ^= is_fence;
         let is_heading = line.trim_start_matches('#').starts_with(' ')
             || (line.starts_with("**") && line.ends_with(":**"));
-        !is_code && !is_fence && !is_heading && line.contains(char::is_alphanumeric)
+        !(is_code || is_fence || is_heading || line.starts_with('|'))
+            && line.contains(char::is_alphanumeric)
     })
 }
 

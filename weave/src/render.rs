@@ -48,8 +48,11 @@ pub fn render_lines<'a>(lines: impl IntoIterator<Item = &'a Line>) -> String {
         if line.cut {
             text.push_str(" …");
         }
+        if let Some(delta) = &line.delta {
+            let _ = write!(text, " (delta {delta})");
+        }
         if let Some(times) = line.count {
-            let _ = write!(text, " (×{times})");
+            let _ = write!(text, " (×{times}{})", if line.varies { ", figures vary" } else { "" });
         }
         previous = Some(line);
     }
@@ -64,12 +67,16 @@ pub(crate) fn content(events: &[Event], choices: &[Choice]) -> String {
     let steps = events.iter().filter(|event| event.role == Role::Step).count();
     facts.extend((steps > 0).then(|| count(steps, "tool call", "tool calls")));
     let failed = events.iter().filter(|event| event.failed).count();
-    let listed = lines.iter().filter(|line| line.kind == LineKind::Failed);
-    match failed - listed.map(|line| &line.turn_id).collect::<HashSet<_>>().len() {
+    match failed - told(&lines, LineKind::Failed) {
         _ if failed == 0 => {}
         0 => facts.push(format!("{failed} failed")),
         unlisted => facts.push(format!("{failed} failed, {unlisted} of them not listed")),
     }
+    let is_event = |it: &&Event| it.role == Role::Other && !it.failed && !it.opening.is_empty();
+    let unlisted = events.iter().filter(is_event).count() - told(&lines, LineKind::Event);
+    facts.extend(
+        (unlisted > 0).then(|| format!("{} not listed", count(unlisted, "event", "events"))),
+    );
     let has = |kind| lines.iter().any(|line| line.kind == kind);
     if has(LineKind::Asked) && !has(LineKind::Ended) {
         facts.push("no closing reply".to_owned());
@@ -78,6 +85,13 @@ pub(crate) fn content(events: &[Event], choices: &[Choice]) -> String {
     let body = render_lines(lines);
     let separator = if body.is_empty() { "" } else { "\n" };
     format!("{body}{separator}({})", facts.join(", "))
+}
+
+/// How many entries the lines of one kind speak for.
+fn told(lines: &[&Line], kind: LineKind) -> usize {
+    let lines = lines.iter().filter(|line| line.kind == kind);
+    let quoted: HashSet<_> = lines.clone().map(|line| &line.turn_id).collect();
+    quoted.len() + lines.filter_map(|line| line.count).map(|it| it as usize - 1).sum::<usize>()
 }
 
 /// All that is essential, and as many of the others as leaves the whole within `room`.
@@ -97,6 +111,18 @@ fn fitting(choices: &[Choice], mut room: usize) -> Vec<&Line> {
                 _ => fits,
             };
             room = room.saturating_sub(if is_shown[at] { text.len() + LABEL_BYTES } else { 0 });
+        }
+    }
+    // A reply's later line that leads up to something is no use without it.
+    for at in (1..choices.len()).rev() {
+        let Line { kind, text, turn_id, .. } = &choices[at].line;
+        let is_of_reply = |at: usize| {
+            is_shown.get(at) == Some(&true)
+                && (&choices[at].line.turn_id, choices[at].line.kind) == (turn_id, *kind)
+        };
+        let dangles = text.trim_end_matches('*').ends_with(':') && !is_of_reply(at + 1);
+        if matches!(kind, LineKind::Said | LineKind::Ended) && dangles && is_of_reply(at - 1) {
+            is_shown[at] = false;
         }
     }
     let shown = choices.iter().zip(is_shown).filter(|(_, is_shown)| *is_shown);

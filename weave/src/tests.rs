@@ -87,7 +87,7 @@ fn a_thread_keeps_reasons_and_fixes_and_drops_chatter() {
         call("Bash: make", "ok", json!({})),
         said(
             "model_response",
-            "Perfect! It builds. Here's what I did:\n## Summary\n```\nmake\n```",
+            "Perfect! It builds. Here's what I did:\n## Summary\n| a | b |\nRun it so:\n```\nmake\n```",
         ),
         json!({"event_type": "drift", "content": "left the checklist", "context": {"drift_delta": "skipped step 3"}}),
     ]));
@@ -112,8 +112,8 @@ fn repeats_take_one_line_and_hide_nothing_rare() {
     assert_eq!(
         threads.iter().map(Thread::content).collect::<Vec<_>>(),
         [
-            "[drift] skipped the checklist\n[cron_tick] backup 498 ok (×499)\n(500 entries)",
-            "[cron_tick] backup 699 ok (×201)\n(201 entries)"
+            "[drift] skipped the checklist\n[cron_tick] backup 498 ok (×499, figures vary)\n(500 entries)",
+            "[cron_tick] backup 699 ok (×201, figures vary)\n(201 entries)"
         ]
     );
 }
@@ -124,7 +124,58 @@ fn every_failure_is_cited_but_a_repeat_is_listed_once() {
         weave(&entries(vec![call("make", "error: no rule", json!({"failed": true})); 30]));
     let failures = threads[0].lines().iter().filter(|line| line.kind == LineKind::Failed);
     assert_eq!(failures.count(), 30);
-    assert_eq!(threads[0].content().matches("Failed: make").count(), 1);
+    assert_eq!(
+        threads[0].content(),
+        "Failed: make (×30)\n  → error: no rule\n(30 entries, 30 tool calls, 30 failed)"
+    );
+
+    let make = |failed| call("make", "error: no rule", json!({"failed": failed}));
+    let relapse = weave(&entries([true, false, true].map(make)))[0].content().to_owned();
+    assert!(relapse.contains("Then passed: make\nFailed: make"), "{relapse}");
+}
+
+#[test]
+fn folding_keeps_the_odd_one_out_and_the_last_state() {
+    let content = |sketches: Vec<Value>| weave(&entries(sketches))[0].content().to_owned();
+    let check = |status| said("cron_tick", &format!("check returned {status}"));
+    assert_eq!(
+        content([200, 503, 200].map(check).into()),
+        "[cron_tick] check returned 503\n[cron_tick] check returned 200 (×2)\n(3 entries)"
+    );
+    assert_eq!(
+        content(["locked", "unlocked", "locked"].map(|it| said("coordination", it)).into()),
+        "[coordination] unlocked\n[coordination] locked (×2)\n(3 entries)"
+    );
+    let drift =
+        |delta| json!({"event_type": "drift", "content": "off", "context": {"drift_delta": delta}});
+    assert_eq!(
+        content([json!(0.1), json!({"tone": 0.9})].map(drift).into()),
+        "[drift] off (delta 0.1)\n[drift] off (delta {\"tone\":0.9})\n(2 entries)"
+    );
+    let acks = (0..60).map(|n| said("coordination", &format!("ack ticket {n}")));
+    let busy = content([said("coordination", "freeze deploys")].into_iter().chain(acks).collect());
+    assert!(busy.contains("freeze deploys") && busy.ends_with("21 events not listed)"), "{busy}");
+}
+
+#[test]
+fn a_nudge_says_little_else() {
+    for nudge in [
+        "please continue",
+        "是的，继续",
+        "no, the other one",
+        "yes, go on and commit all of that work",
+        "2",
+    ] {
+        assert!(prose::is_nudge(nudge), "{nudge}");
+    }
+    for task in [
+        "add a logo on the page",
+        "ok now migrate the billing database",
+        "add retry logic",
+        "fix it",
+    ] {
+        assert!(!prose::is_nudge(task), "{task}");
+    }
 }
 
 #[test]

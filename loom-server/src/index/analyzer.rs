@@ -10,11 +10,14 @@ use tantivy::tokenizer::{
     AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, Stemmer, TextAnalyzer, Token,
     TokenStream, Tokenizer,
 };
+use unicode_normalization::UnicodeNormalization;
 
 /// Longer runs are encoded data, which nobody types into a search.
 const WORD_BYTES: usize = 160;
 /// A word with digits and more parts than this is a hash or a key.
 const CODE_PARTS: usize = 3;
+/// A hash is also found by its start, as git shortens it.
+const SHORT_HASH: usize = 7;
 
 pub(super) fn analyzer() -> TextAnalyzer {
     TextAnalyzer::builder(Words::default())
@@ -139,6 +142,9 @@ impl WordStream<'_> {
         parts.extend((end < word.end).then_some(word.start..end));
         let is_hash = parts.len() > CODE_PARTS && bytes.iter().any(u8::is_ascii_digit);
         parts.retain(|part| !is_hash && part.len() > 1);
+        if is_hash && bytes.len() > SHORT_HASH + 1 && bytes.iter().all(u8::is_ascii_hexdigit) {
+            parts.push(word.start..word.start + SHORT_HASH);
+        }
     }
 }
 
@@ -149,10 +155,11 @@ impl TokenStream for WordStream<'_> {
         };
         let (token, word) = (&mut self.state.token, &self.text[span.clone()]);
         token.text.clear();
-        if word.is_ascii() {
+        if word.is_ascii() || word.starts_with(stands_alone) {
             token.text.push_str(word);
         } else {
-            token.text.extend(word.chars().filter(|c| !is_accent(*c)));
+            let letters = word.nfd().filter(|c| !is_accent(*c));
+            token.text.extend(letters.map(|c| if c == 'ς' { 'σ' } else { c }));
         }
         (token.offset_from, token.offset_to) = (span.start, span.end);
         true
@@ -176,7 +183,8 @@ mod tests {
         let mut tokens = Vec::new();
         let text = "getHTTPUrl src/a_b.rs TS2739 9f8c70cb1 URLs cafe\u{301} C++";
         each_token(text, |token| tokens.push(token.text.clone()));
-        let expected = "gethttpurl get http url src a b rs ts2739 ts 2739 9f8c70cb1 url cafe c++";
+        let expected =
+            "gethttpurl get http url src a b rs ts2739 ts 2739 9f8c70cb1 9f8c70c url cafe c++";
         assert_eq!(tokens.join(" "), expected);
         assert!(mentions("a PostgreSQL replica", "postgresql Replica"));
         assert!(!mentions("a replica of PostgreSQL", "postgresql replica"));

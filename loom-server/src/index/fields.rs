@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use loom_schemas::{Entry, Filter, Level, event_type};
+use loom_schemas::{Entry, Filter, Json, Level, event_type};
 use loom_weave::Stretch;
 use siphasher::sip::SipHasher13;
 use tantivy::{
@@ -173,13 +173,9 @@ pub(super) fn document(entry: &Entry) -> TantivyDocument {
     let mut gist = SipHasher13::new();
     (&entry.source, &entry.event_type, &entry.project, &entry.group, entry.level.get())
         .hash(&mut gist);
+    entry.context.get::<Json>("drift_delta").as_ref().map(Json::text).hash(&mut gist);
     for text in entry.texts() {
-        if entry.event_type == event_type::CRON_TICK {
-            // Scheduled jobs differ only in their counters and times.
-            text.replace(|c: char| c.is_ascii_digit(), "").hash(&mut gist);
-        } else {
-            text.hash(&mut gist);
-        }
+        loom_weave::likeness(&entry.event_type, &text).hash(&mut gist);
         document.add_text(TEXT_FIELD, text);
     }
     document.add_u64(GIST_FIELD, gist.finish());

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use loom_schemas::{Entry, Level, Line, LineKind, Name, Ranking, event_type, text::shorten};
+use loom_weave::likeness;
 use roaring::RoaringTreemap;
 
 use super::{Scene, pool::Pool};
@@ -12,6 +13,7 @@ use crate::{index::Position, store::StoreError};
 const TEXT_BYTES: usize = 32 << 10;
 /// The worth of a tool call that neither failed nor changed a file, beside a note's.
 const STEP_WEIGHT: f64 = 0.3;
+const PRESSING_HOURS: f64 = 24.0;
 /// Each further item from one source counts for this much of the one before.
 const CROWDING: f64 = 0.8;
 /// Without a floor, the many items of a lone source would lose their order.
@@ -50,9 +52,7 @@ pub(super) struct Cited {
 type Saying = (Name, Name, Level, String);
 
 fn saying(source: &Name, kind: &Name, level: Level, text: &str) -> Saying {
-    // Scheduled jobs differ only in their counters and times.
-    let is_noise = |c: char| kind == event_type::CRON_TICK && c.is_ascii_digit();
-    (source.clone(), kind.clone(), level, text.replace(is_noise, ""))
+    (source.clone(), kind.clone(), level, likeness(kind, text).into_owned())
 }
 
 impl Candidate {
@@ -142,7 +142,8 @@ impl Scene<'_> {
         let is_wanted = |line: &Line| {
             !only_mentions || line.kind != LineKind::Event || self.filter.has_term(&line.text)
         };
-        for line in entry.thread().into_iter().flat_map(|thread| thread.lines).filter(is_wanted) {
+        let all = entry.thread().map(|thread| without_repeated_failures(&thread.lines));
+        for line in all.into_iter().flatten().filter(is_wanted) {
             let priority = self.filter.priority(&line.event_type, &entry.source);
             match self.store.seq_of(&line.turn_id)? {
                 Some(seq) if !self.is_wanted(seq) || told.contains(&seq) => continued = true,
@@ -240,6 +241,10 @@ impl Scene<'_> {
         ranking.priority = self.filter.priority(&entry.event_type, &entry.source) * of_lines;
         ranking.level = 1.0 + 0.5 * f64::from(entry.level.get());
         ranking.recency = rounded(if is_news { 2.0 * fresh } else { fresh });
+        // No focus may put aside what is both urgent and recent.
+        let is_pressing =
+            self.tick.focus.is_some() && ranking.priority > 1.0 && hours < PRESSING_HOURS;
+        let relevance = if is_pressing { 1.0 } else { relevance };
         ranking.focus = rounded(1.0 + 20.0 * relevance * relevance);
         ranking
     }
@@ -247,6 +252,20 @@ impl Scene<'_> {
 
 fn candidate(entry: Entry, reason: &str, body: Body, substance: f64) -> Candidate {
     Candidate { entry, reason: reason.to_owned(), body, ranking: None, substance, perimeter: 1.0 }
+}
+
+/// A thread cites every failure. Until something passes, the first of a kind speaks for the rest.
+fn without_repeated_failures(lines: &[Line]) -> Vec<Line> {
+    let mut told = HashSet::new();
+    let is_news = |of_entry: &&[Line]| {
+        let has = |kind| of_entry.iter().any(|line| line.kind == kind);
+        if has(LineKind::Passed) {
+            told.clear();
+        }
+        let texts = || of_entry.iter().map(|line| line.text.clone()).collect::<Vec<_>>();
+        !has(LineKind::Failed) || told.insert(texts())
+    };
+    lines.chunk_by(|a, b| a.turn_id == b.turn_id).filter(is_news).flatten().cloned().collect()
 }
 
 /// A job that says the same each day is told once, in its newest thread, unless it is urgent.

@@ -1,6 +1,6 @@
 //! Reads any text as a query. There is no syntax to get wrong.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{borrow::Cow, collections::BTreeSet, ops::Range};
 
 use jiff::Timestamp;
 use loom_schemas::{Name, text::clip};
@@ -9,11 +9,14 @@ use tantivy::tokenizer::Token;
 use super::dates;
 use crate::index::{Phrase, analyzer};
 
-/// A pasted page is searched by its start.
+/// A pasted page is searched by this much of it.
 const QUERY_WORDS: usize = 128;
 const QUERY_BYTES: usize = 16 << 10;
 /// A line of a pasted text that has this many words is sought by itself.
 const LINE_WORDS: usize = 4;
+/// Together, the lines of a pasted text that report no error count this much of one that does.
+const PLAIN_LINES: f32 = 0.5;
+const ERROR_WORDS: [&str; 6] = ["error", "exception", "fatal", "fail", "panic", "caused by"];
 /// A part of an identifier says less than the whole.
 const PART_WEIGHT: f32 = 0.5;
 /// A source's name mostly says who wrote an entry, and not what is in it.
@@ -53,7 +56,8 @@ pub(crate) struct Query {
 
 impl Query {
     pub(crate) fn new(text: &str, known_sources: &BTreeSet<Name>, now: Timestamp) -> Self {
-        let text = clip(text.trim(), QUERY_BYTES);
+        let text = telling_first(text.trim());
+        let text = clip(&text, QUERY_BYTES);
         let mut words = analyzer::words(text);
         words.truncate(QUERY_WORDS);
         let names = names(text, known_sources);
@@ -120,12 +124,20 @@ impl Query {
         };
         let marks: Vec<_> = text.match_indices(['"', '“', '”', '`']).map(|(at, _)| at).collect();
         let quoted = marks.as_chunks().0.iter().map(|[open, close]| within(*open..*close));
+        // A pasted text has quotation marks of its own, as around the paths in a traceback.
+        let quoted = quoted.filter(|it| !it.is_empty() && text.lines().count() <= 2);
         let breaks = text.match_indices('\n').map(|(at, _)| at).chain([text.len()]);
-        let lines = breaks.scan(0, |start, end| Some(within(std::mem::replace(start, end)..end)));
-        let parts =
-            quoted.filter(|it| !it.is_empty()).chain(lines.filter(|it| it.len() >= LINE_WORDS));
-        for words in parts.chain([words].into_iter().filter(|words| words.len() > 1)) {
-            let term = Term::of(text, words, 1.0);
+        let spans = breaks.scan(0, |start, end| Some(std::mem::replace(start, end)..end));
+        let lines = spans.map(|span| (reports_error(&text[span.clone()]), within(span)));
+        let (errors, plain): (Vec<_>, Vec<_>) =
+            lines.filter(|(_, words)| words.len() >= LINE_WORDS).partition(|(is, _)| *is);
+        let share = PLAIN_LINES / f32::from(u8::try_from(plain.len()).unwrap_or(u8::MAX));
+
+        let whole = Some(words).filter(|words| words.len() > 1);
+        let full = whole.into_iter().chain(quoted).chain(errors.into_iter().map(|it| it.1));
+        let plain = plain.into_iter().map(|(_, words)| (words, share));
+        for (words, weight) in full.map(|words| (words, 1.0)).chain(plain) {
+            let term = Term::of(text, words, weight);
             if self.exact.iter().all(|known| known.phrase != term.phrase) {
                 self.exact.push(term);
             }
@@ -138,6 +150,22 @@ impl Term {
         let span = words[0].offset_from..words[words.len() - 1].offset_to;
         Self { phrase: Phrase::of(words), weight, text: text[span].to_owned() }
     }
+}
+
+/// A pasted text too long to be read whole, with its last line and its errors moved to the front.
+fn telling_first(text: &str) -> Cow<'_, str> {
+    if analyzer::words(clip(text, QUERY_BYTES)).len() <= QUERY_WORDS {
+        return text.into();
+    }
+    let mut lines: Vec<_> = text.lines().collect();
+    let last = lines.pop();
+    lines.sort_by_cached_key(|line| !reports_error(line));
+    last.into_iter().chain(lines).collect::<Vec<_>>().join("\n").into()
+}
+
+fn reports_error(line: &str) -> bool {
+    let line = line.to_lowercase();
+    ERROR_WORDS.iter().any(|word| line.contains(word))
 }
 
 /// The words that are sources' names, each with its place.

@@ -94,7 +94,7 @@ fn propose(
     let anywhere = Predicate::All(Vec::new());
     let mut seeds = postings.best(terms(), &anywhere, limit, distinct)?;
     if !query.exact.is_empty() {
-        let phrases = query.exact.iter().map(|term| (&term.phrase, 1.0));
+        let phrases = query.exact.iter().map(|term| (&term.phrase, term.weight));
         seeds.extend(postings.best(phrases, &anywhere, limit, distinct)?);
     }
     let during =
@@ -147,7 +147,7 @@ fn by_words(
         for (candidate, places) in
             candidates.iter_mut().zip(postings.places(documents, &term.phrase)?)
         {
-            candidate.why.exact += if places.is_empty() { 0.0 } else { 1.0 };
+            candidate.why.exact += if places.is_empty() { 0.0 } else { term.weight };
         }
     }
 
@@ -158,7 +158,9 @@ fn by_words(
         candidate.own = kind * (candidate.terms.iter().sum::<f32>() + PASSAGE * passage);
         candidate.terms.iter_mut().for_each(|score| *score *= kind);
     }
-    let top = candidates.iter().map(|candidate| candidate.own).fold(f32::EPSILON, f32::max);
+    // If the query only names a source, the best mention of that name still counts for little.
+    let strongest = query.terms.iter().map(|term| term.weight).fold(f32::EPSILON, f32::max);
+    let top = candidates.iter().map(|it| it.own).fold(f32::EPSILON, f32::max) / strongest;
     for candidate in &mut candidates {
         candidate.terms.iter_mut().for_each(|score| *score /= top);
         candidate.own /= top;
@@ -203,7 +205,8 @@ fn add_meaning(candidates: &mut [Candidate], nearness: &Nearness) {
             candidate.passage = passage;
         }
     }
-    let top = candidates.iter().map(|candidate| candidate.own).fold(f32::EPSILON, f32::max);
+    // A distant meaning does not become a full match for lack of a better.
+    let top = candidates.iter().map(|candidate| candidate.own).fold(0.5, f32::max);
     for Candidate { own, why, .. } in candidates {
         (*own, why.text, why.meaning) = (*own / top, why.text / top, why.meaning / top);
     }
@@ -275,7 +278,7 @@ fn confirm_exact(
                 .map(|it| plain(&it))
                 .any(|text| wanted.iter().any(|it| text.contains(it)))
             {
-                candidate.why.exact += 0.5;
+                candidate.why.exact *= 1.5;
             }
         }
         sort(&mut sorted[..exact]);

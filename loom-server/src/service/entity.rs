@@ -1,5 +1,7 @@
 //! An entity's anchor and lens.
 
+use std::sync::Arc;
+
 use loom_schemas::{
     AnchorReply, AnchorRequest, LensReply, LensRequest, ListQuery, Name, NewEntry, PastTicks,
     event_type, limits, text::one_line,
@@ -106,8 +108,9 @@ impl Service {
         for item in ticks.iter_mut().flat_map(|tick| &mut tick.shown) {
             let entry =
                 self.get(caller, &item.turn_id).ok().filter(|it| it.retracted_utc.is_none());
-            // A thread that was replaced may quote what has been taken back since.
-            let entry = entry.filter(|it| !(it.looks_woven() && it.superseded_by.is_some()));
+            // A thread that is no longer current may quote what has been taken back since.
+            let hidden = Arc::clone(&self.store.standing().hidden);
+            let entry = entry.filter(|it| !(it.looks_woven() && hidden.contains(it.seq)));
             item.summary = entry.map(|entry| {
                 format!(
                     "{}: {}",

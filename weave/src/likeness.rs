@@ -1,0 +1,73 @@
+//! Decides when two entries say the same. The weave, the lens and search all fold repeats by it.
+
+use std::borrow::Cow;
+
+use loom_schemas::{Name, event_type};
+
+/// A figure after one of these is a verdict.
+const VERDICTS: [&str; 8] =
+    ["code", "exit", "exited", "http", "rc", "returned", "signal", "status"];
+/// So is a figure beside a word that begins with one of these.
+const TROUBLES: [&str; 4] = ["error", "fail", "missing", "warn"];
+/// A longer word with a digit is an id. A shorter one, such as `db2`, is a name.
+const NAME_BYTES: usize = 6;
+
+/// What is the same in all repeats of this text. For a scheduled job, that leaves out its times,
+/// counters and ids; it keeps statuses, counts of errors, and the tens of a percentage.
+pub fn likeness<'a>(kind: &Name, text: &'a str) -> Cow<'a, str> {
+    if kind == event_type::CRON_TICK { pattern(text).into() } else { text.into() }
+}
+
+pub(crate) fn pattern(text: &str) -> String {
+    let text = text.to_lowercase();
+    let words = text.split(|c: char| c.is_whitespace() || "=,;()[]{}\"".contains(c));
+    let words: Vec<_> =
+        words.map(|word| word.trim_end_matches([':', '.'])).filter(|it| !it.is_empty()).collect();
+    let mut pattern = String::new();
+    for (at, word) in words.iter().enumerate() {
+        let before = at.checked_sub(1).map(|at| words[at]);
+        let mut beside = before.iter().chain(words.get(at + 1));
+        let is_verdict = word.parse::<i32>().is_ok()
+            && (before.is_some_and(|it| VERDICTS.iter().any(|verdict| it.ends_with(verdict)))
+                || beside.any(|it| TROUBLES.iter().any(|trouble| it.starts_with(trouble))));
+        if is_verdict {
+            pattern.push_str(word);
+        } else if let Some(Ok(percent)) = word.strip_suffix('%').map(str::parse::<f32>) {
+            pattern.push_str(&(percent / 10.0).floor().to_string());
+        } else {
+            pattern.extend(word.split_inclusive(|c: char| !c.is_alphanumeric()).map(steady));
+        }
+        pattern.push(' ');
+    }
+    pattern
+}
+
+fn steady(part: &str) -> &str {
+    let is_name = part.len() <= NAME_BYTES && part.starts_with(char::is_alphabetic);
+    if is_name || !part.contains(|c: char| c.is_ascii_digit()) { part } else { "#" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counters_vary_among_repeats_and_verdicts_do_not() {
+        for (one, other, is_repeat) in [
+            (
+                "backup 9 ok in 12ms at 2026-03-05T09:00:01Z",
+                "backup 10 ok in 7ms at 2026-03-06T09:00:02Z",
+                true,
+            ),
+            ("run a3f09c1e ok", "run 77b2d0aa ok", true),
+            ("disk 41% full", "disk 43.5% full", true),
+            ("disk 10% full", "disk 100% full", false),
+            ("check returned 200", "check returned 503", false),
+            ("exit_code=0", "exit_code=1", false),
+            ("done, 0 errors", "done, 37 errors", false),
+            ("backup db1 ok", "backup db2 ok", false),
+        ] {
+            assert_eq!(pattern(one) == pattern(other), is_repeat, "{one} | {other}");
+        }
+    }
+}
