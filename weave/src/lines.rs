@@ -208,6 +208,8 @@ impl<'a> Chosen<'a> {
         let events = self.events.iter().enumerate();
         let mut reasons: Vec<_> =
             events.filter_map(|(at, it)| Some((it.reason.as_ref()?, at))).collect();
+        // A reply that is quoted already needs no stray sentence about a small choice.
+        reasons.retain(|((rank, _), at)| *rank < MINOR_REASON || !self.quotes(*at));
         // What was found last is the most likely to be right.
         reasons.sort_by_key(|((rank, _), at)| (*rank, Reverse(*at)));
         for (nth, ((rank, reason), at)) in reasons.into_iter().take(REASONS).enumerate() {

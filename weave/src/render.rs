@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Beyond what is essential, `content` takes one byte for this many of its entries' text.
-const COMPRESSION: usize = 50;
+const COMPRESSION: usize = 60;
 /// What a line costs beside its text.
 const LABEL_BYTES: usize = 8;
 
