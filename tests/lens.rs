@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use crate::harness::{Loom, each, items, text_of};
 
-fn with_lens(lens: &Value) -> Loom {
+pub(crate) fn with_lens(lens: &Value) -> Loom {
     let loom = Loom::running();
     loom.write_file("home/entities/cairn/lens.json", lens.to_string());
     loom
 }
 
 #[track_caller]
-fn tick(loom: &Loom, request: Value) -> Value {
+pub(crate) fn tick(loom: &Loom, request: Value) -> Value {
     loom.post("/v1/entities/cairn/lens", request)
 }
 

@@ -4,18 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Loom, each, items, text_of};
-
-fn with_lens(lens: &Value) -> Loom {
-    let loom = Loom::running();
-    loom.write_file("home/entities/cairn/lens.json", lens.to_string());
-    loom
-}
-
-#[track_caller]
-fn tick(loom: &Loom, request: Value) -> Value {
-    loom.post("/v1/entities/cairn/lens", request)
-}
+use crate::{
+    harness::{each, items, text_of},
+    lens::{tick, with_lens},
+};
 
 #[test]
 fn neither_a_backlog_nor_a_noisy_source_hides_what_is_urgent_or_quiet() {

@@ -143,3 +143,12 @@ fn repeats_collapse_and_hide_nothing() {
     assert_eq!(loom.get("/v1/search?q=backup+77")["hits"][0]["snippet"], "backup 77 ok");
     assert_eq!(loom.search("backup", "history=true").len(), 10);
 }
+
+#[test]
+fn a_thread_of_one_entry_takes_no_second_place() {
+    let loom = Loom::running();
+    notes(&loom, &["the relay has moved"]);
+    loom.weave();
+    assert_eq!(loom.search("relay", ""), ["the relay has moved"]);
+    assert_eq!(loom.search("relay", "level=1").len(), 1);
+}

@@ -19,6 +19,8 @@ use crate::{
 
 /// How many of the newest entries are searched for text that has no words.
 const LITERAL_ENTRIES: usize = 10_000;
+/// How many more are sought, to take the places of threads that are left out.
+const SPARE_HITS: usize = 25;
 
 /// An entry that a search found.
 #[derive(Clone, Debug, Default)]
@@ -62,6 +64,25 @@ impl Search<'_> {
         found.sort_by(|a, b| b.score.total_cmp(&a.score));
         found.truncate(limit);
         Ok(found)
+    }
+
+    /// As [`Self::run`], less any thread that only restates one of the other hits.
+    pub(crate) fn hits(&self, query: &Query, limit: usize) -> Result<Vec<Found>, StoreError> {
+        let found = self.run(query, limit + limit.min(SPARE_HITS))?;
+        let mut hits = Vec::new();
+        for hit in &found {
+            let is_thread = self.store.standing().is_woven(hit.seq);
+            if is_thread
+                && let [only] = self.store.entry(hit.seq)?.refs.as_slice()
+                && let Some(seq) = self.store.seq_of(only)?
+                && found.iter().any(|other| other.seq == seq)
+            {
+                continue;
+            }
+            hits.push(hit.clone());
+        }
+        hits.truncate(limit);
+        Ok(hits)
     }
 
     fn literally(&self, literal: &str, limit: usize) -> Result<Vec<Found>, StoreError> {

@@ -117,7 +117,7 @@ impl Service {
         let semantic = self.semantic.as_ref();
         let trouble = semantic.and_then(Semantic::trouble);
         let search = Search { store: &self.store, view: &view, semantic, selection: &selection };
-        let found = search.run(&text, query.limit.unwrap_or(HITS))?;
+        let found = search.hits(&text, query.limit.unwrap_or(HITS))?;
         let entries = self.load(found.iter().map(|found| found.seq))?;
         if let Some(record) =
             caller.reader().and_then(|reader| search_record(reader, &entries, now()))
