@@ -99,7 +99,14 @@ async function server({ directory }) {
       const { context } = await sessions.tell("prompt", sessionID, { prompt, is_first, messages });
       if (!context) return;
       const id = `prt_${messageID.slice(4)}loom`;
-      parts.unshift({ id, sessionID, messageID, type: "text", text: `${context}\n`, synthetic: true });
+      parts.unshift({
+        id,
+        sessionID,
+        messageID,
+        type: "text",
+        text: `${context}\n`,
+        synthetic: true,
+      });
     },
     /** @param {{event: Event1}} input */
     async event({ event: { type, properties } }) {
