@@ -14,10 +14,10 @@ use loom_schemas::{Entry, Head, Name};
 use serde::Serialize;
 
 use crate::{
+    Clock,
     home_lock::{HomeLock, LockError},
     index::Keyring,
     log::{Audit, Log, LogError, Record, Ruling, SegmentLog, Seqs, Unchained, audit},
-    service::now,
     store::{bookkeeping, ruling_entry},
 };
 
@@ -186,10 +186,10 @@ fn copy_log(from: &Path, to: &Path, progress: &dyn Fn(u64)) -> Result<Report, Lo
     let unaccounted = &audit.erased - &audit.ruled_erased;
     if !unaccounted.is_empty() {
         let ruling = Ruling { redacted: Seqs(unaccounted), by_operator: true, ..Ruling::default() };
-        copy.add(ruling_entry(&ruling, &Name::bookkeeper(), now()))?;
+        copy.add(ruling_entry(&ruling, &Name::bookkeeper(), Clock::default().now()))?;
     }
     if audit.had_tokens && audit.intact < audit.last_seq {
-        copy.add(Keyring::lock(now()))?;
+        copy.add(Keyring::lock(Clock::default().now()))?;
     }
     copy.log.append(&copy.batch)?;
     copy.log.seal()?;
@@ -210,7 +210,7 @@ impl Copy {
                 "lost",
                 &Name::bookkeeper(),
                 "the entry in this place was lost to damage".into(),
-                now(),
+                Clock::default().now(),
             ))?;
         }
         Ok(())

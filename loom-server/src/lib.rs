@@ -5,6 +5,7 @@
 //! and [`mcp`] only translate to and from it.
 
 pub mod archive;
+mod clock;
 mod fleet;
 mod home_lock;
 mod http;
@@ -20,4 +21,5 @@ mod store;
 
 pub use loom_embed::DEFAULT_MODEL;
 
+pub use clock::Clock;
 pub use server::{Options, ServeError, Server, Tls};

@@ -7,6 +7,7 @@ use loom_schemas::Hash;
 use tokio::net::TcpListener;
 
 use crate::{
+    Clock,
     fleet::EntityFiles,
     home_lock::{HomeLock, LockError},
     http::{self, Listener},
@@ -42,6 +43,8 @@ pub struct Options {
     pub tls: Option<Tls>,
     /// The [`Server::operator_key`] of an earlier run, to keep it. By default, a new one.
     pub operator_key: Option<String>,
+    /// Where it reads the time.
+    pub clock: Clock,
 }
 
 /// The files that HTTPS takes, in PEM.
@@ -68,6 +71,7 @@ impl Options {
             semantic: None,
             tls: None,
             operator_key: None,
+            clock: Clock::default(),
         }
     }
 }
@@ -124,12 +128,14 @@ impl Server {
             semantic,
             tls,
             operator_key,
+            clock,
         } = options;
         let tls = tls.as_ref().map(http::acceptor).transpose().map_err(Cause::Tls)?;
         let lock = HomeLock::take(&home).map_err(|error| Cause::Home(home.clone(), error))?;
         let operator_key = operator_key.unwrap_or_else(new_secret);
         let models = home.join("models");
-        let store = Arc::new(blocking(move || Store::open(&home)).await.map_err(Cause::Store)?);
+        let store =
+            Arc::new(blocking(move || Store::open(&home, clock)).await.map_err(Cause::Store)?);
         let semantic = semantic.map(|model| Semantic::start(&store, model, models));
         let semantic = semantic.transpose().map_err(Cause::Store)?;
         let settings = Settings {

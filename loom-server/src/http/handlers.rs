@@ -18,7 +18,7 @@ use loom_schemas::{
 use super::{App, body, problem::HttpError};
 use crate::{
     otlp::Encoding,
-    service::{Caller, Error, Service, Written, now},
+    service::{Caller, Error, Service, Written},
 };
 
 type Reply<T> = Result<Json<T>, HttpError>;
@@ -105,7 +105,7 @@ pub(super) async fn traces(
 }
 
 pub(super) async fn list(call: Call, RawQuery(query): RawQuery) -> Reply<Page> {
-    let query = ListQuery::parse(&query.unwrap_or_default(), now())?;
+    let query = ListQuery::parse(&query.unwrap_or_default(), call.app.service.now())?;
     call.run(move |service, caller| service.list(caller, &query)).await
 }
 
@@ -116,7 +116,7 @@ pub(super) async fn entry(call: Call, id: Named, _: NoQuery) -> Reply<Entry> {
 }
 
 pub(super) async fn search(call: Call, RawQuery(query): RawQuery) -> Reply<Hits> {
-    let query = SearchQuery::parse(&query.unwrap_or_default(), now())?;
+    let query = SearchQuery::parse(&query.unwrap_or_default(), call.app.service.now())?;
     call.run(move |service, caller| service.search(caller, &query)).await
 }
 
@@ -149,7 +149,8 @@ pub(super) async fn ticks(
     entity: Named,
     RawQuery(query): RawQuery,
 ) -> Reply<PastTicks> {
-    let (entity, query) = (name(&entity?)?, ListQuery::parse(&query.unwrap_or_default(), now())?);
+    let (entity, query) =
+        (name(&entity?)?, ListQuery::parse(&query.unwrap_or_default(), call.app.service.now())?);
     call.run(move |service, caller| service.past_ticks(caller, &entity, query)).await
 }
 

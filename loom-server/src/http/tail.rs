@@ -17,7 +17,7 @@ use loom_schemas::{Filter, Json, QueryError, TailQuery};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::{App, problem::HttpError};
-use crate::service::{Credentials, Error, Service, now};
+use crate::service::{Credentials, Error, Service};
 
 /// Says nothing, and so gets the headers through any buffer on the way, or shows that the server lives.
 const COMMENT: Bytes = Bytes::from_static(b": loom\n\n");
@@ -30,7 +30,8 @@ pub(super) async fn follow(
     RawQuery(query): RawQuery,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, HttpError> {
-    let TailQuery { filter, after, .. } = TailQuery::parse(&query.unwrap_or_default(), now())?;
+    let TailQuery { filter, after, .. } =
+        TailQuery::parse(&query.unwrap_or_default(), app.service.now())?;
     let resumed = headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| {
         let seq = id.to_str().ok().and_then(|id| id.parse().ok());
         seq.ok_or_else(|| {

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use jiff::Timestamp;
 use loom_schemas::{
     AnchorRequest, Hits, Json, LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack,
 };
@@ -18,7 +19,6 @@ use super::{
         Spec, argument,
     },
 };
-use crate::service::now;
 
 const PAGE_ENTRIES: usize = 20;
 
@@ -201,8 +201,8 @@ impl<B: Backend> Handler<B> {
 
     async fn query(&self, mut arguments: Arguments) -> Answer {
         arguments.scope_to(self.defaults.project.as_deref());
-        let mut query =
-            ListQuery::parse(&arguments.into_query(), now()).map_err(|error| error.to_string())?;
+        let mut query = ListQuery::parse(&arguments.into_query(), Timestamp::now())
+            .map_err(|error| error.to_string())?;
         let usual = query.around.is_none().then_some(PAGE_ENTRIES);
         query.limit = query.limit.or(usual).map(|limit| limit.min(4 * PAGE_ENTRIES));
         // A page that is too large is asked for again, shorter, so that its cursor skips nothing.
@@ -233,7 +233,7 @@ impl<B: Backend> Handler<B> {
         let text: Option<String> = arguments.take("query")?;
         arguments.or_default("q", text.as_deref());
         arguments.scope_to(self.defaults.project.as_deref());
-        let mut query = SearchQuery::parse(&arguments.into_query(), now())
+        let mut query = SearchQuery::parse(&arguments.into_query(), Timestamp::now())
             .map_err(|error| error.to_string())?;
         query.compact = true;
         let Hits { hits, note, .. } = self.backend.search(query).await?;

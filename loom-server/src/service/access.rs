@@ -5,7 +5,7 @@ use loom_schemas::{
     TokenRequest, Tokens,
 };
 
-use super::{Error, Service, now};
+use super::{Error, Service};
 use crate::index::{Field, Keyring, Predicate};
 
 const TOKEN_ID_DIGITS: usize = 8;
@@ -195,7 +195,7 @@ impl Service {
             id: secret.to_string()[..TOKEN_ID_DIGITS].to_owned(),
             name,
             operator,
-            created_utc: now(),
+            created_utc: self.store.now(),
         };
         self.store.append(vec![Keyring::addition(secret, &details)]).wait()?;
         tracing::info!(name = %details.name, id = details.id, operator, "added a token");
@@ -228,7 +228,9 @@ impl Service {
             ));
         }
         self.store
-            .append(tokens.iter().map(|token| Keyring::revocation(token, now())).collect())
+            .append(
+                tokens.iter().map(|token| Keyring::revocation(token, self.store.now())).collect(),
+            )
             .wait()?;
         tracing::info!(%name, tokens = tokens.len(), "revoked");
         Ok(Tokens { tokens })

@@ -7,7 +7,7 @@ use loom_schemas::{
     event_type, limits, text::one_line,
 };
 
-use super::{Caller, Error, Service, now};
+use super::{Caller, Error, Service};
 use crate::{
     fleet::Anchor,
     index::{Field, Predicate},
@@ -35,7 +35,7 @@ impl Service {
             )));
         };
         if let Some(session) = &session {
-            self.record(anchor.pin(entity, session, now()))?;
+            self.record(anchor.pin(entity, session, self.store.now()))?;
             // Another load may have pinned an older file in the meantime.
             anchor = Anchor::pinned(&self.store, entity, session)?.unwrap_or(anchor);
         }
@@ -46,7 +46,9 @@ impl Service {
         reanchor.identity_hash = Some(anchor.hash.to_string());
         reanchor.provenance.set("written_by", &Name::bookkeeper());
         self.record(vec![
-            caller.admit(reanchor, now()).map_err(|refusal| Error::Forbidden(refusal.reason))?,
+            caller
+                .admit(reanchor, self.store.now())
+                .map_err(|refusal| Error::Forbidden(refusal.reason))?,
         ])?;
 
         // An entity must be able to learn who it is while another of its files is being mended.
@@ -86,7 +88,7 @@ impl Service {
             explain: request.explain.unwrap_or(false),
             config,
             readable: self.readable_by(entity),
-            now: now(),
+            now: self.store.now(),
         };
         let _showing = self.showing.read();
         Ok(self.lenses.tick(&self.store, self.semantic.as_ref(), &tick)?)

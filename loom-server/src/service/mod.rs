@@ -132,6 +132,10 @@ impl Service {
         blocking(move || work(&service)).await
     }
 
+    pub(crate) fn now(&self) -> Timestamp {
+        self.store.now()
+    }
+
     /// Cancelled when the server begins to stop.
     pub(crate) fn stopping(&self) -> &CancellationToken {
         &self.stopping
@@ -178,11 +182,4 @@ impl Service {
     fn masked(&self, text: String) -> String {
         if self.settings.mask { loom_schemas::mask(&text).0.into_owned() } else { text }
     }
-}
-
-/// The server's one clock.
-pub(crate) fn now() -> Timestamp {
-    // Microseconds are what most clients' own time types can hold and send back.
-    let now = Timestamp::now();
-    Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
 }

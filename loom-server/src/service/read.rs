@@ -5,7 +5,7 @@ use loom_schemas::{
 };
 use tokio::sync::watch;
 
-use super::{Caller, Error, Service, now};
+use super::{Caller, Error, Service};
 use crate::{
     index::{Field, Position, Predicate, Sort},
     lens::search_record,
@@ -113,14 +113,14 @@ impl Service {
     pub(crate) fn search(&self, caller: &Caller, query: &SearchQuery) -> Result<Hits, Error> {
         let _showing = self.showing.read();
         let (view, selection) = self.open(caller, &query.filter);
-        let text = Query::new(&query.text, &self.store.standing().sources, now());
+        let text = Query::new(&query.text, &self.store.standing().sources, self.store.now());
         let semantic = self.semantic.as_ref();
         let trouble = semantic.and_then(Semantic::trouble);
         let search = Search { store: &self.store, view: &view, semantic, selection: &selection };
         let found = search.hits(&text, query.limit.unwrap_or(HITS))?;
         let entries = self.load(found.iter().map(|found| found.seq))?;
         if let Some(record) =
-            caller.reader().and_then(|reader| search_record(reader, &entries, now()))
+            caller.reader().and_then(|reader| search_record(reader, &entries, self.store.now()))
         {
             // A read does not wait for its bookkeeping.
             drop(self.store.append(vec![record]));

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{Level, Name};
 use roaring::RoaringTreemap;
 
-use super::{Error, Service, now};
+use super::{Error, Service};
 use crate::{
     index::{Field, Position, Predicate, Sort, Standing},
     lens::{LENS_TICK, SEARCH_RECORD},
@@ -52,7 +52,7 @@ impl Service {
             return Ok(false);
         }
 
-        let entry = ruling_entry(&ruling, &Name::bookkeeper(), now());
+        let entry = ruling_entry(&ruling, &Name::bookkeeper(), self.store.now());
         let (expired, sealed) = (ruling.expired.clone(), ruling.sealed.clone());
         let still_holds = Box::new(move |standing: &Standing| {
             standing.hidden.is_disjoint(&live)
@@ -81,7 +81,7 @@ impl Service {
 
     /// The last `seq` that arrived longer ago than `age`.
     fn last_arrived_before(&self, head: u64, age: SignedDuration) -> Result<u64, StoreError> {
-        let cutoff = now().checked_sub(age).unwrap_or(Timestamp::MIN);
+        let cutoff = self.store.now().checked_sub(age).unwrap_or(Timestamp::MIN);
         let (mut old, mut young) = (0, head + 1);
         while young - old > 1 {
             let middle = old.midpoint(young);

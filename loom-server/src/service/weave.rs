@@ -8,7 +8,7 @@ use loom_weave::{Thread, Weaver};
 use parking_lot::MutexGuard;
 use roaring::RoaringTreemap;
 
-use super::{Caller, Error, Service, now};
+use super::{Caller, Error, Service};
 use crate::{
     index::{Field, Pending, Position, Predicate, Sort},
     store::{Store, StoreError, View, bookkeeping, complete},
@@ -54,7 +54,7 @@ impl Service {
         let view = self.store.view();
         let mut due = Vec::new();
         for (stretch, waiting, last_change) in self.waiting_stretches(|_| true) {
-            let quiet = now().duration_since(last_change);
+            let quiet = self.store.now().duration_since(last_change);
             if is_due(waiting, 0, quiet) {
                 let last = view.entries(threads_of(stretch), Sort::NewestFirst, 1)?.pop();
                 due.extend(
@@ -210,7 +210,11 @@ impl<'a> Pass<'a> {
         let (source, verified, by_operator) =
             (thread.source().clone(), thread.verified(), thread.by_operator());
         self.draft.add(
-            Entry { verified, by_operator, ..complete(thread.into_entry(), source, now()) },
+            Entry {
+                verified,
+                by_operator,
+                ..complete(thread.into_entry(), source, self.store.now())
+            },
             replaced,
         );
         if self.draft.entries.len() >= THREADS_PER_APPEND { self.append() } else { Ok(()) }
@@ -220,8 +224,10 @@ impl<'a> Pass<'a> {
     fn withdraw_the_rest(&mut self) {
         for (_, old) in self.old.drain() {
             let content = "a thread was withdrawn: none of its entries is current".to_owned();
-            self.draft
-                .add(bookkeeping("thread_withdrawn", &old.entry.source, content, now()), vec![old]);
+            self.draft.add(
+                bookkeeping("thread_withdrawn", &old.entry.source, content, self.store.now()),
+                vec![old],
+            );
         }
     }
 

@@ -5,7 +5,7 @@ use loom_schemas::{
     limits,
 };
 
-use super::{Caller, Error, Service, now};
+use super::{Caller, Error, Service};
 use crate::store::Appended;
 
 /// A large request reaches the writer in parts of about this size, so that small ones get between.
@@ -63,7 +63,7 @@ impl Service {
         caller: &Caller,
         request: impl Iterator<Item = Parsed>,
     ) -> Result<Written, Error> {
-        let now = now();
+        let now = self.store.now();
         let (mut results, mut rejections) = (Vec::new(), Vec::new());
         let mut request = request.peekable();
         while request.peek().is_some() {

@@ -19,6 +19,7 @@ pub(crate) use self::{
     writer::{Appended, Condition, Ticket},
 };
 use crate::{
+    Clock,
     index::{Catalog, Follower, IdKey, IndexError, Standing, Vectors},
     log::{Header, Log, LogError, Record, Ruling, SegmentLog, Unchained, files_of},
 };
@@ -52,6 +53,7 @@ impl From<LogError> for StoreError {
 
 pub(crate) struct Store {
     log: Arc<dyn Log>,
+    clock: Clock,
     catalog: Arc<Catalog>,
     follower: Follower,
     /// Kept without a model too, since an erasure must reach those of an earlier run.
@@ -61,13 +63,25 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(crate) fn open(home: &Path) -> Result<Self, IndexError> {
+    pub(crate) fn open(home: &Path, clock: Clock) -> Result<Self, IndexError> {
         let log: Arc<dyn Log> = Arc::new(SegmentLog::open(Arc::new(RealDisk), &home.join("log"))?);
         let catalog = Catalog::open(&home.join("index/ids"), &log)?;
         let follower = Follower::start(&home.join("index/search"), &log)?;
         let vectors = RwLock::new(Vectors::open(&home.join("index/vectors"), &*log)?);
         let writer = Writer::start(Arc::clone(&log), Arc::clone(&catalog))?;
-        Ok(Self { log, catalog, follower, vectors, writer, purging: parking_lot::Mutex::default() })
+        Ok(Self {
+            log,
+            clock,
+            catalog,
+            follower,
+            vectors,
+            writer,
+            purging: parking_lot::Mutex::default(),
+        })
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.clock.now()
     }
 
     /// Finishes the appends under way, and leaves the files ready for a quick start.

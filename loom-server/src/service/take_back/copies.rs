@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
+use jiff::Timestamp;
 use loom_schemas::{Entry, Leak, NewEntry};
 
 use super::{Action, Plan};
 use crate::{
     index::copy_id,
     log::Header,
-    service::now,
     store::{StoreError, complete},
 };
 
@@ -24,7 +24,7 @@ impl Plan<'_> {
         let mut copies = Vec::new();
         if let Some(leak) = self.leak {
             for header in self.targets.values().filter(|it| is_sealed(it) || !self.is_thread(it)) {
-                copies.extend(masked_copy(&self.store.entry(header.seq)?, leak));
+                copies.extend(masked_copy(&self.store.entry(header.seq)?, leak, self.store.now()));
             }
         }
         for thread in self.threads.values().filter(is_sealed) {
@@ -60,7 +60,7 @@ impl Plan<'_> {
         loom_weave::restate(&mut copy, &lines);
         (copy.turn_id, copy.supersedes) =
             (Some(copy_id(&current.turn_id)), vec![current.turn_id.clone()]);
-        Ok(in_place_of(&fullest, copy))
+        Ok(in_place_of(&fullest, copy, self.store.now()))
     }
 }
 
@@ -97,19 +97,19 @@ fn mask_bookkeeping(record: &mut NewEntry, leak: &Leak) -> bool {
     found
 }
 
-fn masked_copy(original: &Entry, leak: &Leak) -> Option<Entry> {
+fn masked_copy(original: &Entry, leak: &Leak, now: Timestamp) -> Option<Entry> {
     // A session's anchor is served as it was written, or not at all.
     let mut copy = masked(original, leak)
         .filter(|_| !(original.source.is_bookkeeper() && original.identity_hash.is_some()))?;
     copy.turn_id = Some(copy_id(&original.turn_id));
     copy.supersedes.extend((!original.source.is_bookkeeper()).then(|| original.turn_id.clone()));
-    Some(in_place_of(original, copy))
+    Some(in_place_of(original, copy, now))
 }
 
-fn in_place_of(original: &Entry, copy: NewEntry) -> Entry {
+fn in_place_of(original: &Entry, copy: NewEntry, now: Timestamp) -> Entry {
     Entry {
         verified: original.verified,
         by_operator: original.by_operator,
-        ..complete(copy, original.source.clone(), now())
+        ..complete(copy, original.source.clone(), now)
     }
 }

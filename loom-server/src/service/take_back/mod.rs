@@ -16,7 +16,7 @@ use loom_schemas::{
 };
 use roaring::RoaringTreemap;
 
-use super::{Caller, Error, Service, now};
+use super::{Caller, Error, Service};
 use crate::{
     index::copy_id,
     lens::NoticeKind,
@@ -130,7 +130,7 @@ impl Service {
         let mut entries = vec![plan.record(&subject, reason.as_deref(), &reply)];
         entries.extend(plan.notices(readers, reason.as_deref()));
         entries.append(&mut plan.copies);
-        entries.push(ruling_entry(&plan.ruling(), &subject, now()));
+        entries.push(ruling_entry(&plan.ruling(), &subject, self.store.now()));
         self.store.append(entries).wait()?;
         drop(showing);
         tracing::info!(
@@ -253,7 +253,7 @@ impl<'a> Plan<'a> {
         };
         let content =
             format!("{event_type} of {}", count(reply.turn_ids.len(), "entry", "entries"));
-        let mut record = bookkeeping(event_type, subject, content, now());
+        let mut record = bookkeeping(event_type, subject, content, self.store.now());
         record.context.set("reason", &reason);
         record.context.set("turn_ids", &reply.turn_ids[..reply.turn_ids.len().min(IDS_RECORDED)]);
         record.context.set("count", &reply.turn_ids.len());

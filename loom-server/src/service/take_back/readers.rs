@@ -10,7 +10,6 @@ use crate::{
     index::{Field, Predicate},
     lens::{NoticeKind, NoticeRecord},
     log::Header,
-    service::now,
     store::StoreError,
 };
 
@@ -42,7 +41,8 @@ impl Plan<'_> {
     ) -> Vec<Entry> {
         let by = self.caller.identity().name.as_ref().or(self.caller.reader());
         let notice = |kind, entity: &Name, about: Vec<&Header>, threads: Vec<&Header>, seqs| {
-            NoticeRecord::new(kind, &about, &threads, seqs, by, reason).to_entry(entity, now())
+            NoticeRecord::new(kind, &about, &threads, seqs, by, reason)
+                .to_entry(entity, self.store.now())
         };
         let mut notices = Vec::new();
         for (entity, seen) in readers {

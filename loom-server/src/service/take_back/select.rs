@@ -9,7 +9,7 @@ use super::{Action, Plan, copies::masked};
 use crate::{
     index::{Field, Keyring, Predicate},
     log::{Header, Ruling},
-    service::{Error, now},
+    service::Error,
     store::{Selection, Store, StoreError},
 };
 
@@ -59,7 +59,7 @@ fn is_erasable(entry: &Entry) -> bool {
 
 impl Plan<'_> {
     pub(super) fn select(&mut self, request: &TakeBack, holders: Holders) -> Result<(), Error> {
-        let filter = request.filter(now())?;
+        let filter = request.filter(self.store.now())?;
         let by_filter = filter != Filter::default();
         match (self.leak, request.turn_ids.as_slice(), by_filter) {
             (Some(leak), [], false) => self.select_holders(leak, holders),
