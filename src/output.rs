@@ -11,7 +11,7 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use loom_schemas::{
-    Entry, Json,
+    Alert, AlertKind, Entry, Json,
     text::{is_control, one_line, printable},
     time::format_duration,
 };
@@ -168,6 +168,37 @@ pub(crate) fn readable(value: &Json) -> String {
         format!("{open}\n{inner}{}\n{indent}{close}", items.join(&format!(",\n{inner}")))
     }
     value.to().unwrap_or_else(|| indented(value, ""))
+}
+
+/// Columns under their heads. A head that starts with `>` has its column aligned to the right.
+pub(crate) fn table<const N: usize>(heads: [&str; N], rows: &[[String; N]]) -> io::Result<()> {
+    let width = |cell: &str| console::measure_text_width(cell);
+    let titles = heads.map(|head| head.trim_start_matches('>').to_owned());
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|it| one_line(it, 256))).collect();
+    let widths: [_; N] = std::array::from_fn(|at| {
+        rows.iter().map(|row| width(&row[at])).fold(width(&titles[at]), usize::max)
+    });
+    let line = |row: &[String; N]| {
+        let cells = (0..N).map(|at| {
+            let (cell, pad) = (&row[at], " ".repeat(widths[at] - width(&row[at])));
+            if heads[at].starts_with('>') { pad + cell } else { format!("{cell}{pad}") }
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    let mut out = anstream::stdout().lock();
+    writeln!(out, "{DIM}{}{DIM:#}", line(&titles))?;
+    rows.iter().try_for_each(|row| writeln!(out, "{}", line(row)))
+}
+
+/// Whose alert it is and of what kind, then what to do.
+pub(crate) fn alert(entity: &str, alert: &Alert) -> io::Result<()> {
+    let colour = if alert.kind == AlertKind::Distress { AnsiColor::Red } else { AnsiColor::Yellow };
+    let (style, mut out) = (colour.on_default().bold(), anstream::stdout().lock());
+    writeln!(out, "{BOLD}{}{BOLD:#}  {style}{}{style:#}", printable(entity), alert.kind)?;
+    if let Some(detail) = &alert.detail {
+        writeln!(out, "    “{}”", one_line(detail, usize::MAX))?;
+    }
+    writeln!(out, "    {}", one_line(&alert.message, usize::MAX))
 }
 
 /// A bar on standard error, shown only if that is a terminal, and gone once it is dropped.

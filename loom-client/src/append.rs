@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 use loom_schemas::{Name, NewEntry, Outcome, Receipt, Rejection, RejectionKind, TurnId};
 
-use crate::{Client, Error, Queue, client::blocking, drain::note_failure};
+use crate::{Beacon, Client, Error, Queue, client::blocking, drain::note_failure};
 
 /// Where one entry is now. Either way it is on a disk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +44,8 @@ pub struct Queued {
     pub masked: u64,
     /// How many older entries a full queue gave up to make room.
     pub undelivered: u64,
+    /// If one of them is a distress call, whether the operator was reached directly.
+    pub beacon: Option<Beacon>,
 }
 
 impl Client {
@@ -95,6 +97,26 @@ impl Client {
             }
         };
 
+        let calls = self.distress_calls(&entries);
+        let pushed = self.enqueue(entries, places, outage.as_ref(), now).await;
+        // A queue that cannot be written is all the more reason to call for help.
+        let beacon = self.send_beacon(&calls).await;
+        let (masked, undelivered) = pushed?;
+        let reason = outage.map_or_else(
+            || "it supersedes an entry that may still be queued".to_owned(),
+            |error| error.to_string(),
+        );
+        Ok(Deliveries::Queued(Queued { turn_ids, reason, masked, undelivered, beacon }))
+    }
+
+    /// Returns how many credentials were masked, and how many older entries given up.
+    async fn enqueue(
+        &self,
+        mut entries: Vec<NewEntry>,
+        places: BTreeMap<Name, Vec<usize>>,
+        outage: Option<&Error>,
+        now: Timestamp,
+    ) -> Result<(u64, u64), Error> {
         let (mut masked, mut undelivered) = (0, 0);
         for (source, places) in places {
             let queue = self.queues.of(&source);
@@ -103,16 +125,12 @@ impl Client {
             let into = queue.clone();
             let pushed = blocking(move || into.push(own, now)).await?;
             (masked, undelivered) = (masked + pushed.masked, undelivered + pushed.undelivered);
-            if let Some(error) = &outage {
+            if let Some(error) = outage {
                 note_failure(&queue, error, Queue::note_outage);
             }
             self.start_drainer(&queue);
         }
-        let reason = outage.map_or_else(
-            || "it supersedes an entry that may still be queued".to_owned(),
-            |error| error.to_string(),
-        );
-        Ok(Deliveries::Queued(Queued { turn_ids, reason, masked, undelivered }))
+        Ok((masked, undelivered))
     }
 
     /// The server refuses a correction that overtakes what it corrects.

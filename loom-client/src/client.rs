@@ -1,7 +1,8 @@
 //! One call for each route.
 
-use std::{error::Error as _, path::PathBuf, time::Duration};
+use std::{error::Error as _, path::PathBuf, sync::Arc, time::Duration};
 
+use loom_pager::Channel;
 use loom_queue::Queues;
 use loom_schemas::{
     Entry, Hits, Json, LensReply, LensRequest, ListQuery, Name, NewEntry, Page, PastTicks, Problem,
@@ -37,6 +38,7 @@ pub struct Client {
     pub(crate) write_deadline: Duration,
     pub(crate) drainer: Option<PathBuf>,
     pub(crate) mask: bool,
+    pub(crate) channels: Arc<[Channel]>,
     /// When every call gives up, whatever its own limit.
     pub(crate) until: Option<Instant>,
     acting_for: Option<Name>,
@@ -70,6 +72,7 @@ impl Client {
             write_deadline: settings.write_deadline(),
             drainer: Some("loom".into()),
             mask: settings.mask(),
+            channels: settings.channels().into(),
             until: None,
             acting_for: None,
         })

@@ -24,9 +24,11 @@
 
 mod anchor;
 mod append;
+mod beacon;
 mod client;
 mod drain;
 mod error;
+mod fleet;
 #[cfg(feature = "runtimes")]
 pub mod hook;
 #[cfg(feature = "runtimes")]
@@ -41,14 +43,16 @@ mod tls;
 
 pub use loom_queue::{Queue, Queues};
 pub use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Filter, Hits, Identity, Json, Leak, LensReply, LensRequest,
-    Level, ListQuery, Name, NewEntry, Order, Page, Receipt, SearchQuery, Show, Status, TailQuery,
-    TakeBack, TakenBack, TokenRequest, TurnId, WeaveReport,
+    Alert, AlertKind, AnchorReply, AnchorRequest, Entry, Filter, Fleet, Heartbeat, HeartbeatReply,
+    Hits, Identity, Json, Leak, LensReply, LensRequest, Level, ListQuery, Name, NewEntry, Order,
+    Page, Receipt, SearchQuery, Show, Status, TailQuery, TakeBack, TakenBack, TokenRequest, TurnId,
+    WeaveReport,
 };
 
 pub use crate::{
     anchor::LoadedAnchor,
     append::{Deliveries, Delivery, Queued},
+    beacon::Beacon,
     client::Client,
     drain::Flushed,
     error::Error,

@@ -10,6 +10,7 @@ use std::{
 use etcetera::BaseStrategy;
 use jiff::SignedDuration;
 use loom_disk::{Disk, RealDisk};
+use loom_pager::{Address, Channel};
 use loom_queue::Queues;
 use loom_schemas::{DEFAULT_ADDRESS, Json, Name, time::parse_duration};
 use reqwest::Url;
@@ -119,17 +120,27 @@ pub struct Given {
     pub write_deadline: Option<SignedDuration>,
     /// More projects to keep out of the loom.
     pub ignore_projects: Vec<String>,
+    /// The webhook that alerts are posted to.
+    pub webhook: Option<Address>,
+    /// The ntfy topic that alerts are posted to.
+    pub ntfy: Option<Address>,
 }
 
 impl Given {
     /// Fills what is not yet set from `LOOM_HOME`, `LOOM_URL`, `LOOM_TOKEN`, `LOOM_ENTITY`,
-    /// `LOOM_QUEUE_DIR`, `LOOM_CA_CERT`, `LOOM_NO_MASK`, `LOOM_WRITE_DEADLINE` and
-    /// `LOOM_IGNORE_PROJECTS`. An empty variable counts as unset.
+    /// `LOOM_QUEUE_DIR`, `LOOM_CA_CERT`, `LOOM_NO_MASK`, `LOOM_WRITE_DEADLINE`,
+    /// `LOOM_IGNORE_PROJECTS`, `LOOM_WEBHOOK` and `LOOM_NTFY`. An empty variable counts as unset.
     pub fn or_env(self) -> Result<Self, Error> {
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let text = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
         let entity = || text("LOOM_ENTITY").map(|name| name.parse()).transpose();
+        let address = |given: Option<Address>, name| {
+            let address = given.map(Ok).or_else(|| text(name).map(|address| address.parse()));
+            address.transpose().map_err(|problem| Error::Setting(format!("{name}: {problem}")))
+        };
         Ok(Self {
+            webhook: address(self.webhook, "LOOM_WEBHOOK")?,
+            ntfy: address(self.ntfy, "LOOM_NTFY")?,
             home: self.home.or_else(|| path("LOOM_HOME")),
             url: self.url.or_else(|| text("LOOM_URL")),
             token: self.token.or_else(|| text("LOOM_TOKEN")),
@@ -223,6 +234,13 @@ pub struct ConfigFile {
     pub ca_cert: Option<PathBuf>,
     /// Projects and folders from which nothing is captured or imported.
     pub ignore_projects: Vec<String>,
+    /// The webhook to which the server posts alerts, and a client distress calls if that is away.
+    pub webhook: Option<Address>,
+    /// The same, for an ntfy topic.
+    pub ntfy: Option<Address>,
+    /// How often the server checks for alerts to post.
+    #[serde(deserialize_with = "duration")]
+    pub alert_interval: Option<SignedDuration>,
 }
 
 fn duration<'de, D: serde::Deserializer<'de>>(
@@ -292,6 +310,13 @@ impl Settings {
     pub(crate) fn ignore_projects(&self) -> Vec<String> {
         let all = self.given.ignore_projects.iter().chain(&self.file.ignore_projects);
         all.filter(|pattern| !pattern.trim().is_empty()).cloned().collect()
+    }
+
+    /// Where alerts are posted.
+    pub fn channels(&self) -> Vec<Channel> {
+        let webhook = self.given.webhook.clone().or_else(|| self.file.webhook.clone());
+        let ntfy = self.given.ntfy.clone().or_else(|| self.file.ntfy.clone());
+        webhook.map(Channel::Webhook).into_iter().chain(ntfy.map(Channel::Ntfy)).collect()
     }
 
     /// The offline queues.

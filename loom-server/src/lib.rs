@@ -13,6 +13,7 @@ mod index;
 mod lens;
 mod log;
 pub mod mcp;
+mod observer;
 mod otlp;
 mod search;
 mod server;
@@ -22,4 +23,5 @@ mod store;
 pub use loom_embed::DEFAULT_MODEL;
 
 pub use clock::Clock;
+pub use fleet::folder;
 pub use server::{Options, ServeError, Server, Tls};

@@ -3,6 +3,7 @@
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use jiff::SignedDuration;
+use loom_pager::Channel;
 use loom_schemas::Hash;
 use tokio::net::TcpListener;
 
@@ -12,6 +13,7 @@ use crate::{
     home_lock::{HomeLock, LockError},
     http::{self, Listener},
     index::IndexError,
+    observer::Observer,
     search::Semantic,
     service::{Caller, Error, Service, Settings, new_secret},
     store::Store,
@@ -43,6 +45,10 @@ pub struct Options {
     pub tls: Option<Tls>,
     /// The [`Server::operator_key`] of an earlier run, to keep it. By default, a new one.
     pub operator_key: Option<String>,
+    /// Where alerts are posted as they are raised and clear.
+    pub channels: Vec<Channel>,
+    /// How often the fleet is checked for that. A distress call is posted at once.
+    pub alert_interval: Duration,
     /// Where it reads the time.
     pub clock: Clock,
 }
@@ -71,6 +77,8 @@ impl Options {
             semantic: None,
             tls: None,
             operator_key: None,
+            channels: Vec::new(),
+            alert_interval: Duration::from_secs(15),
             clock: Clock::default(),
         }
     }
@@ -110,6 +118,8 @@ pub struct Server {
     address: SocketAddr,
     service: Arc<Service>,
     weave: bool,
+    channels: Vec<Channel>,
+    alert_interval: Duration,
     operator_key: String,
     lock: HomeLock,
 }
@@ -128,6 +138,8 @@ impl Server {
             semantic,
             tls,
             operator_key,
+            channels,
+            alert_interval,
             clock,
         } = options;
         let tls = tls.as_ref().map(http::acceptor).transpose().map_err(Cause::Tls)?;
@@ -139,6 +151,7 @@ impl Server {
         let semantic = semantic.map(|model| Semantic::start(&store, model, models));
         let semantic = semantic.transpose().map_err(Cause::Store)?;
         let settings = Settings {
+            weave,
             mask,
             retention,
             tick_retention,
@@ -156,8 +169,16 @@ impl Server {
             Ok((listener.local_addr().map_err(|error| Cause::Listen(listen, error))?, listener))
         };
         let (address, tcp) = bind.await.inspect_err(|_| drop(service.close()))?;
-        let server =
-            Self { listener: Listener { tcp, tls }, address, service, weave, operator_key, lock };
+        let server = Self {
+            listener: Listener { tcp, tls },
+            address,
+            service,
+            weave,
+            channels,
+            alert_interval,
+            operator_key,
+            lock,
+        };
         server.lock.describe(&format!("the server at {}", server.url()));
         Ok(server)
     }
@@ -188,7 +209,9 @@ impl Server {
     /// Serves until `stop` completes. Then it finishes what is under way, and seals the log.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
         let url = self.url();
-        let Self { listener, address, service, weave, lock: _lock, .. } = self;
+        let Self {
+            listener, address, service, weave, channels, alert_interval, lock: _lock, ..
+        } = self;
         if listener.tls.is_none() && !address.ip().is_loopback() {
             tracing::warn!("tokens and entries cross the network in the clear; see --tls-cert");
         }
@@ -207,6 +230,9 @@ impl Server {
                 WEAVE_CHECK_INTERVAL,
                 |service| service.weave_due().map(drop),
             ));
+        }
+        for channel in channels {
+            tasks.spawn(Observer::run(Arc::clone(&service), channel, alert_interval));
         }
         tracing::info!(url, entries = service.status(&Caller::server()).entries, "listening");
 

@@ -1,14 +1,15 @@
-//! An entity's files, and loading its anchor.
+//! An entity's `lens.json`, and loading its anchor.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Hash, Json, Level, Name};
+use crate::{Hash, Json, Name, event_type};
 
 /// The types that a lens favours unless it says otherwise.
-const URGENT: [(&str, f64); 3] = [("distress", 5.0), ("drift", 2.0), ("gap", 2.0)];
+const URGENT: [(&str, f64); 3] =
+    [(event_type::DISTRESS, 5.0), (event_type::DRIFT, 2.0), (event_type::GAP, 2.0)];
 
 /// Asks for an entity's anchor.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -32,25 +33,7 @@ pub struct AnchorReply {
     pub entity: Option<Json>,
 }
 
-/// What the server reads of an entity's `entity.json`. Other keys are for clients.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct EntityConfig {
-    /// The groups that it is a member of.
-    pub groups: Option<Vec<String>>,
-    /// The highest level that it may write; by default 2.
-    pub max_level: Option<Level>,
-}
-
-impl EntityConfig {
-    /// Reads the file's bytes. An error names the field.
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        parse_file(bytes)
-    }
-}
-
-fn parse_file<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+pub(crate) fn parse_file<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let mut reader = serde_json::Deserializer::from_slice(bytes);
     let parsed =
         serde_path_to_error::deserialize(&mut reader).map_err(|error| error.to_string())?;

@@ -30,6 +30,12 @@ pub mod event_type {
     pub const WORKING_COPY: &str = "working_copy";
     /// Entries that a full queue could not deliver.
     pub const GAP: &str = "gap";
+    /// An entity has strayed from its anchor.
+    pub const DRIFT: &str = "drift";
+    /// An entity needs its operator now.
+    pub const DISTRESS: &str = "distress";
+    /// A distress call or a gap has been dealt with.
+    pub const RESOLVED: &str = "resolved";
 }
 
 /// How distilled an entry is: 0 raw event, 1 thread, 2 group knowledge, 3 fleet knowledge,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, Json, Level, Name, TurnId};
+use crate::{Alert, Hash, Json, Level, Name, TurnId};
 
 /// Asks for one tick of an entity's lens.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +67,9 @@ pub struct LensReply {
     pub surprises: Vec<LensItem>,
     /// Messages from the loom itself.
     pub notices: Vec<Notice>,
+    /// The entity's alerts that the session has not been told of in the last hour.
+    #[serde(default)]
+    pub alerts: Vec<Alert>,
     /// How many of the entries considered did not fit.
     pub left_out: usize,
     /// All of the above, ready for a prompt. Empty if a later tick has nothing new.

@@ -7,10 +7,14 @@
 //! Replies gain fields from release to release, so match them with `..`.
 
 mod access;
+mod alert;
 pub mod encoding;
 mod entity;
+mod entity_config;
 mod entry;
+mod fleet;
 mod hash;
+mod heartbeat;
 mod json;
 mod lens;
 pub mod limits;
@@ -29,9 +33,16 @@ pub mod time;
 pub mod turn;
 
 pub use access::{ENTITY_HEADER, Identity, NewToken, Token, TokenRequest, Tokens};
-pub use entity::{AnchorReply, AnchorRequest, EntityConfig, LensConfig, SurpriseConfig, Watch};
+pub use alert::{Alert, AlertKind, AlertPost, AlertState};
+pub use entity::{AnchorReply, AnchorRequest, LensConfig, SurpriseConfig, Watch};
+pub use entity_config::{Class, ConfigFault, EntityConfig};
 pub use entry::{Entry, Level, event_type};
+pub use fleet::{
+    Activity, Completeness, Discipline, Drift, DriftLog, EntityDetail, EntityFiles, EntityStatus,
+    Fleet, HostStatus, SessionStatus,
+};
 pub use hash::Hash;
+pub use heartbeat::{Heartbeat, HeartbeatReply, IdentityCheck, QueueReport};
 pub use json::{Json, JsonError, Object};
 pub use lens::{
     LensItem, LensReply, LensRequest, Notice, PastItem, PastTick, PastTicks, Ranking, Show,

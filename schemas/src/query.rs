@@ -161,6 +161,8 @@ pub struct ListQuery {
     pub cursor: Option<String>,
     /// An entry to list with its neighbours, in place of an order and a cursor.
     pub around: Option<TurnId>,
+    /// Only entries that have this one in their `refs`, as its thread does.
+    pub citing: Option<TurnId>,
 }
 
 impl ListQuery {
@@ -175,6 +177,7 @@ impl ListQuery {
             "string",
             "List this entry amid those before and after it in its session, or else from its source: 11 in all by default.",
         ),
+        once("citing", "string", "Only entries with this id in their `refs`, such as its thread."),
     ];
 
     /// Reads a query string. Ages count back from `now`.
@@ -205,6 +208,7 @@ impl ListQuery {
             filter: Filter::read(&given, now)?,
             order,
             around,
+            citing: given.one_with("citing", str::parse)?,
             limit: given.one_with("limit", parse_limit)?,
             cursor: given.all("cursor")?.pop(),
         })
@@ -214,7 +218,8 @@ impl ListQuery {
     pub fn encode(&self) -> String {
         let written =
             self.filter.write().with("limit", self.limit).with("cursor", self.cursor.as_ref());
-        let written = written.with("around", self.around.as_ref());
+        let written =
+            written.with("around", self.around.as_ref()).with("citing", self.citing.as_ref());
         match self.order {
             Order::NewestFirst => written,
             Order::OldestFirst => written.with("order", ["asc"]),

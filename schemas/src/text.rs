@@ -57,6 +57,15 @@ pub fn defused(text: &str) -> String {
     text.replace("</", "<\\/").replace("<loom-memory", "<\\loom-memory")
 }
 
+/// `text` as one word of a command that a reader may paste into a shell.
+pub fn shell_word(text: &str) -> Cow<'_, str> {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./:@+".contains(c);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.into();
+    }
+    format!("'{}'", text.replace('\'', r"'\''")).into()
+}
+
 /// `text` as one printable line within `bytes`.
 pub fn one_line(text: &str, bytes: usize) -> String {
     let mut line = String::new();

@@ -73,6 +73,40 @@ pub fn format_duration(duration: SignedDuration) -> String {
     format!("{}{name}", seconds / i64::from(*unit))
 }
 
+/// Writes a duration in words, such as `3 hours`.
+pub fn spell_duration(duration: SignedDuration) -> String {
+    let seconds = duration.as_secs().max(0);
+    // A second unit's worth, since "1 day" would be a poor word for 47 hours.
+    let units = [("day", 86_400), ("hour", 3600), ("minute", 60)];
+    let fits = |(_, unit): &(&str, i64)| seconds >= 2 * unit || seconds / (unit / 12) == 12;
+    let (name, unit) = units.into_iter().find(fits).unwrap_or(("second", 1));
+    crate::text::count(seconds / unit, name, &format!("{name}s"))
+}
+
+/// A length of time above zero, written as in `90m` or `1d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub struct Period(#[schemars(with = "String")] SignedDuration);
+
+impl Period {
+    /// How long it is.
+    pub fn duration(self) -> SignedDuration {
+        self.0
+    }
+}
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match parse_duration(&text).map_err(|error| error.to_string())? {
+            duration if duration.is_positive() => Ok(Self(duration)),
+            _ => Err("give a time above zero, such as 6h".into()),
+        }
+    }
+}
+
 const UNITS: [(&str, u32); 4] = [("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)];
 
 fn is_number(text: &str) -> bool {

@@ -31,7 +31,8 @@ const OWN_TOOLS: [&str; 8] = [
     "rig_heartbeat",
 ];
 /// The commands of `loom` that print what is stored.
-const READING_COMMANDS: [&str; 6] = ["anchor", "export", "lens", "log", "search", "show"];
+const READING_COMMANDS: [&str; 9] =
+    ["anchor", "drift", "export", "fleet", "heartbeat", "lens", "log", "search", "show"];
 const RECALLED: &str = "[recalled from the loom, and not stored again]";
 
 /// What the entries of one moment of a session have in common.

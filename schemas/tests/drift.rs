@@ -3,15 +3,21 @@
 use std::{env, fs, path::Path};
 
 use loom_schemas::{
-    AnchorReply, Entry, LensConfig, LensReply, LensRequest, NewEntry, Receipt, ThreadContext,
+    AlertPost, AnchorReply, EntityConfig, Entry, Fleet, Heartbeat, HeartbeatReply, LensConfig,
+    LensReply, LensRequest, NewEntry, Receipt, ThreadContext,
 };
 use schemars::schema_for;
 
 #[test]
 fn the_committed_schemas_match_the_types() {
     let schemas = [
+        ("alert-post", schema_for!(AlertPost)),
         ("anchor-reply", schema_for!(AnchorReply)),
+        ("entity-file", schema_for!(EntityConfig)),
         ("entry", schema_for!(Entry)),
+        ("fleet", schema_for!(Fleet)),
+        ("heartbeat", schema_for!(Heartbeat)),
+        ("heartbeat-reply", schema_for!(HeartbeatReply)),
         ("lens-file", schema_for!(LensConfig)),
         ("lens-reply", schema_for!(LensReply)),
         ("lens-request", schema_for!(LensRequest)),

@@ -2,6 +2,7 @@
 
 #![allow(clippy::doc_markdown, reason = "the doc comments are plain-text help")]
 
+mod fleet;
 mod runtimes;
 
 use std::{net::SocketAddr, path::PathBuf};
@@ -9,9 +10,13 @@ use std::{net::SocketAddr, path::PathBuf};
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser};
 use jiff::{SignedDuration, Timestamp};
 use loom_client::Given;
+use loom_pager::Address;
 use loom_schemas::{Filter, Head, Level, Name, TurnId, time};
 
-pub(crate) use self::runtimes::{Connect, Doctor, Hook, Import, Mcp, Setup};
+pub(crate) use self::{
+    fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
+    runtimes::{Connect, Doctor, Hook, Import, Mcp, Setup},
+};
 use crate::exit::Exit;
 
 /// The shared memory of a fleet of AI agents
@@ -102,6 +107,15 @@ pub(crate) enum Command {
     Lens(Lens),
     /// Load an entity's anchor, or the last copy if the server is away
     Anchor(Anchor),
+    /// Show every entity with its alerts
+    Fleet(Fleet),
+    /// Start an entity's files, or look at them
+    #[command(subcommand)]
+    Entity(Entity),
+    /// Say that an entity is alive, with this machine's queue and vitals, and learn what needs doing
+    Heartbeat(Heartbeat),
+    /// List drifts across entities, each with the reanchor that followed it
+    Drift(Drift),
     /// Hide entries and what was built on them, and tell those who were shown them
     Retract(Retract),
     /// The same, and erase their text from every file of the server, for good
@@ -177,6 +191,15 @@ pub(crate) struct Serve {
     /// Erase the records of what lenses and searches showed after this long [default: 30d]
     #[arg(long, env = "LOOM_TICK_RETENTION", hide_env_values = true, value_name = "AGE", value_parser = time::parse_duration)]
     pub(crate) tick_retention: Option<SignedDuration>,
+    /// Post alerts to this address as JSON [env: LOOM_WEBHOOK]
+    #[arg(long, value_name = "URL")]
+    pub(crate) webhook: Option<Address>,
+    /// Post alerts to this ntfy topic [env: LOOM_NTFY]
+    #[arg(long, value_name = "URL")]
+    pub(crate) ntfy: Option<Address>,
+    /// How often to check for alerts to post; a distress call goes at once [default: 15s]
+    #[arg(long, env = "LOOM_ALERT_INTERVAL", hide_env_values = true, value_name = "TIME", value_parser = time::parse_duration)]
+    pub(crate) alert_interval: Option<SignedDuration>,
     /// Serve HTTPS with this certificate, in PEM
     #[arg(long, env = "LOOM_TLS_CERT", hide_env_values = true, value_name = "FILE")]
     pub(crate) tls_cert: Option<PathBuf>,
@@ -276,6 +299,9 @@ pub(crate) struct Append {
     /// The group; required at level 2
     #[arg(long)]
     pub(crate) group: Option<String>,
+    /// The discipline that this marks done, or says why not
+    #[arg(long, value_name = "NAME")]
+    pub(crate) discipline: Option<Name>,
     /// An id of your own, so that running the command again adds nothing
     #[arg(long, alias = "turn-id")]
     pub(crate) id: Option<TurnId>,

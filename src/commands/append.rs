@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io, thread, time::Duration};
 
 use anyhow::{Context as _, Result};
-use loom_client::{Deliveries, Error, Queued};
+use loom_client::{Beacon, Deliveries, Error, Queued};
 use loom_schemas::{
     Name, NewEntry, Outcome, Piece, Pieces, Rejection, TurnId, WriteResult, encoding, text::count,
 };
@@ -32,6 +32,8 @@ struct Report {
     outage: Option<String>,
     #[serde(skip)]
     undelivered: u64,
+    #[serde(skip)]
+    beacon: Option<Beacon>,
 }
 
 #[derive(Serialize)]
@@ -77,6 +79,11 @@ pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit
     }
 
     context.print(&report, || report.print())?;
+    match &report.beacon {
+        Some(Beacon::Posted) => output::note(Beacon::Posted),
+        Some(unheard) => output::warning(unheard),
+        None => {}
+    }
     if report.undelivered > 0 {
         let lost = count(report.undelivered, "older entry was", "older entries were");
         output::warning(format_args!("the offline queue is full, so {lost} given up"));
@@ -92,6 +99,11 @@ fn with_defaults(mut entry: NewEntry, arguments: &Append) -> NewEntry {
     entry.project = entry.project.or_else(|| arguments.project.clone());
     entry.level = entry.level.or(arguments.level);
     entry.group = entry.group.or_else(|| arguments.group.clone());
+    if let (Some(discipline), None) =
+        (&arguments.discipline, entry.context.get::<Name>("discipline"))
+    {
+        entry.context.set("discipline", discipline);
+    }
     entry.refs.extend_from_slice(&arguments.refs);
     entry.supersedes.extend_from_slice(&arguments.supersedes);
     entry
@@ -160,12 +172,20 @@ impl Report {
                         places.into_iter().zip(receipt.results.into_iter().map(Fate::Answered)),
                     );
                 }
-                Deliveries::Queued(Queued { turn_ids, reason, masked, undelivered, .. }) => {
+                Deliveries::Queued(Queued {
+                    turn_ids,
+                    reason,
+                    masked,
+                    undelivered,
+                    beacon,
+                    ..
+                }) => {
                     let queued = turn_ids
                         .into_iter()
                         .map(|turn_id| Fate::Queued { turn_id, status: "queued" });
                     fates.extend(places.into_iter().zip(queued));
                     self.outage = Some(reason);
+                    self.beacon = beacon.or(self.beacon.take());
                     self.masked += masked;
                     self.undelivered += undelivered;
                 }

@@ -1,160 +1,188 @@
-//! `loom lens`, `anchor` and `login`.
+//! `loom entity`. With the server away, it works on this home's folder of entities.
 
-use std::io;
+use std::{io, path::PathBuf};
 
-use anyhow::Result;
-use jiff::Timestamp;
-use loom_client::{Endpoint, LoadedAnchor};
-use loom_schemas::{
-    AnchorReply, AnchorRequest, Identity, LensRequest, ListQuery, PastTick, Ranking, TurnId,
-};
-use serde::Serialize;
+use anyhow::{Context as _, Result};
+use loom_client::Error;
+use loom_schemas::{EntityDetail, EntityFiles, Name, text::shell_word};
+use loom_server::folder::{Folder, Starter};
 use serde_json::json;
 
-use super::Context;
+use super::{
+    Context,
+    fleet::{print_completeness, print_discipline, seen},
+};
 use crate::{
-    cli::{Anchor, Lens},
+    cli::{Entity, EntityAdd},
     exit::Exit,
     output,
 };
 
-pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
-    let entity = context.caller(arguments.name, "its name").await?;
-    if let Some(limit) = arguments.past {
-        let mut query = ListQuery::default();
-        query.filter.session_id.extend(arguments.session);
-        query.filter.project.extend(arguments.project);
-        query.limit = Some(limit);
-        let past = context.client_for(&entity)?.past_ticks(&entity, &query).await?;
-        return context.print(&past, || {
-            if past.ticks.is_empty() {
-                output::note("No such tick is on record.");
-            }
-            past.ticks.iter().try_for_each(print_past)
-        });
+pub(super) async fn run(context: &Context, command: Entity) -> Result<Exit> {
+    match command {
+        Entity::Add(arguments) => add(context, arguments).await,
+        Entity::List => list(context).await,
+        Entity::Show { name } => show(context, &context.caller(name, "its name").await?).await,
     }
-    let mut request = LensRequest::default();
-    request.explain = arguments.explain.then_some(true);
-    (request.session_id, request.project, request.focus) =
-        (arguments.session, arguments.project, arguments.focus);
-    (request.budget_tokens, request.peek) = (arguments.budget, Some(arguments.peek));
-    let reply = context.client_for(&entity)?.lens(&entity, &request).await?;
-    context.print(&reply, || {
-        if reply.text.is_empty() {
-            output::note("Nothing new.");
-            return Ok(());
-        }
-        output::line(&reply.text)?;
-        let items = reply.working_copy.iter().chain(&reply.entries).chain(&reply.surprises);
-        for (nth, item) in items.filter(|_| arguments.explain).enumerate() {
-            if nth == 0 {
-                output::line("\nWhy:")?;
-            }
-            print_reason(&item.turn_id, &item.reason, item.ranking)?;
-        }
-        if reply.entries.is_empty() && reply.left_out == 0 && request.session_id.is_none() {
-            output::note(format_args!(
-                "To see others' work, pass --project, or write {{\"watch\":{{\"sources\":[\"*\"]}}}} to \
-                 entities/{}/lens.json in the server's home.",
-                entity.to_file_name()
-            ));
-        }
+}
+
+async fn add(context: &Context, arguments: EntityAdd) -> Result<Exit> {
+    let name = arguments.name;
+    if name.is_bookkeeper() {
+        return Err(
+            Error::Setting(r#""loom" is the server's own name; choose another"#.into()).into()
+        );
+    }
+    let dir = match arguments.entities_dir {
+        Some(dir) => dir,
+        None => folder_in_use(context).await?,
+    };
+    let mut starter = Starter::default();
+    (starter.class, starter.watch) = (arguments.class.into(), arguments.watch);
+    (starter.role, starter.substrate) = (arguments.role, arguments.substrate);
+    let folder = Folder::at(dir);
+    let dir = folder.files(&name).dir;
+    let written = folder.add(&name, &starter).with_context(|| format!("cannot write in {dir}"))?;
+    anyhow::ensure!(!written.is_empty(), "{name} has its files already; edit them in {dir}");
+
+    let paths: Vec<_> = written.iter().map(|path| path.to_string_lossy()).collect();
+    context.print(&json!({"name": name, "dir": dir, "written": paths}), || {
+        paths.iter().try_for_each(|path| output::line(format_args!("wrote {path}")))?;
+        output::note(format_args!(
+            "Edit them to suit; no restart is needed. `loom lens {} --peek` shows what it will be told.",
+            shell_word(&name)
+        ));
         Ok(())
     })
 }
 
-fn print_past(tick: &PastTick) -> io::Result<()> {
-    let labels = [("session", &tick.session_id), ("project", &tick.project)];
-    let labels =
-        labels.map(|(name, it)| it.as_ref().map(|it| format!(", {name} {it}")).unwrap_or_default());
-    output::line(format_args!(
-        "Tick {} at {}{}: {} shown, {} left out",
-        tick.tick,
-        tick.ts_utc.strftime("%F %TZ"),
-        labels.concat(),
-        tick.shown.len(),
-        tick.left_out
-    ))?;
-    for item in &tick.shown {
-        print_reason(&item.turn_id, &item.reason, item.ranking)?;
+/// A server that was started with `--entities-dir` is the only one to know it.
+async fn folder_in_use(context: &Context) -> Result<PathBuf> {
+    let client = context.client()?;
+    if client.endpoint().loopback_port().is_none()
+        && !context.settings.is_own_server(client.endpoint())
+    {
+        let url = client.endpoint().url();
+        return Err(Error::Setting(format!(
+            "the loom at {url} reads its entities' files on its own machine; run this there, or pass --entities-dir"
+        ))
+        .into());
+    }
+    let dir = client.fleet().await.ok().and_then(|fleet| fleet.entities_dir);
+    Ok(dir.map_or_else(|| context.entities_dir(None), Into::into))
+}
+
+/// The folder to fall back on after an error, if that is an outage and there is one.
+fn local_folder(context: &Context, error: Error) -> Result<Folder, Error> {
+    let dir = context.entities_dir(None);
+    if !error.is_outage() || !dir.is_dir() {
+        return Err(error);
+    }
+    output::warning(format_args!("{error}; this is what {} holds", dir.display()));
+    Ok(Folder::at(dir))
+}
+
+async fn list(context: &Context) -> Result<Exit> {
+    let client = context.client()?;
+    let mut all = Vec::new();
+    match client.fleet().await {
+        Ok(fleet) => {
+            for entity in fleet.entities.into_iter().filter(|entity| entity.class.is_some()) {
+                let files = client.entity(&entity.name).await?.files;
+                all.push((entity.name, files));
+            }
+        }
+        Err(error) => {
+            let folder = local_folder(context, error)?;
+            all.extend(
+                folder.entities().into_iter().map(|name| (name.clone(), folder.files(&name))),
+            );
+        }
+    }
+    let entities: Vec<_> =
+        all.iter().map(|(name, files)| json!({"name": name, "files": files})).collect();
+    context.print(&json!({"entities": entities}), || {
+        if all.is_empty() {
+            return output::line("No entities yet. `loom entity add NAME` starts one.");
+        }
+        output::table(["ENTITY", "CLASS", "FILES"], &all.iter().map(row).collect::<Vec<_>>())?;
+        all.iter().flat_map(|(_, files)| &files.problems).for_each(output::warning);
+        Ok(())
+    })
+}
+
+fn row((name, files): &(Name, EntityFiles)) -> [String; 3] {
+    let config = files.entity.as_ref().map(|file| file.text().as_bytes());
+    let class = config.and_then(|bytes| loom_schemas::EntityConfig::read(bytes).0.class);
+    let present: Vec<_> = named(files).map(|(name, _)| name).collect();
+    let present = if present.is_empty() { "none".to_owned() } else { present.join(" ") };
+    [name.to_string(), class.unwrap_or_default().as_str().to_owned(), present]
+}
+
+fn named(files: &EntityFiles) -> impl Iterator<Item = (&'static str, &loom_schemas::Json)> {
+    let all = [
+        ("anchor.json", &files.anchor),
+        ("lens.json", &files.lens),
+        ("entity.json", &files.entity),
+    ];
+    all.into_iter().filter_map(|(name, contents)| Some((name, contents.as_ref()?)))
+}
+
+async fn show(context: &Context, name: &Name) -> Result<Exit> {
+    match context.client_for(name)?.entity(name).await {
+        Ok(detail) => context.print(&detail, || {
+            print_files(&detail.files)?;
+            print_status(&detail)
+        }),
+        Err(error) => {
+            let files = local_folder(context, error)?.files(name);
+            anyhow::ensure!(named(&files).next().is_some(), "{name} has no files there");
+            files.problems.iter().for_each(output::warning);
+            context.print(&json!({"files": files}), || print_files(&files))
+        }
+    }
+}
+
+fn print_files(files: &EntityFiles) -> io::Result<()> {
+    named(files).try_for_each(|(name, contents)| {
         output::line(format_args!(
-            "      {}",
-            item.summary.as_deref().unwrap_or("(since replaced or taken back)")
+            "{}/{name}\n{}\n",
+            files.dir,
+            output::readable(contents).trim_end()
+        ))
+    })
+}
+
+fn print_status(EntityDetail { now_utc, status, files }: &EntityDetail) -> io::Result<()> {
+    output::line(format_args!(
+        "{}: {}, last seen {}",
+        status.name,
+        status.class.unwrap_or_default().as_str(),
+        seen(status.completeness.last_seen_utc, *now_utc)
+    ))?;
+    output::line(match files.identity_hash {
+        Some(hash) => format!("identity_hash: {hash}"),
+        None => "no anchor; `loom entity add` writes one".to_owned(),
+    })?;
+    print_completeness(&status.completeness)?;
+    status.disciplines.iter().try_for_each(print_discipline)?;
+    for session in &status.sessions {
+        let facts = [
+            Some(format!("active {}", seen(Some(session.last_seen_utc), *now_utc))),
+            session
+                .anchor_loaded_utc
+                .map(|it| format!("anchor loaded {}", seen(Some(it), *now_utc))),
+            session.context_used.map(|used| format!("context {:.0}% full", used * 100.0)),
+            session.task.as_ref().map(|task| format!("“{task}”")),
+        ];
+        let facts: Vec<_> = facts.into_iter().flatten().collect();
+        let name =
+            session.session_id.as_ref().map_or("no session".into(), |id| format!("session {id}"));
+        output::line(loom_schemas::text::one_line(
+            &format!("{name}: {}", facts.join(", ")),
+            usize::MAX,
         ))?;
     }
-    Ok(())
-}
-
-fn print_reason(id: &TurnId, reason: &str, ranking: Option<Ranking>) -> io::Result<()> {
-    output::line(format_args!("  {id}  {reason}"))?;
-    ranking.map_or(Ok(()), |it| {
-        output::line(format_args!("      {:.2} = 1{}", it.score(), output::factors(it.factors())))
-    })
-}
-
-pub(super) async fn anchor(context: &Context, arguments: Anchor) -> Result<Exit> {
-    #[derive(Serialize)]
-    struct Loaded<'a> {
-        #[serde(flatten)]
-        reply: &'a AnchorReply,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        cached_at: Option<Timestamp>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        age_seconds: Option<i64>,
-    }
-
-    let entity = context.caller(arguments.name, "its name").await?;
-    let mut request = AnchorRequest::default();
-    request.session_id = arguments.session;
-    let LoadedAnchor { reply, cached_at, .. } =
-        context.client_for(&entity)?.anchor(&entity, &request).await?;
-    if let Some(time) = cached_at {
-        output::warning(format_args!(
-            "the server is away; this is the cached anchor, loaded {} ago",
-            output::ago(time)
-        ));
-    }
-    let age_seconds = cached_at.map(|time| Timestamp::now().duration_since(time).as_secs());
-    context.print(&Loaded { reply: &reply, cached_at, age_seconds }, || {
-        output::line(output::readable(&reply.anchor).trim_end())?;
-        output::note(format_args!("identity_hash {}", reply.identity_hash));
-        Ok(())
-    })
-}
-
-pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
-    let entity = context.entity(None, "--entity")?;
-    let token = match context.given.token.as_deref() {
-        Some("-") => Some(std::io::read_to_string(std::io::stdin())?),
-        given => given.map(Into::into),
-    };
-    let endpoint = Endpoint::new(address, token)?.trusting(context.given.ca_cert.clone());
-    let is_keyless_here = endpoint.token().is_none() && context.settings.is_own_server(&endpoint);
-    match context.client_of(endpoint.clone())?.whoami().await {
-        // A machine is often set up before its loom is.
-        Err(error) if error.is_outage() => {
-            output::warning(format_args!("{error}; saving the login all the same"));
-        }
-        Err(_) if is_keyless_here => output::warning(format_args!(
-            "with no token, {entity} calls with the operator's key, unverified"
-        )),
-        Err(error) => return Err(error.into()),
-        Ok(Identity { name: Some(name), operator: false, .. }) if name != entity => {
-            anyhow::bail!("that is the token of {name}, not of {entity}");
-        }
-        _ => {}
-    }
-    let path = context.settings.save_login(&entity, &endpoint)?;
-    context.print(
-        &json!({"entity": entity, "url": endpoint.url(), "file": path.to_string_lossy()}),
-        || {
-            output::line(format_args!(
-                "{entity} now uses {}. Saved in {}.",
-                endpoint.url(),
-                path.display()
-            ))?;
-            output::note(format_args!("To call as {entity}, pass --entity or set LOOM_ENTITY."));
-            Ok(())
-        },
-    )
+    output::line(if status.alerts.is_empty() { "\nNo alerts." } else { "" })?;
+    status.alerts.iter().try_for_each(|alert| output::alert(&status.name, alert))
 }

@@ -5,8 +5,8 @@ use std::env;
 use anyhow::Result;
 use loom_client::{Client, Deliveries, Error, runtime::Runtime};
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Hits, LensReply, LensRequest, ListQuery, Name, NewEntry,
-    Page, SearchQuery, TakeBack, TakenBack, TurnId,
+    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LensReply, LensRequest,
+    ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId,
 };
 use loom_server::mcp::{self, Appended, Backend, Defaults};
 
@@ -50,7 +50,10 @@ impl Backend for Remote {
         let client = self.context.client_for(source).map_err(explain)?;
         Ok(match client.append_all(vec![entry]).await.map_err(explain)? {
             Deliveries::Answered(mut receipt) => Appended::Answered(receipt.results.remove(0)),
-            Deliveries::Queued(mut queued) => Appended::Queued(queued.turn_ids.remove(0)),
+            Deliveries::Queued(mut queued) => Appended::Queued {
+                turn_id: queued.turn_ids.remove(0),
+                beacon: queued.beacon.map(|beacon| beacon.to_string()),
+            },
         })
     }
 
@@ -77,6 +80,11 @@ impl Backend for Remote {
             .lens(&entity, &request)
             .await
             .map_err(explain)
+    }
+
+    async fn heartbeat(&self, entity: Name, beat: Heartbeat) -> Result<HeartbeatReply, String> {
+        let client = self.context.client_for(&entity).map_err(explain)?;
+        client.heartbeat(&entity, beat).await.map_err(explain)
     }
 
     async fn anchor(

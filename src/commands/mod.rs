@@ -4,8 +4,10 @@ mod append;
 mod connect;
 mod doctor;
 mod entity;
+mod fleet;
 pub(crate) mod hook;
 mod import;
+mod lens;
 mod mcp;
 mod operate;
 mod queue;
@@ -47,7 +49,11 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     let json = global.json;
-    let context = Context::new(global.into(), json)?;
+    let mut given = Given::from(global);
+    if let Command::Serve(serve) = &command {
+        (given.webhook, given.ntfy) = (serve.webhook.clone(), serve.ntfy.clone());
+    }
+    let context = Context::new(given, json)?;
     let warns = !matches!(command, Command::Serve(_) | Command::Doctor(_));
     let result = match command {
         Command::Serve(arguments) => serve::run(&context, arguments).await,
@@ -58,9 +64,13 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Status => read::status(&context).await,
         Command::Export(filters) => read::export(&context, filters).await,
         Command::Weave => weave::run(&context).await,
-        Command::Lens(arguments) => entity::lens(&context, arguments).await,
-        Command::Anchor(arguments) => entity::anchor(&context, arguments).await,
-        Command::Login { address } => entity::login(&context, &address).await,
+        Command::Lens(arguments) => lens::lens(&context, arguments).await,
+        Command::Anchor(arguments) => lens::anchor(&context, arguments).await,
+        Command::Login { address } => lens::login(&context, &address).await,
+        Command::Fleet(arguments) => fleet::fleet(&context, &arguments).await,
+        Command::Heartbeat(arguments) => fleet::heartbeat(&context, arguments).await,
+        Command::Drift(arguments) => fleet::drift(&context, arguments).await,
+        Command::Entity(command) => entity::run(&context, command).await,
         Command::Queue(command) => queue::run(&context, command).await,
         Command::Retract(arguments) => take_back::retract(&context, arguments).await,
         Command::Redact(arguments) => take_back::redact(&context, arguments).await,

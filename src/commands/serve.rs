@@ -3,6 +3,7 @@
 use std::{
     io::{self, IsTerminal},
     path::PathBuf,
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -36,6 +37,10 @@ pub(super) async fn run(context: &Context, arguments: Serve) -> Result<Exit> {
     options.retention = arguments.retention.or(file.retention);
     options.tick_retention =
         arguments.tick_retention.or(file.tick_retention).unwrap_or(options.tick_retention);
+    options.channels = context.settings.channels();
+    if let Some(interval) = arguments.alert_interval.or(file.alert_interval) {
+        options.alert_interval = interval.unsigned_abs().max(Duration::from_millis(100));
+    }
     options.operator_key =
         context.settings.own_server().and_then(|own| own.token().map(Into::into));
     let path = |given: Option<PathBuf>, in_file: &Option<PathBuf>| {

@@ -2,16 +2,15 @@
 
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{
-    AnchorReply, AnchorRequest, LensReply, LensRequest, Object, Show,
+    AnchorReply, AnchorRequest, EntityConfig, LensReply, LensRequest, Show,
     text::{RECALL_CLOSE, RECALL_OPEN, defused, shorten},
-    time::{format_duration, parse_duration},
+    time::format_duration,
     turn::Origin,
 };
 
 use super::{Hook, session::State};
 use crate::{Error, LoadedAnchor, runtime::Cue};
 
-const ANCHOR_MAX_AGE: SignedDuration = SignedDuration::from_hours(6);
 const FOCUS_BYTES: usize = 2000;
 const PROBLEM_BYTES: usize = 400;
 
@@ -100,9 +99,11 @@ fn excuse(error: &Error, anchor: Option<LoadedAnchor>, bytes: usize) -> Speech {
     Speech { context: framed(&shorten(&text, room)), warning: Some(warning), fault: None }
 }
 
+/// A little early, since a turn that begins just before the limit would run past it.
 fn max_age(anchor: Option<&AnchorReply>) -> SignedDuration {
-    let given = || anchor?.entity.as_ref()?.to::<Object>()?.get::<String>("anchor_max_age");
-    given().and_then(|age| parse_duration(&age).ok()).unwrap_or(ANCHOR_MAX_AGE)
+    let file = anchor.and_then(|anchor| anchor.entity.as_ref());
+    let config = file.map(|file| EntityConfig::read(file.text().as_bytes()).0);
+    config.unwrap_or_default().anchor_max_age() / 6 * 5
 }
 
 /// An empty briefing says that it is empty, which a model need not hear.
@@ -112,4 +113,5 @@ fn is_empty(reply: &LensReply) -> bool {
         && reply.entries.is_empty()
         && reply.surprises.is_empty()
         && reply.notices.is_empty()
+        && reply.alerts.is_empty()
 }

@@ -2,11 +2,12 @@
 //! should know.
 //!
 //! Each run is a process of its own. `session` keeps what one run leaves for the next,
-//! `transcript` adds what no hook is told, `briefing` asks the lens, and `working_copy` writes the
-//! handover.
+//! `transcript` adds what no hook is told, `briefing` asks the lens, `working_copy` writes the
+//! handover, and `heartbeat` says that the session lives.
 
 mod briefing;
 mod faults;
+mod heartbeat;
 mod session;
 mod transcript;
 mod working_copy;
@@ -135,9 +136,9 @@ impl Hook {
         let is_over = matches!(save, Some(Save::Exit));
         let write = async {
             let is_stored = self.store(entries).await?;
-            let Some(save) = save else { return Ok(()) };
+            let Some(save) = save else { return Ok(is_stored) };
             let copy = self.working_copy(&origin, &save, is_stored).await;
-            self.store(copy.into_iter().collect()).await.map(drop)
+            self.store(copy.into_iter().collect()).await.map(|is_saved| is_stored && is_saved)
         };
         let speak = async {
             let speech = self.speak(&origin, &cue, adapter.context_bytes(), state).await?;
@@ -148,7 +149,10 @@ impl Hook {
         let (written, answer): (Result<_, String>, _) = tokio::join!(write, speak);
         heard.answer = answer;
         // If the entries are nowhere, the next run has to read them again.
-        written?;
+        let is_server_there = written?;
+        if is_server_there {
+            self.beat(origin.session.as_deref(), state, is_over).await;
+        }
         if is_over {
             state.close();
         }

@@ -35,6 +35,7 @@ pub(super) struct State {
     pub(super) is_briefed: bool,
     pub(super) identity_hash: Option<Hash>,
     pub(super) anchor_stale_at: Option<Timestamp>,
+    pub(super) beat_at: Option<Timestamp>,
 }
 
 impl State {

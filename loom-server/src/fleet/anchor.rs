@@ -6,11 +6,13 @@
 use jiff::Timestamp;
 use loom_schemas::{Entry, Hash, Json, Name, TurnId};
 
-use super::files::as_text;
-use crate::store::{Store, StoreError, bookkeeping};
+use super::files::json_or_text;
+use crate::{
+    index::roster::record::{PIN, pin_id},
+    store::{Store, StoreError, bookkeeping},
+};
 
 const VERSION: &str = "anchor";
-const PIN: &str = "anchor_pin";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Anchor {
@@ -21,10 +23,7 @@ pub(crate) struct Anchor {
 
 impl Anchor {
     pub(super) fn of_file(bytes: &[u8]) -> Self {
-        let text = &as_text(bytes);
-        let contents =
-            Json::parse(text).unwrap_or_else(|_| Json::of(&String::from_utf8_lossy(text)));
-        Self { contents, hash: Hash::of(&[bytes]) }
+        Self { contents: json_or_text(bytes), hash: Hash::of(&[bytes]) }
     }
 
     /// The anchor that a session holds, if it has loaded one.
@@ -33,7 +32,7 @@ impl Anchor {
         entity: &Name,
         session: &str,
     ) -> Result<Option<Self>, StoreError> {
-        let pin = store.bookkeeping(&TurnId::derive(&[PIN, entity, session]))?;
+        let pin = store.bookkeeping(&pin_id(entity, session))?;
         let Some(hash) = pin.and_then(|pin| pin.identity_hash?.parse::<Hash>().ok()) else {
             return Ok(None);
         };
@@ -50,7 +49,7 @@ impl Anchor {
 
         let mut pin =
             bookkeeping(PIN, entity, format!("a session of {entity} took its anchor"), now);
-        pin.turn_id = TurnId::derive(&[PIN, entity, session]);
+        pin.turn_id = pin_id(entity, session);
         pin.identity_hash = Some(self.hash.to_string());
         pin.session_id = Some(session.to_owned());
         vec![version, pin]

@@ -1,22 +1,43 @@
 //! An entity's files. They are read on every use, so an edit needs no restart.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, Read},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
+use jiff::Timestamp;
 use loom_schemas::{EntityConfig, Json, LensConfig, Name};
 
 use super::Anchor;
 
+pub(super) const ANCHOR: &str = "anchor.json";
+pub(super) const LENS: &str = "lens.json";
+pub(super) const ENTITY: &str = "entity.json";
 const FILE_BYTES: u64 = 512 << 10;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
 pub(crate) struct FileError {
     path: PathBuf,
     problem: String,
+}
+
+/// What an entity's `entity.json` says, as far as it can be read.
+#[derive(Debug, Default)]
+pub(crate) struct Config {
+    pub(crate) sound: EntityConfig,
+    faults: Vec<FileError>,
+    /// One of those, if it leaves the entity's groups or levels in doubt.
+    pub(crate) access_fault: Option<FileError>,
+}
+
+/// What the fleet needs of an entity's files.
+#[derive(Debug, Default)]
+pub(crate) struct Profile {
+    pub(crate) config: EntityConfig,
+    pub(crate) anchor: Option<Anchor>,
+    pub(crate) faults: Vec<FileError>,
 }
 
 #[derive(Debug)]
@@ -26,19 +47,47 @@ pub(crate) struct EntityFiles {
 
 impl EntityFiles {
     pub(crate) fn at(dir: PathBuf) -> Self {
-        Self { dir }
+        Self { dir: std::path::absolute(&dir).unwrap_or(dir) }
     }
 
-    pub(crate) fn anchor_path(&self, entity: &Name) -> PathBuf {
-        self.path(entity, "anchor.json")
+    pub(crate) fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The entities that have a folder, and what is wrong with the other folders.
+    pub(crate) fn entities(&self) -> (Vec<Name>, Vec<FileError>) {
+        let folders = match fs::read_dir(&self.dir) {
+            Ok(folders) => folders.flatten().map(|it| it.path()).filter(|path| path.is_dir()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Default::default(),
+            Err(error) => {
+                let fault = FileError { path: self.dir.clone(), problem: error.to_string() };
+                return (Vec::new(), vec![fault]);
+            }
+        };
+        let (mut names, mut faults) = (Vec::new(), Vec::new());
+        for path in folders {
+            let folder = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            match Name::from_file_name(&folder) {
+                Ok(name) if folder.starts_with('.') || name.is_bookkeeper() => {}
+                Ok(name) if name.to_file_name() == folder || self.folder(&name).is_dir() => {
+                    names.push(name);
+                }
+                Ok(name) => {
+                    let problem = format!("is never read; call it {}", name.to_file_name());
+                    faults.push(FileError { path, problem });
+                }
+                Err(_) => {}
+            }
+        }
+        (names, faults)
     }
 
     pub(crate) fn anchor(&self, entity: &Name) -> Result<Option<Anchor>, FileError> {
-        Ok(read(self.anchor_path(entity))?.map(|bytes| Anchor::of_file(&bytes)))
+        Ok(read(self.path(entity, ANCHOR))?.map(|bytes| Anchor::of_file(&bytes)))
     }
 
     pub(crate) fn lens(&self, entity: &Name) -> Result<LensConfig, FileError> {
-        let path = self.path(entity, "lens.json");
+        let path = self.path(entity, LENS);
         match read(path.clone())? {
             Some(bytes) => {
                 LensConfig::parse(&as_text(&bytes)).map_err(|problem| FileError { path, problem })
@@ -47,30 +96,81 @@ impl EntityFiles {
         }
     }
 
-    pub(crate) fn config(&self, entity: &Name) -> Result<EntityConfig, FileError> {
-        let path = self.path(entity, "entity.json");
-        let parsed =
-            read(path.clone())?.map(|bytes| EntityConfig::parse(&as_text(&bytes))).transpose();
-        Ok(parsed.map_err(|problem| FileError { path, problem })?.unwrap_or_default())
-    }
-
-    pub(crate) fn dir(&self) -> &std::path::Path {
-        &self.dir
+    pub(crate) fn config(&self, entity: &Name) -> Config {
+        let path = self.path(entity, ENTITY);
+        let mut config = Config::default();
+        match read(path.clone()) {
+            Ok(None) => {}
+            Ok(Some(bytes)) => {
+                let faults;
+                (config.sound, faults) = EntityConfig::read(&as_text(&bytes));
+                for fault in faults {
+                    let error = FileError { path: path.clone(), problem: fault.problem };
+                    if fault.concerns_access {
+                        config.access_fault = Some(error.clone());
+                    }
+                    config.faults.push(error);
+                }
+            }
+            Err(error) => (config.faults, config.access_fault) = (vec![error.clone()], Some(error)),
+        }
+        config
     }
 
     pub(crate) fn policy(&self, entity: &Name) -> Result<Option<Json>, FileError> {
-        let path = self.path(entity, "entity.json");
+        let path = self.path(entity, ENTITY);
         let parsed = read(path.clone())?.map(|bytes| Json::parse(&as_text(&bytes))).transpose();
         parsed.map_err(|error| FileError { path, problem: error.to_string() })
     }
 
+    pub(crate) fn profile(&self, entity: &Name) -> Profile {
+        let Config { sound: config, mut faults, .. } = self.config(entity);
+        faults.extend(self.lens(entity).err());
+        let anchor = self.anchor(entity).map_err(|error| faults.push(error)).ok().flatten();
+        // An anchor may be plain text, but this one was meant to be JSON.
+        let text = anchor.as_ref().and_then(|anchor| anchor.contents.to::<String>());
+        let meant = text.filter(|text| text.trim_start().starts_with('{'));
+        faults.extend(meant.and_then(|text| Json::parse(text.as_bytes()).err()).map(|error| {
+            FileError { path: self.path(entity, ANCHOR), problem: error.to_string() }
+        }));
+        Profile { config, anchor, faults }
+    }
+
+    /// When the entity's `entity.json` was last written.
+    pub(crate) fn configured_at(&self, entity: &Name) -> Option<Timestamp> {
+        fs::metadata(self.path(entity, ENTITY)).ok()?.modified().ok()?.try_into().ok()
+    }
+
+    /// The files as they are, for a person to read.
+    pub(crate) fn contents(&self, entity: &Name) -> loom_schemas::EntityFiles {
+        let Profile { anchor, faults, .. } = self.profile(entity);
+        let shown = |file| Some(json_or_text(&read(self.path(entity, file)).ok()??));
+        loom_schemas::EntityFiles {
+            dir: self.folder(entity).display().to_string(),
+            identity_hash: anchor.as_ref().map(|anchor| anchor.hash),
+            anchor: anchor.map(|anchor| anchor.contents),
+            lens: shown(LENS),
+            entity: shown(ENTITY),
+            problems: faults.iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    pub(super) fn folder(&self, entity: &Name) -> PathBuf {
+        self.dir.join(entity.to_file_name())
+    }
+
     fn path(&self, entity: &Name, file: &str) -> PathBuf {
-        self.dir.join(entity.to_file_name()).join(file)
+        self.folder(entity).join(file)
     }
 }
 
+pub(super) fn json_or_text(bytes: &[u8]) -> Json {
+    let text = &as_text(bytes);
+    Json::parse(text).unwrap_or_else(|_| Json::of(&String::from_utf8_lossy(text)))
+}
+
 /// In UTF-8 and without a byte-order mark, however an editor saved it.
-pub(super) fn as_text(bytes: &[u8]) -> Vec<u8> {
+fn as_text(bytes: &[u8]) -> Vec<u8> {
     let mut text = Vec::new();
     // Reading from memory cannot fail.
     let _ =

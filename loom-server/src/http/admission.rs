@@ -173,7 +173,7 @@ pub(super) async fn admit(
     let is_write = request.method() == Method::POST && matches!(path, "/v1/entries" | "/v1/traces");
     let is_repeatable = request.method() == Method::GET;
     let is_costly_read = !is_write
-        && ["/v1/entries", "/v1/search", "/v1/entities", "/mcp"]
+        && ["/v1/entries", "/v1/search", "/v1/entities", "/v1/drift", "/mcp"]
             .iter()
             .any(|it| path.starts_with(it));
     let limit = if is_write { limits::REQUEST_BYTES } else { ARGUMENTS_BYTES };

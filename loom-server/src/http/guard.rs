@@ -14,17 +14,23 @@ use axum::{
 use loom_schemas::{ENTITY_HEADER, Hash};
 use percent_encoding::percent_decode;
 
-use super::{App, admission::refuse, problem::HttpError};
+use super::{App, admission::refuse, dashboard, problem::HttpError};
 use crate::service::Credentials;
 
 pub(super) async fn identify(State(app): State<App>, mut request: Request, next: Next) -> Response {
     if let Err(error) = refuse_foreign(request.headers(), app.service.is_open()) {
         return error.into_response();
     }
-    if request.uri().path() != "/healthz" {
+    let path = request.uri().path();
+    if path != "/healthz" && !path.starts_with("/assets/") {
         let credentials = credentials(request.headers());
         match app.service.authenticate(&credentials) {
             Ok(caller) => request.extensions_mut().insert(caller),
+            // A browser has no token until the page has asked for one.
+            Err(_) if path == "/" => {
+                let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+                return (StatusCode::UNAUTHORIZED, challenge, dashboard::page()).into_response();
+            }
             Err(error) => return refuse(request, error.into()),
         };
         request.extensions_mut().insert(credentials);

@@ -10,9 +10,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use loom_schemas::{
-    AnchorReply, Entry, Hits, Identity, LensReply, ListQuery, Name, NewToken, Page, PastTicks,
-    QueryError, Receipt, RejectionKind, SearchQuery, Status, TakenBack, Tokens, TurnId,
-    WeaveReport,
+    AnchorReply, DriftLog, EntityDetail, Entry, Fleet, HeartbeatReply, Hits, Identity, LensReply,
+    ListQuery, Name, NewToken, Page, PastTicks, QueryError, Receipt, RejectionKind, SearchQuery,
+    Status, TakenBack, Tokens, TurnId, WeaveReport,
 };
 
 use super::{App, body, problem::HttpError};
@@ -152,6 +152,31 @@ pub(super) async fn ticks(
     let (entity, query) =
         (name(&entity?)?, ListQuery::parse(&query.unwrap_or_default(), call.app.service.now())?);
     call.run(move |service, caller| service.past_ticks(caller, &entity, query)).await
+}
+
+pub(super) async fn fleet(call: Call, _: NoQuery) -> Reply<Fleet> {
+    call.run(Service::fleet).await
+}
+
+pub(super) async fn entity(call: Call, entity: Named, _: NoQuery) -> Reply<EntityDetail> {
+    let entity = name(&entity?)?;
+    call.run(move |service, caller| service.entity(caller, &entity)).await
+}
+
+pub(super) async fn heartbeat(
+    call: Call,
+    entity: Named,
+    _: NoQuery,
+    body: Bytes,
+) -> Reply<HeartbeatReply> {
+    let entity = name(&entity?)?;
+    call.run(move |service, caller| service.heartbeat(caller, &entity, body::arguments(&body)?))
+        .await
+}
+
+pub(super) async fn drift(call: Call, RawQuery(query): RawQuery) -> Reply<DriftLog> {
+    let query = ListQuery::parse(&query.unwrap_or_default(), call.app.service.now())?;
+    call.run(move |service, caller| service.drift_log(caller, &query)).await
 }
 
 pub(super) async fn retract(call: Call, _: NoQuery, body: Bytes) -> Reply<TakenBack> {

@@ -3,6 +3,7 @@
 mod admission;
 mod backup;
 mod body;
+mod dashboard;
 mod guard;
 mod handlers;
 mod listener;

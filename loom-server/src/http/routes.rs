@@ -2,13 +2,14 @@
 
 use axum::routing::{MethodRouter, delete, get, post};
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Hits, Identity, LensReply, LensRequest, ListQuery, NewEntry,
-    NewToken, Page, Parameter, PastTicks, Receipt, SearchQuery, Status, TailQuery, TakeBack,
-    TakenBack, TokenRequest, Tokens, WeaveReport,
+    AnchorReply, AnchorRequest, DriftLog, EntityDetail, Entry, Fleet, Heartbeat, HeartbeatReply,
+    Hits, Identity, LensReply, LensRequest, ListQuery, NewEntry, NewToken, Page, Parameter,
+    PastTicks, Receipt, SearchQuery, Status, TailQuery, TakeBack, TakenBack, TokenRequest, Tokens,
+    WeaveReport,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
-use super::{App, backup, handlers, metrics, openapi, tail};
+use super::{App, backup, dashboard, handlers, metrics, openapi, tail};
 
 pub(super) struct Route {
     pub(super) method: &'static str,
@@ -109,6 +110,32 @@ pub(super) fn all() -> Vec<Route> {
             post(to::weave),
         ),
         route(
+            "GET /v1/entities",
+            "List every entity with its alerts",
+            json::<Fleet>(),
+            get(to::fleet),
+        ),
+        route(
+            "GET /v1/entities/{name}",
+            "Say how an entity stands, and show its files",
+            json::<EntityDetail>(),
+            get(to::entity),
+        ),
+        route(
+            "POST /v1/entities/{name}/heartbeat",
+            "Give a sign of life, and learn what needs doing",
+            json::<HeartbeatReply>(),
+            post(to::heartbeat),
+        )
+        .taking(json::<Heartbeat>()),
+        route(
+            "GET /v1/drift",
+            "List drifts, each with the reanchor that followed it",
+            json::<DriftLog>(),
+            get(to::drift),
+        )
+        .with(ListQuery::PARAMETERS),
+        route(
             "POST /v1/entities/{name}/anchor/load",
             "Load an entity's anchor",
             json::<AnchorReply>(),
@@ -180,6 +207,18 @@ pub(super) fn all() -> Vec<Route> {
             "Answer if alive; needs no token",
             Other("text/plain"),
             get(async || "ok\n"),
+        ),
+        route(
+            "GET /",
+            "The dashboard; without a token, its sign-in page with status 401",
+            Other("text/html"),
+            get(async || dashboard::page()),
+        ),
+        route(
+            "GET /assets/{file}",
+            "The dashboard's scripts and styles; needs no token",
+            Other("*/*"),
+            get(dashboard::asset),
         ),
         route("GET /metrics", "Metrics for Prometheus", Other("text/plain"), get(metrics::report)),
         route(

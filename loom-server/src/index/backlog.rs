@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
-use loom_schemas::Entry;
+use loom_schemas::{Entry, Name};
 use loom_weave::Stretch;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -31,6 +31,8 @@ pub(crate) struct Backlog {
     stretches: HashMap<u128, Pending>,
     /// The weave's current threads, each with the last `seq` that it covers.
     threads: BTreeMap<u64, u64>,
+    /// The unwoven entries again, by their source and then their group, which is empty for none.
+    by_source: BTreeMap<Name, BTreeMap<String, RoaringTreemap>>,
 }
 
 impl Backlog {
@@ -40,6 +42,15 @@ impl Backlog {
 
     pub(crate) fn pending(&self, stretch: u128) -> Option<&Pending> {
         self.stretches.get(&stretch)
+    }
+
+    /// One entity's entries that are in no thread, by group.
+    pub(crate) fn unwoven_of(
+        &self,
+        source: &Name,
+    ) -> impl Iterator<Item = (Option<&String>, &RoaringTreemap)> {
+        let groups = self.by_source.get(source).into_iter().flatten();
+        groups.map(|(group, seqs)| (Some(group).filter(|it| !it.is_empty()), seqs))
     }
 
     pub(crate) fn is_thread(&self, seq: u64) -> bool {
@@ -58,15 +69,17 @@ impl Backlog {
     }
 
     pub(super) fn add_entry(&mut self, entry: &Entry, now: Timestamp) {
-        self.change(entry, now, |pending| {
+        self.change(entry, now, |pending, of_source| {
             if !pending.stale.remove(entry.seq) {
                 pending.unwoven.insert(entry.seq);
+                of_source.insert(entry.seq);
             }
         });
     }
 
     pub(super) fn remove_entry(&mut self, entry: &Entry, now: Timestamp) {
-        self.change(entry, now, |pending| {
+        self.change(entry, now, |pending, of_source| {
+            of_source.remove(entry.seq);
             if !pending.unwoven.remove(entry.seq) {
                 pending.stale.insert(entry.seq);
             }
@@ -79,7 +92,10 @@ impl Backlog {
         let last = covers.max().filter(|_| self.awaits(Stretch::of(thread).key(), covers));
         if let Some(last) = last {
             self.threads.insert(thread.seq, last);
-            self.change(thread, thread.received_utc, |pending| pending.unwoven -= covers);
+            self.change(thread, thread.received_utc, |pending, of_source| {
+                pending.unwoven -= covers;
+                *of_source -= covers;
+            });
         }
         last.is_some()
     }
@@ -92,8 +108,9 @@ impl Backlog {
         now: Timestamp,
     ) {
         self.threads.remove(&thread.seq);
-        self.change(thread, now, |pending| {
+        self.change(thread, now, |pending, of_source| {
             pending.unwoven |= covered - hidden;
+            *of_source |= covered - hidden;
             pending.stale -= covered;
         });
     }
@@ -105,11 +122,17 @@ impl Backlog {
         }
     }
 
-    fn change(&mut self, entry: &Entry, now: Timestamp, change: impl FnOnce(&mut Pending)) {
+    fn change(
+        &mut self,
+        entry: &Entry,
+        now: Timestamp,
+        change: impl FnOnce(&mut Pending, &mut RoaringTreemap),
+    ) {
         let stretch = Stretch::of(entry).key();
         let new = || Pending { group: entry.group.clone(), ..Pending::default() };
         let pending = self.stretches.entry(stretch).or_insert_with(new);
-        change(pending);
+        let groups = self.by_source.entry(entry.source.clone()).or_default();
+        change(pending, groups.entry(entry.group.clone().unwrap_or_default()).or_default());
         pending.last_change = now;
         if pending.unwoven.is_empty() && pending.stale.is_empty() {
             self.stretches.remove(&stretch);

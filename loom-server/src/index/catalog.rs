@@ -59,6 +59,10 @@ impl Earlier for Lookup<'_> {
         Ok(self.catalog.log.read(seq)?.entry()?)
     }
 
+    fn bookkeeping(&self, id: &TurnId) -> Result<Option<Entry>, IndexError> {
+        self.seq_of(IdKey::of_bookkeeping(id))?.map(|seq| self.entry(seq)).transpose()
+    }
+
     fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap, IndexError> {
         ids.iter().filter_map(|id| self.seq_of(IdKey::of(id)).transpose()).collect()
     }

@@ -11,6 +11,7 @@ mod indexer;
 mod keyring;
 mod postings;
 mod predicate;
+pub(crate) mod roster;
 mod standing;
 mod vectors;
 
@@ -35,7 +36,7 @@ pub(crate) use self::{
 use crate::log::{Log, LogError};
 
 /// Views written in another layout are rebuilt, not migrated.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 
 const CHECKED_BYTES: u64 = 128 << 20;
 

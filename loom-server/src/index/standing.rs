@@ -12,7 +12,12 @@ use loom_weave::Stretch;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::{IndexError, backlog::Backlog, keyring::Keyring};
+use super::{
+    IndexError,
+    backlog::Backlog,
+    keyring::Keyring,
+    roster::{Arrival, Roster},
+};
 use crate::log::{Ruling, is_erased};
 
 /// How the entries up to `head` stand.
@@ -46,6 +51,7 @@ pub(crate) struct Standing {
 
     pub(crate) backlog: Backlog,
     pub(crate) keyring: Keyring,
+    pub(crate) roster: Roster,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -59,6 +65,7 @@ pub(crate) struct Retraction {
 /// What the standing must know of earlier entries.
 pub(super) trait Earlier {
     fn entry(&self, seq: u64) -> Result<Entry, IndexError>;
+    fn bookkeeping(&self, id: &TurnId) -> Result<Option<Entry>, IndexError>;
     /// The places of those of `ids` that are stored.
     fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap, IndexError>;
 }
@@ -117,6 +124,7 @@ impl Standing {
             Arc::make_mut(&mut self.erased).insert(entry.seq);
             Arc::make_mut(&mut self.hidden).insert(entry.seq);
         }
+        self.roster.apply(&Arrival { entry, original, hidden: &self.hidden }, earlier)?;
         if entry.source.is_bookkeeper() {
             self.keyring.apply(entry);
             return Ruling::of(entry).map_or(Ok(()), |ruling| self.rule(&ruling, now, earlier));

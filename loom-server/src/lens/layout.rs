@@ -1,8 +1,8 @@
 //! Shares a tick's budget among the anchor, the working copy, the surprises and the rest.
 
 use loom_schemas::{
-    Json, LensItem,
-    text::{RECALL_CLOSE, RECALL_OPEN, count, defused, shorten},
+    Alert, Json, LensItem,
+    text::{RECALL_CLOSE, RECALL_OPEN, count, defused, one_line, shorten},
 };
 
 use super::{
@@ -17,12 +17,13 @@ const ANCHOR: &str = "\n## Your anchor, from your operator\n";
 const ANCHOR_CUT: &str = "(The rest was left out. Load the anchor to read it all.)\n";
 const WORKING_COPY: &str = "\n## Your working copy\n";
 const NOTICES: &str = "\n## Notices from the loom\n";
+const ALERTS: &str = "\n## Alerts about you, from the loom\n";
 const MEMORY: &str = "\n## Memory\n";
 const SURPRISES: &str = "\n## From outside your filter\n";
 const NOTHING_YET: &str = "Nothing in the loom concerns you yet.\n";
 /// Room for the longest note of what was left out.
 const LEFT_OUT_BYTES: usize =
-    "\nLeft out for lack of room: a notice, your anchor, 1,000 entries.\n".len();
+    "\nLeft out for lack of room: a notice, an alert, your anchor, 1,000 entries.\n".len();
 /// No budget buys more than this.
 const TEXT_BYTES: usize = 16 << 20;
 /// An item is allowed this much even when its fair share is less.
@@ -32,6 +33,7 @@ const ITEM_BYTES: usize = 320;
 pub(super) struct Offer<'a> {
     pub(super) is_briefing: bool,
     pub(super) notices: &'a [Due],
+    pub(super) alerts: Vec<&'a Alert>,
     pub(super) anchor: Option<&'a Anchor>,
     pub(super) working_copy: Option<Candidate>,
     pub(super) working_copy_is_news: bool,
@@ -45,6 +47,7 @@ pub(super) struct Page {
     pub(super) text: String,
     /// How many of the notices, from the first.
     pub(super) notices: usize,
+    pub(super) alerts: Vec<Alert>,
     pub(super) anchor: Option<Json>,
     pub(super) working_copy: Option<LensItem>,
     pub(super) entries: Vec<LensItem>,
@@ -59,6 +62,7 @@ pub(super) fn lay_out(offer: Offer, tick: &Tick) -> Page {
     let Offer {
         is_briefing,
         notices,
+        alerts,
         anchor,
         working_copy,
         working_copy_is_news,
@@ -83,6 +87,8 @@ pub(super) fn lay_out(offer: Offer, tick: &Tick) -> Page {
         page.notices += 1;
     }
     space.room -= notice_text.len();
+    let alert_text;
+    (alert_text, page.alerts) = space.alerts(&alerts);
 
     // Surprises go next, which is what reserves their room.
     let share =
@@ -124,10 +130,12 @@ pub(super) fn lay_out(offer: Offer, tick: &Tick) -> Page {
     page.lacks_essentials = lacks_anchor || (working_copy_is_news && copy_text.is_empty());
     let mut missing = Vec::new();
     missing.extend((page.notices < notices.len()).then(|| "a notice".to_owned()));
+    missing.extend((page.alerts.len() < alerts.len()).then(|| "an alert".to_owned()));
     missing.extend(lacks_anchor.then(|| "your anchor".to_owned()));
     missing.extend((page.left_out > 0).then(|| count(page.left_out, "entry", "entries")));
     let left_out = format!("Left out for lack of room: {}.", missing.join(", "));
-    let body = [anchor_text, notice_text, copy_text, memory_text, surprise_text].concat();
+    let body =
+        [anchor_text, alert_text, notice_text, copy_text, memory_text, surprise_text].concat();
     let framed = |body: &str| [RECALL_OPEN, body, RECALL_CLOSE].concat();
     page.text = match (body.is_empty(), missing.is_empty()) {
         (true, true) if is_briefing && total > 0 => framed(NOTHING_YET),
@@ -171,6 +179,21 @@ impl Space<'_> {
         }
         self.room -= text.len();
         (text, items)
+    }
+
+    /// As many as fit in a third of the room. The others stay due.
+    fn alerts(&mut self, alerts: &[&Alert]) -> (String, Vec<Alert>) {
+        let (mut text, mut told) = (String::new(), Vec::new());
+        for alert in alerts {
+            let lead = if told.is_empty() { ALERTS } else { "" };
+            let line = format!("{lead}- {}\n", defused(&one_line(&alert.message, usize::MAX)));
+            if text.len() + line.len() <= self.room / 3 {
+                text.push_str(&line);
+                told.push((*alert).clone());
+            }
+        }
+        self.room -= text.len();
+        (text, told)
     }
 
     /// The operator wrote the anchor, so it is not quoted. If it must be cut, it leaves a quarter to any others.

@@ -2,12 +2,12 @@
 //! cache of them, which also knows the ticks that are still on their way to the disk.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     sync::Arc,
 };
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Entry, Json, LensItem, Name, PastItem, PastTick, text::count};
+use loom_schemas::{Alert, Entry, Json, LensItem, Name, PastItem, PastTick, TurnId, text::count};
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,8 @@ pub(crate) const LENS_TICK: &str = "lens_tick";
 pub(crate) const SEARCH_RECORD: &str = "search";
 /// A surprise is not repeated within this many ticks.
 const REMEMBERED_TICKS: usize = 256;
+/// A session is told again of an alert that still holds after this long.
+const REMINDER: SignedDuration = SignedDuration::from_hours(1);
 /// Anything unused for this long has long been synced, and can be read back from the log.
 const IDLE: SignedDuration = SignedDuration::from_hours(1);
 
@@ -44,6 +46,9 @@ pub(super) struct TickRecord {
     /// The entity, and the session, have had their notices up to these `seq`s.
     pub(super) notified: u64,
     pub(super) session_notified: u64,
+    /// The alerts that the session was told of, and when.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) alerts: BTreeMap<TurnId, Timestamp>,
     pub(super) next_surprise: u64,
     pub(super) last_source: Option<Name>,
 }
@@ -141,6 +146,7 @@ pub(super) struct Session {
     pub(super) began: Option<u64>,
     pub(super) last_head: Option<u64>,
     pub(super) notified: u64,
+    alerts: BTreeMap<TurnId, Timestamp>,
     briefed: bool,
     last_used: Timestamp,
 }
@@ -148,6 +154,10 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn is_new(&self) -> bool {
         !self.briefed
+    }
+
+    pub(super) fn is_due(&self, alert: &Alert, now: Timestamp) -> bool {
+        self.alerts.get(&alert.id).is_none_or(|told| now.duration_since(*told) >= REMINDER)
     }
 
     /// The session as it is once its context is lost. Its notices are not due again.
@@ -160,6 +170,7 @@ impl Session {
             *self = self.forgetting();
         }
         self.seen.extend(&record.seen);
+        self.alerts.extend(record.alerts.clone());
         self.began.get_or_insert(record.head);
         self.last_head = Some(record.head);
         self.briefed |= record.briefed;

@@ -13,7 +13,7 @@ mod quote;
 mod surprises;
 
 use jiff::Timestamp;
-use loom_schemas::{LensConfig, LensReply, Name, Show};
+use loom_schemas::{Alert, AlertKind, LensConfig, LensReply, Name, Show};
 
 use self::{
     candidates::Candidate,
@@ -38,6 +38,8 @@ pub(crate) struct Tick<'a> {
     pub(crate) entity: &'a Name,
     pub(crate) anchor: Option<Anchor>,
     pub(crate) config: LensConfig,
+    /// Those of the entity's that concern the session.
+    pub(crate) alerts: Vec<Alert>,
     /// What the entity may read at all.
     pub(crate) readable: Predicate,
     pub(crate) session: Option<String>,
@@ -103,7 +105,13 @@ impl Scene<'_> {
         let working_copy = self.working_copy()?;
         let entries = self.candidates(working_copy.as_ref())?;
         let (notices, all_noticed) = self.notices(rounds)?;
+        // An anchor that is being shown is about to be fresh.
+        let is_due = |alert: &&Alert| {
+            self.session.is_due(alert, self.tick.now)
+                && !(alert.kind == AlertKind::AnchorStale && anchor.is_some())
+        };
         let offer = Offer {
+            alerts: self.tick.alerts.iter().filter(is_due).collect(),
             notices: &notices,
             anchor,
             working_copy_is_news: working_copy
@@ -121,6 +129,7 @@ impl Scene<'_> {
         let record = TickRecord {
             notified: notified.max(rounds.notified),
             session_notified: notified,
+            alerts: page.alerts.iter().map(|alert| (alert.id.clone(), self.tick.now)).collect(),
             tick: number,
             head: self.view.head,
             shown: page.working_copy.iter().chain(&page.entries).map(memory::shown).collect(),
@@ -150,6 +159,7 @@ impl Scene<'_> {
             entries: page.entries,
             surprises: page.surprises,
             notices: notices.into_iter().take(page.notices.max(1)).map(|due| due.notice).collect(),
+            alerts: page.alerts,
             left_out: page.left_out,
             text: page.text,
         };

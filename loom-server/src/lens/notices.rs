@@ -12,12 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Scene, memory::Rounds, quote::label};
 use crate::{
-    index::{Field, Predicate, Sort},
+    index::{Field, Predicate, Sort, roster::record::NOTICE},
     log::{Header, Seqs},
     store::{StoreError, bookkeeping},
 };
 
-const NOTICE: &str = "notice";
 const IDS_KEPT: usize = 100;
 const SOURCES_NAMED: usize = 3;
 const NOTICES_PER_TICK: usize = 20;
@@ -110,6 +109,11 @@ impl NoticeRecord {
                 format!("{by} restored what you built {entries} on. The flag is lifted.")
             }
         }
+    }
+
+    /// The notice that an entry holds, unless that is erased.
+    pub(crate) fn read(entry: &Entry) -> Option<Notice> {
+        Json::of(&entry.context).to().map(Self::into_notice)
     }
 
     fn into_notice(self) -> Notice {

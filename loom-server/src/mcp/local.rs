@@ -7,8 +7,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Hits, LensReply, LensRequest, ListQuery, Name, NewEntry,
-    Page, SearchQuery, TakeBack, TakenBack, TurnId, limits,
+    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LensReply, LensRequest,
+    ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId, limits,
 };
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
@@ -75,6 +75,10 @@ impl Backend for Local {
 
     async fn lens(&self, entity: Name, request: LensRequest) -> Result<LensReply, String> {
         self.call(move |service, caller| service.lens(caller, &entity, request)).await
+    }
+
+    async fn heartbeat(&self, entity: Name, beat: Heartbeat) -> Result<HeartbeatReply, String> {
+        self.call(move |service, caller| service.heartbeat(caller, &entity, beat)).await
     }
 
     async fn anchor(

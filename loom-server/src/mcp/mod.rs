@@ -10,8 +10,9 @@ mod tools;
 use std::{io, sync::Arc};
 
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Hits, Json, LensReply, LensRequest, ListQuery, Name,
-    NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId, WriteResult,
+    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, Json, LensReply,
+    LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId,
+    WriteResult,
 };
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
@@ -48,6 +49,12 @@ pub trait Backend: Send + Sync + 'static {
         entity: Name,
         request: LensRequest,
     ) -> impl Future<Output = Result<LensReply, String>> + Send;
+    /// Sends a heartbeat.
+    fn heartbeat(
+        &self,
+        entity: Name,
+        beat: Heartbeat,
+    ) -> impl Future<Output = Result<HeartbeatReply, String>> + Send;
     /// Loads an anchor. If it comes from a cache, also says how old it is.
     fn anchor(
         &self,
@@ -63,7 +70,12 @@ pub enum Appended {
     /// The server answered.
     Answered(WriteResult),
     /// The server is away, and the entry waits on disk.
-    Queued(TurnId),
+    Queued {
+        /// Its id.
+        turn_id: TurnId,
+        /// For a distress call, whether the operator was reached directly.
+        beacon: Option<String>,
+    },
 }
 
 /// What a call means when it does not say.

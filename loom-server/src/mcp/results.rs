@@ -1,6 +1,6 @@
 //! Keeps each result small enough for every client, and says how to get the rest.
 
-use loom_schemas::{Entry, Hit, Json, text::shorten};
+use loom_schemas::{Entry, HeartbeatReply, Hit, Json, text::shorten};
 use serde_json::{Value, json};
 
 /// A result's text, measured as it is sent: escaped, inside a JSON string.
@@ -56,6 +56,30 @@ pub(super) fn hit(Hit { entry, snippet, repeats, explain, .. }: &Hit, bytes: usi
         fields.extend(explain.as_ref().map(|why| ("explain".to_owned(), json!(why))));
     }
     hit
+}
+
+/// The reply with as many of each list as fit. Alerts come the most urgent first.
+pub(super) fn heartbeat(reply: &HeartbeatReply) -> String {
+    let render = |most: usize| {
+        let mut reply = reply.clone();
+        let lengths = [reply.alerts.len(), reply.notices.len(), reply.disciplines.len()];
+        reply.alerts.truncate(most);
+        reply.disciplines.truncate(most);
+        reply.notices.truncate(most);
+        for notice in &mut reply.notices {
+            notice.turn_ids.truncate(most);
+        }
+        let mut result = json!(reply);
+        if lengths.iter().any(|length| *length > most) {
+            result["left_out"] = "Some did not fit. loom_lens tells of the rest.".into();
+        }
+        result.to_string()
+    };
+    [usize::MAX, 20, 8, 3, 1]
+        .map(render)
+        .into_iter()
+        .find(|it| fits(it))
+        .unwrap_or_else(|| render(0))
 }
 
 /// The first of these renderings that fits, each with less text for every entry than the last.

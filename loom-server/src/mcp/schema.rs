@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 pub(super) enum Kind {
     Text,
     Number,
+    Fraction,
     Flag,
     Texts,
 }
@@ -61,6 +62,7 @@ fn property(argument: &Argument) -> Value {
     let mut property = match argument.kind {
         Kind::Text => json!({"type": "string"}),
         Kind::Number => json!({"type": "integer"}),
+        Kind::Fraction => json!({"type": "number"}),
         Kind::Flag => json!({"type": "boolean"}),
         Kind::Texts => json!({"type": "array", "items": {"type": "string"}}),
     };

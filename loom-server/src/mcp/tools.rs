@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use loom_schemas::{
-    AnchorRequest, Hits, Json, LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack,
+    AnchorRequest, Heartbeat, Hits, Json, LensRequest, ListQuery, Name, NewEntry, Page,
+    SearchQuery, TakeBack,
 };
 use rmcp::model::{JsonObject, Tool};
 use serde_json::{Value, json};
@@ -15,7 +16,7 @@ use super::{
     results::{self, FRAMING, RESULT_BYTES},
     schema::{
         Argument,
-        Kind::{Flag, Number, Text, Texts},
+        Kind::{Flag, Fraction, Number, Text, Texts},
         Spec, argument,
     },
 };
@@ -45,7 +46,7 @@ const APPEND: Spec = Spec {
     arguments: &[&[
         argument("content", Text, "Short text that makes sense on its own"),
         argument("source", Text, "Your entity's name, unless it is configured"),
-        argument("event_type", Text, "Default note"),
+        argument("event_type", Text, "Default note; distress calls your operator at once"),
         argument("session_id", Text, ""),
         argument("project", Text, "The repository or workstream"),
         argument("raw", Text, "The full payload"),
@@ -57,6 +58,7 @@ const APPEND: Spec = Spec {
         argument("group", Text, "Required at level 2"),
         argument("refs", Texts, "The turn_ids that this is built on"),
         argument("supersedes", Texts, "The turn_ids that this corrects"),
+        argument("discipline", Text, "The discipline that this marks done, or says why not"),
         argument("turn_id", Text, "An id of your own, which makes a retry safe"),
     ]],
     required: &["content"],
@@ -140,7 +142,23 @@ const ANCHOR: Spec = Spec {
     read_only: false,
 };
 
-const SPECS: [&Spec; 7] = [&APPEND, &QUERY, &SEARCH, &GET, &LENS, &RETRACT, &ANCHOR];
+const HEARTBEAT: Spec = Spec {
+    name: "rig_heartbeat",
+    about: "Say that you are alive and what you are doing. Returns whether you hold the right anchor, your \
+        disciplines, notices, and alerts that say what to do.",
+    arguments: &[&[
+        ENTITY,
+        argument("session_id", Text, ""),
+        argument("identity_hash", Text, "From rig_anchor_load"),
+        argument("task", Text, "What you are doing"),
+        argument("context_used", Fraction, "The share of your context that is full, 0 to 1"),
+        argument("route", Text, "The model that you run on"),
+    ]],
+    required: &[],
+    read_only: false,
+};
+
+const SPECS: [&Spec; 8] = [&APPEND, &QUERY, &SEARCH, &GET, &LENS, &RETRACT, &ANCHOR, &HEARTBEAT];
 
 pub(super) fn all() -> &'static [Tool] {
     static TOOLS: LazyLock<[Tool; SPECS.len()]> = LazyLock::new(|| SPECS.map(Spec::tool));
@@ -169,6 +187,7 @@ impl<B: Backend> Handler<B> {
                 "loom_lens" => self.lens(arguments).await,
                 "loom_retract" => self.retract(arguments).await,
                 "rig_anchor_load" => self.anchor(arguments).await,
+                "rig_heartbeat" => self.heartbeat(arguments).await,
                 _ => unreachable!("every listed tool has an arm"),
             }
         };
@@ -181,10 +200,14 @@ impl<B: Backend> Handler<B> {
         arguments.or_default("source", named.as_deref().or(self.defaults.entity.as_deref()));
         arguments.or_default("project", self.defaults.project.as_deref());
         arguments.or_default("runtime", self.defaults.runtime.as_deref());
+        let discipline: Option<Name> = arguments.take("discipline")?;
         let mut fields = arguments.into_object();
         fields.retain(|name, value| name != "project" || value != "*");
-        let entry = NewEntry::parse(Value::Object(fields).to_string().as_bytes())
+        let mut entry = NewEntry::parse(Value::Object(fields).to_string().as_bytes())
             .map_err(|rejection| rejection.reason)?;
+        if let Some(discipline) = discipline {
+            entry.context.set("discipline", &discipline);
+        }
         match self.backend.append(entry).await? {
             Appended::Answered(result) if result.status.is_safe() => {
                 Ok(Json::of(&result).text().to_owned())
@@ -192,9 +215,10 @@ impl<B: Backend> Handler<B> {
             Appended::Answered(result) => {
                 Err(result.reason().unwrap_or("the entry was refused").to_owned())
             }
-            Appended::Queued(id) => {
+            Appended::Queued { turn_id, beacon } => {
                 let note = "The server is away. The entry is safe on disk, and will be sent.";
-                Ok(json!({"turn_id": id, "status": "queued", "note": note}).to_string())
+                let note = beacon.map_or(note.to_owned(), |beacon| format!("{note} {beacon}"));
+                Ok(json!({"turn_id": turn_id, "status": "queued", "note": note}).to_string())
             }
         }
     }
@@ -316,6 +340,17 @@ impl<B: Backend> Handler<B> {
             document.set("cached", &format!("The server is away. This copy is {age} old."));
         }
         results::whole_or_part(Json::of(&document).text(), offset)
+    }
+
+    async fn heartbeat(&self, mut arguments: Arguments) -> Answer {
+        let mut beat = Heartbeat::default();
+        beat.session_id = arguments.take("session_id")?;
+        beat.identity_hash = arguments.take("identity_hash")?;
+        beat.task = arguments.take("task")?;
+        beat.context_used = arguments.take("context_used")?;
+        beat.route = arguments.take::<String>("route")?.map(|route| Json::of(&route));
+        let reply = self.backend.heartbeat(self.entity(&mut arguments)?, beat).await?;
+        Ok(results::heartbeat(&reply))
     }
 
     fn entity(&self, arguments: &mut Arguments) -> Result<Name, String> {

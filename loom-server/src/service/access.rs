@@ -1,8 +1,8 @@
 //! Who is calling, what they may do, and the tokens that say so.
 
 use loom_schemas::{
-    Entry, Hash, Identity, Level, Name, NewEntry, NewToken, Rejection, RejectionKind, Token,
-    TokenRequest, Tokens,
+    EntityConfig, Entry, Hash, Identity, Level, Name, NewEntry, NewToken, Rejection, RejectionKind,
+    Token, TokenRequest, Tokens,
 };
 
 use super::{Error, Service};
@@ -148,7 +148,8 @@ impl Service {
     /// What a lens may draw on: what its entity may read, whoever asks for the tick.
     pub(super) fn readable_by(&self, entity: &Name) -> Predicate {
         let is_operator = if self.is_open() {
-            self.files.config(entity).is_ok_and(|config| config.groups.is_none())
+            let config = self.files.config(entity);
+            config.access_fault.is_none() && config.sound.groups.is_none()
         } else {
             self.store.standing().keyring.named(entity).any(|token| token.operator)
         };
@@ -158,8 +159,8 @@ impl Service {
     fn as_entity(&self, name: &Name, operator: bool) -> Caller {
         // A broken file grants nothing, and stops no plain write.
         let config = self.files.config(name);
-        let broken_file = config.as_ref().err().filter(|_| !operator).map(ToString::to_string);
-        let config = config.unwrap_or_default();
+        let broken_file = config.access_fault.filter(|_| !operator).map(|it| it.to_string());
+        let config = if broken_file.is_some() { EntityConfig::default() } else { config.sound };
         let max_level = match (operator, &broken_file) {
             (true, _) => Level::BASE,
             (false, Some(_)) => Level::RAW,

@@ -29,7 +29,7 @@ impl Backup {
             let mut header = tar::Header::new_gnu();
             header.set_size(bytes.len() as u64);
             header.set_mode(0o600);
-            header.set_mtime(self.0.now().as_second().unsigned_abs());
+            header.set_mtime(service.now().as_second().unsigned_abs());
             archive.append_data(&mut header, path, bytes)
         };
         for (path, bytes) in crate::archive::entity_files(service.files.dir())? {

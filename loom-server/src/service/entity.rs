@@ -28,9 +28,9 @@ impl Service {
         check_entity(caller, entity)?;
         let session = label("session_id", request.session_id)?.map(|it| self.masked(it));
         let Some(mut anchor) = self.anchor_of(entity, session.as_deref())? else {
-            let path = self.files.anchor_path(entity);
+            let path = self.files.dir().join(entity.to_file_name()).join("anchor.json");
             return Err(Error::NotFound(format!(
-                "{entity} has no anchor; its operator can write one at {}",
+                "{entity} has no anchor; its operator can write one at {}, or run `loom entity add`",
                 path.display()
             )));
         };
@@ -72,8 +72,12 @@ impl Service {
             given => given.unwrap_or(config.budget_tokens),
         };
         let session = label("session_id", request.session_id)?.map(|it| self.masked(it));
+        // An entry's words reach a prompt only through the filter.
+        let alerts =
+            self.sight(&|group| group.is_none()).of(entity).alerts_for(session.as_deref())?;
         let tick = Tick {
             entity,
+            alerts: alerts.into_iter().map(|alert| alert.quoting(None)).collect(),
             anchor: self.anchor_of(entity, session.as_deref())?,
             session,
             project: label("project", request.project)?
@@ -125,7 +129,7 @@ impl Service {
     }
 
     /// A full disk must not keep an entity from learning who it is.
-    fn record(&self, entries: Vec<loom_schemas::Entry>) -> Result<(), StoreError> {
+    pub(super) fn record(&self, entries: Vec<loom_schemas::Entry>) -> Result<(), StoreError> {
         match self.store.append(entries).wait() {
             Ok(_) | Err(StoreError::NotWritten(_)) => Ok(()),
             Err(error) => Err(error),
@@ -145,10 +149,10 @@ impl Service {
     }
 }
 
-fn check_entity(caller: &Caller, entity: &Name) -> Result<(), Error> {
+pub(super) fn check_entity(caller: &Caller, entity: &Name) -> Result<(), Error> {
     if !caller.speaks_for(entity) {
         return Err(Error::Forbidden(format!(
-            "only {entity} or an operator may use its anchor and lens"
+            "only {entity} or an operator may use its files, lens and heartbeat"
         )));
     }
     check_name(entity)
@@ -164,7 +168,7 @@ pub(super) fn check_name(entity: &Name) -> Result<(), Error> {
 }
 
 /// As in an entry, an empty label is absent.
-fn label(field: &str, given: Option<String>) -> Result<Option<String>, Error> {
+pub(super) fn label(field: &str, given: Option<String>) -> Result<Option<String>, Error> {
     match given {
         Some(label) if label.len() > limits::LABEL_BYTES => Err(Error::Invalid(format!(
             "{field}: is too long; shorten it to at most {} bytes",

@@ -6,6 +6,8 @@
 mod access;
 mod backup;
 mod entity;
+mod fleet;
+mod observer;
 mod read;
 mod retention;
 mod take_back;
@@ -13,10 +15,10 @@ mod traces;
 mod weave;
 mod write;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Behind, Hash, QueryError, Status, TurnId};
+use loom_schemas::{Alert, Behind, Hash, QueryError, Status, TurnId};
 use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 
@@ -90,6 +92,8 @@ impl From<QueryError> for Error {
 
 /// What the operator has chosen.
 pub(crate) struct Settings {
+    /// Whether the server weaves by itself.
+    pub(crate) weave: bool,
     /// Whether credentials are masked.
     pub(crate) mask: bool,
     /// How long raw entries are kept.
@@ -110,6 +114,10 @@ pub(crate) struct Service {
     weaving: Mutex<()>,
     /// Shared from choosing what to show until that is recorded; held alone to take something back.
     showing: RwLock<()>,
+    /// When the weave was last known to be keeping up.
+    woven_at: Mutex<Option<Timestamp>>,
+    /// By the channel's name.
+    failing_channels: Mutex<BTreeMap<&'static str, Alert>>,
     stopping: CancellationToken,
 }
 
@@ -120,8 +128,20 @@ impl Service {
         files: EntityFiles,
         settings: Settings,
     ) -> Self {
-        let (lenses, weaving, showing, stopping) = Default::default();
-        Self { store, semantic, files, settings, lenses, weaving, showing, stopping }
+        let (lenses, weaving, showing, failing_channels, stopping) = Default::default();
+        let woven_at = Mutex::new(settings.weave.then(|| store.now()));
+        Self {
+            store,
+            semantic,
+            files,
+            settings,
+            lenses,
+            weaving,
+            showing,
+            woven_at,
+            failing_channels,
+            stopping,
+        }
     }
 
     pub(crate) async fn call<T: Send + 'static>(

@@ -33,6 +33,9 @@ impl Service {
     ) -> Result<Page, Error> {
         let (view, mut selection) = self.open(caller, &query.filter);
         selection.predicate = selection.predicate.and(condition);
+        if let Some(id) = &query.citing {
+            selection.predicate = selection.predicate.and(Predicate::is(Field::Ref, id));
+        }
         if let Some(id) = &query.around {
             let entries = self.around(&view, selection, self.get(caller, id)?, query.limit)?;
             return Ok(Page { entries, next_cursor: None });

@@ -1,12 +1,12 @@
-//! Expires old raw entries, a thread's at a time, and old records of what was shown.
+//! Expires old raw entries, a thread's at a time, and old bookkeeping.
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Level, Name};
+use loom_schemas::{Entry, Level, Name};
 use roaring::RoaringTreemap;
 
 use super::{Error, Service};
 use crate::{
-    index::{Field, Position, Predicate, Sort, Standing},
+    index::{Field, Position, Predicate, Sort, Standing, roster::record},
     lens::{LENS_TICK, SEARCH_RECORD},
     log::Ruling,
     store::{Selection, StoreError, View, ruling_entry},
@@ -47,12 +47,13 @@ impl Service {
             let versions = self.old_versions(&view, &ruling.expired)?;
             *ruling.expired |= versions - &*ruling.sealed;
         }
-        *ruling.expired |= self.old_ticks(&view)?;
+        *ruling.expired |= self.old_ticks(&view)? | self.old_fleet_records(&view)?;
         if ruling.expired.is_empty() {
             return Ok(false);
         }
 
-        let entry = ruling_entry(&ruling, &Name::bookkeeper(), self.store.now());
+        let mut entries = self.disciplines_done_in(&ruling.expired)?;
+        entries.push(ruling_entry(&ruling, &Name::bookkeeper(), self.store.now()));
         let (expired, sealed) = (ruling.expired.clone(), ruling.sealed.clone());
         let still_holds = Box::new(move |standing: &Standing| {
             standing.hidden.is_disjoint(&live)
@@ -64,7 +65,7 @@ impl Service {
                 && sealed.iter().all(|seq| standing.backlog.is_thread(seq))
         });
         let _unseen = self.showing.write();
-        match self.store.append_if(vec![entry], still_holds).wait() {
+        match self.store.append_if(entries, still_holds).wait() {
             // The next sweep looks again.
             Err(StoreError::Outdated) => Ok(false),
             appended => {
@@ -141,6 +142,25 @@ impl Service {
             usize::MAX,
             is_replaced,
         )
+    }
+
+    /// A discipline may be due less often than entries are kept.
+    fn disciplines_done_in(&self, expiring: &RoaringTreemap) -> Result<Vec<Entry>, StoreError> {
+        let standing = self.store.standing();
+        let last_done = standing.roster.last_done(&standing.hidden) & expiring;
+        drop(standing);
+        let kept = |seq| Ok(record::discipline_done(&self.store.entry(seq)?, self.store.now()));
+        last_done.iter().filter_map(|seq| kept(seq).transpose()).collect()
+    }
+
+    /// Heartbeats and posted alerts. The fleet is worked out from those of the last day.
+    fn old_fleet_records(&self, view: &View) -> Result<RoaringTreemap, StoreError> {
+        let age = self.settings.tick_retention.max(SignedDuration::from_hours(24));
+        let old = Predicate::bookkeeping()
+            .and(Predicate::among(Field::EventType, [record::HEARTBEAT, record::ALERT_POSTED]))
+            .and(!Predicate::After(self.last_arrived_before(view.head, age)?));
+        let needed = self.store.standing().roster.rests_on();
+        view.seqs(&old.into(), ENTRIES_PER_RULING, |it| !needed.contains(it.seq))
     }
 
     /// An entity's last tick stays, since it holds the count of its ticks.

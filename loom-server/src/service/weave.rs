@@ -33,7 +33,8 @@ impl Service {
             self.waiting_stretches(is_readable).into_iter().map(|(stretch, ..)| stretch),
         );
         let others = self.waiting_stretches(|pending| !is_readable(pending));
-        self.weave_stretches(others.into_iter().map(|(stretch, ..)| stretch)).and(report)
+        let others = self.weave_stretches(others.into_iter().map(|(stretch, ..)| stretch));
+        others.and(report).inspect(|_| self.note_woven())
     }
 
     /// Weaves the stretches in which any of these entries wait.
@@ -63,7 +64,11 @@ impl Service {
                 );
             }
         }
-        self.weave_stretches(due.into_iter())
+        self.weave_stretches(due.into_iter()).inspect(|_| self.note_woven())
+    }
+
+    fn note_woven(&self) {
+        *self.woven_at.lock() = Some(self.now());
     }
 
     /// Each with how many entries wait in it and since when it is unchanged, the oldest work first.

@@ -1,0 +1,94 @@
+//! Heartbeats, and how the fleet stands.
+
+use std::{path::Path, time::Duration};
+
+use loom_queue::{Queue, Status};
+use loom_schemas::{
+    DriftLog, EntityDetail, Fleet, Heartbeat, HeartbeatReply, Json, ListQuery, Name, QueueReport,
+};
+use serde::Serialize;
+use sysinfo::System;
+
+use crate::{
+    Client, Error,
+    client::{blocking, in_path},
+};
+
+/// A heartbeat is neither queued nor worth a long wait: the next one says the same.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
+
+impl Client {
+    /// Lists every entity with its alerts.
+    pub async fn fleet(&self) -> Result<Fleet, Error> {
+        self.get_json("/v1/entities").await
+    }
+
+    /// Says how one entity stands, and shows its files.
+    pub async fn entity(&self, entity: &Name) -> Result<EntityDetail, Error> {
+        self.get_json(&format!("/v1/entities/{}", in_path(entity))).await
+    }
+
+    /// Reads one page of the drift log.
+    pub async fn drift_log(&self, query: &ListQuery) -> Result<DriftLog, Error> {
+        self.get_json(&format!("/v1/drift?{}", query.encode())).await
+    }
+
+    /// Sends a heartbeat, with this machine's queue and vitals unless it has them.
+    pub async fn heartbeat(
+        &self,
+        entity: &Name,
+        mut beat: Heartbeat,
+    ) -> Result<HeartbeatReply, Error> {
+        let (queue, home) = (self.queues.of(entity), self.home.clone());
+        let beat = blocking(move || {
+            beat.queue.get_or_insert_with(|| report(&queue));
+            beat.health.get_or_insert_with(|| Json::of(&Vitals::here(&home)));
+            beat
+        });
+        let request = self.post_to_entity(entity, "heartbeat", &beat.await);
+        let reply = self.json(request.timeout(HEARTBEAT_TIMEOUT)).await?;
+        self.wake_drainer(&self.queues.of(entity)).await;
+        Ok(reply)
+    }
+}
+
+fn report(queue: &Queue) -> QueueReport {
+    let mut report = QueueReport::default();
+    match queue.status() {
+        Ok(Status { queued, set_aside, undelivered, failure, .. }) => {
+            (report.queued, report.set_aside, report.undelivered) =
+                (queued, set_aside, undelivered);
+            (report.failing_since, report.error) = failure.map(|it| (it.since, it.error)).unzip();
+        }
+        Err(error) => report.error = Some(error.to_string()),
+    }
+    report
+}
+
+#[derive(Serialize)]
+struct Vitals {
+    host: Option<String>,
+    /// Over the last five minutes.
+    load: Option<f64>,
+    cpus: Option<usize>,
+    memory_bytes: Option<u64>,
+    memory_free_bytes: Option<u64>,
+    /// On the disk of the home, where the queue would grow.
+    disk_free_bytes: Option<u64>,
+}
+
+impl Vitals {
+    fn here(home: &Path) -> Self {
+        let mut system = System::new().ok();
+        system.iter_mut().for_each(System::refresh_memory);
+        let disk = home.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok());
+        Self {
+            host: System::host_name().ok(),
+            load: System::load_average().ok().map(|load| load.five),
+            cpus: std::thread::available_parallelism().ok().map(Into::into),
+            memory_bytes: system.as_ref().map(System::total_memory),
+            memory_free_bytes: system.as_ref().map(System::available_memory),
+            disk_free_bytes: disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+// Numbers, times and payloads, as a person reads them.
+
+import { h } from "./dom.js";
+
+/** @type {[string, number][]} */
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
+
+/** How far the server's clock is ahead of this device's. */
+let skew = 0;
+
+/** @param {string} serverTime */
+export function setClock(serverTime) {
+  skew = Date.parse(serverTime) - Date.now();
+}
+
+/** @param {number} value */
+export const number = (value) => value.toLocaleString("en");
+
+/**
+ * @param {number} value
+ * @param {string} one
+ * @param {string} many
+ */
+export const count = (value, one, many = `${one}s`) =>
+  `${number(value)} ${value === 1 ? one : many}`;
+
+/** @param {number[]} values */
+export const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  const [name, size] = UNITS.find(([, size]) => seconds >= size) ?? ["s", 1];
+  return `${Math.floor(Math.max(0, seconds) / size)}\u00a0${name}`;
+}
+
+/** @param {number} value */
+export const bytes = (value) => `${(value / 2 ** 30).toFixed(1)}\u00a0GiB`;
+
+/** @param {string | null} time */
+export function ago(time) {
+  if (!time) return "never";
+  const seconds = (Date.now() + skew - Date.parse(time)) / 1000;
+  const text = seconds < 60 ? "just now" : `${duration(seconds)} ago`;
+  return h("time", { datetime: time, title: time }, text);
+}
+
+/**
+ * In the device's own zone, with the date unless that is today's.
+ * @param {string} time
+ */
+export function when(time) {
+  const [date, today] = [new Date(time), new Date()];
+  const isToday = date.toDateString() === today.toDateString();
+  const text = date.toLocaleString(undefined, {
+    year: date.getFullYear() === today.getFullYear() ? undefined : "numeric",
+    month: isToday ? undefined : "short",
+    day: isToday ? undefined : "numeric",
+    hour: "2-digit",
+    minute: "2-digit",
+    second: isToday ? "2-digit" : undefined,
+    hourCycle: "h23",
+  });
+  return h("time", { datetime: time, title: time }, text);
+}
+
+/**
+ * A string as it is, and other JSON indented.
+ * @param {unknown} value
+ */
+export const readable = (value) =>
+  typeof value === "string" ? value : JSON.stringify(value, null, 2);
+
+/**
+ * @param {unknown} value
+ * @returns {value is Record<string, unknown>}
+ */
+export const isObject = (value) =>
+  typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+
+/**
+ * @param {string} text
+ * @param {number} length
+ */
+export const shorten = (text, length) =>
+  text.length > length ? `${text.slice(0, length)}…` : text;
+
+/** @param {string} name As in `anchor_stale`. */
+export const words = (name) => name.replaceAll("_", " ");

@@ -1,0 +1,268 @@
+//! The rules that raise alerts. An alert holds exactly while its rule does, so none is ever stored.
+//!
+//! A message may reach a prompt. It holds the loom's words and names, and never an entry's text.
+
+use jiff::SignedDuration;
+use loom_schemas::{
+    Alert, AlertKind as Kind, Entry, HostStatus, Name,
+    text::{count, one_line, shell_word},
+    time::spell_duration,
+};
+
+use super::{Checkup, FileError};
+use crate::{
+    index::roster::{Key, Mark, Session},
+    store::StoreError,
+};
+
+const QUEUE_PATIENCE: SignedDuration = SignedDuration::from_mins(30);
+const LABEL_BYTES: usize = 128;
+const FAULT_BYTES: usize = 600;
+
+pub(crate) fn broken_file(entity: &Name, fault: &FileError) -> Alert {
+    let fault = one_line(&fault.to_string(), FAULT_BYTES);
+    Alert::new(entity, Kind::BrokenFile, &fault, format!("Have an operator mend {fault}"))
+}
+
+impl Checkup<'_> {
+    /// Those that concern a session: the entity's, and its own. With none named, every session's.
+    pub(crate) fn alerts_for(&self, session: Option<&str>) -> Result<Vec<Alert>, StoreError> {
+        let mut alerts = self.alerts(&self.hosts()?)?;
+        alerts.retain(|alert| concerns(alert, session));
+        Ok(alerts)
+    }
+
+    /// The most urgent first.
+    pub(super) fn alerts(&self, hosts: &[HostStatus]) -> Result<Vec<Alert>, StoreError> {
+        let mut alerts = self.calls()?;
+        alerts.extend(self.silence());
+        alerts.extend(self.drift()?);
+        alerts.extend(self.overdue());
+        alerts.extend(self.weave()?);
+        alerts.extend(hosts.iter().flat_map(|host| self.queue(host)));
+        alerts.extend(self.profile.faults.iter().map(|fault| broken_file(self.entity, fault)));
+        let sessions = self.live_sessions();
+        for session in &sessions {
+            // What is done outside any session belongs to whichever is under way.
+            let is_own = sessions.len() == 1 || session.key != Key::of(None);
+            let found = [
+                self.mismatch(session)?,
+                if is_own { self.stale_anchor(session)? } else { None },
+                self.crowded(session)?,
+            ];
+            alerts.extend(found.into_iter().flatten());
+        }
+        alerts.sort_by_key(|alert| alert.kind);
+        Ok(alerts)
+    }
+
+    fn alert(&self, kind: Kind, cause: &str, message: String) -> Alert {
+        Alert::new(self.entity, kind, cause, message)
+    }
+
+    fn quoting(&self, alert: Alert, entry: &Entry) -> Alert {
+        let is_readable = (self.sight.may_read)(entry.group.as_ref());
+        alert.since(Mark::of(entry).at).quoting(entry.gist().filter(|_| is_readable).as_deref())
+    }
+
+    fn calls(&self) -> Result<Vec<Alert>, StoreError> {
+        let mut alerts = Vec::new();
+        for call in self.track.distress.open(&self.hidden, self.sight.now) {
+            let entry = self.sight.store.entry(call.mark.seq)?;
+            alerts.push(self.quoting(Alert::distress(self.entity, &entry.turn_id), &entry));
+        }
+        for call in self.track.gaps.open(&self.hidden, self.sight.now) {
+            let entry = self.sight.store.entry(call.mark.seq)?;
+            alerts.push(self.quoting(Alert::gap(self.entity, &entry.turn_id, call.lost), &entry));
+        }
+        Ok(alerts)
+    }
+
+    pub(super) fn silence(&self) -> Option<Alert> {
+        let config = Some(&self.profile.config).filter(|config| config.is_cumulative())?;
+        let last = self.last_seen();
+        let from = last.map(|it| it.at).or_else(|| self.sight.files.configured_at(self.entity))?;
+        let message = match last {
+            Some(_) => format!(
+                "Nothing was heard for {}: check that it runs and reaches the loom, and what it has missed.",
+                spell_duration(self.age(from))
+            ),
+            None => "It has never been heard: start it, and check that it reaches the loom.".into(),
+        };
+        let alert = self.alert(Kind::Silent, &seq_of(last), message);
+        (self.age(from) > config.silent_after()).then(|| alert.since(from + config.silent_after()))
+    }
+
+    fn drift(&self) -> Result<Option<Alert>, StoreError> {
+        let limit = self.profile.config.drift_max_age();
+        let Some(drift) = self.open_drift().filter(|drift| self.age(drift.at) > limit) else {
+            return Ok(None);
+        };
+        let name = shell_word(self.entity);
+        let reanchor = match self.profile.anchor {
+            Some(_) => format!("loom anchor {name}"),
+            None => format!("loom append --source {name} --type reanchor 'what was done'"),
+        };
+        let message = format!(
+            "It drifted {} ago and has not reanchored: review its work since then (`loom drift --source {name}`), then run `{reanchor}`.",
+            spell_duration(self.age(drift.at))
+        );
+        let entry = self.sight.store.entry(drift.seq)?;
+        let mut alert = self.alert(Kind::DriftReview, &entry.turn_id, message);
+        alert.turn_id = Some(entry.turn_id.clone());
+        Ok(Some(self.quoting(alert, &entry).since(drift.at + limit)))
+    }
+
+    fn overdue(&self) -> impl Iterator<Item = Alert> {
+        self.profile.config.disciplines.iter().flatten().filter_map(|(name, every)| {
+            let done = self.last_done(name);
+            let late = done.map(|done| self.age(done.at) - every.duration());
+            let state = match late {
+                Some(late) if !late.is_positive() => return None,
+                Some(late) => format!("is {} overdue", spell_duration(late)),
+                None => "has never been done".into(),
+            };
+            let message = format!(
+                "{name} {state}: run it now, or record why not. Either way, say so with `loom append --source {} --discipline {} 'what was done'`.",
+                shell_word(self.entity),
+                shell_word(name)
+            );
+            let cause = format!("{name} {}", seq_of(done));
+            let due = done.map(|done| done.at + every.duration());
+            Some(self.alert(Kind::DisciplineOverdue, &cause, message).since(due))
+        })
+    }
+
+    fn weave(&self) -> Result<Option<Alert>, StoreError> {
+        let limit = self.profile.config.weave_max_age();
+        // A weave that runs may leave a slow, steady stretch for days, and that is no fault.
+        let is_idle = self.sight.woven_at.is_none_or(|time| self.age(time) > limit);
+        let (waiting, Some(first)) = self.unwoven else { return Ok(None) };
+        let arrived = is_idle.then(|| self.sight.store.header(first)).transpose()?;
+        let overdue = arrived.map(|it| it.received_utc).filter(|time| self.age(*time) > limit);
+        Ok(overdue.map(|arrived| {
+            let message = format!(
+                "The weave is {} and {} behind: run `loom weave`, and if that fails read the server's log.",
+                count(waiting, "entry", "entries"),
+                spell_duration(self.age(arrived))
+            );
+            self.alert(Kind::WeaveBehind, &first.to_string(), message).since(arrived + limit)
+        }))
+    }
+
+    fn queue(&self, HostStatus { host, queue, .. }: &HostStatus) -> Vec<Alert> {
+        let Some(queue) = queue else { return Vec::new() };
+        let host = host.as_deref().unwrap_or_default();
+        let its_queue = match host {
+            "" => "Its queue".to_owned(),
+            _ => format!("Its queue on {}", label(host)),
+        };
+        let mut alerts = Vec::new();
+        if let Some(since) = queue.failing_since.filter(|it| self.age(*it) >= QUEUE_PATIENCE) {
+            let message = format!(
+                "{its_queue} has failed for {}, with {} waiting: run `loom queue flush` there, and mend what it reports.",
+                spell_duration(self.age(since)),
+                count(queue.queued, "entry", "entries")
+            );
+            let alert = self.alert(Kind::QueueFailing, &format!("{host} {since}"), message);
+            alerts.push(alert.since(since + QUEUE_PATIENCE).quoting(queue.error.as_deref()));
+        }
+        if queue.undelivered > 0 {
+            let message = format!(
+                "{its_queue} is full and has given up {}: run `loom queue flush` there before it loses more.",
+                count(queue.undelivered, "entry", "entries")
+            );
+            alerts.push(self.alert(Kind::Undelivered, &format!("on {host}"), message));
+        }
+        if queue.set_aside > 0 {
+            let message = format!(
+                "{its_queue} has set aside {}: run `loom queue status` there to see why, mend them, and run `loom queue retry`.",
+                count(queue.set_aside, "line", "lines")
+            );
+            alerts.push(self.alert(Kind::SetAside, host, message));
+        }
+        alerts
+    }
+
+    fn mismatch(&self, session: &Session) -> Result<Option<Alert>, StoreError> {
+        let is_open =
+            |mark: &Mark| !self.hidden.contains(mark.seq) && Some(*mark) >= session.loaded;
+        let (entry, beat) =
+            (session.stray_entry.filter(is_open), session.stray_beat.filter(is_open));
+        if entry.or(beat).is_none() {
+            return Ok(None);
+        }
+        let mut alert = self.about(session, Kind::IdentityMismatch, session.loaded, |who, load| {
+            let deed = if entry.is_some() { "has written under" } else { "claims" };
+            format!(
+                "{who} {deed} another identity_hash than its anchor's: load the anchor again with {load}, use the hash that it gives, and check what was done meanwhile."
+            )
+        })?;
+        let header = entry.map(|mark| self.sight.store.header(mark.seq)).transpose()?;
+        alert.turn_id = header.map(|header| header.turn_id);
+        Ok(Some(alert))
+    }
+
+    fn stale_anchor(&self, session: &Session) -> Result<Option<Alert>, StoreError> {
+        let config = &self.profile.config;
+        // One that has loaded none is given as long to do so, from its start or any other load.
+        let from = session.loaded.filter(|_| session.key != Key::of(None)).unwrap_or_else(|| {
+            self.track.sessions.iter().filter_map(|it| it.loaded).fold(session.began, Mark::max)
+        });
+        // A session that rests is not acting on what it has forgotten.
+        let until = if config.is_cumulative() { self.sight.now } else { session.active.at };
+        if self.profile.anchor.is_none() || until.duration_since(from.at) <= config.anchor_max_age()
+        {
+            return Ok(None);
+        }
+        let alert = self.about(session, Kind::AnchorStale, Some(from), |who, load| {
+            let age = spell_duration(self.age(from.at));
+            format!("{who} has gone {age} without loading its anchor: load it now with {load}.")
+        })?;
+        Ok(Some(alert.since(from.at + config.anchor_max_age())))
+    }
+
+    fn crowded(&self, session: &Session) -> Result<Option<Alert>, StoreError> {
+        let beat = self.heartbeat_at(session.crowded.and(session.beat))?;
+        let Some(used) = beat.and_then(|beat| beat.context_used) else { return Ok(None) };
+        let alert = self.about(session, Kind::ContextHigh, session.crowded, |who, _| {
+            format!(
+                "{who} has filled {:.0}% of its context: append a working_copy, then compact it or start a new session.",
+                used * 100.0
+            )
+        })?;
+        Ok(Some(alert.since(session.crowded.map(|mark| mark.at))))
+    }
+
+    /// `message` is given words for the session, and for how it loads its anchor.
+    fn about(
+        &self,
+        session: &Session,
+        kind: Kind,
+        cause: Option<Mark>,
+        message: impl FnOnce(&str, &str) -> String,
+    ) -> Result<Alert, StoreError> {
+        let id = self.session_id(session)?;
+        let (who, flag) = match id.as_deref().map(label) {
+            Some(id) => (format!("Session {id}"), format!(" --session {id}")),
+            None => ("It".to_owned(), String::new()),
+        };
+        let load = format!("rig_anchor_load or `loom anchor {}{flag}`", shell_word(self.entity));
+        let cause = format!("{} {}", session.key.0, seq_of(cause));
+        let mut alert = self.alert(kind, &cause, message(&who, &load));
+        alert.session_id = id;
+        Ok(alert)
+    }
+}
+
+pub(super) fn concerns(alert: &Alert, session: Option<&str>) -> bool {
+    session.zip(alert.session_id.as_deref()).is_none_or(|(mine, its)| mine == its)
+}
+
+fn label(name: &str) -> String {
+    shell_word(&one_line(name, LABEL_BYTES)).into_owned()
+}
+
+fn seq_of(mark: Option<Mark>) -> String {
+    mark.map_or(0, |mark| mark.seq).to_string()
+}

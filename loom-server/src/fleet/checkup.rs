@@ -1,0 +1,217 @@
+//! How one entity stands at one moment: its track in the roster, held against its files.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use jiff::{SignedDuration, Timestamp};
+use loom_schemas::{
+    Completeness, Discipline, EntityStatus, Heartbeat, HostStatus, Name, QueueReport, SessionStatus,
+};
+use roaring::RoaringTreemap;
+
+use super::files::{EntityFiles, Profile};
+use crate::{
+    index::roster::{Key, Mark, Session, Tally, Track, record},
+    store::{Store, StoreError},
+};
+
+/// A machine that has said nothing for this long may be gone for good, and its queue with it.
+const HOST_MEMORY: SignedDuration = SignedDuration::from_hours(24);
+
+/// What an observer knows and may see.
+#[derive(Clone, Copy)]
+pub(crate) struct Sight<'a> {
+    pub(crate) store: &'a Store,
+    pub(crate) files: &'a EntityFiles,
+    pub(crate) may_read: &'a dyn Fn(Option<&String>) -> bool,
+    /// When the weave was last known to be keeping up.
+    pub(crate) woven_at: Option<Timestamp>,
+    pub(crate) now: Timestamp,
+}
+
+pub(crate) struct Checkup<'a> {
+    pub(super) sight: Sight<'a>,
+    pub(super) entity: &'a Name,
+    pub(super) track: Arc<Track>,
+    pub(super) hidden: Arc<RoaringTreemap>,
+    pub(super) profile: Profile,
+    /// How many of its entries are in no thread, and the first of them.
+    pub(super) unwoven: (u64, Option<u64>),
+}
+
+impl<'a> Sight<'a> {
+    pub(crate) fn of(self, entity: &'a Name) -> Checkup<'a> {
+        self.with_profile(entity, self.files.profile(entity))
+    }
+
+    /// What anyone may know of an entity: as much as its readable entries tell.
+    pub(crate) fn outline(self, entity: &'a Name) -> Option<EntityStatus> {
+        let status = self.with_profile(entity, Profile::default()).outline();
+        (status.completeness.stored > 0).then_some(status)
+    }
+
+    fn with_profile(self, entity: &'a Name, profile: Profile) -> Checkup<'a> {
+        let standing = self.store.standing();
+        let waiting = || {
+            let all = standing.backlog.unwoven_of(entity);
+            all.filter(|(group, _)| (self.may_read)(*group)).map(|(_, seqs)| seqs)
+        };
+        Checkup {
+            sight: self,
+            entity,
+            track: standing.roster.tracks.get(entity).cloned().unwrap_or_default(),
+            hidden: Arc::clone(&standing.hidden),
+            profile,
+            unwoven: (
+                waiting().map(RoaringTreemap::len).sum(),
+                waiting().filter_map(RoaringTreemap::min).min(),
+            ),
+        }
+    }
+}
+
+impl Checkup<'_> {
+    pub(crate) fn status(&self) -> Result<EntityStatus, StoreError> {
+        let hosts = self.hosts()?;
+        let mut status = self.outline();
+        let total = |count: fn(&QueueReport) -> u64| {
+            hosts.iter().flat_map(|host| &host.queue).map(count).fold(0, u64::saturating_add)
+        };
+        status.completeness = Completeness {
+            queued: total(|queue| queue.queued),
+            set_aside: total(|queue| queue.set_aside),
+            undelivered: total(|queue| queue.undelivered)
+                .saturating_add(self.track.gaps.lost(&self.hidden)),
+            last_seen_utc: self.last_seen().map(|mark| mark.at),
+            ..status.completeness
+        };
+        let sessions = self.live_sessions().into_iter().map(|session| self.session_status(session));
+        Ok(EntityStatus {
+            class: Some(self.profile.config.class.unwrap_or_default()),
+            alerts: self.alerts(&hosts)?,
+            disciplines: self.disciplines(),
+            sessions: sessions.collect::<Result<_, _>>()?,
+            drifting_since_utc: self.open_drift().map(|mark| mark.at),
+            hosts,
+            ..status
+        })
+    }
+
+    fn outline(&self) -> EntityStatus {
+        let tallies = self.tallies();
+        EntityStatus {
+            name: self.entity.clone(),
+            class: None,
+            alerts: Vec::new(),
+            completeness: Completeness {
+                stored: tallies.iter().map(|tally| tally.entries).sum(),
+                unwoven: self.unwoven.0,
+                last_seen_utc: tallies.iter().filter_map(|tally| Some(tally.last?.at)).max(),
+                ..Completeness::default()
+            },
+            disciplines: Vec::new(),
+            sessions: Vec::new(),
+            hosts: Vec::new(),
+            drifting_since_utc: None,
+            activity: Tally::activity(&tallies, self.sight.now),
+        }
+    }
+
+    fn tallies(&self) -> Vec<&Tally> {
+        let readable = self.track.tallies().filter(|(group, _)| (self.sight.may_read)(*group));
+        readable.map(|(_, tally)| tally).collect()
+    }
+
+    pub(super) fn age(&self, time: Timestamp) -> SignedDuration {
+        self.sight.now.duration_since(time)
+    }
+
+    pub(super) fn last_seen(&self) -> Option<Mark> {
+        self.track.tallies().filter_map(|(_, tally)| tally.last).chain(self.track.heard).max()
+    }
+
+    pub(super) fn last_done(&self, discipline: &Name) -> Option<Mark> {
+        self.track.disciplines.get(&Key::of(Some(discipline)))?.live(&self.hidden).next_back()
+    }
+
+    pub(super) fn disciplines(&self) -> Vec<Discipline> {
+        let all = self.profile.config.disciplines.iter().flatten();
+        all.map(|(name, every)| {
+            let last_done_utc = self.last_done(name).map(|mark| mark.at);
+            let age = last_done_utc.map(|time| self.age(time));
+            Discipline {
+                name: name.clone(),
+                every_seconds: every.duration().as_secs(),
+                last_done_utc,
+                age_seconds: age.map(|age| age.as_secs()),
+                overdue: age.is_none_or(|age| age > every.duration()),
+            }
+        })
+        .collect()
+    }
+
+    pub(super) fn last_reanchor(&self) -> Option<Mark> {
+        self.track.reanchors.live(&self.hidden).next_back()
+    }
+
+    /// The first drift that no reanchor has followed.
+    pub(super) fn open_drift(&self) -> Option<Mark> {
+        let answered = self.last_reanchor();
+        self.track.drifts.live(&self.hidden).find(|drift| Some(*drift) > answered)
+    }
+
+    /// The last active first.
+    pub(super) fn live_sessions(&self) -> Vec<&Session> {
+        let is_live = |session: &&Session| {
+            !session.has_ended()
+                && !self.hidden.contains(session.active.seq)
+                && self.age(session.active.at) <= self.profile.config.silent_after()
+        };
+        let mut live: Vec<_> = self.track.sessions.iter().filter(is_live).collect();
+        live.sort_unstable_by_key(|session| Reverse(session.active));
+        live
+    }
+
+    /// A session's name is kept only in the log. Its heartbeat is the smallest entry that has it.
+    pub(super) fn session_id(&self, session: &Session) -> Result<Option<String>, StoreError> {
+        let beat = session.beat.filter(|beat| !self.hidden.contains(beat.seq));
+        Ok(self.sight.store.entry(beat.unwrap_or(session.active).seq)?.session_id)
+    }
+
+    pub(super) fn heartbeat_at(&self, mark: Option<Mark>) -> Result<Option<Heartbeat>, StoreError> {
+        let live = mark.filter(|mark| !self.hidden.contains(mark.seq));
+        let entry = live.map(|mark| self.sight.store.entry(mark.seq)).transpose()?;
+        Ok(entry.as_ref().and_then(record::heartbeat_in))
+    }
+
+    fn session_status(&self, session: &Session) -> Result<SessionStatus, StoreError> {
+        let beat = self.heartbeat_at(session.beat)?;
+        let session_id = match &beat {
+            Some(beat) => beat.session_id.clone(),
+            None => self.session_id(session)?,
+        };
+        let beat = beat.unwrap_or_default();
+        Ok(SessionStatus {
+            session_id,
+            last_seen_utc: session.active.at,
+            anchor_loaded_utc: session.loaded.map(|mark| mark.at),
+            task: beat.task.filter(|task| !task.is_empty()),
+            context_used: beat.context_used,
+            route: beat.route,
+        })
+    }
+
+    /// The last heard first.
+    pub(super) fn hosts(&self) -> Result<Vec<HostStatus>, StoreError> {
+        let mut hosts = Vec::new();
+        for mark in self.track.hosts.values().filter(|mark| self.age(mark.at) < HOST_MEMORY) {
+            hosts.extend(self.heartbeat_at(Some(*mark))?.map(|beat| HostStatus {
+                host: record::host_in(&beat),
+                reported_utc: mark.at,
+                queue: beat.queue,
+                health: beat.health,
+            }));
+        }
+        hosts.sort_unstable_by_key(|host| Reverse(host.reported_utc));
+        Ok(hosts)
+    }
+}

@@ -1,0 +1,82 @@
+//! Entries that call for an operator, and whether they have been dealt with.
+
+use jiff::{SignedDuration, Timestamp};
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
+
+use super::Mark;
+
+/// With this many open, another raises no alert: an agent in a loop must not page without end.
+const KEPT: usize = 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Call {
+    pub(crate) mark: Mark,
+    /// For a gap, how many entries were lost.
+    pub(crate) lost: u64,
+    /// The entry that resolved it.
+    resolution: Option<u64>,
+}
+
+/// One entity's calls of one kind. Each is open until it is resolved, or `HOURS` have passed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Calls<const HOURS: u32> {
+    calls: Vec<Call>,
+    /// What was lost by those that are no longer listed.
+    lost_earlier: u64,
+}
+
+impl<const HOURS: u32> Calls<HOURS> {
+    pub(crate) fn open(
+        &self,
+        hidden: &RoaringTreemap,
+        now: Timestamp,
+    ) -> impl Iterator<Item = &Call> {
+        self.calls.iter().filter(move |call| Self::is_open(call, hidden, now))
+    }
+
+    pub(crate) fn lost(&self, hidden: &RoaringTreemap) -> u64 {
+        let live = self.calls.iter().filter(|call| !hidden.contains(call.mark.seq));
+        live.fold(self.lost_earlier, |sum, call| sum.saturating_add(call.lost))
+    }
+
+    fn is_open(call: &Call, hidden: &RoaringTreemap, now: Timestamp) -> bool {
+        !hidden.contains(call.mark.seq)
+            && call.resolution.is_none_or(|seq| hidden.contains(seq))
+            && now.duration_since(call.mark.at) < SignedDuration::from_hours(HOURS.into())
+    }
+
+    pub(super) fn add(&mut self, mark: Mark, lost: u64, hidden: &RoaringTreemap) {
+        self.calls.push(Call { mark, lost, resolution: None });
+        if self.calls.len() > KEPT {
+            let closed = self.calls.iter().position(|call| !Self::is_open(call, hidden, mark.at));
+            let dropped = self.calls.remove(closed.unwrap_or(KEPT));
+            if !hidden.contains(dropped.mark.seq) {
+                self.lost_earlier = self.lost_earlier.saturating_add(dropped.lost);
+            }
+        }
+    }
+
+    /// Resolves those that are `named`, or else all that came before.
+    pub(super) fn resolve(
+        &mut self,
+        by: Mark,
+        named: Option<&RoaringTreemap>,
+        hidden: &RoaringTreemap,
+    ) {
+        for call in &mut self.calls {
+            let is_meant = named.map_or(call.mark < by, |named| named.contains(call.mark.seq));
+            if is_meant && call.resolution.is_none_or(|seq| hidden.contains(seq)) {
+                call.resolution = Some(by.seq);
+            }
+        }
+    }
+
+    /// A masked copy stands as its original did.
+    pub(super) fn replace(&mut self, original: u64, copy: u64) {
+        for call in &mut self.calls {
+            let seqs = call.resolution.iter_mut().chain([&mut call.mark.seq]);
+            seqs.filter(|seq| **seq == original).for_each(|seq| *seq = copy);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The fleet, heartbeats and the drift log.
+
+use std::collections::BTreeSet;
+
+use loom_schemas::{
+    Drift, DriftLog, EntityDetail, Fleet, Heartbeat, HeartbeatReply, Json, ListQuery, Name,
+    NewEntry, event_type, text::shorten,
+};
+
+use super::{
+    Caller, Error, Service,
+    entity::{check_entity, label},
+};
+use crate::{
+    fleet::{Sight, broken_file},
+    index::{Field, Position, Predicate, Sort, roster::Mark, time_key},
+};
+
+const TEXT_BYTES: usize = 500;
+const DETAILS_BYTES: usize = 4096;
+
+impl Service {
+    pub(crate) fn fleet(&self, caller: &Caller) -> Result<Fleet, Error> {
+        self.fleet_within(caller, &|group| caller.may_read_group(group))
+    }
+
+    pub(super) fn fleet_within(
+        &self,
+        caller: &Caller,
+        may_read: &dyn Fn(Option<&String>) -> bool,
+    ) -> Result<Fleet, Error> {
+        let sight = self.sight(may_read);
+        let (with_files, faults) = self.files.entities();
+        let mut names = BTreeSet::from_iter(with_files);
+        let standing = self.store.standing();
+        let tokens = standing.keyring.tokens.iter().map(|(_, token)| token);
+        names.extend(tokens.filter(|token| !token.operator).map(|token| token.name.clone()));
+        names.extend(standing.roster.tracks.keys().cloned());
+        drop(standing);
+
+        let mut entities = Vec::new();
+        for name in &names {
+            if caller.speaks_for(name) {
+                entities.push(sight.of(name).status()?);
+            } else {
+                entities.extend(sight.outline(name));
+            }
+        }
+        let mut alerts = Vec::new();
+        if caller.is_operator() {
+            alerts.extend(faults.iter().map(|fault| broken_file(&Name::bookkeeper(), fault)));
+            alerts.extend(self.failing_channels.lock().values().cloned());
+        }
+        let complete = caller.is_operator();
+        let entities_dir = complete.then(|| self.files.dir().display().to_string());
+        Ok(Fleet { now_utc: sight.now, entities, alerts, complete, entities_dir })
+    }
+
+    pub(crate) fn entity(&self, caller: &Caller, entity: &Name) -> Result<EntityDetail, Error> {
+        check_entity(caller, entity)?;
+        let may_read = |group: Option<&String>| caller.may_read_group(group);
+        let sight = self.sight(&may_read);
+        let (status, files) = (sight.of(entity).status()?, self.files.contents(entity));
+        let standing = self.store.standing();
+        let is_known = standing.roster.tracks.contains_key(entity)
+            || standing.keyring.named(entity).next().is_some();
+        drop(standing);
+        if !is_known && !std::path::Path::new(&files.dir).is_dir() {
+            return Err(Error::NotFound(format!(
+                "{entity} has no files and has written nothing; `loom entity add` starts one"
+            )));
+        }
+        Ok(EntityDetail { now_utc: sight.now, status, files })
+    }
+
+    pub(crate) fn heartbeat(
+        &self,
+        caller: &Caller,
+        entity: &Name,
+        beat: Heartbeat,
+    ) -> Result<HeartbeatReply, Error> {
+        check_entity(caller, entity)?;
+        let beat = self.admit_heartbeat(beat)?;
+        let may_read = |group: Option<&String>| caller.may_read_group(group);
+        let mut checkup = self.sight(&may_read).of(entity);
+        let (heard, record) = checkup.hear(beat)?;
+        if let Some(record) = record {
+            self.record(vec![record])?;
+            checkup = self.sight(&may_read).of(entity);
+        }
+        Ok(checkup.reply(heard)?)
+    }
+
+    /// Drifts, each with the reanchor that followed it.
+    pub(crate) fn drift_log(&self, caller: &Caller, query: &ListQuery) -> Result<DriftLog, Error> {
+        let drifts = Predicate::is(Field::EventType, event_type::DRIFT);
+        let page = self.list_where(caller, query, drifts)?;
+        let view = self.store.view();
+        let mut drifts = Vec::new();
+        for entry in page.entries {
+            let reanchors = (caller.readable().and(Predicate::is(Field::Source, &entry.source)))
+                .and(Predicate::is(Field::EventType, event_type::REANCHOR));
+            let drift = Position { time: time_key(Mark::of(&entry).at), seq: entry.seq };
+            let first = view.positions(&reanchors.into(), Sort::OldestFirst, 1, |it| it > drift)?;
+            let first = first.first().map(|it| self.store.header(it.seq)).transpose()?;
+            let (reanchor, reanchored_utc) = first.map(|it| (it.turn_id, it.ts_utc)).unzip();
+            drifts.push(Drift { entry, reanchor, reanchored_utc });
+        }
+        Ok(DriftLog { drifts, next_cursor: page.next_cursor })
+    }
+
+    pub(super) fn sight<'a>(&'a self, may_read: &'a dyn Fn(Option<&String>) -> bool) -> Sight<'a> {
+        let (store, files) = (&*self.store, &self.files);
+        Sight { store, files, may_read, woven_at: *self.woven_at.lock(), now: store.now() }
+    }
+
+    /// Checks, masks and shortens it. A sign of life is not refused for being wordy.
+    fn admit_heartbeat(&self, mut beat: Heartbeat) -> Result<Heartbeat, Error> {
+        beat.session_id = label("session_id", beat.session_id)?;
+        beat.identity_hash = label("identity_hash", beat.identity_hash)?;
+        if beat.context_used.is_some_and(|used| !(0.0..=1.0).contains(&used)) {
+            return Err(Error::Invalid("context_used: give a share from 0 to 1, as in 0.4".into()));
+        }
+        for (field, details) in [("health", &beat.health), ("route", &beat.route)] {
+            if details.as_ref().is_some_and(|details| details.text().len() > DETAILS_BYTES) {
+                return Err(Error::Invalid(format!("{field}: is over 4 KiB; send less")));
+            }
+        }
+        if self.settings.mask {
+            let mut carrier = NewEntry::default();
+            carrier.raw = Some(Json::of(&beat));
+            carrier.mask();
+            beat = carrier.raw.and_then(|raw| raw.to()).ok_or_else(|| {
+                Error::Invalid("the heartbeat holds a credential that cannot be masked".into())
+            })?;
+        }
+        let error = beat.queue.as_mut().and_then(|queue| queue.error.as_mut());
+        for text in beat.task.iter_mut().chain(error) {
+            *text = shorten(text.trim(), TEXT_BYTES).into_owned();
+        }
+        Ok(beat)
+    }
+}

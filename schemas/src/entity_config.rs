@@ -1,0 +1,170 @@
+//! An entity's `entity.json`.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Json, Level, Name, Object, entity::parse_file, time::Period};
+
+/// The keys that Loom gives a meaning.
+const KEYS: [&str; 11] = [
+    "anchor_max_age",
+    "capabilities",
+    "class",
+    "disciplines",
+    "drift_max_age",
+    "groups",
+    "max_level",
+    "model",
+    "sandbox_tier",
+    "silent_after",
+    "weave_max_age",
+];
+
+/// How an entity lives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Class {
+    /// It runs without a break, so its silence is an alert.
+    Cumulative,
+    /// It works in sessions, and rests between them.
+    #[default]
+    SessionNative,
+}
+
+impl Class {
+    /// Its name in `entity.json`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Cumulative => "cumulative",
+            Self::SessionNative => "session-native",
+        }
+    }
+}
+
+/// What the server reads of an entity's `entity.json`. Other keys are for clients.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct EntityConfig {
+    /// How it lives; by default `session-native`.
+    pub class: Option<Class>,
+    /// The groups that it is a member of.
+    pub groups: Option<Vec<String>>,
+    /// The highest level that it may write; by default 2.
+    pub max_level: Option<Level>,
+    /// What it must do regularly, and how often.
+    pub disciplines: Option<BTreeMap<Name, Period>>,
+    /// How long a session may go without loading its anchor; by default `6h`.
+    anchor_max_age: Option<Period>,
+    /// How long a drift may wait for a reanchor; by default `1h` if cumulative, and otherwise `1d`.
+    drift_max_age: Option<Period>,
+    /// After this long with no sign of life it is silent, and a session is over; by default `1h`.
+    silent_after: Option<Period>,
+    /// How long its entries may wait for a weave that does not run; by default `2h`.
+    weave_max_age: Option<Period>,
+}
+
+/// What is wrong with one part of an `entity.json`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConfigFault {
+    /// The field, and what to do about it.
+    pub problem: String,
+    /// Whether it leaves the entity's groups or levels in doubt.
+    pub concerns_access: bool,
+}
+
+impl EntityConfig {
+    /// Reads all that is sound in the file's bytes, so that one wrong field costs only itself.
+    pub fn read(bytes: &[u8]) -> (Self, Vec<ConfigFault>) {
+        let fields: Object = match parse_file(bytes) {
+            Ok(fields) => fields,
+            Err(problem) => {
+                return (Self::default(), vec![ConfigFault { problem, concerns_access: true }]);
+            }
+        };
+        let parse = |fields: &Object| parse_file::<Self>(Json::of(fields).text().as_bytes());
+        let (mut sound, mut faults) = (Object::default(), Vec::new());
+        for (key, value) in fields.iter() {
+            let mut alone = Object::default();
+            alone.set(key, value);
+            match (parse(&alone), meant_by(key)) {
+                (Err(problem), _) => faults.push(ConfigFault {
+                    // The place is in the field alone, and not in the file.
+                    problem: problem.split(" at line ").next().unwrap_or_default().to_owned(),
+                    concerns_access: matches!(key, "groups" | "max_level"),
+                }),
+                (_, Some(meant)) => faults.push(ConfigFault {
+                    problem: format!("{key}: means nothing; write {meant}"),
+                    concerns_access: false,
+                }),
+                (Ok(_), None) => sound.set(key, value),
+            }
+        }
+        (parse(&sound).unwrap_or_default(), faults)
+    }
+
+    /// Whether it runs without a break.
+    pub fn is_cumulative(&self) -> bool {
+        self.class == Some(Class::Cumulative)
+    }
+
+    /// How long a session may go without loading its anchor.
+    pub fn anchor_max_age(&self) -> SignedDuration {
+        or_hours(self.anchor_max_age, 6)
+    }
+
+    /// How long a drift may wait for a reanchor before the entity is flagged for review.
+    pub fn drift_max_age(&self) -> SignedDuration {
+        or_hours(self.drift_max_age, if self.is_cumulative() { 1 } else { 24 })
+    }
+
+    /// After this long with no sign of life it is silent, and a session of its is over.
+    pub fn silent_after(&self) -> SignedDuration {
+        or_hours(self.silent_after, 1)
+    }
+
+    /// How long its entries may wait for a weave that does not run.
+    pub fn weave_max_age(&self) -> SignedDuration {
+        or_hours(self.weave_max_age, 2)
+    }
+}
+
+fn or_hours(given: Option<Period>, hours: i64) -> SignedDuration {
+    given.map_or(SignedDuration::from_hours(hours), Period::duration)
+}
+
+/// The key that this one is a slip for. Any other unknown key is the operator's own.
+fn meant_by(key: &str) -> Option<&'static str> {
+    let plain = |key: &str| key.to_lowercase().replace(['-', '_'], "");
+    let is_near = |known: &&str| {
+        strsim::osa_distance(&plain(key), &plain(known)) <= if known.len() > 8 { 2 } else { 1 }
+    };
+    if KEYS.contains(&key) { None } else { KEYS.into_iter().find(is_near) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_field_costs_only_itself() {
+        let file = br#"{"class":"eternal","groups":["ops"],"disciplines":{"a":"daily"},"silent-after":"1m","notes":1}"#;
+        let (config, faults) = EntityConfig::read(file);
+        assert_eq!(config, EntityConfig { groups: Some(vec!["ops".into()]), ..Default::default() });
+        let fields: Vec<_> = faults.iter().filter_map(|it| it.problem.split(':').next()).collect();
+        assert_eq!(fields, ["class", "disciplines.a", "silent-after"]);
+        assert!(faults.iter().all(|fault| !fault.concerns_access));
+    }
+
+    #[test]
+    fn access_is_in_doubt_if_it_cannot_be_read() {
+        for file in ["{", "[]", r#"{"groups":"ops"}"#, r#"{"max_level":9}"#] {
+            assert!(EntityConfig::read(file.as_bytes()).1[0].concerns_access, "{file}");
+        }
+    }
+}

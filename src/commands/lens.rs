@@ -1,0 +1,160 @@
+//! `loom lens`, `anchor` and `login`.
+
+use std::io;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use loom_client::{Endpoint, LoadedAnchor};
+use loom_schemas::{
+    AnchorReply, AnchorRequest, Identity, LensRequest, ListQuery, PastTick, Ranking, TurnId,
+};
+use serde::Serialize;
+use serde_json::json;
+
+use super::Context;
+use crate::{
+    cli::{Anchor, Lens},
+    exit::Exit,
+    output,
+};
+
+pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
+    let entity = context.caller(arguments.name, "its name").await?;
+    if let Some(limit) = arguments.past {
+        let mut query = ListQuery::default();
+        query.filter.session_id.extend(arguments.session);
+        query.filter.project.extend(arguments.project);
+        query.limit = Some(limit);
+        let past = context.client_for(&entity)?.past_ticks(&entity, &query).await?;
+        return context.print(&past, || {
+            if past.ticks.is_empty() {
+                output::note("No such tick is on record.");
+            }
+            past.ticks.iter().try_for_each(print_past)
+        });
+    }
+    let mut request = LensRequest::default();
+    request.explain = arguments.explain.then_some(true);
+    (request.session_id, request.project, request.focus) =
+        (arguments.session, arguments.project, arguments.focus);
+    (request.budget_tokens, request.peek) = (arguments.budget, Some(arguments.peek));
+    let reply = context.client_for(&entity)?.lens(&entity, &request).await?;
+    context.print(&reply, || {
+        if reply.text.is_empty() {
+            output::note("Nothing new.");
+            return Ok(());
+        }
+        output::line(&reply.text)?;
+        let items = reply.working_copy.iter().chain(&reply.entries).chain(&reply.surprises);
+        for (nth, item) in items.filter(|_| arguments.explain).enumerate() {
+            if nth == 0 {
+                output::line("\nWhy:")?;
+            }
+            print_reason(&item.turn_id, &item.reason, item.ranking)?;
+        }
+        if reply.entries.is_empty() && reply.left_out == 0 && request.session_id.is_none() {
+            output::note(format_args!(
+                "To see others' work, pass --project, or write {{\"watch\":{{\"sources\":[\"*\"]}}}} to \
+                 entities/{}/lens.json in the server's home.",
+                entity.to_file_name()
+            ));
+        }
+        Ok(())
+    })
+}
+
+fn print_past(tick: &PastTick) -> io::Result<()> {
+    let labels = [("session", &tick.session_id), ("project", &tick.project)];
+    let labels =
+        labels.map(|(name, it)| it.as_ref().map(|it| format!(", {name} {it}")).unwrap_or_default());
+    output::line(format_args!(
+        "Tick {} at {}{}: {} shown, {} left out",
+        tick.tick,
+        tick.ts_utc.strftime("%F %TZ"),
+        labels.concat(),
+        tick.shown.len(),
+        tick.left_out
+    ))?;
+    for item in &tick.shown {
+        print_reason(&item.turn_id, &item.reason, item.ranking)?;
+        output::line(format_args!(
+            "      {}",
+            item.summary.as_deref().unwrap_or("(since replaced or taken back)")
+        ))?;
+    }
+    Ok(())
+}
+
+fn print_reason(id: &TurnId, reason: &str, ranking: Option<Ranking>) -> io::Result<()> {
+    output::line(format_args!("  {id}  {reason}"))?;
+    ranking.map_or(Ok(()), |it| {
+        output::line(format_args!("      {:.2} = 1{}", it.score(), output::factors(it.factors())))
+    })
+}
+
+pub(super) async fn anchor(context: &Context, arguments: Anchor) -> Result<Exit> {
+    #[derive(Serialize)]
+    struct Loaded<'a> {
+        #[serde(flatten)]
+        reply: &'a AnchorReply,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cached_at: Option<Timestamp>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        age_seconds: Option<i64>,
+    }
+
+    let entity = context.caller(arguments.name, "its name").await?;
+    let mut request = AnchorRequest::default();
+    request.session_id = arguments.session;
+    let LoadedAnchor { reply, cached_at, .. } =
+        context.client_for(&entity)?.anchor(&entity, &request).await?;
+    if let Some(time) = cached_at {
+        output::warning(format_args!(
+            "the server is away; this is the cached anchor, loaded {} ago",
+            output::ago(time)
+        ));
+    }
+    let age_seconds = cached_at.map(|time| Timestamp::now().duration_since(time).as_secs());
+    context.print(&Loaded { reply: &reply, cached_at, age_seconds }, || {
+        output::line(output::readable(&reply.anchor).trim_end())?;
+        output::note(format_args!("identity_hash {}", reply.identity_hash));
+        Ok(())
+    })
+}
+
+pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
+    let entity = context.entity(None, "--entity")?;
+    let token = match context.given.token.as_deref() {
+        Some("-") => Some(std::io::read_to_string(std::io::stdin())?),
+        given => given.map(Into::into),
+    };
+    let endpoint = Endpoint::new(address, token)?.trusting(context.given.ca_cert.clone());
+    let is_keyless_here = endpoint.token().is_none() && context.settings.is_own_server(&endpoint);
+    match context.client_of(endpoint.clone())?.whoami().await {
+        // A machine is often set up before its loom is.
+        Err(error) if error.is_outage() => {
+            output::warning(format_args!("{error}; saving the login all the same"));
+        }
+        Err(_) if is_keyless_here => output::warning(format_args!(
+            "with no token, {entity} calls with the operator's key, unverified"
+        )),
+        Err(error) => return Err(error.into()),
+        Ok(Identity { name: Some(name), operator: false, .. }) if name != entity => {
+            anyhow::bail!("that is the token of {name}, not of {entity}");
+        }
+        _ => {}
+    }
+    let path = context.settings.save_login(&entity, &endpoint)?;
+    context.print(
+        &json!({"entity": entity, "url": endpoint.url(), "file": path.to_string_lossy()}),
+        || {
+            output::line(format_args!(
+                "{entity} now uses {}. Saved in {}.",
+                endpoint.url(),
+                path.display()
+            ))?;
+            output::note(format_args!("To call as {entity}, pass --entity or set LOOM_ENTITY."));
+            Ok(())
+        },
+    )
+}
