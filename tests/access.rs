@@ -33,6 +33,8 @@ fn fleet() -> (Loom, [String; 3]) {
             {"turn_id": "hidden", "group": "ops", "content": SECRET},
             {"group": "ops", "level": 2, "content": SECRET},
             {"turn_id": "public", "content": "for all"},
+            {"group": "ops", "type": "distress", "content": SECRET},
+            {"group": "ops", "type": "drift", "content": SECRET},
         ]),
     );
     loom.weave();
@@ -79,6 +81,13 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("POST /v1/entities/{name}/anchor/load", "/v1/entities/member/anchor/load", none(), [Status(403), Secret, Secret]),
         ("POST /v1/entities/{name}/lens", "/v1/entities/member/lens", none(), [Status(403), Secret, Secret]),
         ("POST /v1/entities/{name}/lens", "/v1/entities/outsider/lens", json!({"focus": SECRET}), [OK, Status(403), OK]),
+        ("GET /v1/entities", "", none(), [OK, Secret, Secret]),
+        ("GET /v1/entities/{name}", "/v1/entities/member", none(), [Status(403), Secret, Secret]),
+        ("POST /v1/entities/{name}/heartbeat", "/v1/entities/member/heartbeat", none(), [Status(403), Secret, Secret]),
+        ("GET /v1/drift", "", none(), [OK, Secret, Secret]),
+        ("GET /v1/entries", "/v1/entries?citing=hidden", none(), [OK, Secret, Secret]),
+        ("GET /", "", none(), [OK; 3]),
+        ("GET /assets/{file}", "/assets/app.js", none(), [OK; 3]),
         ("POST /v1/retract", "", take(), [Status(404), OK, OK]),
         ("POST /v1/retract", "", json!({"source": "member", "dry_run": true}), [Status(403), OK, OK]),
         ("POST /v1/redact", "", take(), [Status(404), OK, OK]),
@@ -100,6 +109,7 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("loom_lens", "", json!({"entity": "outsider"}), [OK, REFUSED, OK]),
         ("loom_retract", "", take(), [REFUSED, OK, OK]),
         ("rig_anchor_load", "", json!({"entity": "member"}), [REFUSED, Secret, Secret]),
+        ("rig_heartbeat", "", json!({"entity": "member"}), [REFUSED, Secret, Secret]),
         ("POST /v1/weave", "", none(), [OK; 3]),
     ]
 }
@@ -133,7 +143,8 @@ fn attempt(loom: &Loom, token: Option<&str>, what: &str, path: &str, body: &Valu
 fn every_route_and_tool_is_tried_by_every_kind_of_caller() {
     let (loom, tokens) = fleet();
     for (what, path, body, expected) in table() {
-        let unknown = if what == "GET /healthz" { OK } else { Status(401) };
+        let unknown =
+            if matches!(what, "GET /healthz" | "GET /assets/{file}") { OK } else { Status(401) };
         for nobody in [None, Some("loom_not_a_token")] {
             assert_eq!(
                 attempt(&loom, nobody, what, path, &body),
@@ -166,7 +177,7 @@ fn a_groups_entries_are_not_even_counted_or_hinted_at() {
     let (loom, [outsider, member, _]) = fleet();
     let status = |token| loom.with(token, "GET /v1/status", "");
     assert_eq!([&status(&outsider)["entries"], &status(&outsider)["behind"]["weave"]], [2, 0]);
-    assert_eq!([&status(&member)["entries"], &status(&member)["behind"]["weave"]], [6, 1]);
+    assert_eq!([&status(&member)["entries"], &status(&member)["behind"]["weave"]], [8, 1]);
     let metrics = text_of(&loom.with(&outsider, "GET /metrics", ""));
     assert!(metrics.contains("loom_entries 2\n") && !metrics.contains("writes"), "{metrics}");
     assert_eq!(loom.request(Some(&outsider), "POST /v1/weave", "").1["entries"], 0);

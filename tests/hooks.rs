@@ -191,6 +191,24 @@ fn the_anchor_comes_again_once_it_is_stale() {
 }
 
 #[test]
+fn hooks_send_heartbeats_and_pass_on_alerts() {
+    let loom = Loom::running();
+    loom.write_file("home/entities/claude-code/anchor.json", r#"{"role":"keeper"}"#);
+    let session = Session::new(&loom, "claude-code", "s", "/srv/edge");
+    session.start("startup");
+    let status = || loom.get("/v1/entities/claude-code")["status"].clone();
+    assert_eq!(loom.list("source=loom&event_type=heartbeat")[0]["context"]["identity"], "ok");
+    assert!(status()["hosts"][0]["health"]["host"].is_string());
+
+    loom.write_file("home/entities/claude-code/entity.json", r#"{"disciplines":{"audit":"1d"}}"#);
+    assert!(session.prompt("one").contains("audit has never been done"));
+    assert_eq!(session.prompt("two"), "");
+    assert_eq!(status()["sessions"][0]["session_id"], "s");
+    session.tell("SessionEnd", &json!({"reason": "other"}));
+    assert_eq!(status()["sessions"], json!([]));
+}
+
+#[test]
 fn a_working_copy_is_saved_at_compaction_and_at_exit() {
     let loom = Loom::running();
     note(&loom, "/srv/edge", "a fact");

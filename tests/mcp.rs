@@ -70,7 +70,7 @@ fn the_tool_list_is_small_and_flat() {
         );
         for property in schema["properties"].as_object().unwrap().values() {
             assert!(
-                ["string", "integer", "boolean", "array"]
+                ["string", "integer", "number", "boolean", "array"]
                     .contains(&text_of(&property["type"]).as_str())
             );
             assert!(

@@ -105,7 +105,12 @@ export function activity(entities, span, now, address) {
       h(
         "figcaption",
         {},
-        h("span", {}, summary, sum(totals) > 0 && `, ${number(most)} in the busiest`),
+        h(
+          "span",
+          {},
+          summary,
+          sum(totals) > 0 && `, ${number(most)} in the busiest ${span.slice(0, -1)}`,
+        ),
         series.length > 1 && h("ul", "legend", legend),
       ),
       svg(

@@ -16,7 +16,7 @@ import {
   toneOf,
 } from "./parts.js";
 
-const ALERTS_SHOWN = 8;
+const ALERTS_SHOWN = 5;
 
 /**
  * @param {Visit} visit

@@ -2,7 +2,7 @@
 
 import { get, Problem, post } from "./api.js";
 import { h, link, to } from "./dom.js";
-import { count, when } from "./format.js";
+import { count, shorten, when } from "./format.js";
 import { block, filterForm, nothing, paged, section } from "./parts.js";
 
 /**
@@ -40,7 +40,7 @@ async function wouldShow(path, params) {
       h(
         "li",
         {},
-        link(to("entry", item.turn_id), `${item.source}: ${item.event_type}`),
+        link(to("entry", item.turn_id), `${item.source}: ${shorten(item.content, 70)}`),
         h("div", "quiet", item.reason),
       ),
     );

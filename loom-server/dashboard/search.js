@@ -55,10 +55,13 @@ export async function searchView({ params }) {
 }
 
 /**
- * Matches each word at the start of a longer one too, since the loom matches by stems.
+ * Matches other forms of each word too, roughly as the loom does.
  * @param {string[]} words
  */
 function wordsOf(words) {
-  const all = words.toSorted((a, b) => b.length - a.length).map(escaped);
+  const stems = words.map((word) =>
+    word.replace(/(?<=[a-z]{3})(?:([a-z])(?<=\1\1))?(?:ing|ed|s)$/i, ""),
+  );
+  const all = stems.toSorted((a, b) => b.length - a.length).map(escaped);
   return all.length ? new RegExp(`((?<![a-z0-9])(?:${all.join("|")})[a-z]*)`, "i") : null;
 }

@@ -139,7 +139,7 @@ interface DriftLog {
 interface LensItem {
   turn_id: string;
   source: string;
-  event_type: string;
+  content: string;
   reason: string;
 }
 

@@ -17,7 +17,9 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let url = Url::parse(text.trim()).ok().filter(|it| matches!(it.scheme(), "http" | "https"));
-        url.map(Box::new).map(Self).ok_or("write a whole address, as in https://ntfy.example.com/my-topic")
+        url.map(Box::new)
+            .map(Self)
+            .ok_or("write a whole address, as in https://ntfy.example.com/my-topic")
     }
 }
 
