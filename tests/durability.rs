@@ -281,9 +281,11 @@ fn a_full_disk_refuses_writes_keeps_serving_reads_and_loses_nothing() {
     assert_eq!((loom.list("limit=1000").len(), loom.search("399", "")), (400, vec!["399".into()]));
     assert!(loom.run(&["lens", "cairn"]).ok().contains("note 399"));
     loom.run(&["anchor", "cairn"]).ok();
+    assert!(loom.run(&["fleet", "--check"]).stdout.contains("writes_failing"));
 
     allow(None);
     loom.run(&["queue", "flush"]).ok();
+    loom.run(&["fleet", "--check"]).ok();
     eventually("it is searchable", || loom.search("waits", "") == ["queued"]);
     loom.stop();
     loom.run(&["verify"]).ok();

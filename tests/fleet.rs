@@ -260,3 +260,28 @@ fn an_entity_sees_its_own_alerts_and_of_others_only_what_it_may_read() {
     assert!(items(&cairn["activity"]["hours"]).iter().all(|count| count == 0));
     assert!(!fleet.to_string().contains("secret") && fleet["complete"] == false);
 }
+
+#[test]
+fn tending_to_an_entity_does_not_make_it_seem_well() {
+    let rig = Rig::running();
+    rig.write_file("home/entities/cairn/entity.json", r#"{"class":"cumulative"}"#);
+    rig.store(json!({"source": "cairn", "type": "distress", "turn_id": "a", "content": "db down"}));
+    rig.store(json!({"source": "cairn", "supersedes": ["a"], "content": "its replica too"}));
+    rig.wait("2h");
+    rig.assert_alerts(&["cairn distress", "cairn silent"]);
+    let call = &status(&rig, "cairn")["alerts"][0];
+    assert_eq!(call["detail"], "its replica too");
+    obey(&rig, call);
+    rig.assert_alerts(&["cairn silent"]);
+}
+
+#[test]
+fn a_session_keeps_its_own_alerts() {
+    let loom = Loom::running();
+    beat(&loom, &["cairn", "--context-used", "0.9"]);
+    assert!(kinds(&beat(&loom, &["cairn", "--session", "s"])).is_empty());
+    beat(&loom, &["cairn", "--session", "s", "--context-used", "0.9"]);
+    loom.store(json!({"source": "cairn", "session_id": "s", "turn_id": "a", "content": "x"}));
+    loom.post("/v1/retract", json!({"turn_ids": ["a"]}));
+    assert_eq!(kinds(&status(&loom, "cairn")), ["context_high"; 2]);
+}

@@ -35,7 +35,7 @@ fn a_post_is_tried_until_it_arrives_and_is_not_repeated_after_a_restart() {
     assert!(
         posts[0]
             .head
-            .contains(&format!("idempotency-key: {}-raised", text_of(&posts[0].json()["id"])))
+            .contains(&format!("idempotency-key: {}-1-raised", text_of(&posts[0].json()["id"])))
     );
 
     rig.store(distress("again"));
@@ -94,4 +94,59 @@ fn with_the_loom_down_a_client_posts_the_beacon_itself() {
     let refused = loom.run(&call);
     assert!(refused.code == 0 && refused.stderr.contains("status 404"), "{refused:?}");
     run(loom.command(&["fleet"]).env("LOOM_NTFY", "my-topic"), b"").fails(2, "LOOM_NTFY: ");
+}
+
+fn told(rig: &Rig) -> Vec<String> {
+    let accepted = rig.webhook.received().into_iter().filter(|post| post.status == 200);
+    let line = |post: serde_json::Value| {
+        format!("{} {} {}", text_of(&post["kind"]), text_of(&post["state"]), post["occurrence"])
+    };
+    accepted.map(|post| line(post.json())).collect()
+}
+
+#[test]
+fn a_call_that_arrives_with_its_resolution_is_posted_even_after_a_restart() {
+    let mut rig = Rig::running();
+    rig.webhook.answer_with(500);
+    rig.store(json!([distress("help"), {"source": "cairn", "type": "resolved", "content": "x"}]));
+    rig.retain("90d");
+    rig.webhook.answer_with(200);
+    eventually("it is posted", || told(&rig) == ["distress raised 1", "distress cleared 1"]);
+}
+
+#[test]
+fn an_alert_that_returns_is_a_new_occurrence_and_a_broken_file_clears_none() {
+    let rig = Rig::running();
+    let configure = |file: &str| {
+        // In one step, so that no check sees it empty.
+        let written = rig.write_file("home/entities/cairn/new", file);
+        std::fs::rename(written, rig.path("home/entities/cairn/entity.json")).unwrap();
+    };
+    let strict = r#"{"disciplines":{"audit":"1d"}}"#;
+    for (file, posts) in [(strict, 1), ("{", 2), (strict, 3), ("{}", 4), (strict, 5)] {
+        configure(file);
+        eventually("it is posted", || told(&rig).len() == posts);
+    }
+    let expected = [
+        "discipline_overdue raised 1",
+        "broken_file raised 1",
+        "broken_file cleared 1",
+        "discipline_overdue cleared 1",
+        "discipline_overdue raised 2",
+    ];
+    assert_eq!(told(&rig), expected);
+}
+
+#[test]
+fn what_is_redacted_is_neither_posted_nor_stored_again() {
+    let rig = Rig::running();
+    let beat = json!({"session_id": "zebra-session", "task": "okapi-task", "context_used": 0.9});
+    rig.post("/v1/entities/cairn/heartbeat", beat);
+    rig.assert_alerts(&["cairn context_high"]);
+    rig.post("/v1/redact", json!({"session_id": "zebra-session"}));
+    rig.assert_alerts(&[]);
+    assert!(!rig.webhook.received()[1].body.contains("zebra"));
+    eventually("that is on record", || rig.list("source=loom&event_type=alert_posted").len() == 2);
+    assert!(rig.files_holding("home", "okapi").is_empty());
+    assert!(rig.files_holding("home", "zebra").is_empty());
 }

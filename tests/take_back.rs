@@ -110,7 +110,7 @@ fn a_retraction_hides_reweaves_and_can_be_undone() {
             && loom.search("81", "history=true").contains(&"wrong".into())
     );
     assert!(!loom.run(&["export"]).ok().contains("is 81"));
-    assert_eq!(loom.run(&["retract", "wrong"]).ok(), "There is nothing to retract.\n");
+    assert_eq!(loom.run(&["retract", "wrong"]).ok(), "There is no entry to retract.\n");
     survives_a_rebuild(&mut loom);
 
     loom.run(&["retract", "--undo", "wrong"]).ok();

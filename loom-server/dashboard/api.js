@@ -109,6 +109,7 @@ export async function follow(filters, seq, signal, on) {
     } catch (error) {
       if (either.aborted) continue;
       on.connect(error instanceof Problem ? error : new Problem(0, "The connection was lost."));
+      if (error instanceof Problem && error.status === 400) return;
     }
     hidden.abort();
     await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));

@@ -27,6 +27,7 @@ const part = (selector) => /** @type {HTMLElement} */ (document.querySelector(se
 const main = part("main");
 const query = /** @type {HTMLInputElement} */ (part("#find input"));
 let leave = new AbortController();
+let hasWaited = false;
 
 function address() {
   const [, view, name, params] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/s) ?? [];
@@ -115,11 +116,12 @@ function arrive(content) {
 }
 
 /**
- * Keeps the reader's place: their focus, and any text that they are selecting.
+ * Keeps the reader's place: their focus, and for one round any text that they have selected.
  * @param {Child} content
  */
 function redraw(content) {
-  if (getSelection()?.isCollapsed === false) return;
+  hasWaited = !hasWaited && getSelection()?.isCollapsed === false;
+  if (hasWaited) return;
   const held = document.activeElement;
   /** @param {Element} element */
   const isLike = (element) =>
@@ -161,5 +163,5 @@ addEventListener("keydown", (event) => {
   }
 });
 addEventListener("hashchange", () => show(false));
-addEventListener("loom-signed-out", start);
+addEventListener("loom-stale", start);
 start();

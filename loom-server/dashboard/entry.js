@@ -148,6 +148,7 @@ function threadView(thread, lines, sought) {
     sought &&
       !isQuoted &&
       section("It covers this without quoting it", null, h("ul", "card list", entryRow(sought))),
+    !isQuoted && h("h2", {}, "Its lines"),
     h("ol", "card list lines", items),
   ];
   const filters = {

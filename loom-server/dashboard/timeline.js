@@ -7,6 +7,7 @@ import { ENTRY_FILTERS, entryRow, filterForm, firstSteps, nothing, paged } from 
 
 /** Past this many live rows the oldest go, as under an import they would fill the tab's memory. */
 const LIVE_ROWS = 300;
+const TAKE_BACK_CHECK_MS = 3000;
 
 /**
  * @param {Visit} visit
@@ -14,7 +15,7 @@ const LIVE_ROWS = 300;
  */
 export async function timelineView({ params, signal }) {
   // The head is read first, so that no entry falls between the list and the tail.
-  /** @type {{entries: number, head: {seq: number}}} */
+  /** @type {{entries: number, head: {seq: number}, last_take_back: number}} */
   const status = await get("v1/status");
   const listed = new Set();
   /** @param {Entry} entry */
@@ -82,11 +83,27 @@ export async function timelineView({ params, signal }) {
   follow(params, status.head.seq, signal, {
     arrive,
     connect(problem) {
-      if (problem?.status === 401) dispatchEvent(new Event("loom-signed-out"));
+      if (problem?.status === 401) dispatchEvent(new Event("loom-stale"));
       light.classList.toggle("off", problem !== null);
-      fill(light, problem ? "Reconnecting…" : "Live");
+      fill(
+        light,
+        problem?.status === 400
+          ? `Not live: ${problem.message}`
+          : problem
+            ? "Reconnecting…"
+            : "Live",
+      );
     },
   });
+  // The tail tells only of what arrives.
+  const timer = setInterval(async () => {
+    const latest = document.hidden ? null : await get("v1/status").catch(() => null);
+    if (latest && latest.last_take_back !== status.last_take_back && !signal.aborted) {
+      dispatchEvent(new Event("loom-stale"));
+    }
+  }, TAKE_BACK_CHECK_MS);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  if (signal.aborted) clearInterval(timer);
 
   const content = [
     h("div", "heading", h("h1", {}, "Timeline"), h("div", "controls", light, pause)),

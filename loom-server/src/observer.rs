@@ -1,6 +1,10 @@
 //! Tells one channel of each alert that is raised or clears, at least once.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use loom_pager::Channel;
 use loom_schemas::{AlertKind, AlertPost, AlertState, TurnId};
@@ -19,16 +23,17 @@ type Posts = BTreeMap<TurnId, AlertPost>;
 pub(crate) struct Observer {
     service: Arc<Service>,
     channel: Channel,
-    /// What the channel believes to hold. `None` until it has been read from the log.
+    /// For each alert that the channel believes to hold, the post that will clear it. `None` until
+    /// that has been read from the log.
     told: Option<Posts>,
-    /// Calls that have yet to get through. They are posted even if they are over by then.
-    owed: Posts,
+    /// The distress calls that it has posted, in case the log cannot be told.
+    calls: BTreeSet<TurnId>,
 }
 
 impl Observer {
     pub(crate) async fn run(service: Arc<Service>, channel: Channel, interval: Duration) {
         let stopping = service.stopping().clone();
-        let observer = Self { service, channel, told: None, owed: Posts::new() };
+        let observer = Self { service, channel, told: None, calls: BTreeSet::new() };
         stopping.run_until_cancelled(observer.watch(interval)).await;
     }
 
@@ -70,58 +75,91 @@ impl Observer {
 
     /// Posts all that has changed. A post that is refused holds up no other.
     async fn check(&mut self) -> Result<(), String> {
+        let (raised, holding) = self.look().await.map_err(|error| error.to_string())?;
         let mut refusal = Ok(());
-        for post in self.changes().await.map_err(|error| error.to_string())? {
-            match self.channel.post(&post, POST_TIMEOUT).await {
-                Err(error) if error.is_about_the_post() => refusal = Err(error.to_string()),
-                Err(error) => return Err(error.to_string()),
-                Ok(()) => self.note(post),
-            }
+        for post in raised {
+            refusal = refusal.and(self.send(post).await?);
+        }
+        let told = self.told.iter().flat_map(Posts::values);
+        let over: Vec<_> = told.filter(|post| is_over(post, &holding)).cloned().collect();
+        for post in over {
+            refusal = refusal.and(self.send(post).await?);
         }
         refusal
     }
 
-    /// The most urgent first, and what has cleared last.
-    async fn changes(&mut self) -> Result<Vec<AlertPost>, Error> {
-        let (channel, is_new) = (self.channel.clone(), self.told.is_none());
-        let read = move |service: &Service| {
-            let posted = if is_new { service.alerts_posted(&channel)? } else { Vec::new() };
-            Ok::<_, Error>((by_id(posted), by_id(service.alerts_to_post(&channel)?)))
+    /// What is to be raised, the most urgent first, and all that holds.
+    async fn look(&mut self) -> Result<(Vec<AlertPost>, Posts), Error> {
+        let (channel, told) = (self.channel.clone(), self.told.clone());
+        let look = move |service: &Service| {
+            let told = told.map_or_else(|| service.alerts_posted(&channel).map(by_id), Ok)?;
+            // A call is posted even if it is over by now.
+            let unheard = by_id(service.calls_unheard(&channel)?);
+            let holding = by_id(service.alerts_holding(&channel)?);
+            let mut raised = unheard;
+            raised.extend(holding.clone());
+            raised.retain(|id, _| !told.contains_key(id));
+            for (id, post) in &mut raised {
+                post.occurrence = service.next_occurrence(&channel, id)?;
+            }
+            Ok::<_, Error>((told, raised, holding))
         };
-        let (posted, holding) = self.service.call(read).await?;
-        let told = self.told.get_or_insert(posted);
-
-        let untold = holding.iter().filter(|(id, _)| !told.contains_key(id));
-        let mut raised: Posts = untold.map(|(id, post)| (id.clone(), post.clone())).collect();
-        for (id, post) in &self.owed {
-            raised.entry(id.clone()).or_insert_with(|| post.clone());
-        }
-        // Without its words, which may have been redacted by the time that it is posted.
-        let calls = raised.values().filter(|post| post.alert.kind == AlertKind::Distress);
-        self.owed = by_id(calls.map(|post| restated(post, AlertState::Raised)));
-
-        let mut changes: Vec<_> = raised.into_values().collect();
-        changes.sort_by_key(|post| (post.alert.kind, post.alert.since_utc));
-        let over = told.values().filter(|post| !holding.contains_key(&post.alert.id));
-        changes.extend(over.map(|post| restated(post, AlertState::Cleared)));
-        Ok(changes)
+        let (told, mut raised, holding) = self.service.call(look).await?;
+        self.told = Some(told);
+        raised.retain(|id, _| holding.contains_key(id) || !self.calls.contains(id));
+        let mut raised: Vec<_> = raised.into_values().collect();
+        raised.sort_by_key(|post| (post.alert.kind, post.alert.since_utc));
+        Ok((raised, holding))
     }
 
-    fn note(&mut self, post: AlertPost) {
-        self.service.note_posted(&self.channel, &post);
-        let (told, id) = (self.told.get_or_insert_default(), post.alert.id.clone());
-        self.owed.remove(&id);
-        match post.state {
-            AlertState::Raised => told.insert(id, post),
+    /// The outer error is about the channel, and the inner one about this post.
+    async fn send(&mut self, post: AlertPost) -> Result<Result<(), String>, String> {
+        match self.channel.post(&post, POST_TIMEOUT).await {
+            Err(error) if error.is_about_the_post() => return Ok(Err(error.to_string())),
+            posted => posted.map_err(|error| error.to_string())?,
+        }
+        let (told, id, state) =
+            (self.told.get_or_insert_default(), post.alert.id.clone(), post.state);
+        let clearing = clearing(post);
+        if clearing.alert.kind == AlertKind::Distress {
+            self.calls.insert(id.clone());
+        }
+        match state {
+            AlertState::Raised => told.insert(id, clearing.clone()),
             AlertState::Cleared => told.remove(&id),
         };
+        let channel = self.channel.clone();
+        self.service.call(move |service| service.note_posted(&channel, state, &clearing)).await;
+        Ok(Ok(()))
     }
 }
 
-fn by_id(posts: impl IntoIterator<Item = AlertPost>) -> Posts {
+fn by_id(posts: Vec<AlertPost>) -> Posts {
     posts.into_iter().map(|post| (post.alert.id.clone(), post)).collect()
 }
 
-fn restated(post: &AlertPost, state: AlertState) -> AlertPost {
-    AlertPost::new(state, post.entity.clone(), post.alert.clone().quoting(None))
+/// While an entity's files are broken, the rules that rest on them say nothing either way.
+fn is_over(told: &AlertPost, holding: &Posts) -> bool {
+    use AlertKind::{AnchorStale, BrokenFile, DisciplineOverdue, DriftReview, Silent};
+    let is_in_doubt =
+        matches!(told.alert.kind, AnchorStale | DisciplineOverdue | DriftReview | Silent)
+            && holding.values().any(|it| it.entity == told.entity && it.alert.kind == BrokenFile);
+    !is_in_doubt && !holding.contains_key(&told.alert.id)
+}
+
+/// It is kept until the alert is over, out of any redaction's reach. So it holds nothing that a
+/// caller wrote: no quotation, and no name of a session or a machine.
+fn clearing(AlertPost { entity, alert, occurrence, state, .. }: AlertPost) -> AlertPost {
+    let mut alert = alert.quoting(None);
+    alert.session_id = None;
+    alert.message = match alert.kind {
+        _ if state == AlertState::Cleared => alert.message,
+        AlertKind::DisciplineOverdue | AlertKind::BrokenFile => {
+            format!("No longer holds: {}", alert.message)
+        }
+        _ => "It no longer holds.".to_owned(),
+    };
+    let mut post = AlertPost::new(AlertState::Cleared, entity, alert);
+    post.occurrence = occurrence;
+    post
 }

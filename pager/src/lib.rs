@@ -96,7 +96,7 @@ impl Channel {
     pub async fn post(&self, post: &AlertPost, timeout: Duration) -> Result<(), Error> {
         let state = if post.state == AlertState::Raised { "raised" } else { "cleared" };
         let request = self.request(&self.client()?, post).timeout(timeout);
-        let key = format!("{}-{state}", post.alert.id);
+        let key = format!("{}-{}-{state}", post.alert.id, post.occurrence);
         let status: StatusCode = request.header("idempotency-key", key).send().await?.status();
         if status.is_success() { Ok(()) } else { Err(Error::Refused(status.as_u16())) }
     }

@@ -81,7 +81,9 @@ impl Queues {
     pub fn all(&self) -> Result<Vec<Queue>, Error> {
         let folders =
             self.disk.list(&self.dir).map_err(|cause| Error { dir: self.dir.clone(), cause })?;
-        let queues = folders.iter().filter(|folder| !folder.starts_with('.'));
+        let queues = folders
+            .iter()
+            .filter(|folder| !folder.starts_with('.') && !self.dir.join(folder).is_file());
         Ok(queues
             .filter_map(|folder| Some(self.queue(Name::from_file_name(folder).ok()?, folder)))
             .collect())

@@ -44,11 +44,20 @@ pub enum AlertKind {
     ContextHigh,
     /// Entries wait for a weave that does not run.
     WeaveBehind,
+    /// The server cannot store anything.
+    WritesFailing,
     /// The server cannot post alerts.
     ObserverFailing,
     /// A kind from a later release.
     #[serde(other)]
     Other,
+}
+
+impl AlertKind {
+    /// Whether it is about one session, or about what is done outside any, and not the whole entity.
+    pub fn is_about_a_session(self) -> bool {
+        matches!(self, Self::IdentityMismatch | Self::AnchorStale | Self::ContextHigh)
+    }
 }
 
 impl fmt::Display for AlertKind {
@@ -144,6 +153,8 @@ pub enum AlertState {
 pub struct AlertPost {
     /// Whether the alert has begun or ended.
     pub state: AlertState,
+    /// How many times it has been raised under this id, this time included.
+    pub occurrence: u32,
     /// Whose it is.
     pub entity: Name,
     /// The alert.
@@ -154,9 +165,9 @@ pub struct AlertPost {
 }
 
 impl AlertPost {
-    /// Tells of an alert.
+    /// Tells of an alert's first occurrence.
     pub fn new(state: AlertState, entity: Name, alert: Alert) -> Self {
-        let mut post = Self { state, entity, alert, text: String::new() };
+        let mut post = Self { state, occurrence: 1, entity, alert, text: String::new() };
         // In Slack's markup, angle brackets make links and call everyone.
         let text = format!("{}\n{}", post.title(), post.body());
         post.text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
@@ -171,10 +182,7 @@ impl AlertPost {
 
     /// What there is to say of it.
     pub fn body(&self) -> String {
-        match (self.state, &self.alert.detail) {
-            (AlertState::Cleared, _) => format!("No longer holds: {}", self.alert.message),
-            (_, Some(detail)) => format!("“{detail}”\n{}", self.alert.message),
-            (_, None) => self.alert.message.clone(),
-        }
+        let quoted = self.alert.detail.as_ref().map(|detail| format!("“{detail}”\n"));
+        quoted.unwrap_or_default() + &self.alert.message
     }
 }

@@ -141,8 +141,10 @@ fn or_hours(given: Option<Period>, hours: i64) -> SignedDuration {
 /// The key that this one is a slip for. Any other unknown key is the operator's own.
 fn meant_by(key: &str) -> Option<&'static str> {
     let plain = |key: &str| key.to_lowercase().replace(['-', '_'], "");
-    let is_near = |known: &&str| {
-        strsim::osa_distance(&plain(key), &plain(known)) <= if known.len() > 8 { 2 } else { 1 }
+    // One letter off a short key is as likely to be another word.
+    let is_near = |known: &&str| match known.len() {
+        ..=8 => plain(key).trim_end_matches('s') == known.trim_end_matches('s'),
+        _ => strsim::osa_distance(&plain(key), &plain(known)) <= 2,
     };
     if KEYS.contains(&key) { None } else { KEYS.into_iter().find(is_near) }
 }
@@ -153,7 +155,7 @@ mod tests {
 
     #[test]
     fn a_wrong_field_costs_only_itself() {
-        let file = br#"{"class":"eternal","groups":["ops"],"disciplines":{"a":"daily"},"silent-after":"1m","notes":1}"#;
+        let file = br#"{"class":"eternal","groups":["ops"],"disciplines":{"a":"daily"},"silent-after":"1m","mode":1}"#;
         let (config, faults) = EntityConfig::read(file);
         assert_eq!(config, EntityConfig { groups: Some(vec!["ops".into()]), ..Default::default() });
         let fields: Vec<_> = faults.iter().filter_map(|it| it.problem.split(':').next()).collect();

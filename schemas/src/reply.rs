@@ -88,6 +88,9 @@ pub struct Status {
     pub entries: u64,
     /// The end of the log, bookkeeping included.
     pub head: Head,
+    /// The `seq` at which anything was last taken back. If it changes, read again what you show.
+    #[serde(default)]
+    pub last_take_back: u64,
     /// Work still to do.
     pub behind: Behind,
     /// Semantic search: `off`, `on`, or why its model is not there.

@@ -167,7 +167,7 @@ fn describe(verb: Verb, reply: &TakenBack) -> Vec<String> {
         format!("{} {}", tense(plain, past), entries(turn_ids.len())),
         &Vec::from_iter(turn_ids),
     );
-    let mut lines = vec![asked.unwrap_or_else(|| format!("There is nothing to {plain}."))];
+    let mut lines = vec![asked.unwrap_or_else(|| format!("There is no entry to {plain}."))];
     lines.extend(list(
         "Built on that, and affected with it (threads are woven again)".into(),
         &with_them,

@@ -86,6 +86,8 @@ def test_an_entry_appears_live_if_it_passes_the_filter(loom, page):
     post(loom, "entries", {"source": "atlas", "content": "held"})
     page.get_by_role("button", name="Resume (1 new entry)").click()
     expect(page.locator(".entry .text")).to_have_text(["held", "by atlas"])
+    post(loom, "redact", {"source": "atlas"})
+    expect(page.locator(".entry")).to_have_count(0)
 
 
 def tab_to(page, text):

@@ -4,18 +4,19 @@
 
 use jiff::SignedDuration;
 use loom_schemas::{
-    Alert, AlertKind as Kind, Entry, HostStatus, Name,
+    Alert, AlertKind as Kind, Entry, HostStatus, Name, TurnId,
     text::{count, one_line, shell_word},
     time::spell_duration,
 };
 
 use super::{Checkup, FileError};
 use crate::{
-    index::roster::{Key, Mark, Session},
+    index::roster::{Call, Key, Mark, Session},
     store::StoreError,
 };
 
 const QUEUE_PATIENCE: SignedDuration = SignedDuration::from_mins(30);
+const CALL_MEMORY: SignedDuration = SignedDuration::from_hours(24);
 const LABEL_BYTES: usize = 128;
 const FAULT_BYTES: usize = 600;
 
@@ -41,16 +42,12 @@ impl Checkup<'_> {
         alerts.extend(self.weave()?);
         alerts.extend(hosts.iter().flat_map(|host| self.queue(host)));
         alerts.extend(self.profile.faults.iter().map(|fault| broken_file(self.entity, fault)));
-        let sessions = self.live_sessions();
-        for session in &sessions {
-            // What is done outside any session belongs to whichever is under way.
-            let is_own = sessions.len() == 1 || session.key != Key::of(None);
-            let found = [
-                self.mismatch(session)?,
-                if is_own { self.stale_anchor(session)? } else { None },
-                self.crowded(session)?,
-            ];
-            alerts.extend(found.into_iter().flatten());
+        for session in self.recent_sessions() {
+            alerts.extend(self.mismatch(session)?);
+            if !session.has_ended() {
+                alerts
+                    .extend(self.stale_anchor(session)?.into_iter().chain(self.crowded(session)?));
+            }
         }
         alerts.sort_by_key(|alert| alert.kind);
         Ok(alerts)
@@ -61,21 +58,34 @@ impl Checkup<'_> {
     }
 
     fn quoting(&self, alert: Alert, entry: &Entry) -> Alert {
-        let is_readable = (self.sight.may_read)(entry.group.as_ref());
-        alert.since(Mark::of(entry).at).quoting(entry.gist().filter(|_| is_readable).as_deref())
+        let is_readable =
+            (self.sight.may_read)(entry.group.as_ref()) && !self.hidden.contains(entry.seq);
+        alert.quoting(entry.gist().filter(|_| is_readable).as_deref())
     }
 
     fn calls(&self) -> Result<Vec<Alert>, StoreError> {
-        let mut alerts = Vec::new();
-        for call in self.track.distress.open(&self.hidden, self.sight.now) {
-            let entry = self.sight.store.entry(call.mark.seq)?;
-            alerts.push(self.quoting(Alert::distress(self.entity, &entry.turn_id), &entry));
-        }
-        for call in self.track.gaps.open(&self.hidden, self.sight.now) {
-            let entry = self.sight.store.entry(call.mark.seq)?;
-            alerts.push(self.quoting(Alert::gap(self.entity, &entry.turn_id, call.lost), &entry));
-        }
-        Ok(alerts)
+        let distress = self.track.distress.open(&self.hidden, self.sight.now);
+        let gaps = self.track.gaps.open(&self.hidden, self.sight.now);
+        let gap = |call: &Call| self.call(call, |entity, id| Alert::gap(entity, id, call.lost));
+        distress.map(|call| self.call(call, Alert::distress)).chain(gaps.map(gap)).collect()
+    }
+
+    /// The distress calls that arrived in the last day, open or not.
+    pub(crate) fn recent_distress(&self) -> Result<Vec<Alert>, StoreError> {
+        let recent = self.track.distress.all().filter(|call| self.age(call.arrived) < CALL_MEMORY);
+        recent.map(|call| self.call(call, Alert::distress)).collect()
+    }
+
+    /// Its id stays that of the first entry, so that a masked copy pages nobody again.
+    fn call(
+        &self,
+        call: &Call,
+        alert: impl Fn(&Name, &TurnId) -> Alert,
+    ) -> Result<Alert, StoreError> {
+        let entry = self.sight.store.entry(call.mark.seq)?;
+        let mut alert = alert(self.entity, &self.sight.store.header(call.first)?.turn_id);
+        alert.turn_id = Some(entry.turn_id.clone());
+        Ok(self.quoting(alert, &entry).since(call.mark.at))
     }
 
     pub(super) fn silence(&self) -> Option<Alert> {
@@ -185,14 +195,14 @@ impl Checkup<'_> {
     }
 
     fn mismatch(&self, session: &Session) -> Result<Option<Alert>, StoreError> {
-        let is_open =
-            |mark: &Mark| !self.hidden.contains(mark.seq) && Some(*mark) >= session.loaded;
+        let loaded = self.loaded(session);
+        let is_open = |mark: &Mark| !self.hidden.contains(mark.seq) && Some(*mark) >= loaded;
         let (entry, beat) =
             (session.stray_entry.filter(is_open), session.stray_beat.filter(is_open));
         if entry.or(beat).is_none() {
             return Ok(None);
         }
-        let mut alert = self.about(session, Kind::IdentityMismatch, session.loaded, |who, load| {
+        let mut alert = self.about(session, Kind::IdentityMismatch, loaded, |who, load| {
             let deed = if entry.is_some() { "has written under" } else { "claims" };
             format!(
                 "{who} {deed} another identity_hash than its anchor's: load the anchor again with {load}, use the hash that it gives, and check what was done meanwhile."
@@ -200,17 +210,23 @@ impl Checkup<'_> {
         })?;
         let header = entry.map(|mark| self.sight.store.header(mark.seq)).transpose()?;
         alert.turn_id = header.map(|header| header.turn_id);
-        Ok(Some(alert))
+        Ok(Some(alert.since(entry.or(beat).map(|mark| mark.at))))
     }
 
     fn stale_anchor(&self, session: &Session) -> Result<Option<Alert>, StoreError> {
         let config = &self.profile.config;
+        // An entry outside any session may be a script's or an operator's, who need no anchor.
+        let sign = if session.key == Key::of(None) { session.beat } else { Some(session.active) };
+        let Some(sign) = sign.filter(|sign| self.age(sign.at) <= config.silent_after()) else {
+            return Ok(None);
+        };
         // One that has loaded none is given as long to do so, from its start or any other load.
         let from = session.loaded.filter(|_| session.key != Key::of(None)).unwrap_or_else(|| {
-            self.track.sessions.iter().filter_map(|it| it.loaded).fold(session.began, Mark::max)
+            let loads = self.track.sessions.iter().filter_map(|it| it.loaded);
+            loads.chain(self.last_reanchor()).fold(session.began, Mark::max)
         });
         // A session that rests is not acting on what it has forgotten.
-        let until = if config.is_cumulative() { self.sight.now } else { session.active.at };
+        let until = if config.is_cumulative() { self.sight.now } else { sign.at };
         if self.profile.anchor.is_none() || until.duration_since(from.at) <= config.anchor_max_age()
         {
             return Ok(None);
@@ -243,11 +259,16 @@ impl Checkup<'_> {
         message: impl FnOnce(&str, &str) -> String,
     ) -> Result<Alert, StoreError> {
         let id = self.session_id(session)?;
-        let (who, flag) = match id.as_deref().map(label) {
-            Some(id) => (format!("Session {id}"), format!(" --session {id}")),
-            None => ("It".to_owned(), String::new()),
+        let name = shell_word(self.entity);
+        let (who, load) = match id.as_deref().map(label) {
+            Some(id) => (
+                format!("Session {id}"),
+                format!(
+                    "rig_anchor_load (with session_id {id}) or `loom anchor {name} --session {id}`"
+                ),
+            ),
+            None => ("It".to_owned(), format!("rig_anchor_load or `loom anchor {name}`")),
         };
-        let load = format!("rig_anchor_load or `loom anchor {}{flag}`", shell_word(self.entity));
         let cause = format!("{} {}", session.key.0, seq_of(cause));
         let mut alert = self.alert(kind, &cause, message(&who, &load));
         alert.session_id = id;
@@ -256,7 +277,7 @@ impl Checkup<'_> {
 }
 
 pub(super) fn concerns(alert: &Alert, session: Option<&str>) -> bool {
-    session.zip(alert.session_id.as_deref()).is_none_or(|(mine, its)| mine == its)
+    session.is_none() || !alert.kind.is_about_a_session() || session == alert.session_id.as_deref()
 }
 
 fn label(name: &str) -> String {

@@ -33,6 +33,7 @@ pub(crate) struct Checkup<'a> {
     pub(super) entity: &'a Name,
     pub(super) track: Arc<Track>,
     pub(super) hidden: Arc<RoaringTreemap>,
+    pub(super) erased: Arc<RoaringTreemap>,
     pub(super) profile: Profile,
     /// How many of its entries are in no thread, and the first of them.
     pub(super) unwoven: (u64, Option<u64>),
@@ -60,6 +61,7 @@ impl<'a> Sight<'a> {
             entity,
             track: standing.roster.tracks.get(entity).cloned().unwrap_or_default(),
             hidden: Arc::clone(&standing.hidden),
+            erased: Arc::clone(&standing.erased),
             profile,
             unwoven: (
                 waiting().map(RoaringTreemap::len).sum(),
@@ -81,10 +83,14 @@ impl Checkup<'_> {
             set_aside: total(|queue| queue.set_aside),
             undelivered: total(|queue| queue.undelivered)
                 .saturating_add(self.track.gaps.lost(&self.hidden)),
-            last_seen_utc: self.last_seen().map(|mark| mark.at),
+            last_seen_utc: self
+                .last_seen()
+                .map(|mark| mark.at)
+                .or(status.completeness.last_seen_utc),
             ..status.completeness
         };
-        let sessions = self.live_sessions().into_iter().map(|session| self.session_status(session));
+        let live = self.recent_sessions().into_iter().filter(|session| !session.has_ended());
+        let sessions = live.map(|session| self.session_status(session));
         Ok(EntityStatus {
             class: Some(self.profile.config.class.unwrap_or_default()),
             alerts: self.alerts(&hosts)?,
@@ -126,7 +132,7 @@ impl Checkup<'_> {
     }
 
     pub(super) fn last_seen(&self) -> Option<Mark> {
-        self.track.tallies().filter_map(|(_, tally)| tally.last).chain(self.track.heard).max()
+        self.track.wrote.max(self.track.heard)
     }
 
     pub(super) fn last_done(&self, discipline: &Name) -> Option<Mark> {
@@ -153,28 +159,37 @@ impl Checkup<'_> {
         self.track.reanchors.live(&self.hidden).next_back()
     }
 
+    /// When a session last loaded its anchor. Outside any session, every load counts.
+    pub(super) fn loaded(&self, session: &Session) -> Option<Mark> {
+        session.loaded.max(self.last_reanchor().filter(|_| session.key == Key::of(None)))
+    }
+
     /// The first drift that no reanchor has followed.
     pub(super) fn open_drift(&self) -> Option<Mark> {
         let answered = self.last_reanchor();
         self.track.drifts.live(&self.hidden).find(|drift| Some(*drift) > answered)
     }
 
-    /// The last active first.
-    pub(super) fn live_sessions(&self) -> Vec<&Session> {
-        let is_live = |session: &&Session| {
-            !session.has_ended()
-                && !self.hidden.contains(session.active.seq)
-                && self.age(session.active.at) <= self.profile.config.silent_after()
+    /// Those that were active of late, whether or not they have ended since. The last active first.
+    pub(super) fn recent_sessions(&self) -> Vec<&Session> {
+        let is_recent = |session: &&Session| {
+            let mut signs = self.signs_of(session);
+            signs.any(|sign| self.age(sign.at) <= self.profile.config.silent_after())
         };
-        let mut live: Vec<_> = self.track.sessions.iter().filter(is_live).collect();
-        live.sort_unstable_by_key(|session| Reverse(session.active));
-        live
+        let mut recent: Vec<_> = self.track.sessions.iter().filter(is_recent).collect();
+        recent.sort_unstable_by_key(|session| Reverse(session.active));
+        recent
     }
 
-    /// A session's name is kept only in the log. Its heartbeat is the smallest entry that has it.
+    /// The entries that can still tell of a session, the smallest first.
+    fn signs_of(&self, session: &Session) -> impl Iterator<Item = Mark> {
+        session.beat.into_iter().chain([session.active]).filter(|it| !self.erased.contains(it.seq))
+    }
+
+    /// A session's name is kept only in the log.
     pub(super) fn session_id(&self, session: &Session) -> Result<Option<String>, StoreError> {
-        let beat = session.beat.filter(|beat| !self.hidden.contains(beat.seq));
-        Ok(self.sight.store.entry(beat.unwrap_or(session.active).seq)?.session_id)
+        let sign = self.signs_of(session).next().map(|sign| self.sight.store.entry(sign.seq));
+        Ok(sign.transpose()?.and_then(|entry| entry.session_id))
     }
 
     pub(super) fn heartbeat_at(&self, mark: Option<Mark>) -> Result<Option<Heartbeat>, StoreError> {
@@ -193,7 +208,7 @@ impl Checkup<'_> {
         Ok(SessionStatus {
             session_id,
             last_seen_utc: session.active.at,
-            anchor_loaded_utc: session.loaded.map(|mark| mark.at),
+            anchor_loaded_utc: self.loaded(session).map(|mark| mark.at),
             task: beat.task.filter(|task| !task.is_empty()),
             context_used: beat.context_used,
             route: beat.route,

@@ -90,7 +90,7 @@ impl Checkup<'_> {
         beat.route = beat.route.take().or(last.route);
 
         let fullness = |used: f64| (used > CONTEXT_HIGH, (used * 10.0).floor());
-        let is_stray = session.stray_beat.is_some_and(|stray| Some(stray) > session.loaded);
+        let is_stray = session.stray_beat.is_some_and(|stray| Some(stray) > self.loaded(session));
         let config = &self.profile.config;
         // Often enough for the rules that go by when it was last heard.
         let keep_alive = KEEP_ALIVE.min(config.silent_after().min(config.anchor_max_age()) / 4);

@@ -39,6 +39,8 @@ pub(crate) struct Standing {
     pub(crate) to_purge: RoaringTreemap,
     /// The last ruling that erased something.
     pub(crate) last_erasure: u64,
+    /// The last that retracted, restored or redacted something.
+    pub(crate) last_take_back: u64,
     pub(crate) retracted: HashMap<u64, Retraction>,
     pub(crate) flagged: HashMap<u64, Timestamp>,
     superseders: HashMap<u64, Vec<u64>>,
@@ -181,6 +183,10 @@ impl Standing {
             self.to_purge |= &erased - &*self.erased;
             *Arc::make_mut(&mut self.erased) |= &erased;
             self.redacted |= &*ruling.redacted;
+        }
+        if [&ruling.retracted, &ruling.restored, &ruling.redacted].iter().any(|it| !it.0.is_empty())
+        {
+            self.last_take_back = self.head.seq;
         }
         // Expired entries leave quietly: their thread stays as it is.
         self.sealed |= &*ruling.sealed;

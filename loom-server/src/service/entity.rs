@@ -130,7 +130,7 @@ impl Service {
 
     /// A full disk must not keep an entity from learning who it is.
     pub(super) fn record(&self, entries: Vec<loom_schemas::Entry>) -> Result<(), StoreError> {
-        match self.store.append(entries).wait() {
+        match self.store.append(entries).wait().inspect_err(|error| self.note_failed_write(error)) {
             Ok(_) | Err(StoreError::NotWritten(_)) => Ok(()),
             Err(error) => Err(error),
         }

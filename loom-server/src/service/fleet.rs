@@ -48,6 +48,7 @@ impl Service {
         }
         let mut alerts = Vec::new();
         if caller.is_operator() {
+            alerts.extend(self.writes_failing());
             alerts.extend(faults.iter().map(|fault| broken_file(&Name::bookkeeper(), fault)));
             alerts.extend(self.failing_channels.lock().values().cloned());
         }

@@ -118,6 +118,7 @@ pub(crate) struct Service {
     woven_at: Mutex<Option<Timestamp>>,
     /// By the channel's name.
     failing_channels: Mutex<BTreeMap<&'static str, Alert>>,
+    failed_write: Mutex<Option<observer::FailedWrite>>,
     stopping: CancellationToken,
 }
 
@@ -128,7 +129,8 @@ impl Service {
         files: EntityFiles,
         settings: Settings,
     ) -> Self {
-        let (lenses, weaving, showing, failing_channels, stopping) = Default::default();
+        let (lenses, weaving, showing, failing_channels, failed_write, stopping) =
+            Default::default();
         let woven_at = Mutex::new(settings.weave.then(|| store.now()));
         Self {
             store,
@@ -140,6 +142,7 @@ impl Service {
             showing,
             woven_at,
             failing_channels,
+            failed_write,
             stopping,
         }
     }
@@ -183,6 +186,7 @@ impl Service {
                 .as_ref()
                 .map_or("off".into(), |it| it.trouble().unwrap_or("on".into())),
             head: standing.head,
+            last_take_back: standing.last_take_back,
             behind: Behind {
                 weave: waiting.map(|(_, pending)| pending.len()).sum(),
                 embeddings: embeddings.min(entries),

@@ -1,15 +1,26 @@
 //! What the observer asks of the service: which alerts hold, and which a channel has been told of.
 
+use jiff::Timestamp;
 use loom_pager::Channel;
-use loom_schemas::{Alert, AlertKind, AlertPost, AlertState, Name};
+use loom_schemas::{Alert, AlertKind, AlertPost, AlertState, Name, TurnId};
 
 use super::{Caller, Error, Service};
-use crate::index::roster::record;
+use crate::{index::roster::record, store::StoreError};
+
+/// A group's words stay in the loom.
+const UNGROUPED: fn(Option<&String>) -> bool = |group| group.is_none();
+
+/// The last write that failed.
+pub(super) struct FailedWrite {
+    head: u64,
+    since: Timestamp,
+    error: String,
+}
 
 impl Service {
-    /// Every alert but that about the channel itself. A group's words stay in the loom.
-    pub(crate) fn alerts_to_post(&self, channel: &Channel) -> Result<Vec<AlertPost>, Error> {
-        let fleet = self.fleet_within(&Caller::server(), &|group| group.is_none())?;
+    /// Every alert that holds, but that about the channel itself.
+    pub(crate) fn alerts_holding(&self, channel: &Channel) -> Result<Vec<AlertPost>, Error> {
+        let fleet = self.fleet_within(&Caller::server(), &UNGROUPED)?;
         let own = self.failing_channels.lock().get(channel.name()).map(|alert| alert.id.clone());
         let entities = fleet.entities.into_iter().map(|entity| (entity.name, entity.alerts));
         let mut posts = Vec::new();
@@ -20,7 +31,32 @@ impl Service {
         Ok(posts)
     }
 
-    /// The alerts that the log says were posted to the channel, and not since cleared.
+    /// Recent distress calls, open or not, that the channel has never been told of.
+    pub(crate) fn calls_unheard(&self, channel: &Channel) -> Result<Vec<AlertPost>, Error> {
+        let standing = self.store.standing();
+        let callers = standing.roster.tracks.iter().filter(|(_, track)| !track.distress.is_empty());
+        let callers: Vec<_> = callers.map(|(name, _)| name.clone()).collect();
+        drop(standing);
+        let mut posts = Vec::new();
+        for entity in &callers {
+            for alert in self.sight(&UNGROUPED).of(entity).recent_distress()? {
+                if self.next_occurrence(channel, &alert.id)? == 1 {
+                    posts.push(AlertPost::new(AlertState::Raised, entity.clone(), alert));
+                }
+            }
+        }
+        Ok(posts)
+    }
+
+    pub(crate) fn next_occurrence(&self, channel: &Channel, alert: &TurnId) -> Result<u32, Error> {
+        let mut nth = 1;
+        while self.store.bookkeeping(&record::raising_id(&channel.id(), alert, nth))?.is_some() {
+            nth += 1;
+        }
+        Ok(nth)
+    }
+
+    /// The posts that would clear all that the log says the channel believes to hold.
     pub(crate) fn alerts_posted(&self, channel: &Channel) -> Result<Vec<AlertPost>, Error> {
         let posted = self.store.standing().roster.posted.get(&channel.id()).cloned();
         let mut posts = Vec::new();
@@ -31,8 +67,32 @@ impl Service {
     }
 
     /// If this record is lost, a restart posts the alert again, with the same id.
-    pub(crate) fn note_posted(&self, channel: &Channel, post: &AlertPost) {
-        drop(self.store.append(vec![record::alert_posted(&channel.id(), post, self.now())]));
+    pub(crate) fn note_posted(&self, channel: &Channel, state: AlertState, clearing: &AlertPost) {
+        drop(self.record(vec![record::alert_posted(&channel.id(), state, clearing, self.now())]));
+    }
+
+    pub(super) fn note_failed_write(&self, error: &StoreError) {
+        let StoreError::NotWritten(error) = error else { return };
+        let head = self.store.standing().head.seq;
+        let mut last = self.failed_write.lock();
+        if last.as_ref().is_none_or(|last| last.head != head) {
+            *last = Some(FailedWrite { head, since: self.now(), error: error.clone() });
+        }
+    }
+
+    /// It holds until anything is stored.
+    pub(super) fn writes_failing(&self) -> Option<Alert> {
+        let head = self.store.standing().head.seq;
+        let last = self.failed_write.lock();
+        let FailedWrite { since, error, .. } = last.as_ref().filter(|last| last.head == head)?;
+        let message = format!(
+            "The loom cannot store anything ({error}): check its disk. Until then writers queue, and entities may seem silent."
+        );
+        let cause = head.to_string();
+        Some(
+            Alert::new(&Name::bookkeeper(), AlertKind::WritesFailing, &cause, message)
+                .since(*since),
+        )
     }
 
     /// Lets the other observer know whether this one works. Returns whether that has changed.

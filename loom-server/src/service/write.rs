@@ -87,7 +87,8 @@ impl Service {
             } else {
                 self.store.append_own(entries)
             };
-            let mut appended = ticket.wait()?.into_iter();
+            let mut appended =
+                ticket.wait().inspect_err(|error| self.note_failed_write(error))?.into_iter();
             for (line, warning, draft) in admitted {
                 let result = draft.and_then(|(id, masked)| {
                     let appended = appended.next().expect("one result for each entry");

@@ -1,6 +1,7 @@
 //! Entries that call for an operator, and whether they have been dealt with.
 
 use jiff::{SignedDuration, Timestamp};
+use loom_schemas::Entry;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,9 @@ const KEPT: usize = 20;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub(crate) mark: Mark,
+    /// Where it was first stored, if another entry has taken its place since.
+    pub(crate) first: u64,
+    pub(crate) arrived: Timestamp,
     /// For a gap, how many entries were lost.
     pub(crate) lost: u64,
     /// The entry that resolved it.
@@ -35,6 +39,14 @@ impl<const HOURS: u32> Calls<HOURS> {
         self.calls.iter().filter(move |call| Self::is_open(call, hidden, now))
     }
 
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.calls.is_empty()
+    }
+
     pub(crate) fn lost(&self, hidden: &RoaringTreemap) -> u64 {
         let live = self.calls.iter().filter(|call| !hidden.contains(call.mark.seq));
         live.fold(self.lost_earlier, |sum, call| sum.saturating_add(call.lost))
@@ -46,8 +58,9 @@ impl<const HOURS: u32> Calls<HOURS> {
             && now.duration_since(call.mark.at) < SignedDuration::from_hours(HOURS.into())
     }
 
-    pub(super) fn add(&mut self, mark: Mark, lost: u64, hidden: &RoaringTreemap) {
-        self.calls.push(Call { mark, lost, resolution: None });
+    pub(super) fn add(&mut self, entry: &Entry, lost: u64, hidden: &RoaringTreemap) {
+        let (mark, arrived) = (Mark::of(entry), entry.received_utc);
+        self.calls.push(Call { mark, first: mark.seq, arrived, lost, resolution: None });
         if self.calls.len() > KEPT {
             let closed = self.calls.iter().position(|call| !Self::is_open(call, hidden, mark.at));
             let dropped = self.calls.remove(closed.unwrap_or(KEPT));
@@ -65,14 +78,16 @@ impl<const HOURS: u32> Calls<HOURS> {
         hidden: &RoaringTreemap,
     ) {
         for call in &mut self.calls {
-            let is_meant = named.map_or(call.mark < by, |named| named.contains(call.mark.seq));
+            let is_meant = named.map_or(call.mark < by, |named| {
+                named.contains(call.first) || named.contains(call.mark.seq)
+            });
             if is_meant && call.resolution.is_none_or(|seq| hidden.contains(seq)) {
                 call.resolution = Some(by.seq);
             }
         }
     }
 
-    /// A masked copy stands as its original did.
+    /// A masked copy stands as its original did, and a correction calls as much as what it corrects.
     pub(super) fn replace(&mut self, original: u64, copy: u64) {
         for call in &mut self.calls {
             let seqs = call.resolution.iter_mut().chain([&mut call.mark.seq]);

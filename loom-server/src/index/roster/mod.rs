@@ -18,13 +18,14 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
-use self::{calls::Calls, marks::Marks};
 pub(crate) use self::{
+    calls::Call,
     marks::Mark,
     session::{CONTEXT_HIGH, Session},
     tally::Tally,
     track::Track,
 };
+use self::{calls::Calls, marks::Marks};
 use super::{IndexError, standing::Earlier};
 
 /// Stands for the name of a session, a machine or a discipline, or for the lack of one.

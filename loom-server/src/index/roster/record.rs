@@ -56,14 +56,28 @@ pub(crate) fn discipline_done(done: &Entry, now: Timestamp) -> Option<Entry> {
     Some(entry)
 }
 
-/// The entity's own words are left out, so that they go when their entry does.
-pub(crate) fn alert_posted(channel: &TurnId, post: &AlertPost, now: Timestamp) -> Entry {
-    let post = AlertPost::new(post.state, post.entity.clone(), post.alert.clone().quoting(None));
-    let mut entry = bookkeeping(ALERT_POSTED, &Name::bookkeeper(), post.title(), now);
+/// The id of the record that an alert was raised for the `nth` time.
+pub(crate) fn raising_id(channel: &TurnId, alert: &TurnId, nth: u32) -> TurnId {
+    TurnId::derive(&[ALERT_POSTED, channel, alert, &nth.to_string()])
+}
+
+/// `clearing` is the post that says that the alert is over, whether or not it is yet.
+pub(crate) fn alert_posted(
+    channel: &TurnId,
+    state: AlertState,
+    clearing: &AlertPost,
+    now: Timestamp,
+) -> Entry {
+    let AlertPost { entity, alert, occurrence, .. } = clearing;
+    let content = format!("a channel was told of {} of {entity}", alert.kind);
+    let mut entry = bookkeeping(ALERT_POSTED, &Name::bookkeeper(), content, now);
     entry.context.set("channel", channel);
-    entry.context.set("alert", &post.alert.id);
-    entry.context.set("state", &post.state);
-    entry.raw = Some(Json::of(&post));
+    entry.context.set("alert", &alert.id);
+    entry.context.set("state", &state);
+    if state == AlertState::Raised {
+        entry.turn_id = raising_id(channel, &alert.id, *occurrence);
+        entry.raw = Some(Json::of(clearing));
+    }
     entry
 }
 

@@ -17,7 +17,8 @@ const DISCIPLINES: usize = 256;
 pub(crate) struct Track {
     /// By group. Entries with none are under the empty name.
     tallies: BTreeMap<String, Tally>,
-    /// Its last heartbeat.
+    /// Its last entry that is a sign of life, and its last heartbeat.
+    pub(crate) wrote: Option<Mark>,
     pub(crate) heard: Option<Mark>,
     /// Those that were last active.
     pub(crate) sessions: Vec<Session>,
@@ -49,39 +50,49 @@ impl Track {
         &Arrival { entry, original, hidden }: &Arrival,
         earlier: &impl Earlier,
     ) -> Result<(), IndexError> {
-        let mark = Mark::of(entry);
-        match (original, entry.event_type.as_str()) {
-            (Some(original), event_type::DISTRESS | event_type::GAP | event_type::RESOLVED) => {
-                self.distress.replace(original, entry.seq);
-                self.gaps.replace(original, entry.seq);
+        let (mark, kind) = (Mark::of(entry), entry.event_type.as_str());
+        // An operator writes these in an entity's name too, and they say nothing of its life.
+        let is_about_it = !entry.verified
+            && [event_type::RESOLVED, event_type::REANCHOR, event_type::DRIFT].contains(&kind);
+        if kind != event_type::RESOLVED || original.is_some() {
+            for replaced in &earlier.resolve(&entry.supersedes)? {
+                self.distress.replace(replaced, entry.seq);
+                self.gaps.replace(replaced, entry.seq);
             }
-            (_, event_type::DISTRESS) => self.distress.add(mark, 0, hidden),
-            (_, event_type::GAP) => {
-                self.gaps.add(mark, entry.context.get("count").unwrap_or(0), hidden);
+        }
+        match kind {
+            event_type::DISTRESS | event_type::GAP | event_type::RESOLVED if original.is_some() => {
             }
-            (_, event_type::RESOLVED) => {
+            event_type::DISTRESS => self.distress.add(entry, 0, hidden),
+            event_type::GAP => {
+                self.gaps.add(entry, entry.context.get("count").unwrap_or(0), hidden);
+            }
+            event_type::RESOLVED => {
                 let named = (!entry.refs.is_empty()).then(|| earlier.resolve(&entry.refs));
                 let named = named.transpose()?;
                 self.distress.resolve(mark, named.as_ref(), hidden);
                 self.gaps.resolve(mark, named.as_ref(), hidden);
             }
-            (_, event_type::REANCHOR) => self.reanchors.add(mark),
-            (_, event_type::DRIFT) => {
+            event_type::REANCHOR => self.reanchors.add(mark),
+            event_type::DRIFT => {
                 let answered = self.reanchors.last();
                 self.drifts.add_keeping(mark, |drift| Some(drift) > answered);
             }
             _ => {}
         }
+        if !is_about_it {
+            mark.advance(&mut self.wrote);
+        }
         if original.is_none() {
             self.tallies.entry(entry.group.clone().unwrap_or_default()).or_default().add(entry);
         }
         self.note_discipline(entry);
-        if crate::log::is_erased(entry) {
+        if crate::log::is_erased(entry) || (is_about_it && entry.session_id.is_none()) {
             return Ok(());
         }
 
         let session = self.session_of(entry);
-        if entry.event_type == event_type::REANCHOR {
+        if kind == event_type::REANCHOR {
             mark.advance(&mut session.loaded);
         }
         let Some((claimed, id)) = entry.identity_hash.as_ref().zip(entry.session_id.as_ref())

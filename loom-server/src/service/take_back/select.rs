@@ -7,7 +7,7 @@ use roaring::RoaringTreemap;
 
 use super::{Action, Plan, copies::masked};
 use crate::{
-    index::{Field, Keyring, Predicate},
+    index::{Field, Keyring, Predicate, roster::record::HEARTBEAT},
     log::{Header, Ruling},
     service::Error,
     store::{Selection, Store, StoreError},
@@ -150,6 +150,30 @@ impl Plan<'_> {
             if self.caller.speaks_for(&header.source) && !is_derived {
                 self.add_target(header)?;
             }
+        }
+        let is_whole = !is_narrow
+            && filter.project.is_empty()
+            && filter.group.is_empty()
+            && filter.runtime.is_empty();
+        if self.action == Action::Redact && is_whole {
+            self.select_heartbeats(filter)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A session's or an entity's heartbeats tell of its tasks, and so are erased with it.
+    fn select_heartbeats(&mut self, filter: &Filter) -> Result<(), Error> {
+        let mut beats = (self.caller.readable().and(Predicate::bookkeeping()))
+            .and(Predicate::is(Field::EventType, HEARTBEAT));
+        if !filter.source.is_empty() {
+            beats = beats.and(Predicate::among(Field::Subject, &filter.source));
+        }
+        if !filter.session_id.is_empty() {
+            beats = beats.and(Predicate::among(Field::Session, &filter.session_id));
+        }
+        for seq in &self.view.seqs(&beats.into(), usize::MAX, |_| true)? {
+            self.targets.insert(seq, self.store.header(seq)?);
         }
         Ok(())
     }
