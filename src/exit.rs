@@ -8,23 +8,41 @@ use crate::output;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Exit {
-    Done = 0,
-    Failed = 1,
-    Usage = 2,
-    Unreachable = 3,
+    Done,
+    Failed,
+    Usage,
+    Unreachable,
+    NotRun,
+    /// That of a command that was run.
+    Passed(u8),
 }
 
 impl Exit {
-    const MEANINGS: [(Self, &str); 4] = [
+    const MEANINGS: [(Self, &str); 5] = [
         (Self::Done, "Done. A write that was queued counts as done."),
         (Self::Failed, "Something was refused, not found, or could not be done."),
         (Self::Usage, "The arguments or settings are wrong."),
         (Self::Unreachable, "The server is away or unwell. Trying again later may work."),
+        (
+            Self::NotRun,
+            "contain or exec refused to run the command. Otherwise they exit as it did, or with 124 at its time limit.",
+        ),
     ];
 
     /// Each code with its meaning.
     pub(crate) fn table() -> impl Iterator<Item = (u8, &'static str)> {
-        Self::MEANINGS.into_iter().map(|(exit, meaning)| (exit as u8, meaning))
+        Self::MEANINGS.into_iter().map(|(exit, meaning)| (exit.code(), meaning))
+    }
+
+    fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Failed => 1,
+            Self::Usage => 2,
+            Self::Unreachable => 3,
+            Self::NotRun => loom_contain::REFUSED,
+            Self::Passed(code) => code,
+        }
     }
 
     pub(crate) fn failed_if(failed: bool) -> Self {
@@ -34,7 +52,7 @@ impl Exit {
 
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
+        Self::from(exit.code())
     }
 }
 

@@ -18,6 +18,7 @@ use crate::{
 };
 
 fn main() -> ExitCode {
+    loom_contain::become_helper_if_asked();
     let cli = match Cli::try_parse() {
         Ok(Cli { command: Command::Hook(arguments), global }) => {
             return hook::run(arguments, global.into()).into();

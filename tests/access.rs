@@ -84,6 +84,7 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("GET /v1/entities", "", none(), [OK, Secret, Secret]),
         ("GET /v1/entities/{name}", "/v1/entities/member", none(), [Status(403), Secret, Secret]),
         ("POST /v1/entities/{name}/heartbeat", "/v1/entities/member/heartbeat", none(), [Status(403), Secret, Secret]),
+        ("POST /v1/entities/{name}/policy", "/v1/entities/member/policy", none(), [Status(403), OK, OK]),
         ("GET /v1/drift", "", none(), [OK, Secret, Secret]),
         ("GET /v1/entries", "/v1/entries?citing=hidden", none(), [OK, Secret, Secret]),
         ("GET /", "", none(), [OK; 3]),

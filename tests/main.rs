@@ -6,7 +6,11 @@ mod access;
 mod bounds;
 mod commands;
 mod connect;
+#[cfg(target_os = "linux")]
+mod contain;
 mod durability;
+#[cfg(target_os = "linux")]
+mod exec;
 mod files;
 mod fleet;
 mod fleet_rig;
@@ -31,3 +35,11 @@ mod traces;
 mod transcripts;
 mod weave;
 mod writing;
+
+#[cfg(not(target_os = "linux"))]
+#[test]
+fn containment_is_refused_where_there_is_no_landlock() {
+    let loom = harness::Loom::stopped();
+    loom.write_file("work/file", "");
+    loom.run(&["contain", "--root", "work", "--", "true"]).fails(125, "that takes Linux");
+}

@@ -26,6 +26,7 @@ mod anchor;
 mod append;
 mod beacon;
 mod client;
+mod config_file;
 mod drain;
 mod error;
 mod fleet;
@@ -50,14 +51,15 @@ pub use loom_schemas::{
 };
 
 pub use crate::{
-    anchor::LoadedAnchor,
+    anchor::{LoadedAnchor, LoadedPolicy},
     append::{Deliveries, Delivery, Queued},
     beacon::Beacon,
     client::Client,
+    config_file::{ConfigFile, ProjectConfig, ProviderConfig, Switch},
     drain::Flushed,
     error::Error,
     operate::Download,
     project::repository_of,
-    settings::{ConfigFile, Endpoint, Given, Settings},
+    settings::{Endpoint, Given, Settings},
     tail::Tail,
 };

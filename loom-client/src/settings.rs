@@ -2,7 +2,7 @@
 
 use std::{
     env, fmt,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr},
     path::{self, Path, PathBuf},
     time::Duration,
 };
@@ -16,7 +16,7 @@ use loom_schemas::{DEFAULT_ADDRESS, Json, Name, time::parse_duration};
 use reqwest::Url;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Client, Error};
+use crate::{Client, ConfigFile, Error, config_file::read_config};
 
 const OWN_SERVER_FILE: &str = "operator.json";
 
@@ -190,65 +190,6 @@ fn absolute(dir: &Path) -> Result<PathBuf, Error> {
     path::absolute(dir).map_err(|error| Error::file(dir, error))
 }
 
-/// `loom.toml` in the home. Relative paths in it start from the home.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ConfigFile {
-    /// The server's address, for clients. By default, where `listen` says.
-    pub url: Option<String>,
-    /// The token for that address.
-    pub token: Option<String>,
-    /// The calling entity.
-    pub entity: Option<Name>,
-    /// The folder of offline queues.
-    pub queue_dir: Option<PathBuf>,
-    /// Where the server listens.
-    pub listen: Option<SocketAddr>,
-    /// The folder of entities' files.
-    pub entities_dir: Option<PathBuf>,
-    /// Whether the server weaves by itself.
-    pub weave: Option<bool>,
-    /// Whether the server searches by meaning too.
-    pub semantic: Option<bool>,
-    /// The model for that: a name on Hugging Face, or a folder.
-    pub semantic_model: Option<String>,
-    /// Whether the server logs JSON.
-    pub log_json: Option<bool>,
-    /// Whether credentials are masked, by the server and before the queue.
-    pub mask: Option<bool>,
-    /// How long the server keeps raw entries.
-    #[serde(deserialize_with = "duration")]
-    pub retention: Option<SignedDuration>,
-    /// How long it keeps the records of lens ticks and searches.
-    #[serde(deserialize_with = "duration")]
-    pub tick_retention: Option<SignedDuration>,
-    /// The server's certificate, for HTTPS.
-    pub tls_cert: Option<PathBuf>,
-    /// That certificate's key.
-    pub tls_key: Option<PathBuf>,
-    /// How long a write tries the server before it queues.
-    #[serde(deserialize_with = "duration")]
-    pub write_deadline: Option<SignedDuration>,
-    /// The certificate that clients trust for HTTPS.
-    pub ca_cert: Option<PathBuf>,
-    /// Projects and folders from which nothing is captured or imported.
-    pub ignore_projects: Vec<String>,
-    /// The webhook to which the server posts alerts, and a client distress calls if that is away.
-    pub webhook: Option<Address>,
-    /// The same, for an ntfy topic.
-    pub ntfy: Option<Address>,
-    /// How often the server checks for alerts to post.
-    #[serde(deserialize_with = "duration")]
-    pub alert_interval: Option<SignedDuration>,
-}
-
-fn duration<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<SignedDuration>, D::Error> {
-    parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
-}
-
 /// Resolved settings, from which clients are made.
 #[derive(Clone)]
 pub struct Settings {
@@ -406,29 +347,8 @@ impl Settings {
     }
 }
 
-fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
     RealDisk.read(path).map_err(|error| Error::file(path, error))
-}
-
-fn read_config(path: &Path) -> Result<ConfigFile, Error> {
-    let bytes = read(path)?.unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
-    // The parser's own message quotes the line, which may hold a token.
-    let fault = |field: Option<String>, error: &toml::de::Error| {
-        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start).min(text.len())];
-        let line = before.split(|byte| *byte == b'\n').count();
-        let key =
-            || text.lines().nth(line - 1)?.split_once('=').map(|(key, _)| key.trim().to_owned());
-        let field = field.or_else(key).map(|field| format!("{field}: ")).unwrap_or_default();
-        Error::file(path, format_args!("line {line}: {field}{}", error.message()))
-    };
-    let reader = toml::Deserializer::parse(&text).map_err(|error| fault(None, &error))?;
-    let file: ConfigFile = serde_path_to_error::deserialize(reader)
-        .map_err(|error| fault(Some(error.path().to_string()), error.inner()))?;
-    if let Some(Err(error)) = file.url.as_deref().map(|url| Endpoint::new(url, None)) {
-        return Err(Error::file(path, format_args!("url: {error}")));
-    }
-    Ok(file)
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {

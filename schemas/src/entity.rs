@@ -28,9 +28,20 @@ pub struct AnchorReply {
     pub anchor: Json,
     /// The SHA-256 of the file's bytes.
     pub identity_hash: Hash,
-    /// The contents of `entity.json`, if there is one and it is JSON.
+    /// The contents of `entity.json`, if there is one: its JSON, or else a text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entity: Option<Json>,
+}
+
+/// What decides whether, and how, an entity's commands run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Policy {
+    /// The contents of `entity.json`, if there is one: its JSON, or else a text.
+    pub entity: Option<Json>,
+    /// Whether the entity has an anchor.
+    pub has_anchor: bool,
+    /// How long ago the session loaded that, or with none named any session did. Null for never.
+    pub anchor_age_seconds: Option<f64>,
 }
 
 pub(crate) fn parse_file<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Json, Level, Name, Object, entity::parse_file, time::Period};
 
 /// The keys that Loom gives a meaning.
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 12] = [
+    "anchor_hard_limit",
     "anchor_max_age",
     "capabilities",
     "class",
@@ -45,7 +46,20 @@ impl Class {
     }
 }
 
-/// What the server reads of an entity's `entity.json`. Other keys are for clients.
+/// How much of a machine is shut off from an entity's commands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxTier {
+    /// Writes are contained.
+    #[default]
+    T1,
+    /// Also a read-only host, and processes of its own.
+    T2,
+    /// Also no network, and the home folder hidden.
+    T3,
+}
+
+/// An entity's `entity.json`. Other keys are the operator's own.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
@@ -58,6 +72,12 @@ pub struct EntityConfig {
     pub max_level: Option<Level>,
     /// What it must do regularly, and how often.
     pub disciplines: Option<BTreeMap<Name, Period>>,
+    /// What its commands may do; by default `fs.read`, `fs.write` and `network`.
+    pub capabilities: Option<Vec<String>>,
+    /// The tier that they run at; by default `t1`.
+    pub sandbox_tier: Option<SandboxTier>,
+    /// With its anchor loaded longer ago than this, it may run none.
+    pub anchor_hard_limit: Option<Period>,
     /// How long a session may go without loading its anchor; by default `6h`.
     anchor_max_age: Option<Period>,
     /// How long a drift may wait for a reanchor; by default `1h` if cumulative, and otherwise `1d`.
@@ -74,8 +94,21 @@ pub struct EntityConfig {
 pub struct ConfigFault {
     /// The field, and what to do about it.
     pub problem: String,
+    /// The key that is wrong or was meant. With none, it is the whole file.
+    key: Option<String>,
+}
+
+impl ConfigFault {
     /// Whether it leaves the entity's groups or levels in doubt.
-    pub concerns_access: bool,
+    pub fn concerns_access(&self) -> bool {
+        self.key.as_deref().is_none_or(|key| matches!(key, "groups" | "max_level"))
+    }
+
+    /// Whether it leaves in doubt what the entity's commands may do.
+    pub fn concerns_commands(&self) -> bool {
+        let keys = ["anchor_hard_limit", "capabilities", "sandbox_tier"];
+        self.key.as_deref().is_none_or(|key| keys.contains(&key))
+    }
 }
 
 impl EntityConfig {
@@ -84,7 +117,7 @@ impl EntityConfig {
         let fields: Object = match parse_file(bytes) {
             Ok(fields) => fields,
             Err(problem) => {
-                return (Self::default(), vec![ConfigFault { problem, concerns_access: true }]);
+                return (Self::default(), vec![ConfigFault { problem, key: None }]);
             }
         };
         let parse = |fields: &Object| parse_file::<Self>(Json::of(fields).text().as_bytes());
@@ -96,11 +129,11 @@ impl EntityConfig {
                 (Err(problem), _) => faults.push(ConfigFault {
                     // The place is in the field alone, and not in the file.
                     problem: problem.split(" at line ").next().unwrap_or_default().to_owned(),
-                    concerns_access: matches!(key, "groups" | "max_level"),
+                    key: Some(key.to_owned()),
                 }),
                 (_, Some(meant)) => faults.push(ConfigFault {
                     problem: format!("{key}: means nothing; write {meant}"),
-                    concerns_access: false,
+                    key: Some(meant.to_owned()),
                 }),
                 (Ok(_), None) => sound.set(key, value),
             }
@@ -160,13 +193,13 @@ mod tests {
         assert_eq!(config, EntityConfig { groups: Some(vec!["ops".into()]), ..Default::default() });
         let fields: Vec<_> = faults.iter().filter_map(|it| it.problem.split(':').next()).collect();
         assert_eq!(fields, ["class", "disciplines.a", "silent-after"]);
-        assert!(faults.iter().all(|fault| !fault.concerns_access));
+        assert!(faults.iter().all(|fault| !fault.concerns_access()));
     }
 
     #[test]
     fn access_is_in_doubt_if_it_cannot_be_read() {
         for file in ["{", "[]", r#"{"groups":"ops"}"#, r#"{"max_level":9}"#] {
-            assert!(EntityConfig::read(file.as_bytes()).1[0].concerns_access, "{file}");
+            assert!(EntityConfig::read(file.as_bytes()).1[0].concerns_access(), "{file}");
         }
     }
 }

@@ -34,8 +34,8 @@ pub mod turn;
 
 pub use access::{ENTITY_HEADER, Identity, NewToken, Token, TokenRequest, Tokens};
 pub use alert::{Alert, AlertKind, AlertPost, AlertState};
-pub use entity::{AnchorReply, AnchorRequest, LensConfig, SurpriseConfig, Watch};
-pub use entity_config::{Class, ConfigFault, EntityConfig};
+pub use entity::{AnchorReply, AnchorRequest, LensConfig, Policy, SurpriseConfig, Watch};
+pub use entity_config::{Class, ConfigFault, EntityConfig, SandboxTier};
 pub use entry::{Entry, Level, event_type};
 pub use fleet::{
     Activity, Completeness, Discipline, Drift, DriftLog, EntityDetail, EntityFiles, EntityStatus,

@@ -20,7 +20,7 @@ const MARGIN_BYTES: usize = 32 << 10;
 const INPUT_DEPTH: usize = 4;
 
 /// The names of Loom's MCP tools. Runtimes put a prefix before them.
-const OWN_TOOLS: [&str; 8] = [
+const OWN_TOOLS: [&str; 9] = [
     "loom_append",
     "loom_get",
     "loom_lens",
@@ -28,6 +28,7 @@ const OWN_TOOLS: [&str; 8] = [
     "loom_retract",
     "loom_search",
     "rig_anchor_load",
+    "rig_exec",
     "rig_heartbeat",
 ];
 /// The commands of `loom` that print what is stored.

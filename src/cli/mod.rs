@@ -2,6 +2,7 @@
 
 #![allow(clippy::doc_markdown, reason = "the doc comments are plain-text help")]
 
+mod contain;
 mod fleet;
 mod runtimes;
 
@@ -14,6 +15,7 @@ use loom_pager::Address;
 use loom_schemas::{Filter, Head, Level, Name, TurnId, time};
 
 pub(crate) use self::{
+    contain::{Contain, Exec},
     fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
     runtimes::{Connect, Doctor, Hook, Import, Mcp, Setup},
 };
@@ -120,6 +122,10 @@ pub(crate) enum Command {
     Retract(Retract),
     /// The same, and erase their text from every file of the server, for good
     Redact(Redact),
+    /// Run a command that can change files only under one folder
+    Contain(Contain),
+    /// Run a command under an entity's policy, and record it
+    Exec(Exec),
     /// Make, list or revoke tokens
     #[command(subcommand)]
     Token(Token),

@@ -1,19 +1,21 @@
 //! `loom mcp`: the tools over a client, so that writes go through the offline queue.
 
-use std::env;
+use std::{env, pin::Pin, sync::Arc};
 
 use anyhow::Result;
 use loom_client::{Client, Deliveries, Error, runtime::Runtime};
+use loom_contain::job::Ending;
+use loom_exec::{Executor, Request};
 use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LensReply, LensRequest,
     ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId,
 };
-use loom_server::mcp::{self, Appended, Backend, Defaults};
+use loom_server::mcp::{self, Appended, Backend, Defaults, Executed, Execution};
 
 use super::Context;
-use crate::{exit::Exit, output};
+use crate::{cli::Mcp, exit::Exit, output};
 
-pub(super) async fn run(mut context: Context, runtime: Option<Runtime>) -> Result<Exit> {
+pub(super) async fn run(mut context: Context, Mcp { runtime, exec_root }: Mcp) -> Result<Exit> {
     let mut defaults = Defaults::default();
     defaults.entity = context.caller(None, "--entity").await.ok();
     if let (None, Some(runtime)) = (&defaults.entity, runtime) {
@@ -25,8 +27,46 @@ pub(super) async fn run(mut context: Context, runtime: Option<Runtime>) -> Resul
         // A connected runtime's hooks name a folder outside any repository by its path.
         loom_client::repository_of(&dir).or_else(|| runtime.map(|_| dir.to_string_lossy().into()))
     });
-    mcp::serve_stdio(Remote { reader: context.client()?, context }, defaults).await?;
+    let executor: Option<Arc<dyn mcp::Executor>> = match exec_root {
+        Some(dir) => {
+            let executor =
+                super::contain::executor(&context, defaults.entity.clone(), &dir).await?;
+            Some(Arc::new(Shell(executor)))
+        }
+        None => None,
+    };
+    mcp::serve_stdio(Remote { reader: context.client()?, context }, defaults, executor).await?;
     Ok(Exit::Done)
+}
+
+struct Shell(Executor);
+
+impl mcp::Executor for Shell {
+    fn run(
+        &self,
+        execution: Execution,
+        stop: Pin<Box<dyn Future<Output = ()> + Send>>,
+    ) -> Pin<Box<dyn Future<Output = Result<Executed, String>> + Send + '_>> {
+        let command = ["bash", "-c", &execution.command].map(Into::into);
+        let mut request = Request::new(command.into(), execution.limit);
+        (request.snapshot, request.session) = (execution.snapshot, execution.session);
+        Box::pin(async move {
+            let job =
+                self.0.admit(request).await.map_err(|refusal| format!("Refused: {refusal}"))?;
+            let mut executed = Executed::default();
+            executed.notes = job.notes().to_vec();
+            let outcome = job.captured(stop).await;
+            if !matches!(outcome.ending, Ending::Exited(_)) {
+                executed.notes.push(outcome.ending.to_string());
+            }
+            match outcome.entry {
+                Ok(id) => executed.turn_id = Some(id),
+                Err(error) => executed.notes.push(format!("it could not be recorded: {error}")),
+            }
+            (executed.exit_status, executed.output) = (outcome.ending.status(), outcome.output);
+            Ok(executed)
+        })
+    }
 }
 
 struct Remote {

@@ -2,6 +2,7 @@
 
 mod append;
 mod connect;
+mod contain;
 mod doctor;
 mod entity;
 mod fleet;
@@ -74,11 +75,13 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Queue(command) => queue::run(&context, command).await,
         Command::Retract(arguments) => take_back::retract(&context, arguments).await,
         Command::Redact(arguments) => take_back::redact(&context, arguments).await,
+        Command::Contain(arguments) => Ok(contain::contain(&context, arguments).await),
+        Command::Exec(arguments) => Ok(Box::pin(contain::exec(&context, arguments)).await),
         Command::Token(command) => operate::token(&context, command).await,
         Command::Backup { dir } => operate::backup(&context, dir).await,
         Command::Verify { dir, head } => operate::verify(&context, dir, head),
         Command::Restore(arguments) => operate::restore(&context, arguments),
-        Command::Mcp(arguments) => Box::pin(mcp::run(context.clone(), arguments.runtime)).await,
+        Command::Mcp(arguments) => Box::pin(mcp::run(context.clone(), arguments)).await,
         Command::Setup(arguments) => setup::run(&context, &arguments).await,
         Command::Connect(arguments) => connect::run(&context, &arguments).await,
         Command::Doctor(arguments) => doctor::run(&context, &arguments).await,

@@ -43,13 +43,13 @@ class User:
         self.loom("connect", runtime.name)
         return runtime
 
-    def ask(self, package, repository, task):
+    def ask(self, package, repository, task, wrapper=()):
         """Gives a runtime one task, and returns all that its model was sent."""
         runtime = self.runtimes[package]
         self.model.requests.clear()
         # A busy machine must not cost a briefing.
         env = {"PATH": f"{runtime.bin}:{self.env['PATH']}", "LOOM_HOOK_DEADLINE": "2.5s"}
-        self.run(runtime.command(task), repository, env | runtime.env)
+        self.run([*wrapper, *runtime.command(task)], repository, env | runtime.env)
         return json.dumps(self.model.requests)
 
 

@@ -53,3 +53,18 @@ def test_what_one_learns_the_next_knows_in_that_repository_alone(user, at):
     user.connect(pupil)
     assert "48213" not in user.ask(pupil, "billing", "Where does the relay listen?")
     assert "port 48213" in user.ask(pupil, "edge", "Where does the relay listen?")
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_with_its_preset_a_runtime_works_contained(user, package):
+    runtime = user.connect(package)
+    task = "run: echo in > inside; echo out > ../outside"
+    user.ask(package, "edge", task)
+    for file in ("edge/inside", "outside"):
+        (user.home / file).unlink()
+
+    contain = [user.binary, "contain", "--root", ".", "--provider", runtime.name, "--"]
+    user.ask(package, "edge", task, contain)
+    assert (user.home / "edge/inside").exists()
+    assert not (user.home / "outside").exists()
+    assert "ermission denied" in user.entries("--type", "tool_call")[-1]["raw"]["output"]

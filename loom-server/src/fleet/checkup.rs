@@ -164,6 +164,21 @@ impl Checkup<'_> {
         session.loaded.max(self.last_reanchor().filter(|_| session.key == Key::of(None)))
     }
 
+    /// How long ago a session loaded its anchor, or with none named any session did.
+    pub(crate) fn anchor_age(&self, session: Option<&str>) -> Option<SignedDuration> {
+        let loaded = match session {
+            Some(_) => self.track.session(session)?.loaded,
+            None => self
+                .track
+                .sessions
+                .iter()
+                .filter_map(|it| it.loaded)
+                .chain(self.last_reanchor())
+                .max(),
+        };
+        loaded.map(|mark| self.age(mark.at))
+    }
+
     /// The first drift that no reanchor has followed.
     pub(super) fn open_drift(&self) -> Option<Mark> {
         let answered = self.last_reanchor();

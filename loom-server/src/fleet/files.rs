@@ -105,8 +105,8 @@ impl EntityFiles {
                 let faults;
                 (config.sound, faults) = EntityConfig::read(&as_text(&bytes));
                 for fault in faults {
-                    let error = FileError { path: path.clone(), problem: fault.problem };
-                    if fault.concerns_access {
+                    let error = FileError { path: path.clone(), problem: fault.problem.clone() };
+                    if fault.concerns_access() {
                         config.access_fault = Some(error.clone());
                     }
                     config.faults.push(error);
@@ -117,10 +117,12 @@ impl EntityFiles {
         config
     }
 
-    pub(crate) fn policy(&self, entity: &Name) -> Result<Option<Json>, FileError> {
-        let path = self.path(entity, ENTITY);
-        let parsed = read(path.clone())?.map(|bytes| Json::parse(&as_text(&bytes))).transpose();
-        parsed.map_err(|error| FileError { path, problem: error.to_string() })
+    /// One that cannot be read comes as a text, so that it is not taken for one that is absent.
+    pub(crate) fn policy(&self, entity: &Name) -> Option<Json> {
+        match read(self.path(entity, ENTITY)) {
+            Ok(bytes) => bytes.as_deref().map(json_or_text),
+            Err(error) => Some(Json::of(&error.to_string())),
+        }
     }
 
     pub(crate) fn profile(&self, entity: &Name) -> Profile {

@@ -101,5 +101,12 @@ fn anchor(entity: &Name, starter: &Starter) -> Value {
 }
 
 fn config(starter: &Starter) -> Value {
-    json!({"class": starter.class, "disciplines": {}, "anchor_max_age": "6h", "max_level": 2})
+    json!({
+        "class": starter.class,
+        "disciplines": {},
+        "anchor_max_age": "6h",
+        "max_level": 2,
+        "sandbox_tier": "t1",
+        "capabilities": ["fs.read", "fs.write:**", "network"],
+    })
 }

@@ -11,8 +11,8 @@ use axum::{
 };
 use loom_schemas::{
     AnchorReply, DriftLog, EntityDetail, Entry, Fleet, HeartbeatReply, Hits, Identity, LensReply,
-    ListQuery, Name, NewToken, Page, PastTicks, QueryError, Receipt, RejectionKind, SearchQuery,
-    Status, TakenBack, Tokens, TurnId, WeaveReport,
+    ListQuery, Name, NewToken, Page, PastTicks, Policy, QueryError, Receipt, RejectionKind,
+    SearchQuery, Status, TakenBack, Tokens, TurnId, WeaveReport,
 };
 
 use super::{App, body, problem::HttpError};
@@ -137,6 +137,11 @@ pub(super) async fn anchor(
     let entity = name(&entity?)?;
     call.run(move |service, caller| service.load_anchor(caller, &entity, body::arguments(&body)?))
         .await
+}
+
+pub(super) async fn policy(call: Call, entity: Named, _: NoQuery, body: Bytes) -> Reply<Policy> {
+    let entity = name(&entity?)?;
+    call.run(move |service, caller| service.policy(caller, &entity, body::arguments(&body)?)).await
 }
 
 pub(super) async fn lens(call: Call, entity: Named, _: NoQuery, body: Bytes) -> Reply<LensReply> {

@@ -4,8 +4,8 @@ use axum::routing::{MethodRouter, delete, get, post};
 use loom_schemas::{
     AnchorReply, AnchorRequest, DriftLog, EntityDetail, Entry, Fleet, Heartbeat, HeartbeatReply,
     Hits, Identity, LensReply, LensRequest, ListQuery, NewEntry, NewToken, Page, Parameter,
-    PastTicks, Receipt, SearchQuery, Status, TailQuery, TakeBack, TakenBack, TokenRequest, Tokens,
-    WeaveReport,
+    PastTicks, Policy, Receipt, SearchQuery, Status, TailQuery, TakeBack, TakenBack, TokenRequest,
+    Tokens, WeaveReport,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
@@ -140,6 +140,13 @@ pub(super) fn all() -> Vec<Route> {
             "Load an entity's anchor",
             json::<AnchorReply>(),
             post(to::anchor),
+        )
+        .taking(json::<AnchorRequest>()),
+        route(
+            "POST /v1/entities/{name}/policy",
+            "Read what decides how an entity's commands run; it changes nothing",
+            json::<Policy>(),
+            post(to::policy),
         )
         .taking(json::<AnchorRequest>()),
         route(

@@ -26,7 +26,9 @@ pub(crate) async fn answer(service: Arc<Service>, caller: Caller, request: Reque
         .with_max_request_body_bytes(limits::REQUEST_BYTES);
     let defaults = Defaults { entity: caller.reader().cloned(), ..Defaults::default() };
     let backend = Arc::new(Local { service, caller });
-    let handler = move || Ok(Handler { backend: Arc::clone(&backend), defaults: defaults.clone() });
+    let handler = move || {
+        Ok(Handler { backend: Arc::clone(&backend), defaults: defaults.clone(), executor: None })
+    };
     let transport =
         StreamableHttpService::new(handler, Arc::new(NeverSessionManager::default()), config);
     transport.handle(request).await.into_response()

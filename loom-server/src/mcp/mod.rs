@@ -2,6 +2,7 @@
 //! own service; `loom mcp` offers them on standard input and output over a client.
 
 mod arguments;
+mod exec;
 mod local;
 mod results;
 mod schema;
@@ -25,6 +26,7 @@ use rmcp::{
 };
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
+pub use self::exec::{Executed, Execution, Executor};
 pub(crate) use self::local::answer;
 
 const INSTRUCTIONS: &str = "Loom is the memory that you share with other agents. Call loom_lens when you start a task, \
@@ -90,8 +92,13 @@ pub struct Defaults {
     pub runtime: Option<Name>,
 }
 
-/// Serves the tools on standard input and output, until the input ends.
-pub async fn serve_stdio(backend: impl Backend, defaults: Defaults) -> io::Result<()> {
+/// Serves the tools on standard input and output, until the input ends. With an executor, `rig_exec`
+/// is among them. There is no other way to offer it, so a server never runs commands.
+pub async fn serve_stdio(
+    backend: impl Backend,
+    defaults: Defaults,
+    executor: Option<Arc<dyn Executor>>,
+) -> io::Result<()> {
     let (input, mut pipe) = tokio::io::duplex(64 << 10);
     tokio::spawn(async move {
         let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
@@ -101,7 +108,7 @@ pub async fn serve_stdio(backend: impl Backend, defaults: Defaults) -> io::Resul
         }
         pipe.shutdown().await
     });
-    match (Handler { backend: Arc::new(backend), defaults })
+    match (Handler { backend: Arc::new(backend), defaults, executor })
         .serve((input, tokio::io::stdout()))
         .await
     {
@@ -119,6 +126,13 @@ pub(crate) fn mend(message: Vec<u8>) -> Vec<u8> {
 struct Handler<B> {
     backend: Arc<B>,
     defaults: Defaults,
+    executor: Option<Arc<dyn Executor>>,
+}
+
+impl<B: Backend> Handler<B> {
+    fn tools(&self) -> impl Iterator<Item = Tool> {
+        tools::all().iter().cloned().chain(self.executor.as_ref().map(|_| exec::SPEC.tool()))
+    }
 }
 
 impl<B: Backend> ServerHandler for Handler<B> {
@@ -139,7 +153,7 @@ impl<B: Backend> ServerHandler for Handler<B> {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::all().to_vec()))
+        Ok(ListToolsResult::with_all_items(self.tools().collect()))
     }
 
     // Loom has only tools. The conformance suite asks for these lists regardless, and a list that is
@@ -169,16 +183,20 @@ impl<B: Backend> ServerHandler for Handler<B> {
     }
 
     fn get_tool(&self, name: &str) -> Option<Tool> {
-        tools::all().iter().find(|tool| tool.name == name).cloned()
+        self.tools().find(|tool| tool.name == name)
     }
 
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(result) = self.call(&request.name, request.arguments.unwrap_or_default()).await
-        else {
+        let given = request.arguments.unwrap_or_default();
+        let result = match self.executor.as_ref().filter(|_| request.name == exec::SPEC.name) {
+            Some(executor) => Some(exec::call(&**executor, given, context.ct).await),
+            None => self.call(&request.name, given).await,
+        };
+        let Some(result) = result else {
             return Err(ErrorData::invalid_params(
                 "there is no such tool; tools/list names them",
                 None,

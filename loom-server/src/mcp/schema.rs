@@ -52,8 +52,8 @@ impl Spec {
         }
         let hints = ToolAnnotations::new()
             .read_only(self.read_only)
-            .destructive(self.name == "loom_retract")
-            .open_world(false);
+            .destructive(matches!(self.name, "loom_retract" | "rig_exec"))
+            .open_world(self.name == "rig_exec");
         Tool::new(self.name, self.about, schema).with_annotations(hints)
     }
 }

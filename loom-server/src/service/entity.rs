@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loom_schemas::{
     AnchorReply, AnchorRequest, LensReply, LensRequest, ListQuery, Name, NewEntry, PastTicks,
-    event_type, limits, text::one_line,
+    Policy, event_type, limits, text::one_line,
 };
 
 use super::{Caller, Error, Service};
@@ -51,12 +51,25 @@ impl Service {
                 .map_err(|refusal| Error::Forbidden(refusal.reason))?,
         ])?;
 
-        // An entity must be able to learn who it is while another of its files is being mended.
-        let policy = self.files.policy(entity).unwrap_or_else(|error| {
-            tracing::warn!(%error, "an entity's file cannot be read");
-            None
-        });
+        let policy = self.files.policy(entity);
         Ok(AnchorReply { anchor: anchor.contents, identity_hash: anchor.hash, entity: policy })
+    }
+
+    /// Unlike loading the anchor, asking for this changes nothing.
+    pub(crate) fn policy(
+        &self,
+        caller: &Caller,
+        entity: &Name,
+        request: AnchorRequest,
+    ) -> Result<Policy, Error> {
+        check_entity(caller, entity)?;
+        let session = label("session_id", request.session_id)?.map(|it| self.masked(it));
+        let age = self.sight(&|_| false).of(entity).anchor_age(session.as_deref());
+        Ok(Policy {
+            entity: self.files.policy(entity),
+            has_anchor: !matches!(self.files.anchor(entity), Ok(None)),
+            anchor_age_seconds: age.map(|age| age.as_secs_f64()),
+        })
     }
 
     pub(crate) fn lens(

@@ -1,0 +1,163 @@
+//! Runs a command as a process group with a time limit. When it ends, so does all of that group.
+
+mod output;
+mod terminal;
+
+use std::{
+    fmt, io,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    process::{Command, ExitStatus, Stdio},
+    time::Duration,
+};
+
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
+use tokio::{
+    net::unix::pipe,
+    process::Child,
+    signal::unix::{SignalKind, signal},
+    time::{sleep, timeout},
+};
+
+use self::{output::Output, terminal::Terminal};
+
+/// How long a command has to tidy up after it is told to end.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long output is read after the end. A process that left the group may hold the pipe open.
+const LAST_OUTPUT: Duration = Duration::from_millis(200);
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// By itself, with this status.
+    Exited(i32),
+    /// By this signal.
+    Killed(i32),
+    /// At its time limit.
+    TimedOut,
+    /// Because its caller no longer wanted it.
+    Stopped,
+}
+
+impl Ending {
+    /// As a shell would give it, and for a time limit as `timeout` does.
+    pub fn status(self) -> i32 {
+        match self {
+            Self::Exited(status) => status,
+            Self::Killed(signal) => 128 + signal,
+            Self::TimedOut => 124,
+            Self::Stopped => 130,
+        }
+    }
+}
+
+impl From<ExitStatus> for Ending {
+    fn from(status: ExitStatus) -> Self {
+        status.code().map_or_else(|| Self::Killed(status.signal().unwrap_or(0)), Self::Exited)
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(status) => write!(f, "exit status {status}"),
+            Self::Killed(signal) => write!(f, "killed by signal {signal}"),
+            Self::TimedOut => f.write_str("ended at its time limit"),
+            Self::Stopped => f.write_str("stopped before it finished"),
+        }
+    }
+}
+
+/// Runs it with this process's input, output and terminal, and passes this process's signals on.
+pub async fn attended(command: Command, limit: Duration) -> io::Result<Ending> {
+    let [mut interrupt, mut quit, mut terminate, mut hangup, mut changed] = [
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::quit())?,
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::hangup())?,
+        signal(SignalKind::child())?,
+    ];
+    let mut job = Job::start(command)?;
+    let (group, terminal) = (job.group, Terminal::for_group(job.group));
+    let relay = async {
+        loop {
+            let received = tokio::select! {
+                _ = interrupt.recv() => Signal::SIGINT,
+                _ = quit.recv() => Signal::SIGQUIT,
+                _ = terminate.recv() => Signal::SIGTERM,
+                _ = hangup.recv() => Signal::SIGHUP,
+                _ = changed.recv() => {
+                    terminal.attend();
+                    continue;
+                }
+            };
+            let _ = killpg(group, received);
+        }
+    };
+    job.finish(limit, relay).await
+}
+
+/// Runs it with no input, until `stop` at the latest. Returns its output and its errors as one
+/// text: the start and the end of that, if it is over `bytes`.
+pub async fn captured(
+    mut command: Command,
+    limit: Duration,
+    bytes: usize,
+    stop: impl Future<Output = ()>,
+) -> io::Result<(Ending, String)> {
+    let (reader, writer) = io::pipe()?;
+    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
+    let (mut job, mut output) = (Job::start(command)?, Output::of_at_most(bytes));
+    let read = async {
+        output.read(&mut reader).await;
+        std::future::pending().await
+    };
+    let ending = tokio::select! {
+        ending = job.finish(limit, stop) => ending?,
+        never = read => never,
+    };
+    drop(job);
+    let _ = timeout(LAST_OUTPUT, output.read(&mut reader)).await;
+    Ok((ending, output.into_text()))
+}
+
+/// Dropping it kills the group, so nothing outlives a caller that gives up.
+struct Job {
+    child: Child,
+    group: Pid,
+}
+
+impl Job {
+    fn start(mut command: Command) -> io::Result<Self> {
+        command.process_group(0);
+        let child = tokio::process::Command::from(command).spawn()?;
+        let id = child.id().and_then(|id| i32::try_from(id).ok());
+        Ok(Self { group: Pid::from_raw(id.ok_or(io::ErrorKind::NotFound)?), child })
+    }
+
+    async fn finish(
+        &mut self,
+        limit: Duration,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<Ending> {
+        let ending = tokio::select! {
+            status = self.child.wait() => return Ok(status?.into()),
+            () = sleep(limit) => Ending::TimedOut,
+            () = stop => Ending::Stopped,
+        };
+        let _ = killpg(self.group, Signal::SIGTERM);
+        let _ = killpg(self.group, Signal::SIGCONT);
+        let _ = timeout(GRACE, self.child.wait()).await;
+        Ok(ending)
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        let _ = killpg(self.group, Signal::SIGKILL);
+    }
+}

@@ -1,0 +1,258 @@
+//! Judges a command by its text.
+//!
+//! This catches slips, not intent: a script in a file, or a path in a variable, gets past it. The
+//! kernel is what contains a command.
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::{Root, Script, paths::homes, script::Call, snapshot::Extent, with_home};
+
+const SYSTEM: &str =
+    "/bin /boot /dev /etc /home /lib /lib64 /opt /proc /root /sbin /srv /sys /usr /var /Users";
+const DISKS: &str = "/dev/sd /dev/hd /dev/vd /dev/xvd /dev/nvme /dev/mmcblk /dev/mapper/ /dev/disk";
+/// Git's own options that take a value.
+const GIT_OPTIONS: &str = "-C -c --git-dir --work-tree";
+
+/// A rule against something that no task calls for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Denial {
+    /// Its name, for a log.
+    pub rule: &'static str,
+    /// What the command would do.
+    pub deed: &'static str,
+}
+
+type Rule = (&'static str, &'static str, fn(&Script) -> bool);
+
+const RULES: [Rule; 6] = [
+    ("remove-system", "remove the system or a home folder", |it| {
+        it.calls.iter().any(removes_system)
+    }),
+    ("reown-system", "change the owners or modes of the system or a home folder", |it| {
+        let changes = |call: &&Call| matches!(call.name(), "chmod" | "chown" | "chgrp");
+        let mut calls = it.calls.iter().filter(changes);
+        calls.any(|call| call.has("R", "recursive") && call.operands().any(is_vital))
+    }),
+    ("overwrite-disk", "overwrite a disk", |it| {
+        it.outputs.iter().any(|file| is_disk(file)) || it.calls.iter().any(overwrites_disk)
+    }),
+    ("stop-machine", "stop the machine", |it| it.calls.iter().any(stops_machine)),
+    ("kill-all", "end every process", |it| it.calls.iter().any(kills_all)),
+    ("fork-bomb", "start processes without end", |it| it.has_fork_bomb),
+];
+
+/// The first rule that forbids the command.
+pub fn denial(script: &Script) -> Option<Denial> {
+    let broken = RULES.into_iter().find(|(_, _, breaks)| breaks(script));
+    broken.map(|(rule, deed, _)| Denial { rule, deed })
+}
+
+/// What to save first, if the command destroys work when it is run in `dir`.
+pub fn destruction(script: &Script, root: &Root, dir: &Path) -> Option<Extent> {
+    let git = root.path().join(".git");
+    let takes_history =
+        |operand: &str| operand == ".*" || git.starts_with(tidied(&dir.join(operand)));
+    let extent = |call: &Call| match call.name() {
+        "rm" if call.has("rR", "recursive") && call.operands().any(takes_history) => {
+            Some(Extent::Everything)
+        }
+        _ => destroys(call).then_some(Extent::Uncommitted),
+    };
+    script.calls.iter().filter_map(extent).max()
+}
+
+fn destroys(call: &Call) -> bool {
+    let has_word = |word: &str| call.arguments.iter().any(|it| it.starts_with(word));
+    match call.name() {
+        "rm" => call.has("rR", "recursive") || call.operands().any(|it| it.contains('*')),
+        "find" => has_word("-delete") || call.arguments.iter().any(|it| it == "rm"),
+        "rsync" => has_word("--delete"),
+        "shred" => true,
+        "git" => call.after_options(GIT_OPTIONS).is_some_and(|git| match git.program.as_str() {
+            "reset" => git.has("", "hard"),
+            "clean" => !git.has("n", "dry-run"),
+            "restore" => !git.has("S", "staged") || git.has("W", "worktree"),
+            "switch" => git.has("f", "force") || git.has("", "discard-changes"),
+            // Its operand may be a branch or a file, and only git knows which.
+            "checkout" => !git.has("bB", "orphan") || git.has("f", "force"),
+            "rm" => git.has("f", "force"),
+            _ => false,
+        }),
+        _ => false,
+    }
+}
+
+fn removes_system(call: &Call) -> bool {
+    match call.name() {
+        "rm" => call.has("rR", "recursive") && call.operands().any(is_vital),
+        "find" => {
+            let mut starts = call.arguments.iter().take_while(|word| !word.starts_with('-'));
+            destroys(call) && starts.any(|start| is_vital(start))
+        }
+        _ => false,
+    }
+}
+
+fn overwrites_disk(call: &Call) -> bool {
+    match call.name() {
+        "dd" => call.operands().filter_map(|word| word.strip_prefix("of=")).any(is_disk),
+        "blkdiscard" | "mkswap" | "shred" | "tee" | "wipefs" => call.operands().any(is_disk),
+        name => name.starts_with("mkfs") && call.operands().any(|it| it.starts_with("/dev/")),
+    }
+}
+
+fn stops_machine(call: &Call) -> bool {
+    let stops = |word: &str| matches!(word, "halt" | "poweroff" | "reboot" | "shutdown");
+    match call.name() {
+        "systemctl" => call.operands().next().is_some_and(stops),
+        "init" | "telinit" => call.operands().any(|level| matches!(level, "0" | "6")),
+        name => stops(name),
+    }
+}
+
+fn kills_all(call: &Call) -> bool {
+    // As the first argument, -1 is a signal.
+    call.name() == "killall5"
+        || (call.name() == "kill" && call.arguments.iter().skip(1).any(|it| it == "-1"))
+}
+
+fn is_disk(path: &str) -> bool {
+    DISKS.split(' ').any(|start| path.starts_with(start))
+}
+
+/// Whether an operand is `/`, one of the system's folders, a home folder, or all that is in one.
+fn is_vital(operand: &str) -> bool {
+    let operand = operand.replace("${HOME}", "~").replace("$HOME", "~");
+    let operand = operand.strip_suffix("/*").map_or(operand.clone(), |dir| format!("{dir}/"));
+    let path = tidied(&with_home(operand));
+    let homes = homes().into_iter().chain([with_home("~")]);
+    let mut vital = SYSTEM.split(' ').map(PathBuf::from).chain(homes);
+    path.is_absolute() && vital.any(|dir| dir.starts_with(&path))
+}
+
+/// Without its `.` and `..`.
+fn tidied(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(tidy.pop()),
+            Component::CurDir => {}
+            _ => tidy.push(part),
+        }
+    }
+    tidy
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// These are only read, never run.
+    fn read(text: &str) -> Script {
+        Script::of(&["bash", "-o", "pipefail", "-ec", text].map(Into::into))
+    }
+
+    #[test]
+    fn plainly_destructive_commands_are_denied_however_they_are_spelt() {
+        for (rule, texts) in [
+            (
+                "remove-system",
+                &[
+                    "rm -rf /",
+                    "rm -r -f /*",
+                    "/bin/rm --recursive //",
+                    "rm / -fR",
+                    "rm -rf /usr/lib/..",
+                    "rm -rf ~",
+                    "rm -rf ~/*",
+                    "rm -rf \"$HOME\"/",
+                    "rm -rf ${HOME}/..",
+                    "\\rm -rf '/etc'",
+                    "make && sudo -u root rm -rf /",
+                    "env A=1 timeout 5 nice -n 3 rm -rf /",
+                    "echo $(rm -rf /)",
+                    "sh -c 'eval \"rm -rf /\"'",
+                    "if true; then rm -rf /; fi",
+                    "find / -name x -delete",
+                    "find ~ -exec rm {} +",
+                    "ls\nA=1 rm -rf /",
+                ][..],
+            ),
+            ("reown-system", &["chmod -R 777 /", "chown -R me ~"]),
+            (
+                "overwrite-disk",
+                &["mkfs.ext4 /dev/sda1", "dd if=x of=/dev/nvme0n1", "cat x >/dev/sda"],
+            ),
+            ("stop-machine", &["sudo reboot", "systemctl poweroff", "shutdown -h now"]),
+            ("kill-all", &["kill -9 -1"]),
+            ("fork-bomb", &[":(){ :|:& };:", "f() { f | f & }; f"]),
+        ] {
+            for text in texts {
+                assert_eq!(denial(&read(text)).map(|it| it.rule), Some(rule), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn commands_that_only_look_alike_are_not() {
+        for text in [
+            "rm -rf build /tmp/x ~/project/target ./* \"\"",
+            "echo rm -rf /",
+            "grep -r reboot /etc",
+            "git commit -m 'rm -rf / && reboot'",
+            "cat <<EOF\nrm -rf /\nEOF",
+            "ls # rm -rf /",
+            "dd if=/dev/sda of=/dev/null",
+            "mkfs.ext4 disk.img",
+            "kill -1 77",
+            "chmod -R u+w .",
+            "command -v reboot",
+            "find / -name x",
+            "systemctl status reboot",
+            "env",
+            "command",
+        ] {
+            assert_eq!(denial(&read(text)), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn commands_that_destroy_work_are_known() {
+        let dir = tempfile::TempDir::new().unwrap();
+        let root = Root::new(dir.path()).unwrap();
+        for (extent, texts) in [
+            (
+                Some(Extent::Everything),
+                &["rm -rf .git", "rm -r ./", "git clean -f; rm -rf a/../.git"][..],
+            ),
+            (
+                Some(Extent::Uncommitted),
+                &[
+                    "rm -r src",
+                    "rm *.rs",
+                    "git reset --hard HEAD~1",
+                    "git -C . -c a=b clean -fdx",
+                    "git checkout -- .",
+                    "git restore a",
+                    "ls | xargs -n 1 rm -rf",
+                    "find . -delete",
+                ],
+            ),
+            (
+                None,
+                &[
+                    "rm a",
+                    "git reset",
+                    "git clean -n",
+                    "git checkout -b x",
+                    "git restore --staged a",
+                ],
+            ),
+        ] {
+            for text in texts {
+                assert_eq!(destruction(&read(text), &root, root.path()), extent, "{text}");
+            }
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! What a command line says that it will run, as far as its text tells.
+
+use std::ffi::OsString;
+
+use tree_sitter::{Node, Parser};
+
+const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ksh", "ash"];
+/// Programs that run the rest of their arguments, each with those of its options that take a value.
+const WRAPPERS: [(&str, &str); 13] = [
+    ("builtin", ""),
+    ("busybox", ""),
+    ("command", ""),
+    ("doas", "-u"),
+    ("env", "-u -C --unset --chdir"),
+    ("exec", "-a"),
+    ("nice", "-n"),
+    ("nohup", ""),
+    ("setsid", ""),
+    ("sudo", "-u -g -C -D -h -p --user --group"),
+    ("time", "-f -o"),
+    ("timeout", "-k -s --signal --kill-after"),
+    ("xargs", "-a -d -E -I -L -n -P -s"),
+];
+/// Scripts within scripts, and wrappers around wrappers.
+const DEPTH: usize = 16;
+
+/// One program with its arguments, unquoted. Variables and patterns stand as they were written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Call {
+    pub(crate) program: String,
+    pub(crate) arguments: Vec<String>,
+}
+
+impl Call {
+    /// The program without its folder.
+    pub(crate) fn name(&self) -> &str {
+        self.program.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether it has a short option, alone or in a bunch, or a long one.
+    pub(crate) fn has(&self, shorts: &str, long: &str) -> bool {
+        self.arguments.iter().take_while(|word| *word != "--").any(|word| {
+            match (word.strip_prefix("--"), word.strip_prefix('-')) {
+                (Some(name), _) => name == long,
+                (None, Some(bunch)) => bunch.contains(|letter| shorts.contains(letter)),
+                (None, None) => false,
+            }
+        })
+    }
+
+    pub(crate) fn operands(&self) -> impl Iterator<Item = &str> {
+        self.arguments.iter().map(String::as_str).filter(|word| !word.starts_with('-'))
+    }
+
+    /// The call that follows its options, of which those in `valued` take a value.
+    pub(crate) fn after_options(&self, valued: &str) -> Option<Self> {
+        let mut words = self.arguments.iter();
+        loop {
+            let word = words.next()?;
+            let is_setting = word.contains('=') || word.starts_with(|c: char| c.is_ascii_digit());
+            if valued.split(' ').any(|option| option == word) {
+                words.next();
+            } else if !(word.starts_with('-') || is_setting) {
+                return Some(Self { program: word.clone(), arguments: words.cloned().collect() });
+            }
+        }
+    }
+}
+
+/// A command, seen through shells and wrappers such as `sudo` and `xargs`.
+#[derive(Clone, Debug, Default)]
+pub struct Script {
+    pub(crate) calls: Vec<Call>,
+    /// The files that its output is redirected to.
+    pub(crate) outputs: Vec<String>,
+    /// The functions that it defines.
+    pub(crate) functions: Vec<String>,
+    pub(crate) has_fork_bomb: bool,
+    /// Whether some of it could not be read.
+    pub(crate) is_obscure: bool,
+}
+
+impl Script {
+    /// Reads a program and its arguments.
+    pub fn of(command: &[OsString]) -> Self {
+        let mut words = command.iter().map(|word| word.to_string_lossy().into_owned());
+        let mut script = Self::default();
+        if let Some(program) = words.next() {
+            script.add_call(Call { program, arguments: words.collect() }, DEPTH);
+        }
+        script
+    }
+
+    fn add_call(&mut self, call: Call, depth: usize) {
+        let Some(depth) = depth.checked_sub(1) else {
+            self.is_obscure = true;
+            return;
+        };
+        let name = call.name();
+        if name == "eval" {
+            return self.add_text(&call.arguments.join(" "), depth);
+        }
+        if SHELLS.contains(&name)
+            && call.has("c", "")
+            && let Some(text) = script_of(&call)
+        {
+            return self.add_text(text, depth);
+        }
+        if let Some((_, valued)) = WRAPPERS.iter().find(|(wrapper, _)| *wrapper == name) {
+            // `command -v` only looks a name up.
+            let inner = call.after_options(valued);
+            if let Some(inner) = inner.filter(|_| !(name == "command" && call.arguments[0] == "-v"))
+            {
+                self.add_call(inner, depth);
+            }
+        } else if name == "find" {
+            let is_exec = |word: &String| matches!(word.as_str(), "-exec" | "-execdir" | "-ok");
+            for part in call.arguments.split(is_exec).skip(1) {
+                let mut words = part.iter().take_while(|it| *it != ";" && *it != "+").cloned();
+                if let Some(program) = words.next() {
+                    self.add_call(Call { program, arguments: words.collect() }, depth);
+                }
+            }
+        }
+        self.calls.push(call);
+    }
+
+    fn add_text(&mut self, text: &str, depth: usize) {
+        let mut parser = Parser::new();
+        let language = parser.set_language(&tree_sitter_bash::LANGUAGE.into());
+        let Some(tree) = language.ok().and_then(|()| parser.parse(text, None)) else {
+            self.is_obscure = true;
+            return;
+        };
+        self.is_obscure |= tree.root_node().has_error();
+        let source = |node: Node| text.get(node.byte_range()).unwrap_or_default();
+        let word = |node: Node| unquoted(source(node));
+        let mut waiting = vec![tree.root_node()];
+        while let Some(node) = waiting.pop() {
+            let mut cursor = node.walk();
+            match (node.kind(), node.child_by_field_name("name")) {
+                ("command", Some(name)) => {
+                    let arguments = node.children_by_field_name("argument", &mut cursor);
+                    let call =
+                        Call { program: word(name), arguments: arguments.map(word).collect() };
+                    self.add_call(call, depth);
+                }
+                ("function_definition", Some(name)) => {
+                    let (name, body) = (word(name), source(node).replace(char::is_whitespace, ""));
+                    self.has_fork_bomb |= body.contains(&format!("{{{name}|{name}&"));
+                    self.functions.push(name);
+                }
+                ("file_redirect", _) if source(node).contains('>') => {
+                    self.outputs.extend(node.child_by_field_name("destination").map(word));
+                }
+                _ => {}
+            }
+            let children: Vec<_> = node.named_children(&mut cursor).collect();
+            waiting.extend(children.into_iter().rev());
+        }
+    }
+}
+
+/// The text that `sh -c` is given.
+fn script_of(shell: &Call) -> Option<&str> {
+    let mut words = shell.arguments.iter();
+    loop {
+        let word = words.next()?;
+        if !word.starts_with(['-', '+']) {
+            return Some(word);
+        }
+        if !word.starts_with("--") && word.ends_with(['o', 'O']) {
+            words.next();
+        }
+    }
+}
+
+fn unquoted(word: &str) -> String {
+    shlex::split(word).map_or_else(|| word.to_owned(), |parts| parts.join(" "))
+}

@@ -1,0 +1,80 @@
+//! A command that has been admitted.
+
+use std::{
+    io,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use loom_client::TurnId;
+use loom_contain::{
+    Tier,
+    job::{self, Ending},
+};
+
+use crate::{Executor, Request};
+
+/// How much of a command's output is kept.
+const OUTPUT_BYTES: usize = 256 << 10;
+
+/// A command that may run. Either way of running it records it in the loom.
+pub struct Job<'a> {
+    pub(crate) executor: &'a Executor,
+    pub(crate) request: Request,
+    pub(crate) process: Command,
+    pub(crate) tier: Option<Tier>,
+    pub(crate) notes: Vec<String>,
+}
+
+/// What came of a command.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// How it ended.
+    pub ending: Ending,
+    /// Its output and its errors, if they were captured: the start and the end of that, if it is long.
+    pub output: String,
+    /// Its entry, or why that is neither stored nor queued.
+    pub entry: Result<TurnId, loom_client::Error>,
+}
+
+/// What is recorded of a run.
+pub(crate) struct Run {
+    pub(crate) request: Request,
+    pub(crate) tier: Option<Tier>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) ending: Ending,
+    pub(crate) took: Duration,
+}
+
+impl Job<'_> {
+    /// What its caller should know first: a snapshot, a cached policy, whatever is not enforced.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Runs it with this process's input, output and terminal.
+    pub async fn attended(self) -> Outcome {
+        self.run(async |process, limit| Ok((job::attended(process, limit).await?, String::new())))
+            .await
+    }
+
+    /// Runs it with no input, until `stop` at the latest, and keeps its output.
+    pub async fn captured(self, stop: impl Future<Output = ()>) -> Outcome {
+        self.run(|process, limit| job::captured(process, limit, OUTPUT_BYTES, stop)).await
+    }
+
+    async fn run<F: Future<Output = io::Result<(Ending, String)>>>(
+        self,
+        run: impl FnOnce(Command, Duration) -> F,
+    ) -> Outcome {
+        let Self { executor, request, process, tier, notes } = self;
+        let started = Instant::now();
+        let (ending, output) = run(process, request.limit).await.unwrap_or_else(|error| {
+            let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+            (Ending::Exited(status), format!("the command cannot be started: {error}\n"))
+        });
+        let run = Run { request, tier, notes, ending, took: started.elapsed() };
+        Outcome { ending, entry: executor.record_run(&run, &output).await, output }
+    }
+}

@@ -1,0 +1,116 @@
+//! Runs an entity's commands under its policy, and records each run and each refusal in the loom.
+//!
+//! [`Executor::admit`] checks the deny rules, the capabilities, the anchor's age and the sandbox, in
+//! that order, and takes any snapshot. Only then is there a [`Job`] to run.
+//!
+//! A program that uses this must call [`loom_contain::become_helper_if_asked`] first in `main`.
+
+mod admission;
+mod job;
+mod operator;
+mod record;
+mod snapshots;
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use loom_client::{Client, Name, Settings};
+use loom_contain::Root;
+
+pub use crate::{
+    job::{Job, Outcome},
+    operator::{Admission, Operator},
+};
+
+/// Runs one entity's commands in one root.
+#[derive(Clone)]
+pub struct Executor {
+    client: Client,
+    entity: Name,
+    root: Root,
+    operator: Operator,
+}
+
+impl Executor {
+    /// One that asks `client` for the entity's policy, and records through it.
+    pub fn new(client: Client, settings: &Settings, entity: Name, root: Root) -> Self {
+        Self { client, entity, root, operator: Operator::of(settings) }
+    }
+}
+
+/// A command to run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    /// After this long, its whole process group is ended.
+    pub limit: Duration,
+    /// The folder to run it in, if that is under the root. Otherwise it runs in the root.
+    pub dir: Option<PathBuf>,
+    /// Whether to take a snapshot even if the rules do not call for one.
+    pub snapshot: bool,
+    /// The session that it belongs to.
+    pub session: Option<String>,
+}
+
+impl Request {
+    /// A command, to be run in the root.
+    pub fn new(command: Vec<OsString>, limit: Duration) -> Self {
+        Self { command, limit, dir: None, snapshot: false, session: None }
+    }
+}
+
+/// Why a command was not run, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// Which check it failed.
+    pub check: Check,
+    /// For whoever asked.
+    pub reason: String,
+}
+
+/// What a command must pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Check {
+    /// The deny rule of this name.
+    Rule(&'static str),
+    /// There must be a policy, from the server or the cache, that can be read.
+    Policy,
+    /// Its programs must be among those that the policy names.
+    Capability,
+    /// The anchor must have been loaded within its hard limit.
+    Anchor,
+    /// This machine must be able to enforce the sandbox.
+    Sandbox,
+    /// The work that it would destroy must be saved.
+    Snapshot,
+}
+
+impl Check {
+    fn refusal(self, reason: impl std::fmt::Display) -> Refusal {
+        Refusal { check: self, reason: reason.to_string() }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Rule(_) => "deny_rule",
+            Self::Policy => "policy",
+            Self::Capability => "capability",
+            Self::Anchor => "anchor",
+            Self::Sandbox => "sandbox",
+            Self::Snapshot => "snapshot",
+        }
+    }
+}
+
+/// Runs work that waits on the disk or on a process off the async threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_cancelled) => std::future::pending().await,
+    }
+}

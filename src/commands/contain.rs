@@ -1,0 +1,149 @@
+//! `loom contain` and `exec`.
+
+use std::{
+    convert::Infallible,
+    env, fs, io,
+    os::unix::process::CommandExt,
+    path::{self, Path},
+    process::Command,
+};
+
+use anyhow::{Context as _, Result, anyhow};
+use loom_client::{Name, NewEntry};
+use loom_contain::{Root, Sandbox, job::Ending};
+use loom_exec::{Admission, Executor, Operator, Request};
+use loom_schemas::time::format_duration;
+
+use super::Context;
+use crate::{
+    cli::{Contain, Exec},
+    exit::Exit,
+    output,
+};
+
+/// Whatever the cause, so that it cannot be taken for the command's own status.
+fn not_run(error: &anyhow::Error) -> Exit {
+    output::error(format_args!("the command was not run: {error:#}"));
+    Exit::NotRun
+}
+
+pub(super) fn root(dir: &Path) -> Result<Root> {
+    Ok(Root::new(path::absolute(dir).context("the root")?)?)
+}
+
+/// It returns only if this process could not become the command.
+pub(super) async fn contain(context: &Context, arguments: Contain) -> Exit {
+    let Err(error) = become_command(context, arguments).await;
+    match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(io::ErrorKind::NotFound) => not_run(&error).max(Exit::Passed(127)),
+        _ => not_run(&error),
+    }
+}
+
+async fn become_command(context: &Context, arguments: Contain) -> Result<Infallible> {
+    let (root, operator) = (root(&arguments.root)?, Operator::of(&context.settings));
+    let program = Path::new(&arguments.command[0]);
+    let (is_contained, note) = operator.contains(&root);
+    note.iter().for_each(output::warning);
+    if !is_contained {
+        let error = Command::new(program).args(&arguments.command[1..]).exec();
+        return Err(error).with_context(|| program.display().to_string());
+    }
+
+    // Leaving --provider out is no way past a refusal.
+    let own_name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let mut names = arguments.provider.iter().chain([&own_name]);
+    if let Some(name) = names.find(|name| operator.admission(name) == Admission::Refused) {
+        return Err(refuse(context, name, &root).await);
+    }
+    let mut sandbox = Sandbox::new(root);
+    if let Some(Admission::Contained(paths)) =
+        arguments.provider.as_ref().map(|it| operator.admission(it))
+    {
+        for path in paths {
+            // On its first run it has none, and could not make it. If this fails, `allow` says so.
+            let _ = path.is_absolute().then(|| fs::create_dir_all(&path));
+            sandbox.allow(&path)?;
+        }
+    }
+    for path in arguments.allow_write {
+        sandbox.allow(&path::absolute(path)?)?;
+    }
+    operator.check(&sandbox)?;
+    if let Some(git) = main_repository(sandbox.root()).filter(|git| !sandbox.may_write(git)) {
+        let git = git.display();
+        output::note(format_args!(
+            "This is a worktree. To let git commit, add --allow-write {git}"
+        ));
+    }
+    Err(anyhow!(
+        "the helper cannot be started: {}",
+        sandbox.command(&arguments.command, None)?.exec()
+    ))
+}
+
+async fn refuse(context: &Context, provider: &str, root: &Root) -> anyhow::Error {
+    let reason = format!("{provider} is declared not containable in loom.toml");
+    let record = async {
+        let source = match context.caller(None, "--entity").await {
+            Ok(entity) => entity,
+            Err(_) => provider.parse()?,
+        };
+        let mut entry =
+            NewEntry::new(source.clone(), format!("A worker was not started: {reason}."));
+        entry.event_type = Some(Name::known("worker.admission_refused"));
+        entry.project = loom_client::repository_of(root.path());
+        entry.context.set("provider", provider);
+        entry.context.set("root", &root.path().to_string_lossy());
+        anyhow::Ok(context.client_for(&source)?.append(entry).await?)
+    };
+    if let Err(error) = record.await {
+        output::warning(format_args!("the refusal could not be recorded: {error}"));
+    }
+    anyhow!(reason)
+}
+
+/// Only ever suggested: a contained command could make `.git` point anywhere.
+fn main_repository(root: &Root) -> Option<path::PathBuf> {
+    let link = fs::read_to_string(root.path().join(".git")).ok()?;
+    let own = root.path().join(link.strip_prefix("gitdir:")?.trim());
+    let back = fs::read_to_string(own.join("gitdir")).ok()?;
+    let is_this_one = own.join(back.trim()).canonicalize().ok()? == root.path().join(".git");
+    own.join("../..").canonicalize().ok().filter(|_| is_this_one)
+}
+
+pub(super) async fn executor(
+    context: &Context,
+    entity: Option<Name>,
+    dir: &Path,
+) -> Result<Executor> {
+    let entity = context.caller(entity, "--entity").await?;
+    Ok(Executor::new(context.client_for(&entity)?, &context.settings, entity, root(dir)?))
+}
+
+pub(super) async fn exec(context: &Context, arguments: Exec) -> Exit {
+    let mut request = Request::new(arguments.command, arguments.timeout.unsigned_abs());
+    (request.snapshot, request.session) = (arguments.snapshot, arguments.session);
+    request.dir = env::current_dir().ok();
+    let run = async {
+        let executor = executor(context, None, &arguments.root).await?;
+        let job = executor.admit(request).await?;
+        job.notes().iter().for_each(|note| output::note(format_args!("loom: {note}")));
+        Ok(job.attended().await)
+    };
+    let outcome = match run.await {
+        Ok(outcome) => outcome,
+        Err(error) => return not_run(&error),
+    };
+    if outcome.ending == Ending::TimedOut {
+        let limit = format_duration(arguments.timeout);
+        output::error(format_args!(
+            "the command was ended after {limit}; --timeout allows it longer"
+        ));
+    }
+    outcome.output.lines().for_each(output::error);
+    if let Err(error) = outcome.entry {
+        output::warning(format_args!("the run could not be recorded: {error}"));
+    }
+    Exit::Passed(u8::try_from(outcome.ending.status()).unwrap_or(u8::MAX))
+}
