@@ -6,6 +6,7 @@ mod exit;
 mod output;
 #[cfg(test)]
 mod reference;
+mod signals;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,6 @@
 //! `loom exec`: rules, capabilities, tiers, time limits and snapshots.
 
-use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt};
+use std::{fs, io::Write, net::TcpListener, os::unix::fs::PermissionsExt, process::Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -106,10 +106,18 @@ fn capabilities_grant_what_they_name_and_what_is_not_enforced_is_said() {
 
     configure(&loom, json!({"capabilities": ["fs.read", "network", "exec:cat", "exec:wc"]}));
     assert_eq!(exec(&loom, "cd . && /bin/cat file | wc -c").ok(), "4\n");
-    for script in ["cat file; ls", "echo $(ls)", "env ls", "./cat", "c=ls; $c", "cat ("] {
+    for script in [
+        "cat file; ls",
+        "echo $(ls)",
+        "env ls",
+        "./cat",
+        "c=ls; $c",
+        "cat (",
+        "ls(){ :; }; command ls",
+    ] {
         exec(&loom, script).fails(125, "an operator can change that");
     }
-    assert_eq!(refusals(&loom), ["capability"; 6]);
+    assert_eq!(refusals(&loom), ["capability"; 7]);
 }
 
 #[test]
@@ -269,6 +277,8 @@ fn work_is_saved_before_it_is_destroyed_and_comes_back_as_recorded() {
         ("t1", "git reset -q --hard; git clean -qfdx"),
         ("t3", "git reset -q --hard; git clean -qfdx"),
         ("t1", "rm -rf .git .env .gitignore *"),
+        ("t1", "find . -mindepth 1 -delete"),
+        ("t1", "rm -r .env 'new dir'; ln -s ../outside 'new dir'"),
     ] {
         let loom = workspace();
         configure(&loom, json!({"sandbox_tier": tier}));
@@ -281,6 +291,7 @@ fn work_is_saved_before_it_is_destroyed_and_comes_back_as_recorded() {
         assert_eq!(each(&entries, "event_type"), ["snapshot", "tool_call"]);
         shell(&loom, &[], &text_of(&entries[0]["context"]["restore"])).ok();
         assert_eq!(shell(&loom, &[], STATE).ok(), before, "{script}");
+        assert_eq!(fs::read_dir(loom.path("outside")).unwrap().count(), 1, "{script}");
     }
 }
 
@@ -302,4 +313,88 @@ fn a_snapshot_runs_nothing_of_the_repositorys_unconfined_and_its_failure_is_a_re
     exec(&loom, "rm -r 'new dir'").fails(125, "no snapshot could be taken");
     assert!(loom.path("work/new dir").exists());
     assert_eq!(refusals(&loom), ["snapshot"]);
+}
+
+#[test]
+fn what_git_ignores_is_saved_if_it_is_named_and_never_blocks_a_command() {
+    let loom = workspace();
+    shell(&loom, &[], DIRTY).ok();
+    exec(&loom, "echo data >> .gitignore; truncate -s 3G data; mktemp").ok();
+    exec(&loom, "rm -r build").fails(0, "but NOT data (too large)");
+    let restore = text_of(&loom.list("event_type=snapshot")[0]["context"]["restore"]);
+    shell(&loom, &[], &format!("rm -r work/.loom-tmp; {restore}")).ok();
+    assert!(loom.path("work/build/big").exists() && !loom.path("work/.loom-tmp").exists());
+
+    exec(&loom, "mv data untracked").ok();
+    exec(&loom, "rm -r build").fails(125, "with untracked there is over 2 GiB");
+}
+
+#[test]
+fn a_command_may_handle_a_signal_at_every_tier() {
+    let loom = workspace();
+    let script = "trap 'sleep 0.2; echo tidied; exit 5' TERM; echo up; sleep 600 & wait";
+    for tier in ["t1", "t2", "t3"] {
+        configure(&loom, json!({"sandbox_tier": tier}));
+        let mut command = loom.command(&EXEC);
+        let mut running =
+            Running(command.args(["sh", "-c", script]).env("PATH", PATH).spawn().unwrap());
+        let mut lines = running.lines();
+        lines.next().unwrap();
+        kill_process(Pid::from_child(&running.0), Signal::TERM).unwrap();
+        assert_eq!(lines.next().unwrap(), "tidied", "{tier}");
+        assert_eq!(running.0.wait().unwrap().code(), Some(5), "{tier}");
+    }
+}
+
+#[test]
+fn a_command_ends_with_the_mcp_server_and_is_recorded() {
+    let loom = workspace();
+    let client = json!({"name": "test", "version": "1"});
+    let messages = [
+        json!({"id": 1, "method": "initialize", "params":
+            {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}}),
+        json!({"method": "notifications/initialized"}),
+        json!({"id": 2, "method": "tools/call", "params":
+            {"name": "rig_exec", "arguments": {"command": "flock file sleep 600 & wait"}}}),
+    ];
+    for (runs, is_signalled) in [(1, true), (2, false)] {
+        let mut command = loom.command(&["mcp", "--entity", "cairn", "--exec-root", "work"]);
+        let mut server = Running(command.env("PATH", PATH).stdin(Stdio::piped()).spawn().unwrap());
+        for mut message in messages.clone() {
+            message["jsonrpc"] = "2.0".into();
+            writeln!(server.0.stdin.as_ref().unwrap(), "{message}").unwrap();
+        }
+        eventually("the command runs", || is_held(&loom));
+        if is_signalled {
+            kill_process(Pid::from_child(&server.0), Signal::TERM).unwrap();
+        }
+        assert!(server.0.wait().unwrap().success());
+        eventually("its children are gone", || !is_held(&loom));
+        assert_eq!(loom.list("event_type=tool_call").len(), runs);
+    }
+}
+
+#[test]
+fn with_the_server_away_each_session_has_its_own_anchor_age() {
+    let mut loom = workspace();
+    loom.write_file("home/entities/cairn/anchor.json", "{}");
+    configure(&loom, json!({"anchor_hard_limit": "12h"}));
+    let run_as = |loom: &Loom, id| shell(loom, &[&EXEC[..], &["--session", id]].concat(), "true");
+    loom.run(&["anchor", "cairn", "--session", "loaded"]).ok();
+    run_as(&loom, "other").fails(125, "has not been loaded");
+    loom.stop();
+    run_as(&loom, "loaded").fails(0, "the server is away");
+    run_as(&loom, "other").fails(125, "once the server is back");
+}
+
+#[test]
+fn a_program_declared_not_containable_is_refused_behind_a_wrapper_too() {
+    let loom = workspace();
+    loom.write_file("home/loom.toml", "[providers.touch]\ncontainable = false");
+    for start in [&EXEC[..], &["contain", "--root", "work"]] {
+        shell(&loom, start, "env A=1 touch ran").fails(125, "touch is declared not containable");
+    }
+    assert_eq!(loom.list("event_type=worker.admission_refused").len(), 2);
+    loom.write_file("home/loom.toml", "[providers");
+    exec(&loom, "true").fails(125, "loom.toml");
 }

@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use crate::{Error, Sandbox, Tier, paths::homes};
+use crate::{Error, Sandbox, Tier, helper::SHIELD, paths::homes};
 
 /// Without dropping its capabilities, root could mount the host writable again.
 const BASE: &str = "--die-with-parent --unshare-user --unshare-pid --unshare-ipc --cap-drop ALL \
@@ -15,15 +15,15 @@ const BASE: &str = "--die-with-parent --unshare-user --unshare-pid --unshare-ipc
 /// How deep submodules' folders are looked for in a git folder.
 const MODULE_DEPTH: usize = 8;
 
-/// Bubblewrap, with all the arguments that come before the helper's own.
+/// Has `bwrap`, the first helper, start bubblewrap, with all that comes before the second's arguments.
 pub(crate) fn around(
+    bwrap: &mut Command,
     sandbox: &Sandbox,
     also_hidden: &[PathBuf],
     helper: &Path,
     dir: Option<&Path>,
-) -> Result<Command, Error> {
-    let mut bwrap = Command::new(find(sandbox)?);
-    bwrap.args(BASE.split_whitespace());
+) -> Result<(), Error> {
+    bwrap.arg(SHIELD).arg(find(sandbox)?).args(BASE.split_whitespace());
     let root = sandbox.root().path();
     let mut mounts: Vec<_> =
         sandbox.writable().map(|path| (path.to_owned(), Mount::Writable)).collect();
@@ -61,7 +61,7 @@ pub(crate) fn around(
         bwrap.arg("--chdir").arg(dir);
     }
     bwrap.arg("--").arg(helper);
-    Ok(bwrap)
+    Ok(())
 }
 
 /// Of two at one path, the later wins.

@@ -64,9 +64,8 @@ impl Capabilities {
             self.commands.contains(program)
                 || self.commands.contains(name.unwrap_or(program))
                 || BUILTINS.split_whitespace().any(|builtin| builtin == program)
-                || script.functions.iter().any(|function| function == program)
         };
-        match script.calls.iter().find(|call| !is_allowed(&call.program)) {
+        match script.calls.iter().find(|call| !call.is_function && !is_allowed(&call.program)) {
             Some(call) => Err(format!("there is no capability exec:{}", call.program)),
             None => Ok(()),
         }

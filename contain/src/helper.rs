@@ -1,7 +1,8 @@
 //! The helper, which restricts itself and then becomes the command.
 //!
 //! Its arguments are `--confine TIER LIFE TEMP_DIR [WRITABLE]… -- [COMMAND]…`. They can only narrow
-//! what the process may do, so it does not matter who passes them.
+//! what the process may do, so it does not matter who passes them. With `--shield COMMAND…` it only
+//! blocks the signals that ask a process to end, which the confining helper unblocks again.
 
 use std::{
     env,
@@ -13,6 +14,8 @@ use std::{
     process::{self, Command},
 };
 
+use nix::sys::signal::{SigSet, Signal};
+
 use crate::{Error, Tier, kernel};
 
 /// The exit status of a command that was not run, as `env` and `timeout` have it.
@@ -21,6 +24,7 @@ const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 const FLAG: &str = "--confine";
+pub(crate) const SHIELD: &str = "--shield";
 const TIED: &str = "tied";
 
 /// What a helper is told.
@@ -63,13 +67,26 @@ impl Orders {
         // Only now: an earlier command may have left a symlink in its place. With nothing writable
         // this fails, as any use of it would.
         let _ = make_temp_dir(&self.temp_dir);
-        let error = Command::new(program).args(arguments).env("TMPDIR", &self.temp_dir).exec();
-        let name = Path::new(program).display();
-        Err(match error.kind() {
-            io::ErrorKind::NotFound => (NOT_FOUND, format!("{name}: command not found")),
-            _ => (NOT_EXECUTABLE, format!("{name}: {error}")),
-        })
+        if self.tier > Tier::T1 {
+            let _ = endings().thread_unblock();
+        }
+        Err(become_it(Command::new(program).args(arguments).env("TMPDIR", &self.temp_dir)))
     }
+}
+
+/// It returns only with why it could not.
+fn become_it(command: &mut Command) -> (u8, String) {
+    let error = command.exec();
+    let name = Path::new(command.get_program()).display();
+    match error.kind() {
+        io::ErrorKind::NotFound => (NOT_FOUND, format!("{name}: command not found")),
+        _ => (NOT_EXECUTABLE, format!("{name}: {error}")),
+    }
+}
+
+/// Bubblewrap would die of these, and take with it a command that meant to handle them.
+fn endings() -> SigSet {
+    [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM].into_iter().collect()
 }
 
 /// Call this first in `main`, before any thread starts. In a process that a [`Sandbox`] started as
@@ -78,11 +95,20 @@ impl Orders {
 /// [`Sandbox`]: crate::Sandbox
 pub fn become_helper_if_asked() {
     let mut arguments = env::args_os().skip(1);
-    if arguments.next().is_none_or(|first| first != FLAG) {
-        return;
-    }
-    let orders = Orders::parse(arguments).ok_or((REFUSED, format!("{FLAG} is not for people")));
-    let (status, problem) = orders.and_then(Orders::carry_out).err().unzip();
+    let misused = |flag| (REFUSED, format!("{flag} is not for people"));
+    let done = match arguments.next() {
+        Some(flag) if flag == FLAG => {
+            Orders::parse(arguments).ok_or_else(|| misused(FLAG)).and_then(Orders::carry_out)
+        }
+        Some(flag) if flag == SHIELD => {
+            let _ = endings().thread_block();
+            let program = arguments.next();
+            Err(program
+                .map_or_else(|| misused(SHIELD), |it| become_it(Command::new(it).args(arguments))))
+        }
+        _ => return,
+    };
+    let (status, problem) = done.err().unzip();
     if let Some(problem) = problem {
         eprintln!("error: {problem}");
     }

@@ -167,13 +167,12 @@ impl Sandbox {
     /// A process that runs `command` in the sandbox, in `dir` or else the working folder. If the
     /// sandbox cannot be set up, it says why and exits with [`REFUSED`](crate::REFUSED).
     pub fn command(&self, command: &[OsString], dir: Option<&Path>) -> Result<Command, Error> {
-        let mut process = if self.tier == Tier::T1 || !cfg!(target_os = "linux") {
-            // This stays the running program, even if its file is replaced.
-            let running = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
-            Command::new(running.map_or_else(this_program, Ok)?)
-        } else {
-            bubblewrap::around(self, &self.hidden, &this_program()?, dir)?
-        };
+        // This stays the running program, even if its file is replaced.
+        let running = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
+        let mut process = Command::new(running.map_or_else(this_program, Ok)?);
+        if self.tier > Tier::T1 && cfg!(target_os = "linux") {
+            bubblewrap::around(&mut process, self, &self.hidden, &this_program()?, dir)?;
+        }
         let orders = Orders {
             tier: self.tier,
             is_tied: self.is_tied,

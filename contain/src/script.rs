@@ -29,9 +29,16 @@ const DEPTH: usize = 16;
 pub(crate) struct Call {
     pub(crate) program: String,
     pub(crate) arguments: Vec<String>,
+    /// Whether it names a function that the script has defined.
+    pub(crate) is_function: bool,
 }
 
 impl Call {
+    fn of(words: impl IntoIterator<Item = String>) -> Option<Self> {
+        let mut words = words.into_iter();
+        Some(Self { program: words.next()?, arguments: words.collect(), is_function: false })
+    }
+
     /// The program without its folder.
     pub(crate) fn name(&self) -> &str {
         self.program.rsplit('/').next().unwrap_or_default()
@@ -61,7 +68,7 @@ impl Call {
             if valued.split(' ').any(|option| option == word) {
                 words.next();
             } else if !(word.starts_with('-') || is_setting) {
-                return Some(Self { program: word.clone(), arguments: words.cloned().collect() });
+                return Self::of([word].into_iter().chain(words).cloned());
             }
         }
     }
@@ -73,8 +80,7 @@ pub struct Script {
     pub(crate) calls: Vec<Call>,
     /// The files that its output is redirected to.
     pub(crate) outputs: Vec<String>,
-    /// The functions that it defines.
-    pub(crate) functions: Vec<String>,
+    functions: Vec<String>,
     pub(crate) has_fork_bomb: bool,
     /// Whether some of it could not be read.
     pub(crate) is_obscure: bool,
@@ -83,12 +89,16 @@ pub struct Script {
 impl Script {
     /// Reads a program and its arguments.
     pub fn of(command: &[OsString]) -> Self {
-        let mut words = command.iter().map(|word| word.to_string_lossy().into_owned());
         let mut script = Self::default();
-        if let Some(program) = words.next() {
-            script.add_call(Call { program, arguments: words.collect() }, DEPTH);
+        if let Some(call) = Call::of(command.iter().map(|word| word.to_string_lossy().into())) {
+            script.add_call(call, DEPTH);
         }
         script
+    }
+
+    /// The names of the programs that it runs.
+    pub fn programs(&self) -> impl Iterator<Item = &str> {
+        self.calls.iter().filter(|call| !call.is_function).map(Call::name)
     }
 
     fn add_call(&mut self, call: Call, depth: usize) {
@@ -116,9 +126,9 @@ impl Script {
         } else if name == "find" {
             let is_exec = |word: &String| matches!(word.as_str(), "-exec" | "-execdir" | "-ok");
             for part in call.arguments.split(is_exec).skip(1) {
-                let mut words = part.iter().take_while(|it| *it != ";" && *it != "+").cloned();
-                if let Some(program) = words.next() {
-                    self.add_call(Call { program, arguments: words.collect() }, depth);
+                let words = part.iter().take_while(|it| *it != ";" && *it != "+");
+                if let Some(inner) = Call::of(words.cloned()) {
+                    self.add_call(inner, depth);
                 }
             }
         }
@@ -126,6 +136,10 @@ impl Script {
     }
 
     fn add_text(&mut self, text: &str, depth: usize) {
+        if depth == 0 {
+            self.is_obscure = true;
+            return;
+        }
         let mut parser = Parser::new();
         let language = parser.set_language(&tree_sitter_bash::LANGUAGE.into());
         let Some(tree) = language.ok().and_then(|()| parser.parse(text, None)) else {
@@ -140,9 +154,26 @@ impl Script {
             let mut cursor = node.walk();
             match (node.kind(), node.child_by_field_name("name")) {
                 ("command", Some(name)) => {
-                    let arguments = node.children_by_field_name("argument", &mut cursor);
-                    let call =
-                        Call { program: word(name), arguments: arguments.map(word).collect() };
+                    let redirects = redirects_of(node);
+                    let mut words: Vec<_> =
+                        node.children_by_field_name("argument", &mut cursor).collect();
+                    // The grammar takes the words after a redirection for more of its targets.
+                    for redirect in &redirects {
+                        let targets = redirect.children_by_field_name("destination", &mut cursor);
+                        words.extend(targets.skip(1));
+                    }
+                    let program = word(name);
+                    let is_function = self.functions.contains(&program);
+                    let arguments = words.into_iter().map(word).collect();
+                    let call = Call { program, arguments, is_function };
+                    if SHELLS.contains(&call.name()) && call.operands().next().is_none() {
+                        for redirect in redirects {
+                            let mut parts = redirect.named_children(&mut cursor);
+                            if let Some(body) = parts.find(|part| part.kind() == "heredoc_body") {
+                                self.add_text(source(body), depth.saturating_sub(1));
+                            }
+                        }
+                    }
                     self.add_call(call, depth);
                 }
                 ("function_definition", Some(name)) => {
@@ -159,6 +190,23 @@ impl Script {
             waiting.extend(children.into_iter().rev());
         }
     }
+}
+
+/// The grammar hangs a command's redirections on the whole pipeline or list that it ends.
+fn redirects_of(command: Node<'_>) -> Vec<Node<'_>> {
+    let mut last = command;
+    while let Some(parent) = last.parent() {
+        match parent.kind() {
+            "redirected_statement" => {
+                return parent.children_by_field_name("redirect", &mut parent.walk()).collect();
+            }
+            "pipeline" | "list" | "negated_command" if last.next_named_sibling().is_none() => {
+                last = parent;
+            }
+            _ => break,
+        }
+    }
+    Vec::new()
 }
 
 /// The text that `sh -c` is given.

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use loom_client::{AnchorRequest, LoadedPolicy};
 use loom_contain::{Capabilities, Error, Sandbox, Script, Tier, rules, snapshot::Extent};
 use loom_schemas::{
-    EntityConfig, Policy, SandboxTier,
+    EntityConfig, SandboxTier,
     text::shell_word,
     time::{format_duration, spell_duration},
 };
@@ -63,7 +63,7 @@ impl Executor {
             return Err(Check::Rule(denial.rule).refusal(reason));
         }
         let mut notes = Vec::new();
-        let (policy, config) = self.policy(request, &mut notes).await?;
+        let (loaded, config) = self.policy(request, &mut notes).await?;
         let capabilities = config.capabilities.as_ref().map(Capabilities::new).unwrap_or_default();
         capabilities.admit(&script).map_err(|problem| {
             let reason = format!(
@@ -72,17 +72,22 @@ impl Executor {
             );
             Check::Capability.refusal(reason)
         })?;
-        self.check_anchor(request, &policy, &config)?;
+        self.check_anchor(request, &loaded, &config, &mut notes)?;
         let enclosure = self.enclosure(&config, &capabilities, &mut notes).await;
         let enclosure = enclosure.map_err(|error| Check::Sandbox.refusal(error))?;
+        if let Some(name) = enclosure.0.as_ref().and_then(|_| self.operator.uncontainable(&script))
+        {
+            let reason = format!("{name} is declared not containable in loom.toml");
+            return Err(Check::Provider.refusal(reason));
+        }
 
         let dir = request.dir.as_ref().and_then(|dir| dir.canonicalize().ok());
         let dir = dir.as_deref().filter(|dir| dir.starts_with(self.root.path()));
         let dir = dir.unwrap_or(self.root.path());
         let process = enclosure.command(&request.command, dir);
         let process = process.map_err(|error| Check::Sandbox.refusal(error))?;
-        let asked = request.snapshot.then_some(Extent::Uncommitted);
-        if let Some(extent) = rules::destruction(&script, &self.root, dir).max(asked) {
+        let asked = request.snapshot.then(Extent::default);
+        if let Some(extent) = rules::destruction(&script, &self.root, dir).or(asked) {
             let saved = self.snapshot(request, extent, &enclosure).await;
             notes.push(saved.map_err(|problem| Check::Snapshot.refusal(problem))?);
         }
@@ -93,19 +98,20 @@ impl Executor {
         &self,
         request: &Request,
         notes: &mut Vec<String>,
-    ) -> Result<(Policy, EntityConfig), Refusal> {
+    ) -> Result<(LoadedPolicy, EntityConfig), Refusal> {
         let (entity, mut asked) = (&self.entity, AnchorRequest::default());
         asked.session_id.clone_from(&request.session);
         let loaded = self.client.policy(entity, &asked).await.map_err(|error| {
             let cache = if error.is_outage() { ", and none is cached" } else { "" };
             Check::Policy.refusal(format!("there is no policy for {entity}: {error}{cache}"))
         })?;
-        let LoadedPolicy { policy, cached_at, .. } = loaded;
-        notes.extend(cached_at.map(|time| {
+        notes.extend(loaded.cached_at.map(|time| {
             let age = format_duration(Timestamp::now().duration_since(time));
             format!("the server is away, so this is the policy of {age} ago")
         }));
-        let Some(file) = &policy.entity else { return Ok((policy, EntityConfig::default())) };
+        let Some(file) = &loaded.policy.entity else {
+            return Ok((loaded, EntityConfig::default()));
+        };
         let text = file.to::<String>().unwrap_or_else(|| file.text().to_owned());
         let (config, faults) = EntityConfig::read(text.as_bytes());
         match faults.into_iter().find(loom_schemas::ConfigFault::concerns_commands) {
@@ -113,19 +119,22 @@ impl Executor {
                 "an operator must first mend the entity.json of {entity}: {}",
                 fault.problem
             ))),
-            None => Ok((policy, config)),
+            None => Ok((loaded, config)),
         }
     }
 
     fn check_anchor(
         &self,
         request: &Request,
-        policy: &Policy,
+        LoadedPolicy { policy, cached_at, .. }: &LoadedPolicy,
         config: &EntityConfig,
+        notes: &mut Vec<String>,
     ) -> Result<(), Refusal> {
-        let Some(limit) = config.anchor_hard_limit.filter(|_| policy.has_anchor) else {
+        let Some(limit) = config.anchor_hard_limit else { return Ok(()) };
+        if !policy.has_anchor {
+            notes.push("anchor_hard_limit does nothing, since there is no anchor.json".into());
             return Ok(());
-        };
+        }
         let age =
             policy.anchor_age_seconds.and_then(|it| SignedDuration::try_from_secs_f64(it).ok());
         let state = match age {
@@ -135,8 +144,9 @@ impl Executor {
         };
         let session = request.session.as_deref().map(shell_word);
         let flag = session.map(|id| format!(" --session {id}")).unwrap_or_default();
+        let when = if cached_at.is_some() { "once the server is back, " } else { "" };
         Err(Check::Anchor.refusal(format!(
-            "the anchor {state}; load it with rig_anchor_load or `loom anchor {}{flag}`",
+            "the anchor {state}; {when}load it with rig_anchor_load or `loom anchor {}{flag}`",
             shell_word(&self.entity)
         )))
     }
@@ -152,6 +162,9 @@ impl Executor {
             SandboxTier::T2 => Tier::T2,
             SandboxTier::T3 => Tier::T3,
         };
+        let sandbox = Sandbox::new(self.root.clone()).at(tier).hiding(&self.operator.home);
+        let (sandbox, caveats) = capabilities.apply(sandbox.tied_to_caller());
+        notes.extend(caveats);
         // A machine's setting does not outrank an entity's stricter tier.
         if tier == Tier::T1 {
             let (is_contained, note) = self.operator.contains(&self.root);
@@ -160,9 +173,6 @@ impl Executor {
                 return Ok(Enclosure(None));
             }
         }
-        let sandbox = Sandbox::new(self.root.clone()).at(tier).hiding(&self.operator.home);
-        let (sandbox, caveats) = capabilities.apply(sandbox.tied_to_caller());
-        notes.extend(caveats);
         self.operator.check(&sandbox)?;
         blocking(move || sandbox.check().map(|()| Enclosure(Some(sandbox)))).await
     }

@@ -19,6 +19,7 @@ use loom_contain::Root;
 pub use crate::{
     job::{Job, Outcome},
     operator::{Admission, Operator},
+    record::ADMISSION_REFUSED,
 };
 
 /// Runs one entity's commands in one root.
@@ -85,6 +86,8 @@ pub enum Check {
     Anchor,
     /// This machine must be able to enforce the sandbox.
     Sandbox,
+    /// No program in it may be declared not containable.
+    Provider,
     /// The work that it would destroy must be saved.
     Snapshot,
 }
@@ -101,6 +104,7 @@ impl Check {
             Self::Capability => "capability",
             Self::Anchor => "anchor",
             Self::Sandbox => "sandbox",
+            Self::Provider => "provider",
             Self::Snapshot => "snapshot",
         }
     }

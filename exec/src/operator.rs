@@ -6,7 +6,7 @@ use std::{
 };
 
 use loom_client::{ConfigFile, Settings, Switch};
-use loom_contain::{Error, Root, Sandbox, with_home};
+use loom_contain::{Error, Root, Sandbox, Script, with_home};
 
 /// Each agent program with the one folder that it needs: a variable that moves it, what follows
 /// that variable's value, and where it is by default.
@@ -17,8 +17,8 @@ const PRESETS: [(&str, &str, &str, &str); 4] = [
     ("pi", "PI_CODING_AGENT_DIR", "", "~/.pi/agent"),
 ];
 /// What, in Loom's home, decides how the next command is contained, or undoes this one's harm.
-const GUARDED: [&str; 7] =
-    ["loom.toml", "operator.json", "logins", "cache", "cache/policies", "entities", "snapshots"];
+const GUARDED: &str =
+    "loom.toml operator.json logins cache cache/policies entities snapshots log index server.lock";
 
 /// The operator's settings.
 #[derive(Clone)]
@@ -91,10 +91,15 @@ impl Operator {
         Admission::Contained(paths.iter().map(with_home).collect())
     }
 
+    /// The first program in a command that is declared not containable.
+    pub fn uncontainable<'a>(&self, script: &'a Script) -> Option<&'a str> {
+        script.programs().find(|name| self.admission(name) == Admission::Refused)
+    }
+
     /// Refuses a sandbox from which a command could loosen the next one.
     pub fn check(&self, sandbox: &Sandbox) -> Result<(), Error> {
         let entities = self.file.entities_dir.iter().map(|dir| self.home.join(dir));
-        let guarded = GUARDED.iter().map(|name| self.home.join(name)).chain(entities);
+        let guarded = GUARDED.split(' ').map(|name| self.home.join(name)).chain(entities);
         for path in guarded {
             let real = path.canonicalize().unwrap_or_else(|_| path.clone());
             if sandbox.may_write(&path) || sandbox.writable().any(|it| it.starts_with(&real)) {

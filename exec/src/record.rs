@@ -12,6 +12,8 @@ use loom_schemas::{
 
 use crate::{Check, Executor, Refusal, Request, job::Run};
 
+/// The type of the entry that says that an agent program was not started.
+pub const ADMISSION_REFUSED: &str = "worker.admission_refused";
 const REFUSED: &str = "exec.refused";
 const SNAPSHOT: &str = "snapshot";
 
@@ -36,7 +38,8 @@ impl Executor {
         refusal: &Refusal,
     ) -> Result<(), Error> {
         let mut entry = self.call(request, refusal.reason.clone(), true);
-        entry.event_type = Some(Name::known(REFUSED));
+        let kind = if refusal.check == Check::Provider { ADMISSION_REFUSED } else { REFUSED };
+        entry.event_type = Some(Name::known(kind));
         entry.content = entry.content.map(|call| format!("{call}\nRefused: {refusal}"));
         entry.context.set("check", refusal.check.name());
         if let Check::Rule(rule) = refusal.check {

@@ -32,14 +32,19 @@ impl Executor {
                 reader.command(&words.iter().map(OsString::from).collect::<Vec<_>>(), root.path())
             };
             let archive = dir.join(format!("{}.tar", TurnId::generate()));
-            snapshot::take(&root, extent, &archive, git).map_err(|error| error.to_string())
+            snapshot::take(&root, &extent, &archive, git).map_err(|error| error.to_string())
         };
         let Some(snapshot) = blocking(take).await? else {
             return Ok("there is no uncommitted work to save".into());
         };
         let restore = restoring(&snapshot, &self.root);
-        let text =
-            format!("saved {}; to restore: {restore}", count(snapshot.files, "file", "files"));
+        let mut saved = count(snapshot.files, "file", "files");
+        if let [first, rest @ ..] = snapshot.left_out.as_slice() {
+            let more =
+                if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            saved = format!("{saved}, but NOT {}{more} (too large)", first.display());
+        }
+        let text = format!("saved {saved}; to restore: {restore}");
         let recorded = self.record_snapshot(request, &text, &restore).await;
         recorded.map_err(|error| format!("the snapshot could not be recorded: {error}"))?;
         Ok(text)
@@ -49,10 +54,11 @@ impl Executor {
 fn restoring(snapshot: &Snapshot, root: &Root) -> String {
     let word = |path: &Path| shell_word(&path.to_string_lossy()).into_owned();
     let root = word(root.path());
-    let staged = snapshot
-        .staged
-        .as_deref()
-        .map(|patch| format!(" && git -C {root} apply --cached {}", word(patch)));
+    // The patch does not apply to an index that has survived.
+    let staged = snapshot.staged.as_deref().map(|patch| {
+        let apply = format!("git -C {root} apply --cached {}", word(patch));
+        format!(" && {{ {apply} -R --check 2>/dev/null || {apply}; }}")
+    });
     format!("tar -xf {} -C {root}{}", word(&snapshot.archive), staged.unwrap_or_default())
 }
 

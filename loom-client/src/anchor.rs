@@ -1,8 +1,8 @@
 //! Loads an anchor or a policy, and keeps the last one for when the server is away.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{AnchorReply, AnchorRequest, Name, Policy};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -15,6 +15,12 @@ use crate::{
 /// With a copy at hand, there is little to gain by waiting.
 const DEADLINE_WITH_COPY: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_secs(30);
+const LOADS: &str = "policies/loads";
+/// How many of an entity's sessions have the time of their anchor kept.
+const SESSIONS_KEPT: usize = 256;
+
+/// When each session last loaded the anchor. The empty name is for a load with no session.
+type Loads = BTreeMap<String, Timestamp>;
 
 /// An anchor, with the entity's `entity.json`.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,8 +58,11 @@ impl Client {
         request: &AnchorRequest,
     ) -> Result<LoadedAnchor, Error> {
         let path = self.cache_path("", entity);
-        let request = self.post_to_entity(entity, "anchor/load", request);
-        let (reply, cached_at) = self.fetch_or(request, self.kept(&path), path).await?;
+        let load = self.post_to_entity(entity, "anchor/load", request);
+        let (reply, cached_at) = self.fetch_or(load, self.kept(&path), path).await?;
+        if cached_at.is_none() {
+            self.keep_load(entity, request, Timestamp::now()).await;
+        }
         Ok(LoadedAnchor { reply, cached_at })
     }
 
@@ -65,18 +74,49 @@ impl Client {
     ) -> Result<LoadedPolicy, Error> {
         let with_anchor = self.kept(&self.cache_path("", entity)).map(|kept: Kept<AnchorReply>| {
             let Kept { url, loaded_at, reply } = kept;
-            let reply =
-                Policy { entity: reply.entity, has_anchor: true, anchor_age_seconds: Some(0.0) };
+            let reply = Policy { entity: reply.entity, has_anchor: true, anchor_age_seconds: None };
             Kept { url, loaded_at, reply }
         });
         let path = self.cache_path("policies", entity);
         let kept = with_anchor.into_iter().chain(self.kept(&path)).max_by_key(|it| it.loaded_at);
-        let request = self.post_to_entity(entity, "policy", request);
-        let (mut policy, cached_at): (Policy, _) = self.fetch_or(request, kept, path).await?;
-        if let (Some(age), Some(time)) = (&mut policy.anchor_age_seconds, cached_at) {
-            *age += Timestamp::now().duration_since(time).as_secs_f64();
+        let read = self.post_to_entity(entity, "policy", request);
+        let (mut policy, cached_at): (Policy, _) = self.fetch_or(read, kept, path).await?;
+        let now = Timestamp::now();
+        if cached_at.is_some() {
+            // The age that was kept with the policy may be another session's.
+            let loads = self.loads(entity);
+            let load = match &request.session_id {
+                Some(session) => loads.get(session),
+                None => loads.values().max(),
+            };
+            policy.anchor_age_seconds = load.map(|time| now.duration_since(*time).as_secs_f64());
+        } else if let Some(seconds) = policy.anchor_age_seconds
+            && let Ok(Ok(time)) =
+                SignedDuration::try_from_secs_f64(seconds).map(|it| now.checked_sub(it))
+        {
+            self.keep_load(entity, request, time).await;
         }
         Ok(LoadedPolicy { policy, cached_at })
+    }
+
+    fn loads(&self, entity: &Name) -> Loads {
+        self.kept(&self.cache_path(LOADS, entity)).map(|kept| kept.reply).unwrap_or_default()
+    }
+
+    /// If this is lost to another session's write, the next run makes it good.
+    async fn keep_load(&self, entity: &Name, request: &AnchorRequest, time: Timestamp) {
+        let mut loads = self.loads(entity);
+        let before = loads.insert(request.session_id.clone().unwrap_or_default(), time);
+        if before.is_some_and(|before| time.duration_since(before).as_secs() == 0) {
+            return;
+        }
+        if loads.len() > SESSIONS_KEPT {
+            let oldest = loads.values().min().copied();
+            loads.retain(|_, time| Some(*time) != oldest);
+        }
+        let kept = Kept { url: self.endpoint.url().to_owned(), loaded_at: time, reply: loads };
+        let path = self.cache_path(LOADS, entity);
+        let _ = blocking(move || write_json(&path, &kept)).await;
     }
 
     fn cache_path(&self, folder: &str, entity: &Name) -> PathBuf {

@@ -10,8 +10,8 @@ use std::{
 
 use anyhow::{Context as _, Result, anyhow};
 use loom_client::{Name, NewEntry};
-use loom_contain::{Root, Sandbox, job::Ending};
-use loom_exec::{Admission, Executor, Operator, Request};
+use loom_contain::{Root, Sandbox, Script, job::Ending};
+use loom_exec::{ADMISSION_REFUSED, Admission, Executor, Operator, Request};
 use loom_schemas::time::format_duration;
 
 use super::Context;
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Whatever the cause, so that it cannot be taken for the command's own status.
-fn not_run(error: &anyhow::Error) -> Exit {
+pub(super) fn not_run(error: &anyhow::Error) -> Exit {
     output::error(format_args!("the command was not run: {error:#}"));
     Exit::NotRun
 }
@@ -51,9 +51,10 @@ async fn become_command(context: &Context, arguments: Contain) -> Result<Infalli
     }
 
     // Leaving --provider out is no way past a refusal.
-    let own_name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let mut names = arguments.provider.iter().chain([&own_name]);
-    if let Some(name) = names.find(|name| operator.admission(name) == Admission::Refused) {
+    let script = Script::of(&arguments.command);
+    let named = arguments.provider.as_deref();
+    let named = named.filter(|name| operator.admission(name) == Admission::Refused);
+    if let Some(name) = named.or_else(|| operator.uncontainable(&script)) {
         return Err(refuse(context, name, &root).await);
     }
     let mut sandbox = Sandbox::new(root);
@@ -62,7 +63,8 @@ async fn become_command(context: &Context, arguments: Contain) -> Result<Infalli
     {
         for path in paths {
             // On its first run it has none, and could not make it. If this fails, `allow` says so.
-            let _ = path.is_absolute().then(|| fs::create_dir_all(&path));
+            let is_folder = path.is_absolute() && path.extension().is_none();
+            let _ = is_folder.then(|| fs::create_dir_all(&path));
             sandbox.allow(&path)?;
         }
     }
@@ -91,7 +93,7 @@ async fn refuse(context: &Context, provider: &str, root: &Root) -> anyhow::Error
         };
         let mut entry =
             NewEntry::new(source.clone(), format!("A worker was not started: {reason}."));
-        entry.event_type = Some(Name::known("worker.admission_refused"));
+        entry.event_type = Some(Name::known(ADMISSION_REFUSED));
         entry.project = loom_client::repository_of(root.path());
         entry.context.set("provider", provider);
         entry.context.set("root", &root.path().to_string_lossy());

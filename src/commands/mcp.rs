@@ -11,9 +11,10 @@ use loom_schemas::{
     ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId,
 };
 use loom_server::mcp::{self, Appended, Backend, Defaults, Executed, Execution};
+use tokio::sync::watch;
 
 use super::Context;
-use crate::{cli::Mcp, exit::Exit, output};
+use crate::{cli::Mcp, exit::Exit, output, signals};
 
 pub(super) async fn run(mut context: Context, Mcp { runtime, exec_root }: Mcp) -> Result<Exit> {
     let mut defaults = Defaults::default();
@@ -27,19 +28,31 @@ pub(super) async fn run(mut context: Context, Mcp { runtime, exec_root }: Mcp) -
         // A connected runtime's hooks name a folder outside any repository by its path.
         loom_client::repository_of(&dir).or_else(|| runtime.map(|_| dir.to_string_lossy().into()))
     });
-    let executor: Option<Arc<dyn mcp::Executor>> = match exec_root {
-        Some(dir) => {
-            let executor =
-                super::contain::executor(&context, defaults.entity.clone(), &dir).await?;
-            Some(Arc::new(Shell(executor)))
-        }
-        None => None,
+    let remote = Remote { reader: context.client()?, context };
+    let Some(dir) = exec_root else {
+        mcp::serve_stdio(remote, defaults, None).await?;
+        return Ok(Exit::Done);
     };
-    mcp::serve_stdio(Remote { reader: context.client()?, context }, defaults, executor).await?;
+    let executor = super::contain::executor(&remote.context, defaults.entity.clone(), &dir).await?;
+    let closing = watch::Sender::new(false);
+    let shell = Arc::new(Shell { executor, closing: closing.clone() });
+    let told_to_end = signals::told_to_end()?;
+    let served = tokio::select! {
+        served = mcp::serve_stdio(remote, defaults, Some(shell)) => served,
+        () = told_to_end => Ok(()),
+    };
+    // No command outlives this process, or goes unrecorded.
+    closing.send_replace(true);
+    closing.closed().await;
+    served?;
     Ok(Exit::Done)
 }
 
-struct Shell(Executor);
+struct Shell {
+    executor: Executor,
+    /// Each run holds a receiver until it is recorded.
+    closing: watch::Sender<bool>,
+}
 
 impl mcp::Executor for Shell {
     fn run(
@@ -51,8 +64,15 @@ impl mcp::Executor for Shell {
         let mut request = Request::new(command.into(), execution.limit);
         (request.snapshot, request.session) = (execution.snapshot, execution.session);
         Box::pin(async move {
-            let job =
-                self.0.admit(request).await.map_err(|refusal| format!("Refused: {refusal}"))?;
+            let mut closing = self.closing.subscribe();
+            let stop = async {
+                tokio::select! {
+                    () = stop => {}
+                    _ = closing.wait_for(|is_closing| *is_closing) => {}
+                }
+            };
+            let job = self.executor.admit(request).await;
+            let job = job.map_err(|refusal| format!("Refused: {refusal}"))?;
             let mut executed = Executed::default();
             executed.notes = job.notes().to_vec();
             let outcome = job.captured(stop).await;

@@ -54,7 +54,12 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
     if let Command::Serve(serve) = &command {
         (given.webhook, given.ntfy) = (serve.webhook.clone(), serve.ntfy.clone());
     }
-    let context = Context::new(given, json)?;
+    let context = match (Context::new(given, json), &command) {
+        (Err(error), Command::Contain(_) | Command::Exec(_)) => {
+            return Ok(contain::not_run(&error.into()));
+        }
+        (context, _) => context?,
+    };
     let warns = !matches!(command, Command::Serve(_) | Command::Doctor(_));
     let result = match command {
         Command::Serve(arguments) => serve::run(&context, arguments).await,

@@ -1,17 +1,15 @@
-//! Judges a command by its text.
-//!
-//! This catches slips, not intent: a script in a file, or a path in a variable, gets past it. The
-//! kernel is what contains a command.
+//! The commands that no task calls for.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use crate::{Root, Script, paths::homes, script::Call, snapshot::Extent, with_home};
+use super::{swept_by, tidied};
+use crate::{Script, paths::homes, script::Call, with_home};
 
 const SYSTEM: &str =
     "/bin /boot /dev /etc /home /lib /lib64 /opt /proc /root /sbin /srv /sys /usr /var /Users";
 const DISKS: &str = "/dev/sd /dev/hd /dev/vd /dev/xvd /dev/nvme /dev/mmcblk /dev/mapper/ /dev/disk";
-/// Git's own options that take a value.
-const GIT_OPTIONS: &str = "-C -c --git-dir --work-tree";
+/// With one of these, a `find` takes only some of what is under its folders.
+const NARROWING: &str = "-name -iname -path -ipath -regex -iregex -empty";
 
 /// A rule against something that no task calls for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,47 +46,12 @@ pub fn denial(script: &Script) -> Option<Denial> {
     broken.map(|(rule, deed, _)| Denial { rule, deed })
 }
 
-/// What to save first, if the command destroys work when it is run in `dir`.
-pub fn destruction(script: &Script, root: &Root, dir: &Path) -> Option<Extent> {
-    let git = root.path().join(".git");
-    let takes_history =
-        |operand: &str| operand == ".*" || git.starts_with(tidied(&dir.join(operand)));
-    let extent = |call: &Call| match call.name() {
-        "rm" if call.has("rR", "recursive") && call.operands().any(takes_history) => {
-            Some(Extent::Everything)
-        }
-        _ => destroys(call).then_some(Extent::Uncommitted),
-    };
-    script.calls.iter().filter_map(extent).max()
-}
-
-fn destroys(call: &Call) -> bool {
-    let has_word = |word: &str| call.arguments.iter().any(|it| it.starts_with(word));
-    match call.name() {
-        "rm" => call.has("rR", "recursive") || call.operands().any(|it| it.contains('*')),
-        "find" => has_word("-delete") || call.arguments.iter().any(|it| it == "rm"),
-        "rsync" => has_word("--delete"),
-        "shred" => true,
-        "git" => call.after_options(GIT_OPTIONS).is_some_and(|git| match git.program.as_str() {
-            "reset" => git.has("", "hard"),
-            "clean" => !git.has("n", "dry-run"),
-            "restore" => !git.has("S", "staged") || git.has("W", "worktree"),
-            "switch" => git.has("f", "force") || git.has("", "discard-changes"),
-            // Its operand may be a branch or a file, and only git knows which.
-            "checkout" => !git.has("bB", "orphan") || git.has("f", "force"),
-            "rm" => git.has("f", "force"),
-            _ => false,
-        }),
-        _ => false,
-    }
-}
-
 fn removes_system(call: &Call) -> bool {
     match call.name() {
         "rm" => call.has("rR", "recursive") && call.operands().any(is_vital),
         "find" => {
-            let mut starts = call.arguments.iter().take_while(|word| !word.starts_with('-'));
-            destroys(call) && starts.any(|start| is_vital(start))
+            let is_narrowing = |word: &String| NARROWING.split(' ').any(|test| test == word);
+            !call.arguments.iter().any(is_narrowing) && swept_by(call).into_iter().any(is_vital)
         }
         _ => false,
     }
@@ -107,7 +70,7 @@ fn stops_machine(call: &Call) -> bool {
     match call.name() {
         "systemctl" => call.operands().next().is_some_and(stops),
         "init" | "telinit" => call.operands().any(|level| matches!(level, "0" | "6")),
-        name => stops(name),
+        name => stops(name) && !call.is_function,
     }
 }
 
@@ -125,33 +88,21 @@ fn is_disk(path: &str) -> bool {
 fn is_vital(operand: &str) -> bool {
     let operand = operand.replace("${HOME}", "~").replace("$HOME", "~");
     let operand = operand.strip_suffix("/*").map_or(operand.clone(), |dir| format!("{dir}/"));
-    let path = tidied(&with_home(operand));
+    // `~name` is another user's home.
+    let path = match operand.strip_prefix('~') {
+        Some(user) if user.starts_with(char::is_alphabetic) => Path::new("/home").join(user),
+        _ => with_home(operand),
+    };
+    let path = tidied(&path);
+    let is_a_home = path.parent().is_some_and(|dir| dir == "/home" || dir == "/Users");
     let homes = homes().into_iter().chain([with_home("~")]);
     let mut vital = SYSTEM.split(' ').map(PathBuf::from).chain(homes);
-    path.is_absolute() && vital.any(|dir| dir.starts_with(&path))
-}
-
-/// Without its `.` and `..`.
-fn tidied(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(tidy.pop()),
-            Component::CurDir => {}
-            _ => tidy.push(part),
-        }
-    }
-    tidy
+    path.is_absolute() && (is_a_home || vital.any(|dir| dir.starts_with(&path)))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
-    /// These are only read, never run.
-    fn read(text: &str) -> Script {
-        Script::of(&["bash", "-o", "pipefail", "-ec", text].map(Into::into))
-    }
+    use super::{super::read, *};
 
     #[test]
     fn plainly_destructive_commands_are_denied_however_they_are_spelt() {
@@ -174,7 +125,12 @@ mod tests {
                     "echo $(rm -rf /)",
                     "sh -c 'eval \"rm -rf /\"'",
                     "if true; then rm -rf /; fi",
-                    "find / -name x -delete",
+                    "find -L / -type f -delete",
+                    "rm -rf /home/someone",
+                    "rm -rf ~root/",
+                    "rm -rf 2>/dev/null /",
+                    "ls | rm >log -rf /",
+                    "bash <<EOF\nrm -rf /\nEOF",
                     "find ~ -exec rm {} +",
                     "ls\nA=1 rm -rf /",
                 ][..],
@@ -208,51 +164,14 @@ mod tests {
             "kill -1 77",
             "chmod -R u+w .",
             "command -v reboot",
-            "find / -name x",
+            "find / -type f",
+            "find ~ -name '*.pyc' -delete",
+            "shutdown() { kill $pid; }; shutdown",
             "systemctl status reboot",
             "env",
             "command",
         ] {
             assert_eq!(denial(&read(text)), None, "{text}");
-        }
-    }
-
-    #[test]
-    fn commands_that_destroy_work_are_known() {
-        let dir = tempfile::TempDir::new().unwrap();
-        let root = Root::new(dir.path()).unwrap();
-        for (extent, texts) in [
-            (
-                Some(Extent::Everything),
-                &["rm -rf .git", "rm -r ./", "git clean -f; rm -rf a/../.git"][..],
-            ),
-            (
-                Some(Extent::Uncommitted),
-                &[
-                    "rm -r src",
-                    "rm *.rs",
-                    "git reset --hard HEAD~1",
-                    "git -C . -c a=b clean -fdx",
-                    "git checkout -- .",
-                    "git restore a",
-                    "ls | xargs -n 1 rm -rf",
-                    "find . -delete",
-                ],
-            ),
-            (
-                None,
-                &[
-                    "rm a",
-                    "git reset",
-                    "git clean -n",
-                    "git checkout -b x",
-                    "git restore --staged a",
-                ],
-            ),
-        ] {
-            for text in texts {
-                assert_eq!(destruction(&read(text), &root, root.path()), extent, "{text}");
-            }
         }
     }
 }
