@@ -42,6 +42,11 @@ pub(crate) fn note(text: impl Display) {
     remark(Style::new(), "", text);
 }
 
+/// A note that matters less than what is around it.
+pub(crate) fn aside(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{DIM}{}{DIM:#}", printable(&text.to_string()));
+}
+
 pub(crate) fn warning(text: impl Display) {
     remark(AnsiColor::Yellow.on_default().bold(), "warning: ", text);
 }
@@ -62,7 +67,11 @@ pub(crate) fn ask(question: impl Display) -> io::Result<Option<bool>> {
     write!(io::stderr(), "{} [y/N] ", printable(&question.to_string()))?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    Ok(Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
+    Ok(Some(is_yes(&answer)))
+}
+
+pub(crate) fn is_yes(answer: &str) -> bool {
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
 pub(crate) fn ago(time: Timestamp) -> String {

@@ -51,6 +51,11 @@ impl Capabilities {
         all
     }
 
+    /// Whether `fs.read` is among them.
+    pub fn may_read(&self) -> bool {
+        self.may_read
+    }
+
     /// Checks each program in a command against those that are named. An error says which is not.
     pub fn admit(&self, script: &Script) -> Result<(), String> {
         if self.commands.is_empty() || self.commands.contains("*") {

@@ -16,7 +16,7 @@ use std::{
 
 use nix::sys::signal::{SigSet, Signal};
 
-use crate::{Error, Tier, kernel};
+use crate::{Error, Tier, file, kernel};
 
 /// The exit status of a command that was not run, as `env` and `timeout` have it.
 pub const REFUSED: u8 = 125;
@@ -96,6 +96,7 @@ fn endings() -> SigSet {
 pub fn become_helper_if_asked() {
     let mut arguments = env::args_os().skip(1);
     let misused = |flag| (REFUSED, format!("{flag} is not for people"));
+    let failed = |error: io::Error| (1, error.to_string());
     let done = match arguments.next() {
         Some(flag) if flag == FLAG => {
             Orders::parse(arguments).ok_or_else(|| misused(FLAG)).and_then(Orders::carry_out)
@@ -106,12 +107,15 @@ pub fn become_helper_if_asked() {
             Err(program
                 .map_or_else(|| misused(SHIELD), |it| become_it(Command::new(it).args(arguments))))
         }
+        Some(flag) if flag == file::READ => file::read(arguments).map_err(failed),
+        Some(flag) if flag == file::WRITE => file::write(arguments).map_err(failed),
         _ => return,
     };
     let (status, problem) = done.err().unzip();
     if let Some(problem) = problem {
         eprintln!("error: {problem}");
     }
+    let _ = io::Write::flush(&mut io::stdout());
     process::exit(status.unwrap_or(0).into());
 }
 

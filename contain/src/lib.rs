@@ -22,6 +22,7 @@
 mod bubblewrap;
 mod capability;
 mod error;
+pub mod file;
 mod helper;
 pub mod job;
 #[cfg_attr(not(target_os = "linux"), path = "no_kernel.rs")]

@@ -3,14 +3,16 @@
 use std::{
     env,
     ffi::OsString,
-    fmt,
+    fmt, io,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
+    time::Duration,
 };
 
 use crate::{
     Error, Root, bubblewrap,
     helper::Orders,
+    job,
     paths::{grantable, resolved},
 };
 
@@ -147,7 +149,15 @@ impl Sandbox {
 
     /// Sets the sandbox up once with no command in it, to learn whether this machine can.
     pub fn check(&self) -> Result<(), Error> {
-        let tried = self.command(&[], None)?.stdin(Stdio::null()).output();
+        self.judge(self.command(&[], None)?.stdin(Stdio::null()).output())
+    }
+
+    /// The same, but it fails if that takes longer than `limit`.
+    pub async fn check_within(&self, limit: Duration) -> Result<(), Error> {
+        self.judge(job::fed(self.command(&[], None)?, &[], limit).await)
+    }
+
+    fn judge(&self, tried: io::Result<Output>) -> Result<(), Error> {
         let output = tried.map_err(|error| {
             Error::Unenforceable(format!("the sandbox cannot be started: {error}"))
         })?;
@@ -167,9 +177,7 @@ impl Sandbox {
     /// A process that runs `command` in the sandbox, in `dir` or else the working folder. If the
     /// sandbox cannot be set up, it says why and exits with [`REFUSED`](crate::REFUSED).
     pub fn command(&self, command: &[OsString], dir: Option<&Path>) -> Result<Command, Error> {
-        // This stays the running program, even if its file is replaced.
-        let running = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
-        let mut process = Command::new(running.map_or_else(this_program, Ok)?);
+        let mut process = Command::new(running_program()?);
         if self.tier > Tier::T1 && cfg!(target_os = "linux") {
             bubblewrap::around(&mut process, self, &self.hidden, &this_program()?, dir)?;
         }
@@ -193,6 +201,11 @@ impl Sandbox {
         let part = self.writable().find(|dir| dir.starts_with(root) && dir.is_dir());
         part.filter(|_| !self.may_write(root)).unwrap_or(root).join(TEMP_DIR)
     }
+}
+
+/// This stays the running program, even if its file is replaced.
+pub(crate) fn running_program() -> Result<PathBuf, Error> {
+    Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists()).map_or_else(this_program, Ok)
 }
 
 fn this_program() -> Result<PathBuf, Error> {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use tree_sitter::{Node, Parser};
+use wildmatch::WildMatch;
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ksh", "ash"];
 /// Programs that run the rest of their arguments, each with those of its options that take a value.
@@ -99,6 +100,18 @@ impl Script {
     /// The names of the programs that it runs.
     pub fn programs(&self) -> impl Iterator<Item = &str> {
         self.calls.iter().filter(|call| !call.is_function).map(Call::name)
+    }
+
+    /// Whether it runs a command such as `git push`: that program, with those words among its
+    /// arguments in that order. A word may have `*` and `?` in it.
+    pub fn runs(&self, command: &str) -> bool {
+        let mut patterns = command.split_whitespace().map(WildMatch::new);
+        let Some(program) = patterns.next() else { return false };
+        self.calls.iter().any(|call| {
+            let mut arguments = call.arguments.iter();
+            (program.matches(call.name()) || program.matches(&call.program))
+                && patterns.clone().all(|word| arguments.any(|argument| word.matches(argument)))
+        })
     }
 
     fn add_call(&mut self, call: Call, depth: usize) {

@@ -1,9 +1,9 @@
 //! The checks that a command passes before it runs.
 
-use std::{ffi::OsString, path::Path, process::Command};
+use std::{future::ready, path::PathBuf, process::Command};
 
 use jiff::{SignedDuration, Timestamp};
-use loom_client::{AnchorRequest, LoadedPolicy};
+use loom_client::{AnchorRequest, LoadedPolicy, Name};
 use loom_contain::{Capabilities, Error, Sandbox, Script, Tier, rules, snapshot::Extent};
 use loom_schemas::{
     EntityConfig, SandboxTier,
@@ -11,37 +11,30 @@ use loom_schemas::{
     time::{format_duration, spell_duration},
 };
 
-use crate::{Check, Executor, Job, Refusal, Request, blocking};
+use crate::{Check, Executor, Job, Refusal, Request, enclosure::Enclosure};
 
-/// What would let a command act as its entity, or call the operator.
-const SECRETS: [&str; 3] = ["LOOM_TOKEN", "LOOM_WEBHOOK", "LOOM_NTFY"];
-
-/// Where a command runs. With no sandbox, the operator has turned containment off.
-#[derive(Clone)]
-pub(crate) struct Enclosure(pub(crate) Option<Sandbox>);
-
-impl Enclosure {
-    pub(crate) fn command(&self, command: &[OsString], dir: &Path) -> Result<Command, Error> {
-        let mut process = match (&self.0, command) {
-            (None, [program, arguments @ ..]) => {
-                let mut process = Command::new(program);
-                process.args(arguments).current_dir(dir).env("PWD", dir);
-                process
-            }
-            (None, []) => Command::new(""),
-            (Some(sandbox), _) => sandbox.command(command, Some(dir))?,
-        };
-        for secret in SECRETS {
-            process.env_remove(secret);
-        }
-        Ok(process)
-    }
+/// An entity's policy, read.
+pub(crate) struct Terms {
+    loaded: LoadedPolicy,
+    config: EntityConfig,
+    pub(crate) capabilities: Capabilities,
 }
 
 impl Executor {
     /// Checks a command, and saves whatever it would destroy. A refusal is recorded in the loom.
+    /// With nobody to ask, a command that needs approval is refused.
     pub async fn admit(&self, request: Request) -> Result<Job<'_>, Refusal> {
-        match self.check(&request).await {
+        self.admit_asking(request, |_| ready(None)).await
+    }
+
+    /// The same, but `ask` is given each action that needs approval. It answers `None` if there is
+    /// nobody to ask.
+    pub async fn admit_asking<F: Future<Output = Option<bool>>>(
+        &self,
+        request: Request,
+        ask: impl Fn(Name) -> F,
+    ) -> Result<Job<'_>, Refusal> {
+        match self.check(&request, ask).await {
             Ok((process, tier, notes)) => Ok(Job { executor: self, request, process, tier, notes }),
             Err(mut refusal) => {
                 if let Err(error) = self.record_refusal(&request, &refusal).await {
@@ -53,9 +46,18 @@ impl Executor {
         }
     }
 
-    async fn check(
+    /// The paths under which the entity may write. `None` if writes are not contained.
+    pub async fn writable(&self) -> Option<Vec<PathBuf>> {
+        let (request, mut notes) = (Request::default(), Vec::new());
+        let terms = self.terms(&request, &mut notes).await.ok()?;
+        let sandbox = self.enclosure(&request, &terms, &mut notes).ok()?.sandbox?;
+        Some(sandbox.writable().map(Into::into).collect())
+    }
+
+    async fn check<F: Future<Output = Option<bool>>>(
         &self,
         request: &Request,
+        ask: impl Fn(Name) -> F,
     ) -> Result<(Command, Option<Tier>, Vec<String>), Refusal> {
         let script = Script::of(&request.command);
         if let Some(denial) = rules::denial(&script) {
@@ -63,22 +65,26 @@ impl Executor {
             return Err(Check::Rule(denial.rule).refusal(reason));
         }
         let mut notes = Vec::new();
-        let (loaded, config) = self.policy(request, &mut notes).await?;
-        let capabilities = config.capabilities.as_ref().map(Capabilities::new).unwrap_or_default();
-        capabilities.admit(&script).map_err(|problem| {
-            let reason = format!(
-                "{problem}; an operator can change that in the entity.json of {}",
-                self.entity
-            );
-            Check::Capability.refusal(reason)
-        })?;
-        self.check_anchor(request, &loaded, &config, &mut notes)?;
-        let enclosure = self.enclosure(&config, &capabilities, &mut notes).await;
-        let enclosure = enclosure.map_err(|error| Check::Sandbox.refusal(error))?;
-        if let Some(name) = enclosure.0.as_ref().and_then(|_| self.operator.uncontainable(&script))
-        {
+        let terms = self.terms(request, &mut notes).await?;
+        terms.capabilities.admit(&script).map_err(|problem| self.lacks(&problem))?;
+        let enclosure = self.enclose(request, &terms, &mut notes).await?;
+        let tier = enclosure.sandbox.as_ref().map(Sandbox::tier);
+        if let Some(name) = tier.and_then(|_| self.operator.uncontainable(&script)) {
             let reason = format!("{name} is declared not containable in loom.toml");
             return Err(Check::Provider.refusal(reason));
+        }
+        for (action, commands) in terms.config.needs_approval.unwrap_or_default() {
+            let Some(command) = commands.iter().find(|it| script.runs(it)) else { continue };
+            let why = match ask(action.clone()).await {
+                Some(true) => {
+                    notes.push(format!("{action} was approved"));
+                    continue;
+                }
+                Some(false) => "it was not given",
+                None => "there is nobody here to give it",
+            };
+            let reason = format!("{action} ({command}) needs a person's approval, and {why}");
+            return Err(Check::Approval.refusal(reason));
         }
 
         let dir = request.dir.as_ref().and_then(|dir| dir.canonicalize().ok());
@@ -91,7 +97,36 @@ impl Executor {
             let saved = self.snapshot(request, extent, &enclosure).await;
             notes.push(saved.map_err(|problem| Check::Snapshot.refusal(problem))?);
         }
-        Ok((process, enclosure.0.map(|sandbox| sandbox.tier()), notes))
+        Ok((process, tier, notes))
+    }
+
+    pub(crate) fn lacks(&self, problem: &str) -> Refusal {
+        let entity = &self.entity;
+        Check::Capability.refusal(format!(
+            "{problem}; an operator can change that in the entity.json of {entity}"
+        ))
+    }
+
+    pub(crate) async fn terms(
+        &self,
+        request: &Request,
+        notes: &mut Vec<String>,
+    ) -> Result<Terms, Refusal> {
+        let (loaded, config) = self.policy(request, notes).await?;
+        let capabilities = config.capabilities.as_ref().map(Capabilities::new).unwrap_or_default();
+        Ok(Terms { loaded, config, capabilities })
+    }
+
+    /// The checks that do not depend on what is run.
+    pub(crate) async fn enclose(
+        &self,
+        request: &Request,
+        terms: &Terms,
+        notes: &mut Vec<String>,
+    ) -> Result<Enclosure, Refusal> {
+        self.check_anchor(request, &terms.loaded, &terms.config, notes)?;
+        let enclosure = self.enclosure(request, terms, notes);
+        self.check_health(request, enclosure, notes).await
     }
 
     async fn policy(
@@ -109,11 +144,7 @@ impl Executor {
             let age = format_duration(Timestamp::now().duration_since(time));
             format!("the server is away, so this is the policy of {age} ago")
         }));
-        let Some(file) = &loaded.policy.entity else {
-            return Ok((loaded, EntityConfig::default()));
-        };
-        let text = file.to::<String>().unwrap_or_else(|| file.text().to_owned());
-        let (config, faults) = EntityConfig::read(text.as_bytes());
+        let (config, faults) = loaded.policy.config();
         match faults.into_iter().find(loom_schemas::ConfigFault::concerns_commands) {
             Some(fault) => Err(Check::Policy.refusal(format!(
                 "an operator must first mend the entity.json of {entity}: {}",
@@ -151,10 +182,10 @@ impl Executor {
         )))
     }
 
-    async fn enclosure(
+    fn enclosure(
         &self,
-        config: &EntityConfig,
-        capabilities: &Capabilities,
+        request: &Request,
+        Terms { config, capabilities, .. }: &Terms,
         notes: &mut Vec<String>,
     ) -> Result<Enclosure, Error> {
         let tier = match config.sandbox_tier.unwrap_or_default() {
@@ -165,15 +196,16 @@ impl Executor {
         let sandbox = Sandbox::new(self.root.clone()).at(tier).hiding(&self.operator.home);
         let (sandbox, caveats) = capabilities.apply(sandbox.tied_to_caller());
         notes.extend(caveats);
+        let environment = request.environment.clone();
         // A machine's setting does not outrank an entity's stricter tier.
         if tier == Tier::T1 {
             let (is_contained, note) = self.operator.contains(&self.root);
             notes.extend(note);
             if !is_contained {
-                return Ok(Enclosure(None));
+                return Ok(Enclosure { sandbox: None, environment });
             }
         }
         self.operator.check(&sandbox)?;
-        blocking(move || sandbox.check().map(|()| Enclosure(Some(sandbox)))).await
+        Ok(Enclosure { sandbox: Some(sandbox), environment })
     }
 }

@@ -17,7 +17,7 @@ use crate::{Executor, Request};
 /// How much of a command's output is kept.
 const OUTPUT_BYTES: usize = 256 << 10;
 
-/// A command that may run. Either way of running it records it in the loom.
+/// A command that may run.
 pub struct Job<'a> {
     pub(crate) executor: &'a Executor,
     pub(crate) request: Request,
@@ -53,28 +53,54 @@ impl Job<'_> {
         &self.notes
     }
 
-    /// Runs it with this process's input, output and terminal.
+    /// Runs it with this process's input, output and terminal, and records it.
     pub async fn attended(self) -> Outcome {
         self.run(async |process, limit| Ok((job::attended(process, limit).await?, String::new())))
             .await
     }
 
-    /// Runs it with no input, until `stop` at the latest, and keeps its output.
+    /// Runs it with no input, until `stop` at the latest, and records it with its output.
     pub async fn captured(self, stop: impl Future<Output = ()>) -> Outcome {
         self.run(|process, limit| job::captured(process, limit, OUTPUT_BYTES, stop)).await
+    }
+
+    /// The same for a caller that records the run itself, and wants at most `bytes` of its output.
+    pub async fn unrecorded(
+        self,
+        bytes: usize,
+        stop: impl Future<Output = ()>,
+    ) -> (Ending, String) {
+        let (run, output) =
+            self.perform(|process, limit| job::captured(process, limit, bytes, stop)).await;
+        (run.ending, output)
     }
 
     async fn run<F: Future<Output = io::Result<(Ending, String)>>>(
         self,
         run: impl FnOnce(Command, Duration) -> F,
     ) -> Outcome {
+        let executor = self.executor;
+        let (run, output) = self.perform(run).await;
+        Outcome { ending: run.ending, entry: executor.record_run(&run, &output).await, output }
+    }
+
+    async fn perform<F: Future<Output = io::Result<(Ending, String)>>>(
+        self,
+        run: impl FnOnce(Command, Duration) -> F,
+    ) -> (Run, String) {
         let Self { executor, request, process, tier, notes } = self;
         let started = Instant::now();
-        let (ending, output) = run(process, request.limit).await.unwrap_or_else(|error| {
+        let ran = run(process, request.limit).await;
+        let took = started.elapsed();
+        let is_fault = match &ran {
+            Ok((ending, _)) => *ending == Ending::TimedOut,
+            Err(error) => error.kind() != io::ErrorKind::NotFound,
+        };
+        executor.count_run(&request, is_fault).await;
+        let (ending, output) = ran.unwrap_or_else(|error| {
             let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
             (Ending::Exited(status), format!("the command cannot be started: {error}\n"))
         });
-        let run = Run { request, tier, notes, ending, took: started.elapsed() };
-        Outcome { ending, entry: executor.record_run(&run, &output).await, output }
+        (Run { request, tier, notes, ending, took }, output)
     }
 }

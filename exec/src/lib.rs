@@ -6,6 +6,10 @@
 //! A program that uses this must call [`loom_contain::become_helper_if_asked`] first in `main`.
 
 mod admission;
+mod breaker;
+mod enclosure;
+mod files;
+mod health;
 mod job;
 mod operator;
 mod record;
@@ -17,6 +21,8 @@ use loom_client::{Client, Name, Settings};
 use loom_contain::Root;
 
 pub use crate::{
+    breaker::Breaker,
+    files::FileError,
     job::{Job, Outcome},
     operator::{Admission, Operator},
     record::ADMISSION_REFUSED,
@@ -28,18 +34,38 @@ pub struct Executor {
     client: Client,
     entity: Name,
     root: Root,
+    project: String,
     operator: Operator,
 }
 
 impl Executor {
     /// One that asks `client` for the entity's policy, and records through it.
     pub fn new(client: Client, settings: &Settings, entity: Name, root: Root) -> Self {
-        Self { client, entity, root, operator: Operator::of(settings) }
+        let project = loom_client::project_of(root.path());
+        Self { client, entity, root, project, operator: Operator::of(settings) }
+    }
+
+    /// The same, but its entries name another project than the root's.
+    #[must_use]
+    pub fn in_project(self, project: String) -> Self {
+        Self { project, ..self }
+    }
+
+    /// The same, but it also refuses a sandbox in which this file could be changed.
+    #[must_use]
+    pub fn guarding(mut self, file: PathBuf) -> Self {
+        self.operator.also_guarded.push(file);
+        self
+    }
+
+    /// The root.
+    pub fn root(&self) -> &Root {
+        &self.root
     }
 }
 
 /// A command to run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Request {
     /// The program and its arguments.
@@ -52,12 +78,14 @@ pub struct Request {
     pub snapshot: bool,
     /// The session that it belongs to.
     pub session: Option<String>,
+    /// Variables to set, or with no value to remove.
+    pub environment: Vec<(OsString, Option<OsString>)>,
 }
 
 impl Request {
     /// A command, to be run in the root.
     pub fn new(command: Vec<OsString>, limit: Duration) -> Self {
-        Self { command, limit, dir: None, snapshot: false, session: None }
+        Self { command, limit, ..Self::default() }
     }
 }
 
@@ -86,6 +114,10 @@ pub enum Check {
     Anchor,
     /// This machine must be able to enforce the sandbox.
     Sandbox,
+    /// After three faults in a row, the sandbox must pass its health check.
+    Breaker,
+    /// A person must approve it, if the policy says so.
+    Approval,
     /// No program in it may be declared not containable.
     Provider,
     /// The work that it would destroy must be saved.
@@ -104,6 +136,8 @@ impl Check {
             Self::Capability => "capability",
             Self::Anchor => "anchor",
             Self::Sandbox => "sandbox",
+            Self::Breaker => "breaker",
+            Self::Approval => "approval",
             Self::Provider => "provider",
             Self::Snapshot => "snapshot",
         }

@@ -17,14 +17,15 @@ const PRESETS: [(&str, &str, &str, &str); 4] = [
     ("pi", "PI_CODING_AGENT_DIR", "", "~/.pi/agent"),
 ];
 /// What, in Loom's home, decides how the next command is contained, or undoes this one's harm.
-const GUARDED: &str =
-    "loom.toml operator.json logins cache cache/policies entities snapshots log index server.lock";
+const GUARDED: &str = "loom.toml routes.toml operator.json logins cache cache/policies entities \
+    snapshots log index server.lock";
 
 /// The operator's settings.
 #[derive(Clone)]
 pub struct Operator {
     pub(crate) home: PathBuf,
     file: ConfigFile,
+    pub(crate) also_guarded: Vec<PathBuf>,
 }
 
 /// Whether an agent program may be started.
@@ -39,7 +40,11 @@ pub enum Admission {
 impl Operator {
     /// What `loom.toml` says.
     pub fn of(settings: &Settings) -> Self {
-        Self { home: settings.home().to_owned(), file: settings.file().clone() }
+        Self {
+            home: settings.home().to_owned(),
+            file: settings.file().clone(),
+            also_guarded: Vec::new(),
+        }
     }
 
     /// Whether writes are contained in this root. Also returns what to say of that.
@@ -99,11 +104,15 @@ impl Operator {
     /// Refuses a sandbox from which a command could loosen the next one.
     pub fn check(&self, sandbox: &Sandbox) -> Result<(), Error> {
         let entities = self.file.entities_dir.iter().map(|dir| self.home.join(dir));
-        let guarded = GUARDED.split(' ').map(|name| self.home.join(name)).chain(entities);
+        let guarded = GUARDED
+            .split(' ')
+            .map(|name| self.home.join(name))
+            .chain(entities)
+            .chain(self.also_guarded.clone());
         for path in guarded {
             let real = path.canonicalize().unwrap_or_else(|_| path.clone());
             if sandbox.may_write(&path) || sandbox.writable().any(|it| it.starts_with(&real)) {
-                let problem = "would be writable, and it decides what commands may do; keep Loom's home outside the root and every grant";
+                let problem = "would be writable, and it decides what commands may do; keep it, and Loom's home, outside the root and every grant";
                 return Err(Error::Path { path, problem: problem.into() });
             }
         }

@@ -65,15 +65,20 @@ impl Executor {
     /// In the shape that a runtime's tool call has, so that the weave reads it as one.
     fn call(&self, request: &Request, output: String, failed: bool) -> NewEntry {
         let root = self.root.path();
-        let mut origin = Origin::new(self.entity.clone(), Name::known("rig"), "loom exec");
-        origin.session.clone_from(&request.session);
-        origin.project =
-            loom_client::repository_of(root).or_else(|| Some(root.to_string_lossy().into()));
         let mut input = Object::default();
         input.set("command", &as_typed(&request.command));
         input.set("root", &root.to_string_lossy());
         let call = Call::new("exec", Some(Json::of(&input))).answered(output, failed);
-        origin.called(TurnId::generate(), &call).expect("exec is none of the loom's own tools")
+        self.origin(request)
+            .called(TurnId::generate(), &call)
+            .expect("exec is none of the loom's own tools")
+    }
+
+    pub(crate) fn origin(&self, request: &Request) -> Origin {
+        let mut origin = Origin::new(self.entity.clone(), Name::known("rig"), "loom exec");
+        origin.session.clone_from(&request.session);
+        origin.project = Some(self.project.clone());
+        origin
     }
 
     async fn append(&self, mut entry: NewEntry) -> Result<TurnId, Error> {

@@ -4,13 +4,13 @@ use std::{ffi::OsString, fs, path::Path, time::Duration};
 
 use loom_client::TurnId;
 use loom_contain::{
-    Root, Sandbox,
+    Root,
     snapshot::{self, Extent, Snapshot},
 };
 use loom_disk::{Disk, RealDisk};
 use loom_schemas::text::{count, shell_word};
 
-use crate::{Executor, Request, admission::Enclosure, blocking};
+use crate::{Executor, Request, blocking, enclosure::Enclosure};
 
 const KEPT_FOR: Duration = Duration::from_hours(14 * 24);
 
@@ -23,7 +23,7 @@ impl Executor {
         enclosure: &Enclosure,
     ) -> Result<String, String> {
         let (root, dir) = (self.root.clone(), self.operator.home.join("snapshots"));
-        let reader = Enclosure(enclosure.0.clone().map(Sandbox::read_only));
+        let reader = enclosure.read_only();
         let take = move || {
             let failed = |error| format!("no snapshot could be taken: {}: {error}", dir.display());
             RealDisk.create_dir(&dir).map_err(failed)?;

@@ -2,16 +2,17 @@
 
 use std::{error::Error as _, path::PathBuf, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use loom_pager::Channel;
 use loom_queue::Queues;
 use loom_schemas::{
     Entry, Hits, Json, LensReply, LensRequest, ListQuery, Name, NewEntry, Page, PastTicks, Problem,
-    Receipt, SearchQuery, Status, TurnId, WeaveReport, text::one_line,
+    Receipt, SearchQuery, Status, TurnId, WeaveReport, limits, text::one_line, time::parse_time,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
     Method, RequestBuilder, Response, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    header::{CONTENT_TYPE, DATE, RETRY_AFTER},
     redirect,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -117,6 +118,28 @@ impl Client {
     /// Reads one page of entries.
     pub async fn list(&self, query: &ListQuery) -> Result<Page, Error> {
         self.get_json(&format!("/v1/entries?{}", query.encode())).await
+    }
+
+    /// Reads every page.
+    pub async fn list_all(&self, mut query: ListQuery) -> Result<Vec<Entry>, Error> {
+        query.limit = Some(limits::PAGE_ENTRIES);
+        let mut entries = Vec::new();
+        loop {
+            let page = self.list(&query).await?;
+            entries.extend(page.entries);
+            query.cursor = page.next_cursor;
+            if query.cursor.is_none() {
+                return Ok(entries);
+            }
+        }
+    }
+
+    /// The server's time to the second, which is what an entry's `received_utc` goes by.
+    pub async fn server_time(&self) -> Result<Timestamp, Error> {
+        let request = self.request(Method::GET, "/healthz").timeout(READ_TIMEOUT);
+        let response = self.stream(request).await?;
+        let date = response.headers().get(DATE).and_then(|it| parse_time(it.to_str().ok()?).ok());
+        date.ok_or_else(|| self.unreachable("something else answered, with no date"))
     }
 
     /// Reads one entry.

@@ -118,7 +118,15 @@ fn duration<'de, D: serde::Deserializer<'de>>(
 
 pub(crate) fn read_config(path: &Path) -> Result<ConfigFile, Error> {
     let bytes = read(path)?.unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
+    let file: ConfigFile = parse_toml(path, &String::from_utf8_lossy(&bytes))?;
+    if let Some(Err(error)) = file.url.as_deref().map(|url| Endpoint::new(url, None)) {
+        return Err(Error::file(path, format_args!("url: {error}")));
+    }
+    Ok(file)
+}
+
+/// Reads the text of a configuration file. An error names the file, the line and the field.
+pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
     // The parser's own message quotes the line, which may hold a token.
     let fault = |field: Option<String>, error: &toml::de::Error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start).min(text.len())];
@@ -128,11 +136,7 @@ pub(crate) fn read_config(path: &Path) -> Result<ConfigFile, Error> {
         let field = field.or_else(key).map(|field| format!("{field}: ")).unwrap_or_default();
         Error::file(path, format_args!("line {line}: {field}{}", error.message()))
     };
-    let reader = toml::Deserializer::parse(&text).map_err(|error| fault(None, &error))?;
-    let file: ConfigFile = serde_path_to_error::deserialize(reader)
-        .map_err(|error| fault(Some(error.path().to_string()), error.inner()))?;
-    if let Some(Err(error)) = file.url.as_deref().map(|url| Endpoint::new(url, None)) {
-        return Err(Error::file(path, format_args!("url: {error}")));
-    }
-    Ok(file)
+    let reader = toml::Deserializer::parse(text).map_err(|error| fault(None, &error))?;
+    serde_path_to_error::deserialize(reader)
+        .map_err(|error| fault(Some(error.path().to_string()), error.inner()))
 }

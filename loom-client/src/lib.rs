@@ -36,6 +36,7 @@ pub mod hook;
 pub mod import;
 mod operate;
 mod project;
+mod recap;
 #[cfg(feature = "runtimes")]
 pub mod runtime;
 mod settings;
@@ -55,11 +56,11 @@ pub use crate::{
     append::{Deliveries, Delivery, Queued},
     beacon::Beacon,
     client::Client,
-    config_file::{ConfigFile, ProjectConfig, ProviderConfig, Switch},
+    config_file::{ConfigFile, ProjectConfig, ProviderConfig, Switch, parse_toml},
     drain::Flushed,
     error::Error,
     operate::Download,
-    project::repository_of,
+    project::{project_of, repository_of},
     settings::{Endpoint, Given, Settings},
     tail::Tail,
 };

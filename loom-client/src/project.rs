@@ -15,6 +15,11 @@ pub fn repository_of(dir: &Path) -> Option<String> {
     remote.or(main)
 }
 
+/// The same, or outside any repository the folder's own path.
+pub fn project_of(dir: &Path) -> String {
+    repository_of(dir).unwrap_or_else(|| dir.to_string_lossy().into())
+}
+
 /// Every name of every repository around `dir`.
 #[cfg(feature = "runtimes")]
 pub(crate) fn names_around(dir: &Path) -> Vec<String> {

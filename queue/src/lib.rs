@@ -168,8 +168,17 @@ impl Queue {
         })
     }
 
-    /// The entries of one session that wait, the oldest first, without their `raw`.
+    /// The entries of one session that wait, the oldest first.
     pub fn of_session(&self, session: &str) -> Result<Vec<NewEntry>, Error> {
+        self.read_session(session, true)
+    }
+
+    /// The same without their `raw`, which is most of their size.
+    pub fn outline_of_session(&self, session: &str) -> Result<Vec<NewEntry>, Error> {
+        self.read_session(session, false)
+    }
+
+    fn read_session(&self, session: &str, keeps_raw: bool) -> Result<Vec<NewEntry>, Error> {
         let name = Json::of(session);
         let name = memchr::memmem::Finder::new(name.text());
         self.run(|| {
@@ -181,7 +190,7 @@ impl Queue {
                         && let Ok(mut entry) = NewEntry::parse(&bytes)
                         && entry.session_id.as_deref() == Some(session)
                     {
-                        entry.raw = None;
+                        entry.raw = entry.raw.filter(|_| keeps_raw);
                         entries.push(entry);
                     }
                 }

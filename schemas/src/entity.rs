@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Hash, Json, Name, event_type};
+use crate::{ConfigFault, EntityConfig, Hash, Json, Name, event_type};
 
 /// The types that a lens favours unless it says otherwise.
 const URGENT: [(&str, f64); 3] =
@@ -42,6 +42,15 @@ pub struct Policy {
     pub has_anchor: bool,
     /// How long ago the session loaded that, or with none named any session did. Null for never.
     pub anchor_age_seconds: Option<f64>,
+}
+
+impl Policy {
+    /// Reads `entity`, as [`EntityConfig::read`] does.
+    pub fn config(&self) -> (EntityConfig, Vec<ConfigFault>) {
+        let Some(file) = &self.entity else { return Default::default() };
+        let text = file.to::<String>().unwrap_or_else(|| file.text().to_owned());
+        EntityConfig::read(text.as_bytes())
+    }
 }
 
 pub(crate) fn parse_file<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Json, Level, Name, Object, entity::parse_file, time::Period};
 
 /// The keys that Loom gives a meaning.
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "anchor_hard_limit",
     "anchor_max_age",
     "capabilities",
@@ -19,6 +19,7 @@ const KEYS: [&str; 12] = [
     "groups",
     "max_level",
     "model",
+    "needs_approval",
     "sandbox_tier",
     "silent_after",
     "weave_max_age",
@@ -78,6 +79,10 @@ pub struct EntityConfig {
     pub sandbox_tier: Option<SandboxTier>,
     /// With its anchor loaded longer ago than this, it may run none.
     pub anchor_hard_limit: Option<Period>,
+    /// Actions that a person must approve, each with the commands that it covers, as in `git push`.
+    pub needs_approval: Option<BTreeMap<Name, Vec<String>>>,
+    /// The model that `loom agent` uses: a row or an alias of the routing table.
+    pub model: Option<String>,
     /// How long a session may go without loading its anchor; by default `6h`.
     anchor_max_age: Option<Period>,
     /// How long a drift may wait for a reanchor; by default `1h` if cumulative, and otherwise `1d`.
@@ -106,7 +111,7 @@ impl ConfigFault {
 
     /// Whether it leaves in doubt what the entity's commands may do.
     pub fn concerns_commands(&self) -> bool {
-        let keys = ["anchor_hard_limit", "capabilities", "sandbox_tier"];
+        let keys = ["anchor_hard_limit", "capabilities", "needs_approval", "sandbox_tier"];
         self.key.as_deref().is_none_or(|key| keys.contains(&key))
     }
 }

@@ -185,11 +185,27 @@ impl Entry {
         content.into_iter().chain(self.raw.iter().flat_map(Json::strings))
     }
 
+    /// Its source, and how far that is known, as in `cairn (verified)`. It is safe in a prompt.
+    pub fn attribution(&self) -> String {
+        let trust = match (self.verified, self.by_operator) {
+            (true, true) => "verified, the operator's own",
+            (true, false) => "verified",
+            (false, _) => "unverified",
+        };
+        format!("{} ({trust})", text::label(&self.source))
+    }
+
     /// Whether it is a working copy that only repeats the entries that it names.
     pub fn is_recap(&self) -> bool {
         self.event_type == event_type::WORKING_COPY
             && !self.refs.is_empty()
             && self.context.get("recap") == Some(true)
+    }
+
+    /// Whether it is a model's reply that says nothing, and only calls tools.
+    pub fn is_calls_only(&self) -> bool {
+        self.event_type == event_type::MODEL_RESPONSE
+            && self.context.get("calls_only") == Some(true)
     }
 
     /// What the entry says: its `content`, or failing that the longest string in `raw`.

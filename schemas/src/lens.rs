@@ -32,6 +32,9 @@ pub struct LensRequest {
     /// What to show, in place of all that the session has not been shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub show: Option<Show>,
+    /// Leave out the anchor and the session's own working copy, for a session that keeps those itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_only: Option<bool>,
     /// Give each entry of the reply its `ranking`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub explain: Option<bool>,
@@ -74,6 +77,18 @@ pub struct LensReply {
     pub left_out: usize,
     /// All of the above, ready for a prompt. Empty if a later tick has nothing new.
     pub text: String,
+}
+
+impl LensReply {
+    /// Whether it shows nothing. An empty briefing has a text all the same, which says so.
+    pub fn is_empty(&self) -> bool {
+        self.anchor.is_none()
+            && self.working_copy.is_none()
+            && self.entries.is_empty()
+            && self.surprises.is_empty()
+            && self.notices.is_empty()
+            && self.alerts.is_empty()
+    }
 }
 
 /// An entry that a tick shows.

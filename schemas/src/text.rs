@@ -57,6 +57,29 @@ pub fn defused(text: &str) -> String {
     text.replace("</", "<\\/").replace("<loom-memory", "<\\loom-memory")
 }
 
+/// `text` in a lens's frame, so that it is never stored as memory.
+pub fn framed(text: &str) -> String {
+    format!("{RECALL_OPEN}{}\n{RECALL_CLOSE}", defused(text))
+}
+
+/// `text` as lines that each start with `>`, and that nothing in it can break out of.
+pub fn quotation(text: &str) -> String {
+    let text = defused(text);
+    text.lines()
+        .filter(|line| !line.trim().is_empty())
+        .flat_map(|line| ["> ", line, "\n"])
+        .collect()
+}
+
+/// A name for a prompt. A writer chooses its names too, so any but the plainest is set in quotation
+/// marks.
+pub fn label(name: &str) -> String {
+    if name.chars().all(|c| c.is_alphanumeric() || "-_./@+~…".contains(c)) {
+        return name.to_owned();
+    }
+    defused(crate::Json::of(&name.replace(is_line_break, " ")).text())
+}
+
 /// `text` as one word of a command that a reader may paste into a shell.
 pub fn shell_word(text: &str) -> Cow<'_, str> {
     let is_plain = |c: char| c.is_alphanumeric() || "-_./:@+".contains(c);

@@ -117,7 +117,8 @@ impl Origin {
         Some(entry)
     }
 
-    fn entry(&self, id: TurnId, event_type: &'static str, content: &str) -> NewEntry {
+    /// An entry of any type, with `content` as it is.
+    pub fn entry(&self, id: TurnId, event_type: &'static str, content: &str) -> NewEntry {
         let mut entry = NewEntry::new(self.source.clone(), content);
         entry.turn_id = Some(id);
         entry.event_type = Some(Name::known(event_type));
@@ -162,7 +163,7 @@ impl Call {
     }
 
     /// The tool and its main argument, as in `Bash: cargo test`.
-    fn summary(&self) -> String {
+    pub fn summary(&self) -> String {
         const MAIN: [&str; 8] = [
             "file_path",
             "filePath",

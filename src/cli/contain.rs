@@ -41,6 +41,6 @@ pub(crate) struct Exec {
     pub(crate) command: Vec<OsString>,
 }
 
-fn period(text: &str) -> Result<SignedDuration, String> {
+pub(super) fn period(text: &str) -> Result<SignedDuration, String> {
     Period::try_from(text.to_owned()).map(Period::duration)
 }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::doc_markdown, reason = "the doc comments are plain-text help")]
 
+mod agent;
 mod contain;
 mod fleet;
 mod runtimes;
@@ -15,6 +16,7 @@ use loom_pager::Address;
 use loom_schemas::{Filter, Head, Level, Name, TurnId, time};
 
 pub(crate) use self::{
+    agent::{Agent, Todo, TodoCommand, Verdict},
     contain::{Contain, Exec},
     fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
     runtimes::{Connect, Doctor, Hook, Import, Mcp, Setup},
@@ -126,6 +128,10 @@ pub(crate) enum Command {
     Contain(Contain),
     /// Run a command under an entity's policy, and record it
     Exec(Exec),
+    /// Run a coding agent in the working folder, with the loom as its memory
+    Agent(Agent),
+    /// Look at a project's board of tasks, or change it
+    Todo(Todo),
     /// Make, list or revoke tokens
     #[command(subcommand)]
     Token(Token),

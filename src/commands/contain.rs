@@ -2,7 +2,9 @@
 
 use std::{
     convert::Infallible,
-    env, fs, io,
+    env, fs,
+    future::ready,
+    io,
     os::unix::process::CommandExt,
     path::{self, Path},
     process::Command,
@@ -129,7 +131,9 @@ pub(super) async fn exec(context: &Context, arguments: Exec) -> Exit {
     request.dir = env::current_dir().ok();
     let run = async {
         let executor = executor(context, None, &arguments.root).await?;
-        let job = executor.admit(request).await?;
+        let ask =
+            |action| ready(output::ask(format_args!("This is {action}. Run it?")).ok().flatten());
+        let job = executor.admit_asking(request, ask).await?;
         job.notes().iter().for_each(|note| output::note(format_args!("loom: {note}")));
         Ok(job.attended().await)
     };

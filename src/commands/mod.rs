@@ -1,5 +1,6 @@
 //! What each command does.
 
+mod agent;
 mod append;
 mod connect;
 mod contain;
@@ -16,6 +17,7 @@ mod read;
 mod serve;
 mod setup;
 mod take_back;
+mod todo;
 mod weave;
 
 use std::{
@@ -82,6 +84,8 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Redact(arguments) => take_back::redact(&context, arguments).await,
         Command::Contain(arguments) => Ok(contain::contain(&context, arguments).await),
         Command::Exec(arguments) => Ok(Box::pin(contain::exec(&context, arguments)).await),
+        Command::Agent(arguments) => Box::pin(agent::run(&context, arguments)).await,
+        Command::Todo(arguments) => Box::pin(todo::run(&context, arguments)).await,
         Command::Token(command) => operate::token(&context, command).await,
         Command::Backup { dir } => operate::backup(&context, dir).await,
         Command::Verify { dir, head } => operate::verify(&context, dir, head),

@@ -59,6 +59,7 @@ impl Event {
         };
         let words = words.as_deref().unwrap_or_default();
         let (role, opening) = match entry.event_type.as_str() {
+            _ if entry.is_recap() || entry.is_calls_only() => (Role::Other, Vec::new()),
             event_type::PROMPT => {
                 let follows_on =
                     entry.context.get("mid_turn") == Some(true) || prose::is_nudge(words);
@@ -71,7 +72,6 @@ impl Event {
                     opening.next().map(|it| Excerpt { cut: it.cut || opening.len() > 0, ..it });
                 (Role::Step, first.into_iter().collect())
             }
-            _ if entry.is_recap() => (Role::Other, Vec::new()),
             _ => (Role::Other, account(entry, words)),
         };
 

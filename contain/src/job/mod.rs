@@ -6,7 +6,7 @@ mod terminal;
 use std::{
     fmt, io,
     os::unix::process::{CommandExt, ExitStatusExt},
-    process::{Command, ExitStatus, Stdio},
+    process::{self, Command, ExitStatus, Stdio},
     time::Duration,
 };
 
@@ -15,6 +15,7 @@ use nix::{
     unistd::Pid,
 };
 use tokio::{
+    io::AsyncWriteExt,
     net::unix::pipe,
     process::Child,
     signal::unix::{SignalKind, signal},
@@ -123,6 +124,17 @@ pub async fn captured(
     drop(job);
     let _ = timeout(LAST_OUTPUT, output.read(&mut reader)).await;
     Ok((ending, output.into_text()))
+}
+
+/// Runs a single process on some input, and returns all that it prints.
+pub async fn fed(command: Command, input: &[u8], limit: Duration) -> io::Result<process::Output> {
+    let mut command = tokio::process::Command::from(command);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.process_group(0).kill_on_drop(true).spawn()?;
+    let stdin = child.stdin.take();
+    // If it stops reading, its status says why.
+    let feed = async { stdin?.write_all(input).await.ok() };
+    timeout(limit, async { tokio::join!(feed, child.wait_with_output()).1 }).await?
 }
 
 /// Dropping it kills the group, so nothing outlives a caller that gives up.

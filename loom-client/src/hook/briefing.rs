@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{
-    AnchorReply, AnchorRequest, EntityConfig, LensReply, LensRequest, Show,
-    text::{RECALL_CLOSE, RECALL_OPEN, defused, shorten},
+    AnchorReply, AnchorRequest, EntityConfig, LensRequest, Show,
+    text::{defused, framed, shorten},
     time::format_duration,
     turn::Origin,
 };
@@ -57,7 +57,7 @@ impl Hook {
                     state.anchor_stale_at = now.checked_add(max_age(loaded.as_ref())).ok();
                     state.identity_hash = loaded.map(|anchor| anchor.identity_hash);
                 }
-                let context = if is_empty(&reply) { String::new() } else { reply.text };
+                let context = if reply.is_empty() { String::new() } else { reply.text };
                 return Some(Speech { context, ..Speech::default() });
             }
             Err(error) => error,
@@ -73,11 +73,6 @@ impl Hook {
         request.session_id.clone_from(&origin.session);
         self.client.anchor(&self.entity, &request).await.ok()
     }
-}
-
-/// In a lens's frame, so that it is never stored as memory.
-pub(super) fn framed(text: &str) -> String {
-    format!("{RECALL_OPEN}{}\n{RECALL_CLOSE}", defused(text))
 }
 
 /// Says that there is no briefing, and gives the last anchor if one was kept.
@@ -104,14 +99,4 @@ fn max_age(anchor: Option<&AnchorReply>) -> SignedDuration {
     let file = anchor.and_then(|anchor| anchor.entity.as_ref());
     let config = file.map(|file| EntityConfig::read(file.text().as_bytes()).0);
     config.unwrap_or_default().anchor_max_age() / 6 * 5
-}
-
-/// An empty briefing says that it is empty, which a model need not hear.
-fn is_empty(reply: &LensReply) -> bool {
-    reply.anchor.is_none()
-        && reply.working_copy.is_none()
-        && reply.entries.is_empty()
-        && reply.surprises.is_empty()
-        && reply.notices.is_empty()
-        && reply.alerts.is_empty()
 }

@@ -83,7 +83,7 @@ impl Hook {
         let mut recorder = Recorder::new(runtime, Options::default(), "loom hook");
         let cue = adapter.hear(event, &input, &mut recorder).ok()?;
         let warning = format!("Loom is not capturing this session: {problem}. Run `loom doctor`.");
-        let context = briefing::framed(&warning);
+        let context = loom_schemas::text::framed(&warning);
         (cue.may_speak && cue.is_start).then(|| adapter.answer(event, &context, Some(&warning)))
     }
 

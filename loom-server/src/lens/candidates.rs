@@ -162,6 +162,9 @@ impl Scene<'_> {
     /// An entry to show in its own words, if it has any. Hundreds are held at once, so it keeps
     /// no more of the entry than could be shown.
     pub(super) fn whole(&self, mut entry: Entry, reason: &str) -> Option<Candidate> {
+        if entry.is_calls_only() {
+            return None;
+        }
         let wordless = entry.content.is_none() && entry.texts().next().is_none();
         let words = entry
             .gist()

@@ -37,6 +37,7 @@ use crate::{
 pub(crate) struct Tick<'a> {
     pub(crate) entity: &'a Name,
     pub(crate) anchor: Option<Anchor>,
+    pub(crate) memory_only: bool,
     pub(crate) config: LensConfig,
     /// Those of the entity's that concern the session.
     pub(crate) alerts: Vec<Alert>,
@@ -101,7 +102,7 @@ impl Scene<'_> {
         let number = rounds.ticks + 1;
         let due = rounds.next_due(self.tick);
         let wants_anchor = self.session.is_new() || self.tick.show == Some(Show::Anchor);
-        let anchor = self.tick.anchor.as_ref().filter(|_| wants_anchor);
+        let anchor = self.tick.anchor.as_ref().filter(|_| wants_anchor && !self.tick.memory_only);
         let working_copy = self.working_copy()?;
         let entries = self.candidates(working_copy.as_ref())?;
         let (notices, all_noticed) = self.notices(rounds)?;
@@ -191,7 +192,7 @@ impl Scene<'_> {
             )
         };
         if let Some(own) = newest(self.filter.working_copies().and(self.filter.this_session()))? {
-            return Ok(self.whole(own, "your working copy"));
+            return Ok(self.whole(own, "your working copy").filter(|_| !self.tick.memory_only));
         }
         let handover =
             if self.session.is_new() { newest(self.filter.working_copies())? } else { None };

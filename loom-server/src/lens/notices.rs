@@ -6,11 +6,11 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use loom_schemas::{Entry, Json, Name, Notice, TurnId, text::count};
+use loom_schemas::{Entry, Json, Name, Notice, TurnId, text::count, text::label};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::{Scene, memory::Rounds, quote::label};
+use super::{Scene, memory::Rounds};
 use crate::{
     index::{Field, Predicate, Sort, roster::record::NOTICE},
     log::{Header, Seqs},

@@ -7,8 +7,8 @@ use std::{borrow::Cow, cmp::Reverse};
 
 use jiff::Timestamp;
 use loom_schemas::{
-    Json, LensItem, LineKind, Notice,
-    text::{defused, is_line_break, shorten},
+    LensItem, LineKind, Notice,
+    text::{label, quotation, shorten},
     time::format_duration,
 };
 use loom_weave::render_lines;
@@ -87,21 +87,8 @@ pub(super) fn fit(text: &str, room: usize, size: impl Fn(&str) -> usize) -> Opti
     }
 }
 
-fn quotation(text: &str) -> String {
-    let text = defused(text);
-    text.lines()
-        .filter(|line| !line.trim().is_empty())
-        .flat_map(|line| ["> ", line, "\n"])
-        .collect()
-}
-
 fn heading(Candidate { entry, body, .. }: &Candidate, now: Timestamp) -> String {
-    let trust = match (entry.verified, entry.by_operator) {
-        (true, true) => "verified, the operator's own",
-        (true, false) => "verified",
-        (false, _) => "unverified",
-    };
-    let mut facts = vec![format!("{} ({trust})", label(&entry.source))];
+    let mut facts = vec![entry.attribution()];
     facts.push(match body {
         Body::Lines { continued: true, .. } => "new lines of a thread".to_owned(),
         Body::Text { repeats, .. } if !repeats.is_empty() => {
@@ -123,14 +110,6 @@ fn heading(Candidate { entry, body, .. }: &Candidate, now: Timestamp) -> String 
             .map(|project| format!("in {}", label(&shorten(project, LABEL_BYTES)))),
     );
     format!("{}, id {}:\n", facts.join(", "), label(&entry.turn_id))
-}
-
-/// A writer chooses its names too, so any but the plainest is set in quotation marks.
-pub(super) fn label(name: &str) -> String {
-    if name.chars().all(|c| c.is_alphanumeric() || "-_./@+~…".contains(c)) {
-        return name.to_owned();
-    }
-    defused(Json::of(&name.replace(is_line_break, " ")).text())
 }
 
 /// The lines that matter most and fit, in their own order, and the entries that count as shown.
@@ -207,6 +186,7 @@ fn by_importance(lines: &[Cited]) -> Vec<usize> {
 
 #[cfg(test)]
 mod tests {
+    use loom_schemas::text::is_line_break;
     use proptest::prelude::*;
 
     use super::*;

@@ -92,6 +92,7 @@ impl Service {
             entity,
             alerts: alerts.into_iter().map(|alert| alert.quoting(None)).collect(),
             anchor: self.anchor_of(entity, session.as_deref())?,
+            memory_only: request.memory_only == Some(true),
             session,
             project: label("project", request.project)?
                 .filter(|project| project != "*")

@@ -1,0 +1,257 @@
+//! An entity at work in one folder. This is where the parts are put together.
+
+use std::{sync::Arc, time::Duration};
+
+use loom_board::{Actor, Board};
+use loom_client::{AnchorRequest, Client, Entry, Json, ListQuery, Name, Queue, Settings};
+use loom_contain::Root;
+use loom_exec::Executor;
+use loom_schemas::{EntityConfig, event_type};
+
+use crate::{
+    Error, Event, Front, Routing, Session,
+    author::{Author, RUNTIME},
+    journal::words,
+    model::{Model, Router, Spending},
+    secrets::Secrets,
+    tool::Toolbox,
+    tools,
+};
+
+/// The least time that the loom is given for a read which the work can do without.
+const PATIENCE: Duration = Duration::from_secs(3);
+const PAST_PROMPTS: usize = 200;
+
+/// How an agent works.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Which model it uses.
+    pub routing: Routing,
+    /// The project, in place of the workspace's.
+    pub project: Option<String>,
+    /// The most that all its sessions and workers may spend, in US dollars.
+    pub budget: Option<f64>,
+    /// The most replies that one turn may take.
+    pub max_steps: u32,
+    /// How long a claim outlives the agent.
+    pub lease: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            routing: Routing::default(),
+            project: None,
+            budget: None,
+            max_steps: 200,
+            lease: Duration::from_mins(2),
+        }
+    }
+}
+
+/// An entity, its workspace and its model. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Agent(Arc<Parts>);
+
+struct Parts {
+    client: Client,
+    queue: Queue,
+    entity: Name,
+    config: EntityConfig,
+    options: Options,
+    /// The repository or workstream, unless the workspace is only a folder.
+    named_project: Option<String>,
+    project: String,
+    executor: Executor,
+    router: Arc<Router>,
+    tools: Arc<Toolbox>,
+    front: Arc<dyn Front>,
+    patience: Duration,
+}
+
+impl Agent {
+    /// Reads the entity's `entity.json`, and finds its model. The loom may be away.
+    pub async fn new(
+        client: Client,
+        settings: &Settings,
+        entity: Name,
+        root: Root,
+        options: Options,
+        front: Arc<dyn Front>,
+    ) -> Result<Self, Error> {
+        let client = client.acting_for(Some(entity.clone()));
+        let patience = PATIENCE.max(settings.write_deadline() * 4);
+        let config = match within(
+            patience,
+            &client,
+            client.policy(&entity, &AnchorRequest::default()),
+        )
+        .await
+        {
+            Ok(loaded) => Some(loaded.policy.config()),
+            Err(error) if error.is_outage() => {
+                front.show(Event::Warning(&format!(
+                    "{error}, and no policy of {entity} is cached. Until it answers, commands and files are refused"
+                )));
+                None
+            }
+            Err(error) => return Err(error.into()),
+        };
+        for fault in config.iter().flat_map(|(_, faults)| faults) {
+            front.show(Event::Warning(&format!("the entity.json of {entity}: {}", fault.problem)));
+        }
+        let config = config.map(|(config, _)| config);
+        let router = Router::new(&client, settings.home(), &options, config.as_ref())?;
+        let named_project =
+            options.project.clone().or_else(|| loom_client::repository_of(root.path()));
+        let project = named_project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));
+        let executor = Executor::new(client.clone(), settings, entity.clone(), root);
+        Ok(Self(Arc::new(Parts {
+            queue: settings.queues().of(&entity),
+            executor: executor.in_project(project.clone()).guarding(router.table_path().to_owned()),
+            config: config.unwrap_or_default(),
+            router: Arc::new(router),
+            tools: Arc::new(tools::all()),
+            client,
+            entity,
+            options,
+            named_project,
+            project,
+            front,
+            patience,
+        })))
+    }
+
+    /// A new session.
+    pub fn start(&self) -> Session {
+        self.session(Session::new_id())
+    }
+
+    /// A session as its entries in the loom and in this machine's queue have it.
+    pub async fn resume(&self, id: &str) -> Result<Session, Error> {
+        let mut session = self.session(id.to_owned());
+        session.restore().await?;
+        Ok(session)
+    }
+
+    /// The session that the entity was last prompted in, in this project.
+    pub async fn last_session(&self) -> Result<String, Error> {
+        let prompts = self.prompts().await?.into_iter();
+        let last = prompts.filter_map(|entry| entry.session_id).next();
+        last.ok_or_else(|| {
+            Error::Refused(format!("{} has no agent session in {}", self.0.entity, self.0.project))
+        })
+    }
+
+    /// What the entity was last asked in this project, the oldest first. None if the loom is away.
+    pub async fn past_prompts(&self) -> Vec<String> {
+        let prompts = self.briefly(self.prompts()).await.unwrap_or_default();
+        prompts.iter().rev().filter_map(|it| words(it.raw.as_ref(), it.content.as_ref())).collect()
+    }
+
+    /// The name of the model that it uses now.
+    pub fn model_name(&self) -> String {
+        self.0.router.limits().model
+    }
+
+    /// What all its sessions and workers have used so far.
+    pub fn spending(&self) -> Spending {
+        self.0.router.spending()
+    }
+
+    /// The newest first, and none of a worker's.
+    async fn prompts(&self) -> Result<Vec<Entry>, loom_client::Error> {
+        let mut query = ListQuery::default();
+        query.filter.source.push(self.0.entity.clone());
+        query.filter.project.push(self.0.project.clone());
+        query.filter.runtime.push(Name::known(RUNTIME));
+        query.filter.event_type.push(Name::known(event_type::PROMPT));
+        query.limit = Some(PAST_PROMPTS);
+        let mut prompts = self.0.client.list(&query).await?.entries;
+        prompts.retain(|entry| entry.provenance.get::<String>("worker_of").is_none());
+        Ok(prompts)
+    }
+
+    pub(crate) fn session(&self, id: String) -> Session {
+        Session::new(self, id, self.0.front.clone(), None, self.0.options.max_steps)
+    }
+
+    /// Gives the loom only a moment, for something that the work can do without.
+    pub(crate) async fn briefly<T>(
+        &self,
+        call: impl Future<Output = Result<T, loom_client::Error>>,
+    ) -> Result<T, loom_client::Error> {
+        within(self.0.patience, &self.0.client, call).await
+    }
+
+    pub(crate) fn author(&self, session: String, lead: Option<String>) -> Author {
+        Author::new(
+            self.0.client.clone(),
+            self.0.entity.clone(),
+            session,
+            self.0.project.clone(),
+            lead,
+        )
+    }
+
+    pub(crate) fn board(&self, session: &str) -> Board {
+        let actor = Actor { entity: self.0.entity.clone(), session: Some(session.to_owned()) };
+        Board::new(self.0.client.clone(), self.0.project.clone(), actor)
+    }
+
+    pub(crate) fn secrets(&self) -> Secrets {
+        Secrets::find(&self.0.router.key_variables(), self.0.client.endpoint().token())
+    }
+
+    pub(crate) fn route_report(&self) -> Json {
+        self.0.router.report()
+    }
+
+    pub(crate) fn model(&self) -> Arc<dyn Model> {
+        self.0.router.clone()
+    }
+
+    pub(crate) fn tools(&self) -> Arc<Toolbox> {
+        self.0.tools.clone()
+    }
+
+    pub(crate) fn front(&self) -> &dyn Front {
+        &*self.0.front
+    }
+
+    pub(crate) fn executor(&self) -> &Executor {
+        &self.0.executor
+    }
+
+    pub(crate) fn queue(&self) -> &Queue {
+        &self.0.queue
+    }
+
+    pub(crate) fn config(&self) -> &EntityConfig {
+        &self.0.config
+    }
+
+    pub(crate) fn lease(&self) -> Duration {
+        self.0.options.lease
+    }
+
+    pub(crate) fn project(&self) -> &str {
+        &self.0.project
+    }
+
+    pub(crate) fn named_project(&self) -> Option<&str> {
+        self.0.named_project.as_deref()
+    }
+}
+
+async fn within<T>(
+    limit: Duration,
+    client: &Client,
+    call: impl Future<Output = Result<T, loom_client::Error>>,
+) -> Result<T, loom_client::Error> {
+    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
+        let (url, cause) = (client.endpoint().url().to_owned(), "no reply in time".to_owned());
+        Err(loom_client::Error::Unreachable { url, cause })
+    })
+}

@@ -1,0 +1,90 @@
+//! Who a session's entries are from.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use loom_client::{Client, Delivery, Name, NewEntry, TurnId};
+use loom_schemas::turn::Origin;
+use parking_lot::Mutex;
+
+use crate::{Error, Event, Front};
+
+pub(crate) const RUNTIME: &str = "rig";
+
+pub(crate) struct Author {
+    pub(crate) client: Client,
+    pub(crate) session: String,
+    /// For a worker, the session that it works for.
+    pub(crate) lead: Option<String>,
+    origin: Mutex<Origin>,
+    identity_hash: Mutex<Option<String>>,
+    is_queueing: AtomicBool,
+}
+
+impl Author {
+    pub(crate) fn new(
+        client: Client,
+        entity: Name,
+        session: String,
+        project: String,
+        lead: Option<String>,
+    ) -> Self {
+        let mut origin = Origin::new(entity, Name::known(RUNTIME), "loom agent");
+        (origin.session, origin.project) = (Some(session.clone()), Some(project));
+        let (origin, identity_hash) = (Mutex::new(origin), Mutex::default());
+        Self { client, session, lead, origin, identity_hash, is_queueing: AtomicBool::new(false) }
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        self.origin.lock().clone()
+    }
+
+    pub(crate) fn entity(&self) -> Name {
+        self.origin.lock().source.clone()
+    }
+
+    pub(crate) fn identity_hash(&self) -> Option<String> {
+        self.identity_hash.lock().clone()
+    }
+
+    pub(crate) fn set_identity_hash(&self, hash: String) {
+        *self.identity_hash.lock() = Some(hash);
+    }
+
+    pub(crate) fn set_model(&self, model: &str) {
+        self.origin.lock().model = Some(model.to_owned());
+    }
+
+    /// An entry of words, which are whole in its `raw` if they are long.
+    pub(crate) fn said(&self, event_type: &'static str, text: &str) -> NewEntry {
+        let origin = self.origin();
+        let entry = origin.said(TurnId::generate(), event_type, text);
+        entry.unwrap_or_else(|| {
+            origin.entry(TurnId::generate(), event_type, "[no words of its own]")
+        })
+    }
+
+    /// Stores or queues an entry, and says when queueing begins.
+    pub(crate) async fn append(
+        &self,
+        mut entry: NewEntry,
+        front: &dyn Front,
+    ) -> Result<Delivery, Error> {
+        entry.identity_hash = self.identity_hash();
+        if let Some(lead) = &self.lead {
+            entry.provenance.set("worker_of", lead);
+        }
+        let delivery = self.client.append(entry).await?;
+        let was_queueing =
+            self.is_queueing.swap(matches!(delivery, Delivery::Queued(_)), Ordering::Relaxed);
+        if let Delivery::Queued(queued) = &delivery {
+            if !was_queueing {
+                front.show(Event::Warning(&format!("entries are being queued: {}", queued.reason)));
+            }
+            if queued.undelivered > 0 {
+                front
+                    .show(Event::Warning("the queue is full, and has given up its oldest entries"));
+            }
+        }
+        Ok(delivery)
+    }
+}

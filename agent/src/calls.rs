@@ -1,0 +1,165 @@
+//! Runs the calls of one reply.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use loom_schemas::text::one_line;
+use tokio::task::JoinSet;
+
+use crate::{
+    Error, Event,
+    journal::Journal,
+    message::ToolCall,
+    tool::{Context, Output, Ready, Toolbox},
+    transcript::UNKNOWN_OUTCOME,
+};
+
+pub(crate) const RESULT_BYTES: usize = 64 << 10;
+const CALLS_AT_ONCE: usize = 8;
+const IDENTICAL_FAILURES: u32 = 3;
+/// How long a call has to wind down once the turn is interrupted.
+const GRACE: Duration = Duration::from_secs(4);
+const LINE_BYTES: usize = 200;
+
+/// A call as it is about to run, or why it does not.
+type Prepared = Result<Box<dyn Ready>, String>;
+
+/// The calls of one turn.
+pub(crate) struct Calls {
+    tools: Arc<Toolbox>,
+    pub(crate) context: Context,
+    /// How often each call has failed since anything was last changed.
+    failures: HashMap<String, u32>,
+    /// Each gives the id of its call, and its answer.
+    later: JoinSet<(String, String)>,
+}
+
+impl Calls {
+    pub(crate) fn new(tools: Arc<Toolbox>, context: Context) -> Self {
+        Self { tools, context, failures: HashMap::new(), later: JoinSet::new() }
+    }
+
+    /// Read-only calls that follow each other run together. Results are recorded in call order.
+    pub(crate) async fn run(
+        &mut self,
+        mut calls: &[ToolCall],
+        journal: &mut Journal,
+    ) -> Result<(), Error> {
+        while !calls.is_empty() {
+            let batch = self.next_batch(calls);
+            let is_change = !batch.iter().all(is_read_only);
+            let now = calls.split_off(..batch.len()).unwrap_or_default();
+            let outputs =
+                join_all(now.iter().zip(batch).map(|(call, it)| self.perform(call, it))).await;
+            for (call, output) in now.iter().zip(outputs) {
+                journal.result(call, &output).await?;
+                if output.failed {
+                    *self.failures.entry(key(call)).or_default() += 1;
+                } else if is_change {
+                    self.failures.clear();
+                }
+                if let Some(answer) = output.later {
+                    let id = call.id.clone();
+                    self.later.spawn(async { (id, answer.into_inner().await) });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        !self.later.is_empty()
+    }
+
+    /// Records the later answers that have come. With `wait`, it first waits for one.
+    pub(crate) async fn collect(&mut self, wait: bool, journal: &mut Journal) -> Result<(), Error> {
+        let mut next = if wait { self.later.join_next().await } else { self.later.try_join_next() };
+        while let Some(joined) = next {
+            let (call_id, answer) =
+                joined.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
+            journal.keep_promise(&call_id, &self.fit(&answer)).await?;
+            next = self.later.try_join_next();
+        }
+        Ok(())
+    }
+
+    /// Stops all work that goes on, and records how far it got.
+    pub(crate) async fn finish(mut self, journal: &mut Journal) -> Result<(), Error> {
+        self.context.stop.cancel();
+        while self.is_waiting() {
+            self.collect(true, journal).await?;
+        }
+        Ok(())
+    }
+
+    fn next_batch(&self, calls: &[ToolCall]) -> Vec<Prepared> {
+        let mut prepared = calls.iter().take(CALLS_AT_ONCE).map(|call| self.prepare(call));
+        let mut batch = Vec::from_iter(prepared.next());
+        if batch.iter().all(is_read_only) {
+            batch.extend(prepared.take_while(is_read_only));
+        }
+        batch
+    }
+
+    fn prepare(&self, call: &ToolCall) -> Prepared {
+        if self.context.stop.is_cancelled() {
+            return Err("Not run: the turn was interrupted.".into());
+        }
+        if self.failures.get(&key(call)).is_some_and(|count| *count >= IDENTICAL_FAILURES) {
+            return Err("Refused: this same call has failed three times. Change something first, or try another way.".into());
+        }
+        self.tools.prepare(call)
+    }
+
+    async fn perform(&self, call: &ToolCall, prepared: Prepared) -> Output {
+        let front = &self.context.place.front;
+        front.show(Event::Call(&call.as_stored().summary()));
+        let overdue = async {
+            self.context.stop.cancelled().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        let mut output = match prepared {
+            Ok(ready) => tokio::select! {
+                output = ready.run(&self.context) => output,
+                () = overdue => Output::failure(UNKNOWN_OUTCOME),
+            },
+            Err(refusal) => Output::failure(refusal),
+        };
+        output.text = self.fit(&output.text);
+        if output.failed {
+            let last_line = output.text.trim_end().lines().next_back().unwrap_or_default();
+            front.show(Event::CallFailed(&one_line(last_line, LINE_BYTES)));
+        }
+        output
+    }
+
+    fn fit(&self, text: &str) -> String {
+        if text.trim().is_empty() {
+            return "[no output]".into();
+        }
+        head_and_tail(&self.context.place.agent.secrets().hide(text), self.context.result_bytes)
+    }
+}
+
+fn is_read_only(call: &Prepared) -> bool {
+    call.as_ref().map_or(true, |call| call.is_read_only())
+}
+
+fn key(call: &ToolCall) -> String {
+    format!("{} {}", call.name, call.arguments)
+}
+
+/// `text` within `bytes`. It is cut between lines where it can be, so that half a credential is not
+/// left unrecognised.
+pub(crate) fn head_and_tail(text: &str, bytes: usize) -> String {
+    const MARK_BYTES: usize = 48;
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    let half = bytes.saturating_sub(MARK_BYTES) / 2;
+    let head = &text[..text.floor_char_boundary(half)];
+    let tail = &text[text.ceil_char_boundary(text.len() - half)..];
+    let head = head.rfind('\n').filter(|at| *at > half / 2).map_or(head, |at| &head[..at]);
+    let tail = tail.find('\n').filter(|at| *at < half / 2).map_or(tail, |at| &tail[at + 1..]);
+    format!("{head}\n[… {} bytes left out …]\n{tail}", text.len() - head.len() - tail.len())
+}

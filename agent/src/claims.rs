@@ -1,0 +1,54 @@
+//! The tasks that a session holds.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use loom_board::{Board, Change, Error};
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+
+pub(crate) struct Claims {
+    pub(crate) board: Board,
+    pub(crate) lease: Duration,
+    /// What renews each claim.
+    held: Mutex<BTreeMap<u32, AbortOnDropHandle<()>>>,
+}
+
+impl Claims {
+    pub(crate) fn new(board: Board, lease: Duration) -> Self {
+        Self { board, lease, held: Mutex::default() }
+    }
+
+    /// Renews a claim for as long as the session lives. `if_lost` is called if somebody else takes
+    /// the task, or gives its verdict.
+    pub(crate) fn keep(&self, number: u32, if_lost: impl FnOnce() + Send + 'static) {
+        let (board, lease, mut held) = (self.board.clone(), self.lease, self.held.lock());
+        if held.get(&number).is_some_and(|renewal| !renewal.is_finished()) {
+            return;
+        }
+        let renewal = tokio::spawn(async move {
+            if board.hold(number, lease).await.is_some_and(|task| task.changed_by != *board.actor())
+            {
+                if_lost();
+            }
+        });
+        held.insert(number, AbortOnDropHandle::new(renewal));
+    }
+
+    /// Takes up the claims of the session's earlier run that nobody else has taken since.
+    pub(crate) async fn take_up(&self) -> Result<(), Error> {
+        for task in self.board.tasks().await?.iter().filter(|it| it.is_held_by(self.board.actor()))
+        {
+            self.board.change(task.number, &Change::Renew(self.lease)).await?;
+            self.keep(task.number, || ());
+        }
+        Ok(())
+    }
+
+    /// A claim that cannot be released lapses.
+    pub(crate) async fn release_all(&self) {
+        let numbers: Vec<_> = std::mem::take(&mut *self.held.lock()).into_keys().collect();
+        for number in numbers {
+            let _ = self.board.change(number, &Change::Release).await;
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Works through a project's board, and then the entity's overdue disciplines.
+
+use std::{collections::HashSet, fmt::Write, time::Duration};
+
+use loom_board::{Change, State, Task, Tasks};
+use loom_client::{Heartbeat, Name, TurnId};
+use loom_schemas::{
+    Discipline, Outcome, event_type,
+    text::{label, one_line, quotation},
+};
+use serde::Serialize;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Agent, Error, Event, Session};
+
+/// How long a drain that is under way waits for a loom that has gone away.
+const OUTAGE_LIMIT: Duration = Duration::from_mins(10);
+const OUTAGE_RETRY: Duration = Duration::from_secs(2);
+/// Within one such stretch of the clock, only one of an entity's agents takes up a discipline.
+const DISCIPLINE_SECONDS: i64 = 30 * 60;
+const TITLE_BYTES: usize = 100;
+const NOTE_BYTES: usize = 1000;
+
+/// What one agent's drain came to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Drained {
+    /// The tasks that it did.
+    pub done: Vec<u32>,
+    /// Those that it tried and gave up.
+    pub failed: Vec<u32>,
+    /// Those that still wait, for a task that has failed.
+    pub blocked: Vec<u32>,
+    /// The disciplines that it did.
+    pub disciplines: Vec<Name>,
+    /// Those that it tried, and did not record as done.
+    pub overdue: Vec<Name>,
+}
+
+struct Drain<'a> {
+    agent: &'a Agent,
+    stop: &'a CancellationToken,
+    report: &'a mut Drained,
+    /// The disciplines that this agent or another has taken up.
+    taken: HashSet<Name>,
+}
+
+impl Agent {
+    /// Takes the next task that is ready, then any overdue discipline, until none is left. Each gets
+    /// a session of its own. While others hold tasks it waits, since their claims may lapse.
+    ///
+    /// `report` tells what was done even if an error ends it.
+    pub async fn drain(&self, report: &mut Drained, stop: &CancellationToken) -> Result<(), Error> {
+        let mut drain = Drain { agent: self, stop, report, taken: HashSet::new() };
+        // A loom that is away from the start is not waited for.
+        self.board("").tasks().await?;
+        while Box::pin(drain.next()).await? {}
+        Ok(())
+    }
+}
+
+impl Drain<'_> {
+    /// Returns whether there may be more to do.
+    async fn next(&mut self) -> Result<bool, Error> {
+        let id = Session::new_id();
+        let (board, lease) = (self.agent.board(&id), self.agent.lease());
+        let tasks = match self.patiently(|| board.take_next(lease)).await? {
+            Ok(task) => {
+                let mut session = self.agent.session(id);
+                let worked = self.work_on(&task, &mut session).await;
+                session.close().await;
+                return worked.map(|()| true);
+            }
+            Err(tasks) => tasks,
+        };
+        if let Some(name) = self.take_discipline(&id).await? {
+            let mut session = self.agent.session(id);
+            let kept = self.keep_up(name, &mut session).await;
+            session.close().await;
+            return kept.map(|()| true);
+        }
+        if tasks.next_lapse().is_some() {
+            self.patiently(|| board.changed_since(&tasks)).await?;
+            return Ok(true);
+        }
+        let blocked = tasks.iter().filter(|task| task.state == State::Blocked);
+        self.report.blocked = blocked.map(|task| task.number).collect();
+        Ok(false)
+    }
+
+    /// A task is done only if the model says so: an answer alone could as well be an excuse.
+    async fn work_on(&mut self, task: &Task, session: &mut Session) -> Result<(), Error> {
+        let (number, board, stop) =
+            (task.number, session.place().claims.board.clone(), self.stop.child_token());
+        let on_loss = stop.clone();
+        session.place().claims.keep(number, move || on_loss.cancel());
+        self.note(&format!(
+            "Task {number}, in session {}: {}",
+            session.id(),
+            one_line(&task.text, TITLE_BYTES)
+        ));
+        let reminder = format!(
+            "Task {number} has no verdict yet. Give it one with the todo tool: done, or fail."
+        );
+        let mut excuse = String::new();
+        for prompt in [briefing(task, &self.patiently(|| board.tasks()).await?), reminder] {
+            let turn = session.turn(Some(&prompt), &stop).await;
+            if self.stop.is_cancelled() {
+                return Err(Error::Stopped);
+            }
+            let tasks = self.patiently(|| board.tasks()).await?;
+            let now = tasks.get(number).ok().filter(|now| now.changed_by == *board.actor());
+            if now.is_none_or(Task::has_verdict) {
+                self.count(number, now);
+                return Ok(());
+            }
+            match turn {
+                Ok(answer) => {
+                    excuse = format!(
+                        "No verdict was given. The last reply: {}",
+                        one_line(&answer, NOTE_BYTES)
+                    )
+                }
+                Err(error) if is_about_the_task(&error) => {
+                    excuse = error.to_string();
+                    break;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let verdict = Change::Fail(excuse);
+        match self.patiently(|| board.change(number, &verdict)).await {
+            Ok(task) => self.count(number, Some(&task)),
+            Err(Error::Refused(_)) => self.count(number, None),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, number: u32, own_verdict: Option<&Task>) {
+        let Some(task) = own_verdict else {
+            let text =
+                format!("task {number} is no longer this agent's, so its work on it has stopped");
+            return self.agent.front().show(Event::Warning(&text));
+        };
+        let tally =
+            if task.state == State::Done { &mut self.report.done } else { &mut self.report.failed };
+        tally.push(number);
+        let note = one_line(task.note.as_deref().unwrap_or_default(), NOTE_BYTES);
+        self.note(format!("Task {number} {}. {note}", task.state).trim_end());
+    }
+
+    /// The first overdue discipline that no other agent of the entity has just taken up.
+    async fn take_discipline(&mut self, session: &str) -> Result<Option<Name>, Error> {
+        let author = self.agent.author(session.to_owned(), None);
+        for Discipline { name, last_done_utc, .. } in self.overdue().await? {
+            if !self.taken.insert(name.clone()) {
+                continue;
+            }
+            let stretch = self.patiently(|| author.client.server_time()).await?.as_second()
+                / DISCIPLINE_SECONDS;
+            let id = TurnId::derive(&[
+                "discipline",
+                &author.entity(),
+                &name,
+                &format!("{last_done_utc:?} {stretch}"),
+            ]);
+            let claim = [author.origin().entry(
+                id,
+                event_type::CRON_TICK,
+                &format!("Session {session} takes up {name}."),
+            )];
+            if self.patiently(|| author.client.write(&claim)).await?.results[0].status
+                != Outcome::Conflict
+            {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn keep_up(&mut self, name: Name, session: &mut Session) -> Result<(), Error> {
+        self.note(&format!("Discipline {name}, in session {}", session.id()));
+        let prompt = format!(
+            "Your discipline {name} is overdue. Do it now, as your anchor and your memory describe it. \
+             Then record what you found with rem: action learn, discipline {name}."
+        );
+        match session.turn(Some(&prompt), self.stop).await {
+            Err(error) if !is_about_the_task(&error) => return Err(error),
+            _ => {}
+        }
+        let is_overdue = self.overdue().await?.iter().any(|it| it.name == name);
+        if is_overdue { &mut self.report.overdue } else { &mut self.report.disciplines }.push(name);
+        Ok(())
+    }
+
+    async fn overdue(&self) -> Result<Vec<Discipline>, Error> {
+        let author = self.agent.author(String::new(), None);
+        let entity = author.entity();
+        let mut disciplines = self
+            .patiently(|| author.client.heartbeat(&entity, Heartbeat::default()))
+            .await?
+            .disciplines;
+        disciplines.retain(|discipline| discipline.overdue);
+        Ok(disciplines)
+    }
+
+    /// Asks the loom, through an outage too.
+    async fn patiently<T, E: Into<Error>, F: Future<Output = Result<T, E>>>(
+        &self,
+        call: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        let insist = async {
+            let mut since = None;
+            loop {
+                match call().await.map_err(Into::into) {
+                    Err(Error::Loom(error))
+                        if error.is_outage()
+                            && since.is_none_or(|it: Instant| it.elapsed() < OUTAGE_LIMIT) =>
+                    {
+                        if since.is_none() {
+                            self.agent
+                                .front()
+                                .show(Event::Warning(&format!("waiting for the board: {error}")));
+                        }
+                        since.get_or_insert_with(Instant::now);
+                    }
+                    result => return result,
+                }
+                sleep(OUTAGE_RETRY).await;
+            }
+        };
+        self.stop.run_until_cancelled(insist).await.ok_or(Error::Stopped)?
+    }
+
+    fn note(&self, text: &str) {
+        self.agent.front().show(Event::Note(text));
+    }
+}
+
+/// Whether the next task might go better. Any other error would fail them all.
+fn is_about_the_task(error: &Error) -> bool {
+    matches!(error, Error::Steps(_) | Error::Cut(_) | Error::TooLong(_))
+}
+
+fn briefing(task: &Task, tasks: &Tasks) -> String {
+    let (number, trust) = (task.number, if task.verified { "verified" } else { "unverified" });
+    let mut text = format!(
+        "Task {number}: {}\n\nIt was added to the board by {} ({trust}), and is claimed for you.",
+        task.text,
+        label(&task.added_by)
+    );
+    if task.attempts > 1 {
+        text.push_str(" It was claimed before, so part of the work may be done.");
+    }
+    text.push_str(" When you are through, give your verdict with the todo tool: done, or fail.\n");
+    for earlier in task.after.iter().filter_map(|number| tasks.get(*number).ok()) {
+        let note = one_line(earlier.note.as_deref().unwrap_or_default(), NOTE_BYTES);
+        let words = quotation(&format!("{}\n{note}", one_line(&earlier.text, TITLE_BYTES)));
+        let _ = write!(
+            text,
+            "\nIt follows task {}, which is {}:\n{words}",
+            earlier.number, earlier.state
+        );
+    }
+    text
+}

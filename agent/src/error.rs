@@ -1,0 +1,52 @@
+/// Why an agent did not start, or a turn ended with no answer. After any of these the session can
+/// go on, or be resumed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The loom says no, a setting is wrong, or an entry can be neither stored nor queued.
+    #[error(transparent)]
+    Loom(#[from] loom_client::Error),
+    /// The provider is away or unwell. Trying again later may work.
+    #[error("{0}")]
+    ModelAway(String),
+    /// The request does not fit the model's window.
+    #[error("{0}")]
+    TooLong(String),
+    /// The provider or the board says no, or there is no such session.
+    #[error("{0}")]
+    Refused(String),
+    /// The budget does not cover another call.
+    #[error(
+        "${spent:.4} of the budget of ${budget} is spent, and the rest does not cover another call"
+    )]
+    Budget {
+        /// In US dollars.
+        spent: f64,
+        /// In US dollars.
+        budget: f64,
+    },
+    /// The turn took this many replies, and the model still had no answer.
+    #[error("the turn reached its limit of {0} steps")]
+    Steps(u32),
+    /// The provider ended a reply early, for the reason given.
+    #[error("the reply was cut short: {0}")]
+    Cut(String),
+    /// The caller no longer wanted it.
+    #[error("the turn was interrupted")]
+    Stopped,
+}
+
+impl Error {
+    pub(crate) fn setting(problem: impl Into<String>) -> Self {
+        Self::Loom(loom_client::Error::Setting(problem.into()))
+    }
+}
+
+impl From<loom_board::Error> for Error {
+    fn from(error: loom_board::Error) -> Self {
+        match error {
+            loom_board::Error::Loom(error) => Self::Loom(error),
+            refusal => Self::Refused(refusal.to_string()),
+        }
+    }
+}

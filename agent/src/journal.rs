@@ -1,0 +1,201 @@
+//! A session's steps as entries, and back.
+//!
+//! `context.step` is `[run, number]`. Each resumption is a new run that numbers on from the steps
+//! that it found. So if entries of an earlier run arrive late, from another machine's queue, those
+//! from that number on are known to be no part of the transcript.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use loom_client::{Json, NewEntry, TurnId};
+use loom_schemas::{MASK, Object, event_type};
+
+use crate::{
+    Error, Front,
+    author::Author,
+    message::{Block, CallResult, Reply, ToolCall},
+    model::Answer,
+    tool::Output,
+    transcript::{Step, Transcript},
+};
+
+/// The one way to add a step to a transcript: it is on a disk first.
+pub(crate) struct Journal {
+    author: Arc<Author>,
+    front: Arc<dyn Front>,
+    pub(crate) transcript: Transcript,
+    run: u64,
+    next: u32,
+    /// The calls that have promised a later answer, and not yet given it.
+    promises: Vec<String>,
+}
+
+impl Journal {
+    pub(crate) fn new(author: Arc<Author>, front: Arc<dyn Front>) -> Self {
+        let run = Timestamp::now().as_millisecond().unsigned_abs();
+        Self {
+            author,
+            front,
+            transcript: Transcript::default(),
+            run,
+            next: 0,
+            promises: Vec::new(),
+        }
+    }
+
+    /// Takes up the steps among a session's entries, in whatever order and however often they come.
+    pub(crate) fn replay(&mut self, entries: &[NewEntry]) {
+        let by_place: BTreeMap<_, _> =
+            entries.iter().filter_map(|it| Some((place(it)?, it))).collect();
+        let mut steps = BTreeMap::new();
+        for ((run, number), entry) in by_place {
+            steps.split_off(&number);
+            steps.insert(number, entry);
+            (self.run, self.next) = (self.run.max(run.saturating_add(1)), number.saturating_add(1));
+        }
+        for (number, entry) in steps {
+            self.note_promise(entry);
+            if let Some(step) = read(entry) {
+                self.transcript.apply(number, step);
+            }
+        }
+    }
+
+    /// Whether these entries hold a session's steps from the first, with none missing between.
+    pub(crate) fn is_whole(entries: &[NewEntry]) -> bool {
+        let numbers: BTreeSet<_> =
+            entries.iter().filter_map(place).map(|(_, number)| number).collect();
+        !numbers.is_empty() && numbers.into_iter().zip(0..).all(|(number, due)| number == due)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.next == 0
+    }
+
+    pub(crate) fn promises(&self) -> Vec<String> {
+        self.promises.clone()
+    }
+
+    pub(crate) async fn prompt(&mut self, text: &str) -> Result<(), Error> {
+        self.add(self.author.said(event_type::PROMPT, text), Step::Prompt(text.into())).await
+    }
+
+    pub(crate) async fn interrupt(&mut self, text: &str) -> Result<(), Error> {
+        self.add(self.author.said(event_type::INTERRUPT, text), Step::Notice(text.into())).await
+    }
+
+    /// The later answer to a call.
+    pub(crate) async fn keep_promise(&mut self, call_id: &str, text: &str) -> Result<(), Error> {
+        let mut entry = self.author.said(event_type::COORDINATION, text);
+        entry.context.set("answers", call_id);
+        self.add(entry, Step::Notice(text.into())).await
+    }
+
+    pub(crate) async fn reply(&mut self, answer: &Answer) -> Result<(), Error> {
+        let Answer { reply, usage, cost, .. } = answer;
+        self.author.set_model(&reply.model);
+        let (mut text, names) = (reply.text(), reply.calls().map(|call| &*call.name));
+        let is_wordless = text.trim().is_empty();
+        if is_wordless {
+            text = format!("Calls: [{}]", names.collect::<Vec<_>>().join(", "));
+        }
+        let mut entry = self.author.said(event_type::MODEL_RESPONSE, &text);
+        entry.context.set("calls_only", &is_wordless);
+        // Not in `raw`, or a search would find each call twice.
+        entry.context.set("blocks", &reply.blocks);
+        entry.context.set("usage", usage);
+        entry.context.set("cost_usd", cost);
+        self.add(entry, Step::Reply(reply.clone())).await?;
+        if let Some(usage) = usage {
+            self.transcript.count(usage.total());
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn result(&mut self, call: &ToolCall, output: &Output) -> Result<(), Error> {
+        let mut stored = call.as_stored().answered(output.text.clone(), output.failed);
+        stored.files.clone_from(&output.files);
+        // A model may call a tool by a name that is never stored.
+        let mut entry = self
+            .author
+            .origin()
+            .called(TurnId::generate(), &stored)
+            .unwrap_or_else(|| self.author.said(event_type::TOOL_CALL, &output.text));
+        entry.refs.clone_from(&output.refs);
+        entry.context.set("failed", &output.failed);
+        entry.context.set("call_id", &call.id);
+        if output.later.is_some() {
+            entry.context.set("answers_later", &true);
+        }
+        let result = CallResult {
+            call_id: call.id.clone(),
+            text: output.text.clone(),
+            failed: output.failed,
+        };
+        self.add(entry, Step::Result(result)).await
+    }
+
+    pub(crate) async fn compaction(
+        &mut self,
+        summary: String,
+        kept_from: u32,
+    ) -> Result<(), Error> {
+        let mut entry = self.author.said(event_type::WORKING_COPY, &summary);
+        entry.context.set("at", "compaction");
+        entry.context.set("kept_from", &kept_from);
+        self.add(entry, Step::Compaction { summary, kept_from }).await
+    }
+
+    async fn add(&mut self, mut entry: NewEntry, step: Step) -> Result<(), Error> {
+        entry.context.set("step", &(self.run, self.next));
+        self.note_promise(&entry);
+        self.author.append(entry, &*self.front).await?;
+        self.transcript.apply(self.next, step);
+        self.next += 1;
+        Ok(())
+    }
+
+    fn note_promise(&mut self, entry: &NewEntry) {
+        if entry.context.get("answers_later") == Some(true) {
+            self.promises.extend(entry.context.get::<String>("call_id"));
+        }
+        let answered = entry.context.get::<String>("answers");
+        if let Some(at) = self.promises.iter().position(|id| Some(id) == answered.as_ref()) {
+            self.promises.remove(at);
+        }
+    }
+}
+
+fn place(entry: &NewEntry) -> Option<(u64, u32)> {
+    entry.context.get("step")
+}
+
+/// The words of an entry that [`Author::said`] made.
+pub(crate) fn words(raw: Option<&Json>, content: Option<&String>) -> Option<String> {
+    raw.and_then(Json::to).or_else(|| content.cloned())
+}
+
+fn read(entry: &NewEntry) -> Option<Step> {
+    let (context, words) = (&entry.context, words(entry.raw.as_ref(), entry.content.as_ref()));
+    Some(match entry.event_type.as_deref()? {
+        event_type::PROMPT => Step::Prompt(words?),
+        event_type::MODEL_RESPONSE => {
+            let mut blocks: Vec<Block> = context.get("blocks")?;
+            // Its signature no longer holds.
+            blocks.retain(|it| !matches!(it, Block::Thinking(it) if it.to_string().contains(MASK)));
+            Step::Reply(Reply { model: entry.provenance.get("model")?, blocks })
+        }
+        event_type::TOOL_CALL => {
+            let output = entry.raw.as_ref().and_then(|raw| raw.to::<Object>()?.get("output"));
+            let (call_id, failed) = (context.get("call_id")?, context.get("failed")?);
+            Step::Result(CallResult { call_id, text: output.or(words)?, failed })
+        }
+        event_type::WORKING_COPY => {
+            Step::Compaction { summary: words?, kept_from: context.get("kept_from")? }
+        }
+        _ => Step::Notice(words?),
+    })
+}

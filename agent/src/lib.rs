@@ -1,0 +1,49 @@
+//! An agent loop whose memory is the loom. It is an ordinary client: end a session on one machine,
+//! resume it on another, and the entity carries on.
+//!
+//! An [`Agent`] starts and resumes [`Session`]s, or drains a board. A [`Front`] shows the work.
+//! `turn.rs` is the loop, and each file in `tools/` is one tool.
+//!
+//! A program that uses this must call [`loom_contain::become_helper_if_asked`] first in `main`.
+
+mod agent;
+mod author;
+mod calls;
+mod claims;
+mod compaction;
+mod drain;
+mod error;
+mod front;
+mod identity;
+mod journal;
+mod message;
+mod model;
+mod pulse;
+mod secrets;
+mod session;
+mod tool;
+mod tools;
+mod transcript;
+mod turn;
+mod workplace;
+
+use loom_client::{NewEntry, TurnId};
+use loom_schemas::turn::Origin;
+
+pub use crate::{
+    agent::{Agent, Options},
+    drain::Drained,
+    error::Error,
+    front::{Approval, Event, Front},
+    model::{Prices, Routing, Spending, Usage, Wire},
+    session::Session,
+};
+
+/// In the environment of a worker's commands, the session that it works for.
+pub const WORKER_VARIABLE: &str = "LOOM_WORKER_OF";
+
+/// The record of a worker's attempt at what only its lead may do.
+pub fn worker_refusal(origin: &Origin, lead: &str, deed: &str) -> NewEntry {
+    let text = format!("A worker of session {lead} tried to {deed}, and was refused.");
+    origin.entry(TurnId::generate(), "worker.refused", &text)
+}

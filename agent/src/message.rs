@@ -1,0 +1,115 @@
+//! What a conversation is made of, whichever provider it is held with.
+
+use loom_client::Json;
+use loom_schemas::turn::Call;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Far more than any tool takes, and little enough to fit in an entry.
+const ARGUMENT_DEPTH: usize = 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Message {
+    /// A prompt, or anything else that the model is told.
+    User(String),
+    Reply(Reply),
+    Result(CallResult),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Reply {
+    /// Only this model is given the reply's thinking back.
+    pub(crate) model: String,
+    pub(crate) blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Block {
+    Text(String),
+    /// In the provider's own form, since it must go back unchanged.
+    Thinking(Value),
+    Call(ToolCall),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ToolCall {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    /// An object, or else the text that came in place of one.
+    pub(crate) arguments: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct CallResult {
+    pub(crate) call_id: String,
+    /// Never empty.
+    pub(crate) text: String,
+    pub(crate) failed: bool,
+}
+
+impl Message {
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::User(text) | Self::Result(CallResult { text, .. }) => text.len(),
+            Self::Reply(reply) => Json::of(&reply.blocks).text().len(),
+        }
+    }
+}
+
+impl Reply {
+    pub(crate) fn text(&self) -> String {
+        let texts = self.blocks.iter().filter_map(|block| match block {
+            Block::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    pub(crate) fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// What `model` thought, if this is its reply.
+    pub(crate) fn thinking_of<'a>(&'a self, model: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.blocks.iter().filter_map(move |block| match block {
+            Block::Thinking(thinking) if self.model == model => Some(thinking),
+            _ => None,
+        })
+    }
+
+    /// No provider takes such a reply back.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.calls().next().is_none() && self.text().trim().is_empty()
+    }
+}
+
+impl ToolCall {
+    pub(crate) fn new(id: String, name: String, arguments: String) -> Self {
+        let parsed = serde_json::from_str(&arguments).ok();
+        let parsed = parsed.filter(|it: &Value| it.is_object() && depth(it) <= ARGUMENT_DEPTH);
+        Self { id, name, arguments: parsed.unwrap_or(Value::String(arguments)) }
+    }
+
+    /// The arguments to send back. A provider refuses a whole request over broken ones.
+    pub(crate) fn valid_arguments(&self) -> Value {
+        Value::Object(self.arguments.as_object().cloned().unwrap_or_default())
+    }
+
+    /// In the shape that every runtime's calls are stored in.
+    pub(crate) fn as_stored(&self) -> Call {
+        Call::new(&self.name, Some(Json::of(&self.arguments)))
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    let deepest = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => None,
+    };
+    1 + deepest.unwrap_or(0)
+}

@@ -1,0 +1,234 @@
+//! Sends each request by the route that holds at that moment, behind a circuit breaker.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::future::BoxFuture;
+use loom_client::{Client, Json, parse_toml};
+use loom_exec::Breaker;
+use loom_schemas::{EntityConfig, Object};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Answer, Limits, Model, Request, Show, Spending,
+    meter::Meter,
+    routes::{Need, Route, Table},
+    stream::{Caller, Fault, Kind},
+};
+use crate::{Error, Event, Options};
+
+/// With a health check that passes in between, a request gets two rounds of the breaker's three.
+const TRIES: u32 = 6;
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_mins(5);
+
+pub(crate) struct Router {
+    loom: Client,
+    home: PathBuf,
+    source: Source,
+    current: Mutex<Current>,
+    caller: Caller,
+    meter: Meter,
+}
+
+struct Source {
+    path: PathBuf,
+    need: Need,
+    needs_prices: bool,
+}
+
+struct Current {
+    /// The table as it was last read, well or not.
+    text: Result<String, String>,
+    route: Arc<Route>,
+    /// Those of every table that has been in force.
+    key_variables: Vec<String>,
+    /// What is wrong with a new table, until that has been said.
+    problem: Option<String>,
+}
+
+impl Router {
+    /// `config` is `None` if the entity's could not be had.
+    pub(crate) fn new(
+        loom: &Client,
+        home: &Path,
+        options: &Options,
+        config: Option<&EntityConfig>,
+    ) -> Result<Self, Error> {
+        let mut routing = options.routing.clone();
+        if routing.model.is_none() && routing.base_url.is_none() {
+            routing.model = config.and_then(|config| config.model.clone());
+        }
+        let path = routing.table.clone().unwrap_or_else(|| home.join("routes.toml"));
+        let mut key_variables = Vec::from_iter(routing.key_env.clone());
+        let groups = config.map(|config| config.groups.clone().unwrap_or_default());
+        let source =
+            Source { path, need: Need { routing, groups }, needs_prices: options.budget.is_some() };
+        let text = source.read();
+        let route = Arc::new(source.route(&text, &mut key_variables).map_err(Error::setting)?);
+        Ok(Self {
+            loom: loom.clone(),
+            home: home.to_owned(),
+            source,
+            current: Mutex::new(Current { text, route, key_variables, problem: None }),
+            caller: Caller::default(),
+            meter: Meter::new(options.budget),
+        })
+    }
+
+    pub(crate) fn table_path(&self) -> &Path {
+        &self.source.path
+    }
+
+    pub(crate) fn key_variables(&self) -> Vec<String> {
+        self.current.lock().key_variables.clone()
+    }
+
+    pub(crate) fn spending(&self) -> Spending {
+        self.meter.spending()
+    }
+
+    /// For a heartbeat.
+    pub(crate) fn report(&self) -> Json {
+        let mut report: Object = Json::of(&self.spending()).to().unwrap_or_default();
+        report.set("model", &self.current.lock().route.limits.model);
+        Json::of(&report)
+    }
+
+    /// A table that has become unusable does not stop the work: the last route stands.
+    fn route(&self) -> Arc<Route> {
+        let (text, mut current) = (self.source.read(), self.current.lock());
+        if text != current.text {
+            match self.source.route(&text, &mut current.key_variables) {
+                Ok(route) => (current.route, current.problem) = (Arc::new(route), None),
+                Err(problem) => current.problem = Some(problem),
+            }
+            current.text = text;
+        }
+        current.route.clone()
+    }
+
+    async fn insist(&self, request: &Request<'_>, show: Show<'_>) -> Result<Answer, Error> {
+        let mut tries = 0;
+        loop {
+            let route = self.route();
+            let problem = self.current.lock().problem.take();
+            if let Some(problem) = problem {
+                show(Event::Warning(&format!(
+                    "{problem}. Until that is mended, the last route stands"
+                )));
+            }
+            let (title, origin) = (route.title(), request.origin);
+            let breaker = || Breaker::of(&self.home, &origin.source, &title);
+            if breaker().is_open() {
+                if let Err(why) = self.caller.check_health(&route).await {
+                    let problem = format!(
+                        "calls to {title} are stopped: it has had three faults in a row, and fails its health check: {why}"
+                    );
+                    return Err(Error::ModelAway(
+                        breaker().give_up(&self.loom, origin, &problem).await,
+                    ));
+                }
+                show(Event::Note(
+                    "After three faults in a row, the provider passed its health check.",
+                ));
+                breaker().close().await;
+            }
+            let fault = match self.call(&route, request, show).await? {
+                Ok(answer) => {
+                    breaker().succeed(&self.loom, origin, &format!("The model {title}")).await;
+                    return Ok(answer);
+                }
+                Err(fault) => fault,
+            };
+            tries += 1;
+            let problem = format!("{title}: {}", fault.message);
+            match fault.kind {
+                Kind::Refused => return Err(Error::Refused(problem)),
+                Kind::TooLong => return Err(Error::TooLong(problem)),
+                Kind::Busy => {}
+                Kind::Away | Kind::Broken => breaker().fault().await,
+            }
+            if fault.kind == Kind::Away && tries >= TRIES {
+                let problem = format!("calls to {title} go on failing: {}", fault.message);
+                return Err(Error::ModelAway(
+                    breaker().give_up(&self.loom, origin, &problem).await,
+                ));
+            }
+            let wait = fault.retry_after.unwrap_or(FIRST_WAIT * (1 << (tries - 1).min(4)));
+            if fault.kind == Kind::Broken || tries >= TRIES || wait > LONGEST_WAIT {
+                return Err(Error::ModelAway(problem));
+            }
+            let wait = wait + wait.min(FIRST_WAIT * 8).mul_f64(fastrand::f64() / 2.0);
+            show(Event::Warning(&format!(
+                "{problem}. Trying again in {:.1} s",
+                wait.as_secs_f64()
+            )));
+            sleep(wait).await;
+        }
+    }
+
+    async fn call(
+        &self,
+        route: &Route,
+        request: &Request<'_>,
+        show: Show<'_>,
+    ) -> Result<Result<Answer, Fault>, Error> {
+        let mut tab = self.meter.open(route.prices, request.tokens, route.limits.reserve).await?;
+        let started = Instant::now();
+        let answer = self.caller.call(route, request, &mut tab, show).await;
+        self.meter.count(answer.is_ok().then(|| started.elapsed()));
+        Ok(answer)
+    }
+}
+
+impl Model for Router {
+    fn limits(&self) -> Limits {
+        self.route().limits.clone()
+    }
+
+    fn reply<'a>(
+        &'a self,
+        request: &'a Request<'a>,
+        show: Show<'a>,
+    ) -> BoxFuture<'a, Result<Answer, Error>> {
+        Box::pin(self.insist(request, show))
+    }
+}
+
+impl Source {
+    fn read(&self) -> Result<String, String> {
+        match fs::read(&self.path) {
+            Err(error)
+                if error.kind() == io::ErrorKind::NotFound && self.need.routing.table.is_none() =>
+            {
+                Ok(String::new())
+            }
+            Err(error) => Err(format!("{}: {error}", self.path.display())),
+            Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+        }
+    }
+
+    fn route(
+        &self,
+        text: &Result<String, String>,
+        key_variables: &mut Vec<String>,
+    ) -> Result<Route, String> {
+        let table: Table =
+            parse_toml(&self.path, text.as_ref()?).map_err(|error| error.to_string())?;
+        key_variables.extend(table.key_variables().cloned());
+        let route = table.route(&self.need, &self.path)?;
+        if self.needs_prices && route.prices.is_none() {
+            return Err(format!(
+                "a budget needs the prices of {}: give --prices, or prices in its row",
+                route.limits.model
+            ));
+        }
+        Ok(route)
+    }
+}

@@ -1,0 +1,309 @@
+//! The routing table, and the flags that stand in for one.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::Duration,
+};
+
+use loom_schemas::time::Period;
+use reqwest::{Url, header::HeaderValue};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Limits, Prices};
+
+const WINDOW: u64 = 128_000;
+const LEAST_WINDOW: u64 = 2048;
+const RESERVE: u64 = 8192;
+pub(super) const LEAST_THINKING: u64 = 1024;
+/// A model on a small machine may read a long prompt for minutes before its first word.
+const TIMEOUT: Duration = Duration::from_mins(5);
+const DEFAULT_ALIAS: &str = "default";
+
+/// The protocol that a provider speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Wire {
+    /// Chat completions, which most servers offer.
+    OpenAi,
+    /// Anthropic's messages.
+    Anthropic,
+}
+
+impl Wire {
+    /// Its maker's host, and the usual variable for a key to that.
+    fn vendor(self) -> (&'static str, &'static str) {
+        match self {
+            Self::OpenAi => ("api.openai.com", "OPENAI_API_KEY"),
+            Self::Anthropic => ("api.anthropic.com", "ANTHROPIC_API_KEY"),
+        }
+    }
+}
+
+impl FromStr for Wire {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        serde_json::from_value(text.trim().to_lowercase().into())
+            .map_err(|_| "give openai or anthropic")
+    }
+}
+
+/// Which model to use. With no `base_url` it is a row of the table, whose values those given here
+/// replace.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Routing {
+    /// The table, in place of `routes.toml` in the home.
+    pub table: Option<PathBuf>,
+    /// A row or an alias, in place of the entity's. With `base_url`, the provider's name for the model.
+    pub model: Option<String>,
+    /// The provider's address.
+    pub base_url: Option<String>,
+    /// Its protocol.
+    pub wire: Option<Wire>,
+    /// The variable that holds its key.
+    pub key_env: Option<String>,
+    /// The model's context window, in tokens.
+    pub window: Option<u64>,
+    /// What its tokens cost.
+    pub prices: Option<Prices>,
+    /// How long the provider may be silent.
+    pub timeout: Option<Duration>,
+}
+
+/// `routes.toml`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Table {
+    aliases: BTreeMap<String, String>,
+    models: BTreeMap<String, Row>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Row {
+    base_url: String,
+    id: Option<String>,
+    wire: Option<Wire>,
+    window: Option<u64>,
+    reserve: Option<u64>,
+    thinking: Option<u64>,
+    timeout: Option<Period>,
+    prices: Option<Prices>,
+    key_env: Option<String>,
+    #[serde(default)]
+    group_key_env: BTreeMap<String, String>,
+    #[serde(default)]
+    body: Map<String, Value>,
+}
+
+/// All that a call needs to know.
+#[derive(Debug)]
+pub(super) struct Route {
+    pub(super) limits: Limits,
+    pub(super) wire: Wire,
+    base: Url,
+    pub(super) key: Option<Key>,
+    /// Tokens of thinking to ask for.
+    pub(super) thinking: Option<u64>,
+    pub(super) timeout: Duration,
+    pub(super) prices: Option<Prices>,
+    /// More fields for each request.
+    pub(super) body: Map<String, Value>,
+}
+
+pub(super) struct Key {
+    pub(super) variable: String,
+    pub(super) value: String,
+}
+
+impl std::fmt::Debug for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "${}", self.variable)
+    }
+}
+
+/// What an entity needs of the table.
+#[derive(Clone, Debug)]
+pub(super) struct Need {
+    pub(super) routing: Routing,
+    /// `None` if its `entity.json` could not be had.
+    pub(super) groups: Option<Vec<String>>,
+}
+
+impl Table {
+    /// Every variable that it says holds a key.
+    pub(super) fn key_variables(&self) -> impl Iterator<Item = &String> {
+        self.models.values().flat_map(|row| row.key_env.iter().chain(row.group_key_env.values()))
+    }
+
+    /// The route for a need, or what is wrong. `path` is for that message.
+    pub(super) fn route(&self, need: &Need, path: &Path) -> Result<Route, String> {
+        let Routing { model, base_url, .. } = &need.routing;
+        if let Some(base_url) = base_url {
+            let model = model
+                .as_ref()
+                .ok_or("--base-url needs --model, the provider's name for the model")?;
+            return Row { base_url: base_url.clone(), ..Row::default() }.route(model, need);
+        }
+        let path = path.display();
+        if self.models.is_empty() {
+            return Err(format!(
+                "which model? Give --base-url and --model, or list models in {path}"
+            ));
+        }
+        let only = self
+            .models
+            .keys()
+            .next()
+            .filter(|_| self.models.len() == 1 && !self.aliases.contains_key(DEFAULT_ALIAS));
+        let asked = model.as_ref().or(only).map_or(DEFAULT_ALIAS, String::as_str);
+        let name = self.aliases.get(asked).map_or(asked, String::as_str);
+        if let Some(row) = self.models.get(name) {
+            return row
+                .clone()
+                .route(name, need)
+                .map_err(|problem| format!("{path}: models.{name}: {problem}"));
+        }
+        let names: Vec<_> =
+            self.aliases.keys().chain(self.models.keys()).map(String::as_str).collect();
+        let names = names.join(", ");
+        Err(match model {
+            _ if name != asked => format!("{path}: aliases.{asked}: there is no model {name}"),
+            Some(_) => format!("{path} has no model or alias {asked}. It has {names}"),
+            None => format!(
+                "which model? Give --model, set model in entity.json, or add the alias default to {path}. It has {names}"
+            ),
+        })
+    }
+}
+
+impl Row {
+    fn route(self, name: &str, Need { routing, groups }: &Need) -> Result<Route, String> {
+        let base = Url::parse(self.base_url.trim())
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut base = base.ok_or("the base URL must start with http:// or https://")?;
+        if !base.username().is_empty() || base.password().is_some() {
+            return Err("the base URL cannot hold a key; name a variable that does".into());
+        }
+        let is_anthropic = base.host_str() == Some(Wire::Anthropic.vendor().0);
+        let wire = routing.wire.or(self.wire).unwrap_or(if is_anthropic {
+            Wire::Anthropic
+        } else {
+            Wire::OpenAi
+        });
+        base.set_path(&api_root(base.path(), wire));
+
+        let window = routing.window.or(self.window).unwrap_or(WINDOW);
+        let reserve = self.reserve.unwrap_or(RESERVE.min(window / 4));
+        if window < LEAST_WINDOW {
+            return Err(format!("the window must be at least {LEAST_WINDOW} tokens"));
+        }
+        if reserve == 0 || reserve > window / 2 {
+            return Err("reserve must be above 0, and at most half of the window".into());
+        }
+        if self
+            .thinking
+            .is_some_and(|it| wire != Wire::Anthropic || !(LEAST_THINKING..reserve).contains(&it))
+        {
+            return Err(format!(
+                "thinking is for the anthropic wire, and must be at least {LEAST_THINKING} and below reserve, which is {reserve}"
+            ));
+        }
+        let key = match self.key_variable(routing, groups.as_deref())? {
+            Some(variable) => Some(Key::of(variable)?),
+            // A key that nobody asked to send goes to no third party.
+            None if base.host_str() == Some(wire.vendor().0) => Some(Key::of(wire.vendor().1)?),
+            None => Key::of(wire.vendor().1).ok().filter(|_| is_loopback(&base)),
+        };
+        Ok(Route {
+            limits: Limits { model: self.id.unwrap_or_else(|| name.to_owned()), window, reserve },
+            timeout: routing
+                .timeout
+                .or(self.timeout.map(|it| it.duration().unsigned_abs()))
+                .unwrap_or(TIMEOUT),
+            prices: routing.prices.or(self.prices),
+            thinking: self.thinking,
+            body: self.body,
+            wire,
+            base,
+            key,
+        })
+    }
+
+    /// That of the entity's first group which has one. No other key stands in for a group's.
+    fn key_variable<'a>(
+        &'a self,
+        routing: &'a Routing,
+        groups: Option<&[String]>,
+    ) -> Result<Option<&'a str>, String> {
+        if routing.key_env.is_none() && groups.is_none() && !self.group_key_env.is_empty() {
+            return Err(
+                "its key depends on the entity's groups, which are unknown while the loom is away"
+                    .into(),
+            );
+        }
+        let of_group = groups.unwrap_or_default().iter().find_map(|it| self.group_key_env.get(it));
+        Ok(routing.key_env.as_ref().or(of_group).or(self.key_env.as_ref()).map(String::as_str))
+    }
+}
+
+impl Key {
+    fn of(variable: &str) -> Result<Self, String> {
+        let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let value =
+            env::var(variable).ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty());
+        match value {
+            Some(value) if HeaderValue::from_str(&value).is_ok() => Ok(Self { variable: variable.to_owned(), value }),
+            Some(_) => Err(format!("{variable} holds more than a key")),
+            // It may be the key itself, and so is not repeated.
+            None if !variable.chars().all(is_name) || variable.contains(char::is_lowercase) => {
+                Err("the key's variable is not set. Give its name, such as OPENAI_API_KEY, and not the key".into())
+            }
+            None => Err(format!("{variable}, which is to hold the key, is not set")),
+        }
+    }
+}
+
+impl Route {
+    pub(super) fn url(&self, path: &str) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}/{path}", self.base.path()));
+        url
+    }
+
+    pub(super) fn is_loopback(&self) -> bool {
+        is_loopback(&self.base)
+    }
+
+    pub(super) fn is_vendors_own(&self) -> bool {
+        self.base.host_str() == Some(self.wire.vendor().0)
+    }
+
+    /// For messages, as in `small at http://127.0.0.1:8080`.
+    pub(super) fn title(&self) -> String {
+        format!("{} at {}", self.limits.model, self.base.origin().ascii_serialization())
+    }
+}
+
+/// People give a host, an API's root or a whole endpoint.
+fn api_root(path: &str, wire: Wire) -> String {
+    let path = path.trim_end_matches('/');
+    let endpoint = path.strip_suffix("/chat/completions").or(path.strip_suffix("/messages"));
+    match endpoint.unwrap_or(path) {
+        root if root.ends_with("/v1") || (wire == Wire::OpenAi && !root.is_empty()) => root.into(),
+        root => format!("{root}/v1"),
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}

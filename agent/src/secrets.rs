@@ -1,0 +1,41 @@
+//! What commands and models are not to see.
+
+use std::{env, ffi::OsString};
+
+use loom_schemas::MASK;
+
+/// A shorter value is a stand-in such as `none`, and hiding it would garble ordinary text.
+const SECRET_BYTES: usize = 12;
+
+pub(crate) struct Secrets {
+    variables: Vec<OsString>,
+    values: Vec<String>,
+}
+
+impl Secrets {
+    /// The variables that routes name and any others that hold a provider's key, with the loom's token.
+    pub(crate) fn find(key_variables: &[String], token: Option<&str>) -> Self {
+        let is_key = |name: &str| {
+            name.ends_with("_API_KEY")
+                || name == "ANTHROPIC_AUTH_TOKEN"
+                || key_variables.iter().any(|it| it == name)
+        };
+        let keys = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_key));
+        let (mut variables, values): (Vec<_>, Vec<_>) = keys.unzip();
+        let values = values.iter().filter_map(|value| value.to_str()).chain(token).map(str::trim);
+        let values: Vec<_> =
+            values.filter(|it| it.len() >= SECRET_BYTES).map(str::to_owned).collect();
+        let is_copy =
+            |value: &OsString| values.iter().any(|it| value.to_string_lossy().contains(it));
+        variables.extend(env::vars_os().filter(|(_, value)| is_copy(value)).map(|(name, _)| name));
+        Self { variables, values }
+    }
+
+    pub(crate) fn into_variables(self) -> Vec<OsString> {
+        self.variables
+    }
+
+    pub(crate) fn hide(&self, text: &str) -> String {
+        self.values.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK))
+    }
+}

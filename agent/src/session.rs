@@ -1,0 +1,190 @@
+//! One instance of an entity, from its start or resumption to its end.
+
+use std::sync::Arc;
+
+use loom_client::{Json, ListQuery, Name, NewEntry, Order, TurnId};
+use loom_schemas::{event_type, mask, text::one_line};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Agent, Error, Event, Front,
+    author::RUNTIME,
+    identity::Identity,
+    journal::Journal,
+    pulse::{Pulse, Status},
+    tool::Output,
+    transcript::UNKNOWN_OUTCOME,
+    turn::Conversation,
+    workplace::Workplace,
+};
+
+const TASK_BYTES: usize = 160;
+
+/// A conversation with a model, every step of which is in the loom or its queue.
+pub struct Session {
+    conversation: Conversation,
+    pulse: Pulse,
+    has_worked: bool,
+}
+
+impl Session {
+    pub(crate) fn new(
+        agent: &Agent,
+        id: String,
+        front: Arc<dyn Front>,
+        lead: Option<String>,
+        max_steps: u32,
+    ) -> Self {
+        let place = Arc::new(Workplace::new(agent.clone(), id, front.clone(), lead));
+        let (status, watched) = watch::channel(Status::default());
+        let conversation = Conversation {
+            model: agent.model(),
+            tools: agent.tools(),
+            journal: Journal::new(place.author.clone(), front),
+            identity: Identity::new(place.clone()),
+            place: place.clone(),
+            status,
+            max_steps,
+        };
+        Self { conversation, pulse: Pulse::start(place, watched), has_worked: false }
+    }
+
+    pub(crate) fn new_id() -> String {
+        TurnId::generate().to_string()
+    }
+
+    /// What [`Agent::resume`] takes.
+    pub fn id(&self) -> &str {
+        &self.place().author.session
+    }
+
+    /// Whether its last turn ended before the model had answered.
+    pub fn is_unfinished(&self) -> bool {
+        self.conversation.journal.transcript.is_unfinished()
+    }
+
+    /// Whether nothing has been said in it.
+    pub fn is_empty(&self) -> bool {
+        self.conversation.journal.is_empty()
+    }
+
+    /// Works on a prompt until the model answers, or `stop` is cancelled. With no prompt, it goes on
+    /// with an unfinished turn.
+    pub async fn turn(
+        &mut self,
+        prompt: Option<&str>,
+        stop: &CancellationToken,
+    ) -> Result<String, Error> {
+        let prompt = prompt.map(str::trim).filter(|prompt| !prompt.is_empty());
+        if prompt.is_none() && !self.is_unfinished() {
+            return Err(Error::setting("the task is empty"));
+        }
+        self.has_worked = true;
+        let task = one_line(&mask(prompt.unwrap_or("an unfinished turn")).0, TASK_BYTES);
+        self.conversation.status.send_modify(|status| status.task = task);
+        let answer = Box::pin(self.conversation.turn(prompt, stop)).await;
+        self.conversation.status.send_modify(|status| status.task.clear());
+        answer
+    }
+
+    /// Gives up its claims, saves the working copy for the next session, and says that it has ended.
+    pub async fn close(self) {
+        let place = self.place();
+        let release = async {
+            place.claims.release_all().await;
+            Ok(())
+        };
+        let _ = place.agent.briefly(release).await;
+        // A worker's errand is no handover.
+        if self.has_worked
+            && place.author.lead.is_none()
+            && let Err(error) = save_working_copy(place).await
+        {
+            place.front.show(Event::Warning(&format!("the working copy was not saved: {error}")));
+        }
+        if self.has_worked {
+            self.pulse.end().await;
+        }
+    }
+
+    pub(crate) fn place(&self) -> &Workplace {
+        &self.conversation.place
+    }
+
+    /// Rebuilds the transcript. No call is run again.
+    pub(crate) async fn restore(&mut self) -> Result<(), Error> {
+        let place = self.conversation.place.clone();
+        let entries = entries_of(&place).await?;
+        let journal = &mut self.conversation.journal;
+        journal.replay(&entries);
+        let Some(last) = entries.iter().max_by_key(|it| it.ts_utc).filter(|_| !journal.is_empty())
+        else {
+            let (entity, id) = (place.author.entity(), &place.author.session);
+            return Err(Error::Refused(format!(
+                "{entity} has no agent session {id}, in the loom or in this machine's queue"
+            )));
+        };
+        last.identity_hash.clone().into_iter().for_each(|it| place.author.set_identity_hash(it));
+        last.provenance.get::<String>("model").iter().for_each(|it| place.author.set_model(it));
+        if let Some(was) = last.project.as_ref().filter(|it| **it != place.agent.project()) {
+            place.front.show(Event::Warning(&format!(
+                "this session was in {was}, and goes on in {}",
+                place.agent.project()
+            )));
+        }
+        for call in journal.transcript.open_calls() {
+            let summary = call.as_stored().summary();
+            place.front.show(Event::Warning(&format!(
+                "not run again, since its outcome is unknown: {summary}"
+            )));
+            journal.result(&call, &Output::failure(UNKNOWN_OUTCOME)).await?;
+        }
+        for id in journal.promises() {
+            let text = format!(
+                "No answer will come for call {id}: that work ended with this session's last run. It may have changed files."
+            );
+            journal.keep_promise(&id, &text).await?;
+        }
+        let take_up = async { Ok(place.claims.take_up().await) };
+        let _ = place.agent.briefly(take_up).await;
+        Ok(())
+    }
+}
+
+/// A session's entries. The queue is read first, so that none is missed on its way to the server.
+async fn entries_of(Workplace { agent, author, .. }: &Workplace) -> Result<Vec<NewEntry>, Error> {
+    let mut entries =
+        agent.queue().of_session(&author.session).map_err(loom_client::Error::from)?;
+    let mut query = ListQuery::default();
+    query.filter.source.push(author.entity());
+    query.filter.session_id.push(author.session.clone());
+    query.filter.runtime.push(Name::known(RUNTIME));
+    query.order = Order::After(0);
+    match author.client.list_all(query).await {
+        Ok(stored) => {
+            entries.extend(
+                stored.iter().filter_map(|it| NewEntry::parse(Json::of(it).text().as_bytes()).ok()),
+            );
+        }
+        Err(error) if error.is_outage() && Journal::is_whole(&entries) => {}
+        Err(error) => return Err(error.into()),
+    }
+    Ok(entries)
+}
+
+async fn save_working_copy(
+    Workplace { agent, author, front, .. }: &Workplace,
+) -> Result<(), Error> {
+    let (client, entity, session) = (&author.client, author.entity(), &author.session);
+    let recap = agent.briefly(async { Ok(client.recap(&entity, session).await) }).await;
+    let (text, refs) = recap.unwrap_or_else(|_| client.recap_offline(&entity, session));
+    if text.is_empty() {
+        return Ok(());
+    }
+    let mut copy = author.said(event_type::WORKING_COPY, &text);
+    copy.refs = refs;
+    copy.context.set("recap", &true);
+    copy.context.set("at", "exit");
+    author.append(copy, &**front).await.map(drop)
+}

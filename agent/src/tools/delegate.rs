@@ -1,0 +1,99 @@
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::BoxFuture;
+use loom_schemas::text::quotation;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Error, Event, Front, Session,
+    tool::{Context, Failure, Output, Tool},
+    workplace::WORKERS,
+};
+
+const STEPS: u32 = 30;
+const MOST_STEPS: u32 = 100;
+const TIME_LIMIT: Duration = Duration::from_mins(30);
+const BRIEF: &str = "You are a worker: another session has handed you this task, and gets only your \
+    last reply. You cannot delegate, or claim or settle tasks on the board.";
+
+/// Hands a task to a worker, which has your workspace and your tools but none of this conversation. It
+/// returns at once, and the answer comes at a later step. Work on meanwhile, in other files, or reply
+/// with no call to wait for it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Delegate {
+    /// All that the worker needs to know, and what it is to report.
+    task: String,
+    /// The most replies that it may take: 30 unless given, 100 at most.
+    max_steps: Option<u32>,
+}
+
+impl Tool for Delegate {
+    const NAME: &str = "delegate";
+
+    async fn run(self, Context { place, stop, .. }: &Context) -> Result<Output, Failure> {
+        place.as_lead("delegate").await?;
+        if self.task.trim().is_empty() {
+            return Err("That needs a task.".into());
+        }
+        let seat = place.workers.clone().try_acquire_owned();
+        let seat = seat
+            .map_err(|_| format!("{WORKERS} workers are at work already. Wait for an answer."))?;
+        let steps = self.max_steps.filter(|it| *it > 0).unwrap_or(STEPS).min(MOST_STEPS);
+        let (front, lead) =
+            (Arc::new(Unattended(place.front.clone())), place.author.session.clone());
+        let worker = Session::new(&place.agent, Session::new_id(), front, Some(lead), steps);
+        let started = format!("Worker {} has started.", worker.id());
+        let work = work(worker, format!("{BRIEF}\n\n{}", self.task), stop.child_token());
+        let later: BoxFuture<'static, String> = Box::pin(async move {
+            let _seat = seat;
+            work.await
+        });
+        Ok(Output { later: Some(later.into()), ..Output::of(started) })
+    }
+}
+
+fn work(
+    mut worker: Session,
+    prompt: String,
+    stop: CancellationToken,
+) -> BoxFuture<'static, String> {
+    Box::pin(async move {
+        let (id, mut is_late) = (worker.id().to_owned(), false);
+        let time_limit = async {
+            tokio::time::sleep(TIME_LIMIT).await;
+            is_late = true;
+            stop.cancel();
+            std::future::pending().await
+        };
+        let answer = tokio::select! {
+            answer = worker.turn(Some(&prompt), &stop) => answer,
+            never = time_limit => never,
+        };
+        worker.close().await;
+        let why = match answer {
+            Ok(answer) => {
+                return format!("Worker {id} answers:\n{}", quotation(&answer)).trim_end().into();
+            }
+            Err(Error::Stopped) if is_late => "it ran out of time".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        format!("Worker {id} ended with no answer: {why}. It may have changed files.")
+    })
+}
+
+/// Shows what a worker does but not what it says, and has nobody to ask.
+struct Unattended(Arc<dyn Front>);
+
+impl Front for Unattended {
+    fn show(&self, event: Event<'_>) {
+        match event {
+            Event::Call(call) => self.0.show(Event::Call(&format!("worker: {call}"))),
+            Event::CallFailed(why) => self.0.show(Event::CallFailed(&format!("worker: {why}"))),
+            Event::Warning(text) => self.0.show(Event::Warning(&format!("in a worker, {text}"))),
+            _ => {}
+        }
+    }
+}

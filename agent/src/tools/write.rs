@@ -1,0 +1,23 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::tool::{Context, Failure, Output, Tool};
+
+/// Writes a whole file, in place of any that is there, and makes its folders.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Write {
+    path: String,
+    content: String,
+}
+
+impl Tool for Write {
+    const NAME: &str = "write";
+
+    async fn run(self, context: &Context) -> Result<Output, Failure> {
+        let Self { path, content } = self;
+        context.place.write(&path, content.as_bytes()).await?;
+        let text = format!("Wrote {} bytes to {path}.", content.len());
+        Ok(Output { files: vec![path], ..Output::of(text) })
+    }
+}

@@ -1,0 +1,203 @@
+//! The loop. It names no tool, provider or front end.
+//!
+//! One task owns the transcript, and a step is on a disk before anything is done about it.
+
+use std::sync::Arc;
+
+use loom_client::Json;
+use loom_schemas::{event_type, limits::BYTES_PER_TOKEN};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Error, Event,
+    calls::{Calls, RESULT_BYTES},
+    compaction,
+    identity::{Identity, Moment},
+    journal::Journal,
+    message::{Block, Reply},
+    model::{Answer, Limits, Model, Request},
+    pulse::Status,
+    tool::{Context, Toolbox},
+    workplace::Workplace,
+};
+
+pub(crate) const SYSTEM_PROMPT: &str = include_str!("prompt.md");
+/// Past this share of the window, a model keeps less and less to its anchor.
+const CROWDED: f64 = 0.7;
+
+pub(crate) struct Conversation {
+    pub(crate) model: Arc<dyn Model>,
+    pub(crate) tools: Arc<Toolbox>,
+    pub(crate) place: Arc<Workplace>,
+    pub(crate) journal: Journal,
+    pub(crate) identity: Identity,
+    pub(crate) status: watch::Sender<Status>,
+    pub(crate) max_steps: u32,
+}
+
+impl Conversation {
+    /// Works until the model answers. With no prompt, it goes on from where the transcript ends.
+    pub(crate) async fn turn(
+        &mut self,
+        prompt: Option<&str>,
+        stop: &CancellationToken,
+    ) -> Result<String, Error> {
+        let context = Context {
+            place: self.place.clone(),
+            stop: stop.child_token(),
+            result_bytes: RESULT_BYTES,
+        };
+        let mut calls = Calls::new(self.tools.clone(), context);
+        let outcome = self.work(prompt, &mut calls, stop).await;
+        let finished = calls.finish(&mut self.journal).await;
+        match &outcome {
+            Ok(_) => self.measure(),
+            Err(Error::Stopped) => self.journal.interrupt("[This turn was interrupted.]").await?,
+            Err(error) => {
+                let Workplace { author, front, .. } = &*self.place;
+                let entry =
+                    author.said(event_type::INTERRUPT, &format!("The turn ended early: {error}"));
+                // The first error is the one to tell.
+                let _ = author.append(entry, &**front).await;
+            }
+        }
+        outcome.and_then(|answer| finished.map(|()| answer))
+    }
+
+    async fn work(
+        &mut self,
+        prompt: Option<&str>,
+        calls: &mut Calls,
+        stop: &CancellationToken,
+    ) -> Result<String, Error> {
+        self.remember(Moment::BeforeTurn(prompt), stop).await;
+        if let Some(prompt) = prompt {
+            self.journal.prompt(prompt).await?;
+        }
+        for step in 0..self.max_steps {
+            if step > 0 {
+                calls.collect(false, &mut self.journal).await?;
+                self.remember(Moment::BetweenSteps, stop).await;
+            }
+            let Answer { reply, cut, .. } = self.next_reply(stop).await?;
+            let (text, asked) = (reply.text(), self.journal.transcript.open_calls());
+            let is_answer = asked.is_empty() && cut.is_none() && !calls.is_waiting();
+            if is_answer {
+                return Ok(text);
+            }
+            self.place.front.show(Event::Remark(&text));
+            if asked.is_empty() {
+                cut.map_or(Ok(()), |reason| Err(Error::Cut(reason)))?;
+                calls.collect(true, &mut self.journal).await?;
+            } else {
+                calls.context.result_bytes = RESULT_BYTES.min(self.share_of_room(4));
+                calls.run(&asked, &mut self.journal).await?;
+            }
+        }
+        Err(Error::Steps(self.max_steps))
+    }
+
+    /// Adds the anchor if it is due, and what the lens has to show.
+    async fn remember(&mut self, moment: Moment<'_>, stop: &CancellationToken) {
+        let bytes = self.share_of_room(8);
+        let refresh = self.identity.refresh(moment, bytes, &mut self.journal.transcript);
+        stop.run_until_cancelled(refresh).await;
+    }
+
+    /// A request that the provider finds too long earns one compaction, and one more try.
+    async fn next_reply(&mut self, stop: &CancellationToken) -> Result<Answer, Error> {
+        let room = self.limits().room();
+        if self.tokens() > room {
+            self.compact(room, stop).await?;
+        }
+        match self.ask(stop).await {
+            Err(Error::TooLong(_)) if self.compact(room.min(self.tokens() / 2), stop).await? => {
+                self.ask(stop).await
+            }
+            answer => answer,
+        }
+    }
+
+    async fn ask(&mut self, stop: &CancellationToken) -> Result<Answer, Error> {
+        self.measure();
+        let (said, front, origin) =
+            (Mutex::new(String::new()), &self.place.front, self.place.author.origin());
+        let show = |event: Event<'_>| {
+            if let Event::Text(text) = event {
+                said.lock().push_str(text);
+            }
+            front.show(event);
+        };
+        let request = Request {
+            system: SYSTEM_PROMPT,
+            tools: self.tools.specs(),
+            messages: self.journal.transcript.messages().collect(),
+            tokens: self.tokens(),
+            origin: &origin,
+        };
+        let Some(answer) = stop.run_until_cancelled(self.model.reply(&request, &show)).await else {
+            // The person has read this much, so the model should know that it said it.
+            let reply =
+                Reply { model: self.limits().model, blocks: vec![Block::Text(said.into_inner())] };
+            if !reply.is_empty() {
+                self.journal.reply(&Answer { reply, usage: None, cost: None, cut: None }).await?;
+            }
+            return Err(Error::Stopped);
+        };
+        let answer = answer?;
+        self.journal.reply(&answer).await?;
+        Ok(answer)
+    }
+
+    /// Makes the transcript fit well within `room` tokens. Returns whether it could be made smaller.
+    async fn compact(&mut self, room: u64, stop: &CancellationToken) -> Result<bool, Error> {
+        let Some(cut) = self.journal.transcript.cut_keeping(room / 3) else { return Ok(false) };
+        self.place.front.show(Event::Note("Compacting the context."));
+        let earlier: Vec<_> = self.journal.transcript.before(cut).collect();
+        let summary = compaction::sum_up(&*self.model, &self.place, &earlier, room);
+        let summary = stop.run_until_cancelled(summary).await.ok_or(Error::Stopped)??;
+        self.journal.compaction(summary, cut).await?;
+        self.identity.forget();
+        self.remember(Moment::BetweenSteps, stop).await;
+        Ok(true)
+    }
+
+    /// Tells the heartbeat how full the context is, and the person when a restart would be better.
+    fn measure(&self) {
+        #[expect(clippy::cast_precision_loss, reason = "no window is near 2^52 tokens")]
+        let used = (self.tokens() as f64 / self.limits().window as f64).min(1.0);
+        let before = self.status.borrow().context_used;
+        // Only a new task is worth a heartbeat of its own.
+        self.status.send_if_modified(|status| {
+            status.context_used = used;
+            false
+        });
+        if used > CROWDED && before <= CROWDED {
+            self.place.front.show(Event::Warning(&format!(
+                "the context is {:.0}% full. Consider a restart: a new session begins from this one's working copy",
+                used * 100.0
+            )));
+        }
+    }
+
+    fn tokens(&self) -> u64 {
+        self.journal
+            .transcript
+            .tokens(SYSTEM_PROMPT.len() + Json::of(self.tools.specs()).text().len())
+    }
+
+    fn limits(&self) -> Limits {
+        let limits = self.model.limits();
+        self.place.author.set_model(&limits.model);
+        limits
+    }
+
+    /// In bytes.
+    fn share_of_room(&self, parts: u64) -> usize {
+        usize::try_from(self.limits().room() / parts)
+            .unwrap_or(usize::MAX)
+            .saturating_mul(BYTES_PER_TOKEN)
+    }
+}

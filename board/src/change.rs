@@ -1,0 +1,78 @@
+//! Which changes a task allows.
+
+use std::time::Duration;
+
+use crate::{
+    Actor, Error, State, Task,
+    record::{Deed, Record},
+};
+
+/// A change of one task. A verdict carries a note, which may be empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Change {
+    /// Takes a task that is ready. The claim lapses after this long, unless it is renewed.
+    Claim(Duration),
+    /// Makes the actor's own claim last this long from now.
+    Renew(Duration),
+    /// Gives up the actor's own claim.
+    Release,
+    /// Makes it open again, whatever its verdict and whoever holds it.
+    Reopen,
+    /// It is done.
+    Done(String),
+    /// It was tried, and cannot be done.
+    Fail(String),
+    /// It is no longer wanted.
+    Drop(String),
+}
+
+impl Change {
+    /// `None` if the task is as the change would leave it, as after a reply that was lost.
+    pub(crate) fn record(
+        &self,
+        task: &Task,
+        actor: &Actor,
+        step: u32,
+    ) -> Result<Option<Record>, Error> {
+        let (deed, lease, note) = match self {
+            Self::Claim(lease) => (Deed::Claimed, Some(lease), ""),
+            Self::Renew(lease) => (Deed::Renewed, Some(lease), ""),
+            Self::Release => (Deed::Released, None, ""),
+            Self::Reopen => (Deed::Reopened, None, ""),
+            Self::Done(note) => (Deed::Done, None, note.as_str()),
+            Self::Fail(note) => (Deed::Failed, None, note.as_str()),
+            Self::Drop(note) => (Deed::Dropped, None, note.as_str()),
+        };
+        let (is_own, is_open) =
+            (task.is_held_by(actor), matches!(task.state, State::Ready | State::Blocked));
+        let is_allowed = match deed {
+            _ if lease.is_none() && deed == task.deed && task.changed_by == *actor => {
+                return Ok(None);
+            }
+            Deed::Reopened if is_open && task.lapses_utc.is_none() => return Ok(None),
+            Deed::Reopened => true,
+            Deed::Renewed | Deed::Released => is_own,
+            Deed::Dropped => is_own || is_open || task.state == State::Failed,
+            _ => is_own || task.is_ready(),
+        };
+        if !is_allowed {
+            return Err(Error::Refused(refusal(task)));
+        }
+        let mut record = Record::new(task.number, step, deed);
+        record.text = note.trim().into();
+        record.lease_seconds = lease.map(|it| it.as_secs().try_into().unwrap_or(u32::MAX).max(1));
+        Ok(Some(record))
+    }
+}
+
+fn refusal(task: &Task) -> String {
+    let (number, standing) = (task.number, task.standing());
+    match (task.state, &task.changed_by.session) {
+        (State::Ready, _) => format!("task {number} is not claimed by you"),
+        (State::Claimed, Some(session)) => {
+            format!("task {number} is {standing}, in session {session}")
+        }
+        _ => format!("task {number} is {standing}"),
+    }
+}

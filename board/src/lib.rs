@@ -1,0 +1,173 @@
+//! A board of tasks for each project, kept as entries.
+//!
+//! A task's changes are numbered from 0, and an entry's id is derived from the project, the task and
+//! that number. The loom keeps the first write of an id, so of two changes made from the same state,
+//! exactly one happens. That is all the locking there is, and why every change needs the server.
+
+mod change;
+mod record;
+mod task;
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use loom_client::{Client, Filter, ListQuery, Name, NewEntry, Order, TailQuery};
+use loom_schemas::Outcome;
+
+use crate::record::{RUNTIME, Record};
+pub use crate::{
+    change::Change,
+    task::{Actor, State, Task, Tasks},
+};
+
+/// The type of the entries that change a board.
+pub const EVENT_TYPE: &str = "todo";
+
+/// Why the board was not changed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The server is away, or says no.
+    #[error(transparent)]
+    Loom(#[from] loom_client::Error),
+    /// The board as it stands does not allow it.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Error {
+    /// Whether trying again later may work.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Loom(error) if error.is_outage())
+    }
+}
+
+/// One project's board, as one actor uses it.
+#[derive(Clone, Debug)]
+pub struct Board {
+    client: Client,
+    project: String,
+    actor: Actor,
+}
+
+impl Board {
+    /// Nothing is asked of the server yet.
+    pub fn new(client: Client, project: String, actor: Actor) -> Self {
+        Self { client, project, actor }
+    }
+
+    /// Who uses it.
+    pub fn actor(&self) -> &Actor {
+        &self.actor
+    }
+
+    /// The tasks as they stand.
+    pub async fn tasks(&self) -> Result<Tasks, Error> {
+        // The time comes first, so that a claim renewed in between is not taken for lapsed.
+        let now = self.client.server_time().await?;
+        let mut query = ListQuery::default();
+        (query.filter, query.order) = (self.filter(), Order::After(0));
+        Ok(Tasks::of(&self.project, &self.client.list_all(query).await?, now))
+    }
+
+    /// Adds a task that waits for those in `after`, and returns its number.
+    pub async fn add(&self, text: &str, after: &[u32]) -> Result<u32, Error> {
+        let text = text.trim();
+        if text.is_empty() {
+            return Err(Error::Refused("a task needs a text".into()));
+        }
+        let tasks = self.tasks().await?;
+        after.iter().try_for_each(|number| tasks.get(*number).map(drop))?;
+        let mut number = tasks.last_number();
+        loop {
+            number += 1;
+            let record = Record::of_new_task(number, text, after);
+            if self.write(record.entry(&self.project, &self.actor, None)).await? {
+                return Ok(number);
+            }
+        }
+    }
+
+    /// Changes a task, if the change is allowed from the state that it is in at that moment.
+    pub async fn change(&self, number: u32, change: &Change) -> Result<Task, Error> {
+        let mut lost = 0;
+        loop {
+            let tasks = self.tasks().await?;
+            let task = tasks.get(number)?;
+            // A number that was lost and does not show is that of an entry since taken back.
+            let step = task.step.max(lost) + 1;
+            let Some(record) = change.record(task, &self.actor, step)? else {
+                return Ok(task.clone());
+            };
+            if self.write(record.entry(&self.project, &self.actor, Some(task))).await? {
+                return Ok(task.after_own(&record, &self.actor));
+            }
+            lost = step;
+        }
+    }
+
+    /// Claims the first task that is ready. If there is none, returns how the board stands.
+    pub async fn take_next(&self, lease: Duration) -> Result<Result<Task, Tasks>, Error> {
+        loop {
+            let tasks = self.tasks().await?;
+            let Some(task) = tasks.iter().find(|task| task.is_ready()) else {
+                return Ok(Err(tasks));
+            };
+            match self.change(task.number, &Change::Claim(lease)).await {
+                Err(Error::Refused(_)) => {}
+                claimed => return claimed.map(Ok),
+            }
+        }
+    }
+
+    /// Renews a claim for as long as it is this actor's, through outages too. Returns the task once
+    /// it is not.
+    pub async fn hold(&self, number: u32, lease: Duration) -> Option<Task> {
+        loop {
+            tokio::time::sleep(lease / 3).await;
+            if let Err(Error::Refused(_)) = self.change(number, &Change::Renew(lease)).await {
+                return self.tasks().await.ok()?.get(number).ok().cloned();
+            }
+        }
+    }
+
+    /// Waits until the board is no longer as it was, or a claim on it lapses.
+    pub async fn changed_since(&self, tasks: &Tasks) -> Result<(), Error> {
+        let mut query = TailQuery::default();
+        (query.filter, query.after) = (self.filter(), Some(tasks.seq));
+        let mut tail = self.client.tail(query).await?;
+        // The server tells its time in whole seconds.
+        let wait = tasks.next_lapse().unwrap_or_default() + SignedDuration::from_secs(1);
+        let next = tokio::time::timeout(wait.unsigned_abs(), tail.next_entry()).await;
+        next.map_or(Ok(()), |entry| Ok(entry.map(drop)?))
+    }
+
+    fn filter(&self) -> Filter {
+        let mut filter = Filter::default();
+        filter.project.push(self.project.clone());
+        filter.runtime.push(Name::known(RUNTIME));
+        filter
+    }
+
+    /// Whether this write was the first of its id.
+    async fn write(&self, entry: NewEntry) -> Result<bool, Error> {
+        let result = self.client.write(&[entry]).await?.results.remove(0);
+        match result.status {
+            // Each entry has a nonce, so a duplicate is this same write sent again, or one erased.
+            Outcome::Duplicate => match &result.turn_id {
+                Some(id) => match self.client.get(id).await {
+                    Err(loom_client::Error::Refused { status: 404 | 410, .. }) => Ok(false),
+                    stored => Ok(stored.map(|_| true)?),
+                },
+                None => Ok(false),
+            },
+            Outcome::Stored => Ok(true),
+            Outcome::Conflict => Ok(false),
+            Outcome::Rejected => {
+                let reason = result.reason().unwrap_or("the server refused the entry");
+                Err(loom_client::Error::from(loom_schemas::Rejection::invalid("todo", reason))
+                    .into())
+            }
+        }
+    }
+}

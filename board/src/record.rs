@@ -1,0 +1,91 @@
+//! One change of a task, as an entry.
+
+use std::collections::BTreeMap;
+
+use loom_client::{Entry, Json, Level, Name, NewEntry, TurnId};
+use loom_schemas::{event_type, text::one_line};
+use serde::{Deserialize, Serialize};
+
+use crate::{Actor, EVENT_TYPE, Task};
+
+/// The runtime of a board's entries, by which they are listed.
+pub(crate) const RUNTIME: &str = "todo";
+const TITLE_BYTES: usize = 160;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Deed {
+    Added,
+    Claimed,
+    Renewed,
+    Released,
+    Reopened,
+    Done,
+    Failed,
+    Dropped,
+}
+
+/// An entry's `context.todo`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) task: u32,
+    /// Which change of the task this is.
+    pub(crate) step: u32,
+    pub(crate) deed: Deed,
+    /// The task's text, or a note with a verdict.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) after: Vec<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) lease_seconds: Option<u32>,
+}
+
+impl Record {
+    pub(crate) fn new(task: u32, step: u32, deed: Deed) -> Self {
+        Self { task, step, deed, text: String::new(), after: Vec::new(), lease_seconds: None }
+    }
+
+    pub(crate) fn of_new_task(task: u32, text: &str, after: &[u32]) -> Self {
+        Self { text: text.into(), after: after.into(), ..Self::new(task, 0, Deed::Added) }
+    }
+
+    /// `None` unless the entry has the id that its change had to win.
+    pub(crate) fn read(project: &str, entry: &Entry) -> Option<Self> {
+        let record: Self = entry.context.get("todo")?;
+        (entry.turn_id == id(project, record.task, record.step)).then_some(record)
+    }
+
+    pub(crate) fn entry(&self, project: &str, actor: &Actor, task: Option<&Task>) -> NewEntry {
+        let Self { task: number, deed, text, .. } = self;
+        let title = task.map(|task| one_line(&task.text, TITLE_BYTES)).unwrap_or_default();
+        let content = match deed {
+            Deed::Added => format!("Added task {number}: {text}"),
+            Deed::Renewed => format!("Still at task {number}"),
+            _ => format!("{deed:?} task {number}: {title}\n{text}"),
+        };
+        let mut entry = NewEntry::new(actor.entity.clone(), content.trim_end());
+        entry.turn_id = Some(id(project, self.task, self.step));
+        // As a tick, a renewal stays out of lenses.
+        let kind = if *deed == Deed::Renewed { event_type::CRON_TICK } else { EVENT_TYPE };
+        (entry.event_type, entry.runtime) = (Some(Name::known(kind)), Some(Name::known(RUNTIME)));
+        // A retention of raw entries must lose no task, and reopen none.
+        let is_passing = matches!(deed, Deed::Claimed | Deed::Renewed | Deed::Released);
+        entry.level = Some(if is_passing { Level::RAW } else { Level::THREAD });
+        (entry.project, entry.session_id) = (Some(project.into()), actor.session.clone());
+        // Only this makes two sessions' equal changes a conflict, and not duplicates.
+        entry.raw = Some(Json::of(&BTreeMap::from([("nonce", fastrand::u64(..))])));
+        entry.context.set("todo", self);
+        if let Some(task) = task {
+            entry.refs.push(id(project, self.task, 0));
+            if (task.deed, *deed) == (Deed::Renewed, Deed::Renewed) {
+                entry.supersedes.push(id(project, self.task, task.step));
+            }
+        }
+        entry
+    }
+}
+
+fn id(project: &str, task: u32, step: u32) -> TurnId {
+    TurnId::derive(&[RUNTIME, project, &task.to_string(), &step.to_string()])
+}

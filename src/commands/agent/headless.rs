@@ -1,0 +1,101 @@
+//! The agent with nobody at the keyboard. Answers go to standard output, and all else to standard error.
+
+use std::io::{self, Read};
+
+use anyhow::Result;
+use loom_agent::{Agent, Drained, Session};
+use loom_client::Error;
+use serde_json::json;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::{INTERRUPTED, report, stopping_at, tell_spending};
+use crate::{commands::Context, exit::Exit, output, signals::told_to_end};
+
+pub(super) fn read_task(argument: &str) -> Result<String> {
+    let mut bytes = argument.as_bytes().to_vec();
+    if argument == "-" {
+        bytes.clear();
+        io::stdin().read_to_end(&mut bytes)?;
+    }
+    let task = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().to_owned();
+    if task.is_empty() { Err(Error::Setting("the task is empty".into()).into()) } else { Ok(task) }
+}
+
+/// Does the task. With none, it finishes an unfinished turn, or else takes each line of standard input
+/// as a prompt.
+pub(super) async fn work(
+    context: &Context,
+    agent: &Agent,
+    session: &mut Session,
+    task: Option<String>,
+) -> Result<Exit> {
+    let stop = CancellationToken::new();
+    let work = async {
+        if task.is_some() || session.is_unfinished() {
+            return turn(context, agent, session, task.as_deref(), &stop).await;
+        }
+        let mut exit = None;
+        while exit.is_none_or(|exit| exit == Exit::Done) {
+            let next =
+                stop.run_until_cancelled(spawn_blocking(|| io::stdin().lines().next())).await;
+            let Some(line) = next else { return Ok(INTERRUPTED) };
+            match line?.transpose()? {
+                Some(line) if line.trim().is_empty() => {}
+                Some(line) => exit = Some(turn(context, agent, session, Some(&line), &stop).await?),
+                None => break,
+            }
+        }
+        exit.ok_or_else(|| {
+            Error::Setting("there is nothing to do: give a task with -p".into()).into()
+        })
+    };
+    stopping_at(told_to_end()?, &stop, work).await
+}
+
+async fn turn(
+    context: &Context,
+    agent: &Agent,
+    session: &mut Session,
+    prompt: Option<&str>,
+    stop: &CancellationToken,
+) -> Result<Exit> {
+    let outcome = session.turn(prompt, stop).await;
+    let (answer, error) = (outcome.as_ref().ok(), outcome.as_ref().err().map(ToString::to_string));
+    let result = json!({"session_id": session.id(), "answer": answer, "error": error, "spending": agent.spending()});
+    context.print(&result, || match answer.map(|answer| answer.trim()) {
+        Some("") => {
+            output::warning("the model's answer is empty");
+            Ok(())
+        }
+        answer => answer.into_iter().try_for_each(output::line),
+    })?;
+    Ok(outcome.map_or_else(report, |_| Exit::Done))
+}
+
+pub(super) async fn drain(context: &Context, agent: &Agent) -> Result<Exit> {
+    let (stop, mut drained) = (CancellationToken::new(), Drained::default());
+    let outcome = stopping_at(told_to_end()?, &stop, agent.drain(&mut drained, &stop)).await;
+    let Drained { done, failed, blocked, disciplines, overdue, .. } = &drained;
+    let parts = [
+        ("Done", listed(done)),
+        ("Failed", listed(failed)),
+        ("Blocked by a task that failed", listed(blocked)),
+        ("Disciplines done", listed(disciplines)),
+        ("Still overdue", listed(overdue)),
+    ];
+    context.print(&drained, || {
+        if drained == Drained::default() && outcome.is_ok() {
+            output::note("There was nothing for this agent to do.");
+        }
+        let mut parts = parts.iter().filter(|(_, items)| !items.is_empty());
+        parts.try_for_each(|(title, items)| output::line(format_args!("{title}: {items}")))
+    })?;
+    tell_spending(agent);
+    let is_clean = failed.is_empty() && blocked.is_empty() && overdue.is_empty();
+    Ok(outcome.map_or_else(report, |()| Exit::failed_if(!is_clean)))
+}
+
+fn listed(items: &[impl ToString]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}

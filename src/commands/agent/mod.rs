@@ -1,0 +1,148 @@
+//! `loom agent`.
+
+mod headless;
+mod interactive;
+mod screen;
+
+use std::{
+    env,
+    io::{self, IsTerminal},
+    path::{self, Path},
+    sync::Arc,
+};
+
+use anyhow::{Result, bail};
+use loom_agent::{Agent, Error, Options, Session, WORKER_VARIABLE, worker_refusal};
+use loom_client::Name;
+use loom_schemas::{
+    text::{count, shell_word},
+    turn::Origin,
+};
+use tokio_util::sync::CancellationToken;
+
+use self::screen::Screen;
+use super::{Context, contain};
+use crate::{cli, exit::Exit, output};
+
+/// As a shell gives it for Ctrl-C.
+const INTERRUPTED: Exit = Exit::Passed(130);
+
+pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit> {
+    let entity = context.caller(None, "--entity").await?;
+    refuse_worker(context, &entity, "start an agent").await?;
+    let task = arguments.prompt.as_deref().map(headless::read_task).transpose()?;
+    let is_attended =
+        task.is_none() && !arguments.drain && !context.json && io::stdin().is_terminal();
+    let screen = Arc::new(Screen::new(is_attended));
+    let (client, root) = (context.client_for(&entity)?, contain::root(Path::new("."))?);
+    let agent =
+        Agent::new(client, &context.settings, entity, root, options(&arguments)?, screen.clone());
+    let agent = agent.await.map_err(plain)?;
+    if arguments.drain {
+        return headless::drain(context, &agent).await;
+    }
+    let mut session = match arguments.resume.as_deref() {
+        None => agent.start(),
+        Some("last") => {
+            agent.resume(&agent.last_session().await.map_err(plain)?).await.map_err(plain)?
+        }
+        Some(id) => agent.resume(id).await.map_err(plain)?,
+    };
+    output::note(format_args!("Session {}, with {}", session.id(), agent.model_name()));
+    let exit = if is_attended {
+        interactive::converse(&agent, &mut session, &screen).await
+    } else {
+        headless::work(context, &agent, &mut session, task).await
+    };
+    sign_off(&agent, &session, is_attended);
+    session.close().await;
+    exit
+}
+
+fn options(arguments: &cli::Agent) -> io::Result<Options> {
+    let (model, mut options) = (&arguments.model, Options::default());
+    (options.project, options.budget) = (arguments.project.clone(), arguments.budget);
+    (options.max_steps, options.lease) = (arguments.max_steps, arguments.lease.unsigned_abs());
+    let routing = &mut options.routing;
+    routing.table = model.routes.as_ref().map(path::absolute).transpose()?;
+    (routing.model, routing.base_url) = (model.name.clone(), model.base_url.clone());
+    (routing.wire, routing.key_env) = (model.wire, model.key_env.clone());
+    (routing.window, routing.prices) = (model.window, model.prices);
+    routing.timeout = model.timeout.map(jiff::SignedDuration::unsigned_abs);
+    Ok(options)
+}
+
+fn sign_off(agent: &Agent, session: &Session, is_attended: bool) {
+    tell_spending(agent);
+    if !session.is_empty() && (is_attended || session.is_unfinished()) {
+        output::note(format_args!(
+            "To go on with this session, add --resume {}",
+            shell_word(session.id())
+        ));
+    }
+}
+
+fn tell_spending(agent: &Agent) {
+    let spending = agent.spending();
+    if spending.tokens.total() > 0 {
+        let cost = spending.cost_usd.map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
+        let (calls, tokens) = (
+            count(spending.calls, "model call", "model calls"),
+            count(spending.tokens.total(), "token", "tokens"),
+        );
+        output::note(format_args!("{calls}, {tokens}{cost}"));
+    }
+}
+
+/// Refuses what a worker's command may not do, and records that.
+pub(super) async fn refuse_worker(context: &Context, entity: &Name, deed: &str) -> Result<()> {
+    let Ok(lead) = env::var(WORKER_VARIABLE) else { return Ok(()) };
+    let mut origin = Origin::new(entity.clone(), Name::known("rig"), "loom");
+    origin.project = env::current_dir().ok().map(|dir| loom_client::project_of(&dir));
+    // If this fails, the worker's own record of the command still tells of it.
+    let _ = context.client_for(entity)?.write(&[worker_refusal(&origin, &lead, deed)]).await;
+    bail!("a worker cannot {deed}")
+}
+
+/// The loom's own errors have their exit codes and their advice.
+fn plain(error: Error) -> anyhow::Error {
+    match error {
+        Error::Loom(error) => error.into(),
+        error => error.into(),
+    }
+}
+
+/// Prints why a turn or a drain ended early.
+fn report(error: Error) -> Exit {
+    let exit = match &error {
+        Error::Stopped => INTERRUPTED,
+        Error::ModelAway(_) => Exit::Unreachable,
+        _ => Exit::Failed,
+    };
+    match error {
+        Error::Loom(error) => return crate::exit::report(&error.into()),
+        Error::Steps(_) => output::error(format_args!("{error}; --max-steps allows more")),
+        Error::TooLong(_) => output::error(format_args!(
+            "{error}. If the model's window is smaller than Loom takes it for, give --window"
+        )),
+        _ => output::error(error),
+    }
+    exit
+}
+
+/// Runs `work`, and cancels `stop` when `signal` comes. The work then winds down by itself.
+async fn stopping_at<T>(
+    signal: impl Future<Output = ()>,
+    stop: &CancellationToken,
+    work: impl Future<Output = T>,
+) -> T {
+    let watch = async {
+        signal.await;
+        stop.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        result = work => result,
+        never = watch => never,
+    }
+}
