@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
 mod access;
+#[cfg(target_os = "linux")]
+mod agent;
 mod bounds;
 mod commands;
 mod connect;

@@ -1,6 +1,6 @@
 //! Keeps a session's anchor fresh, and ticks its lens.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use loom_client::{AnchorRequest, Error, LensReply, LensRequest, LoadedAnchor, Show};
@@ -17,15 +17,18 @@ const FOCUS_BYTES: usize = 2000;
 /// After a failure, the loom is left alone for this many times as long as that took.
 const BACK_OFF: u32 = 10;
 /// What others' ordinary work leaves in the loom. It can wait for the next turn.
-const ROUTINE: [&str; 7] = [
+const ROUTINE: &[&str] = &[
     event_type::PROMPT,
     event_type::MODEL_RESPONSE,
     event_type::TOOL_CALL,
+    event_type::INTERRUPT,
     event_type::CRON_TICK,
     event_type::THREAD,
     event_type::WORKING_COPY,
     loom_board::EVENT_TYPE,
 ];
+const WORKER_BRIEF: &str = "You are a worker: another session has handed you a task, and gets only \
+    your last reply. You cannot delegate, or claim or settle tasks on the board.";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Moment<'a> {
@@ -41,6 +44,7 @@ pub(crate) struct Identity {
     /// The anchor in the context: its hash, and when it was put there.
     shown: Option<(String, Timestamp)>,
     is_briefed: bool,
+    knows_its_part: bool,
     focus: Option<String>,
     away_until: Instant,
     last_refusal: String,
@@ -53,6 +57,7 @@ impl Identity {
             loaded_at: None,
             shown: None,
             is_briefed: false,
+            knows_its_part: false,
             focus: None,
             away_until: Instant::now(),
             last_refusal: String::new(),
@@ -62,7 +67,7 @@ impl Identity {
     /// For when the context has lost the anchor and the briefing.
     pub(crate) fn forget(&mut self) {
         (self.loaded_at, self.shown, self.is_briefed) = (None, None, false);
-        self.away_until = Instant::now();
+        (self.knows_its_part, self.away_until) = (false, Instant::now());
     }
 
     /// Adds what is due to the transcript, with at most `bytes` from the lens. Whatever the loom
@@ -75,6 +80,9 @@ impl Identity {
     ) {
         if let Moment::BeforeTurn(Some(prompt)) = moment {
             self.focus = Some(shorten(prompt, FOCUS_BYTES).into_owned());
+        }
+        if self.place.author.lead.is_some() && !mem::replace(&mut self.knows_its_part, true) {
+            transcript.recall(WORKER_BRIEF.into());
         }
         let started = Instant::now();
         if started < self.away_until {
@@ -169,6 +177,7 @@ impl Identity {
 
 /// Whether a tick is worth breaking into a turn for.
 fn is_pressing(tick: &LensReply) -> bool {
-    let mut types = tick.entries.iter().map(|item| item.event_type.as_str());
-    !tick.notices.is_empty() || !tick.alerts.is_empty() || types.any(|it| !ROUTINE.contains(&it))
+    let is_routine = |kind: &str| ROUTINE.contains(&kind) || kind.ends_with("refused");
+    let has_news = tick.entries.iter().any(|item| !is_routine(&item.event_type));
+    has_news || !tick.notices.is_empty() || !tick.alerts.is_empty()
 }

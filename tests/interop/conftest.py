@@ -47,3 +47,10 @@ def loom(tmp_path):
             yield Loom(binary, url, tmp_path)
         finally:
             server.terminate()
+
+
+@pytest.fixture
+def env(loom, tmp_path_factory):
+    """An environment whose `WORK` is a root apart from Loom's home."""
+    work = tmp_path_factory.mktemp("work")
+    return {**loom.env, "PATH": "/usr/bin:/bin", "WORK": str(work), "LOOM_ENTITY": "cairn"}

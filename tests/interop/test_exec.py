@@ -2,44 +2,13 @@
 
 import asyncio
 import json
-import os
-import pty
-import select
 import sys
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
+from terminal import Terminal
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="containment takes Linux")
-
-
-@pytest.fixture
-def env(loom, tmp_path_factory):
-    """An environment whose `WORK` is a root apart from Loom's home."""
-    work = tmp_path_factory.mktemp("work")
-    return {**loom.env, "PATH": "/usr/bin:/bin", "WORK": str(work), "LOOM_ENTITY": "cairn"}
-
-
-class Terminal:
-    """An interactive shell, as a person has one."""
-
-    def __init__(self, env):
-        self.seen = ""
-        self.pid, self.fd = pty.fork()
-        if self.pid == 0:
-            os.execve("/bin/bash", ["bash", "--norc", "--noediting"], {**env, "PS1": "ready> "})
-        self.expect("ready> ")
-
-    def type(self, keys, then):
-        os.write(self.fd, keys.encode())
-        return self.expect(then)
-
-    def expect(self, text):
-        while text not in self.seen:
-            assert select.select([self.fd], [], [], 60)[0], f"no {text!r} in {self.seen!r}"
-            self.seen += os.read(self.fd, 4096).decode()
-        before, _, self.seen = self.seen.partition(text)
-        return before
 
 
 @pytest.fixture(params=["contain", "t1", "t2"])
@@ -50,8 +19,7 @@ def terminal(request, loom, env):
     verb = "contain" if request.param == "contain" else "exec"
     terminal = Terminal({**env, "RUN": f"{loom.binary} {verb} --root {env['WORK']} --"})
     yield terminal
-    os.close(terminal.fd)
-    os.waitpid(terminal.pid, 0)
+    terminal.close()
 
 
 def test_a_command_reads_the_terminal_and_obeys_its_keys(terminal):

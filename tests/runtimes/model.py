@@ -119,6 +119,7 @@ class Handler(BaseHTTPRequestHandler):
         for event in protocol(*decide(request)):
             name = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+            self.server.gate.wait()
         if protocol is completions:
             self.wfile.write(b"data: [DONE]\n\n")
 
@@ -130,6 +131,9 @@ class Model(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.requests = []
+        # While this is clear, a reply stalls after its first event.
+        self.gate = threading.Event()
+        self.gate.set()
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

@@ -15,8 +15,6 @@ use crate::{
 const STEPS: u32 = 30;
 const MOST_STEPS: u32 = 100;
 const TIME_LIMIT: Duration = Duration::from_mins(30);
-const BRIEF: &str = "You are a worker: another session has handed you this task, and gets only your \
-    last reply. You cannot delegate, or claim or settle tasks on the board.";
 
 /// Hands a task to a worker, which has your workspace and your tools but none of this conversation. It
 /// returns at once, and the answer comes at a later step. Work on meanwhile, in other files, or reply
@@ -46,7 +44,7 @@ impl Tool for Delegate {
             (Arc::new(Unattended(place.front.clone())), place.author.session.clone());
         let worker = Session::new(&place.agent, Session::new_id(), front, Some(lead), steps);
         let started = format!("Worker {} has started.", worker.id());
-        let work = work(worker, format!("{BRIEF}\n\n{}", self.task), stop.child_token());
+        let work = work(worker, self.task, stop.child_token());
         let later: BoxFuture<'static, String> = Box::pin(async move {
             let _seat = seat;
             work.await

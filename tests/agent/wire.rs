@@ -1,0 +1,180 @@
+//! The two wires as a provider has them: the events that it sends, and the requests that it refuses.
+
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+use super::provider::Asked;
+use crate::harness::items;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Wire {
+    OpenAi,
+    Anthropic,
+}
+
+impl Wire {
+    pub(super) const BOTH: [Self; 2] = [Self::OpenAi, Self::Anthropic];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::OpenAi => "openai",
+            Self::Anthropic => "anthropic",
+        }
+    }
+
+    /// The events of a reply that has said this much.
+    pub(super) fn opening(self, text: &str) -> Vec<Value> {
+        match self {
+            Self::OpenAi => pieces(text).iter().map(|it| delta(json!({"content": it}))).collect(),
+            Self::Anthropic => {
+                let deltas =
+                    pieces(text).into_iter().map(|it| json!({"type": "text_delta", "text": it}));
+                let start = json!({"type": "message_start", "message": {"usage": {}}});
+                [vec![start], block(0, json!({"type": "text", "text": ""}), deltas)].concat()
+            }
+        }
+    }
+
+    /// Those of a call, which is the reply's block `index`.
+    pub(super) fn call(self, index: usize, id: &str, name: &str, arguments: &str) -> Vec<Value> {
+        let pieces = pieces(arguments).into_iter();
+        match self {
+            Self::OpenAi => {
+                let first = fragment(json!({"index": index, "id": id, "function": {"name": name}}));
+                let rest = pieces
+                    .map(|it| fragment(json!({"index": index, "function": {"arguments": it}})));
+                [first].into_iter().chain(rest).collect()
+            }
+            Self::Anthropic => block(
+                index,
+                json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
+                pieces.map(|it| json!({"type": "input_json_delta", "partial_json": it})),
+            ),
+        }
+    }
+
+    /// Those that end a reply, after a prompt of so many tokens.
+    pub(super) fn closing(self, is_at_limit: bool, prompt: usize) -> Vec<Value> {
+        match self {
+            Self::OpenAi => vec![
+                finish(if is_at_limit { "length" } else { "stop" }),
+                json!({"choices": [], "usage": {"prompt_tokens": prompt, "completion_tokens": 10}}),
+                json!("[DONE]"),
+            ],
+            Self::Anthropic => vec![
+                json!({
+                    "type": "message_delta",
+                    "delta": {"stop_reason": if is_at_limit { "max_tokens" } else { "end_turn" }},
+                    "usage": {"input_tokens": prompt, "output_tokens": 10},
+                }),
+                json!({"type": "message_stop"}),
+            ],
+        }
+    }
+}
+
+pub(super) fn delta(delta: Value) -> Value {
+    let mut event = json!({"choices": [{"index": 0, "finish_reason": null}]});
+    event["choices"][0]["delta"] = delta;
+    event
+}
+
+pub(super) fn fragment(fragment: Value) -> Value {
+    delta(json!({"tool_calls": Value::Array(vec![fragment])}))
+}
+
+pub(super) fn finish(reason: &str) -> Value {
+    json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
+}
+
+pub(super) fn block(
+    index: usize,
+    start: Value,
+    deltas: impl IntoIterator<Item = Value>,
+) -> Vec<Value> {
+    let mut events = vec![json!({"type": "content_block_start", "index": index})];
+    events[0]["content_block"] = start;
+    let grow = |delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
+    events.extend(deltas.into_iter().map(grow));
+    events.push(json!({"type": "content_block_stop", "index": index}));
+    events
+}
+
+/// Events as a stream has them. A text is sent bare.
+pub(super) fn framed(events: &[Value]) -> String {
+    events.iter().fold(String::new(), |mut stream, event| {
+        let name = event["type"].as_str().map(|it| format!("event: {it}\n")).unwrap_or_default();
+        let data = event.as_str().map_or_else(|| event.to_string(), Into::into);
+        write!(stream, "{name}data: {data}\n\n").unwrap();
+        stream
+    })
+}
+
+/// A whole reply. A token is four bytes of the request.
+pub(super) fn turn(asked: &Asked, text: &str, calls: &[(&str, Value)]) -> String {
+    let (wire, mut events) = (asked.wire, asked.wire.opening(text));
+    for (index, (name, arguments)) in (1..).zip(calls) {
+        let id = format!("call_{}_{index}", asked.number);
+        events.extend(wire.call(index, &id, name, &arguments.to_string()));
+    }
+    events.extend(wire.closing(false, asked.body.to_string().len() / 4));
+    framed(&events)
+}
+
+fn pieces(text: &str) -> Vec<String> {
+    text.chars().collect::<Vec<_>>().chunks(7).map(String::from_iter).collect()
+}
+
+/// What a real provider would refuse the request for.
+pub(super) fn check(asked: &Asked) -> Result<(), &'static str> {
+    let messages = asked.messages();
+    require(asked.body["stream"] == true, "it must stream")?;
+    require(messages.first().is_some_and(|it| it["role"] == "user"), "the user must begin")?;
+    require(messages.last().is_some_and(|it| it["role"] != "assistant"), "the user must end")?;
+    match asked.wire {
+        Wire::OpenAi => check_openai(&messages),
+        Wire::Anthropic => check_anthropic(asked, &messages),
+    }
+}
+
+fn check_openai(messages: &[Value]) -> Result<(), &'static str> {
+    let mut open = Vec::new();
+    for message in messages {
+        if message["role"] == "tool" {
+            require(open.pop() == Some(&message["tool_call_id"]), "a result has no call")?;
+            continue;
+        }
+        require(open.is_empty(), "a call has no result")?;
+        for call in message["tool_calls"].as_array().into_iter().flatten().rev() {
+            let arguments = call["function"]["arguments"].as_str().unwrap_or_default();
+            require(serde_json::from_str::<Value>(arguments).is_ok(), "arguments are not JSON")?;
+            open.push(&call["id"]);
+        }
+    }
+    require(open.is_empty(), "a call has no result")
+}
+
+fn check_anthropic(asked: &Asked, messages: &[Value]) -> Result<(), &'static str> {
+    require(asked.headers.contains("anthropic-version: "), "the version is required")?;
+    let most = asked.body["max_tokens"].as_u64().ok_or("max_tokens is required")?;
+    let thinking = asked.body["thinking"]["budget_tokens"].as_u64();
+    require(thinking.is_none_or(|it| (1024..most).contains(&it)), "the thinking budget is wrong")?;
+    let marks = asked.body.to_string().matches(r#""cache_control":"#).count();
+    require(marks <= 4, "there are too many cache breakpoints")?;
+    let mut open = Vec::new();
+    for (message, role) in messages.iter().zip(["user", "assistant"].iter().cycle()) {
+        require(message["role"] == *role, "the roles must take turns")?;
+        let blocks = items(&message["content"]);
+        let is_empty = |it: &Value| it["text"] == "" || it["content"] == "";
+        require(!blocks.is_empty() && !blocks.iter().any(is_empty), "nothing may be empty")?;
+        let results = blocks.iter().take_while(|it| it["type"] == "tool_result");
+        require(results.map(|it| &it["tool_use_id"]).eq(open), "results must follow their calls")?;
+        open = blocks.iter().filter(|it| it["type"] == "tool_use").map(|it| &it["id"]).collect();
+    }
+    Ok(())
+}
+
+fn require(holds: bool, fault: &'static str) -> Result<(), &'static str> {
+    holds.then_some(()).ok_or(fault)
+}
