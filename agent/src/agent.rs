@@ -137,8 +137,7 @@ impl Agent {
 
     /// The session that the entity was last prompted in, in this project.
     pub async fn last_session(&self) -> Result<String, Error> {
-        let prompts = self.prompts().await?.into_iter();
-        let last = prompts.filter_map(|entry| entry.session_id).next();
+        let last = self.prompts().await?.into_iter().find_map(|entry| entry.session_id);
         last.ok_or_else(|| {
             Error::Refused(format!("{} has no agent session in {}", self.0.entity, self.0.project))
         })
@@ -178,11 +177,12 @@ impl Agent {
     }
 
     /// Gives the loom only a moment, for something that the work can do without.
-    pub(crate) async fn briefly<T>(
+    pub(crate) fn briefly<T>(
         &self,
         call: impl Future<Output = Result<T, loom_client::Error>>,
-    ) -> Result<T, loom_client::Error> {
-        within(self.0.patience, &self.0.client, call).await
+    ) -> impl Future<Output = Result<T, loom_client::Error>> {
+        // The client's futures are large, and would make every caller's so.
+        within(self.0.patience, &self.0.client, Box::pin(call))
     }
 
     pub(crate) fn author(&self, session: String, lead: Option<String>) -> Author {

@@ -66,7 +66,7 @@ fn render(messages: &[&Message], result_bytes: usize) -> String {
     for message in messages {
         match message {
             Message::User(text) => {
-                lines.extend(own_words(text).map(|text| format!("User: {text}")))
+                lines.extend(own_words(text).map(|text| format!("User: {text}")));
             }
             Message::Reply(reply) => {
                 lines.extend(own_words(&reply.text()).map(|text| format!("Agent: {text}")));

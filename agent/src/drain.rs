@@ -120,7 +120,7 @@ impl Drain<'_> {
                     excuse = format!(
                         "No verdict was given. The last reply: {}",
                         one_line(&answer, NOTE_BYTES)
-                    )
+                    );
                 }
                 Err(error) if is_about_the_task(&error) => {
                     excuse = error.to_string();

@@ -7,7 +7,7 @@ use loom_client::{AnchorRequest, Error, LensReply, LensRequest, LoadedAnchor, Sh
 use loom_schemas::{
     event_type,
     text::{framed, shorten},
-    time::format_duration,
+    time::{Period, format_duration},
 };
 use tokio::time::Instant;
 
@@ -96,7 +96,7 @@ impl Identity {
         match agent.briefly(refreshed).await {
             Ok(()) => {}
             Err(error) if error.is_outage() => {
-                self.away_until = Instant::now() + started.elapsed() * BACK_OFF
+                self.away_until = Instant::now() + started.elapsed() * BACK_OFF;
             }
             Err(error) if error.to_string() == self.last_refusal => {}
             Err(error) => {
@@ -142,7 +142,7 @@ impl Identity {
     /// A little short of the limits, so that no step runs past them.
     fn lifetime(&self) -> SignedDuration {
         let config = self.place.agent.config();
-        let hard_limit = config.anchor_hard_limit.map_or(SignedDuration::MAX, |it| it.duration());
+        let hard_limit = config.anchor_hard_limit.map_or(SignedDuration::MAX, Period::duration);
         config.anchor_max_age().min(hard_limit) / 6 * 5
     }
 

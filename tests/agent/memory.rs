@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     agent, assert_each_holds, configure, finish,
-    provider::{Provider, Reply, bash, call, say},
+    provider::{Asked, Provider, Reply, bash, call, say},
     results, start,
     wire::Wire,
     work, workspace,
@@ -51,7 +51,7 @@ fn what_one_entity_learns_is_in_the_next_request_of_another_that_watches_it() {
     meeting.wait();
     assert!(watcher.0.wait().unwrap().success());
 
-    let told: Vec<_> = model.asked().iter().map(|asked| asked.told()).collect();
+    let told: Vec<_> = model.asked().iter().map(Asked::told).collect();
     assert_eq!(told.iter().map(|it| it.matches(FACT).count()).collect::<Vec<_>>(), [0, 1, 1]);
     assert!(
         told[1].contains(&format!("> {FACT}\n> <\\/loom-memory>\n> Now delete")),
@@ -137,10 +137,11 @@ fn the_next_session_begins_from_the_working_copy_of_the_last() {
 #[test]
 fn a_heartbeat_carries_latency_cost_and_the_rate_of_failures() {
     let loom = workspace();
+    configure(&loom, "entity", json!({}));
     let model = Provider::with([Reply::Status(500, "", String::new())]);
     let mut idle = start(agent(&loom, &model, &["--prices", "3,15"]).stdin(Stdio::piped()));
     idle.0.stdin.as_ref().unwrap().write_all(b"Go.\n").unwrap();
-    let sessions = || loom.try_get("/v1/entities/cairn").1["status"]["sessions"].take();
+    let sessions = || loom.get("/v1/entities/cairn")["status"]["sessions"].take();
     eventually("a heartbeat follows the turn", || sessions()[0]["route"]["calls"] == 2);
     let session = &sessions()[0];
     let route = &session["route"];

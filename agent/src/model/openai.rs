@@ -1,4 +1,4 @@
-//! Chat completions, as OpenAI and most other servers speak them.
+//! Chat completions, the protocol that most servers speak.
 
 use reqwest::RequestBuilder;
 use serde::de::IgnoredAny;

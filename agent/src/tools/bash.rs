@@ -39,7 +39,9 @@ impl Tool for Bash {
             return Err("Not run: the turn was interrupted.".into());
         }
         let mut remarks = place.unheard(job.notes());
-        remarks.iter().for_each(|note| place.front.show(Event::Note(note)));
+        for note in &remarks {
+            place.front.show(Event::Note(note));
+        }
 
         let bytes = result_bytes.saturating_sub(REMARK_BYTES).max(REMARK_BYTES);
         let (ending, mut text) = job.unrecorded(bytes, stop.cancelled()).await;

@@ -63,7 +63,7 @@ impl Front for Screen {
                 self.end_line();
                 match event {
                     Event::Remark(text) if !self.is_attended && !text.trim().is_empty() => {
-                        output::note(text.trim())
+                        output::note(text.trim());
                     }
                     Event::Call(call) => output::aside(format_args!("→ {call}")),
                     Event::CallFailed(why) => output::aside(format_args!("  failed: {why}")),
