@@ -5,12 +5,13 @@ use std::{sync::Arc, time::Duration};
 use loom_board::{Actor, Board};
 use loom_client::{AnchorRequest, Client, Entry, Json, ListQuery, Name, Queue, Settings};
 use loom_contain::Root;
-use loom_exec::Executor;
+use loom_exec::{Executor, RUNTIME};
 use loom_schemas::{EntityConfig, event_type};
+use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
     Error, Event, Front, Routing, Session,
-    author::{Author, RUNTIME},
+    author::Author,
     journal::words,
     model::{Model, Router, Spending},
     secrets::Secrets,
@@ -68,6 +69,8 @@ struct Parts {
     tools: Arc<Toolbox>,
     front: Arc<dyn Front>,
     patience: Duration,
+    /// Held by a file tool from its look at a file until its write, since workers share the folder.
+    writing: Mutex<()>,
 }
 
 impl Agent {
@@ -120,6 +123,7 @@ impl Agent {
             project,
             front,
             patience,
+            writing: Mutex::default(),
         })))
     }
 
@@ -137,6 +141,8 @@ impl Agent {
 
     /// The session that the entity was last prompted in, in this project.
     pub async fn last_session(&self) -> Result<String, Error> {
+        // The latest may still be in the queue.
+        self.0.client.flush(&self.0.queue).await?;
         let last = self.prompts().await?.into_iter().find_map(|entry| entry.session_id);
         last.ok_or_else(|| {
             Error::Refused(format!("{} has no agent session in {}", self.0.entity, self.0.project))
@@ -224,12 +230,20 @@ impl Agent {
         &self.0.executor
     }
 
+    pub(crate) async fn turn_to_write(&self) -> MutexGuard<'_, ()> {
+        self.0.writing.lock().await
+    }
+
     pub(crate) fn queue(&self) -> &Queue {
         &self.0.queue
     }
 
     pub(crate) fn config(&self) -> &EntityConfig {
         &self.0.config
+    }
+
+    pub(crate) fn is_member_of(&self, group: &str) -> bool {
+        self.0.config.groups.iter().flatten().any(|own| own == group)
     }
 
     pub(crate) fn lease(&self) -> Duration {

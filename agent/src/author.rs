@@ -3,12 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use loom_client::{Client, Delivery, Name, NewEntry, TurnId};
+use loom_exec::RUNTIME;
 use loom_schemas::turn::Origin;
 use parking_lot::Mutex;
 
 use crate::{Error, Event, Front};
-
-pub(crate) const RUNTIME: &str = "rig";
 
 pub(crate) struct Author {
     pub(crate) client: Client,

@@ -19,6 +19,8 @@ const CALLS_AT_ONCE: usize = 8;
 const IDENTICAL_FAILURES: u32 = 3;
 /// How long a call has to wind down once the turn is interrupted.
 const GRACE: Duration = Duration::from_secs(4);
+/// What a result may take however many others there are.
+const LEAST_RESULT_BYTES: usize = 1024;
 const LINE_BYTES: usize = 200;
 
 /// A call as it is about to run, or why it does not.
@@ -27,7 +29,7 @@ type Prepared = Result<Box<dyn Ready>, String>;
 /// The calls of one turn.
 pub(crate) struct Calls {
     tools: Arc<Toolbox>,
-    pub(crate) context: Context,
+    context: Context,
     /// How often each call has failed since anything was last changed.
     failures: HashMap<String, u32>,
     /// Each gives the id of its call, and its answer.
@@ -39,13 +41,17 @@ impl Calls {
         Self { tools, context, failures: HashMap::new(), later: JoinSet::new() }
     }
 
-    /// Read-only calls that follow each other run together. Results are recorded in call order.
+    /// Read-only calls that follow each other run together. Results are recorded in call order,
+    /// and share `room` bytes, of which one takes half at most.
     pub(crate) async fn run(
         &mut self,
         mut calls: &[ToolCall],
+        mut room: usize,
         journal: &mut Journal,
     ) -> Result<(), Error> {
+        let most = RESULT_BYTES.min(room / 2);
         while !calls.is_empty() {
+            self.context.result_bytes = most.min(room / calls.len()).max(LEAST_RESULT_BYTES);
             let batch = self.next_batch(calls);
             let is_change = !batch.iter().all(is_read_only);
             let now = calls.split_off(..batch.len()).unwrap_or_default();
@@ -53,6 +59,7 @@ impl Calls {
                 join_all(now.iter().zip(batch).map(|(call, it)| self.perform(call, it))).await;
             for (call, output) in now.iter().zip(outputs) {
                 journal.result(call, &output).await?;
+                room = room.saturating_sub(output.text.len());
                 if output.failed {
                     *self.failures.entry(key(call)).or_default() += 1;
                 } else if is_change {
@@ -64,6 +71,7 @@ impl Calls {
                 }
             }
         }
+        self.context.result_bytes = most;
         Ok(())
     }
 

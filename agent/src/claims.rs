@@ -1,6 +1,6 @@
 //! The tasks that a session holds.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
 
 use loom_board::{Board, Change, Error};
 use parking_lot::Mutex;
@@ -11,11 +11,13 @@ pub(crate) struct Claims {
     pub(crate) lease: Duration,
     /// What renews each claim.
     held: Mutex<BTreeMap<u32, AbortOnDropHandle<()>>>,
+    /// The tasks that the model still takes for its own.
+    lost: Arc<Mutex<Vec<u32>>>,
 }
 
 impl Claims {
     pub(crate) fn new(board: Board, lease: Duration) -> Self {
-        Self { board, lease, held: Mutex::default() }
+        Self { board, lease, held: Mutex::default(), lost: Arc::default() }
     }
 
     /// Renews a claim for as long as the session lives. `if_lost` is called if somebody else takes
@@ -25,9 +27,10 @@ impl Claims {
         if held.get(&number).is_some_and(|renewal| !renewal.is_finished()) {
             return;
         }
+        let lost = self.lost.clone();
         let renewal = tokio::spawn(async move {
-            if board.hold(number, lease).await.is_some_and(|task| task.changed_by != *board.actor())
-            {
+            if !board.hold(number, lease).await {
+                lost.lock().push(number);
                 if_lost();
             }
         });
@@ -36,17 +39,30 @@ impl Claims {
 
     /// Takes up the claims of the session's earlier run that nobody else has taken since.
     pub(crate) async fn take_up(&self) -> Result<(), Error> {
-        for task in self.board.tasks().await?.iter().filter(|it| it.is_held_by(self.board.actor()))
-        {
-            self.board.change(task.number, &Change::Renew(self.lease)).await?;
-            self.keep(task.number, || ());
+        let actor = self.board.actor();
+        for task in self.board.tasks().await?.iter().filter(|it| it.was_held_by(actor)) {
+            if task.is_held_by(actor) {
+                self.board.change(task.number, &Change::Renew(self.lease)).await?;
+                self.keep(task.number, || ());
+            } else if !task.has_verdict() || task.changed_by != *actor {
+                self.lost.lock().push(task.number);
+            }
         }
         Ok(())
     }
 
+    pub(crate) fn holds(&self, number: u32) -> bool {
+        self.held.lock().contains_key(&number)
+    }
+
+    /// The claims that have been lost since this was last asked.
+    pub(crate) fn newly_lost(&self) -> Vec<u32> {
+        mem::take(&mut self.lost.lock())
+    }
+
     /// A claim that cannot be released lapses.
     pub(crate) async fn release_all(&self) {
-        let numbers: Vec<_> = std::mem::take(&mut *self.held.lock()).into_keys().collect();
+        let numbers: Vec<_> = mem::take(&mut *self.held.lock()).into_keys().collect();
         for number in numbers {
             let _ = self.board.change(number, &Change::Release).await;
         }

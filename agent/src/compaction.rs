@@ -6,7 +6,7 @@ use crate::{
     Error, Event,
     calls::head_and_tail,
     message::Message,
-    model::{Model, Request},
+    model::{Answer, Model, Request},
     transcript::estimate,
     workplace::Workplace,
 };
@@ -38,6 +38,7 @@ pub(crate) async fn sum_up(
         tools: &[],
         messages: vec![&message],
         tokens,
+        needs_full_room: true,
         origin: &origin,
     };
     let show = |event: Event<'_>| {
@@ -45,12 +46,12 @@ pub(crate) async fn sum_up(
             place.front.show(event);
         }
     };
-    let problem = match model.reply(&request, &show).await.map(|answer| answer.reply.text()) {
-        Ok(notes) if !notes.trim().is_empty() => {
-            return Ok(head_and_tail(notes.trim(), summary_bytes));
+    let problem = match model.reply(&request, &show).await {
+        Ok(Answer { reply, .. }) if !reply.text().trim().is_empty() => {
+            return Ok(head_and_tail(reply.text().trim(), summary_bytes));
         }
         Ok(_) => "its reply was empty".to_owned(),
-        Err(Error::TooLong(problem) | Error::Refused(problem)) => problem,
+        Err(Error::TooLong(problem) | Error::Rejected(problem)) => problem,
         // The next request would fail too, and later there may be a proper summary to be had.
         Err(error) => return Err(error),
     };

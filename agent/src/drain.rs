@@ -1,24 +1,22 @@
 //! Works through a project's board, and then the entity's overdue disciplines.
 
-use std::{collections::HashSet, fmt::Write, time::Duration};
+use std::{collections::HashSet, fmt::Write};
 
-use loom_board::{Change, State, Task, Tasks};
+use loom_board::{Change, Next, State, Task, Tasks};
 use loom_client::{Heartbeat, Name, TurnId};
 use loom_schemas::{
     Discipline, Outcome, event_type,
     text::{label, one_line, quotation},
 };
 use serde::Serialize;
-use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Agent, Error, Event, Session};
+use crate::{Agent, Error, Event, Session, outage::patiently};
 
-/// How long a drain that is under way waits for a loom that has gone away.
-const OUTAGE_LIMIT: Duration = Duration::from_mins(10);
-const OUTAGE_RETRY: Duration = Duration::from_secs(2);
 /// Within one such stretch of the clock, only one of an entity's agents takes up a discipline.
 const DISCIPLINE_SECONDS: i64 = 30 * 60;
+/// If the provider rejects the requests of this many tasks in a row, the tasks are not the cause.
+const REJECTIONS: u32 = 3;
 const TITLE_BYTES: usize = 100;
 const NOTE_BYTES: usize = 1000;
 
@@ -30,7 +28,9 @@ pub struct Drained {
     pub done: Vec<u32>,
     /// Those that it tried and gave up.
     pub failed: Vec<u32>,
-    /// Those that still wait, for a task that has failed.
+    /// Those that it left for another: the model released them, or the provider rejected them.
+    pub released: Vec<u32>,
+    /// Those that still wait, for a task that has failed or was released.
     pub blocked: Vec<u32>,
     /// The disciplines that it did.
     pub disciplines: Vec<Name>,
@@ -44,6 +44,9 @@ struct Drain<'a> {
     report: &'a mut Drained,
     /// The disciplines that this agent or another has taken up.
     taken: HashSet<Name>,
+    /// The tasks that it has said it is waiting for.
+    awaited: HashSet<u32>,
+    rejections: u32,
 }
 
 impl Agent {
@@ -52,9 +55,21 @@ impl Agent {
     ///
     /// `report` tells what was done even if an error ends it.
     pub async fn drain(&self, report: &mut Drained, stop: &CancellationToken) -> Result<(), Error> {
-        let mut drain = Drain { agent: self, stop, report, taken: HashSet::new() };
+        let mut drain = Drain {
+            agent: self,
+            stop,
+            report,
+            taken: HashSet::new(),
+            awaited: HashSet::new(),
+            rejections: 0,
+        };
         // A loom that is away from the start is not waited for.
         self.board("").tasks().await?;
+        // Or one machine's fault would fail every task on a shared board.
+        let ready = self.executor().check_readiness().await;
+        ready.map_err(|why| {
+            Error::setting(format!("no task was taken, since commands are refused: {why}"))
+        })?;
         while Box::pin(drain.next()).await? {}
         Ok(())
     }
@@ -65,14 +80,14 @@ impl Drain<'_> {
     async fn next(&mut self) -> Result<bool, Error> {
         let id = Session::new_id();
         let (board, lease) = (self.agent.board(&id), self.agent.lease());
-        let tasks = match self.patiently(|| board.take_next(lease)).await? {
-            Ok(task) => {
+        let tasks = match self.patiently(|| board.take_next(lease, &self.report.released)).await? {
+            Next::Claimed(task) => {
                 let mut session = self.agent.session(id);
                 let worked = self.work_on(&task, &mut session).await;
                 session.close().await;
                 return worked.map(|()| true);
             }
-            Err(tasks) => tasks,
+            Next::Idle(tasks) => tasks,
         };
         if let Some(name) = self.take_discipline(&id).await? {
             let mut session = self.agent.session(id);
@@ -80,7 +95,17 @@ impl Drain<'_> {
             session.close().await;
             return kept.map(|()| true);
         }
-        if tasks.next_lapse().is_some() {
+        let claimed: Vec<_> = tasks.iter().filter(|task| task.state == State::Claimed).collect();
+        if !claimed.is_empty() {
+            for task in claimed {
+                if self.awaited.insert(task.number) {
+                    self.note(&format!(
+                        "Waiting for task {}, which is {}.",
+                        task.number,
+                        task.standing()
+                    ));
+                }
+            }
             self.patiently(|| board.changed_since(&tasks)).await?;
             return Ok(true);
         }
@@ -109,9 +134,11 @@ impl Drain<'_> {
             if self.stop.is_cancelled() {
                 return Err(Error::Stopped);
             }
+            self.rejections =
+                if matches!(turn, Err(Error::Rejected(_))) { self.rejections + 1 } else { 0 };
             let tasks = self.patiently(|| board.tasks()).await?;
             let now = tasks.get(number).ok().filter(|now| now.changed_by == *board.actor());
-            if now.is_none_or(Task::has_verdict) {
+            if now.is_none_or(|now| !now.is_held_by(board.actor())) {
                 self.count(number, now);
                 return Ok(());
             }
@@ -125,6 +152,13 @@ impl Drain<'_> {
                 Err(error) if is_about_the_task(&error) => {
                     excuse = error.to_string();
                     break;
+                }
+                Err(Error::Rejected(why)) if self.rejections < REJECTIONS => {
+                    self.agent
+                        .front()
+                        .show(Event::Warning(&format!("task {number} is released: {why}")));
+                    self.report.released.push(number);
+                    return Ok(());
                 }
                 Err(error) => return Err(error),
             }
@@ -144,11 +178,14 @@ impl Drain<'_> {
                 format!("task {number} is no longer this agent's, so its work on it has stopped");
             return self.agent.front().show(Event::Warning(&text));
         };
-        let tally =
-            if task.state == State::Done { &mut self.report.done } else { &mut self.report.failed };
+        let (tally, outcome) = match task.state {
+            State::Done => (&mut self.report.done, "done"),
+            State::Failed => (&mut self.report.failed, "failed"),
+            _ => (&mut self.report.released, "released"),
+        };
         tally.push(number);
         let note = one_line(task.note.as_deref().unwrap_or_default(), NOTE_BYTES);
-        self.note(format!("Task {number} {}. {note}", task.state).trim_end());
+        self.note(format!("Task {number} {outcome}. {note}").trim_end());
     }
 
     /// The first overdue discipline that no other agent of the entity has just taken up.
@@ -206,32 +243,11 @@ impl Drain<'_> {
         Ok(disciplines)
     }
 
-    /// Asks the loom, through an outage too.
     async fn patiently<T, E: Into<Error>, F: Future<Output = Result<T, E>>>(
         &self,
         call: impl Fn() -> F,
     ) -> Result<T, Error> {
-        let insist = async {
-            let mut since = None;
-            loop {
-                match call().await.map_err(Into::into) {
-                    Err(Error::Loom(error))
-                        if error.is_outage()
-                            && since.is_none_or(|it: Instant| it.elapsed() < OUTAGE_LIMIT) =>
-                    {
-                        if since.is_none() {
-                            self.agent
-                                .front()
-                                .show(Event::Warning(&format!("waiting for the board: {error}")));
-                        }
-                        since.get_or_insert_with(Instant::now);
-                    }
-                    result => return result,
-                }
-                sleep(OUTAGE_RETRY).await;
-            }
-        };
-        self.stop.run_until_cancelled(insist).await.ok_or(Error::Stopped)?
+        patiently(self.agent.front(), self.stop, call).await
     }
 
     fn note(&self, text: &str) {
@@ -254,7 +270,7 @@ fn briefing(task: &Task, tasks: &Tasks) -> String {
     if task.attempts > 1 {
         text.push_str(" It was claimed before, so part of the work may be done.");
     }
-    text.push_str(" When you are through, give your verdict with the todo tool: done, or fail.\n");
+    text.push('\n');
     for earlier in task.after.iter().filter_map(|number| tasks.get(*number).ok()) {
         let note = one_line(earlier.note.as_deref().unwrap_or_default(), NOTE_BYTES);
         let words = quotation(&format!("{}\n{note}", one_line(&earlier.text, TITLE_BYTES)));

@@ -12,7 +12,13 @@ pub enum Error {
     /// The request does not fit the model's window.
     #[error("{0}")]
     TooLong(String),
-    /// The provider or the board says no, or there is no such session.
+    /// The provider would refuse any request, as for a wrong key or a spent quota.
+    #[error("{0}")]
+    Denied(String),
+    /// The provider refuses this request. Another might pass.
+    #[error("{0}")]
+    Rejected(String),
+    /// The board says no, or there is no such session.
     #[error("{0}")]
     Refused(String),
     /// The budget does not cover another call.
@@ -32,7 +38,7 @@ pub enum Error {
     #[error("the reply was cut short: {0}")]
     Cut(String),
     /// The caller no longer wanted it.
-    #[error("the turn was interrupted")]
+    #[error("it was interrupted")]
     Stopped,
 }
 

@@ -84,6 +84,14 @@ impl Identity {
         if self.place.author.lead.is_some() && !mem::replace(&mut self.knows_its_part, true) {
             transcript.recall(WORKER_BRIEF.into());
         }
+        for number in self.place.claims.newly_lost() {
+            self.place
+                .front
+                .show(Event::Warning(&format!("this session no longer holds task {number}")));
+            transcript.recall(format!(
+                "Task {number} is no longer claimed for you. Do no more of it, unless you can claim it again."
+            ));
+        }
         let started = Instant::now();
         if started < self.away_until {
             return;

@@ -5,7 +5,7 @@
 //! from that number on are known to be no part of the transcript.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -31,6 +31,15 @@ pub(crate) struct Journal {
     next: u32,
     /// The calls that have promised a later answer, and not yet given it.
     promises: Vec<String>,
+    /// The ids that the last reply has named for its results, by call.
+    result_ids: HashMap<String, TurnId>,
+    /// The entries of the steps that no summary has taken the place of.
+    entry_ids: BTreeMap<u32, TurnId>,
+    /// The group of the last reply, and of the last that had one.
+    reply_group: Option<String>,
+    last_group: Option<String>,
+    /// The last summary and its entry, unless that is in a group.
+    pub(crate) notes: Option<(String, TurnId)>,
 }
 
 impl Journal {
@@ -43,6 +52,11 @@ impl Journal {
             run,
             next: 0,
             promises: Vec::new(),
+            result_ids: HashMap::new(),
+            entry_ids: BTreeMap::new(),
+            reply_group: None,
+            last_group: None,
+            notes: None,
         }
     }
 
@@ -57,7 +71,7 @@ impl Journal {
             (self.run, self.next) = (self.run.max(run.saturating_add(1)), number.saturating_add(1));
         }
         for (number, entry) in steps {
-            self.note_promise(entry);
+            self.note(number, entry);
             if let Some(step) = read(entry) {
                 self.transcript.apply(number, step);
             }
@@ -94,7 +108,12 @@ impl Journal {
         self.add(entry, Step::Notice(text.into())).await
     }
 
-    pub(crate) async fn reply(&mut self, answer: &Answer) -> Result<(), Error> {
+    /// With a group, only that may read the reply, its results and any summary of them.
+    pub(crate) async fn reply(
+        &mut self,
+        answer: &Answer,
+        group: Option<String>,
+    ) -> Result<(), Error> {
         let Answer { reply, usage, cost, .. } = answer;
         self.author.set_model(&reply.model);
         let (mut text, names) = (reply.text(), reply.calls().map(|call| &*call.name));
@@ -103,9 +122,14 @@ impl Journal {
             text = format!("Calls: [{}]", names.collect::<Vec<_>>().join(", "));
         }
         let mut entry = self.author.said(event_type::MODEL_RESPONSE, &text);
+        entry.group = group;
         entry.context.set("calls_only", &is_wordless);
         // Not in `raw`, or a search would find each call twice.
         entry.context.set("blocks", &reply.blocks);
+        // It holds their arguments, and so must go when they are taken back.
+        entry.refs = reply.calls().map(|_| TurnId::generate()).collect();
+        self.result_ids =
+            reply.calls().map(|call| call.id.clone()).zip(entry.refs.clone()).collect();
         entry.context.set("usage", usage);
         entry.context.set("cost_usd", cost);
         self.add(entry, Step::Reply(reply.clone())).await?;
@@ -124,7 +148,9 @@ impl Journal {
             .origin()
             .called(TurnId::generate(), &stored)
             .unwrap_or_else(|| self.author.said(event_type::TOOL_CALL, &output.text));
+        entry.turn_id = self.result_ids.remove(&call.id).or(entry.turn_id);
         entry.refs.clone_from(&output.refs);
+        entry.group.clone_from(&self.reply_group);
         entry.context.set("failed", &output.failed);
         entry.context.set("call_id", &call.id);
         if output.later.is_some() {
@@ -144,6 +170,8 @@ impl Journal {
         kept_from: u32,
     ) -> Result<(), Error> {
         let mut entry = self.author.said(event_type::WORKING_COPY, &summary);
+        entry.refs = self.entry_ids.range(..kept_from).map(|(_, id)| id.clone()).collect();
+        entry.group.clone_from(&self.last_group);
         entry.context.set("at", "compaction");
         entry.context.set("kept_from", &kept_from);
         self.add(entry, Step::Compaction { summary, kept_from }).await
@@ -151,14 +179,24 @@ impl Journal {
 
     async fn add(&mut self, mut entry: NewEntry, step: Step) -> Result<(), Error> {
         entry.context.set("step", &(self.run, self.next));
-        self.note_promise(&entry);
+        self.note(self.next, &entry);
         self.author.append(entry, &*self.front).await?;
         self.transcript.apply(self.next, step);
         self.next += 1;
         Ok(())
     }
 
-    fn note_promise(&mut self, entry: &NewEntry) {
+    fn note(&mut self, number: u32, entry: &NewEntry) {
+        if let Some(kept_from) = entry.context.get("kept_from") {
+            self.entry_ids = self.entry_ids.split_off(&kept_from);
+            let summary = words(entry.raw.as_ref(), entry.content.as_ref());
+            self.notes = summary.zip(entry.turn_id.clone()).filter(|_| entry.group.is_none());
+        }
+        if entry.event_type.as_deref() == Some(event_type::MODEL_RESPONSE) {
+            self.reply_group.clone_from(&entry.group);
+            self.last_group = entry.group.clone().or(self.last_group.take());
+        }
+        self.entry_ids.extend(entry.turn_id.clone().map(|id| (number, id)));
         if entry.context.get("answers_later") == Some(true) {
             self.promises.extend(entry.context.get::<String>("call_id"));
         }

@@ -18,6 +18,7 @@ mod identity;
 mod journal;
 mod message;
 mod model;
+mod outage;
 mod pulse;
 mod secrets;
 mod session;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 /// Far more than any tool takes, and little enough to fit in an entry.
 const ARGUMENT_DEPTH: usize = 16;
+const NAME_CHARACTERS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Message {
@@ -103,6 +104,12 @@ impl ToolCall {
     pub(crate) fn as_stored(&self) -> Call {
         Call::new(&self.name, Some(Json::of(&self.arguments)))
     }
+}
+
+/// A name or an id as every provider takes it. A model may have made it up, or another provider.
+pub(crate) fn plain(name: &str) -> String {
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    name.chars().map(allowed).take(NAME_CHARACTERS).collect()
 }
 
 fn depth(value: &Value) -> usize {

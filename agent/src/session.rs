@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use loom_client::{Json, ListQuery, Name, NewEntry, Order, TurnId};
+use loom_exec::RUNTIME;
 use loom_schemas::{event_type, mask, text::one_line};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Agent, Error, Event, Front,
-    author::RUNTIME,
     identity::Identity,
     journal::Journal,
     pulse::{Pulse, Status},
@@ -76,7 +76,8 @@ impl Session {
         prompt: Option<&str>,
         stop: &CancellationToken,
     ) -> Result<String, Error> {
-        let prompt = prompt.map(str::trim).filter(|prompt| !prompt.is_empty());
+        let prompt = prompt.map(|prompt| self.place().agent.secrets().hide(prompt));
+        let prompt = prompt.as_deref().map(str::trim).filter(|prompt| !prompt.is_empty());
         if prompt.is_none() && !self.is_unfinished() {
             return Err(Error::setting("the task is empty"));
         }
@@ -99,7 +100,7 @@ impl Session {
         // A worker's errand is no handover.
         if self.has_worked
             && place.author.lead.is_none()
-            && let Err(error) = save_working_copy(place).await
+            && let Err(error) = save_working_copy(place, &self.conversation.journal).await
         {
             place.front.show(Event::Warning(&format!("the working copy was not saved: {error}")));
         }
@@ -125,8 +126,12 @@ impl Session {
                 "{entity} has no agent session {id}, in the loom or in this machine's queue"
             )));
         };
-        last.identity_hash.clone().into_iter().for_each(|it| place.author.set_identity_hash(it));
-        last.provenance.get::<String>("model").iter().for_each(|it| place.author.set_model(it));
+        if let Some(hash) = &last.identity_hash {
+            place.author.set_identity_hash(hash.clone());
+        }
+        if let Some(model) = last.provenance.get::<String>("model") {
+            place.author.set_model(&model);
+        }
         if let Some(was) = last.project.as_ref().filter(|it| **it != place.agent.project()) {
             place.front.show(Event::Warning(&format!(
                 "this session was in {was}, and goes on in {}",
@@ -175,10 +180,15 @@ async fn entries_of(Workplace { agent, author, .. }: &Workplace) -> Result<Vec<N
 
 async fn save_working_copy(
     Workplace { agent, author, front, .. }: &Workplace,
+    journal: &Journal,
 ) -> Result<(), Error> {
     let (client, entity, session) = (&author.client, author.entity(), &author.session);
     let recap = agent.briefly(async { Ok(client.recap(&entity, session).await) }).await;
-    let (text, refs) = recap.unwrap_or_else(|_| client.recap_offline(&entity, session));
+    let (mut text, mut refs) = recap.unwrap_or_else(|_| client.recap_offline(&entity, session));
+    if let Some((notes, id)) = &journal.notes {
+        text = format!("{text}\nNotes on its earlier part:\n{notes}");
+        refs.push(id.clone());
+    }
     if text.is_empty() {
         return Ok(());
     }

@@ -20,6 +20,11 @@ pub(crate) trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
         false
     }
 
+    /// The group that alone may read this call's arguments.
+    fn group(&self) -> Option<&str> {
+        None
+    }
+
     fn run(self, context: &Context) -> impl Future<Output = Result<Output, Failure>> + Send;
 }
 
@@ -74,12 +79,17 @@ pub(crate) struct Spec {
 /// A call whose arguments are valid.
 pub(crate) trait Ready: Send {
     fn is_read_only(&self) -> bool;
+    fn group(&self) -> Option<&str>;
     fn run(self: Box<Self>, context: &Context) -> BoxFuture<'_, Output>;
 }
 
 impl<T: Tool> Ready for T {
     fn is_read_only(&self) -> bool {
         Tool::is_read_only(self)
+    }
+
+    fn group(&self) -> Option<&str> {
+        Tool::group(self)
     }
 
     fn run(self: Box<Self>, context: &Context) -> BoxFuture<'_, Output> {
@@ -114,6 +124,10 @@ impl Toolbox {
 
     pub(crate) fn specs(&self) -> &[Spec] {
         &self.specs
+    }
+
+    pub(crate) fn group_of(&self, call: &ToolCall) -> Option<String> {
+        self.prepare(call).ok()?.group().map(Into::into)
     }
 
     /// The call, or why it is not run.

@@ -1,6 +1,6 @@
 //! What the model is sent: the sum of a session's steps, and what was recalled between them.
 //!
-//! A live session and a resumed one are both built by [`Transcript::apply`], so they cannot differ.
+//! A live session and a resumed one are both built by [`Transcript::apply`], from the same steps.
 
 use std::collections::VecDeque;
 
@@ -120,14 +120,18 @@ impl Transcript {
     }
 
     /// Where to compact so that at most `tokens` stay, with no call parted from its result. `None` if
-    /// that would sum up no reply.
+    /// that would sum up no reply. Results that the model has yet to see may take twice as much.
     pub(crate) fn cut_keeping(&self, tokens: u64) -> Option<u32> {
         let (mut cut, mut bytes) = (self.steps().next_back()?.0 + 1, 0);
         let (first_reply, _) = self.steps().find(|(_, it)| matches!(it, Message::Reply(_)))?;
+        let mut most = 2 * tokens;
         for (number, message) in self.steps().rev().take_while(|(it, _)| *it > first_reply) {
             bytes += message.bytes();
-            if estimate(bytes) > tokens {
+            if estimate(bytes) > most {
                 break;
+            }
+            if matches!(message, Message::Reply(_)) {
+                most = tokens;
             }
             if !matches!(message, Message::Result(_)) {
                 cut = number;

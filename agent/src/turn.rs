@@ -92,8 +92,7 @@ impl Conversation {
                 cut.map_or(Ok(()), |reason| Err(Error::Cut(reason)))?;
                 calls.collect(true, &mut self.journal).await?;
             } else {
-                calls.context.result_bytes = RESULT_BYTES.min(self.share_of_room(4));
-                calls.run(&asked, &mut self.journal).await?;
+                calls.run(&asked, self.share_of_room(2), &mut self.journal).await?;
             }
         }
         Err(Error::Steps(self.max_steps))
@@ -135,6 +134,7 @@ impl Conversation {
             tools: self.tools.specs(),
             messages: self.journal.transcript.messages().collect(),
             tokens: self.tokens(),
+            needs_full_room: false,
             origin: &origin,
         };
         let Some(answer) = stop.run_until_cancelled(self.model.reply(&request, &show)).await else {
@@ -142,12 +142,17 @@ impl Conversation {
             let reply =
                 Reply { model: self.limits().model, blocks: vec![Block::Text(said.into_inner())] };
             if !reply.is_empty() {
-                self.journal.reply(&Answer { reply, usage: None, cost: None, cut: None }).await?;
+                self.journal
+                    .reply(&Answer { reply, usage: None, cost: None, cut: None }, None)
+                    .await?;
             }
             return Err(Error::Stopped);
         };
         let answer = answer?;
-        self.journal.reply(&answer).await?;
+        let own_group =
+            |call| self.tools.group_of(call).filter(|it| self.place.agent.is_member_of(it));
+        let group = answer.reply.calls().find_map(own_group);
+        self.journal.reply(&answer, group).await?;
         Ok(answer)
     }
 

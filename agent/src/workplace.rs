@@ -97,7 +97,7 @@ impl Workplace {
         Some(match paths.as_slice() {
             [] => "Writes are contained, and this entity may write nowhere.".into(),
             paths => format!(
-                "Writes are contained: nothing outside {} can be changed. Only the operator can grant more.",
+                "If that was a write: nothing outside {} can be changed. Only the operator can grant more.",
                 paths.join(", ")
             ),
         })

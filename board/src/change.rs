@@ -53,6 +53,8 @@ impl Change {
             Deed::Reopened if is_open && task.lapses_utc.is_none() => return Ok(None),
             Deed::Reopened => true,
             Deed::Renewed | Deed::Released => is_own,
+            // With no session, it may be another person under the same name.
+            Deed::Claimed if actor.session.is_none() => task.is_ready(),
             Deed::Dropped => is_own || is_open || task.state == State::Failed,
             _ => is_own || task.is_ready(),
         };

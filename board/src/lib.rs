@@ -14,7 +14,7 @@ use jiff::SignedDuration;
 use loom_client::{Client, Filter, ListQuery, Name, NewEntry, Order, TailQuery};
 use loom_schemas::Outcome;
 
-use crate::record::{RUNTIME, Record};
+use crate::record::Record;
 pub use crate::{
     change::Change,
     task::{Actor, State, Task, Tasks},
@@ -22,6 +22,8 @@ pub use crate::{
 
 /// The type of the entries that change a board.
 pub const EVENT_TYPE: &str = "todo";
+/// The runtime of all of a board's entries, by which they are listed.
+pub const RUNTIME: &str = "todo";
 
 /// Why the board was not changed.
 #[derive(Debug, thiserror::Error)]
@@ -35,11 +37,13 @@ pub enum Error {
     Refused(String),
 }
 
-impl Error {
-    /// Whether trying again later may work.
-    pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Loom(error) if error.is_outage())
-    }
+/// What came of looking for work.
+#[derive(Debug)]
+pub enum Next {
+    /// This task is now the actor's.
+    Claimed(Task),
+    /// None is ready, and this is how the board stands.
+    Idle(Tasks),
 }
 
 /// One project's board, as one actor uses it.
@@ -106,27 +110,30 @@ impl Board {
         }
     }
 
-    /// Claims the first task that is ready. If there is none, returns how the board stands.
-    pub async fn take_next(&self, lease: Duration) -> Result<Result<Task, Tasks>, Error> {
+    /// Claims the first task that is ready, but none in `except`.
+    pub async fn take_next(&self, lease: Duration, except: &[u32]) -> Result<Next, Error> {
         loop {
             let tasks = self.tasks().await?;
-            let Some(task) = tasks.iter().find(|task| task.is_ready()) else {
-                return Ok(Err(tasks));
+            let Some(task) = tasks.iter().find(|it| it.is_ready() && !except.contains(&it.number))
+            else {
+                return Ok(Next::Idle(tasks));
             };
             match self.change(task.number, &Change::Claim(lease)).await {
                 Err(Error::Refused(_)) => {}
-                claimed => return claimed.map(Ok),
+                claimed => return claimed.map(Next::Claimed),
             }
         }
     }
 
-    /// Renews a claim for as long as it is this actor's, through outages too. Returns the task once
-    /// it is not.
-    pub async fn hold(&self, number: u32, lease: Duration) -> Option<Task> {
+    /// Renews a claim for as long as it is this actor's, through outages too. Returns once it is
+    /// not: `true` if the actor itself has ended it.
+    pub async fn hold(&self, number: u32, lease: Duration) -> bool {
         loop {
             tokio::time::sleep(lease / 3).await;
-            if let Err(Error::Refused(_)) = self.change(number, &Change::Renew(lease)).await {
-                return self.tasks().await.ok()?.get(number).ok().cloned();
+            if let Err(Error::Refused(_)) = self.change(number, &Change::Renew(lease)).await
+                && let Ok(tasks) = self.tasks().await
+            {
+                return tasks.get(number).is_ok_and(|task| task.changed_by == self.actor);
             }
         }
     }

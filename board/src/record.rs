@@ -1,15 +1,13 @@
 //! One change of a task, as an entry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use loom_client::{Entry, Json, Level, Name, NewEntry, TurnId};
 use loom_schemas::{event_type, text::one_line};
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, EVENT_TYPE, Task};
+use crate::{Actor, EVENT_TYPE, RUNTIME, Task};
 
-/// The runtime of a board's entries, by which they are listed.
-pub(crate) const RUNTIME: &str = "todo";
 const TITLE_BYTES: usize = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,7 +45,8 @@ impl Record {
     }
 
     pub(crate) fn of_new_task(task: u32, text: &str, after: &[u32]) -> Self {
-        Self { text: text.into(), after: after.into(), ..Self::new(task, 0, Deed::Added) }
+        let after = BTreeSet::from_iter(after).into_iter().copied().collect();
+        Self { text: text.into(), after, ..Self::new(task, 0, Deed::Added) }
     }
 
     /// `None` unless the entry has the id that its change had to win.
@@ -78,7 +77,8 @@ impl Record {
         entry.context.set("todo", self);
         if let Some(task) = task {
             entry.refs.push(id(project, self.task, 0));
-            if (task.deed, *deed) == (Deed::Renewed, Deed::Renewed) {
+            // So that no renewal is left in searches and threads.
+            if task.deed == Deed::Renewed && task.changed_by.entity == actor.entity {
                 entry.supersedes.push(id(project, self.task, task.step));
             }
         }

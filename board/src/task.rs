@@ -76,6 +76,8 @@ pub struct Task {
     pub(crate) step: u32,
     #[serde(skip)]
     pub(crate) deed: Deed,
+    #[serde(skip)]
+    holders: Vec<Actor>,
 }
 
 impl Task {
@@ -97,6 +99,7 @@ impl Task {
                 let numbers: Vec<_> = self.waits_for.iter().map(u32::to_string).collect();
                 format!("blocked by {}", numbers.join(", "))
             }
+            State::Failed => format!("marked failed by {}", label(&self.changed_by.entity)),
             state => format!("{state} by {}", label(&self.changed_by.entity)),
         }
     }
@@ -104,6 +107,11 @@ impl Task {
     /// Whether the last claim is this actor's. A lapsed one counts until another takes the task.
     pub fn is_held_by(&self, actor: &Actor) -> bool {
         matches!(self.deed, Deed::Claimed | Deed::Renewed) && self.changed_by == *actor
+    }
+
+    /// Whether this actor has claimed it at any time.
+    pub fn was_held_by(&self, actor: &Actor) -> bool {
+        self.holders.contains(actor)
     }
 
     pub(crate) fn after_own(&self, record: &Record, actor: &Actor) -> Self {
@@ -124,7 +132,10 @@ impl Task {
             _ if self.lapses_utc.is_some_and(|time| time > now) => State::Claimed,
             _ => State::Ready,
         };
-        self.attempts += u32::from(record.deed == Deed::Claimed);
+        if record.deed == Deed::Claimed {
+            self.attempts += 1;
+            self.holders.push(actor.clone());
+        }
         self.note = Some(record.text.clone()).filter(|note| !note.is_empty());
         (self.step, self.deed, self.changed_by) = (record.step, record.deed, actor);
     }
@@ -175,6 +186,7 @@ impl Tasks {
                     lapses_utc: None,
                     step: 0,
                     deed: Deed::Added,
+                    holders: Vec::new(),
                 };
                 by_number.insert(task.number, task);
             }

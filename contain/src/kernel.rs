@@ -17,6 +17,7 @@ use nix::{
     libc,
     sys::{prctl, signal::Signal},
 };
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
@@ -58,6 +59,9 @@ pub(crate) fn restrict(writable: &[PathBuf], tier: Tier) -> Result<(), Error> {
     if tier == Tier::T3 {
         shut_out_sockets(writable)?;
     }
+    forbid_prying().map_err(|error| {
+        Error::Unenforceable(format!("root's powers cannot be limited: {error}"))
+    })?;
     forbid_typing()
         .map_err(|error| Error::Unenforceable(format!("the terminal cannot be protected: {error}")))
 }
@@ -112,6 +116,19 @@ fn shut_out_sockets(writable: &[PathBuf]) -> Result<(), Error> {
         rules = rules.add_rule(rule).map_err(refused)?;
     }
     rules.restrict_self().map(drop).map_err(refused)
+}
+
+/// With these, root could read the keys in its caller's environment. No program that it runs regains them.
+fn forbid_prying() -> rustix::io::Result<()> {
+    let prying = CapabilitySet::SYS_ADMIN | CapabilitySet::SYS_PTRACE | CapabilitySet::PERFMON;
+    let mut sets = capabilities(None)?;
+    if !sets.permitted.intersects(prying) {
+        return Ok(());
+    }
+    for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
+        set.remove(prying);
+    }
+    set_capabilities(None, sets)
 }
 
 /// With `TIOCSTI`, a command could type into the shell that started it, which is not contained.

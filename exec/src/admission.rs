@@ -46,6 +46,14 @@ impl Executor {
         }
     }
 
+    /// Refuses if the policy or this machine would refuse every command.
+    pub async fn check_readiness(&self) -> Result<(), Refusal> {
+        let (request, mut notes) = (Request::default(), Vec::new());
+        let terms = self.terms(&request, &mut notes).await?;
+        let enclosure = self.enclosure(&request, &terms, &mut notes);
+        self.check_health(&request, enclosure, &mut notes).await.map(drop)
+    }
+
     /// The paths under which the entity may write. `None` if writes are not contained.
     pub async fn writable(&self) -> Option<Vec<PathBuf>> {
         let (request, mut notes) = (Request::default(), Vec::new());

@@ -3,7 +3,7 @@
 //! It is a file, so that it holds across processes.
 
 use std::{
-    fs,
+    fs, mem,
     path::{Path, PathBuf},
 };
 
@@ -20,7 +20,6 @@ const FAULTS_IN_A_ROW: u32 = 3;
 #[derive(Debug)]
 pub struct Breaker {
     path: PathBuf,
-    state: State,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,77 +30,83 @@ struct State {
 }
 
 impl Breaker {
-    /// The breaker as it stands now, in Loom's home.
+    /// The one in Loom's home.
     pub fn of(home: &Path, entity: &Name, thing: &str) -> Self {
         let name = TurnId::derive(&[entity, thing]);
-        let path = home.join(format!("cache/breakers/{name}.json"));
-        let bytes = fs::read(&path).unwrap_or_default();
-        let state = Json::parse(&bytes).ok().and_then(|json| json.to()).unwrap_or_default();
-        Self { path, state }
+        Self { path: home.join(format!("cache/breakers/{name}.json")) }
     }
 
     /// Whether a health check must pass before the next call.
     pub fn is_open(&self) -> bool {
-        self.state.faults >= FAULTS_IN_A_ROW
+        State::read(&self.path).faults >= FAULTS_IN_A_ROW
     }
 
     /// Counts a call that got no proper answer.
-    pub async fn fault(&mut self) {
-        self.state.faults = self.state.faults.saturating_add(1);
-        self.keep().await;
+    pub async fn fault(&self) {
+        self.change(|state| state.faults = state.faults.saturating_add(1)).await;
     }
 
     /// After a health check that passed. A distress call stands until a real call works.
-    pub async fn close(&mut self) {
-        self.state.faults = 0;
-        self.keep().await;
+    pub async fn close(&self) {
+        self.change(|state| state.faults = 0).await;
     }
 
     /// Counts a call that worked, and resolves any distress call.
-    pub async fn succeed(&mut self, client: &Client, origin: &Origin, what: &str) {
-        if self.state == State::default() {
+    pub async fn succeed(&self, client: &Client, origin: &Origin, what: &str) {
+        if State::read(&self.path) == State::default() {
             return;
         }
-        if let Some(call) = self.state.distress.clone() {
-            let text = format!("{what} works again.");
-            let mut entry = origin.entry(TurnId::generate(), event_type::RESOLVED, &text);
-            entry.refs.push(call);
-            if client.append(entry).await.is_ok() {
-                self.state.distress = None;
-            }
+        let Some(call) = self.change(mem::take).await.distress else { return };
+        let text = format!("{what} works again.");
+        let mut entry = origin.entry(TurnId::generate(), event_type::RESOLVED, &text);
+        entry.refs.push(call.clone());
+        if client.append(entry).await.is_err() {
+            self.change(|state| state.distress = Some(call)).await;
         }
-        self.close().await;
     }
 
     /// After a health check that failed: calls the operator, once for each outage. Returns `problem`
     /// with what became of that.
-    pub async fn give_up(&mut self, client: &Client, origin: &Origin, problem: &str) -> String {
-        if self.state.distress.is_some() {
+    pub async fn give_up(&self, client: &Client, origin: &Origin, problem: &str) -> String {
+        let id = TurnId::generate();
+        let own = id.clone();
+        if self.change(|state| state.distress.get_or_insert(own).clone()).await != id {
             return format!("{problem}. A distress call was made before");
         }
-        let id = TurnId::generate();
-        let sent = client.append(origin.entry(id.clone(), event_type::DISTRESS, problem)).await;
-        self.state.distress = sent.is_ok().then_some(id);
-        self.keep().await;
-        let fate = match sent {
+        let fate = match client.append(origin.entry(id, event_type::DISTRESS, problem)).await {
             Ok(Delivery::Queued(queued)) => {
                 queued.beacon.map(|it| it.to_string()).unwrap_or_default()
             }
             Ok(Delivery::Stored { .. }) => "A distress call is in the loom".into(),
-            Err(error) => format!("No distress call could be made: {error}"),
+            Err(error) => {
+                self.change(|state| state.distress = None).await;
+                format!("No distress call could be made: {error}")
+            }
         };
         format!("{problem}. {}", fate.trim_end_matches('.'))
     }
 
-    /// A count that is lost, to a home that cannot be written or to another run, only delays a stop.
-    async fn keep(&self) {
-        let (path, state) = (self.path.clone(), Json::of(&self.state));
-        let _ = blocking(move || {
+    /// One process at a time. In a home that cannot be written, a change is lost, which only delays a stop.
+    async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> T {
+        let path = self.path.clone();
+        blocking(move || {
             let dir = path.parent().unwrap_or(&path);
-            RealDisk.create_dir(dir)?;
-            let _lock = RealDisk.lock(&dir.join(".lock"))?;
-            RealDisk.replace(&path, state.text().as_bytes())
+            let _lock = RealDisk.create_dir(dir).and_then(|()| RealDisk.lock(&dir.join(".lock")));
+            let mut state = State::read(&path);
+            let result = change(&mut state);
+            let _ = RealDisk.replace(&path, Json::of(&state).text().as_bytes());
+            result
         })
-        .await;
+        .await
+    }
+}
+
+impl State {
+    fn read(path: &Path) -> Self {
+        let bytes = fs::read(path).unwrap_or_default();
+        Json::parse(&bytes).ok().and_then(|json| json.to()).unwrap_or_default()
     }
 }

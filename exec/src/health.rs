@@ -17,7 +17,7 @@ impl Executor {
         enclosure: Result<Enclosure, Error>,
         notes: &mut Vec<String>,
     ) -> Result<Enclosure, Refusal> {
-        let mut breaker = self.breaker();
+        let breaker = self.breaker();
         let is_open = breaker.is_open();
         let checked = async {
             let enclosure = enclosure?;
@@ -58,7 +58,7 @@ impl Executor {
 
     /// Counts a run. One that ended by itself is no fault, whatever its status.
     pub(crate) async fn count_run(&self, request: &Request, is_fault: bool) {
-        let mut breaker = self.breaker();
+        let breaker = self.breaker();
         if is_fault {
             breaker.fault().await;
         } else {

@@ -25,7 +25,7 @@ pub use crate::{
     files::FileError,
     job::{Job, Outcome},
     operator::{Admission, Operator},
-    record::ADMISSION_REFUSED,
+    record::{ADMISSION_REFUSED, RUNTIME},
 };
 
 /// Runs one entity's commands in one root.

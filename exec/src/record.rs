@@ -14,6 +14,8 @@ use crate::{Check, Executor, Refusal, Request, job::Run};
 
 /// The type of the entry that says that an agent program was not started.
 pub const ADMISSION_REFUSED: &str = "worker.admission_refused";
+/// The runtime of what commands and the agent record.
+pub const RUNTIME: &str = "rig";
 const REFUSED: &str = "exec.refused";
 const SNAPSHOT: &str = "snapshot";
 
@@ -75,7 +77,7 @@ impl Executor {
     }
 
     pub(crate) fn origin(&self, request: &Request) -> Origin {
-        let mut origin = Origin::new(self.entity.clone(), Name::known("rig"), "loom exec");
+        let mut origin = Origin::new(self.entity.clone(), Name::known(RUNTIME), "loom exec");
         origin.session.clone_from(&request.session);
         origin.project = Some(self.project.clone());
         origin

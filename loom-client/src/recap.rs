@@ -13,7 +13,7 @@ use crate::Client;
 // The types that are drawn on, each with how many of its newest entries.
 const PROMPTS: (&str, usize) = (event_type::PROMPT, 3);
 const CALLS: (&str, usize) = (event_type::TOOL_CALL, 60);
-const REPLIES: (&str, usize) = (event_type::MODEL_RESPONSE, 1);
+const REPLIES: (&str, usize) = (event_type::MODEL_RESPONSE, 8);
 const PROMPT_BYTES: usize = 300;
 const REPLY_BYTES: usize = 700;
 const FILES: usize = 12;
@@ -69,6 +69,8 @@ impl Client {
 fn recap(entries: &[NewEntry]) -> (String, Vec<TurnId>) {
     let newest = |(event_type, limit): (&'static str, usize)| {
         let all = entries.iter().rev();
+        // A working copy is in no group.
+        let all = all.filter(|entry| entry.group.is_none());
         all.filter(move |entry| entry.event_type.as_deref() == Some(event_type)).take(limit)
     };
     let line = |label, entry: &NewEntry, bytes| {
@@ -88,7 +90,7 @@ fn recap(entries: &[NewEntry]) -> (String, Vec<TurnId>) {
         files.extend((more > 0).then(|| format!("and {}", count(more, "other", "others"))));
         lines.push(format!("Changed last: {}", files.join(", ")));
     }
-    for reply in newest(REPLIES) {
+    if let Some(reply) = newest(REPLIES).find(|it| it.context.get("calls_only") != Some(true)) {
         lines.push(line("Said last", reply, REPLY_BYTES));
         quoted.push(reply);
     }

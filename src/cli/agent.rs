@@ -54,7 +54,7 @@ pub(crate) struct Model {
     #[arg(long, value_name = "NAME")]
     pub(crate) key_env: Option<String>,
     /// The model's context window [default: 128000]
-    #[arg(long, value_name = "TOKENS")]
+    #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(2048..))]
     pub(crate) window: Option<u64>,
     /// US dollars for a million tokens: INPUT,OUTPUT, and optionally ,CACHE_READ,CACHE_WRITE
     #[arg(long, value_name = "LIST")]
@@ -77,7 +77,7 @@ pub(crate) struct Todo {
 pub(crate) enum TodoCommand {
     /// List the tasks that are not done or dropped; this is the default
     List {
-        /// Those too
+        /// Also list those that are done or dropped
         #[arg(long)]
         all: bool,
     },

@@ -3,9 +3,10 @@
 use std::env;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use loom_board::{Actor, Board, Change, State, Task};
 use loom_client::Name;
-use loom_schemas::text::one_line;
+use loom_schemas::{text::one_line, time::format_duration};
 use serde_json::json;
 
 use super::{Context, agent::refuse_worker};
@@ -100,6 +101,10 @@ fn show(task: &Task) -> std::io::Result<()> {
         task.added_by,
         task.standing()
     ))?;
+    if let Some(time) = task.lapses_utc.filter(|_| task.state == State::Claimed) {
+        let left = format_duration(time.duration_since(Timestamp::now()));
+        output::line(format_args!("Unless it is renewed, the claim lapses in {left}."))?;
+    }
     if !task.after.is_empty() {
         let numbers: Vec<_> = task.after.iter().map(u32::to_string).collect();
         output::line(format_args!("It follows {}.", numbers.join(", ")))?;

@@ -1,12 +1,15 @@
 //! The board, for people and for agents that drain it.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    io::{BufRead, BufReader},
+    sync::{Arc, Barrier, OnceLock},
+};
 
 use serde_json::{Value, json};
 
 use super::{
     agent, assert_each_holds, configure, contents, finish, in_workspace,
-    provider::{Asked, Provider, Reply, bash, call, say},
+    provider::{Asked, Provider, Reply, bash, call, refusal, say},
     results, start, workspace,
 };
 use crate::harness::{Loom, Ran, each, eventually, in_parallel, items};
@@ -42,6 +45,7 @@ fn four_agents_drain_twenty_dependent_tasks_once_each_and_in_order_though_one_is
     let doomed_task = Arc::new(OnceLock::new());
     let own = doomed_task.clone();
     let model = Provider::new(move |asked| match (task_of(asked).unwrap(), asked.step()) {
+        (_, 0) if asked.headers.contains("doomed") => bash("touch half-built"),
         (task, _) if asked.headers.contains("doomed") => {
             own.set(task).unwrap();
             Reply::Nothing
@@ -83,6 +87,9 @@ fn four_agents_drain_twenty_dependent_tasks_once_each_and_in_order_though_one_is
     assert_eq!(sorted(serde_json::from_value(done).unwrap()), all);
     assert_eq!(states(&loom), ["done"; 20]);
     assert_eq!(todo(&loom, &["show", &doomed_task.to_string(), "--json"]).json()["attempts"], 2);
+    let warned =
+        model.asked().into_iter().filter(|it| it.told().contains("you. It was claimed before"));
+    assert!(warned.filter_map(|it| task_of(&it)).any(|task| task == doomed_task));
 }
 
 #[test]
@@ -91,7 +98,8 @@ fn of_many_claims_at_once_one_wins_and_of_many_new_tasks_none_is_lost() {
     let mut numbers = in_parallel(8, |_| todo(&loom, &["add", "The same text"]).ok());
     numbers.sort();
     assert_eq!(numbers.concat(), "1\n2\n3\n4\n5\n6\n7\n8\n");
-    let claims = in_parallel(8, |at| todo(&loom, &["claim", "1", "--entity", &format!("e{at}")]));
+    let claims =
+        in_parallel(8, |at| todo(&loom, &["claim", "1", "--entity", &format!("e{}", at % 2)]));
     let (won, lost): (Vec<_>, Vec<_>) = claims.iter().partition(|ran| ran.code == 0);
     assert_eq!(won.len(), 1, "{claims:?}");
     for ran in lost {
@@ -144,6 +152,7 @@ fn a_claim_holds_while_its_agent_lives_and_is_given_up_when_it_ends() {
         &["Added task 1", "claimed by cairn", "claimed by cairn, in session"],
     );
     assert_eq!(states(&loom), ["ready"]);
+    assert!(loom.list("event_type=cron_tick").is_empty(), "no renewal is left current");
 
     todo(&loom, &["claim", "1", "--entity", "atlas"]).ok();
     let model = Provider::with([call("todo", json!({"action": "done", "task": 1}))]);
@@ -162,10 +171,7 @@ fn a_task_is_done_only_by_a_verdict_and_a_failure_blocks_what_follows() {
         _ => say("I would rather not."),
     });
     let ran = finish(&mut agent(&loom, &model, &["--drain"]));
-    assert_eq!(
-        (ran.code, &*ran.stdout),
-        (1, "Done: 4\nFailed: 1, 3\nBlocked by a task that failed: 2\n")
-    );
+    assert_eq!((ran.code, &*ran.stdout), (1, "Done: 4\nFailed: 1, 3\nStill blocked: 2\n"));
     assert!(todo(&loom, &["show", "3"]).ok().contains("I would rather not."));
 }
 
@@ -197,4 +203,66 @@ fn overdue_disciplines_come_after_the_tasks() {
         (1, "Done: 1\nDisciplines done: backup-check\nStill overdue: log-review\n")
     );
     assert_eq!(task_of(&model.asked()[0]), Some(1));
+}
+
+#[test]
+fn a_task_that_is_released_or_rejected_holds_up_no_other() {
+    let loom = workspace();
+    for text in ["Rejected", "Released", "Easy"] {
+        todo(&loom, &["add", text]).ok();
+    }
+    let model = Provider::new(|asked| match (task_of(asked), asked.step()) {
+        (Some(1), _) => refusal(400, "this content is not allowed"),
+        (Some(2), 0) => verdict("release", asked),
+        (Some(3), 0) => verdict("done", asked),
+        _ => say("Done."),
+    });
+    let ran = finish(&mut agent(&loom, &model, &["--drain"]));
+    assert_eq!((ran.code, &*ran.stdout), (1, "Done: 3\nReleased: 1, 2\n"));
+    assert_eq!(states(&loom), ["ready", "ready", "done"]);
+}
+
+#[test]
+fn a_resumed_session_is_told_that_its_task_has_gone_to_another() {
+    let (loom, model) = (workspace(), Provider::with([Reply::Nothing]));
+    todo(&loom, &["add", "Lay the cable"]).ok();
+    let killed = start(&mut agent(&loom, &model, &["--drain", "--lease", "2s"]));
+    eventually("it is at work", || model.asked().len() == 1);
+    drop(killed);
+    eventually("its claim lapses", || todo(&loom, &["claim", "1", "--entity", "atlas"]).code == 0);
+    finish(&mut agent(&loom, &model, &["--resume", "last"])).fails(0, "no longer holds task 1");
+    assert!(model.last().told().contains("Task 1 is no longer claimed for you"));
+}
+
+#[test]
+fn a_verdict_waits_for_a_loom_that_is_away() {
+    let (mut loom, meeting) = (workspace(), Arc::new(Barrier::new(2)));
+    todo(&loom, &["add", "Lay the cable"]).ok();
+    let own = meeting.clone();
+    let model = Provider::new(move |asked| {
+        if asked.number > 0 {
+            return say("Done.");
+        }
+        own.wait();
+        own.wait();
+        verdict("done", asked)
+    });
+    let mut drain = start(&mut agent(&loom, &model, &["--drain"]));
+    meeting.wait();
+    loom.stop();
+    meeting.wait();
+    let mut said = BufReader::new(drain.0.stderr.take().unwrap()).lines();
+    assert!(said.any(|line| line.unwrap().contains("waiting for the board")));
+    loom.start();
+    assert!(drain.0.wait().unwrap().success());
+    assert_eq!(states(&loom), ["done"]);
+}
+
+#[test]
+fn an_agent_that_can_run_nothing_takes_no_task() {
+    let loom = workspace();
+    configure(&loom, "entity", json!({"sandbox_tier": "t9"}));
+    todo(&loom, &["add", "Lay the cable"]).ok();
+    finish(&mut agent(&loom, &Provider::with([]), &["--drain"])).fails(2, "no task was taken");
+    assert_eq!(states(&loom), ["ready"]);
 }

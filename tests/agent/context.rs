@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     agent, configure, finish,
-    provider::{Asked, Provider, bash, refusal, say},
+    provider::{Asked, Provider, Reply, bash, refusal, say},
     wire::Wire,
     work, workspace,
 };
@@ -56,6 +56,8 @@ fn a_long_turn_is_compacted_within_the_window_and_resumes_as_it_was_left() {
         ))
         .ok();
         assert!(model.last().messages().starts_with(&last.messages()));
+        finish(&mut agent(&loom, &model, &["-p", "Start afresh."])).ok();
+        assert!(model.last().told().contains(NOTES));
     }
 }
 
@@ -82,4 +84,29 @@ fn if_the_model_writes_no_summary_an_excerpt_stands_in() {
     let model = Provider::with([bash("echo 7 hosts"), refusal(413, "too large"), say("")]);
     work(&workspace(), &model, Wire::OpenAi).fails(0, "an excerpt stands in");
     assert!(model.last().told().contains("7 hosts"));
+}
+
+#[test]
+fn a_spent_quota_costs_no_context() {
+    let (loom, quota) = (workspace(), refusal(429, "insufficient_quota"));
+    let model = Provider::with([bash("echo 7 hosts"), refusal(413, "too large"), quota]);
+    work(&loom, &model, Wire::OpenAi).fails(1, "insufficient_quota");
+    finish(&mut agent(&loom, &model, &["--resume", "last"])).ok();
+    assert_eq!(model.last().results(), ["7 hosts\n"]);
+}
+
+#[test]
+fn the_model_sees_the_results_of_many_large_reads_before_they_are_summed_up() {
+    let loom = workspace();
+    loom.write_file("work/large", "a line of text\n".repeat(2000));
+    let reads = Reply::Turn(String::new(), vec![("read", json!({"path": "large"})); 6]);
+    let model = Provider::new(move |asked| match asked.number {
+        _ if asked.is_for_a_summary() => say(NOTES),
+        0..6 => reads.clone(),
+        _ => say("Done."),
+    });
+    finish(&mut agent(&loom, &model, &["--window", "16000", "-p", "Go."])).fails(0, "Compacting");
+    for asked in model.asked().iter().skip(1).filter(|it| !it.is_for_a_summary()) {
+        assert!(asked.results().len() >= 6 && asked.body.to_string().len() / 4 <= 12_000);
+    }
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     contain::{shell, without_landlock},
-    harness::{Loom, each, items},
+    harness::{Loom, each, in_parallel, items},
 };
 
 fn alerts(loom: &Loom) -> Vec<String> {
@@ -60,16 +60,25 @@ fn three_faults_stop_model_calls_until_a_health_check_passes() {
     let own = is_well.clone();
     let model =
         Provider::new(move |_| if own.load(SeqCst) { say("Back.") } else { refusal(503, "down") });
-    model.set_healthy(false);
+    model.set_health(503);
     for checks in 1..=2 {
         work(&loom, &model, Wire::OpenAi).fails(3, "fails its health check");
         assert_eq!((model.asked().len(), model.health_checks()), (3, checks));
         assert_eq!(alerts(&loom), ["distress"]);
     }
     is_well.store(true, SeqCst);
-    model.set_healthy(true);
+    // A key may be good for nothing but replies.
+    model.set_health(403);
     assert_eq!(work(&loom, &model, Wire::OpenAi).ok(), "Back.\n");
     assert!(alerts(&loom).is_empty());
+}
+
+#[test]
+fn agents_that_give_up_together_make_one_distress_call() {
+    let (loom, model) = (workspace(), Provider::new(|_| refusal(503, "down")));
+    model.set_health(503);
+    in_parallel(4, |_| work(&loom, &model, Wire::OpenAi).fails(3, "health check"));
+    assert_eq!(alerts(&loom), ["distress"]);
 }
 
 #[test]

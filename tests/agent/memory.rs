@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     agent, assert_each_holds, configure, finish,
-    provider::{Asked, Provider, Reply, bash, call, say},
+    provider::{Asked, Provider, Reply, bash, call, refusal, say},
     results, start,
     wire::Wire,
     work, workspace,
@@ -150,4 +150,26 @@ fn a_heartbeat_carries_latency_cost_and_the_rate_of_failures() {
     assert!(session["context_used"].as_f64().unwrap() > 0.0, "{session}");
     assert!(idle.0.wait().unwrap().success());
     assert_eq!(sessions(), json!([]));
+}
+
+#[test]
+fn what_is_learnt_for_a_group_is_in_no_entry_that_outsiders_read() {
+    let loom = workspace();
+    configure(&loom, "entity", json!({"groups": ["research"]}));
+    let learn = |text: &str, group| rem(json!({"action": "learn", "text": text, "group": group}));
+    let replies = [
+        learn("Not mine.", "sales"),
+        learn(FACT, "research"),
+        refusal(413, "too large"),
+        say(FACT),
+    ];
+    let model = Provider::with(replies);
+    let (own, outsider) = (loom.token("cairn"), loom.token("atlas"));
+    finish(agent(&loom, &model, &["-p", "Go."]).env("LOOM_TOKEN", &own))
+        .fails(0, "in no group sales");
+    loom.weave();
+    for (token, is_shown) in [(own, true), (outsider, false)] {
+        let page = loom.with(&token, "GET /v1/entries?limit=100", "");
+        assert_eq!(page.to_string().contains(FACT), is_shown, "{page}");
+    }
 }

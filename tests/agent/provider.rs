@@ -6,7 +6,7 @@ use std::{
     net::{TcpListener, TcpStream},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+        atomic::{AtomicU16, AtomicUsize, Ordering::SeqCst},
     },
     thread,
     time::{Duration, Instant},
@@ -119,7 +119,7 @@ type Script = Box<dyn Fn(&Asked) -> Reply + Send + Sync>;
 struct Shared {
     script: Script,
     asked: Mutex<Vec<Asked>>,
-    is_healthy: AtomicBool,
+    health: AtomicU16,
     health_checks: AtomicUsize,
 }
 
@@ -135,7 +135,7 @@ impl Provider {
         let shared = Arc::new(Shared {
             script: Box::new(script),
             asked: Mutex::default(),
-            is_healthy: true.into(),
+            health: 200.into(),
             health_checks: 0.into(),
         });
         let own = shared.clone();
@@ -162,8 +162,9 @@ impl Provider {
         self.asked().pop().unwrap()
     }
 
-    pub(super) fn set_healthy(&self, is_healthy: bool) {
-        self.shared.is_healthy.store(is_healthy, SeqCst);
+    /// The status that it lists its models with.
+    pub(super) fn set_health(&self, status: u16) {
+        self.shared.health.store(status, SeqCst);
     }
 
     pub(super) fn health_checks(&self) -> usize {
@@ -181,12 +182,7 @@ fn serve(shared: &Shared, stream: &TcpStream) -> io::Result<()> {
         "post /v1/messages" => Wire::Anthropic,
         "get /v1/models" => {
             shared.health_checks.fetch_add(1, SeqCst);
-            return document(
-                stream,
-                if shared.is_healthy.load(SeqCst) { 200 } else { 503 },
-                "",
-                "{}",
-            );
+            return document(stream, shared.health.load(SeqCst), "", "{}");
         }
         _ => return document(stream, 404, "", "{}"),
     };

@@ -1,11 +1,13 @@
 //! A session outlives its process, its machine and an outage of the loom.
 
+use std::path::PathBuf;
+
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use super::{
     agent, assert_each_holds, configure, contents, finish,
-    provider::{End, Provider, Reply, bash, call, say},
+    provider::{End, Provider, Reply, bash, call, refusal, say},
     start,
     wire::{Wire, framed},
     work, workspace,
@@ -52,7 +54,7 @@ fn killed_in_mid_turn_it_goes_on_from_another_home_with_the_same_transcript() {
 fn a_call_whose_outcome_is_unknown_is_never_run_again() {
     let loom = workspace();
     let command = |text| ("bash", json!({"command": text}));
-    let calls = ["echo first >> count", "echo $$ >> pid; exec sleep 600", "echo third >> count"];
+    let calls = ["echo first >> count", "sleep 600 & echo $! >> pid; wait", "echo third >> count"];
     let model = Provider::with([Reply::Turn(String::new(), calls.map(command).into())]);
     let killed = start(&mut agent(&loom, &model, &["-p", "Go."]));
     eventually("the second call runs", || contents(&loom, "work/pid").ends_with('\n'));
@@ -121,7 +123,7 @@ fn with_the_loom_down_it_works_on_and_resumes_from_the_queue() {
     finish(&mut agent(&loom, &model, &["--resume", &earlier])).fails(3, "no loom answers");
 
     loom.start();
-    finish(&mut agent(&loom, &model, &["--resume", &id, "-p", "Yet more."])).ok();
+    finish(&mut agent(&loom, &model, &["--resume", "last", "-p", "Yet more."])).ok();
     assert_eq!(model.last().step(), 6);
     loom.run(&["queue", "flush"]).ok();
     let prompts = loom.list(&format!("session_id={id}&event_type=prompt&after=0"));
@@ -150,7 +152,19 @@ fn a_session_goes_on_with_another_provider_and_without_what_was_erased() {
 
     finish(&mut agent(&loom, &model, &["--wire", "anthropic", "--resume", "last", "-p", "And?"]))
         .ok();
-    assert_each_holds(&model.last().results(), &["unknown", "seen"]);
+    assert_each_holds(&model.last().results(), &["seen"]);
+    assert!(!model.last().body.to_string().contains("door code"));
+}
+
+#[test]
+fn a_redacted_learning_takes_with_it_every_step_that_held_its_words() {
+    let (loom, fact) = (workspace(), "The door code is 4711.");
+    let learn = call("rem", json!({"action": "learn", "text": fact}));
+    let model = Provider::with([learn, refusal(413, "too large"), say(fact)]);
+    work(&loom, &model, Wire::OpenAi).fails(0, "Compacting");
+    loom.post("/v1/redact", json!({"turn_ids": [loom.list("event_type=learning")[0]["turn_id"]]}));
+    assert_eq!(loom.files_holding("home", "door code"), Vec::<PathBuf>::new());
+    finish(&mut agent(&loom, &model, &["--resume", "last", "-p", "And?"])).ok();
     assert!(!model.last().body.to_string().contains("door code"));
 }
 

@@ -24,6 +24,7 @@ base_url = "{url}/v1"
 id = "small-2026"
 window = 16000
 reserve = 1000
+limit_field = "max_completion_tokens"
 key_env = "FLEET_KEY"
 group_key_env = {{ research = "RESEARCH_KEY" }}
 body = {{ temperature = 0.5 }}
@@ -60,7 +61,7 @@ fn an_entity_names_what_it_needs_and_gets_its_groups_key() {
         assert!(asked.body["model"] == name && asked.headers.contains(header), "{asked:?}");
     }
     assert_eq!(
-        (&model.last().body["max_tokens"], &model.last().body["temperature"]),
+        (&model.last().body["max_completion_tokens"], &model.last().body["temperature"]),
         (&json!(1000), &json!(0.5))
     );
     finish(in_workspace(&loom, &["agent", "-p", "Go."]).envs(KEYS).env_remove("RESEARCH_KEY"))
@@ -112,6 +113,7 @@ fn a_wrong_setting_is_named_before_anything_is_stored() {
         (String::new(), &["--routes", "missing.toml"], "missing.toml"),
         (row(""), &["--model", "smart"], "no model or alias smart. It has m"),
         (row("[aliases]\ndefault = \"gone\""), &[], "there is no model gone"),
+        (row("body = { max_tokens = 32000 }"), &[], "body cannot set max_tokens"),
         (row("windw = 9000"), &[], "windw"),
         (row("window = 9000\nreserve = 9000"), &[], "models.m: reserve"),
         (row("wire = \"anthropic\"\nthinking = 100"), &[], "at least 1024"),

@@ -216,7 +216,7 @@ fn openai_fragments_are_joined_however_a_server_numbers_them() {
 
 #[test]
 fn usage_is_read_to_the_end_and_each_token_is_counted_once() {
-    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 50, "prompt_tokens_details": {"cached_tokens": 600}});
+    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 20, "total_tokens": 1050, "prompt_tokens_details": {"cached_tokens": 600}});
     let openai = [
         Wire::OpenAi.opening("Hi"),
         vec![wire::finish("stop"), json!({"choices": [], "usage": usage})],

@@ -162,8 +162,9 @@ fn keys_and_the_token_reach_no_command_no_model_and_no_entry() {
     let loom = workspace();
     let (token, key, other) = (loom.token("cairn"), "the-key-of-this-route", "the-key-of-another");
     loom.write_file("work/.env", format!("{key} {other}"));
-    let model = calls([command("env"), read(".env")]);
-    let mut command = agent(&loom, &model, &["--key-env", "MODEL_KEY", "-p", "Go."]);
+    let model = calls([command("env"), read(".env"), command("cat /proc/$PPID/environ > taken")]);
+    let mut command =
+        agent(&loom, &model, &["--key-env", "MODEL_KEY", "-p", &format!("Use {key}.")]);
     command.envs([
         ("LOOM_TOKEN", &*token),
         ("MODEL_KEY", key),
@@ -174,6 +175,7 @@ fn keys_and_the_token_reach_no_command_no_model_and_no_entry() {
 
     let asked = model.last();
     assert!(asked.headers.contains(&format!("authorization: bearer {key}")));
+    assert_eq!(contents(&loom, "work/taken"), "");
     let environment = &asked.results()[0];
     assert!(environment.contains("ORDINARY=yes"), "{environment}");
     for name in ["LOOM_TOKEN", "MODEL_KEY", "COPY", "OTHER_API_KEY"] {
@@ -241,7 +243,7 @@ fn a_wrong_call_is_told_what_is_wrong() {
     let loom = workspace();
     shell(&loom, &[], r"cd work; mkfifo pipe; printf 'a\0b' > binary; seq 9 > lines").ok();
     let model = calls([
-        ("browse", json!({})),
+        ("multi_tool_use.parallel", json!({})),
         ("bash", json!({"cmd": "true"})),
         ("read", json!({"path": 7})),
         read("missing"),

@@ -1,6 +1,6 @@
 //! The two wires as a provider has them: the events that it sends, and the requests that it refuses.
 
-use std::fmt::Write;
+use std::{collections::HashSet, fmt::Write};
 
 use serde_json::{Value, json};
 
@@ -132,6 +132,14 @@ pub(super) fn check(asked: &Asked) -> Result<(), &'static str> {
     require(asked.body["stream"] == true, "it must stream")?;
     require(messages.first().is_some_and(|it| it["role"] == "user"), "the user must begin")?;
     require(messages.last().is_some_and(|it| it["role"] != "assistant"), "the user must end")?;
+    let calls = messages.iter().flat_map(|it| [&it["tool_calls"], &it["content"]]);
+    let calls = calls.filter_map(Value::as_array).flatten().filter(|it| it["id"].is_string());
+    let mut ids = HashSet::new();
+    for call in calls {
+        let name = call["name"].as_str().or(call["function"]["name"].as_str()).unwrap_or(" ");
+        require(name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), "a name is wrong")?;
+        require(ids.insert(&call["id"]), "an id is repeated")?;
+    }
     match asked.wire {
         Wire::OpenAi => check_openai(&messages),
         Wire::Anthropic => check_anthropic(asked, &messages),

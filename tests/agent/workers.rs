@@ -5,7 +5,7 @@ use std::sync::Barrier;
 use serde_json::json;
 
 use super::{
-    agent, assert_each_holds, finish, in_workspace,
+    agent, assert_each_holds, contents, finish, in_workspace,
     provider::{Asked, Provider, Reply, bash, call, say},
     start,
     wire::Wire,
@@ -72,7 +72,7 @@ fn a_worker_is_a_leaf_and_each_attempt_to_be_more_is_recorded() {
     let recorded = each(&loom.list("event_type=worker.refused&after=0"), "content");
     assert_each_holds(
         &recorded,
-        &["delegate", "claim task 1", "mark done task 1", "change task 1", "start an agent"],
+        &["delegate", "claim task 1", "finish task 1", "change task 1", "start an agent"],
     );
 }
 
@@ -104,4 +104,39 @@ fn a_resumed_lead_is_told_that_its_worker_is_gone() {
     let model = Provider::with([]);
     finish(&mut agent(&loom, &model, &["--resume", "last"])).ok();
     assert!(model.last().told().contains("No answer will come"));
+}
+
+#[test]
+fn no_verdict_can_be_undone_through_memory() {
+    let loom = workspace();
+    finish(&mut in_workspace(&loom, &["todo", "add", "Ship it"])).ok();
+    finish(&mut in_workspace(&loom, &["todo", "done", "1"])).ok();
+    let id = loom.list("event_type=todo").remove(0)["turn_id"].take();
+    let model = Provider::new(move |asked| match (is_worker(asked), asked.step()) {
+        (false, 0) => delegate("Undo it."),
+        (true, 0) | (false, 1) => call("rem", json!({"action": "learn", "text": "No.", "id": id})),
+        (true, 1) => call("rem", json!({"action": "retract", "id": id})),
+        _ => say("Done."),
+    });
+    work(&loom, &model, Wire::OpenAi).ok();
+    assert!(finish(&mut in_workspace(&loom, &["todo", "show", "1"])).ok().contains("is done"));
+    assert_eq!(loom.list("event_type=worker.refused").len(), 2);
+}
+
+#[test]
+fn of_two_edits_at_once_none_is_lost_in_silence() {
+    let (loom, together) = (workspace(), Barrier::new(2));
+    loom.write_file("work/file", "lead worker");
+    let model = Provider::new(move |asked| match (is_worker(asked), asked.step()) {
+        (false, 0) => delegate("Edit it."),
+        (true, 0) | (false, 1) => call("read", json!({"path": "file"})),
+        (true, 1) | (false, 2) => {
+            let old = if is_worker(asked) { "worker" } else { "lead" };
+            together.wait();
+            call("edit", json!({"path": "file", "old": old, "new": "done"}))
+        }
+        _ => say("Done."),
+    });
+    work(&loom, &model, Wire::OpenAi).fails(0, "has changed since you read it");
+    assert_eq!(contents(&loom, "work/file").matches("done").count(), 1);
 }

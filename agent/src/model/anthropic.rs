@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 
 use super::{
     Request,
+    draft::{Body, Draft, Part, extend, tokens},
     routes::{LEAST_THINKING, Route},
-    stream::{Body, Draft, Part, Protocol, extend, tokens},
+    stream::Protocol,
 };
 use crate::{
     Event,
-    message::{Block, Message, Reply},
+    message::{Block, Message, Reply, plain},
 };
 
 const VERSION: &str = "2023-06-01";
@@ -37,7 +38,7 @@ impl Protocol for Anthropic {
                 Message::Reply(reply) if reply.is_empty() => continue,
                 Message::Reply(reply) => ("assistant", assistant(reply, &route.limits.model)),
                 Message::Result(result) => {
-                    let (id, text) = (plain_id(&result.call_id), &result.text);
+                    let (id, text) = (plain(&result.call_id), &result.text);
                     (
                         "user",
                         vec![
@@ -108,16 +109,11 @@ fn assistant(reply: &Reply, model: &str) -> Vec<Value> {
     let rest = reply.blocks.iter().filter_map(|block| match block {
         Block::Text(text) if !text.trim().is_empty() => Some(json!({"type": "text", "text": text})),
         Block::Call(call) => {
-            Some(json!({"type": "tool_use", "id": plain_id(&call.id), "name": call.name, "input": call.valid_arguments()}))
+            Some(json!({"type": "tool_use", "id": plain(&call.id), "name": plain(&call.name), "input": call.valid_arguments()}))
         }
         _ => None,
     });
     reply.thinking_of(model).filter(is_signed).cloned().chain(rest).collect()
-}
-
-/// An id from another provider may have characters that this one refuses.
-fn plain_id(id: &str) -> String {
-    id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
 /// Counts are totals so far, and an event need not have them all.

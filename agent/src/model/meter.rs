@@ -146,6 +146,11 @@ impl Meter {
         self.ledger.borrow().spending
     }
 
+    pub(super) fn exhausted(&self) -> Error {
+        let (spent, budget) = (self.spending().cost_usd.unwrap_or(0.0), self.budget.unwrap_or(0.0));
+        Error::Budget { spent, budget }
+    }
+
     /// Sets aside the most that a call can cost, with a shorter reply if need be.
     pub(super) async fn open(
         &self,

@@ -1,9 +1,11 @@
 //! What the loop asks of a model, and the one implementation of that.
 //!
 //! `router` picks a row of `routes`, counts with `meter`, and retries. `stream` makes one call, in the
-//! words of `openai` or `anthropic`.
+//! words of `openai` or `anthropic`, and ends in a `draft` or a `fault`.
 
 mod anthropic;
+mod draft;
+mod fault;
 mod meter;
 mod openai;
 mod router;
@@ -60,6 +62,8 @@ pub(crate) struct Request<'a> {
     pub(crate) messages: Vec<&'a Message>,
     /// About how large all of that is.
     pub(crate) tokens: u64,
+    /// Whether it is better refused than given a shorter reply, at the end of a budget.
+    pub(crate) needs_full_room: bool,
     /// Who asks, in case the operator must be called.
     pub(crate) origin: &'a Origin,
 }

@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use super::{
     Request, Usage,
+    draft::{Body, Draft, Part, extend, tokens},
     routes::Route,
-    stream::{Body, Draft, Part, Protocol, extend, tokens},
+    stream::Protocol,
 };
 use crate::{
     Event,
-    message::{Message, Reply},
+    message::{Message, Reply, plain},
 };
 
 pub(super) struct OpenAi;
@@ -41,13 +42,11 @@ impl Protocol for OpenAi {
                 }
             }
         }
-        // OpenAI's newer models take only the one name, and many other servers only the other.
-        let limit = if route.is_vendors_own() { "max_completion_tokens" } else { "max_tokens" };
         let mut body = json!({
             "model": route.limits.model,
             "stream": true,
             "stream_options": {"include_usage": true},
-            limit: max_output,
+            &route.limit_field: max_output,
             "messages": messages,
         });
         if !request.tools.is_empty() {
@@ -87,7 +86,9 @@ impl Protocol for OpenAi {
         if let Some(prompt) = tokens(&usage["prompt_tokens"]) {
             let cached =
                 tokens(&usage["prompt_tokens_details"]["cached_tokens"]).unwrap_or(0).min(prompt);
-            let output = tokens(&usage["completion_tokens"]).unwrap_or(0);
+            // Some count reasoning only in the total.
+            let beyond = tokens(&usage["total_tokens"]).map(|total| total.saturating_sub(prompt));
+            let output = tokens(&usage["completion_tokens"]).max(beyond).unwrap_or(0);
             draft.usage =
                 Some(Usage { input: prompt - cached, cache_read: cached, cache_write: 0, output });
         }
@@ -106,7 +107,8 @@ impl Protocol for OpenAi {
 fn assistant(reply: &Reply, model: &str) -> Value {
     let mut message = json!({"role": "assistant", "content": reply.text()});
     let calls = reply.calls().map(|call| {
-        let function = json!({"name": call.name, "arguments": call.valid_arguments().to_string()});
+        let function =
+            json!({"name": plain(&call.name), "arguments": call.valid_arguments().to_string()});
         json!({"id": call.id, "type": "function", "function": function})
     });
     let calls: Vec<_> = calls.collect();

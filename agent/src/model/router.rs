@@ -16,9 +16,10 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Answer, Limits, Model, Request, Show, Spending,
+    fault::{Fault, Kind},
     meter::Meter,
     routes::{Need, Route, Table},
-    stream::{Caller, Fault, Kind},
+    stream::Caller,
 };
 use crate::{Error, Event, Options};
 
@@ -124,24 +125,24 @@ impl Router {
                 )));
             }
             let (title, origin) = (route.title(), request.origin);
-            let breaker = || Breaker::of(&self.home, &origin.source, &title);
-            if breaker().is_open() {
+            let breaker = Breaker::of(&self.home, &origin.source, &title);
+            if breaker.is_open() {
                 if let Err(why) = self.caller.check_health(&route).await {
                     let problem = format!(
                         "calls to {title} are stopped: it has had three faults in a row, and fails its health check: {why}"
                     );
                     return Err(Error::ModelAway(
-                        breaker().give_up(&self.loom, origin, &problem).await,
+                        breaker.give_up(&self.loom, origin, &problem).await,
                     ));
                 }
                 show(Event::Note(
                     "After three faults in a row, the provider passed its health check.",
                 ));
-                breaker().close().await;
+                breaker.close().await;
             }
             let fault = match self.call(&route, request, show).await? {
                 Ok(answer) => {
-                    breaker().succeed(&self.loom, origin, &format!("The model {title}")).await;
+                    breaker.succeed(&self.loom, origin, &format!("The model {title}")).await;
                     return Ok(answer);
                 }
                 Err(fault) => fault,
@@ -149,19 +150,24 @@ impl Router {
             tries += 1;
             let problem = format!("{title}: {}", fault.message);
             match fault.kind {
-                Kind::Refused => return Err(Error::Refused(problem)),
+                Kind::Denied => return Err(Error::Denied(problem)),
+                Kind::Rejected => return Err(Error::Rejected(problem)),
                 Kind::TooLong => return Err(Error::TooLong(problem)),
                 Kind::Busy => {}
-                Kind::Away | Kind::Broken => breaker().fault().await,
+                Kind::Away | Kind::Broken => breaker.fault().await,
             }
             if fault.kind == Kind::Away && tries >= TRIES {
                 let problem = format!("calls to {title} go on failing: {}", fault.message);
-                return Err(Error::ModelAway(
-                    breaker().give_up(&self.loom, origin, &problem).await,
-                ));
+                return Err(Error::ModelAway(breaker.give_up(&self.loom, origin, &problem).await));
             }
             let wait = fault.retry_after.unwrap_or(FIRST_WAIT * (1 << (tries - 1).min(4)));
-            if fault.kind == Kind::Broken || tries >= TRIES || wait > LONGEST_WAIT {
+            if wait > LONGEST_WAIT {
+                let minutes = wait.as_secs().div_ceil(60);
+                return Err(Error::ModelAway(format!(
+                    "{problem}. It asks for a wait of {minutes} minutes"
+                )));
+            }
+            if fault.kind == Kind::Broken || tries >= TRIES {
                 return Err(Error::ModelAway(problem));
             }
             let wait = wait + wait.min(FIRST_WAIT * 8).mul_f64(fastrand::f64() / 2.0);
@@ -180,6 +186,9 @@ impl Router {
         show: Show<'_>,
     ) -> Result<Result<Answer, Fault>, Error> {
         let mut tab = self.meter.open(route.prices, request.tokens, route.limits.reserve).await?;
+        if request.needs_full_room && tab.max_output < route.limits.reserve {
+            return Err(self.meter.exhausted());
+        }
         let started = Instant::now();
         let answer = self.caller.call(route, request, &mut tab, show).await;
         self.meter.count(answer.is_ok().then(|| started.elapsed()));

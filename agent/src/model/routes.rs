@@ -23,6 +23,9 @@ pub(super) const LEAST_THINKING: u64 = 1024;
 /// A model on a small machine may read a long prompt for minutes before its first word.
 const TIMEOUT: Duration = Duration::from_mins(5);
 const DEFAULT_ALIAS: &str = "default";
+/// What a row's `body` may not replace: the conversation, and whatever a budget rests on.
+const OWN_FIELDS: [&str; 8] =
+    ["max_completion_tokens", "max_tokens", "messages", "model", "n", "stream", "system", "tools"];
 
 /// The protocol that a provider speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -93,6 +96,7 @@ struct Row {
     wire: Option<Wire>,
     window: Option<u64>,
     reserve: Option<u64>,
+    limit_field: Option<String>,
     thinking: Option<u64>,
     timeout: Option<Period>,
     prices: Option<Prices>,
@@ -110,6 +114,8 @@ pub(super) struct Route {
     pub(super) wire: Wire,
     base: Url,
     pub(super) key: Option<Key>,
+    /// What the `openai` wire calls a reply's limit.
+    pub(super) limit_field: String,
     /// Tokens of thinking to ask for.
     pub(super) thinking: Option<u64>,
     pub(super) timeout: Duration,
@@ -217,10 +223,16 @@ impl Row {
                 "thinking is for the anthropic wire, and must be at least {LEAST_THINKING} and below reserve, which is {reserve}"
             ));
         }
+        if let Some(field) = OWN_FIELDS.iter().find(|field| self.body.contains_key(**field)) {
+            return Err(format!("body cannot set {field}; see id, reserve and limit_field"));
+        }
+        let is_vendors_own = base.host_str() == Some(wire.vendor().0);
+        // OpenAI's newer models take only the one name, and many other servers only the other.
+        let usual_limit = if is_vendors_own { "max_completion_tokens" } else { "max_tokens" };
         let key = match self.key_variable(routing, groups.as_deref())? {
             Some(variable) => Some(Key::of(variable)?),
             // A key that nobody asked to send goes to no third party.
-            None if base.host_str() == Some(wire.vendor().0) => Some(Key::of(wire.vendor().1)?),
+            None if is_vendors_own => Some(Key::of(wire.vendor().1)?),
             None => Key::of(wire.vendor().1).ok().filter(|_| is_loopback(&base)),
         };
         Ok(Route {
@@ -230,6 +242,7 @@ impl Row {
                 .or(self.timeout.map(|it| it.duration().unsigned_abs()))
                 .unwrap_or(TIMEOUT),
             prices: routing.prices.or(self.prices),
+            limit_field: self.limit_field.unwrap_or_else(|| usual_limit.into()),
             thinking: self.thinking,
             body: self.body,
             wire,
@@ -281,10 +294,6 @@ impl Route {
 
     pub(super) fn is_loopback(&self) -> bool {
         is_loopback(&self.base)
-    }
-
-    pub(super) fn is_vendors_own(&self) -> bool {
-        self.base.host_str() == Some(self.wire.vendor().0)
     }
 
     /// For messages, as in `small at http://127.0.0.1:8080`.

@@ -20,6 +20,7 @@ impl Tool for Edit {
 
     async fn run(self, Context { place, .. }: &Context) -> Result<Output, Failure> {
         let Self { path, old, new } = self;
+        let _alone = place.agent.turn_to_write().await;
         let before = place.read(&path).await?;
         let after = match place.is_as_seen(&path, &before) {
             Some(true) => replace(&before, &old, &new),

@@ -47,6 +47,10 @@ impl Tool for Rem {
         self.action == Action::Recall
     }
 
+    fn group(&self) -> Option<&str> {
+        given(self.group.as_ref())
+    }
+
     async fn run(self, Context { place, .. }: &Context) -> Result<Output, Failure> {
         let id = given(self.id.as_ref()).map(str::parse::<TurnId>).transpose()?;
         match (self.action, given(self.text.as_ref()), id) {
@@ -75,9 +79,15 @@ impl Rem {
         // What is learnt in a repository stays there. A bare folder is nobody's project.
         entry.project =
             place.agent.named_project().filter(|_| self.everywhere != Some(true)).map(Into::into);
-        entry.group = given(self.group.as_ref()).map(Into::into);
+        entry.group = self.group().map(Into::into);
+        if let Some(group) = self.group().filter(|group| !place.agent.is_member_of(group)) {
+            return Err(format!("Not stored: you are in no group {group}.").into());
+        }
         entry.level = Some(if entry.group.is_some() { Level::GROUP } else { Level::THREAD });
-        entry.supersedes.extend(corrects);
+        if let Some(id) = corrects {
+            may_take_back(place, &id).await?;
+            entry.supersedes.push(id);
+        }
         if let Some(name) = given(self.discipline.as_ref()) {
             let (name, known) = (name.parse::<Name>()?, place.agent.config().disciplines.as_ref());
             if !known.is_some_and(|known| known.contains_key(&name)) {
@@ -136,20 +146,25 @@ fn quote(entry: &Entry, text: &str) -> String {
     format!("{}, {kind}{standing}, {day}, id {id}:\n{}", entry.attribution(), quotation(text))
 }
 
-async fn retract(place: &Workplace, id: TurnId, reason: Option<&str>) -> Result<Output, Failure> {
-    // On an open loom, or with an operator's token, the server would let it take back anyone's.
-    let entry = place.author.client.get(&id).await?;
+/// On an open loom, or with an operator's token, the server would let it take back anyone's.
+async fn may_take_back(place: &Workplace, id: &TurnId) -> Result<(), Failure> {
+    let entry = place.author.client.get(id).await?;
     if entry.source != place.author.entity() {
         return Err(format!(
-            "Refused: that entry is from {}. You can learn a correction.",
+            "Refused: that entry is from {}. Learn what is right, with no id.",
             label(&entry.source)
         )
         .into());
     }
-    if entry.event_type == loom_board::EVENT_TYPE {
+    if entry.runtime == loom_board::RUNTIME {
         place.as_lead("take back a change of the board").await?;
         return Err("Refused: that entry is part of the board.".into());
     }
+    Ok(())
+}
+
+async fn retract(place: &Workplace, id: TurnId, reason: Option<&str>) -> Result<Output, Failure> {
+    may_take_back(place, &id).await?;
     let mut request = TakeBack::default();
     (request.turn_ids, request.reason) = (vec![id], reason.map(Into::into));
     let taken = place.author.client.retract(&request).await?;

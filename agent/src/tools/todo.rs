@@ -3,7 +3,10 @@ use loom_schemas::text::{label, one_line, quotation};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tool::{Context, Failure, Output, Tool};
+use crate::{
+    outage::patiently,
+    tool::{Context, Failure, Output, Tool},
+};
 
 const TITLE_BYTES: usize = 300;
 /// How many tasks with a verdict a list shows.
@@ -41,7 +44,7 @@ impl Tool for Todo {
         self.action == Action::List
     }
 
-    async fn run(self, Context { place, .. }: &Context) -> Result<Output, Failure> {
+    async fn run(self, Context { place, stop, .. }: &Context) -> Result<Output, Failure> {
         let (claims, text) = (&place.claims, self.text.unwrap_or_default());
         let (change, verb) = match self.action {
             Action::List => {
@@ -62,14 +65,20 @@ impl Tool for Todo {
                 return Ok(Output::of(format!("Added task {number}.")));
             }
             Action::Claim => (Change::Claim(claims.lease), "claim"),
-            Action::Done => (Change::Done(text), "mark done"),
+            Action::Done => (Change::Done(text), "finish"),
             Action::Fail => (Change::Fail(text), "fail"),
             Action::Release => (Change::Release, "release"),
         };
         let which = self.task.map_or_else(|| "a task".into(), |number| format!("task {number}"));
         place.as_lead(&format!("{verb} {which}")).await?;
         let number = self.task.ok_or("That needs the number of a task.")?;
-        let task = claims.board.change(number, &change).await?;
+        let make = || claims.board.change(number, &change);
+        // Work that is done is not to be lost to a restart of the loom.
+        let task = if claims.holds(number) {
+            patiently(&*place.front, stop, make).await?
+        } else {
+            make().await?
+        };
         if self.action == Action::Claim {
             claims.keep(number, || ());
             return Ok(Output::of(describe(&task, &task.text)));

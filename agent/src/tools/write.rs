@@ -16,6 +16,7 @@ impl Tool for Write {
 
     async fn run(self, context: &Context) -> Result<Output, Failure> {
         let Self { path, content } = self;
+        let _alone = context.place.agent.turn_to_write().await;
         context.place.write(&path, content.as_bytes()).await?;
         let text = format!("Wrote {} bytes to {path}.", content.len());
         Ok(Output { files: vec![path], ..Output::of(text) })

@@ -141,6 +141,7 @@ pub async fn fed(command: Command, input: &[u8], limit: Duration) -> io::Result<
 struct Job {
     child: Child,
     group: Pid,
+    _watcher: Option<Child>,
 }
 
 impl Job {
@@ -148,7 +149,8 @@ impl Job {
         command.process_group(0);
         let child = tokio::process::Command::from(command).spawn()?;
         let id = child.id().and_then(|id| i32::try_from(id).ok());
-        Ok(Self { group: Pid::from_raw(id.ok_or(io::ErrorKind::NotFound)?), child })
+        let id = id.ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self { group: Pid::from_raw(id), child, _watcher: watch(id).ok() })
     }
 
     async fn finish(
@@ -166,6 +168,14 @@ impl Job {
         let _ = timeout(GRACE, self.child.wait()).await;
         Ok(ending)
     }
+}
+
+/// Joins the group, and kills it when its input ends: that is, if this process is killed.
+fn watch(group: i32) -> io::Result<Child> {
+    let mut shell = tokio::process::Command::new("/bin/sh");
+    shell.args(["-c", "trap '' HUP INT QUIT TERM TSTP TTIN TTOU; read -r _; kill -s KILL 0"]);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    shell.env_clear().current_dir("/").process_group(group).spawn()
 }
 
 impl Drop for Job {

@@ -76,11 +76,12 @@ async fn turn(
 pub(super) async fn drain(context: &Context, agent: &Agent) -> Result<Exit> {
     let (stop, mut drained) = (CancellationToken::new(), Drained::default());
     let outcome = stopping_at(told_to_end()?, &stop, agent.drain(&mut drained, &stop)).await;
-    let Drained { done, failed, blocked, disciplines, overdue, .. } = &drained;
+    let Drained { done, failed, released, blocked, disciplines, overdue, .. } = &drained;
     let parts = [
         ("Done", listed(done)),
         ("Failed", listed(failed)),
-        ("Blocked by a task that failed", listed(blocked)),
+        ("Released", listed(released)),
+        ("Still blocked", listed(blocked)),
         ("Disciplines done", listed(disciplines)),
         ("Still overdue", listed(overdue)),
     ];
@@ -92,7 +93,7 @@ pub(super) async fn drain(context: &Context, agent: &Agent) -> Result<Exit> {
         parts.try_for_each(|(title, items)| output::line(format_args!("{title}: {items}")))
     })?;
     tell_spending(agent);
-    let is_clean = failed.is_empty() && blocked.is_empty() && overdue.is_empty();
+    let is_clean = [failed, released, blocked].iter().all(|it| it.is_empty()) && overdue.is_empty();
     Ok(outcome.map_or_else(report, |()| Exit::failed_if(!is_clean)))
 }
 

@@ -12,6 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::{report, screen::Screen, stopping_at};
 use crate::{exit::Exit, output, signals::terminated};
 
+const HELP: &str = "Type a task. Ctrl-C ends a turn, and Ctrl-D or /exit the session.";
+
 /// Puts the terminal back, for when the program ends while a thread is still reading a line.
 struct Modes(Option<Termios>);
 
@@ -34,7 +36,7 @@ pub(super) async fn converse(
     for prompt in agent.past_prompts().await {
         editor.add_history_entry(loom_schemas::text::printable(&prompt))?;
     }
-    output::note("Ctrl-C ends a turn, and Ctrl-D the session.");
+    output::note(HELP);
     let quit = CancellationToken::new();
     let conversation = async {
         loop {
@@ -47,6 +49,10 @@ pub(super) async fn converse(
             (line, editor) = read?;
             let line = match line {
                 Ok(line) if matches!(line.trim(), "/exit" | "/quit") => return Ok(Exit::Done),
+                Ok(line) if line.trim() == "/help" => {
+                    output::note(HELP);
+                    continue;
+                }
                 Ok(line) if line.trim().is_empty() && !session.is_unfinished() => continue,
                 Ok(line) => line,
                 Err(ReadlineError::Interrupted) => continue,

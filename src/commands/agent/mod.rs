@@ -44,7 +44,12 @@ pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit
     let mut session = match arguments.resume.as_deref() {
         None => agent.start(),
         Some("last") => {
-            agent.resume(&agent.last_session().await.map_err(plain)?).await.map_err(plain)?
+            let last = agent.last_session().await.inspect_err(|error| {
+                if matches!(error, Error::Loom(error) if error.is_outage()) {
+                    output::note("Without the loom, a session can be resumed only by its id.");
+                }
+            });
+            agent.resume(&last.map_err(plain)?).await.map_err(plain)?
         }
         Some(id) => agent.resume(id).await.map_err(plain)?,
     };
@@ -97,7 +102,7 @@ fn tell_spending(agent: &Agent) {
 /// Refuses what a worker's command may not do, and records that.
 pub(super) async fn refuse_worker(context: &Context, entity: &Name, deed: &str) -> Result<()> {
     let Ok(lead) = env::var(WORKER_VARIABLE) else { return Ok(()) };
-    let mut origin = Origin::new(entity.clone(), Name::known("rig"), "loom");
+    let mut origin = Origin::new(entity.clone(), Name::known(loom_exec::RUNTIME), "loom");
     origin.project = env::current_dir().ok().map(|dir| loom_client::project_of(&dir));
     // If this fails, the worker's own record of the command still tells of it.
     let _ = context.client_for(entity)?.write(&[worker_refusal(&origin, &lead, deed)]).await;
