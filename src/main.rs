@@ -18,6 +18,9 @@ use crate::{
     commands::hook,
 };
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     loom_contain::become_helper_if_asked();
     let cli = match Cli::try_parse() {

@@ -83,6 +83,14 @@ fn bytes_in_flight_are_bounded_and_small_writes_still_get_through() {
             .unwrap()
     };
     let hogs = [hog(100), hog(58)];
+    // Or the large write could take the room first, and a hog be the one that is turned away.
+    eventually("the server has read all that they sent", || {
+        let (sockets, port) = (
+            std::fs::read_to_string("/proc/net/tcp").unwrap_or_default(),
+            format!(":{:04X} ", loom.port),
+        );
+        sockets.lines().filter(|it| it.contains(&port)).all(|it| it.contains(" 00000000:00000000 "))
+    });
     eventually("a large write is turned away", || {
         let reply = large();
         reply.status() == 429 && reply.headers().contains_key("retry-after")

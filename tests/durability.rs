@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
-    path::Path,
+    path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
 };
 
@@ -188,7 +188,7 @@ fn a_damaged_index_is_rebuilt() {
         },
     ];
     for harm in harms {
-        for ending in ["redb", "meta.json", "term", "idx", "fast"] {
+        for ending in ["run", "summary", "meta.json", "term", "idx", "fast"] {
             loom.search("note", "");
             loom.stop();
             for path in loom
@@ -228,8 +228,10 @@ fn with_little_room(mut loom: Loom) -> (Loom, impl Fn(Option<u64>)) {
 #[cfg(target_os = "linux")]
 #[test]
 fn an_erasure_that_finds_the_disk_full_says_so_and_is_finished_later() {
+    use crate::take_back::traces;
     let mut loom = Loom::running();
-    loom.store(json!([note("a"), note("b")]));
+    let word = |id, word| json!({"turn_id": id, "source": "cairn", "content": word});
+    loom.store(json!([word("a", "falcon"), word("b", "wombat")]));
     loom.stop();
     let (mut loom, allow) = with_little_room(loom);
     // Room for the ruling, and none for the index.
@@ -243,20 +245,20 @@ fn an_erasure_that_finds_the_disk_full_says_so_and_is_finished_later() {
         ["a", "b", "unknown"].map(|id| loom.try_get(&format!("/v1/entries/{id}")).0),
         [410, 200, 404]
     );
+    assert!(!traces(&loom, "falcon").is_empty());
     allow(None);
     loom.store(note("c"));
-    assert_eq!(loom.files_holding("home", "note a").len(), 1);
 
     eventually("a retry finishes it", || {
         loom.try_post("/v1/redact", r#"{"turn_ids":["a"]}"#).0 == 200
     });
-    assert!(loom.files_holding("home", "note a").is_empty());
+    assert!(traces(&loom, "falcon").is_empty());
 
     allow(Some(3000));
     assert_eq!(loom.try_post("/v1/redact", r#"{"turn_ids":["b"]}"#).0, 503);
     loom.stop_with(Signal::KILL);
     loom.start();
-    eventually("the start finishes it", || loom.files_holding("home", "note b").is_empty());
+    eventually("the start finishes it", || traces(&loom, "wombat").is_empty());
 }
 
 #[cfg(target_os = "linux")]
@@ -264,6 +266,7 @@ fn an_erasure_that_finds_the_disk_full_says_so_and_is_finished_later() {
 fn a_full_disk_refuses_writes_keeps_serving_reads_and_loses_nothing() {
     let (mut loom, allow) = with_little_room(Loom::stopped());
     loom.write_file("home/entities/cairn/anchor.json", "{}");
+    // So many that no room is made after them.
     loom.store((0..400).map(|n| note(&n.to_string())).collect::<Vec<_>>());
     let size = fs::metadata(loom.path("home/log/00000000000000000001.seg")).unwrap().len();
     allow(Some(size + 100));
@@ -291,19 +294,62 @@ fn a_full_disk_refuses_writes_keeps_serving_reads_and_loses_nothing() {
     loom.run(&["verify"]).ok();
 }
 
-/// `fixtures/store-1` is never to be changed. `fixtures/README.md` says what it holds.
-#[test]
-fn a_store_and_a_queue_of_format_1_open_whole() {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/store-1");
-    let mut loom = Loom::stopped();
-    for file in walkdir::WalkDir::new(&fixture)
-        .into_iter()
-        .flatten()
-        .filter(|file| file.file_type().is_file())
+/// A stopped loom with a copy of a fixture for its home. `fixtures/README.md` says what each holds.
+fn with_fixture(name: &str) -> (Loom, PathBuf) {
+    let (loom, fixture) =
+        (Loom::stopped(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name));
+    for file in
+        walkdir::WalkDir::new(&fixture).into_iter().flatten().filter(|it| it.file_type().is_file())
     {
         let relative = file.path().strip_prefix(&fixture).unwrap();
         loom.write_file(&format!("home/{}", relative.display()), fs::read(file.path()).unwrap());
     }
+    (loom, fixture)
+}
+
+#[test]
+fn a_store_of_format_2_opens_whole_and_its_pack_can_be_erased_from() {
+    let (mut loom, fixture) = with_fixture("store-2");
+    loom.run(&["verify", "--head", fs::read_to_string(fixture.join("head")).unwrap().trim()]).ok();
+    loom.start();
+    let text = |n| format!("entry {n}: {}", "the relay was reloaded. ".repeat(1500));
+    let expected: Vec<_> = (1..40).map(text).chain(["after the pack".into()]).collect();
+    assert_eq!(each(&loom.list("after=0"), "content"), expected);
+
+    loom.post("/v1/redact", json!({"text": "the relay"}));
+    let first = loom.path("home/log/00000000000000000001.seg");
+    assert!(loom.files_holding("home", "the relay").is_empty());
+    // Were it still a pack, its bytes would not tell.
+    assert!(!fs::read(first).unwrap().starts_with(b"loompack"));
+    loom.stop();
+    loom.run(&["verify"]).ok();
+}
+
+#[test]
+fn a_log_of_format_1_becomes_format_2_with_its_first_pack() {
+    let mut loom = Loom::running();
+    loom.stop();
+    loom.write_file("home/log/FORMAT", "loom-log 1\n");
+    loom.start();
+    let format = |loom: &Loom| fs::read_to_string(loom.path("home/log/FORMAT")).unwrap();
+    loom.store(json!({"turn_id": "long", "source": "cairn", "content": "-".repeat(2 << 20)}));
+    assert_eq!(format(&loom), "loom-log 1\n");
+    // Each erasure starts a new segment.
+    for id in ["a", "b"] {
+        loom.store(note(id));
+        loom.post("/v1/redact", json!({"turn_ids": [id]}));
+    }
+    let first = loom.path("home/log/00000000000000000001.seg");
+    eventually("it is packed", || fs::metadata(&first).unwrap().len() < 10_000);
+    assert_eq!(format(&loom), "loom-log 2\n");
+    loom.run(&["backup", "copy"]).ok();
+    loom.restart();
+    assert_eq!(text_of(&loom.get("/v1/entries/long")["content"]).len(), 2 << 20);
+}
+
+#[test]
+fn a_store_and_a_queue_of_format_1_open_whole() {
+    let (mut loom, fixture) = with_fixture("store-1");
     let expected: Value =
         serde_json::from_slice(&fs::read(fixture.join("expected.json")).unwrap()).unwrap();
     loom.run(&["verify", "--head", &text_of(&expected["head"])]).ok();

@@ -90,7 +90,7 @@ fn a_store_of_a_newer_format_is_refused_untouched() {
     let loom = Loom::stopped();
     loom.write_file("home/log/FORMAT", "loom-log 9\n");
     loom.run(&["serve", "--listen", "127.0.0.1:0"])
-        .fails(1, "is in format 9, and this loom reads format 1");
+        .fails(1, "is in format 9, and this loom reads format 2");
     assert_eq!(fs::read_dir(loom.path("home/log")).unwrap().count(), 1);
 }
 

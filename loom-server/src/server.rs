@@ -5,7 +5,10 @@ use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 use jiff::SignedDuration;
 use loom_pager::Channel;
 use loom_schemas::Hash;
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    time::{Instant, sleep},
+};
 
 use crate::{
     Clock,
@@ -20,6 +23,9 @@ use crate::{
 };
 
 const WEAVE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+const COMPACTION_INTERVAL: Duration = Duration::from_secs(1);
+/// How long work that nobody waits for gives way to a flood of writes.
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
 
 /// How to run a server.
 #[derive(Clone)]
@@ -231,6 +237,12 @@ impl Server {
                 |service| service.weave_due().map(drop),
             ));
         }
+        tasks.spawn(repeat(
+            Arc::clone(&service),
+            "compression",
+            COMPACTION_INTERVAL,
+            Service::compact,
+        ));
         for channel in channels {
             tasks.spawn(Observer::run(Arc::clone(&service), channel, alert_interval));
         }
@@ -260,8 +272,14 @@ async fn repeat(
         if error.is_some() && error != last_error && !service.stopping().is_cancelled() {
             tracing::error!(error, "{what} failed, and will be tried again");
         }
-        let pause =
-            tokio::time::sleep(if error.is_some() { interval.min(RETRY) } else { interval });
+        let pause = if error.is_some() { interval.min(RETRY) } else { interval };
+        let pause = async {
+            sleep(pause).await;
+            let due = Instant::now();
+            while service.is_flooded() && due.elapsed() < LONGEST_DEFERRAL {
+                sleep(LONGEST_DEFERRAL / 20).await;
+            }
+        };
         last_error = error;
         if service.stopping().run_until_cancelled(pause).await.is_none() {
             return;

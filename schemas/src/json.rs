@@ -29,7 +29,8 @@ pub struct Json(Box<RawValue>);
 impl Json {
     /// Reads outside input. Broken Unicode becomes U+FFFD, and white space between tokens goes.
     pub fn parse(bytes: &[u8]) -> Result<Self, JsonError> {
-        let text = String::from_utf8_lossy(bytes);
+        // The strict check is much the quicker.
+        let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
         let raw: &RawValue = serde_json::from_str(&text)?;
         Ok(Self(match tidy(raw.get(), limits::JSON_DEPTH)? {
             Cow::Borrowed(_) => raw.to_owned(),

@@ -3,7 +3,14 @@
 //! A credential is known by its shape or by what stands before it, never by looking random alone:
 //! ids, hashes and code look random too. Masking twice changes nothing more.
 
-use std::{borrow::Cow, ops::Range, sync::LazyLock};
+use std::{
+    borrow::Cow,
+    ops::Range,
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
@@ -45,15 +52,29 @@ const CUES: [(&str, Finder); 12] = [
 /// Given a text and where a cue stands in it, finds the credential that the cue announces.
 type Finder = fn(&str, Range<usize>) -> Option<Range<usize>>;
 
-static SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    let signs = KEYS.iter().map(|(prefix, _)| *prefix).chain(CUES.iter().map(|(cue, _)| *cue));
-    AhoCorasick::builder()
-        .ascii_case_insensitive(true)
-        .match_kind(MatchKind::LeftmostLongest)
-        .kind(Some(AhoCorasickKind::ContiguousNFA))
-        .build(signs)
-        .expect("the patterns are few and short")
-});
+/// The quicker automaton takes longer to build than a hook takes to run, so it waits for this much text.
+const BYTES_BEFORE_DFA: usize = 1 << 20;
+
+/// Finds the prefixes and the cues. `bytes` is how much text it is wanted for.
+fn signs(bytes: usize) -> &'static AhoCorasick {
+    fn build(kind: AhoCorasickKind) -> AhoCorasick {
+        let signs = KEYS.iter().map(|(prefix, _)| *prefix).chain(CUES.iter().map(|(cue, _)| *cue));
+        AhoCorasick::builder()
+            .ascii_case_insensitive(true)
+            .match_kind(MatchKind::LeftmostLongest)
+            .kind(Some(kind))
+            .build(signs)
+            .expect("the patterns are few and short")
+    }
+    static NFA: LazyLock<AhoCorasick> = LazyLock::new(|| build(AhoCorasickKind::ContiguousNFA));
+    static DFA: LazyLock<AhoCorasick> = LazyLock::new(|| build(AhoCorasickKind::DFA));
+    static SEEN: AtomicUsize = AtomicUsize::new(0);
+    if SEEN.load(Relaxed) >= BYTES_BEFORE_DFA {
+        return &DFA;
+    }
+    SEEN.fetch_add(bytes, Relaxed);
+    &NFA
+}
 
 /// `text` with each credential replaced by [`MASK`], and how many there were.
 pub fn mask(text: &str) -> (Cow<'_, str>, u64) {
@@ -69,8 +90,8 @@ pub fn mask(text: &str) -> (Cow<'_, str>, u64) {
 
 fn mask_once(text: &str) -> (Cow<'_, str>, u64) {
     let (mut masked, mut count) = (String::new(), 0);
-    let (mut copied, mut at) = (0, 0);
-    while let Some(sign) = SIGNS.find(aho_corasick::Input::new(text).range(at..)) {
+    let (signs, mut copied, mut at) = (signs(text.len()), 0, 0);
+    while let Some(sign) = signs.find(aho_corasick::Input::new(text).range(at..)) {
         let found = match sign.pattern().as_usize().checked_sub(KEYS.len()) {
             None => provider_key(text, sign.start(), KEYS[sign.pattern().as_usize()]),
             Some(cue) => CUES[cue].1(text, sign.range()),
@@ -87,7 +108,7 @@ fn mask_once(text: &str) -> (Cow<'_, str>, u64) {
 /// The same for the value of a field, whose name may be what gives it away.
 pub(crate) fn mask_field<'a>(name: &str, value: &'a str) -> (Cow<'a, str>, u64) {
     let (masked, count) = mask(value);
-    if count > 0 || name.len() > 64 || !SIGNS.is_match(name) {
+    if count > 0 || name.len() > 64 || !signs(name.len()).is_match(name) {
         return (masked, count);
     }
     let lead = format!("{name}\":\"");

@@ -75,8 +75,11 @@ pub(super) async fn write(
     body: Bytes,
 ) -> Result<(StatusCode, Json<Receipt>), HttpError> {
     let metrics = Arc::clone(&call.app.metrics);
-    let Json(Written { receipt, rejections }) =
-        call.run(move |service, caller| service.write_text(caller, &body::text(&body)?)).await?;
+    let Written { receipt, rejections } = if body.len() <= Service::SMALL_TEXT {
+        call.app.service.write_small_text(&call.caller, &body::text(&body)?).await?
+    } else {
+        call.run(move |service, caller| service.write_text(caller, &body::text(&body)?)).await?.0
+    };
     metrics.count_writes(&receipt);
     let status = match (receipt.conflict, rejections.as_slice()) {
         (0, []) => StatusCode::OK,

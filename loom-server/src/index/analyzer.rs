@@ -4,13 +4,12 @@
 //! code such as `TS2739`, is followed by its parts, all at its own position: so they are found as
 //! words, and phrases are still of whole words in any letter case.
 
-use std::ops::Range;
+use std::{borrow::Cow, cell::Cell, ops::Range};
 
-use tantivy::tokenizer::{
-    AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, Stemmer, TextAnalyzer, Token,
-    TokenStream, Tokenizer,
-};
+use tantivy::tokenizer::{TextAnalyzer, Token, TokenStream, Tokenizer};
 use unicode_normalization::UnicodeNormalization;
+
+use super::stems::Stems;
 
 /// Longer runs are encoded data, which nobody types into a search.
 const WORD_BYTES: usize = 160;
@@ -20,17 +19,16 @@ const CODE_PARTS: usize = 3;
 const SHORT_HASH: usize = 7;
 
 pub(super) fn analyzer() -> TextAnalyzer {
-    TextAnalyzer::builder(Words::default())
-        .filter(RemoveLongFilter::limit(WORD_BYTES))
-        .filter(LowerCaser)
-        .filter(AsciiFoldingFilter)
-        .filter(Stemmer::new(Language::English))
-        .build()
+    Words::default().into()
 }
 
 /// Every word, each followed by its parts.
 pub(crate) fn each_token(text: &str, mut visit: impl FnMut(&Token)) {
-    analyzer().token_stream(text).process(&mut visit);
+    // `visit` may come here again, and then has a tokenizer of its own.
+    thread_local!(static SPARE: Cell<Option<Words>> = const { Cell::new(None) });
+    let mut words = SPARE.take().unwrap_or_default();
+    words.token_stream(text).process(&mut visit);
+    SPARE.set(Some(words));
 }
 
 /// The whole words.
@@ -82,6 +80,7 @@ struct Words {
     token: Token,
     /// The parts of the last word that are still to come, the last first.
     parts: Vec<Range<usize>>,
+    stems: Stems,
 }
 
 struct WordStream<'a> {
@@ -103,6 +102,25 @@ impl Tokenizer for Words {
 
 impl WordStream<'_> {
     fn next_word(&mut self) -> Option<Range<usize>> {
+        self.state.token.position = self.state.token.position.wrapping_add(1);
+        self.next_plain_word().or_else(|| self.next_of_any_kind())
+    }
+
+    /// The quick way, for a word of small letters that ASCII ends. Most are.
+    fn next_plain_word(&mut self) -> Option<Range<usize>> {
+        let bytes = self.text.as_bytes();
+        let is_gap = |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric();
+        self.at += bytes[self.at..].iter().take_while(|byte| is_gap(byte)).count();
+        let start = self.at;
+        let end =
+            start + bytes[start..].iter().take_while(|byte| byte.is_ascii_lowercase()).count();
+        (end > start + 1 && bytes.get(end).is_none_or(is_gap)).then(|| {
+            self.at = end;
+            start..end
+        })
+    }
+
+    fn next_of_any_kind(&mut self) -> Option<Range<usize>> {
         let (skipped, first) =
             self.text[self.at..].char_indices().find(|it| it.1.is_alphanumeric())?;
         let start = self.at + skipped;
@@ -117,7 +135,6 @@ impl WordStream<'_> {
         } else {
             self.split(start..self.at);
         }
-        self.state.token.position = self.state.token.position.wrapping_add(1);
         Some(start..self.at)
     }
 
@@ -150,19 +167,22 @@ impl WordStream<'_> {
 
 impl TokenStream for WordStream<'_> {
     fn advance(&mut self) -> bool {
-        let Some(span) = self.state.parts.pop().or_else(|| self.next_word()) else {
-            return false;
-        };
-        let (token, word) = (&mut self.state.token, &self.text[span.clone()]);
-        token.text.clear();
-        if word.is_ascii() || word.starts_with(stands_alone) {
-            token.text.push_str(word);
-        } else {
-            let letters = word.nfd().filter(|c| !is_accent(*c));
-            token.text.extend(letters.map(|c| if c == 'ς' { 'σ' } else { c }));
+        while let Some(span) = self.state.parts.pop().or_else(|| self.next_word()) {
+            let (Words { token, stems, .. }, word) = (&mut *self.state, &self.text[span.clone()]);
+            let word: Cow<str> = if word.is_ascii() || word.starts_with(stands_alone) {
+                word.into()
+            } else {
+                let letters = word.nfd().filter(|c| !is_accent(*c));
+                letters.map(|c| if c == 'ς' { 'σ' } else { c }).collect()
+            };
+            if word.len() < WORD_BYTES {
+                token.text.clear();
+                stems.of(&word, &mut token.text);
+                (token.offset_from, token.offset_to) = (span.start, span.end);
+                return true;
+            }
         }
-        (token.offset_from, token.offset_to) = (span.start, span.end);
-        true
+        false
     }
 
     fn token(&self) -> &Token {

@@ -10,6 +10,7 @@ use std::{
     thread::{self, JoinHandle},
 };
 
+use loom_disk::RealDisk;
 use loom_schemas::{Entry, Json, TurnId};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 use roaring::RoaringTreemap;
@@ -23,7 +24,7 @@ use super::{
 use crate::log::Log;
 
 /// Ids held in memory between checkpoints. More makes writing cheaper, and a start after a kill longer.
-const RECENT_IDS: usize = 1 << 17;
+const RECENT_IDS: usize = 1 << 16;
 
 #[derive(Debug, Default)]
 struct State {
@@ -80,12 +81,12 @@ impl Catalog {
     /// Opens the catalog and brings it up to the log's head.
     pub(crate) fn open(dir: &Path, log: &Arc<dyn Log>) -> Result<Arc<Self>, IndexError> {
         open_or_rebuild(dir, || {
-            let (table, summary) = IdTable::open(&dir.join("ids.redb"), is_quick_to_check(dir)?)?;
+            let (table, summary) = IdTable::open(Arc::new(RealDisk), dir, is_quick_to_check(dir)?)?;
             let mut state = State::default();
             if let Some(summary) = summary {
                 let checkpoint: Checkpoint;
                 (checkpoint, state.standing) =
-                    serde_json::from_slice(&summary).map_err(|error| {
+                    serde_json::from_str(summary.text()).map_err(|error| {
                         IndexError::Unusable(format!("has an unreadable summary: {error}"))
                     })?;
                 checkpoint.confirm(&**log)?;
@@ -97,7 +98,9 @@ impl Catalog {
     /// A catalog that keeps nothing on any disk.
     #[cfg(test)]
     pub(crate) fn in_memory(log: &Arc<dyn Log>) -> Result<Arc<Self>, IndexError> {
-        Self::following(log, IdTable::in_memory()?, State::default())
+        let (disk, dir) = (loom_disk::sim::SimDisk::new(0), Path::new("ids"));
+        loom_disk::Disk::create_dir(&disk, dir)?;
+        Self::following(log, IdTable::open(Arc::new(disk), dir, false)?.0, State::default())
     }
 
     fn following(
@@ -199,7 +202,7 @@ impl Catalog {
         };
         if !ids.is_empty() {
             let summary = Json::of(&(Checkpoint::at(standing.head), standing));
-            self.table.checkpoint(&ids, summary.text().as_bytes())?;
+            self.table.checkpoint(&ids, &summary)?;
             self.state.write().ids.saving = Arc::default();
         }
         Ok(())

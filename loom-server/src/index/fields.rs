@@ -11,7 +11,9 @@ use loom_weave::Stretch;
 use siphasher::sip::SipHasher13;
 use tantivy::{
     Index, IndexBuilder, IndexSettings, TantivyDocument, Term,
-    schema::{self, FAST, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions},
+    schema::{
+        self, FAST, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions,
+    },
     store::Compressor,
     tokenizer::TokenizerManager,
 };
@@ -22,14 +24,17 @@ pub(super) const SITTING: &str = "sitting";
 pub(super) const GIST: &str = "gist";
 pub(super) const KIND: &str = "kind";
 const ANALYZER: &str = "loom";
+/// Nearly every entry has a gist of its own, and a term for each would be much of the cost of indexing.
+const GIST_BUCKETS: u64 = 1 << 14;
 
 // Fields are numbered in the order in which `schema` adds them.
 pub(super) const SEQ_FIELD: schema::Field = schema::Field::from_field_id(0);
 pub(super) const TIME_FIELD: schema::Field = schema::Field::from_field_id(1);
 pub(super) const SITTING_FIELD: schema::Field = schema::Field::from_field_id(2);
-pub(super) const GIST_FIELD: schema::Field = schema::Field::from_field_id(3);
+const GIST_FIELD: schema::Field = schema::Field::from_field_id(3);
 const KIND_FIELD: schema::Field = schema::Field::from_field_id(4);
-pub(super) const TEXT_FIELD: schema::Field = schema::Field::from_field_id(5);
+const GIST_BUCKET_FIELD: schema::Field = schema::Field::from_field_id(5);
+pub(super) const TEXT_FIELD: schema::Field = schema::Field::from_field_id(6);
 
 /// What kind of text an entry is, as far as ranking cares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,7 +132,10 @@ impl Field {
     }
 
     pub(super) fn term(self, value: &str) -> Term {
-        Term::from_field_text(self.id(), value)
+        match self {
+            Self::Ref => Term::from_field_u64(self.id(), digest(value)),
+            _ => Term::from_field_text(self.id(), value),
+        }
     }
 }
 
@@ -144,21 +152,24 @@ pub(super) fn builder() -> IndexBuilder {
 
 fn schema() -> Schema {
     let mut builder = Schema::builder();
-    builder.add_u64_field(SEQ, FAST | INDEXED);
+    builder.add_u64_field(SEQ, FAST);
     builder.add_i64_field(TIME, FAST);
-    builder.add_u64_field(SITTING, FAST | INDEXED);
-    builder.add_u64_field(GIST, FAST | INDEXED);
+    let looked_up = NumericOptions::default().set_indexed();
+    builder.add_u64_field(SITTING, looked_up.clone().set_fast());
+    builder.add_u64_field(GIST, FAST);
     builder.add_u64_field(KIND, FAST);
+    builder.add_u64_field("gist bucket", looked_up.clone());
     let words = TextFieldIndexing::default()
         .set_tokenizer(ANALYZER)
         .set_index_option(IndexRecordOption::WithFreqsAndPositions);
     builder.add_text_field("text", TextOptions::default().set_indexing_options(words));
     for field in Field::ALL {
         let whole = TextFieldIndexing::default().set_tokenizer("raw").set_fieldnorms(false);
-        let added = builder.add_text_field(
-            &format!("{field:?}"),
-            TextOptions::default().set_indexing_options(whole),
-        );
+        let name = format!("{field:?}");
+        let added = match field {
+            Field::Ref => builder.add_u64_field(&name, looked_up.clone()),
+            _ => builder.add_text_field(&name, TextOptions::default().set_indexing_options(whole)),
+        };
         assert_eq!(added, field.id());
     }
     builder.build()
@@ -179,12 +190,26 @@ pub(super) fn document(entry: &Entry) -> TantivyDocument {
         document.add_text(TEXT_FIELD, text);
     }
     document.add_u64(GIST_FIELD, gist.finish());
+    document.add_u64(GIST_BUCKET_FIELD, gist.finish() % GIST_BUCKETS);
     for field in Field::ALL {
         for value in field.values(entry) {
-            document.add_text(field.id(), value);
+            match field {
+                Field::Ref => document.add_u64(field.id(), digest(&value)),
+                _ => document.add_text(field.id(), value),
+            }
         }
     }
     document
+}
+
+/// The term of the entries with this gist, and of a few others.
+pub(super) fn gist_term(gist: u64) -> Term {
+    Term::from_field_u64(GIST_BUCKET_FIELD, gist % GIST_BUCKETS)
+}
+
+/// Stands for an id. The index pays for each random byte of a term, and an id has 36.
+fn digest(id: &str) -> u64 {
+    (loom_schemas::Hash::of(&[id.as_bytes()]).short() >> 64) as u64
 }
 
 /// One day of one session, whoever spoke in it; or 0 for an entry that has no neighbours.

@@ -1,11 +1,17 @@
 //! Lists the entries in one committed state of the search index.
 
-use std::collections::BinaryHeap;
+use std::{
+    collections::{BinaryHeap, HashMap},
+    sync::Arc,
+};
 
 use loom_schemas::Entry;
-use tantivy::{Searcher, query::EnableScoring};
+use tantivy::{DocSet, Searcher, query::EnableScoring};
 
-use super::{IndexError, Predicate, fields};
+use super::{IndexError, Predicate, columns::Columns, fields};
+
+/// A segment with no more matches than about this is read in one go.
+const FEW_MATCHES: u32 = 1000;
 
 /// Where an entry stands in time. Entries of one moment stand in their order of arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,10 +49,30 @@ impl Sort {
 /// The index as it was when it had reached `seq`.
 pub(crate) struct Finder {
     pub(super) searcher: Searcher,
+    /// One for each segment.
+    pub(super) columns: Vec<Arc<Columns>>,
     pub(crate) seq: u64,
 }
 
 impl Finder {
+    pub(super) fn new(
+        searcher: Searcher,
+        seq: u64,
+        earlier: Option<&Self>,
+    ) -> Result<Self, IndexError> {
+        let known =
+            earlier.iter().flat_map(|it| it.searcher.segment_readers().iter().zip(&it.columns));
+        let known: HashMap<_, _> =
+            known.map(|(segment, columns)| (segment.segment_id(), columns)).collect();
+        let columns = searcher.segment_readers().iter().map(|segment| {
+            match known.get(&segment.segment_id()) {
+                Some(columns) => Ok(Arc::clone(columns)),
+                None => Columns::of(segment).map(Arc::new),
+            }
+        });
+        Ok(Self { columns: columns.collect::<Result<_, _>>()?, searcher, seq })
+    }
+
     /// An index of just these entries, in memory.
     pub(crate) fn of_entries(entries: &[Entry]) -> Result<Self, IndexError> {
         let index = fields::builder().create_in_ram()?;
@@ -57,7 +83,7 @@ impl Finder {
         writer.commit()?;
         let reader =
             index.reader_builder().reload_policy(tantivy::ReloadPolicy::Manual).try_into()?;
-        Ok(Self { searcher: reader.searcher(), seq: entries.last().map_or(0, |entry| entry.seq) })
+        Self::new(reader.searcher(), entries.last().map_or(0, |entry| entry.seq), None)
     }
 
     /// The first `limit` positions that pass both `predicate` and `keep`.
@@ -71,29 +97,43 @@ impl Finder {
         let weight = predicate
             .query(&self.searcher)?
             .weight(EnableScoring::disabled_from_searcher(&self.searcher))?;
-        let mut segments = Vec::new();
-        for segment in self.searcher.segment_readers() {
-            let (times, seqs) =
-                (segment.fast_fields().i64(fields::TIME)?, segment.fast_fields().u64(fields::SEQ)?);
-            let lowest = Position { time: times.min_value(), seq: seqs.min_value() };
-            let highest = Position { time: times.max_value(), seq: seqs.max_value() };
-            segments.push((sort.key(lowest).min(sort.key(highest)), segment, times, seqs));
-        }
-        segments.sort_by_key(|(best, ..)| *best);
+        let mut segments: Vec<_> =
+            self.searcher.segment_readers().iter().zip(&self.columns).collect();
+        segments.retain(|(_, columns)| *columns.whole().seqs().end() > predicate.after());
+        segments.sort_by_cached_key(|(_, columns)| columns.whole().best(sort));
 
         let mut found = Best::new(limit);
-        for (best, segment, times, seqs) in segments {
-            if found.bar().is_some_and(|(bar, _)| best > *bar) {
+        for (segment, columns) in segments {
+            let (whole, mut turn) = (columns.whole(), 2);
+            if found.bar().is_some_and(|(bar, _)| whole.best(sort) > *bar) {
                 break;
             }
-            weight.for_each_no_score(segment, &mut |documents| {
-                for &document in documents {
-                    if let (Some(time), Some(seq)) = (times.first(document), seqs.first(document)) {
-                        let position = Position { time, seq };
+            let mut matches = weight.scorer(segment, 1.0)?;
+            let is_sparse =
+                matches.size_hint() <= FEW_MATCHES || matches.doc() == tantivy::TERMINATED;
+            let mut blocks =
+                if is_sparse { vec![&whole] } else { columns.blocks().iter().collect() };
+            blocks.sort_by_key(|block| std::cmp::Reverse(block.best(sort)));
+            // Matches can only be read forwards, so the best blocks are taken in ever larger turns.
+            while !blocks.is_empty() {
+                let mut taken = blocks.split_off(blocks.len().saturating_sub(turn));
+                taken.sort_by_key(|block| block.ids.start);
+                for block in taken {
+                    let mut id = matches.doc();
+                    if id < block.ids.start {
+                        id = matches.seek(block.ids.start);
+                    }
+                    while id < block.ids.end {
+                        let position = columns.position(id);
                         found.offer((sort.key(position), position), || keep(position));
+                        id = matches.advance();
                     }
                 }
-            })?;
+                blocks.retain(|block| found.bar().is_none_or(|(bar, _)| block.best(sort) <= *bar));
+                if !blocks.is_empty() {
+                    (matches, turn) = (weight.scorer(segment, 1.0)?, turn * 8);
+                }
+            }
         }
         Ok(found.into_sorted().map(|(_, position)| position).collect())
     }

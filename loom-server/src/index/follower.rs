@@ -12,8 +12,15 @@ use parking_lot::{Condvar, Mutex};
 use super::{Finder, IndexError, indexer::Indexer, open_or_rebuild};
 use crate::log::Log;
 
-/// How far the index may lag when no reader is waiting for it.
+/// How far the index may lag when no reader is waiting for it. Each commit has a fixed cost, and leaves
+/// a segment that must be merged.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+/// The same while entries pour in.
+const BUSY_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
+/// So many new entries are indexed at once, ahead of the commit.
+const BUSY_ENTRIES: u64 = 1000;
+/// How often it looks whether there are that many.
+const GLANCE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Follower {
     shared: Arc<Shared>,
@@ -41,7 +48,7 @@ impl Follower {
     pub(crate) fn start(dir: &Path, log: &Arc<dyn Log>) -> Result<Self, IndexError> {
         let indexer = open_or_rebuild(dir, || Indexer::open(dir, log))?;
         let state = State {
-            finder: Arc::new(indexer.finder()),
+            finder: Arc::new(indexer.finder(None)?),
             purged: 0,
             wanted: 0,
             failure: None,
@@ -106,38 +113,60 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
     }
     let _farewell = Farewell(shared);
 
-    let mut pause = Duration::ZERO;
+    // The first commit is at once, since a crash may have left erased words behind.
+    let (mut last_commit, mut last_busy) = (None::<Instant>, None::<Instant>);
     loop {
         let mut state = shared.state.lock();
-        let is_idle = |state: &mut State| {
-            !state.stopping && (state.failure.is_some() || state.wanted <= state.purged)
+        let is_wanted = |state: &State| {
+            state.stopping || (state.failure.is_none() && state.wanted > state.purged)
         };
-        shared.changed.wait_while_for(&mut state, is_idle, pause);
-        let stopping = state.stopping;
+        let is_busy = state.failure.is_none() && indexer.unfed() >= BUSY_ENTRIES;
+        if is_busy {
+            last_busy = Some(Instant::now());
+        } else if last_commit.is_some() {
+            shared.changed.wait_while_for(&mut state, |state| !is_wanted(state), GLANCE);
+        }
+        let is_within =
+            |time: Option<Instant>, interval| time.is_some_and(|it| it.elapsed() < interval);
+        let interval = if is_within(last_busy, COMMIT_INTERVAL) {
+            BUSY_COMMIT_INTERVAL
+        } else {
+            COMMIT_INTERVAL
+        };
+        let is_due = is_wanted(&state) || !is_within(last_commit, interval);
+        let (stopping, earlier) = (state.stopping, Arc::clone(&state.finder));
         drop(state);
 
-        let started = Instant::now();
-        let advanced = indexer.advance(2 * COMMIT_INTERVAL);
-        let is_behind = matches!(advanced, Ok(false));
-        pause = if is_behind {
-            Duration::ZERO
+        let outcome = if is_due {
+            let committed = indexer.feed(BUSY_COMMIT_INTERVAL).and_then(|()| indexer.commit());
+            last_commit = Some(Instant::now());
+            committed
+        } else if is_busy && let Err(error) = indexer.feed(GLANCE) {
+            Err(error)
         } else {
-            COMMIT_INTERVAL.saturating_sub(started.elapsed())
+            continue;
         };
-        let failure = advanced.err().map(|error| error.to_string());
-        let mut state = shared.state.lock();
-        state.finder = Arc::new(indexer.finder());
+        shared.publish(outcome, indexer.finder(Some(&earlier)));
+        if stopping {
+            return;
+        }
+    }
+}
+
+impl Shared {
+    /// Even after a failure the finder is replaced, so that no erased file is kept open.
+    fn publish(&self, outcome: Result<(), IndexError>, finder: Result<Finder, IndexError>) {
+        let mut state = self.state.lock();
+        let replaced = finder.map(|finder| state.finder = Arc::new(finder));
+        let failure = outcome.and(replaced).err().map(|error| error.to_string());
         match &failure {
             None => state.purged = state.finder.seq,
             Some(error) if state.failure.is_none() => {
                 tracing::error!(error, "indexing failed, and will be tried again");
             }
-            Some(_) => pause = COMMIT_INTERVAL,
+            Some(_) => {}
         }
         state.failure = failure;
-        shared.changed.notify_all();
-        if stopping {
-            return;
-        }
+        self.changed.notify_all();
     }
 }

@@ -1,21 +1,26 @@
-//! The table from ids to places in the log, on disk.
+//! The table from ids to places in the log, on disk: a few sorted runs, and a summary that names them.
+//!
+//! Ids are random, so a checkpoint would rewrite most pages of a B-tree. Here it writes one run, and
+//! takes into it those that are not much larger.
 
 use std::{
     collections::HashMap,
+    io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use loom_schemas::{Entry, Hash, TurnId};
+use loom_disk::Disk;
+use loom_schemas::{Entry, Hash, Json, TurnId};
 use parking_lot::RwLock;
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
-const IDS: TableDefinition<u128, u64> = TableDefinition::new("ids");
-const SUMMARY: TableDefinition<(), &[u8]> = TableDefinition::new("summary");
-const CACHE_BYTES: usize = 64 << 20;
+use super::run::{Run, checked, unchecked};
 
-/// Stands for a `turn_id`, so that no text reaches the table's free pages.
+const SUMMARY: &str = "summary";
+
+/// Stands for a `turn_id`, so that no text reaches the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct IdKey(u128);
+pub(crate) struct IdKey(pub(super) u128);
 
 impl IdKey {
     pub(crate) fn of(id: &TurnId) -> Self {
@@ -38,75 +43,124 @@ impl IdKey {
 
 #[derive(Debug)]
 pub(super) struct IdTable {
-    path: PathBuf,
-    /// After one failed write, as on a full disk, redb refuses even reads until it is opened again.
-    database: RwLock<Option<Database>>,
-}
-
-fn open_database(path: &Path, check: bool) -> Result<Database, redb::Error> {
-    Ok(Database::builder()
-        .set_cache_size(CACHE_BYTES)
-        .set_check_integrity_on_open(check)
-        .create(path)?)
+    disk: Arc<dyn Disk>,
+    dir: PathBuf,
+    /// By name, the oldest and largest first.
+    runs: RwLock<Vec<(String, Arc<Run>)>>,
 }
 
 impl IdTable {
-    /// Also returns the summary saved with the last checkpoint.
-    pub(super) fn open(path: &Path, check: bool) -> Result<(Self, Option<Vec<u8>>), redb::Error> {
-        let database = open_database(path, check)?;
-        let summary = match database.begin_read()?.open_table(SUMMARY) {
-            Err(redb::TableError::TableDoesNotExist(_)) => None,
-            summary => summary?.get(())?.map(|bytes| bytes.value().to_vec()),
-        };
-        Ok((Self { path: path.to_owned(), database: Some(database).into() }, summary))
-    }
-
-    #[cfg(test)]
-    pub(super) fn in_memory() -> Result<Self, redb::Error> {
-        let database =
-            Database::builder().create_with_backend(redb::backends::InMemoryBackend::new())?;
-        Ok(Self { path: PathBuf::new(), database: Some(database).into() })
-    }
-
-    /// Runs `work`, and if that fails, once more on the database opened anew.
-    fn with<T>(
-        &self,
-        work: impl Fn(&Database) -> Result<T, redb::Error>,
-    ) -> Result<T, redb::Error> {
-        if let Some(Ok(result)) = self.database.read().as_ref().map(&work) {
-            return Ok(result);
-        }
-        let mut database = self.database.write();
-        *database = None;
-        work(database.insert(open_database(&self.path, false)?))
-    }
-
-    pub(super) fn get(&self, key: IdKey) -> Result<Option<u64>, redb::Error> {
-        self.with(|database| match database.begin_read()?.open_table(IDS) {
-            Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
-            ids => Ok(ids?.get(key.0)?.map(|seq| seq.value())),
-        })
-    }
-
-    /// Adds ids, and replaces the summary that says how far they reach, in one commit.
-    pub(super) fn checkpoint(
-        &self,
-        ids: &HashMap<IdKey, u64>,
-        summary: &[u8],
-    ) -> Result<(), redb::Error> {
-        let mut sorted: Vec<_> = ids.iter().collect();
-        sorted.sort_unstable();
-        self.with(|database| {
-            let mut transaction = database.begin_write()?;
-            // Without this, opening after a kill walks the whole table.
-            transaction.set_quick_repair(true);
-            let mut table = transaction.open_table(IDS)?;
-            for (key, seq) in &sorted {
-                table.insert(key.0, *seq)?;
+    /// Also returns what was saved with the last checkpoint.
+    pub(super) fn open(
+        disk: Arc<dyn Disk>,
+        dir: &Path,
+        check: bool,
+    ) -> io::Result<(Self, Option<Json>)> {
+        let (mut runs, mut saved) = (Vec::new(), None);
+        if let Some(bytes) = disk.read(&dir.join(SUMMARY))? {
+            let names: Vec<String>;
+            (names, saved) = serde_json::from_slice(unchecked(&bytes)?)?;
+            for name in names {
+                let run = Run::open(&*disk, &dir.join(&name))?;
+                if check {
+                    run.pairs().try_for_each(|pair| pair.map(drop))?;
+                }
+                runs.push((name, Arc::new(run)));
             }
-            drop(table);
-            transaction.open_table(SUMMARY)?.insert((), summary)?;
-            Ok(transaction.commit()?)
-        })
+        }
+        let table = Self { disk, dir: dir.to_owned(), runs: runs.into() };
+        table.remove_strays();
+        Ok((table, saved))
+    }
+
+    pub(super) fn get(&self, key: IdKey) -> io::Result<Option<u64>> {
+        self.runs.read().iter().rev().find_map(|(_, run)| run.get(key).transpose()).transpose()
+    }
+
+    /// Adds ids, and saves what says how far they reach, all or nothing. The caller makes one at a time.
+    pub(super) fn checkpoint(&self, ids: &HashMap<IdKey, u64>, saved: &Json) -> io::Result<()> {
+        let mut new: Vec<_> = ids.iter().map(|(key, seq)| (*key, *seq)).collect();
+        new.sort_unstable();
+        let (mut runs, mut count, mut merged) = (self.runs.read().clone(), new.len(), Vec::new());
+        while let Some((_, run)) = runs.pop_if(|(_, run)| run.len() < 2 * count) {
+            count += run.len();
+            merged.push(run);
+        }
+        let mut pairs: Pairs = Box::new(new.into_iter().map(Ok));
+        for run in &merged {
+            pairs = merge(pairs, Box::new(run.pairs()));
+        }
+        // Never a name that a summary on the disk may hold, even after a checkpoint that half failed.
+        let name = format!("{:016x}.run", rand::random::<u64>());
+        let run = Run::write(&*self.disk, &self.dir.join(&name), count, pairs)?;
+        runs.push((name, Arc::new(run)));
+        self.disk.sync_dir(&self.dir)?;
+        let names: Vec<_> = runs.iter().map(|(name, _)| name).collect();
+        let summary = checked(Json::of(&(names, saved)).text().into());
+        self.disk.replace(&self.dir.join(SUMMARY), &summary)?;
+        *self.runs.write() = runs;
+        self.remove_strays();
+        Ok(())
+    }
+
+    /// Any that is left only takes room, until the next time.
+    fn remove_strays(&self) {
+        for file in self.disk.list(&self.dir).unwrap_or_default() {
+            if file != SUMMARY && !self.runs.read().iter().any(|(name, _)| *name == file) {
+                let _ = self.disk.remove(&self.dir.join(file));
+            }
+        }
+    }
+}
+
+type Pairs<'a> = Box<dyn Iterator<Item = io::Result<(IdKey, u64)>> + 'a>;
+
+fn merge<'a>(a: Pairs<'a>, b: Pairs<'a>) -> Pairs<'a> {
+    let (mut a, mut b) = (a.peekable(), b.peekable());
+    Box::new(std::iter::from_fn(move || match (a.peek(), b.peek()) {
+        (Some(Ok(first)), Some(Ok(second))) if second < first => b.next(),
+        (None, _) | (_, Some(Err(_))) => b.next(),
+        _ => a.next(),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use loom_disk::sim::{Fault, SimDisk};
+
+    use super::*;
+
+    fn key(seq: u64) -> IdKey {
+        IdKey::of(&TurnId::derive(&[&seq.to_string()]))
+    }
+
+    #[test]
+    fn whenever_the_power_fails_it_holds_exactly_the_ids_that_its_summary_claims() {
+        for step in 0..120 {
+            let (disk, dir) = (SimDisk::new(step), Path::new("ids"));
+            disk.create_dir(dir).unwrap();
+            let open = || IdTable::open(Arc::new(disk.clone()), dir, true).unwrap();
+            let ((table, _), mut promised) = (open(), 0);
+            disk.fail_at(disk.steps() + step, Fault::PowerCut);
+            for count in [300, 1, 64, 5, 70, 128, 2, 3, 200] {
+                let ids = (promised..promised + count).map(|seq| (key(seq), seq)).collect();
+                match table.checkpoint(&ids, &Json::of(&(promised + count))) {
+                    Ok(()) => promised += count,
+                    Err(_) => break,
+                }
+            }
+            assert!(table.runs.read().len() <= 5);
+            disk.reboot();
+            let (table, saved) = open();
+            let saved = saved.and_then(|it| it.to()).unwrap_or(0);
+            assert!(saved >= promised, "step {step}");
+            for seq in 0..800 {
+                assert_eq!(
+                    table.get(key(seq)).unwrap(),
+                    (seq < saved).then_some(seq),
+                    "step {step}"
+                );
+            }
+        }
     }
 }

@@ -1,31 +1,37 @@
 //! Writes the search index: adds what the log has gained, and removes what it has erased.
 
 use std::{
+    mem,
     path::Path,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use loom_schemas::{Head, Json};
+use roaring::RoaringTreemap;
 use tantivy::{
-    Index, IndexReader, IndexWriter, ReloadPolicy, TantivyError, Term,
+    Index, IndexReader, IndexWriter, ReloadPolicy, TantivyError,
     directory::MmapDirectory,
-    indexer::{LogMergePolicy, NoMergePolicy},
+    indexer::{LogMergePolicy, NoMergePolicy, UserOperation},
 };
 
-use super::{Checkpoint, Finder, IndexError, SCAN_BYTES, fields, is_quick_to_check};
+use super::{
+    Checkpoint, Finder, IndexError, SCAN_BYTES, fields, having_seq::HavingSeq, is_quick_to_check,
+};
 use crate::log::{Log, Ruling};
 
-const WRITER_BYTES: usize = 48 << 20;
+/// For each thread. The more entries a segment has, the less its list of words costs for each.
+const WRITER_BYTES: usize = 64 << 20;
+const WRITER_THREADS: usize = 2;
 /// Larger segments are not merged further, so that an erasure rewrites little.
-const MERGEABLE_ENTRIES: usize = 100_000;
+const MERGEABLE_ENTRIES: usize = 30_000;
 
 pub(super) struct Indexer {
     log: Arc<dyn Log>,
     index: Index,
     reader: IndexReader,
-    /// Dropped after a failure, which discards all that it had not committed.
-    writer: Option<IndexWriter>,
+    /// With how far it has been fed. Dropped after a failure, which discards all that it had not committed.
+    writer: Option<(IndexWriter, Head)>,
     /// What `reader` shows.
     committed: Head,
     /// Whether deleted words may be left in some file. A crash may have left them.
@@ -51,52 +57,67 @@ impl Indexer {
         Ok(Self { log: Arc::clone(log), index, reader, writer: None, committed, needs_purge: true })
     }
 
-    pub(super) fn finder(&self) -> Finder {
-        Finder { searcher: self.reader.searcher(), seq: self.committed.seq }
+    pub(super) fn finder(&self, earlier: Option<&Finder>) -> Result<Finder, IndexError> {
+        Finder::new(self.reader.searcher(), self.committed.seq, earlier)
     }
 
-    /// Indexes up to the present head, or for about `limit`, and commits. Returns whether it got there.
-    pub(super) fn advance(&mut self, limit: Duration) -> Result<bool, IndexError> {
-        let goal = self.log.head().seq;
-        if self.committed.seq < goal {
-            self.index_towards(goal, limit)?;
-        }
-        if self.needs_purge {
-            self.purge()?;
-        }
-        Ok(self.committed.seq >= goal)
+    /// How many entries the log has that have not been fed.
+    pub(super) fn unfed(&self) -> u64 {
+        self.log.head().seq - self.writer.as_ref().map_or(self.committed, |(_, fed)| *fed).seq
     }
 
-    fn index_towards(&mut self, goal: u64, limit: Duration) -> Result<(), IndexError> {
-        let mut writer = match self.writer.take() {
-            Some(writer) => writer,
-            None => self.new_writer()?,
+    /// Makes all that has been fed searchable, and removes what has been erased.
+    pub(super) fn commit(&mut self) -> Result<(), IndexError> {
+        if let Some((mut writer, fed)) = self.writer.take_if(|(_, fed)| *fed != self.committed) {
+            let mut commit = writer.prepare_commit()?;
+            commit.set_payload(Json::of(&Checkpoint::at(fed)).text());
+            commit.commit()?;
+            self.reader.reload()?;
+            (self.committed, self.writer) = (fed, Some((writer, fed)));
+        }
+        if self.needs_purge { self.purge() } else { Ok(()) }
+    }
+
+    /// Indexes up to the present head, or for about `limit`. No search sees that until a commit.
+    pub(super) fn feed(&mut self, limit: Duration) -> Result<(), IndexError> {
+        if self.unfed() == 0 {
+            return Ok(());
+        }
+        let (writer, mut head) = match self.writer.take() {
+            Some(fed) => fed,
+            None => (self.new_writer()?, self.committed),
         };
-        let started = Instant::now();
-        let mut head = self.committed;
+        let (goal, started) = (self.log.head().seq, Instant::now());
         while head.seq < goal && started.elapsed() < limit {
+            // All of it goes to one thread, so that a small commit makes one segment.
+            let mut batch = Vec::new();
             for record in self.log.scan(head.seq + 1, SCAN_BYTES)? {
                 let entry = record.entry()?;
-                for seq in Ruling::of(&entry).map(|ruling| ruling.erased()).unwrap_or_default() {
-                    self.needs_purge = true;
-                    writer.delete_term(Term::from_field_u64(fields::SEQ_FIELD, seq));
-                    // What was built on an erased entry must still be found through its links.
-                    let remains = self.log.read(seq)?.erased()?.entry()?;
-                    if !remains.refs.is_empty() {
-                        writer.add_document(fields::document(&remains))?;
-                    }
+                if let Some(ruling) = Ruling::of(&entry).filter(|it| !it.erased().is_empty()) {
+                    writer.run(mem::take(&mut batch))?;
+                    self.erase(&writer, &ruling.erased())?;
                 }
                 if !record.is_erased() || !entry.refs.is_empty() {
-                    writer.add_document(fields::document(&entry))?;
+                    batch.push(UserOperation::Add(fields::document(&entry)));
                 }
                 head = record.head()?;
             }
+            writer.run(batch)?;
         }
-        let mut commit = writer.prepare_commit()?;
-        commit.set_payload(Json::of(&Checkpoint::at(head)).text());
-        commit.commit()?;
-        self.reader.reload()?;
-        (self.committed, self.writer) = (head, Some(writer));
+        self.writer = Some((writer, head));
+        Ok(())
+    }
+
+    fn erase(&mut self, writer: &IndexWriter, seqs: &RoaringTreemap) -> Result<(), IndexError> {
+        self.needs_purge = true;
+        writer.delete_query(Box::new(HavingSeq(Arc::new(seqs.clone()))))?;
+        for seq in seqs {
+            // What was built on an erased entry must still be found through its links.
+            let remains = self.log.read(seq)?.erased()?.entry()?;
+            if !remains.refs.is_empty() {
+                writer.add_document(fields::document(&remains))?;
+            }
+        }
         Ok(())
     }
 
@@ -105,7 +126,10 @@ impl Indexer {
         let committed = last_commit(&self.index)?.head;
         self.reader.reload()?;
         self.committed = committed;
-        let writer = self.index.writer_with_num_threads(1, WRITER_BYTES)?;
+        let writer =
+            self.index.writer_with_num_threads(WRITER_THREADS, WRITER_THREADS * WRITER_BYTES)?;
+        // A commit that failed may have left a file under the very name that the next would give it.
+        writer.garbage_collect_files().wait()?;
         let mut policy = LogMergePolicy::default();
         policy.set_max_docs_before_merge(MERGEABLE_ENTRIES);
         writer.set_merge_policy(Box::new(policy));
@@ -114,7 +138,7 @@ impl Indexer {
 
     /// A deleted document's words stay in its segment until that is written anew.
     fn purge(&mut self) -> Result<(), IndexError> {
-        self.writer.take().map(IndexWriter::wait_merging_threads).transpose()?;
+        self.writer.take().map(|(writer, _)| writer.wait_merging_threads()).transpose()?;
         let mut writer = self.new_writer()?;
         writer.set_merge_policy(Box::new(NoMergePolicy));
         // Only the ids are kept: a segment's files are not removed while its description is held.

@@ -3,16 +3,20 @@
 pub(crate) mod analyzer;
 mod backlog;
 mod catalog;
+mod columns;
 mod fields;
 mod finder;
 mod follower;
+mod having_seq;
 mod ids;
 mod indexer;
 mod keyring;
 mod postings;
 mod predicate;
 pub(crate) mod roster;
+mod run;
 mod standing;
+mod stems;
 mod vectors;
 
 use std::{fs, io, path::Path};
@@ -28,7 +32,7 @@ pub(crate) use self::{
     follower::Follower,
     ids::IdKey,
     keyring::Keyring,
-    postings::{Document, Phrase, Postings},
+    postings::{Document, Phrase, Place, Postings},
     predicate::Predicate,
     standing::{Standing, copy_id},
     vectors::{Vector, Vectors},
@@ -36,7 +40,7 @@ pub(crate) use self::{
 use crate::log::{Log, LogError};
 
 /// Views written in another layout are rebuilt, not migrated.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 
 const CHECKED_BYTES: u64 = 128 << 20;
 
@@ -47,8 +51,6 @@ const SCAN_BYTES: usize = 1 << 20;
 pub(crate) enum IndexError {
     #[error(transparent)]
     Log(#[from] LogError),
-    #[error("the index of ids failed: {0}")]
-    Ids(#[from] redb::Error),
     #[error("the search index failed: {0}")]
     Search(#[from] tantivy::TantivyError),
     #[error("the index folder cannot be used: {0}")]

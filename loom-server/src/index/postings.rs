@@ -1,24 +1,31 @@
 //! What the search index knows of words: which entries have them, and where.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use roaring::RoaringTreemap;
 use tantivy::{
-    DocAddress, DocId, DocSet, Searcher, Term,
-    columnar::Column,
+    DocAddress, DocId, DocSet, Searcher, SegmentReader, TERMINATED, Term,
     postings::Postings as _,
     query::{
-        Bm25StatisticsProvider, BooleanQuery, BoostQuery, ConstScoreQuery, EmptyQuery,
-        EnableScoring, PhraseQuery, Query, TermQuery, TermSetQuery,
+        AllQuery, Bm25StatisticsProvider, BooleanQuery, BoostQuery, EmptyQuery, EnableScoring,
+        PhraseQuery, Query, TermQuery, Weight,
     },
-    schema::{Field, IndexRecordOption},
+    schema::IndexRecordOption,
     tokenizer::Token,
 };
 
 use super::{
     Finder, IndexError, Kind, Position, Predicate,
+    columns::Columns,
     fields::{self, TEXT_FIELD},
+    having_seq::ids_of,
 };
+
+/// A filter that passes less than one entry in this many leads a search, and the words follow it.
+const NARROW: u32 = 64;
 
 /// One word, or several in a row, each with its distance from the first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,40 +62,28 @@ pub(crate) struct Document {
     pub(crate) kind: Kind,
 }
 
-struct Columns {
-    times: Column<i64>,
-    seqs: Column<u64>,
-    sittings: Column<u64>,
-    gists: Column<u64>,
-    kinds: Column<u64>,
+/// Where an entry is, in the index and in time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    address: DocAddress,
+    pub(crate) position: Position,
 }
 
 /// The entries that one search may see. Nothing here returns any other.
 pub(crate) struct Postings<'a> {
     searcher: &'a Searcher,
-    columns: Vec<Columns>,
-    filter: Box<dyn Query>,
+    columns: &'a [Arc<Columns>],
+    filter: Box<dyn Weight>,
     is_shown: &'a dyn Fn(u64) -> bool,
 }
 
 impl<'a> Postings<'a> {
     pub(crate) fn of(
-        Finder { searcher, .. }: &'a Finder,
+        Finder { searcher, columns, .. }: &'a Finder,
         predicate: &Predicate,
         is_shown: &'a dyn Fn(u64) -> bool,
     ) -> Result<Self, IndexError> {
-        let columns = searcher.segment_readers().iter().map(|segment| {
-            let fast = segment.fast_fields();
-            Ok(Columns {
-                times: fast.i64(fields::TIME)?,
-                seqs: fast.u64(fields::SEQ)?,
-                sittings: fast.u64(fields::SITTING)?,
-                gists: fast.u64(fields::GIST)?,
-                kinds: fast.u64(fields::KIND)?,
-            })
-        });
-        let columns = columns.collect::<tantivy::Result<_>>()?;
-        Ok(Self { searcher, columns, filter: predicate.query(searcher)?, is_shown })
+        Ok(Self { searcher, columns, filter: unscored(predicate, searcher)?, is_shown })
     }
 
     /// The `limit` best by plain BM25 that also pass `within`. With `distinct`, only the best of
@@ -103,65 +98,123 @@ impl<'a> Postings<'a> {
         let weighted = |(phrase, weight): (&Phrase, _)| -> Box<dyn Query> {
             Box::new(BoostQuery::new(phrase.query(), weight))
         };
-        let mut parts = vec![self.filter.box_clone()];
-        if !matches!(within, Predicate::All(conditions) if conditions.is_empty()) {
-            parts.push(within.query(self.searcher)?);
-        }
-        let unscored = |part| -> Box<dyn Query> { Box::new(ConstScoreQuery::new(part, 0.0)) };
-        let mut parts: Vec<_> = parts.into_iter().map(unscored).collect();
         let words: Vec<_> = phrases.map(weighted).collect();
-        parts.extend((!words.is_empty()).then(|| Box::new(BooleanQuery::union(words)) as _));
-        let weight = BooleanQuery::intersection(parts)
-            .weight(EnableScoring::enabled_from_searcher(self.searcher))?;
+        let words: Box<dyn Query> = if words.is_empty() {
+            Box::new(AllQuery)
+        } else {
+            Box::new(BooleanQuery::union(words))
+        };
+        let words = words.weight(EnableScoring::enabled_from_searcher(self.searcher))?;
+        let within = unscored(within, self.searcher)?;
 
-        let mut best = BTreeMap::new();
-        let mut ranks = HashMap::new();
+        let mut best = Leaders { by_rank: BTreeMap::new(), ranks: HashMap::new(), limit, distinct };
         for (segment, reader) in (0..).zip(self.searcher.segment_readers()) {
-            let seqs = &self.columns[segment as usize].seqs;
-            weight.for_each(reader, &mut |id, score| {
-                // The bits of positive floats are ordered as the floats are. Ties go to the newer.
-                let rank = (score.max(0.0).to_bits(), seqs.first(id).unwrap_or_default());
-                if best.len() == limit && best.keys().next().is_some_and(|bar| rank < *bar) {
-                    return;
+            let mut conditions = [self.filter.scorer(reader, 1.0)?, within.scorer(reader, 1.0)?];
+            conditions.sort_by_key(DocSet::size_hint);
+            let [narrow, wide] = &mut conditions;
+            let bar = best.bar();
+            let mut offer = |id, score| {
+                if score > best.bar()
+                    && let Some(place) = self.place(segment, id)
+                {
+                    best.offer(score, self.document(place));
                 }
-                let Some(document) = self.document(segment, id) else { return };
-                if distinct {
-                    match ranks.get(&document.gist) {
-                        Some(repeat) if rank < *repeat => return,
-                        repeat => drop(repeat.map(|repeat| best.remove(repeat))),
+                best.bar()
+            };
+            if narrow.size_hint() > reader.max_doc() / NARROW {
+                // This way the index skips whole blocks of entries that cannot pass the bar.
+                let mut bar = bar;
+                words.for_each_pruning(bar, reader, &mut |id, score| {
+                    if reaches(narrow, id) && reaches(wide, id) {
+                        bar = offer(id, score);
                     }
-                    ranks.insert(document.gist, rank);
+                    bar
+                })?;
+            } else if narrow.doc() != TERMINATED {
+                let mut matches = words.scorer(reader, 1.0)?;
+                for id in ids(narrow).filter(|id| reaches(wide, *id)) {
+                    if reaches(&mut matches, id) {
+                        offer(id, matches.score());
+                    }
                 }
-                best.insert(rank, document);
-                if best.len() > limit {
-                    best.pop_first().map(|(_, worst)| ranks.remove(&worst.gist));
-                }
-            })?;
+            }
         }
-        Ok(best.into_values().rev().collect())
+        Ok(best.by_rank.into_values().rev().collect())
     }
 
     /// Every entry.
     pub(crate) fn seqs(&self) -> Result<RoaringTreemap, IndexError> {
         let mut seqs = RoaringTreemap::new();
-        self.each(&*self.filter, |segment, id| {
-            seqs.extend(
-                self.columns[segment as usize].seqs.first(id).filter(|it| (self.is_shown)(*it)),
-            );
-        })?;
+        for (reader, columns) in self.searcher.segment_readers().iter().zip(self.columns) {
+            self.filter.for_each_no_score(reader, &mut |ids| {
+                seqs.extend(
+                    ids.iter().map(|id| columns.seq(*id)).filter(|it| (self.is_shown)(*it)),
+                );
+            })?;
+        }
         Ok(seqs)
     }
 
     pub(crate) fn with_seqs(&self, seqs: &[u64]) -> Result<Vec<Document>, IndexError> {
-        self.having(fields::SEQ_FIELD, seqs)
+        let seqs = seqs.iter().collect();
+        let places = self.among(|_, columns| Ok(ids_of(columns, &seqs)))?;
+        Ok(places.into_iter().map(|place| self.document(place)).collect())
     }
 
-    pub(crate) fn in_sittings(&self, sittings: &[u64]) -> Result<Vec<Document>, IndexError> {
-        self.having(fields::SITTING_FIELD, sittings)
+    /// The entries of each sitting, in no order.
+    pub(crate) fn in_sittings(
+        &self,
+        sittings: &BTreeSet<u64>,
+    ) -> Result<HashMap<u64, Vec<Place>>, IndexError> {
+        let terms: Vec<_> =
+            sittings.iter().map(|it| Term::from_field_u64(fields::SITTING_FIELD, *it)).collect();
+        let mut found: HashMap<_, Vec<_>> = HashMap::new();
+        for (segment, reader) in (0..).zip(self.searcher.segment_readers()) {
+            let mut members = Vec::new();
+            for (nth, term) in terms.iter().enumerate() {
+                members.extend(holders(reader, term)?.into_iter().map(|id| (id, nth)));
+            }
+            if members.is_empty() {
+                continue;
+            }
+            members.sort_unstable();
+            let (mut filter, mut places) =
+                (self.filter.scorer(reader, 1.0)?, vec![Vec::new(); terms.len()]);
+            for (id, nth) in members.into_iter().filter(|(id, _)| reaches(&mut filter, *id)) {
+                places[nth].extend(self.place(segment, id));
+            }
+            for (sitting, places) in sittings.iter().zip(places).filter(|(_, it)| !it.is_empty()) {
+                found.entry(*sitting).or_default().extend(places);
+            }
+        }
+        Ok(found)
     }
 
-    pub(crate) fn with_gists(&self, gists: &[u64]) -> Result<Vec<Document>, IndexError> {
-        self.having(fields::GIST_FIELD, gists)
+    /// The gist of each entry that has one of these.
+    pub(crate) fn with_gists(&self, gists: &[u64]) -> Result<Vec<u64>, IndexError> {
+        let terms: Vec<_> = gists.iter().map(|gist| fields::gist_term(*gist)).collect();
+        let places = self.among(|reader, columns| {
+            let mut ids = Vec::new();
+            for (gist, term) in gists.iter().zip(&terms) {
+                ids.extend(
+                    holders(reader, term)?.into_iter().filter(|id| columns.gist(*id) == *gist),
+                );
+            }
+            ids.sort_unstable();
+            Ok(ids)
+        })?;
+        Ok(places.into_iter().map(|place| self.document(place).gist).collect())
+    }
+
+    pub(crate) fn document(&self, Place { address, position }: Place) -> Document {
+        let (columns, id) = (&self.columns[address.segment_ord as usize], address.doc_id);
+        Document {
+            address,
+            position,
+            sitting: columns.sitting(id),
+            gist: columns.gist(id),
+            kind: columns.kind(id),
+        }
     }
 
     /// Whether each of these passes a predicate.
@@ -170,8 +223,7 @@ impl<'a> Postings<'a> {
         documents: &[Document],
         predicate: &Predicate,
     ) -> Result<Vec<bool>, IndexError> {
-        let scoring = EnableScoring::disabled_from_searcher(self.searcher);
-        let weight = predicate.query(self.searcher)?.weight(scoring)?;
+        let weight = unscored(predicate, self.searcher)?;
         let mut passes = vec![false; documents.len()];
         for run in in_index_order(documents).chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
             let mut passing =
@@ -239,37 +291,78 @@ impl<'a> Postings<'a> {
         Ok(documents.iter().map(length).collect())
     }
 
-    fn having(&self, field: Field, values: &[u64]) -> Result<Vec<Document>, IndexError> {
-        let any = TermSetQuery::new(values.iter().map(|it| Term::from_field_u64(field, *it)));
-        let query = BooleanQuery::intersection(vec![Box::new(any), self.filter.box_clone()]);
-        let mut documents = Vec::new();
-        self.each(&query, |segment, id| documents.extend(self.document(segment, id)))?;
-        Ok(documents)
-    }
-
-    fn each(&self, query: &dyn Query, mut visit: impl FnMut(u32, DocId)) -> Result<(), IndexError> {
-        let weight = query.weight(EnableScoring::disabled_from_searcher(self.searcher))?;
-        for (segment, reader) in (0..).zip(self.searcher.segment_readers()) {
-            weight.for_each_no_score(reader, &mut |ids| {
-                for id in ids {
-                    visit(segment, *id);
-                }
-            })?;
+    /// Those that the search may see, of the entries that `find` gives in order for each segment.
+    fn among(
+        &self,
+        find: impl Fn(&SegmentReader, &Columns) -> Result<Vec<DocId>, IndexError>,
+    ) -> Result<Vec<Place>, IndexError> {
+        let mut places = Vec::new();
+        for ((segment, reader), columns) in
+            (0..).zip(self.searcher.segment_readers()).zip(self.columns)
+        {
+            let ids = find(reader, columns)?;
+            if !ids.is_empty() {
+                let mut filter = self.filter.scorer(reader, 1.0)?;
+                let passing = ids.into_iter().filter(|id| reaches(&mut filter, *id));
+                places.extend(passing.filter_map(|id| self.place(segment, id)));
+            }
         }
-        Ok(())
+        Ok(places)
     }
 
-    fn document(&self, segment: u32, id: DocId) -> Option<Document> {
-        let columns = &self.columns[segment as usize];
-        let seq = columns.seqs.first(id).filter(|seq| (self.is_shown)(*seq))?;
-        Some(Document {
-            address: DocAddress::new(segment, id),
-            position: Position { time: columns.times.first(id)?, seq },
-            sitting: columns.sittings.first(id)?,
-            gist: columns.gists.first(id)?,
-            kind: *Kind::ALL.get(usize::try_from(columns.kinds.first(id)?).ok()?)?,
-        })
+    fn place(&self, segment: u32, id: DocId) -> Option<Place> {
+        let position = self.columns[segment as usize].position(id);
+        (self.is_shown)(position.seq)
+            .then_some(Place { address: DocAddress::new(segment, id), position })
     }
+}
+
+/// The best entries so far.
+struct Leaders {
+    /// The bits of positive floats are ordered as the floats are. Ties go to the newer.
+    by_rank: BTreeMap<(u32, u64), Document>,
+    /// By gist.
+    ranks: HashMap<u64, (u32, u64)>,
+    limit: usize,
+    distinct: bool,
+}
+
+impl Leaders {
+    /// The score to beat.
+    fn bar(&self) -> f32 {
+        let last = self.by_rank.keys().next().filter(|_| self.by_rank.len() == self.limit);
+        last.map_or(f32::MIN, |(bits, _)| f32::from_bits(*bits).next_down())
+    }
+
+    fn offer(&mut self, score: f32, document: Document) {
+        let rank = (score.max(0.0).to_bits(), document.position.seq);
+        if self.distinct {
+            match self.ranks.get(&document.gist) {
+                Some(repeat) if rank < *repeat => return,
+                repeat => drop(repeat.map(|repeat| self.by_rank.remove(repeat))),
+            }
+            self.ranks.insert(document.gist, rank);
+        }
+        self.by_rank.insert(rank, document);
+        if self.by_rank.len() > self.limit {
+            self.by_rank.pop_first().map(|(_, worst)| self.ranks.remove(&worst.gist));
+        }
+    }
+}
+
+fn unscored(predicate: &Predicate, searcher: &Searcher) -> tantivy::Result<Box<dyn Weight>> {
+    predicate.query(searcher)?.weight(EnableScoring::disabled_from_searcher(searcher))
+}
+
+fn holders(segment: &SegmentReader, term: &Term) -> Result<Vec<DocId>, IndexError> {
+    let list =
+        segment.inverted_index(term.field())?.read_postings(term, IndexRecordOption::Basic)?;
+    Ok(list.map(|mut list| ids(&mut list).collect()).unwrap_or_default())
+}
+
+fn ids(list: &mut impl DocSet) -> impl Iterator<Item = DocId> {
+    std::iter::successors(Some(list.doc()), |id| (*id != TERMINATED).then(|| list.advance()))
+        .take_while(|id| *id != TERMINATED)
 }
 
 /// Each one's address and its place in the slice. Lists of postings can only be read forwards.

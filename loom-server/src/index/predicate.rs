@@ -106,6 +106,15 @@ impl Predicate {
         )
     }
 
+    /// A `seq` that all its entries come after.
+    pub(super) fn after(&self) -> u64 {
+        match self {
+            Self::After(seq) => *seq,
+            Self::All(parts) => parts.iter().map(Self::after).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+
     pub(crate) fn holds(&self, entry: &Entry) -> bool {
         match self {
             Self::Is(field, wanted) => field.values(entry).any(|value| value == *wanted),

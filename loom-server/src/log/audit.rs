@@ -9,6 +9,7 @@ use roaring::RoaringTreemap;
 use super::{
     LogError, Record, Ruling,
     frame::{self, Fault, FrameHead},
+    pack::Table,
     recovery,
     segment::Segment,
 };
@@ -46,7 +47,11 @@ pub(crate) fn audit(
     for (at, segment) in segments.iter().enumerate() {
         // Without the seal, an unfinished end cannot be told from a lost one.
         let may_be_torn = at + 1 == segments.len() && seal.is_some();
-        auditor.segment(segment, &segment.contents(disk)?, may_be_torn)?;
+        auditor.begin(segment);
+        match segment.table(disk)? {
+            Some(table) => auditor.pack(segment, &segment.contents(disk)?, &table)?,
+            None => auditor.frames(segment, &segment.contents(disk)?, may_be_torn)?,
+        }
     }
 
     let Auditor { mut audit, seal, .. } = auditor;
@@ -97,12 +102,7 @@ impl Auditor<'_> {
         self.audit.damage.push(format!("{}, offset {offset}: {problem}", segment.path.display()));
     }
 
-    fn segment(
-        &mut self,
-        segment: &Segment,
-        bytes: &[u8],
-        may_be_torn: bool,
-    ) -> Result<(), LogError> {
+    fn begin(&mut self, segment: &Segment) {
         if segment.first_seq != self.audit.last_seq + 1 {
             let (found, expected) = (segment.first_seq, self.audit.last_seq + 1);
             self.report(
@@ -112,6 +112,31 @@ impl Auditor<'_> {
             );
             self.audit.last_seq = self.audit.last_seq.max(found.saturating_sub(1));
         }
+    }
+
+    fn pack(&mut self, segment: &Segment, bytes: &[u8], table: &Table) -> Result<(), LogError> {
+        if !table.is_doubled_in(bytes) {
+            self.report(segment, 0, "one of its two tables is damaged");
+        }
+        for ((offset, record), seq) in
+            table.records(bytes, segment.first_seq).zip(segment.first_seq..)
+        {
+            match record.and_then(|it| if self.continues(&it) { Ok(it) } else { Err(Fault::Chain) })
+            {
+                Ok(record) => self.accept(segment, offset, record)?,
+                Err(fault) => self.report(segment, offset, format_args!("at entry {seq}, {fault}")),
+            }
+            self.audit.last_seq = self.audit.last_seq.max(seq);
+        }
+        Ok(())
+    }
+
+    fn frames(
+        &mut self,
+        segment: &Segment,
+        bytes: &[u8],
+        may_be_torn: bool,
+    ) -> Result<(), LogError> {
         let mut offset = 0;
         while offset < bytes.len() {
             let (seq, rest) = (self.audit.last_seq + 1, &bytes[offset..]);
@@ -130,7 +155,7 @@ impl Auditor<'_> {
                     segment.path.display(),
                     rest.len()
                 );
-                self.audit.notes.push(note);
+                self.audit.notes.extend((!recovery::is_padding(rest)).then_some(note));
                 return Ok(());
             }
             self.report(segment, offset, format_args!("at entry {seq}, {fault}"));

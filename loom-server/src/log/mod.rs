@@ -2,11 +2,13 @@
 
 mod audit;
 mod frame;
+mod pack;
 mod record;
 mod recovery;
 mod ruling;
 mod segment;
 mod segment_log;
+mod tail;
 
 use std::{
     io,
@@ -34,6 +36,8 @@ pub(crate) trait Log: Send + Sync {
     fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>, LogError>;
     /// Destroys these records' bodies in every file, durably. It holds up no append.
     fn erase(&self, seqs: &RoaringTreemap) -> Result<(), LogError>;
+    /// Makes a little of the log smaller. Returns whether there may be more to do.
+    fn compact(&self) -> Result<bool, LogError>;
     /// Removes what crashes left unfinished, in which no text can be sought out and erased.
     fn discard_torn(&self) -> Result<(), LogError>;
     /// Marks a clean stop. Any later damage, even to the last record, counts as corruption.

@@ -11,7 +11,9 @@ use super::{
     segment::Segment,
 };
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+/// The same without packs. It becomes the present format when its first segment is packed.
+const FIRST_FORMAT: &[u8] = b"loom-log 1\n";
 pub(super) const FORMAT_FILE: &str = "FORMAT";
 pub(super) const SEAL_FILE: &str = "SEAL";
 
@@ -36,7 +38,7 @@ pub(super) fn create(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
 pub(super) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
     let path = dir.join(FORMAT_FILE);
     let bytes = read(disk, &path)?;
-    if bytes == format_text().as_bytes() {
+    if bytes == format_text().as_bytes() || bytes == FIRST_FORMAT {
         return Ok(());
     }
     Err(
@@ -50,6 +52,19 @@ pub(super) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> 
             _ => LogError::Damaged { path, offset: 0, problem: "it does not name a format".into() },
         },
     )
+}
+
+pub(super) fn upgrade_format(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
+    let path = dir.join(FORMAT_FILE);
+    if read(disk, &path)? == FIRST_FORMAT {
+        disk.replace(&path, format_text().as_bytes()).map_err(at(&path))?;
+    }
+    Ok(())
+}
+
+/// Whether the end of the last segment is only the room that was made for more frames.
+pub(super) fn is_padding(rest: &[u8]) -> bool {
+    rest.iter().all(|byte| *byte == 0)
 }
 
 fn read(disk: &dyn Disk, path: &Path) -> Result<Vec<u8>, LogError> {
@@ -118,7 +133,10 @@ pub(super) fn recover_tail(
 ) -> Result<(Head, u64), LogError> {
     let contents = segment.contents(disk)?;
     let mut offset = 0;
-    segment.extend([]);
+    if segment.table(disk)?.is_some() {
+        return Err(segment.damaged(contents.len() as u64, "the segment after it is missing"));
+    }
+    segment.begin(disk)?;
     while offset < contents.len() || head.seq < seal.seq {
         let seq = head.seq + 1;
         let decoded = frame::decode(&contents[offset..], seq);
@@ -137,7 +155,11 @@ pub(super) fn recover_tail(
                         segment.damaged(offset as u64, format_args!("at entry {seq}, {fault}"))
                     );
                 }
-                move_aside(disk, segment, offset, rest)?;
+                if !is_padding(rest) {
+                    copy_aside(disk, segment, offset, rest)?;
+                }
+                let file = disk.open_to_append(&segment.path).map_err(at(&segment.path))?;
+                file.truncate(offset as u64).map_err(at(&segment.path))?;
                 break;
             }
         }
@@ -145,7 +167,7 @@ pub(super) fn recover_tail(
     Ok((head, offset as u64))
 }
 
-fn move_aside(
+fn copy_aside(
     disk: &dyn Disk,
     segment: &Segment,
     offset: usize,
@@ -153,8 +175,6 @@ fn move_aside(
 ) -> Result<(), LogError> {
     let aside = segment.path.with_extension(format!("{offset}-{:08x}.torn", crc32fast::hash(torn)));
     disk.replace(&aside, torn).map_err(at(&aside))?;
-    let file = disk.open_to_append(&segment.path).map_err(at(&segment.path))?;
-    file.truncate(offset as u64).map_err(at(&segment.path))?;
     tracing::warn!(
         file = %aside.display(),
         bytes = torn.len(),

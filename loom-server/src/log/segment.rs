@@ -1,17 +1,19 @@
-//! One file of frames, named after the first `seq` in it.
+//! One file of records, named after the first `seq` in it: frames at first, and later a pack.
 
 use std::{
     io::Read,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use loom_disk::{Disk, Reader};
-use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use loom_disk::{Disk, File, Reader};
+use parking_lot::RwLock;
 use roaring::RoaringTreemap;
 
 use super::{
     LogError, Record, at,
-    frame::{self, FrameHead},
+    frame::{self, Fault, FrameHead},
+    pack::{self, Table},
 };
 
 const EXTENSION: &str = ".seg";
@@ -20,9 +22,22 @@ const EXTENSION: &str = ".seg";
 pub(super) struct Segment {
     pub(super) first_seq: u64,
     pub(super) path: PathBuf,
-    /// Where each frame starts, then where the last ends. Empty until the file is first read,
-    /// so that starting does not cost more as the log grows.
-    bounds: RwLock<Vec<u32>>,
+    /// `None` until the file is first read, so that starting does not cost more as the log grows.
+    opened: RwLock<Option<Arc<Opened>>>,
+}
+
+/// A file with what is known of it. The two go together, so a reader is safe from a rewrite.
+#[derive(Debug)]
+struct Opened {
+    file: Box<dyn File>,
+    layout: Layout,
+}
+
+#[derive(Debug)]
+enum Layout {
+    /// Where each frame starts, then where the last ends.
+    Frames(RwLock<Vec<u32>>),
+    Packed(Table),
 }
 
 impl Segment {
@@ -30,7 +45,7 @@ impl Segment {
         Self {
             first_seq,
             path: dir.join(format!("{first_seq:020}{EXTENSION}")),
-            bounds: RwLock::default(),
+            opened: RwLock::default(),
         }
     }
 
@@ -41,9 +56,32 @@ impl Segment {
         Ok(seqs.map(|first_seq| Self::new(dir, first_seq)).collect())
     }
 
-    /// Notes frames of these lengths at the end of the file.
+    /// Opens the segment that takes appends, with no frame yet known.
+    pub(super) fn begin(&self, disk: &dyn Disk) -> Result<(), LogError> {
+        let file = disk.open(&self.path).map_err(at(&self.path))?;
+        let layout = Layout::Frames(vec![0].into());
+        *self.opened.write() = Some(Arc::new(Opened { file, layout }));
+        Ok(())
+    }
+
+    /// Notes frames of these lengths at the end of that one.
     pub(super) fn extend(&self, frame_lengths: impl IntoIterator<Item = usize>) {
-        push_bounds(&mut self.bounds.write(), frame_lengths);
+        if let Some(Opened { layout: Layout::Frames(bounds), .. }) = self.opened.read().as_deref() {
+            push_bounds(&mut bounds.write(), frame_lengths);
+        }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.opened.read().is_some()
+    }
+
+    pub(super) fn close(&self) {
+        *self.opened.write() = None;
+    }
+
+    /// Its table, if it is a pack.
+    pub(super) fn table(&self, disk: &dyn Disk) -> Result<Option<Table>, LogError> {
+        disk.open(&self.path).and_then(|file| Table::read(&*file)).map_err(at(&self.path))
     }
 
     pub(super) fn contents(&self, disk: &dyn Disk) -> Result<Vec<u8>, LogError> {
@@ -59,107 +97,165 @@ impl Segment {
         last: u64,
         bytes: usize,
     ) -> Result<Vec<Record>, LogError> {
-        let bounds = self.bounds(disk)?;
-        let index = |seq: u64| usize::try_from(seq - self.first_seq).unwrap_or(usize::MAX);
-        let Some([start, ends @ ..]) = bounds.get(index(seq)..).filter(|rest| rest.len() > 1)
-        else {
-            let end = bounds.last().copied().unwrap_or(0);
-            return Err(self
-                .damaged(end.into(), format_args!("entry {seq} cannot be found past this point")));
-        };
-        let fitting = ends.partition_point(|end| (end - start) as usize <= bytes);
-        let ends = &ends[..fitting.clamp(1, index(last) - index(seq) + 1)];
-
-        let mut buffer = vec![0; (ends[ends.len() - 1] - start) as usize];
-        let file = disk.open(&self.path).map_err(at(&self.path))?;
-        Reader::new(&*file, (*start).into()).read_exact(&mut buffer).map_err(at(&self.path))?;
-        let mut records = Vec::with_capacity(ends.len());
-        let mut offset = 0;
-        for seq in (seq..).take(ends.len()) {
-            match frame::decode(&buffer[offset..], seq) {
-                Ok((record, length)) => {
-                    records.push(record);
-                    offset += length;
-                }
-                // The caller meets the damage when it asks for that entry.
-                Err(_) if !records.is_empty() => break,
-                Err(fault) => {
-                    return Err(
-                        self.damaged((*start).into(), format_args!("at entry {seq}, {fault}"))
-                    );
-                }
+        let opened = self.open(disk)?;
+        match &opened.layout {
+            Layout::Frames(bounds) => {
+                let wanted = self.span(&bounds.read(), seq, last, bytes)?.to_vec();
+                self.read(&*opened.file, &wanted, seq, bytes, |frame, seq| {
+                    Ok(frame::decode(frame, seq)?.0)
+                })
+            }
+            Layout::Packed(table) => {
+                let wanted = self.span(&table.bounds, seq, last, bytes / 2)?;
+                self.read(&*opened.file, wanted, seq, bytes, table.reader())
             }
         }
-        Ok(records)
     }
 
-    /// Rewrites the file without these records' bodies. The caller syncs the folder.
+    /// Rewrites the file as frames, without these records' bodies. The caller syncs the folder.
+    ///
+    /// A pack's dictionary is made of pieces of its records, so nothing of a pack can be kept.
     pub(super) fn erase(&self, disk: &dyn Disk, seqs: &RoaringTreemap) -> Result<(), LogError> {
-        let contents = self.contents(disk)?;
-        let (mut rewritten, mut lengths) = (Vec::with_capacity(contents.len()), Vec::new());
-        let mut offset = 0;
-        while offset < contents.len() {
-            let (seq, rest, start) =
-                (self.first_seq + lengths.len() as u64, &contents[offset..], rewritten.len());
-            let damaged =
-                |fault| self.damaged(offset as u64, format_args!("at entry {seq}, {fault}"));
-            let head = FrameHead::decode(rest).map_err(damaged)?;
-            if seqs.contains(seq) {
-                frame::encode(
-                    &frame::decode(rest, seq).map_err(damaged)?.0.erased()?,
-                    head.synced,
-                    &mut rewritten,
-                );
-            } else {
-                rewritten.extend_from_slice(
-                    rest.get(..head.frame_bytes()).ok_or(frame::Fault::Short).map_err(damaged)?,
-                );
+        let mut contents = self.contents(disk)?;
+        if let Some(table) = self.table(disk)? {
+            let mut frames = Vec::new();
+            for ((offset, record), seq) in
+                table.records(&contents, self.first_seq).zip(self.first_seq..)
+            {
+                frame::encode(&record.map_err(self.fault(offset, seq))?, seq - 1, &mut frames);
             }
-            lengths.push(rewritten.len() - start);
-            offset += head.frame_bytes();
+            contents = frames;
         }
-        if rewritten == contents {
-            return Ok(());
+        let (mut rewritten, mut offset) = (Vec::with_capacity(contents.len()), 0);
+        for seq in self.first_seq.. {
+            let (rest, damaged) = (&contents[offset..], self.fault(offset, seq));
+            if rest.is_empty() {
+                break;
+            }
+            let head = FrameHead::decode(rest).map_err(&damaged)?;
+            let frame = rest.get(..head.frame_bytes()).ok_or(Fault::Short).map_err(&damaged)?;
+            if seqs.contains(seq) {
+                let (record, _) = frame::decode(frame, seq).map_err(&damaged)?;
+                frame::encode(&record.erased()?, head.synced, &mut rewritten);
+            } else {
+                rewritten.extend_from_slice(frame);
+            }
+            offset += frame.len();
         }
-        let draft = disk.draft(&self.path, &rewritten).map_err(at(&self.path))?;
-        // A reader holds the bounds while it reads, so it never has one file's and the other's bytes.
-        let mut bounds = self.bounds.write();
-        disk.rename(&draft, &self.path).map_err(at(&self.path))?;
-        bounds.clear();
-        push_bounds(&mut bounds, lengths);
-        Ok(())
+        if rewritten == contents { Ok(()) } else { self.replace(disk, &rewritten) }
+    }
+
+    /// Whether it is frames, and at least this many bytes of them.
+    pub(super) fn is_worth_packing(&self, disk: &dyn Disk, bytes: u64) -> Result<bool, LogError> {
+        let size = disk.open(&self.path).and_then(|file| file.size()).map_err(at(&self.path))?;
+        Ok(size >= bytes && self.table(disk)?.is_none())
+    }
+
+    /// Rewrites a file of frames as a pack. The caller syncs the folder.
+    pub(super) fn pack(&self, disk: &dyn Disk) -> Result<(), LogError> {
+        let (contents, mut records, mut offset) = (self.contents(disk)?, Vec::new(), 0);
+        while offset < contents.len() {
+            let seq = self.first_seq + records.len() as u64;
+            let (record, length) =
+                frame::decode(&contents[offset..], seq).map_err(self.fault(offset, seq))?;
+            records.push(record);
+            offset += length;
+        }
+        drop(contents);
+        self.replace(disk, &pack::encode(&records).map_err(at(&self.path))?)
     }
 
     pub(super) fn damaged(&self, offset: u64, problem: impl std::fmt::Display) -> LogError {
         LogError::Damaged { path: self.path.clone(), offset, problem: problem.to_string() }
     }
 
-    fn bounds(&self, disk: &dyn Disk) -> Result<RwLockReadGuard<'_, Vec<u32>>, LogError> {
-        let known = self.bounds.read();
-        if !known.is_empty() {
-            return Ok(known);
+    fn fault(&self, offset: usize, seq: u64) -> impl Fn(Fault) -> LogError {
+        move |fault| self.damaged(offset as u64, format_args!("at entry {seq}, {fault}"))
+    }
+
+    fn replace(&self, disk: &dyn Disk, contents: &[u8]) -> Result<(), LogError> {
+        let draft = disk.draft(&self.path, contents).map_err(at(&self.path))?;
+        let mut opened = self.opened.write();
+        *opened = None;
+        disk.rename(&draft, &self.path).map_err(at(&self.path))
+    }
+
+    fn open(&self, disk: &dyn Disk) -> Result<Arc<Opened>, LogError> {
+        if let Some(opened) = &*self.opened.read() {
+            return Ok(Arc::clone(opened));
         }
-        drop(known);
-        let mut bounds = self.bounds.write();
-        if bounds.is_empty() {
-            let contents = self.contents(disk)?;
-            let mut rest = contents.as_slice();
-            let lengths = std::iter::from_fn(|| {
-                let length = FrameHead::decode(rest).ok()?.frame_bytes();
-                rest = rest.get(length..)?;
-                Some(length)
-            });
-            push_bounds(&mut bounds, lengths);
-            bounds.shrink_to_fit();
+        let mut slot = self.opened.write();
+        if let Some(opened) = &*slot {
+            return Ok(Arc::clone(opened));
         }
-        Ok(RwLockWriteGuard::downgrade(bounds))
+        let file = disk.open(&self.path).map_err(at(&self.path))?;
+        let layout = match Table::read(&*file).map_err(at(&self.path))? {
+            Some(table) => Layout::Packed(table),
+            None => Layout::Frames(frame_bounds(&self.contents(disk)?).into()),
+        };
+        Ok(Arc::clone(slot.insert(Arc::new(Opened { file, layout }))))
+    }
+
+    /// The bounds of the records that a scan is to read.
+    fn span<'a>(
+        &self,
+        bounds: &'a [u32],
+        seq: u64,
+        last: u64,
+        bytes: usize,
+    ) -> Result<&'a [u32], LogError> {
+        let index = |seq: u64| usize::try_from(seq - self.first_seq).unwrap_or(usize::MAX);
+        let Some(rest @ [start, _, ..]) = bounds.get(index(seq)..) else {
+            let end = bounds.last().copied().unwrap_or(0);
+            return Err(self
+                .damaged(end.into(), format_args!("entry {seq} cannot be found past this point")));
+        };
+        let fitting = rest[1..].iter().take_while(|end| (*end - start) as usize <= bytes).count();
+        Ok(&rest[..=fitting.clamp(1, index(last) - index(seq) + 1)])
+    }
+
+    fn read(
+        &self,
+        file: &dyn File,
+        bounds: &[u32],
+        seq: u64,
+        bytes: usize,
+        mut decode: impl FnMut(&[u8], u64) -> Result<Record, Fault>,
+    ) -> Result<Vec<Record>, LogError> {
+        let start = bounds[0];
+        let mut buffer = vec![0; (bounds[bounds.len() - 1] - start) as usize];
+        Reader::new(file, start.into()).read_exact(&mut buffer).map_err(at(&self.path))?;
+        let (mut records, mut decoded) = (Vec::with_capacity(bounds.len() - 1), 0);
+        for (span, seq) in bounds.windows(2).zip(seq..) {
+            match decode(&buffer[(span[0] - start) as usize..(span[1] - start) as usize], seq) {
+                Ok(record) => records.push(record),
+                // The caller meets the damage when it asks for that entry.
+                Err(_) if !records.is_empty() => break,
+                Err(fault) => return Err(self.fault(start as usize, seq)(fault)),
+            }
+            // Some text packs a thousandfold.
+            decoded += records.last().map_or(0, Record::size);
+            if decoded > bytes {
+                break;
+            }
+        }
+        Ok(records)
     }
 }
 
+fn frame_bounds(mut contents: &[u8]) -> Vec<u32> {
+    let lengths = std::iter::from_fn(|| {
+        let length = FrameHead::decode(contents).ok()?.frame_bytes();
+        contents = contents.get(length..)?;
+        Some(length)
+    });
+    let mut bounds = vec![0];
+    push_bounds(&mut bounds, lengths);
+    bounds.shrink_to_fit();
+    bounds
+}
+
 fn push_bounds(bounds: &mut Vec<u32>, frame_lengths: impl IntoIterator<Item = usize>) {
-    if bounds.is_empty() {
-        bounds.push(0);
-    }
     for length in frame_lengths {
         let end = bounds[bounds.len() - 1] as usize + length;
         bounds.push(u32::try_from(end).expect("a segment is far below 4 GiB"));

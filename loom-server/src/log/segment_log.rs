@@ -1,19 +1,25 @@
 //! The embedded log: segment files in a folder.
 
 use std::{
+    collections::VecDeque,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use loom_disk::{Disk, File};
+use loom_disk::Disk;
 use loom_schemas::Head;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use roaring::RoaringTreemap;
 
-use super::{Log, LogError, Record, at, frame, recovery, segment::Segment};
+use super::{Log, LogError, Record, at, frame, recovery, segment::Segment, tail::Tail};
 
 /// A segment this large takes no more. Small ones keep a rewrite short.
 const SEGMENT_BYTES: u64 = 16 << 20;
+const PADDING_BYTES: u64 = 256 << 10;
+/// Each takes a descriptor and about 130 KiB.
+const OPEN_SEGMENTS: usize = 192;
+/// The newest segments are read the most, and so are not packed.
+const UNPACKED_SEGMENTS: usize = 2;
 
 #[derive(Debug)]
 pub(crate) struct SegmentLog {
@@ -22,8 +28,11 @@ pub(crate) struct SegmentLog {
     segment_bytes: u64,
     published: RwLock<Published>,
     tail: Mutex<Tail>,
-    /// Held while a draft is written, so that there is one at a time.
-    drafting: Mutex<()>,
+    /// The segments that reads have opened, the first first.
+    opened: Mutex<VecDeque<Arc<Segment>>>,
+    /// Held while a draft is written, so that there is one at a time. It holds how many segments,
+    /// from the first, packing has dealt with.
+    drafting: Mutex<usize>,
 }
 
 /// What readers may see: only what is durable.
@@ -31,16 +40,6 @@ pub(crate) struct SegmentLog {
 struct Published {
     segments: Vec<Arc<Segment>>,
     head: Head,
-}
-
-/// The segment that takes appends.
-#[derive(Debug)]
-struct Tail {
-    segment: Arc<Segment>,
-    file: Box<dyn File>,
-    size: u64,
-    /// Why nothing more may be written.
-    halted: Option<String>,
 }
 
 impl SegmentLog {
@@ -84,9 +83,10 @@ impl SegmentLog {
             disk,
             dir: dir.to_owned(),
             segment_bytes,
+            opened: Mutex::default(),
             drafting: Mutex::default(),
             published: RwLock::new(Published { segments, head }),
-            tail: Mutex::new(Tail { segment: last, file, size, halted: None }),
+            tail: Mutex::new(Tail::new(last, file, size)),
         };
         if seal.seq > 0 && log.read(seal.seq)?.head()? != seal {
             let problem = format_args!("entry {} is not the one that was sealed", seal.seq);
@@ -100,41 +100,23 @@ impl SegmentLog {
     }
 
     fn roll(&self, tail: &mut Tail, head: Head) -> Result<(), LogError> {
+        tail.trim()?;
         let segment = Arc::new(Segment::new(&self.dir, head.seq + 1));
         let file = self.disk.open_to_append(&segment.path).map_err(at(&segment.path))?;
         self.disk.sync_dir(&self.dir).map_err(|error| tail.halt(&error))?;
-        segment.extend([]);
+        segment.begin(&*self.disk)?;
+        self.note_opened(&tail.segment);
         self.published.write().segments.push(Arc::clone(&segment));
-        *tail = Tail { segment, file, size: 0, halted: None };
+        *tail = Tail::new(segment, file, 0);
         Ok(())
     }
-}
 
-impl Tail {
-    fn check(&self) -> Result<(), LogError> {
-        self.halted.clone().map_or(Ok(()), |why| Err(LogError::Halted(why)))
-    }
-
-    fn halt(&mut self, error: &std::io::Error) -> LogError {
-        LogError::Halted(self.halted.insert(error.to_string()).clone())
-    }
-
-    fn write_durably(&mut self, frames: &[u8]) -> Result<(), LogError> {
-        if let Err(cause) = self.file.append(frames) {
-            // A full disk can be waited out, once the part that was written is gone again.
-            self.file
-                .truncate(self.size)
-                .and_then(|()| self.file.sync())
-                .map_err(|error| self.halt(&error))?;
-            return Err(LogError::Io { path: self.segment.path.clone(), cause });
-        }
-        if let Err(error) = self.file.sync() {
-            // Else a restart could read from the cache what the disk never took.
-            let _ = self.file.truncate(self.size);
-            return Err(self.halt(&error));
-        }
-        self.size += frames.len() as u64;
-        Ok(())
+    fn note_opened(&self, segment: &Arc<Segment>) {
+        let mut opened = self.opened.lock();
+        opened.push_back(Arc::clone(segment));
+        let oldest = (opened.len() > OPEN_SEGMENTS).then(|| opened.pop_front()).flatten();
+        drop(opened);
+        oldest.inspect(|oldest| oldest.close());
     }
 }
 
@@ -160,7 +142,8 @@ impl Log for SegmentLog {
         for record in records {
             frame::encode(record, head.seq, &mut frames);
         }
-        tail.write_durably(&frames)?;
+        let padding = (self.segment_bytes / 2).min(PADDING_BYTES) as usize;
+        tail.write_durably(&*self.disk, &frames, padding)?;
         tail.segment.extend(lengths);
         self.published.write().head = new_head;
         Ok(())
@@ -175,11 +158,14 @@ impl Log for SegmentLog {
         let after = published.segments.partition_point(|segment| segment.first_seq <= seq);
         let segment = Arc::clone(&published.segments[after - 1]);
         drop(published);
+        if !segment.is_open() {
+            self.note_opened(&segment);
+        }
         segment.scan(&*self.disk, seq, last, bytes)
     }
 
     fn erase(&self, seqs: &RoaringTreemap) -> Result<(), LogError> {
-        let _drafting = self.drafting.lock();
+        let mut dealt_with = self.drafting.lock();
         let mut tail = self.tail.lock();
         if seqs.max() >= Some(tail.segment.first_seq) {
             tail.check()?;
@@ -188,12 +174,36 @@ impl Log for SegmentLog {
         }
         drop(tail);
         let segments = self.published.read().segments.clone();
-        for (segment, next) in segments.iter().zip(&segments[1..]) {
+        for (at, (segment, next)) in segments.iter().zip(&segments[1..]).enumerate() {
             if seqs.rank(next.first_seq - 1) > seqs.rank(segment.first_seq - 1) {
+                *dealt_with = at.min(*dealt_with);
                 segment.erase(&*self.disk, seqs)?;
             }
         }
         recovery::remove_leftovers(&*self.disk, &self.dir, "draft")
+    }
+
+    fn compact(&self) -> Result<bool, LogError> {
+        let mut dealt_with = self.drafting.lock();
+        let published = self.published.read();
+        let older =
+            &published.segments[..published.segments.len().saturating_sub(UNPACKED_SEGMENTS)];
+        let Some(segment) = older.get(*dealt_with).cloned() else { return Ok(false) };
+        drop(published);
+        let packed =
+            segment.is_worth_packing(&*self.disk, self.segment_bytes / 16).and_then(|is_worth| {
+                if is_worth {
+                    recovery::upgrade_format(&*self.disk, &self.dir)?;
+                    segment.pack(&*self.disk)?;
+                    self.disk.sync_dir(&self.dir).map_err(at(&self.dir))?;
+                }
+                Ok(())
+            });
+        // A full disk may pass, and damage will not.
+        *dealt_with += usize::from(!matches!(packed, Err(LogError::Io { .. })));
+        // An erasure that was waiting goes first.
+        MutexGuard::unlock_fair(dealt_with);
+        packed.map(|()| true)
     }
 
     fn discard_torn(&self) -> Result<(), LogError> {
@@ -202,6 +212,8 @@ impl Log for SegmentLog {
 
     fn seal(&self) -> Result<(), LogError> {
         let _drafting = self.drafting.lock();
+        // Zeros that are left do no harm.
+        let _ = self.tail.lock().trim();
         recovery::write_seal(&*self.disk, &self.dir, self.head())
     }
 }

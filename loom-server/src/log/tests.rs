@@ -33,7 +33,8 @@ fn three_entries() -> (TempDir, PathBuf, Vec<u8>, usize) {
         append(&log, content);
     }
     let path = dir.path().join("00000000000000000001.seg");
-    let bytes = fs::read(&path).unwrap();
+    let mut bytes = fs::read(&path).unwrap();
+    while bytes.pop_if(|byte| *byte == 0).is_some() {}
     let frame = bytes.len() / 3;
     (dir, path, bytes, frame)
 }
@@ -61,6 +62,8 @@ fn a_last_write_torn_at_any_byte_is_moved_aside() {
         append(&log, "d");
         assert_eq!(contents(&log), ["a", "b", "d"]);
     }
+    // The zeros that follow the last frame are no torn write.
+    drop(open(&dir, u64::MAX).unwrap());
     let files = fs::read_dir(dir.path()).unwrap().map(|file| file.unwrap().path());
     assert_eq!(
         files.filter(|path| path.extension().is_some_and(|e| e == "torn")).count(),
@@ -138,4 +141,65 @@ fn a_forgery_with_good_checksums_breaks_the_chain() {
                 .concat()
                 .contains("at entry 2, the record does not continue the hash chain")
     );
+}
+
+/// A stopped log with these texts, whose first segment is packed.
+fn packed(texts: &[String], segment_bytes: u64) -> (TempDir, PathBuf) {
+    let dir = TempDir::new().unwrap();
+    let log = open(&dir, segment_bytes).unwrap();
+    for text in texts {
+        append(&log, text);
+    }
+    while log.compact().unwrap() {}
+    log.seal().unwrap();
+    let path = dir.path().join("00000000000000000001.seg");
+    assert!(fs::read(&path).unwrap().starts_with(b"loompack"));
+    (dir, path)
+}
+
+#[test]
+fn any_changed_byte_of_a_pack_is_reported_and_costs_one_entry_at_most() {
+    let texts: Vec<_> = (0..12).map(|n| format!("text {n}")).collect();
+    let (dir, path) = packed(&texts, 1000);
+    assert_eq!(contents(&open(&dir, 1000).unwrap()), texts);
+    let bytes = fs::read(&path).unwrap();
+    for at in 0..bytes.len() {
+        let mut damaged = bytes.clone();
+        damaged[at] ^= 1 << (at % 8);
+        fs::write(&path, damaged).unwrap();
+        let found = audit(&RealDisk, dir.path(), &mut |_| Ok(())).unwrap();
+        assert!(found.damage.len() == 1 && found.intact >= 11, "at {at}: {found:?}");
+        let log = open(&dir, 1000).unwrap();
+        assert_eq!((1..=12).filter(|seq| log.read(*seq).is_ok()).count() as u64, found.intact);
+    }
+}
+
+#[test]
+fn an_erasure_leaves_nothing_in_a_packs_dictionary() {
+    let secret = "the door of the east wing opens to 4711 and to nothing else";
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut noise = || std::iter::repeat_with(|| random.digit(10)).take(900).collect::<String>();
+    let texts: Vec<_> = (0..600).map(|_| format!("{} {secret} {}", noise(), noise())).collect();
+    let (dir, path) = packed(&texts, 400_000);
+    let holds_it = || memchr::memmem::find(&fs::read(&path).unwrap(), secret.as_bytes()).is_some();
+    assert!(holds_it(), "the dictionary has learnt it");
+
+    let log = open(&dir, 400_000).unwrap();
+    log.erase(&(1..=600).collect()).unwrap();
+    assert!(!holds_it());
+    while log.compact().unwrap() {}
+    assert!(fs::read(&path).unwrap().starts_with(b"loompack") && !holds_it());
+    assert!((1..=600).all(|seq| log.read(seq).unwrap().is_erased()));
+}
+
+#[test]
+fn a_pack_is_never_taken_for_a_torn_write() {
+    let (dir, path) = packed(&vec!["text".into(); 12], 1000);
+    for file in fs::read_dir(dir.path()).unwrap().map(|file| file.unwrap().path()) {
+        if file != path && file.extension().is_some() {
+            fs::remove_file(file).unwrap();
+        }
+    }
+    recovery::write_seal(&RealDisk, dir.path(), Head::default()).unwrap();
+    assert!(matches!(open(&dir, 1000), Err(LogError::Damaged { .. })));
 }

@@ -9,7 +9,7 @@ use loom_schemas::Explanation;
 
 use super::{Found, Query, Search, semantic::Nearness};
 use crate::{
-    index::{Document, Field, Kind, Postings, Predicate, Vector, time_key},
+    index::{Document, Field, Kind, Place, Postings, Predicate, Vector, time_key},
     store::StoreError,
 };
 
@@ -67,7 +67,8 @@ pub(super) fn rank(
 
     let sittings = Sittings::of(postings, &seeds)?;
     let near = seeds.iter().flat_map(|seed| sittings.around(seed, NEIGHBOURS.len()));
-    let all = seeds.iter().chain(near.map(|(_, it)| it)).map(|it| (it.position.seq, *it));
+    let all = seeds.iter().copied().chain(near.map(|(_, it)| postings.document(*it)));
+    let all = all.map(|it| (it.position.seq, it));
     let documents: Vec<_> = all.collect::<BTreeMap<_, _>>().into_values().collect();
 
     let mut candidates = by_words(postings, query, &documents)?;
@@ -296,8 +297,8 @@ fn best(
     sorted.retain(|candidate| !distinct || counts.insert(candidate.document.gist, 0).is_none());
     sorted.truncate(limit);
     let gists: Vec<_> = sorted.iter().filter(|_| distinct).map(|it| it.document.gist).collect();
-    for repeat in postings.with_gists(&gists)? {
-        *counts.entry(repeat.gist).or_default() += 1;
+    for gist in postings.with_gists(&gists)? {
+        *counts.entry(gist).or_default() += 1;
     }
     let found = |candidate: Candidate| Found {
         seq: candidate.document.position.seq,
@@ -325,15 +326,12 @@ impl Candidate {
 }
 
 /// The sessions that the candidates are in, each in the order of time.
-struct Sittings(HashMap<u64, Vec<Document>>);
+struct Sittings(HashMap<u64, Vec<Place>>);
 
 impl Sittings {
     fn of(postings: &Postings, documents: &[Document]) -> Result<Self, StoreError> {
-        let wanted: Vec<_> = documents.iter().map(|it| it.sitting).filter(|it| *it != 0).collect();
-        let mut sittings: HashMap<_, Vec<_>> = HashMap::new();
-        for document in postings.in_sittings(&wanted)? {
-            sittings.entry(document.sitting).or_default().push(document);
-        }
+        let wanted = documents.iter().map(|it| it.sitting).filter(|it| *it != 0).collect();
+        let mut sittings = postings.in_sittings(&wanted)?;
         for sitting in sittings.values_mut() {
             sitting.sort_unstable_by_key(|document| document.position);
         }
@@ -341,7 +339,7 @@ impl Sittings {
     }
 
     /// The other entries within `reach` places, each with its distance.
-    fn around(&self, of: &Document, reach: usize) -> impl Iterator<Item = (usize, &Document)> {
+    fn around(&self, of: &Document, reach: usize) -> impl Iterator<Item = (usize, &Place)> {
         let sitting = self.0.get(&of.sitting).map_or(&[][..], Vec::as_slice);
         let at = sitting.partition_point(|it| it.position < of.position);
         let places = at.saturating_sub(reach)..sitting.len().min(at + reach + 1);

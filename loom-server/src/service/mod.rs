@@ -164,6 +164,16 @@ impl Service {
         &self.stopping
     }
 
+    /// Compresses the log's older part, until that is done or there is more pressing work.
+    pub(crate) fn compact(&self) -> Result<(), Error> {
+        while self.store.compact()? && !self.stopping.is_cancelled() && !self.is_flooded() {}
+        Ok(())
+    }
+
+    pub(crate) fn is_flooded(&self) -> bool {
+        self.store.is_flooded()
+    }
+
     pub(crate) fn close(&self) -> Result<(), IndexError> {
         self.store.close()
     }

@@ -1,6 +1,6 @@
 //! Runs the weave over the log: which stretches, from where, and what each new thread replaces.
 
-use std::{collections::HashMap, mem};
+use std::{collections::HashMap, mem, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{Entry, TurnId, WeaveReport};
@@ -167,18 +167,27 @@ impl<'a> Pass<'a> {
             draft: Draft::default(),
             report,
         };
-        let mut wanted = pending.unwoven.clone();
-        for seq in affected_threads(store, view, stretch, &pending)? {
+        let timed = |seqs: &RoaringTreemap| {
+            seqs.iter()
+                .map(|seq| Ok((store.header(seq)?.ts_utc, seq)))
+                .collect::<Result<Vec<_>, StoreError>>()
+        };
+        let (mut in_order, mut wanted) = (timed(&pending.unwoven)?, RoaringTreemap::new());
+        let earliest = in_order.iter().map(|(time, _)| *time).min().unwrap_or(Timestamp::MAX);
+        // An imported thread's time need not be its entries', so a stale entry's thread is sought in them all.
+        for seq in
+            affected_threads(store, view, stretch, pending.stale.is_empty().then_some(earliest))?
+        {
             let entry = store.entry(seq)?;
             let covers = store.places(&entry.refs)?;
             wanted |= &covers;
             pass.covered_by.extend(entry.refs.iter().map(|id| (id.clone(), seq)));
             pass.old.insert(seq, Old { entry, covers });
         }
-        wanted -= &*store.standing().hidden;
-
-        let timed = wanted.iter().map(|seq| Ok((store.header(seq)?.ts_utc, seq)));
-        let mut in_order = timed.collect::<Result<Vec<_>, StoreError>>()?;
+        in_order.extend(timed(&(wanted - &pending.unwoven))?);
+        let hidden = Arc::clone(&store.standing().hidden);
+        in_order.retain(|(_, seq)| !hidden.contains(*seq));
+        drop(hidden);
         in_order.sort_unstable();
         let mut weaver = Weaver::default();
         let mut covers = RoaringTreemap::new();
@@ -272,7 +281,7 @@ fn affected_threads(
     store: &Store,
     view: &View,
     stretch: u128,
-    pending: &Pending,
+    first_change: Option<Timestamp>,
 ) -> Result<Vec<u64>, StoreError> {
     let threads = |predicate: Predicate, sort, limit| {
         view.positions(&predicate.into(), sort, limit, |Position { seq, .. }| {
@@ -280,17 +289,11 @@ fn affected_threads(
         })
     };
     let mut wanted = threads_of(stretch);
-    // An imported thread's time need not be its entries', so a stale entry's thread is sought in them all.
-    if pending.stale.is_empty() {
-        let mut earliest = Timestamp::MAX;
-        for seq in &pending.unwoven {
-            earliest = earliest.min(store.header(seq)?.ts_utc);
-        }
-        if let [last_before] =
-            threads(wanted.clone().and(!Predicate::Since(earliest)), Sort::NewestFirst, 1)?[..]
-        {
-            wanted = wanted.and(Predicate::Since(store.header(last_before.seq)?.ts_utc));
-        }
+    if let Some(change) = first_change
+        && let [last_before] =
+            threads(wanted.clone().and(!Predicate::Since(change)), Sort::NewestFirst, 1)?[..]
+    {
+        wanted = wanted.and(Predicate::Since(store.header(last_before.seq)?.ts_utc));
     }
     Ok(threads(wanted, Sort::OldestFirst, usize::MAX)?
         .into_iter()

@@ -1,12 +1,13 @@
 //! Writing entries.
 
+use jiff::Timestamp;
 use loom_schemas::{
     NewEntry, Outcome, Piece, Pieces, Receipt, Rejection, RejectionKind, TurnId, WriteResult,
     limits,
 };
 
 use super::{Caller, Error, Service};
-use crate::store::Appended;
+use crate::store::{Appended, Ticket};
 
 /// A large request reaches the writer in parts of about this size, so that small ones get between.
 const PART_ENTRIES: usize = 1000;
@@ -26,88 +27,146 @@ pub(crate) struct Written {
     pub(crate) rejections: Vec<RejectionKind>,
 }
 
+/// A part's entries, each with its line and its warning, and its id and count of masks if it is valid.
+type Admitted = Vec<(Option<u64>, Option<&'static str>, Result<(TurnId, u64), Rejection>)>;
+
+/// What has become of a request's entries so far.
+#[derive(Default)]
+struct Tally {
+    results: Vec<WriteResult>,
+    rejections: Vec<RejectionKind>,
+}
+
 impl Service {
+    /// A text of up to this many bytes takes less time to parse than to hand to another thread.
+    pub(crate) const SMALL_TEXT: usize = 8 << 10;
+
     /// Stores the valid entries in a text, and returns once they are durable.
     pub(crate) fn write_text(&self, caller: &Caller, text: &[u8]) -> Result<Written, Error> {
-        // Reading from memory fails only past the limit on a request, which `text` is within.
-        let pieces = || Pieces::new(text).cutting_oversized().map_while(Result::ok);
         // Counted first, so that a request past the limit stores nothing.
-        if text.len() > limits::REQUEST_ENTRIES && pieces().nth(limits::REQUEST_ENTRIES).is_some() {
+        if text.len() > limits::REQUEST_ENTRIES
+            && pieces(text).nth(limits::REQUEST_ENTRIES).is_some()
+        {
             return Err(Error::TooLarge(
                 "the request has over 100,000 entries; send it in parts".into(),
             ));
         }
-        let parse = |piece: Piece| Parsed {
-            entry: NewEntry::from_piece(&piece),
-            line: Some(piece.line),
-            bytes: piece.bytes.len(),
-            warning: piece.warning(),
-        };
-        let written = self.write(caller, pieces().map(parse))?;
-        if written.receipt.results.is_empty() && !text.contains(&b'[') {
-            return Err(Error::Invalid(
-                r#"the body holds no entry; send one, as in {"source":"cairn","content":"…"}"#
-                    .into(),
-            ));
-        }
-        Ok(written)
+        self.write(caller, pieces(text).map(parse))?.of_text(text)
+    }
+
+    /// The same for a small text, with no thread that waits.
+    pub(crate) async fn write_small_text(
+        &self,
+        caller: &Caller,
+        text: &[u8],
+    ) -> Result<Written, Error> {
+        let (admitted, ticket) = self.submit(caller, pieces(text).map(parse), self.now());
+        let mut tally = Tally::default();
+        tally.add(
+            caller,
+            admitted,
+            ticket.redeem().await.inspect_err(|it| self.note_failed_write(it))?,
+        );
+        tally.of_text(text)
     }
 
     pub(crate) fn write_one(&self, caller: &Caller, entry: NewEntry) -> Result<WriteResult, Error> {
         let parsed = Parsed { line: None, bytes: 0, warning: None, entry: Ok(entry) };
-        Ok(self.write(caller, [parsed].into_iter())?.receipt.results.remove(0))
+        Ok(self.write(caller, [parsed].into_iter())?.results.remove(0))
     }
 
     fn write(
         &self,
         caller: &Caller,
         request: impl Iterator<Item = Parsed>,
-    ) -> Result<Written, Error> {
-        let now = self.store.now();
-        let (mut results, mut rejections) = (Vec::new(), Vec::new());
-        let mut request = request.peekable();
+    ) -> Result<Tally, Error> {
+        let (now, mut request, mut tally) = (self.now(), request.peekable(), Tally::default());
         while request.peek().is_some() {
-            let (mut entries, mut admitted, mut bytes) = (Vec::new(), Vec::new(), 0);
-            while let Some(parsed) =
-                request.next_if(|_| admitted.len() < PART_ENTRIES && bytes < PART_BYTES)
-            {
-                bytes += parsed.bytes;
-                let draft = parsed.entry.and_then(|mut new| {
-                    let masked = if self.settings.mask { new.mask() } else { 0 };
-                    let entry = caller.admit(new, now)?;
-                    let id = entry.turn_id.clone();
-                    entries.push(entry);
-                    Ok((id, masked))
-                });
-                admitted.push((parsed.line, parsed.warning, draft));
-            }
-
-            let ticket = if caller.is_operator() {
-                self.store.append(entries)
-            } else {
-                self.store.append_own(entries)
-            };
-            let mut appended =
-                ticket.wait().inspect_err(|error| self.note_failed_write(error))?.into_iter();
-            for (line, warning, draft) in admitted {
-                let result = draft.and_then(|(id, masked)| {
-                    let appended = appended.next().expect("one result for each entry");
-                    Ok(WriteResult {
-                        masked,
-                        warning: warning.map(Into::into),
-                        ..result(caller, id, appended, line)?
-                    })
-                });
-                results.push(result.unwrap_or_else(|mut rejection| {
-                    if !rejections.contains(&rejection.kind) {
-                        rejections.push(rejection.kind);
-                    }
-                    rejection.line = rejection.line.or(line);
-                    rejection.into()
-                }));
-            }
+            let mut bytes = 0;
+            let part = std::iter::from_fn(|| {
+                request.next_if(|_| bytes < PART_BYTES).inspect(|it| bytes += it.bytes)
+            });
+            let (admitted, ticket) = self.submit(caller, part.take(PART_ENTRIES), now);
+            tally.add(
+                caller,
+                admitted,
+                ticket.wait().inspect_err(|it| self.note_failed_write(it))?,
+            );
         }
-        Ok(Written { receipt: results.into_iter().collect(), rejections })
+        Ok(tally)
+    }
+
+    fn submit(
+        &self,
+        caller: &Caller,
+        part: impl Iterator<Item = Parsed>,
+        now: Timestamp,
+    ) -> (Admitted, Ticket) {
+        let (mut entries, mut admitted) = (Vec::new(), Vec::new());
+        for parsed in part {
+            let draft = parsed.entry.and_then(|mut new| {
+                let masked = if self.settings.mask { new.mask() } else { 0 };
+                let entry = caller.admit(new, now)?;
+                let id = entry.turn_id.clone();
+                entries.push(entry);
+                Ok((id, masked))
+            });
+            admitted.push((parsed.line, parsed.warning, draft));
+        }
+        let ticket = if caller.is_operator() {
+            self.store.append(entries)
+        } else {
+            self.store.append_own(entries)
+        };
+        (admitted, ticket)
+    }
+}
+
+impl Tally {
+    fn add(&mut self, caller: &Caller, admitted: Admitted, appended: Vec<Appended>) {
+        let mut appended = appended.into_iter();
+        for (line, warning, draft) in admitted {
+            let result = draft.and_then(|(id, masked)| {
+                let appended = appended.next().expect("one result for each entry");
+                Ok(WriteResult {
+                    masked,
+                    warning: warning.map(Into::into),
+                    ..result(caller, id, appended, line)?
+                })
+            });
+            self.results.push(result.unwrap_or_else(|mut rejection| {
+                if !self.rejections.contains(&rejection.kind) {
+                    self.rejections.push(rejection.kind);
+                }
+                rejection.line = rejection.line.or(line);
+                rejection.into()
+            }));
+        }
+    }
+
+    fn of_text(self, text: &[u8]) -> Result<Written, Error> {
+        if self.results.is_empty() && !text.contains(&b'[') {
+            return Err(Error::Invalid(
+                r#"the body holds no entry; send one, as in {"source":"cairn","content":"…"}"#
+                    .into(),
+            ));
+        }
+        Ok(Written { receipt: self.results.into_iter().collect(), rejections: self.rejections })
+    }
+}
+
+fn pieces(text: &[u8]) -> impl Iterator<Item = Piece> {
+    // Reading from memory fails only past the limit on a request, which `text` is within.
+    Pieces::new(text).cutting_oversized().map_while(Result::ok)
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map`")]
+fn parse(piece: Piece) -> Parsed {
+    Parsed {
+        entry: NewEntry::from_piece(&piece),
+        line: Some(piece.line),
+        bytes: piece.bytes.len(),
+        warning: piece.warning(),
     }
 }
 

@@ -26,6 +26,7 @@ use crate::{
 
 /// How much of the log is read at a time. Each subscriber to the tail holds about this much.
 const SCAN_BYTES: usize = 128 << 10;
+const FLOOD_ENTRIES: u64 = 2000;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -121,6 +122,16 @@ impl Store {
         let erased = Arc::clone(&self.standing().erased);
         self.vectors.write().erase(&erased).map_err(IndexError::from)?;
         Ok(self.follower.purge_to(last_erasure)?)
+    }
+
+    /// Makes a little of the log smaller. Returns whether there may be more to do.
+    pub(crate) fn compact(&self) -> Result<bool, StoreError> {
+        Ok(self.log.compact()?)
+    }
+
+    /// Whether writers are well ahead of the search index, so that it needs the processors most.
+    pub(crate) fn is_flooded(&self) -> bool {
+        self.log.head().seq > self.follower.finder().seq + FLOOD_ENTRIES
     }
 
     pub(crate) fn discard_torn(&self) -> Result<(), StoreError> {

@@ -55,10 +55,16 @@ pub(crate) struct Ticket(oneshot::Receiver<Reply>);
 
 impl Ticket {
     pub(crate) fn wait(self) -> Reply {
-        self.0
-            .blocking_recv()
-            .unwrap_or_else(|_| Err(StoreError::NotWritten("the server is stopping".into())))
+        self.0.blocking_recv().unwrap_or_else(|_| stopped())
     }
+
+    pub(crate) async fn redeem(self) -> Reply {
+        self.0.await.unwrap_or_else(|_| stopped())
+    }
+}
+
+fn stopped() -> Reply {
+    Err(StoreError::NotWritten("the server is stopping".into()))
 }
 
 /// What an append depends on.

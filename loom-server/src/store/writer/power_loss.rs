@@ -1,7 +1,7 @@
 //! Cuts the power at every step of seeded workloads, and compares what is left with what was promised.
 //!
 //! Sixteen writers send entries, send again what they have no answer to, and have some erased. The
-//! segments are tiny, so that the log rolls often. All of it runs on one thread, so a seed and a
+//! segments are tiny, so that the log rolls and packs often. All of it runs on one thread, so a seed and a
 //! step replay a failure.
 
 use std::{
@@ -110,9 +110,10 @@ impl Promises {
     fn work(&mut self, disk: &SimDisk, rounds: usize) {
         let Ok(mut server) = start(disk) else { return };
         for _ in (0..rounds).take_while(|_| !disk.is_down()) {
-            match self.random.u8(..8) {
+            match self.random.u8(..9) {
                 0 | 1 => self.erase(&mut server),
                 2 => drop(server.log.seal()),
+                3 => while server.log.compact().is_ok_and(|has_more| has_more) {},
                 _ => {
                     let writers: Vec<_> =
                         (0..WRITERS).filter(|_| self.random.u8(..6) == 0).collect();
@@ -151,8 +152,12 @@ impl Promises {
                 return Err(format!("{id} was acknowledged at {seq}, and is lost"));
             }
         }
+        // The bytes of a pack may not show a text that it holds.
         let lingers = |id: &&String| {
-            files.values().any(|file| memchr::memmem::find(file, secret(id).as_bytes()).is_some())
+            found.get(*id).is_some_and(|entry| entry.content.is_some())
+                || files
+                    .values()
+                    .any(|file| memchr::memmem::find(file, secret(id).as_bytes()).is_some())
         };
         self.erased
             .iter()

@@ -1,0 +1,82 @@
+//! A large loom beside a small one.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustix::process::Signal;
+
+use crate::{
+    Bench,
+    peers::{Loom, Peer, write},
+    report::{Goal, Row, Unit, grouped, seconds_at},
+    writes::{BATCHES, rate},
+};
+
+const SESSIONS: u64 = 50;
+/// What a loom has written since its last clean start, when it is killed.
+const BEFORE_A_KILL: u64 = 50_000;
+const WRITES: u64 = 200_000;
+
+/// `looms` are the large and the small.
+pub(crate) async fn compare(bench: &Bench, mut looms: [&mut Loom; 2]) -> Result<()> {
+    let row = |measure: &str, unit, goal| {
+        let against = format!("At {}", grouped(bench.stored));
+        Row::new(&format!("{measure}, at {}", grouped(bench.large)), &against, unit, goal)
+    };
+    let mut ticks = ["A briefing", "A later tick", "A briefing with a focus"]
+        .map(|measure| row(measure, Unit::Seconds, Goal::AtMost(2.0)));
+    for round in 0..bench.rounds {
+        let (large, small) =
+            (tick(bench, looms[0], round).await?, tick(bench, looms[1], round).await?);
+        ticks
+            .iter_mut()
+            .zip(large.into_iter().zip(small))
+            .for_each(|(row, it)| row.rounds.push(it));
+    }
+    for row in ticks {
+        bench.report(&row);
+    }
+
+    let mut starts = row("Start after a kill", Unit::Seconds, Goal::AtMost(2.0));
+    for _ in 0..bench.rounds {
+        let [large, small] = &mut looms;
+        starts.rounds.push((recover(bench, large).await?, recover(bench, small).await?));
+    }
+    bench.report(&starts);
+
+    let mut writes = row("Batches of 1,000", Unit::PerSecond, Goal::AtLeast(0.6));
+    for _ in 0..bench.rounds {
+        let numbers = bench.next(WRITES);
+        let large = rate(bench, Some(&*looms[0]), &numbers, BATCHES).await?;
+        writes.rounds.extend(large.zip(rate(bench, Some(&*looms[1]), &numbers, BATCHES).await?));
+    }
+    bench.report(&writes);
+    Ok(())
+}
+
+/// The median seconds of each kind of tick.
+async fn tick(bench: &Bench, loom: &Loom, round: usize) -> Result<[f64; 3]> {
+    let (mut http, mut times) = (loom.connect().await?, [const { Vec::<Duration>::new() }; 3]);
+    for number in 0..bench.scaled(SESSIONS) {
+        let [plain, focused] = ["plain", "focused"].map(|kind| format!("{kind}-{round}-{number}"));
+        let ticks = [(&plain, None), (&plain, None), (&focused, Some(bench.any_question()))];
+        for (kind, (session, focus)) in ticks.into_iter().enumerate() {
+            let (took, reply) = http.tick(session, focus.as_ref()).await?;
+            ensure!(kind == 1 || reply["entries"][0].is_object(), "a briefing is empty: {reply}");
+            times[kind].push(took);
+        }
+    }
+    Ok(times.map(|times| seconds_at(&times, 0.5)))
+}
+
+/// Seconds from starting the process until it has taken a write, and search has found that.
+async fn recover(bench: &Bench, loom: &mut Loom) -> Result<f64> {
+    loom.restart(Signal::TERM).await?;
+    write(loom, &bench.corpus, bench.next(BEFORE_A_KILL), BATCHES).await?;
+    let answering = loom.restart(Signal::KILL).await?;
+    let (numbers, started) = (bench.next(1), Instant::now());
+    write(loom, &bench.corpus, numbers, BATCHES).await?;
+    let took = answering + started.elapsed();
+    loom.settle().await?;
+    Ok(took.as_secs_f64())
+}

@@ -1,0 +1,226 @@
+//! Measures Loom beside PostgreSQL, Redis and SQLite. `scripts/bench` installs those and runs this, and
+//! `docs/performance.md` has the method.
+
+#![expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_precision_loss,
+    clippy::cast_sign_loss,
+    reason = "these are counts and times, far from any type's limits"
+)]
+
+mod corpus;
+mod growth;
+mod mixed;
+mod peers;
+mod process;
+mod reads;
+mod report;
+mod writes;
+
+use std::{
+    cell::{Cell, RefCell},
+    convert::Infallible,
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::atomic::Ordering,
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use clap::{Parser, ValueEnum};
+
+use crate::{
+    corpus::{Corpus, Entry, Question, TEXT_BYTES},
+    peers::{Loom, Peer, Postgres, Redis, Sqlite, fill},
+    process::heap_bytes,
+    report::{Goal, HEADING, Row, Unit, grouped},
+};
+
+/// The size of store for which the amounts of work are given.
+const FULL_SIZE: u64 = 1_000_000;
+
+/// Measures Loom beside PostgreSQL, Redis and SQLite
+#[derive(Parser)]
+struct Arguments {
+    /// The loom binary
+    #[arg(long)]
+    loom: PathBuf,
+    /// How many entries each store starts with; with fewer than a million, all work shrinks alike
+    #[arg(long, default_value_t = FULL_SIZE, value_parser = clap::value_parser!(u64).range(1000..))]
+    stored: u64,
+    /// How often each measure is taken
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+    /// Do not wait for background work between runs, which makes the figures worthless
+    #[arg(long)]
+    hasty: bool,
+    /// What to leave out
+    #[arg(long, value_delimiter = ',')]
+    skip: Vec<Part>,
+    /// A new folder for the stores, which is kept [default: a temporary one in the working folder]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Part {
+    Postgres,
+    Redis,
+    Sqlite,
+    Reads,
+    Writes,
+    /// The loom of ten times the size
+    Growth,
+    Mixed,
+}
+
+/// What all the measures share.
+struct Bench {
+    corpus: Corpus,
+    stored: u64,
+    large: u64,
+    rounds: usize,
+    /// The number of the first entry that no store has.
+    unused: Cell<u64>,
+    random: RefCell<fastrand::Rng>,
+    rows: RefCell<Vec<String>>,
+}
+
+impl Bench {
+    fn scaled(&self, amount: u64) -> u64 {
+        (amount * self.stored.min(FULL_SIZE)).div_ceil(FULL_SIZE)
+    }
+
+    /// The numbers of new entries.
+    fn next(&self, amount: u64) -> Range<u64> {
+        let first = self.unused.replace(self.unused.get() + self.scaled(amount));
+        first..self.unused.get()
+    }
+
+    fn any_stored(&self) -> Entry {
+        self.corpus.entry(self.random.borrow_mut().u64(..self.stored), TEXT_BYTES)
+    }
+
+    fn any_question(&self) -> Question {
+        self.corpus.question_about(&self.any_stored())
+    }
+
+    fn report(&self, row: &Row) {
+        if !row.rounds.is_empty() {
+            eprintln!("{row}");
+            self.rows.borrow_mut().push(row.to_string());
+        }
+    }
+
+    fn report_heap(&self, measure: &str, bytes: u64, most_megabytes: u64) {
+        let missed = if bytes > most_megabytes * 1_000_000 { ", **missed**" } else { "" };
+        let heap = Unit::Bytes.show(bytes as f64);
+        self.rows
+            .borrow_mut()
+            .push(format!("| {measure} | {heap} | | | | At most {most_megabytes} MB{missed} |"));
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    process::IS_HASTY.store(arguments.hasty, Ordering::Relaxed);
+    // Not under /tmp, which may be in memory, where a sync costs nothing.
+    let temporary = tempfile::Builder::new().prefix("bench-").tempdir_in(".")?;
+    arguments.dir.iter().try_for_each(std::fs::create_dir)?;
+    let dir = arguments.dir.as_deref().unwrap_or(temporary.path()).canonicalize()?;
+    tokio::select! {
+        result = run(&arguments, &dir) => result,
+        _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+    }
+}
+
+async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
+    let (has, stored) = (|part| !arguments.skip.contains(&part), arguments.stored);
+    let large = if has(Part::Growth) { 10 * stored } else { stored };
+    let bench = Bench {
+        corpus: Corpus::new(),
+        stored,
+        large,
+        rounds: arguments.rounds.into(),
+        unused: large.into(),
+        random: fastrand::Rng::with_seed(1).into(),
+        rows: RefCell::default(),
+    };
+    let mut loom = Loom::start(&arguments.loom, dir.join("loom")).await?;
+    loom.settle().await?;
+    let idle_heap = heap_bytes(loom.id()).unwrap_or(u64::MAX);
+    fill(&loom, &bench.corpus, stored).await?;
+    eprintln!("Loom takes {}", Unit::Bytes.show(loom.disk_bytes() as f64));
+
+    let (mut postgres, mut redis, mut sqlite, mut versions) = (None, None, None, Vec::new());
+    if has(Part::Postgres) {
+        let postgres = postgres.insert(Postgres::start(&dir.join("postgres")).await?);
+        fill(postgres, &bench.corpus, stored).await?;
+        postgres.index().await?;
+        versions.push(format!("PostgreSQL {}", postgres.version().await?));
+    }
+    if has(Part::Redis) {
+        let redis = redis.insert(Redis::start(&dir.join("redis")).await?);
+        fill(redis, &bench.corpus, stored).await?;
+        versions.push(format!("Redis {}", redis.version().await?));
+    }
+    if has(Part::Sqlite) {
+        let sqlite = sqlite.insert(Sqlite::open(&dir.join("sqlite"))?);
+        fill(sqlite, &bench.corpus, stored).await?;
+        sqlite.index()?;
+        versions.push(format!("SQLite {}", rusqlite::version()));
+        let rounds = vec![(loom.disk_bytes() as f64, sqlite.disk_bytes() as f64)];
+        bench.report(&Row {
+            rounds,
+            ..Row::new("Disk", Sqlite::NAME, Unit::Bytes, Goal::AtMost(0.7))
+        });
+    }
+    if let Some(sqlite) = sqlite.as_ref().filter(|_| has(Part::Reads)) {
+        reads::searches(&bench, &loom, sqlite).await?;
+    }
+    if let Some(postgres) = postgres.as_ref().filter(|_| has(Part::Reads)) {
+        reads::lists(&bench, &loom, postgres).await?;
+    }
+
+    let (mut grown, peak_heap) = (None, Cell::new(0));
+    if has(Part::Growth) {
+        let grown = grown.insert(Loom::start(&arguments.loom, dir.join("large")).await?);
+        watching_heap(grown, &peak_heap, fill(grown, &bench.corpus, large)).await?;
+        growth::compare(&bench, [grown, &mut loom]).await?;
+    }
+    if has(Part::Writes) {
+        let (postgres, redis, sqlite) = (postgres.as_ref(), redis.as_ref(), sqlite.as_ref());
+        writes::compare(&bench, &loom, writes::Others { postgres, redis, sqlite }).await?;
+    }
+    let (largest, mut mixed) = (grown.as_ref().unwrap_or(&loom), String::new());
+    if has(Part::Mixed) {
+        mixed = watching_heap(largest, &peak_heap, mixed::measure(&bench, largest)).await?;
+        bench.report_heap(
+            &format!("Heap at its peak, at {}", grouped(large)),
+            peak_heap.get(),
+            600,
+        );
+    }
+    bench.report_heap("Heap, idle and empty", idle_heap, 50);
+    let (stored, rows) = (grouped(stored), bench.rows.take().join("\n"));
+    println!(
+        "\nWith {stored} entries stored. {}\n\n{HEADING}\n{rows}\n\n{mixed}",
+        versions.join(", ")
+    );
+    Ok(())
+}
+
+/// Raises `peak` to the most that the loom's heap is seen at during `work`.
+async fn watching_heap<T>(loom: &Loom, peak: &Cell<u64>, work: impl Future<Output = T>) -> T {
+    let watch = async {
+        loop {
+            peak.set(peak.get().max(heap_bytes(loom.id()).unwrap_or(u64::MAX)));
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::select! {
+        result = work => result,
+        never = watch => match never as Infallible {},
+    }
+}

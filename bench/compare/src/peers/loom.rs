@@ -1,0 +1,203 @@
+//! `loom serve`, with no flag but its home and its port.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::{
+    Method, Request,
+    client::conn::http1::{SendRequest, handshake},
+};
+use hyper_util::rt::TokioIo;
+use rustix::process::Signal;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+
+use super::Peer;
+use crate::{
+    corpus::{Entry, Question},
+    process::{Server, disk_bytes, free_port},
+};
+
+/// An entity with a lens, which also has entries in the corpus.
+const READER: &str = "agent-7";
+
+pub(crate) struct Loom {
+    binary: PathBuf,
+    home: PathBuf,
+    port: u16,
+    server: Server,
+}
+
+impl Loom {
+    pub(crate) async fn start(binary: &Path, home: PathBuf) -> Result<Self> {
+        let files = home.join("entities").join(READER);
+        fs::create_dir_all(&files)?;
+        let lens = json!({"watch": {"sources": ["agent-27", "agent-47"], "terms": ["4242"]}});
+        fs::write(files.join("lens.json"), lens.to_string())?;
+        fs::write(files.join("anchor.json"), json!({"role": "reader"}).to_string())?;
+        let port = free_port()?;
+        let server = serve(binary, &home, port).await?;
+        Ok(Self { binary: binary.to_owned(), home, port, server })
+    }
+
+    /// Returns how long the new server took to answer.
+    pub(crate) async fn restart(&mut self, signal: Signal) -> Result<Duration> {
+        self.server.stop(signal);
+        let started = Instant::now();
+        self.server = serve(&self.binary, &self.home, self.port).await?;
+        Ok(started.elapsed())
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.server.id()
+    }
+
+    pub(crate) fn disk_bytes(&self) -> u64 {
+        disk_bytes(&self.home)
+    }
+
+    /// Has the weave do now what it would otherwise do once each session has gone quiet.
+    pub(crate) async fn weave(&self) -> Result<()> {
+        self.connect().await?.send(Method::POST, "/v1/weave", Bytes::new()).await.map(drop)
+    }
+}
+
+async fn serve(binary: &Path, home: &Path, port: u16) -> Result<Server> {
+    let mut command = Command::new(binary);
+    command
+        .env_clear()
+        .args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--home"])
+        .arg(home);
+    let mut server = Server::start(&mut command, &home.with_extension("log"), Signal::KILL)?;
+    server.answer(async || Http::connect(port).await?.get("/v1/status", &[]).await).await?;
+    Ok(server)
+}
+
+impl Peer for Loom {
+    const NAME: &str = "Loom";
+    type Client = Http;
+    type Request = Bytes;
+
+    fn prepare(entries: Vec<Entry>) -> Result<Bytes> {
+        let mut lines = Vec::new();
+        for entry in entries {
+            serde_json::to_writer(&mut lines, &entry)?;
+            lines.push(b'\n');
+        }
+        Ok(lines.into())
+    }
+
+    async fn connect(&self) -> Result<Http> {
+        Http::connect(self.port).await
+    }
+
+    async fn write(&self, client: &mut Http, request: &Bytes) -> Result<usize> {
+        #[derive(Deserialize)]
+        struct Receipt {
+            stored: usize,
+        }
+        let reply = client.send(Method::POST, "/v1/entries", request.clone()).await?;
+        Ok(serde_json::from_slice::<Receipt>(&reply)?.stored)
+    }
+
+    async fn catch_up(&self, client: &mut Http, last: &Entry) -> Result<()> {
+        let words: Vec<_> = last.content.split_whitespace().take(8).collect();
+        let since = last.ts_utc.to_string();
+        let query = [("q", &*words.join(" ")), ("since", &since), ("session_id", &last.session_id)];
+        let hits = client.get("/v1/search", &query).await?;
+        ensure!(
+            String::from_utf8_lossy(&hits).contains(&last.turn_id),
+            "search misses the last entry"
+        );
+        Ok(())
+    }
+
+    async fn settle(&self) -> Result<()> {
+        self.weave().await?;
+        self.server.settle().await
+    }
+}
+
+/// One connection. A read's time ends with its last byte, before the reply is parsed and checked.
+pub(crate) struct Http(SendRequest<Full<Bytes>>);
+
+impl Http {
+    async fn connect(port: u16) -> Result<Self> {
+        let stream = TcpStream::connect(("127.0.0.1", port)).await?;
+        stream.set_nodelay(true)?;
+        let (sender, connection) = handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok(Self(sender))
+    }
+
+    /// The ids of the newest 50 raw entries, since the peers have no threads.
+    pub(crate) async fn newest(
+        &mut self,
+        field: &str,
+        value: &str,
+    ) -> Result<(Duration, Vec<String>)> {
+        let query = [(field, value), ("level", "0"), ("limit", "50")];
+        let (took, page) = timed(self.get("/v1/entries", &query)).await?;
+        Ok((took, texts(&page["entries"], "/turn_id")))
+    }
+
+    /// The texts of the top ten.
+    pub(crate) async fn search(&mut self, question: &Question) -> Result<(Duration, Vec<String>)> {
+        let (took, found) = timed(self.get("/v1/search", &[("q", &question.sentence())])).await?;
+        Ok((took, texts(&found["hits"], "/entry/content")))
+    }
+
+    pub(crate) async fn tick(
+        &mut self,
+        session: &str,
+        focus: Option<&Question>,
+    ) -> Result<(Duration, Value)> {
+        let focus = focus.map(Question::sentence);
+        let body = json!({"session_id": session, "project": "project-7", "focus": focus});
+        let path = format!("/v1/entities/{READER}/lens");
+        timed(self.send(Method::POST, &path, body.to_string().into())).await
+    }
+
+    pub(crate) async fn unwoven(&mut self) -> Result<u64> {
+        let (_, status) = timed(self.get("/v1/status", &[])).await?;
+        Ok(serde_json::from_value(status["behind"]["weave"].clone())?)
+    }
+
+    async fn get(&mut self, path: &str, query: &[(&str, &str)]) -> Result<Bytes> {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        self.send(Method::GET, &format!("{path}?{query}"), Bytes::new()).await
+    }
+
+    async fn send(&mut self, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
+        let request = Request::builder().method(method).uri(path).header("host", "localhost");
+        self.0.ready().await?;
+        let (head, body) = self.0.send_request(request.body(Full::new(body))?).await?.into_parts();
+        let body = body.collect().await?.to_bytes();
+        ensure!(
+            head.status == 200,
+            "{path}: {}: {:.500}",
+            head.status,
+            String::from_utf8_lossy(&body)
+        );
+        Ok(body)
+    }
+}
+
+async fn timed(call: impl Future<Output = Result<Bytes>>) -> Result<(Duration, Value)> {
+    let started = Instant::now();
+    let reply = call.await?;
+    Ok((started.elapsed(), serde_json::from_slice(&reply)?))
+}
+
+fn texts(list: &Value, pointer: &str) -> Vec<String> {
+    let items = list.as_array().into_iter().flatten();
+    items.filter_map(|item| Some(item.pointer(pointer)?.as_str()?.to_owned())).collect()
+}

@@ -1,0 +1,62 @@
+//! A query for entries by their `seq`, which has a column and no terms.
+
+use std::sync::Arc;
+
+use roaring::RoaringTreemap;
+use tantivy::{
+    DocId, DocSet, Score, SegmentReader, TERMINATED, TantivyError,
+    query::{ConstScorer, EnableScoring, Explanation, Query, Scorer, Weight},
+};
+
+use super::columns::Columns;
+
+#[derive(Clone, Debug)]
+pub(super) struct HavingSeq(pub(super) Arc<RoaringTreemap>);
+
+/// The entries of a segment that have one of `seqs`, in order.
+pub(super) fn ids_of(columns: &Columns, seqs: &RoaringTreemap) -> Vec<DocId> {
+    let may_hold = |block: &super::columns::Block| {
+        let (lowest, highest) = block.seqs().into_inner();
+        seqs.rank(highest) > seqs.rank(lowest.saturating_sub(1))
+    };
+    if !may_hold(&columns.whole()) {
+        return Vec::new();
+    }
+    let ids =
+        columns.blocks().iter().filter(|block| may_hold(block)).flat_map(|block| block.ids.clone());
+    ids.filter(|id| seqs.contains(columns.seq(*id))).collect()
+}
+
+impl Query for HavingSeq {
+    fn weight(&self, _: EnableScoring<'_>) -> tantivy::Result<Box<dyn Weight>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Weight for HavingSeq {
+    fn scorer(&self, segment: &SegmentReader, boost: Score) -> tantivy::Result<Box<dyn Scorer>> {
+        let ids = Ids(ids_of(&Columns::of(segment)?, &self.0).into_iter());
+        Ok(Box::new(ConstScorer::new(ids, boost)))
+    }
+
+    fn explain(&self, _: &SegmentReader, _: DocId) -> tantivy::Result<Explanation> {
+        Err(TantivyError::InvalidArgument("this query has no scores to explain".into()))
+    }
+}
+
+struct Ids(std::vec::IntoIter<DocId>);
+
+impl DocSet for Ids {
+    fn advance(&mut self) -> DocId {
+        self.0.next();
+        self.doc()
+    }
+
+    fn doc(&self) -> DocId {
+        self.0.as_slice().first().copied().unwrap_or(TERMINATED)
+    }
+
+    fn size_hint(&self) -> u32 {
+        self.0.len().try_into().unwrap_or(u32::MAX)
+    }
+}
