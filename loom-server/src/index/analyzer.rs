@@ -6,7 +6,7 @@
 
 use std::{borrow::Cow, cell::Cell, ops::Range};
 
-use tantivy::tokenizer::{TextAnalyzer, Token, TokenStream, Tokenizer};
+use tantivy::tokenizer::Token;
 use unicode_normalization::UnicodeNormalization;
 
 use super::stems::Stems;
@@ -18,17 +18,35 @@ const CODE_PARTS: usize = 3;
 /// A hash is also found by its start, as git shortens it.
 const SHORT_HASH: usize = 7;
 
-pub(super) fn analyzer() -> TextAnalyzer {
-    Words::default().into()
-}
-
 /// Every word, each followed by its parts.
 pub(crate) fn each_token(text: &str, mut visit: impl FnMut(&Token)) {
-    // `visit` may come here again, and then has a tokenizer of its own.
-    thread_local!(static SPARE: Cell<Option<Words>> = const { Cell::new(None) });
-    let mut words = SPARE.take().unwrap_or_default();
-    words.token_stream(text).process(&mut visit);
-    SPARE.set(Some(words));
+    // `visit` may come here again, and then has stems of its own.
+    thread_local!(static SPARE: Cell<Option<Stems>> = const { Cell::new(None) });
+    let (mut stems, mut token) = (SPARE.take().unwrap_or_default(), Token::default());
+    for (position, span) in Spellings::of(text) {
+        (token.position, token.offset_from, token.offset_to) =
+            (position as usize, span.start, span.end);
+        if form(&mut stems, &text[span], &mut token.text) {
+            visit(&token);
+        }
+    }
+    SPARE.set(Some(stems));
+}
+
+/// Sets `form` to what a spelling is indexed as, and returns whether it is indexed at all.
+pub(super) fn form(stems: &mut Stems, spelling: &str, form: &mut String) -> bool {
+    let word: Cow<str> = if spelling.is_ascii() || spelling.starts_with(stands_alone) {
+        spelling.into()
+    } else {
+        let letters = spelling.nfd().filter(|c| !is_accent(*c));
+        letters.map(|c| if c == 'ς' { 'σ' } else { c }).collect()
+    };
+    form.clear();
+    let is_word = word.len() < WORD_BYTES;
+    if is_word {
+        stems.of(&word, form);
+    }
+    is_word
 }
 
 /// The whole words.
@@ -75,35 +93,31 @@ fn is_accent(c: char) -> bool {
     matches!(c, '\u{300}'..='\u{36f}')
 }
 
-#[derive(Clone, Default)]
-struct Words {
-    token: Token,
-    /// The parts of the last word that are still to come, the last first.
-    parts: Vec<Range<usize>>,
-    stems: Stems,
-}
-
-struct WordStream<'a> {
+/// Where in a text each word and each part is, with its position.
+pub(super) struct Spellings<'a> {
     text: &'a str,
     /// Where the last word ended.
     at: usize,
-    state: &'a mut Words,
+    words: u32,
+    /// The parts of the last word that are still to come, the last first.
+    parts: Vec<Range<usize>>,
 }
 
-impl Tokenizer for Words {
-    type TokenStream<'a> = WordStream<'a>;
+impl Iterator for Spellings<'_> {
+    type Item = (u32, Range<usize>);
 
-    fn token_stream<'a>(&'a mut self, text: &'a str) -> WordStream<'a> {
-        self.token.reset();
-        self.parts.clear();
-        WordStream { text, at: 0, state: self }
+    fn next(&mut self) -> Option<Self::Item> {
+        let span = self.parts.pop().or_else(|| {
+            self.words += 1;
+            self.next_plain_word().or_else(|| self.next_of_any_kind())
+        })?;
+        Some((self.words - 1, span))
     }
 }
 
-impl WordStream<'_> {
-    fn next_word(&mut self) -> Option<Range<usize>> {
-        self.state.token.position = self.state.token.position.wrapping_add(1);
-        self.next_plain_word().or_else(|| self.next_of_any_kind())
+impl<'a> Spellings<'a> {
+    pub(super) fn of(text: &'a str) -> Self {
+        Self { text, at: 0, words: 0, parts: Vec::new() }
     }
 
     /// The quick way, for a word of small letters that ASCII ends. Most are.
@@ -139,7 +153,7 @@ impl WordStream<'_> {
     }
 
     fn split(&mut self, word: Range<usize>) {
-        let (bytes, parts) = (&self.text.as_bytes()[word.clone()], &mut self.state.parts);
+        let (bytes, parts) = (&self.text.as_bytes()[word.clone()], &mut self.parts);
         if bytes.len() > WORD_BYTES || !bytes.is_ascii() {
             return;
         }
@@ -162,35 +176,6 @@ impl WordStream<'_> {
         if is_hash && bytes.len() > SHORT_HASH + 1 && bytes.iter().all(u8::is_ascii_hexdigit) {
             parts.push(word.start..word.start + SHORT_HASH);
         }
-    }
-}
-
-impl TokenStream for WordStream<'_> {
-    fn advance(&mut self) -> bool {
-        while let Some(span) = self.state.parts.pop().or_else(|| self.next_word()) {
-            let (Words { token, stems, .. }, word) = (&mut *self.state, &self.text[span.clone()]);
-            let word: Cow<str> = if word.is_ascii() || word.starts_with(stands_alone) {
-                word.into()
-            } else {
-                let letters = word.nfd().filter(|c| !is_accent(*c));
-                letters.map(|c| if c == 'ς' { 'σ' } else { c }).collect()
-            };
-            if word.len() < WORD_BYTES {
-                token.text.clear();
-                stems.of(&word, &mut token.text);
-                (token.offset_from, token.offset_to) = (span.start, span.end);
-                return true;
-            }
-        }
-        false
-    }
-
-    fn token(&self) -> &Token {
-        &self.state.token
-    }
-
-    fn token_mut(&mut self) -> &mut Token {
-        &mut self.state.token
     }
 }
 

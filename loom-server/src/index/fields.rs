@@ -10,12 +10,11 @@ use loom_schemas::{Entry, Filter, Json, Level, event_type};
 use loom_weave::Stretch;
 use siphasher::sip::SipHasher13;
 use tantivy::{
-    Index, IndexBuilder, IndexSettings, TantivyDocument, Term,
+    Index, IndexBuilder, IndexSettings, Term,
     schema::{
         self, FAST, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions,
     },
     store::Compressor,
-    tokenizer::TokenizerManager,
 };
 
 pub(super) const SEQ: &str = "seq";
@@ -23,18 +22,16 @@ pub(super) const TIME: &str = "time";
 pub(super) const SITTING: &str = "sitting";
 pub(super) const GIST: &str = "gist";
 pub(super) const KIND: &str = "kind";
-const ANALYZER: &str = "loom";
 /// Nearly every entry has a gist of its own, and a term for each would be much of the cost of indexing.
 const GIST_BUCKETS: u64 = 1 << 14;
 
 // Fields are numbered in the order in which `schema` adds them.
 pub(super) const SEQ_FIELD: schema::Field = schema::Field::from_field_id(0);
 pub(super) const TIME_FIELD: schema::Field = schema::Field::from_field_id(1);
-pub(super) const SITTING_FIELD: schema::Field = schema::Field::from_field_id(2);
-const GIST_FIELD: schema::Field = schema::Field::from_field_id(3);
-const KIND_FIELD: schema::Field = schema::Field::from_field_id(4);
+const SITTING_FIELD: schema::Field = schema::Field::from_field_id(2);
 const GIST_BUCKET_FIELD: schema::Field = schema::Field::from_field_id(5);
 pub(super) const TEXT_FIELD: schema::Field = schema::Field::from_field_id(6);
+pub(super) const COUNT: usize = TEXT_FIELD.field_id() as usize + 1 + Field::ALL.len();
 
 /// What kind of text an entry is, as far as ranking cares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,9 +142,7 @@ pub(super) fn builder() -> IndexBuilder {
         docstore_compress_dedicated_thread: false,
         ..IndexSettings::default()
     };
-    let tokenizers = TokenizerManager::default();
-    tokenizers.register(ANALYZER, super::analyzer::analyzer());
-    Index::builder().schema(schema()).settings(settings).tokenizers(tokenizers)
+    Index::builder().schema(schema()).settings(settings)
 }
 
 fn schema() -> Schema {
@@ -159,12 +154,11 @@ fn schema() -> Schema {
     builder.add_u64_field(GIST, FAST);
     builder.add_u64_field(KIND, FAST);
     builder.add_u64_field("gist bucket", looked_up.clone());
-    let words = TextFieldIndexing::default()
-        .set_tokenizer(ANALYZER)
-        .set_index_option(IndexRecordOption::WithFreqsAndPositions);
+    let words =
+        TextFieldIndexing::default().set_index_option(IndexRecordOption::WithFreqsAndPositions);
     builder.add_text_field("text", TextOptions::default().set_indexing_options(words));
     for field in Field::ALL {
-        let whole = TextFieldIndexing::default().set_tokenizer("raw").set_fieldnorms(false);
+        let whole = TextFieldIndexing::default().set_fieldnorms(false);
         let name = format!("{field:?}");
         let added = match field {
             Field::Ref => builder.add_u64_field(&name, looked_up.clone()),
@@ -175,31 +169,51 @@ fn schema() -> Schema {
     builder.build()
 }
 
-pub(super) fn document(entry: &Entry) -> TantivyDocument {
-    let mut document = TantivyDocument::new();
-    document.add_u64(SEQ_FIELD, entry.seq);
-    document.add_i64(TIME_FIELD, time_key(entry.ts_utc));
-    document.add_u64(SITTING_FIELD, sitting(entry));
-    document.add_u64(KIND_FIELD, Kind::of(entry) as u64);
+/// What the index has of an entry in its columns.
+#[derive(Default)]
+pub(super) struct Numbers {
+    pub(super) time: i64,
+    seq: u64,
+    sitting: u64,
+    gist: u64,
+    kind: u64,
+}
+
+impl Numbers {
+    pub(super) fn of(entry: &Entry) -> Self {
+        let (time, kind) = (time_key(entry.ts_utc), Kind::of(entry) as u64);
+        Self { time, seq: entry.seq, sitting: sitting(entry), gist: gist(entry), kind }
+    }
+
+    /// All but the time, each with its column.
+    pub(super) fn unsigned(&self) -> [(&'static str, u64); 4] {
+        [(SEQ, self.seq), (SITTING, self.sitting), (GIST, self.gist), (KIND, self.kind)]
+    }
+}
+
+/// An entry's terms, but for its words.
+pub(super) fn terms<'a>(
+    entry: &'a Entry,
+    numbers: &Numbers,
+) -> impl Iterator<Item = Term> + use<'a> {
+    let of_field = move |field: Field| field.values(entry).map(move |value| field.term(&value));
+    let looked_up = [sitting_term(numbers.sitting), gist_term(numbers.gist)];
+    looked_up.into_iter().chain(Field::ALL.into_iter().flat_map(of_field))
+}
+
+pub(super) fn sitting_term(sitting: u64) -> Term {
+    Term::from_field_u64(SITTING_FIELD, sitting)
+}
+
+fn gist(entry: &Entry) -> u64 {
     let mut gist = SipHasher13::new();
     (&entry.source, &entry.event_type, &entry.project, &entry.group, entry.level.get())
         .hash(&mut gist);
     entry.context.get::<Json>("drift_delta").as_ref().map(Json::text).hash(&mut gist);
     for text in entry.texts() {
         loom_weave::likeness(&entry.event_type, &text).hash(&mut gist);
-        document.add_text(TEXT_FIELD, text);
     }
-    document.add_u64(GIST_FIELD, gist.finish());
-    document.add_u64(GIST_BUCKET_FIELD, gist.finish() % GIST_BUCKETS);
-    for field in Field::ALL {
-        for value in field.values(entry) {
-            match field {
-                Field::Ref => document.add_u64(field.id(), digest(&value)),
-                _ => document.add_text(field.id(), value),
-            }
-        }
-    }
-    document
+    gist.finish()
 }
 
 /// The term of the entries with this gist, and of a few others.

@@ -6,9 +6,9 @@ use std::{
 };
 
 use loom_schemas::Entry;
-use tantivy::{DocSet, Searcher, query::EnableScoring};
+use tantivy::{DocSet, IndexWriter, Searcher, query::EnableScoring};
 
-use super::{IndexError, Predicate, columns::Columns, fields};
+use super::{IndexError, Predicate, UNUSED_ARENA_BYTES, columns::Columns, draft::Draft, fields};
 
 /// A segment with no more matches than about this is read in one go.
 const FEW_MATCHES: u32 = 1000;
@@ -76,10 +76,12 @@ impl Finder {
     /// An index of just these entries, in memory.
     pub(crate) fn of_entries(entries: &[Entry]) -> Result<Self, IndexError> {
         let index = fields::builder().create_in_ram()?;
-        let mut writer = index.writer_with_num_threads(1, 16 << 20)?;
+        let mut draft = Draft::default();
         for entry in entries {
-            writer.add_document(fields::document(entry))?;
+            draft.add(entry);
         }
+        let mut writer: IndexWriter = index.writer_with_num_threads(1, UNUSED_ARENA_BYTES)?;
+        draft.write(&index)?.map(|segment| writer.add_segment(segment)).transpose()?;
         writer.commit()?;
         let reader =
             index.reader_builder().reload_policy(tantivy::ReloadPolicy::Manual).try_into()?;

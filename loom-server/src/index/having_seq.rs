@@ -5,13 +5,18 @@ use std::sync::Arc;
 use roaring::RoaringTreemap;
 use tantivy::{
     DocId, DocSet, Score, SegmentReader, TERMINATED, TantivyError,
-    query::{ConstScorer, EnableScoring, Explanation, Query, Scorer, Weight},
+    index::SegmentId,
+    query::{ConstScorer, EmptyScorer, EnableScoring, Explanation, Query, Scorer, Weight},
 };
 
 use super::columns::Columns;
 
 #[derive(Clone, Debug)]
-pub(super) struct HavingSeq(pub(super) Arc<RoaringTreemap>);
+pub(super) struct HavingSeq {
+    pub(super) seqs: Arc<RoaringTreemap>,
+    /// A segment in which it finds nothing.
+    pub(super) spared: Option<SegmentId>,
+}
 
 /// The entries of a segment that have one of `seqs`, in order.
 pub(super) fn ids_of(columns: &Columns, seqs: &RoaringTreemap) -> Vec<DocId> {
@@ -35,7 +40,10 @@ impl Query for HavingSeq {
 
 impl Weight for HavingSeq {
     fn scorer(&self, segment: &SegmentReader, boost: Score) -> tantivy::Result<Box<dyn Scorer>> {
-        let ids = Ids(ids_of(&Columns::of(segment)?, &self.0).into_iter());
+        if self.spared == Some(segment.segment_id()) {
+            return Ok(Box::new(EmptyScorer));
+        }
+        let ids = Ids(ids_of(&Columns::of(segment)?, &self.seqs).into_iter());
         Ok(Box::new(ConstScorer::new(ids, boost)))
     }
 

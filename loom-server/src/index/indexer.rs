@@ -10,19 +10,19 @@ use std::{
 use loom_schemas::{Head, Json};
 use roaring::RoaringTreemap;
 use tantivy::{
-    Index, IndexReader, IndexWriter, ReloadPolicy, TantivyError,
+    Index, IndexReader, IndexWriter, ReloadPolicy, SegmentMeta, TantivyError,
     directory::MmapDirectory,
-    indexer::{LogMergePolicy, NoMergePolicy, UserOperation},
+    indexer::{LogMergePolicy, NoMergePolicy},
 };
 
 use super::{
-    Checkpoint, Finder, IndexError, SCAN_BYTES, fields, having_seq::HavingSeq, is_quick_to_check,
+    Checkpoint, Finder, IndexError, SCAN_BYTES, UNUSED_ARENA_BYTES, draft::Draft, fields,
+    having_seq::HavingSeq, is_quick_to_check,
 };
 use crate::log::{Log, Ruling};
 
-/// For each thread. The more entries a segment has, the less its list of words costs for each.
-const WRITER_BYTES: usize = 64 << 20;
-const WRITER_THREADS: usize = 2;
+/// The more entries a segment has, the less its list of words costs for each.
+const DRAFT_BYTES: usize = 96 << 20;
 /// Larger segments are not merged further, so that an erasure rewrites little.
 const MERGEABLE_ENTRIES: usize = 30_000;
 
@@ -30,12 +30,43 @@ pub(super) struct Indexer {
     log: Arc<dyn Log>,
     index: Index,
     reader: IndexReader,
-    /// With how far it has been fed. Dropped after a failure, which discards all that it had not committed.
-    writer: Option<(IndexWriter, Head)>,
+    /// Dropped after a failure, which discards all that it had not committed.
+    writing: Option<Writing>,
     /// What `reader` shows.
     committed: Head,
     /// Whether deleted words may be left in some file. A crash may have left them.
     needs_purge: bool,
+}
+
+/// What has been fed since the last commit.
+struct Writing {
+    writer: IndexWriter,
+    draft: Draft,
+    erased: RoaringTreemap,
+    head: Head,
+}
+
+impl Writing {
+    fn flush(&mut self) -> Result<(), IndexError> {
+        let segment = mem::take(&mut self.draft).write(self.writer.index())?;
+        Ok(segment.map_or(Ok(()), |segment| self.writer.add_segment(segment))?)
+    }
+
+    /// The writer is good for only one of these, since a later segment of remains would not be spared.
+    fn erase(&mut self, log: &dyn Log) -> Result<(), IndexError> {
+        let (seqs, mut remains) = (mem::take(&mut self.erased), Draft::default());
+        for seq in &seqs {
+            // What was built on an erased entry must still be found through its links.
+            let entry = log.read(seq)?.erased()?.entry()?;
+            if !entry.refs.is_empty() {
+                remains.add(&entry);
+            }
+        }
+        let remains = remains.write(self.writer.index())?;
+        let spared = remains.as_ref().map(SegmentMeta::id);
+        self.writer.delete_query(Box::new(HavingSeq { seqs: Arc::new(seqs), spared }))?;
+        Ok(remains.map_or(Ok(()), |segment| self.writer.add_segment(segment))?)
+    }
 }
 
 impl Indexer {
@@ -54,7 +85,14 @@ impl Indexer {
                 return Err(IndexError::Unusable("miscounts its entries".into()));
             }
         }
-        Ok(Self { log: Arc::clone(log), index, reader, writer: None, committed, needs_purge: true })
+        Ok(Self {
+            log: Arc::clone(log),
+            index,
+            reader,
+            writing: None,
+            committed,
+            needs_purge: true,
+        })
     }
 
     pub(super) fn finder(&self, earlier: Option<&Finder>) -> Result<Finder, IndexError> {
@@ -63,17 +101,22 @@ impl Indexer {
 
     /// How many entries the log has that have not been fed.
     pub(super) fn unfed(&self) -> u64 {
-        self.log.head().seq - self.writer.as_ref().map_or(self.committed, |(_, fed)| *fed).seq
+        self.log.head().seq - self.writing.as_ref().map_or(self.committed, |it| it.head).seq
     }
 
     /// Makes all that has been fed searchable, and removes what has been erased.
     pub(super) fn commit(&mut self) -> Result<(), IndexError> {
-        if let Some((mut writer, fed)) = self.writer.take_if(|(_, fed)| *fed != self.committed) {
-            let mut commit = writer.prepare_commit()?;
-            commit.set_payload(Json::of(&Checkpoint::at(fed)).text());
+        if let Some(mut writing) = self.writing.take_if(|it| it.head != self.committed) {
+            writing.flush()?;
+            if !writing.erased.is_empty() {
+                self.needs_purge = true;
+                writing.erase(&*self.log)?;
+            }
+            let mut commit = writing.writer.prepare_commit()?;
+            commit.set_payload(Json::of(&Checkpoint::at(writing.head)).text());
             commit.commit()?;
             self.reader.reload()?;
-            (self.committed, self.writer) = (fed, Some((writer, fed)));
+            (self.committed, self.writing) = (writing.head, Some(writing));
         }
         if self.needs_purge { self.purge() } else { Ok(()) }
     }
@@ -83,41 +126,30 @@ impl Indexer {
         if self.unfed() == 0 {
             return Ok(());
         }
-        let (writer, mut head) = match self.writer.take() {
-            Some(fed) => fed,
-            None => (self.new_writer()?, self.committed),
+        let mut writing = match self.writing.take() {
+            Some(writing) => writing,
+            None => Writing {
+                writer: self.new_writer()?,
+                draft: Draft::default(),
+                erased: RoaringTreemap::new(),
+                head: self.committed,
+            },
         };
         let (goal, started) = (self.log.head().seq, Instant::now());
-        while head.seq < goal && started.elapsed() < limit {
-            // All of it goes to one thread, so that a small commit makes one segment.
-            let mut batch = Vec::new();
-            for record in self.log.scan(head.seq + 1, SCAN_BYTES)? {
+        while writing.head.seq < goal && started.elapsed() < limit {
+            for record in self.log.scan(writing.head.seq + 1, SCAN_BYTES)? {
                 let entry = record.entry()?;
-                if let Some(ruling) = Ruling::of(&entry).filter(|it| !it.erased().is_empty()) {
-                    writer.run(mem::take(&mut batch))?;
-                    self.erase(&writer, &ruling.erased())?;
-                }
+                writing.erased.extend(Ruling::of(&entry).iter().flat_map(Ruling::erased));
                 if !record.is_erased() || !entry.refs.is_empty() {
-                    batch.push(UserOperation::Add(fields::document(&entry)));
+                    writing.draft.add(&entry);
                 }
-                head = record.head()?;
+                writing.head = record.head()?;
             }
-            writer.run(batch)?;
-        }
-        self.writer = Some((writer, head));
-        Ok(())
-    }
-
-    fn erase(&mut self, writer: &IndexWriter, seqs: &RoaringTreemap) -> Result<(), IndexError> {
-        self.needs_purge = true;
-        writer.delete_query(Box::new(HavingSeq(Arc::new(seqs.clone()))))?;
-        for seq in seqs {
-            // What was built on an erased entry must still be found through its links.
-            let remains = self.log.read(seq)?.erased()?.entry()?;
-            if !remains.refs.is_empty() {
-                writer.add_document(fields::document(&remains))?;
+            if writing.draft.bytes() >= DRAFT_BYTES {
+                writing.flush()?;
             }
         }
+        self.writing = Some(writing);
         Ok(())
     }
 
@@ -126,8 +158,7 @@ impl Indexer {
         let committed = last_commit(&self.index)?.head;
         self.reader.reload()?;
         self.committed = committed;
-        let writer =
-            self.index.writer_with_num_threads(WRITER_THREADS, WRITER_THREADS * WRITER_BYTES)?;
+        let writer = self.index.writer_with_num_threads(1, UNUSED_ARENA_BYTES)?;
         // A commit that failed may have left a file under the very name that the next would give it.
         writer.garbage_collect_files().wait()?;
         let mut policy = LogMergePolicy::default();
@@ -138,15 +169,12 @@ impl Indexer {
 
     /// A deleted document's words stay in its segment until that is written anew.
     fn purge(&mut self) -> Result<(), IndexError> {
-        self.writer.take().map(|(writer, _)| writer.wait_merging_threads()).transpose()?;
+        self.writing.take().map(|it| it.writer.wait_merging_threads()).transpose()?;
         let mut writer = self.new_writer()?;
         writer.set_merge_policy(Box::new(NoMergePolicy));
         // Only the ids are kept: a segment's files are not removed while its description is held.
-        let stained = self
-            .index
-            .searchable_segment_metas()?
-            .into_iter()
-            .filter(tantivy::SegmentMeta::has_deletes);
+        let stained =
+            self.index.searchable_segment_metas()?.into_iter().filter(SegmentMeta::has_deletes);
         for segment in stained.map(|segment| segment.id()).collect::<Vec<_>>() {
             writer.merge(&[segment]).wait()?;
         }

@@ -4,12 +4,14 @@ pub(crate) mod analyzer;
 mod backlog;
 mod catalog;
 mod columns;
+mod draft;
 mod fields;
 mod finder;
 mod follower;
 mod having_seq;
 mod ids;
 mod indexer;
+mod inverter;
 mod keyring;
 mod postings;
 mod predicate;
@@ -40,9 +42,12 @@ pub(crate) use self::{
 use crate::log::{Log, LogError};
 
 /// Views written in another layout are rebuilt, not migrated.
-const LAYOUT: u32 = 4;
+const LAYOUT: u32 = 5;
 
 const CHECKED_BYTES: u64 = 128 << 20;
+
+/// The least that tantivy accepts for a writer of documents, which is never given any.
+const UNUSED_ARENA_BYTES: usize = 15_000_000;
 
 /// How much of the log a view reads at a time.
 const SCAN_BYTES: usize = 1 << 20;

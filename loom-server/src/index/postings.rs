@@ -166,8 +166,7 @@ impl<'a> Postings<'a> {
         &self,
         sittings: &BTreeSet<u64>,
     ) -> Result<HashMap<u64, Vec<Place>>, IndexError> {
-        let terms: Vec<_> =
-            sittings.iter().map(|it| Term::from_field_u64(fields::SITTING_FIELD, *it)).collect();
+        let terms: Vec<_> = sittings.iter().map(|it| fields::sitting_term(*it)).collect();
         let mut found: HashMap<_, Vec<_>> = HashMap::new();
         for (segment, reader) in (0..).zip(self.searcher.segment_readers()) {
             let mut members = Vec::new();

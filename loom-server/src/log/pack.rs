@@ -4,7 +4,7 @@
 //! The file is `table | pieces | table | the table's length`. Without its table nothing in it could
 //! be read, so that is there twice.
 
-use std::{fmt, io, ops::Range};
+use std::{cell::RefCell, fmt, io, ops::Range};
 
 use loom_disk::{File, Reader};
 use zstd::{
@@ -84,7 +84,8 @@ impl Table {
 
     /// Gives a function that reads the piece which should hold `seq`.
     pub(super) fn reader(&self) -> impl FnMut(&[u8], u64) -> Result<Record, Fault> {
-        let mut context = DCtx::create();
+        // Making one costs more than reading a record does.
+        thread_local!(static CONTEXT: RefCell<DCtx<'static>> = DCtx::create().into());
         move |piece, seq| {
             let (crc, checked) = piece.split_first_chunk().ok_or(Fault::Short)?;
             if checksum(checked, seq) != u32::from_le_bytes(*crc) {
@@ -96,8 +97,8 @@ impl Table {
             let mut bytes = vec![0; HASH_BYTES + size as usize];
             bytes[..HASH_BYTES].copy_from_slice(hash);
             let rest = &mut bytes[HASH_BYTES..];
-            context
-                .decompress_using_ddict(rest, packed, &self.dictionary)
+            CONTEXT
+                .with_borrow_mut(|it| it.decompress_using_ddict(rest, packed, &self.dictionary))
                 .map_err(|_| Fault::Record)?;
             Ok(Record { seq, bytes })
         }

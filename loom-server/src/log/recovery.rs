@@ -136,7 +136,7 @@ pub(super) fn recover_tail(
     if segment.table(disk)?.is_some() {
         return Err(segment.damaged(contents.len() as u64, "the segment after it is missing"));
     }
-    segment.begin(disk)?;
+    let file = segment.begin(disk)?;
     while offset < contents.len() || head.seq < seal.seq {
         let seq = head.seq + 1;
         let decoded = frame::decode(&contents[offset..], seq);
@@ -158,7 +158,6 @@ pub(super) fn recover_tail(
                 if !is_padding(rest) {
                     copy_aside(disk, segment, offset, rest)?;
                 }
-                let file = disk.open_to_append(&segment.path).map_err(at(&segment.path))?;
                 file.truncate(offset as u64).map_err(at(&segment.path))?;
                 break;
             }

@@ -29,7 +29,7 @@ pub(super) struct Segment {
 /// A file with what is known of it. The two go together, so a reader is safe from a rewrite.
 #[derive(Debug)]
 struct Opened {
-    file: Box<dyn File>,
+    file: Arc<dyn File>,
     layout: Layout,
 }
 
@@ -57,11 +57,11 @@ impl Segment {
     }
 
     /// Opens the segment that takes appends, with no frame yet known.
-    pub(super) fn begin(&self, disk: &dyn Disk) -> Result<(), LogError> {
-        let file = disk.open(&self.path).map_err(at(&self.path))?;
+    pub(super) fn begin(&self, disk: &dyn Disk) -> Result<Arc<dyn File>, LogError> {
+        let file = Arc::from(disk.open_to_append(&self.path).map_err(at(&self.path))?);
         let layout = Layout::Frames(vec![0].into());
-        *self.opened.write() = Some(Arc::new(Opened { file, layout }));
-        Ok(())
+        *self.opened.write() = Some(Arc::new(Opened { file: Arc::clone(&file), layout }));
+        Ok(file)
     }
 
     /// Notes frames of these lengths at the end of that one.
@@ -193,7 +193,7 @@ impl Segment {
             Some(table) => Layout::Packed(table),
             None => Layout::Frames(frame_bounds(&self.contents(disk)?).into()),
         };
-        Ok(Arc::clone(slot.insert(Arc::new(Opened { file, layout }))))
+        Ok(Arc::clone(slot.insert(Arc::new(Opened { file: file.into(), layout }))))
     }
 
     /// The bounds of the records that a scan is to read.

@@ -86,7 +86,7 @@ impl SegmentLog {
             opened: Mutex::default(),
             drafting: Mutex::default(),
             published: RwLock::new(Published { segments, head }),
-            tail: Mutex::new(Tail::new(last, file, size)),
+            tail: Mutex::new(Tail::new(last, file.into(), size)),
         };
         if seal.seq > 0 && log.read(seal.seq)?.head()? != seal {
             let problem = format_args!("entry {} is not the one that was sealed", seal.seq);
@@ -102,9 +102,9 @@ impl SegmentLog {
     fn roll(&self, tail: &mut Tail, head: Head) -> Result<(), LogError> {
         tail.trim()?;
         let segment = Arc::new(Segment::new(&self.dir, head.seq + 1));
-        let file = self.disk.open_to_append(&segment.path).map_err(at(&segment.path))?;
+        let file = segment.begin(&*self.disk)?;
+        // Once the new file exists, a start would take the old one to end here.
         self.disk.sync_dir(&self.dir).map_err(|error| tail.halt(&error))?;
-        segment.begin(&*self.disk)?;
         self.note_opened(&tail.segment);
         self.published.write().segments.push(Arc::clone(&segment));
         *tail = Tail::new(segment, file, 0);

@@ -9,7 +9,7 @@ use super::{LogError, segment::Segment};
 #[derive(Debug)]
 pub(super) struct Tail {
     pub(super) segment: Arc<Segment>,
-    file: Box<dyn File>,
+    file: Arc<dyn File>,
     /// Where its frames end.
     pub(super) size: u64,
     /// How many zeros follow them.
@@ -19,7 +19,7 @@ pub(super) struct Tail {
 }
 
 impl Tail {
-    pub(super) fn new(segment: Arc<Segment>, file: Box<dyn File>, size: u64) -> Self {
+    pub(super) fn new(segment: Arc<Segment>, file: Arc<dyn File>, size: u64) -> Self {
         Self { segment, file, size, padding: 0, halted: None }
     }
 

@@ -192,7 +192,7 @@ impl<'a> Pass<'a> {
         let mut weaver = Weaver::default();
         let mut covers = RoaringTreemap::new();
         for (_, seq) in in_order {
-            if let Some(thread) = weaver.push(&store.entry(seq)?) {
+            if let Some(thread) = weaver.push(&store.entry_once(seq)?) {
                 pass.place(thread, &mem::take(&mut covers))?;
             }
             covers.insert(seq);

@@ -1,6 +1,7 @@
 //! The log and its views as one thing: append to it, and read what was acknowledged.
 //! It knows nothing of who may do what.
 
+mod cache;
 mod view;
 mod writer;
 
@@ -13,7 +14,10 @@ use parking_lot::{MappedRwLockReadGuard, RwLock};
 use roaring::RoaringTreemap;
 use tokio::sync::watch;
 
-use self::writer::{Terms, Writer};
+use self::{
+    cache::EntryCache,
+    writer::{Terms, Writer},
+};
 pub(crate) use self::{
     view::{Selection, View},
     writer::{Appended, Condition, Ticket},
@@ -54,6 +58,7 @@ impl From<LogError> for StoreError {
 
 pub(crate) struct Store {
     log: Arc<dyn Log>,
+    cache: EntryCache,
     clock: Clock,
     catalog: Arc<Catalog>,
     follower: Follower,
@@ -72,6 +77,7 @@ impl Store {
         let writer = Writer::start(Arc::clone(&log), Arc::clone(&catalog))?;
         Ok(Self {
             log,
+            cache: EntryCache::new(),
             clock,
             catalog,
             follower,
@@ -120,6 +126,7 @@ impl Store {
         let last_erasure = self.standing().last_erasure;
         self.catalog.purge()?;
         let erased = Arc::clone(&self.standing().erased);
+        self.cache.retain(|seq| !erased.contains(seq));
         self.vectors.write().erase(&erased).map_err(IndexError::from)?;
         Ok(self.follower.purge_to(last_erasure)?)
     }
@@ -185,6 +192,16 @@ impl Store {
     }
 
     pub(crate) fn entry(&self, seq: u64) -> Result<Entry, StoreError> {
+        let is_erased = self.standing().erased.contains(seq);
+        if is_erased {
+            self.entry_once(seq)
+        } else {
+            self.with_standing(self.cache.read(&*self.log, seq)?)
+        }
+    }
+
+    /// The same, for an entry that will not soon be read again.
+    pub(crate) fn entry_once(&self, seq: u64) -> Result<Entry, StoreError> {
         self.with_standing(self.log.read(seq)?.entry()?)
     }
 
