@@ -8,7 +8,7 @@ mod output;
 mod reference;
 mod signals;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, thread};
 
 use clap::Parser;
 use tokio::runtime::Builder;
@@ -36,7 +36,7 @@ fn main() -> ExitCode {
     };
     // A client is done in milliseconds, and starting threads would be a fair part of that.
     let mut builder = match cli.command {
-        Command::Serve(_) => Builder::new_multi_thread(),
+        Command::Serve(_) => server_runtime(),
         _ => Builder::new_current_thread(),
     };
     let result = builder.enable_all().build().map_err(Into::into).and_then(|runtime| {
@@ -46,4 +46,11 @@ fn main() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| exit::report(&error)).into()
+}
+
+/// Its threads only move bytes, and leave the work to others. Any that is idle is woken for nothing.
+fn server_runtime() -> Builder {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(thread::available_parallelism().map_or(1, |it| it.get().div_ceil(2)));
+    builder
 }

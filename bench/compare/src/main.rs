@@ -32,7 +32,7 @@ use clap::{Parser, ValueEnum};
 use crate::{
     corpus::{Corpus, Entry, Question, TEXT_BYTES},
     peers::{Loom, Peer, Postgres, Redis, Sqlite, fill},
-    process::heap_bytes,
+    process::{heap_bytes, warm},
     report::{Goal, HEADING, Row, Unit, grouped},
 };
 
@@ -177,9 +177,11 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
         });
     }
     if let Some(sqlite) = sqlite.as_ref().filter(|_| has(Part::Reads)) {
+        ["loom", "sqlite"].iter().for_each(|store| warm(&dir.join(store)));
         reads::searches(&bench, &loom, sqlite).await?;
     }
     if let Some(postgres) = postgres.as_ref().filter(|_| has(Part::Reads)) {
+        ["loom", "postgres/base"].iter().for_each(|store| warm(&dir.join(store)));
         reads::lists(&bench, &loom, postgres).await?;
     }
 
@@ -187,6 +189,7 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
     if has(Part::Growth) {
         let grown = grown.insert(Loom::start(&arguments.loom, dir.join("large")).await?);
         watching_heap(grown, &peak_heap, fill(grown, &bench.corpus, large)).await?;
+        ["large/index", "loom/index"].iter().for_each(|store| warm(&dir.join(store)));
         growth::compare(&bench, [grown, &mut loom]).await?;
     }
     if has(Part::Writes) {

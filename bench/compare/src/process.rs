@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    io,
     net::TcpListener,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -114,4 +115,12 @@ pub(crate) fn disk_bytes(path: &Path) -> u64 {
         .filter(fs::Metadata::is_file)
         .map(|it| it.len())
         .sum()
+}
+
+/// Reads every file, since a machine may drop from its cache what has lain unused during a peer's run.
+pub(crate) fn warm(path: &Path) {
+    for file in walkdir::WalkDir::new(path).into_iter().flatten() {
+        // A folder cannot be read, and a server may have removed a file.
+        let _ = File::open(file.path()).and_then(|mut file| io::copy(&mut file, &mut io::sink()));
+    }
 }

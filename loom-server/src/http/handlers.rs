@@ -10,10 +10,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use loom_schemas::{
-    AnchorReply, DriftLog, EntityDetail, Entry, Fleet, HeartbeatReply, Hits, Identity, LensReply,
-    ListQuery, Name, NewToken, Page, PastTicks, Policy, QueryError, Receipt, RejectionKind,
-    SearchQuery, Status, TakenBack, Tokens, TurnId, WeaveReport,
+    Identity, ListQuery, Name, QueryError, Receipt, RejectionKind, SearchQuery, Status, TurnId,
 };
+use serde::Serialize;
 
 use super::{App, body, problem::HttpError};
 use crate::{
@@ -21,7 +20,7 @@ use crate::{
     service::{Caller, Error, Service, Written},
 };
 
-type Reply<T> = Result<Json<T>, HttpError>;
+type Reply = Result<Response, HttpError>;
 type Named = Result<Path<String>, PathRejection>;
 
 /// The service, and who is calling it.
@@ -43,9 +42,17 @@ impl Call {
     async fn run<T: Send + 'static>(
         self,
         work: impl FnOnce(&Service, &Caller) -> Result<T, Error> + Send + 'static,
-    ) -> Reply<T> {
+    ) -> Result<T, HttpError> {
         let Self { app, caller } = self;
-        Ok(Json(app.service.call(move |service| work(service, &caller)).await?))
+        Ok(app.service.call(move |service| work(service, &caller)).await?)
+    }
+
+    /// A long reply is encoded off the network's threads too.
+    async fn answer<T: Serialize>(
+        self,
+        work: impl FnOnce(&Service, &Caller) -> Result<T, Error> + Send + 'static,
+    ) -> Reply {
+        self.run(|service, caller| Ok(Json(work(service, caller)?).into_response())).await
     }
 }
 
@@ -78,7 +85,7 @@ pub(super) async fn write(
     let Written { receipt, rejections } = if body.len() <= Service::SMALL_TEXT {
         call.app.service.write_small_text(&call.caller, &body::text(&body)?).await?
     } else {
-        call.run(move |service, caller| service.write_text(caller, &body::text(&body)?)).await?.0
+        call.run(move |service, caller| service.write_text(caller, &body::text(&body)?)).await?
     };
     metrics.count_writes(&receipt);
     let status = match (receipt.conflict, rejections.as_slice()) {
@@ -100,116 +107,105 @@ pub(super) async fn traces(
     let metrics = Arc::clone(&call.app.metrics);
     let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let encoding = Encoding::of(content_type.unwrap_or_default(), &body);
-    let Json(exported) =
+    let exported =
         call.run(move |service, caller| service.write_traces(caller, encoding, &body)).await?;
     metrics.count_writes(&exported.receipt);
     let reply = encoding.reply(exported.rejected_spans, exported.first_reason);
     Ok(([(CONTENT_TYPE, encoding.media_type())], reply))
 }
 
-pub(super) async fn list(call: Call, RawQuery(query): RawQuery) -> Reply<Page> {
+pub(super) async fn list(call: Call, RawQuery(query): RawQuery) -> Reply {
     let query = ListQuery::parse(&query.unwrap_or_default(), call.app.service.now())?;
-    call.run(move |service, caller| service.list(caller, &query)).await
+    call.answer(move |service, caller| service.list(caller, &query)).await
 }
 
-pub(super) async fn entry(call: Call, id: Named, _: NoQuery) -> Reply<Entry> {
+pub(super) async fn entry(call: Call, id: Named, _: NoQuery) -> Reply {
     let id: TurnId =
         id?.parse().map_err(|problem| Error::NotFound(format!("turn_id: {problem}")))?;
-    call.run(move |service, caller| service.get(caller, &id)).await
+    call.answer(move |service, caller| service.get(caller, &id)).await
 }
 
-pub(super) async fn search(call: Call, RawQuery(query): RawQuery) -> Reply<Hits> {
+pub(super) async fn search(call: Call, RawQuery(query): RawQuery) -> Reply {
     let query = SearchQuery::parse(&query.unwrap_or_default(), call.app.service.now())?;
-    call.run(move |service, caller| service.search(caller, &query)).await
+    call.answer(move |service, caller| service.search(caller, &query)).await
 }
 
 pub(super) async fn status(call: Call, _: NoQuery) -> Json<Status> {
     Json(call.app.service.status(&call.caller))
 }
 
-pub(super) async fn weave(call: Call, _: NoQuery) -> Reply<WeaveReport> {
-    call.run(Service::weave).await
+pub(super) async fn weave(call: Call, _: NoQuery) -> Reply {
+    call.answer(Service::weave).await
 }
 
-pub(super) async fn anchor(
-    call: Call,
-    entity: Named,
-    _: NoQuery,
-    body: Bytes,
-) -> Reply<AnchorReply> {
+pub(super) async fn anchor(call: Call, entity: Named, _: NoQuery, body: Bytes) -> Reply {
     let entity = name(&entity?)?;
-    call.run(move |service, caller| service.load_anchor(caller, &entity, body::arguments(&body)?))
+    call.answer(move |service, caller| {
+        service.load_anchor(caller, &entity, body::arguments(&body)?)
+    })
+    .await
+}
+
+pub(super) async fn policy(call: Call, entity: Named, _: NoQuery, body: Bytes) -> Reply {
+    let entity = name(&entity?)?;
+    call.answer(move |service, caller| service.policy(caller, &entity, body::arguments(&body)?))
         .await
 }
 
-pub(super) async fn policy(call: Call, entity: Named, _: NoQuery, body: Bytes) -> Reply<Policy> {
+pub(super) async fn lens(call: Call, entity: Named, _: NoQuery, body: Bytes) -> Reply {
     let entity = name(&entity?)?;
-    call.run(move |service, caller| service.policy(caller, &entity, body::arguments(&body)?)).await
+    call.answer(move |service, caller| service.lens(caller, &entity, body::arguments(&body)?)).await
 }
 
-pub(super) async fn lens(call: Call, entity: Named, _: NoQuery, body: Bytes) -> Reply<LensReply> {
-    let entity = name(&entity?)?;
-    call.run(move |service, caller| service.lens(caller, &entity, body::arguments(&body)?)).await
-}
-
-pub(super) async fn ticks(
-    call: Call,
-    entity: Named,
-    RawQuery(query): RawQuery,
-) -> Reply<PastTicks> {
+pub(super) async fn ticks(call: Call, entity: Named, RawQuery(query): RawQuery) -> Reply {
     let (entity, query) =
         (name(&entity?)?, ListQuery::parse(&query.unwrap_or_default(), call.app.service.now())?);
-    call.run(move |service, caller| service.past_ticks(caller, &entity, query)).await
+    call.answer(move |service, caller| service.past_ticks(caller, &entity, query)).await
 }
 
-pub(super) async fn fleet(call: Call, _: NoQuery) -> Reply<Fleet> {
-    call.run(Service::fleet).await
+pub(super) async fn fleet(call: Call, _: NoQuery) -> Reply {
+    call.answer(Service::fleet).await
 }
 
-pub(super) async fn entity(call: Call, entity: Named, _: NoQuery) -> Reply<EntityDetail> {
+pub(super) async fn entity(call: Call, entity: Named, _: NoQuery) -> Reply {
     let entity = name(&entity?)?;
-    call.run(move |service, caller| service.entity(caller, &entity)).await
+    call.answer(move |service, caller| service.entity(caller, &entity)).await
 }
 
-pub(super) async fn heartbeat(
-    call: Call,
-    entity: Named,
-    _: NoQuery,
-    body: Bytes,
-) -> Reply<HeartbeatReply> {
+pub(super) async fn heartbeat(call: Call, entity: Named, _: NoQuery, body: Bytes) -> Reply {
     let entity = name(&entity?)?;
-    call.run(move |service, caller| service.heartbeat(caller, &entity, body::arguments(&body)?))
+    call.answer(move |service, caller| service.heartbeat(caller, &entity, body::arguments(&body)?))
         .await
 }
 
-pub(super) async fn drift(call: Call, RawQuery(query): RawQuery) -> Reply<DriftLog> {
+pub(super) async fn drift(call: Call, RawQuery(query): RawQuery) -> Reply {
     let query = ListQuery::parse(&query.unwrap_or_default(), call.app.service.now())?;
-    call.run(move |service, caller| service.drift_log(caller, &query)).await
+    call.answer(move |service, caller| service.drift_log(caller, &query)).await
 }
 
-pub(super) async fn retract(call: Call, _: NoQuery, body: Bytes) -> Reply<TakenBack> {
-    call.run(move |service, caller| service.retract(caller, &body::arguments(&body)?)).await
+pub(super) async fn retract(call: Call, _: NoQuery, body: Bytes) -> Reply {
+    call.answer(move |service, caller| service.retract(caller, &body::arguments(&body)?)).await
 }
 
-pub(super) async fn redact(call: Call, _: NoQuery, body: Bytes) -> Reply<TakenBack> {
-    call.run(move |service, caller| service.redact(caller, &body::arguments(&body)?)).await
+pub(super) async fn redact(call: Call, _: NoQuery, body: Bytes) -> Reply {
+    call.answer(move |service, caller| service.redact(caller, &body::arguments(&body)?)).await
 }
 
 pub(super) async fn whoami(call: Call, _: NoQuery) -> Json<Identity> {
     Json(call.caller.identity().clone())
 }
 
-pub(super) async fn add_token(call: Call, _: NoQuery, body: Bytes) -> Reply<NewToken> {
-    call.run(move |service, caller| service.add_token(caller, &body::arguments(&body)?)).await
+pub(super) async fn add_token(call: Call, _: NoQuery, body: Bytes) -> Reply {
+    call.answer(move |service, caller| service.add_token(caller, &body::arguments(&body)?)).await
 }
 
-pub(super) async fn tokens(call: Call, _: NoQuery) -> Reply<Tokens> {
-    call.run(Service::tokens).await
+pub(super) async fn tokens(call: Call, _: NoQuery) -> Reply {
+    call.answer(Service::tokens).await
 }
 
-pub(super) async fn revoke(call: Call, token: Named, _: NoQuery) -> Reply<Tokens> {
+pub(super) async fn revoke(call: Call, token: Named, _: NoQuery) -> Reply {
     let token = name(&token?)?;
-    call.run(move |service, caller| service.revoke_tokens(caller, &token)).await
+    call.answer(move |service, caller| service.revoke_tokens(caller, &token)).await
 }
 
 pub(super) async fn mcp(call: Call, parts: Parts, body: Bytes) -> Response {

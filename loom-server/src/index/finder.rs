@@ -110,6 +110,9 @@ impl Finder {
             if found.bar().is_some_and(|(bar, _)| whole.best(sort) > *bar) {
                 break;
             }
+            if !predicate.may_hold_in(segment) {
+                continue;
+            }
             let mut matches = weight.scorer(segment, 1.0)?;
             let is_sparse =
                 matches.size_hint() <= FEW_MATCHES || matches.doc() == tantivy::TERMINATED;

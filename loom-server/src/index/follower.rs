@@ -128,11 +128,9 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
         }
         let is_within =
             |time: Option<Instant>, interval| time.is_some_and(|it| it.elapsed() < interval);
-        let interval = if is_within(last_busy, COMMIT_INTERVAL) {
-            BUSY_COMMIT_INTERVAL
-        } else {
-            COMMIT_INTERVAL
-        };
+        let is_quiet = !is_within(last_busy, COMMIT_INTERVAL);
+        let interval = if is_quiet { COMMIT_INTERVAL } else { BUSY_COMMIT_INTERVAL };
+        let may_tidy = is_quiet && !is_wanted(&state);
         let is_due = is_wanted(&state) || !is_within(last_commit, interval);
         let (stopping, earlier) = (state.stopping, Arc::clone(&state.finder));
         drop(state);
@@ -140,7 +138,7 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
         let outcome = if is_due {
             let committed = indexer.feed(BUSY_COMMIT_INTERVAL).and_then(|()| indexer.commit());
             last_commit = Some(Instant::now());
-            committed
+            committed.and_then(|()| if may_tidy { indexer.tidy() } else { Ok(()) })
         } else if is_busy && let Err(error) = indexer.feed(GLANCE) {
             Err(error)
         } else {

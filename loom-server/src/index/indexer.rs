@@ -7,11 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::FutureExt;
 use loom_schemas::{Head, Json};
 use roaring::RoaringTreemap;
 use tantivy::{
-    Index, IndexReader, IndexWriter, ReloadPolicy, SegmentMeta, TantivyError,
+    FutureResult, Index, IndexReader, IndexWriter, ReloadPolicy, SegmentMeta, TantivyError,
     directory::MmapDirectory,
+    index::SegmentId,
     indexer::{LogMergePolicy, NoMergePolicy},
 };
 
@@ -23,8 +25,11 @@ use crate::log::{Log, Ruling};
 
 /// The more entries a segment has, the less its list of words costs for each.
 const DRAFT_BYTES: usize = 96 << 20;
-/// Larger segments are not merged further, so that an erasure rewrites little.
-const MERGEABLE_ENTRIES: usize = 30_000;
+/// Segments up to this size are merged as they come.
+const SMALL_ENTRIES: u32 = 30_000;
+/// Larger ones are joined in quiet times, since a search pays for each. They grow only to about this,
+/// so that an erasure rewrites little.
+const FULL_ENTRIES: u32 = 160_000;
 
 pub(super) struct Indexer {
     log: Arc<dyn Log>,
@@ -44,6 +49,7 @@ struct Writing {
     draft: Draft,
     erased: RoaringTreemap,
     head: Head,
+    joining: Option<FutureResult<Option<SegmentMeta>>>,
 }
 
 impl Writing {
@@ -126,15 +132,7 @@ impl Indexer {
         if self.unfed() == 0 {
             return Ok(());
         }
-        let mut writing = match self.writing.take() {
-            Some(writing) => writing,
-            None => Writing {
-                writer: self.new_writer()?,
-                draft: Draft::default(),
-                erased: RoaringTreemap::new(),
-                head: self.committed,
-            },
-        };
+        let mut writing = self.take_writing()?;
         let (goal, started) = (self.log.head().seq, Instant::now());
         while writing.head.seq < goal && started.elapsed() < limit {
             for record in self.log.scan(writing.head.seq + 1, SCAN_BYTES)? {
@@ -153,6 +151,55 @@ impl Indexer {
         Ok(())
     }
 
+    /// Takes up what merges have made, and starts to join the next few segments.
+    pub(super) fn tidy(&mut self) -> Result<(), IndexError> {
+        let (merged, read) = (self.index.searchable_segment_ids()?, self.reader.searcher());
+        if self.writing.is_some() && merged.len() != read.segment_readers().len() {
+            self.reader.reload()?;
+        }
+        if let Some(Writing { joining, .. }) = &mut self.writing {
+            // One that has failed is only tried again.
+            joining.take_if(|joining| joining.now_or_never().is_some());
+            if joining.is_some() {
+                return Ok(());
+            }
+        }
+        if let Some(segments) = self.next_to_join()? {
+            let mut writing = self.take_writing()?;
+            writing.joining = Some(writing.writer.merge(&segments));
+            self.writing = Some(writing);
+        }
+        Ok(())
+    }
+
+    /// The oldest of those that are neither small nor full, if they make a full one.
+    fn next_to_join(&self) -> Result<Option<Vec<SegmentId>>, IndexError> {
+        let (searcher, mut middling) = (self.reader.searcher(), Vec::new());
+        for segment in searcher.segment_readers() {
+            if (SMALL_ENTRIES + 1..FULL_ENTRIES * 3 / 4).contains(&segment.num_docs()) {
+                middling.push((segment.fast_fields().u64(fields::SEQ)?.min_value(), segment));
+            }
+        }
+        middling.sort_by_key(|(first, _)| *first);
+        let (mut chosen, mut entries) = (Vec::new(), 0);
+        for (_, segment) in middling {
+            chosen.push(segment.segment_id());
+            entries += segment.num_docs();
+            if entries >= FULL_ENTRIES {
+                return Ok(Some(chosen));
+            }
+        }
+        Ok(None)
+    }
+
+    fn take_writing(&mut self) -> Result<Writing, IndexError> {
+        if let Some(writing) = self.writing.take() {
+            return Ok(writing);
+        }
+        let (writer, (draft, erased, joining)) = (self.new_writer()?, Default::default());
+        Ok(Writing { writer, draft, erased, head: self.committed, joining })
+    }
+
     fn new_writer(&mut self) -> Result<IndexWriter, IndexError> {
         // A commit that reported failure may have been made all the same.
         let committed = last_commit(&self.index)?.head;
@@ -162,7 +209,7 @@ impl Indexer {
         // A commit that failed may have left a file under the very name that the next would give it.
         writer.garbage_collect_files().wait()?;
         let mut policy = LogMergePolicy::default();
-        policy.set_max_docs_before_merge(MERGEABLE_ENTRIES);
+        policy.set_max_docs_before_merge(SMALL_ENTRIES as usize);
         writer.set_merge_policy(Box::new(policy));
         Ok(writer)
     }

@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use loom_schemas::{Entry, Filter, Name};
 use tantivy::{
-    Searcher, Term,
+    Searcher, SegmentReader, Term,
     query::{
         AllQuery, BooleanQuery, EmptyQuery, Occur, Query, RangeQuery, TermQuery, TermSetQuery,
     },
@@ -112,6 +112,22 @@ impl Predicate {
             Self::After(seq) => *seq,
             Self::All(parts) => parts.iter().map(Self::after).max().unwrap_or(0),
             _ => 0,
+        }
+    }
+
+    /// Rules a segment out for far less than a query costs there, which keeps a search for
+    /// something rare from slowing as the index grows.
+    pub(super) fn may_hold_in(&self, segment: &SegmentReader) -> bool {
+        match self {
+            Self::Is(field, value) => {
+                let count =
+                    segment.inverted_index(field.id()).map(|it| it.doc_freq(&field.term(value)));
+                !matches!(count, Ok(Ok(0)))
+            }
+            // The narrowest condition tends to be added last.
+            Self::All(parts) => parts.iter().rev().all(|part| part.may_hold_in(segment)),
+            Self::Any(parts) => parts.iter().any(|part| part.may_hold_in(segment)),
+            _ => true,
         }
     }
 

@@ -53,7 +53,13 @@ impl<'a> LensFilter<'a> {
 
     /// What a surprise may be.
     pub(super) fn outside(&self) -> Predicate {
-        self.allowed().and(Predicate::is(Field::Level, &Level::RAW)).and(!self.passes())
+        let outside =
+            self.allowed().and(Predicate::is(Field::Level, &Level::RAW)).and(!self.passes());
+        match self.tick.project {
+            // Every project in scope passes. Saying so spares reading all their entries to find that out.
+            Some(_) => outside.and(Predicate::is(Field::Project, Filter::NO_PROJECT)),
+            None => outside,
+        }
     }
 
     /// The first way in which an entry passes, and the nearness of the nearest.

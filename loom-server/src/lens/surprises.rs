@@ -31,6 +31,16 @@ impl Scene<'_> {
         on_offer: &[Candidate],
     ) -> Result<Vec<Candidate>, StoreError> {
         let quoted = quoted_by(on_offer);
+        let is_new = |seq| {
+            !rounds.shown.contains(&seq)
+                && !self.session.seen.contains(seq)
+                && !quoted.contains(seq)
+        };
+        // Such a round stays due, so it must not cost a look at every source on every tick.
+        let outside = self.filter.outside().into();
+        if self.view.positions(&outside, Sort::NewestFirst, 1, |it| is_new(it.seq))?.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut sources: Vec<Name> = self.store.standing().sources.iter().cloned().collect();
         let served = sources.partition_point(|source| Some(source) <= rounds.last_source.as_ref());
         sources.rotate_left(served);
@@ -43,12 +53,9 @@ impl Scene<'_> {
             && let Some(source) = turns.pop_front()
         {
             let is_fresh = |Position { seq, .. }| {
-                !rounds.shown.contains(&seq)
-                    && !self.session.seen.contains(seq)
-                    && !quoted.contains(seq)
-                    && chosen.iter().all(|chosen| chosen.entry.seq != seq)
+                is_new(seq) && chosen.iter().all(|chosen| chosen.entry.seq != seq)
             };
-            let of_source = Predicate::is(Field::Source, &source).and(self.filter.outside()).into();
+            let of_source = self.filter.outside().and(Predicate::is(Field::Source, &source)).into();
             for position in
                 self.view.positions(&of_source, Sort::NewestFirst, TRIES_PER_SOURCE, is_fresh)?
             {

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::LogError;
 
 const SALT_BYTES: usize = 16;
+const USUAL_HEADER_BYTES: usize = 256;
+const USUAL_BODY_BYTES: usize = 1024;
 const ERASED: u8 = 0;
 const WITH_BODY: u8 = 1;
 
@@ -75,19 +77,22 @@ pub(crate) struct Unchained {
 
 impl Unchained {
     pub(crate) fn new(entry: Entry) -> Self {
-        let body = Json::of(&Body {
-            runtime: Cow::Borrowed(&entry.runtime),
-            session_id: Cow::Borrowed(&entry.session_id),
-            identity_hash: Cow::Borrowed(&entry.identity_hash),
-            project: Cow::Borrowed(&entry.project),
-            content: Cow::Borrowed(&entry.content),
-            raw: Cow::Borrowed(&entry.raw),
-            context: Cow::Borrowed(&entry.context),
-            provenance: Cow::Borrowed(&entry.provenance),
-            extra: Cow::Borrowed(&entry.extra),
-        });
-        let salt: [u8; SALT_BYTES] = rand::random();
-        let salted_body = [&salt, body.text().as_bytes()].concat();
+        let mut salted_body = Vec::with_capacity(USUAL_BODY_BYTES);
+        salted_body.extend(rand::random::<[u8; SALT_BYTES]>());
+        encode(
+            &mut salted_body,
+            &Body {
+                runtime: Cow::Borrowed(&entry.runtime),
+                session_id: Cow::Borrowed(&entry.session_id),
+                identity_hash: Cow::Borrowed(&entry.identity_hash),
+                project: Cow::Borrowed(&entry.project),
+                content: Cow::Borrowed(&entry.content),
+                raw: Cow::Borrowed(&entry.raw),
+                context: Cow::Borrowed(&entry.context),
+                provenance: Cow::Borrowed(&entry.provenance),
+                extra: Cow::Borrowed(&entry.extra),
+            },
+        );
         Self { entry, digest: Hash::of(&[&salted_body]), salted_body }
     }
 
@@ -99,25 +104,32 @@ impl Unchained {
     pub(crate) fn chain(self, previous: Head) -> (Entry, Record) {
         let Self { mut entry, salted_body, digest } = self;
         entry.seq = previous.seq + 1;
-        let header = Json::of(&Header {
-            seq: entry.seq,
-            turn_id: entry.turn_id.clone(),
-            source: entry.source.clone(),
-            event_type: entry.event_type.clone(),
-            ts_utc: entry.ts_utc,
-            received_utc: entry.received_utc,
-            level: entry.level,
-            verified: entry.verified,
-            by_operator: entry.by_operator,
-            group: entry.group.clone(),
-            refs: entry.refs.clone(),
-            supersedes: entry.supersedes.clone(),
-        });
-        let header = header.text().as_bytes();
-        entry.hash = link(previous.hash, header, digest);
-        let record = Record::assemble(entry.seq, entry.hash, header, WITH_BODY, &salted_body);
+        let mut header = Vec::with_capacity(USUAL_HEADER_BYTES);
+        encode(
+            &mut header,
+            &Header {
+                seq: entry.seq,
+                turn_id: entry.turn_id.clone(),
+                source: entry.source.clone(),
+                event_type: entry.event_type.clone(),
+                ts_utc: entry.ts_utc,
+                received_utc: entry.received_utc,
+                level: entry.level,
+                verified: entry.verified,
+                by_operator: entry.by_operator,
+                group: entry.group.clone(),
+                refs: entry.refs.clone(),
+                supersedes: entry.supersedes.clone(),
+            },
+        );
+        entry.hash = link(previous.hash, &header, digest);
+        let record = Record::assemble(entry.seq, entry.hash, &header, WITH_BODY, &salted_body);
         (entry, record)
     }
+}
+
+fn encode(out: &mut Vec<u8>, part: &impl Serialize) {
+    serde_json::to_writer(out, part).expect("an entry has a JSON form");
 }
 
 fn link(previous: Hash, header: &[u8], digest: Hash) -> Hash {
