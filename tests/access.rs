@@ -99,6 +99,7 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("DELETE /v1/tokens/{name}", "/v1/tokens/guest", none(), [Status(403), Status(403), OK]),
         ("GET /v1/backup", "", none(), [Status(403), Status(403), Secret]),
         ("GET /healthz", "", none(), [OK; 3]),
+        ("GET /readyz", "", none(), [OK; 3]),
         ("GET /metrics", "", none(), [OK; 3]),
         ("GET /openapi.json", "", none(), [OK; 3]),
         ("loom_append", "", json!({"group": "ops", "content": "x"}), [REFUSED, OK, OK]),
@@ -144,8 +145,11 @@ fn attempt(loom: &Loom, token: Option<&str>, what: &str, path: &str, body: &Valu
 fn every_route_and_tool_is_tried_by_every_kind_of_caller() {
     let (loom, tokens) = fleet();
     for (what, path, body, expected) in table() {
-        let unknown =
-            if matches!(what, "GET /healthz" | "GET /assets/{file}") { OK } else { Status(401) };
+        let unknown = if matches!(what, "GET /healthz" | "GET /readyz" | "GET /assets/{file}") {
+            OK
+        } else {
+            Status(401)
+        };
         for nobody in [None, Some("loom_not_a_token")] {
             assert_eq!(
                 attempt(&loom, nobody, what, path, &body),

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 
 use crate::harness::{Loom, each, eventually, in_parallel, items, text_of};
 
-fn note(id: &str) -> Value {
+pub(crate) fn note(id: &str) -> Value {
     json!({"turn_id": id, "source": "cairn", "content": format!("note {id}")})
 }
 
-fn head(loom: &Loom) -> String {
+pub(crate) fn head(loom: &Loom) -> String {
     let head = loom.get("/v1/status")["head"].take();
     format!("{}:{}", head["seq"], text_of(&head["hash"]))
 }
@@ -76,7 +76,7 @@ fn fifty_kills_under_sixteen_writers_lose_nothing_and_double_nothing() {
 
 #[test]
 fn after_a_clean_stop_any_changed_byte_is_reported() {
-    let mut loom = Loom::running();
+    let mut loom = Loom::embedded().started();
     loom.store(json!([note("a"), note("b")]));
     loom.post("/v1/redact", json!({"turn_ids": ["a"]}));
     loom.store(note("c"));
@@ -105,7 +105,7 @@ fn after_a_clean_stop_any_changed_byte_is_reported() {
 
 #[test]
 fn damage_is_named_and_every_intact_entry_can_be_saved() {
-    let mut loom = Loom::running();
+    let mut loom = Loom::embedded().started();
     loom.store(["a", "b", "c", "d", "e"].map(note).to_vec());
     let first = loom.get("/v1/entries/a");
     loom.stop();
@@ -229,7 +229,7 @@ fn with_little_room(mut loom: Loom) -> (Loom, impl Fn(Option<u64>)) {
 #[test]
 fn an_erasure_that_finds_the_disk_full_says_so_and_is_finished_later() {
     use crate::take_back::traces;
-    let mut loom = Loom::running();
+    let mut loom = Loom::embedded().started();
     let word = |id, word| json!({"turn_id": id, "source": "cairn", "content": word});
     loom.store(json!([word("a", "falcon"), word("b", "wombat")]));
     loom.stop();
@@ -264,7 +264,7 @@ fn an_erasure_that_finds_the_disk_full_says_so_and_is_finished_later() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_refuses_writes_keeps_serving_reads_and_loses_nothing() {
-    let (mut loom, allow) = with_little_room(Loom::stopped());
+    let (mut loom, allow) = with_little_room(Loom::embedded());
     loom.write_file("home/entities/cairn/anchor.json", "{}");
     // So many that no room is made after them.
     loom.store((0..400).map(|n| note(&n.to_string())).collect::<Vec<_>>());
@@ -297,7 +297,7 @@ fn a_full_disk_refuses_writes_keeps_serving_reads_and_loses_nothing() {
 /// A stopped loom with a copy of a fixture for its home. `fixtures/README.md` says what each holds.
 fn with_fixture(name: &str) -> (Loom, PathBuf) {
     let (loom, fixture) =
-        (Loom::stopped(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name));
+        (Loom::embedded(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name));
     for file in
         walkdir::WalkDir::new(&fixture).into_iter().flatten().filter(|it| it.file_type().is_file())
     {
@@ -327,7 +327,7 @@ fn a_store_of_format_2_opens_whole_and_its_pack_can_be_erased_from() {
 
 #[test]
 fn a_log_of_format_1_becomes_format_2_with_its_first_pack() {
-    let mut loom = Loom::running();
+    let mut loom = Loom::embedded().started();
     loom.stop();
     loom.write_file("home/log/FORMAT", "loom-log 1\n");
     loom.start();
@@ -383,7 +383,7 @@ fn a_store_and_a_queue_of_format_1_open_whole() {
 
 #[test]
 fn a_salvage_does_not_reopen_a_loom_that_lost_its_only_token() {
-    let mut loom = Loom::stopped();
+    let mut loom = Loom::embedded();
     loom.token("cairn");
     let path = loom.path("home/log/00000000000000000001.seg");
     flip(&path, 100);

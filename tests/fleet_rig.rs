@@ -127,6 +127,7 @@ impl Rig {
         let now = Arc::clone(&self.now);
         options.clock = Clock::new(move || *now.lock().unwrap());
         options.channels = vec![Channel::Webhook(self.webhook.url.parse().unwrap())];
+        options.database = self.database.as_ref().map(|url| url.parse().unwrap());
         options.alert_interval = Duration::from_millis(100);
         (options.weave, options.retention) = (false, self.retention);
         let (stop, stopped) = oneshot::channel();

@@ -16,11 +16,16 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::postgres::{self, Scratch};
+
 pub(crate) struct Loom {
     dir: TempDir,
     pub(crate) port: u16,
     pub(crate) http: Client,
     server: Option<Running>,
+    /// The URL of the database that holds its record, if one does.
+    pub(crate) database: Option<String>,
+    _scratch: Option<Scratch>,
 }
 
 /// A process that is killed when the test is over.
@@ -69,22 +74,48 @@ impl Ran {
 }
 
 impl Loom {
-    /// With no server running.
+    /// With no server running. Its record is a database if `LOOM_TEST_CLUSTER` is set.
     pub(crate) fn stopped() -> Self {
+        let scratch = Scratch::if_wanted();
+        Self { database: scratch.as_ref().map(Scratch::url), _scratch: scratch, ..Self::embedded() }
+    }
+
+    /// The same with a log of its own in any case, for tests of that log's files.
+    pub(crate) fn embedded() -> Self {
         let http = Client::builder()
             .no_proxy()
             .pool_max_idle_per_host(0)
             .timeout(Duration::from_mins(2))
             .build()
             .unwrap();
-        Self { dir: TempDir::new().unwrap(), port: free_port(), http, server: None }
+        Self {
+            dir: TempDir::new().unwrap(),
+            port: free_port(),
+            http,
+            server: None,
+            database: None,
+            _scratch: None,
+        }
     }
 
     /// With a server that weaves only when asked.
     pub(crate) fn running() -> Self {
-        let mut loom = Self::stopped();
-        loom.start();
-        loom
+        Self::stopped().started()
+    }
+
+    pub(crate) fn started(mut self) -> Self {
+        self.start();
+        self
+    }
+
+    /// A stopped server of this database.
+    pub(crate) fn on(database: &str) -> Self {
+        Self { database: Some(database.to_owned()), ..Self::embedded() }
+    }
+
+    /// The folder that has the record's segments: the log itself, or this server's copy.
+    pub(crate) fn segments(&self) -> &'static str {
+        if self.database.is_some() { "home/index/record" } else { "home/log" }
     }
 
     pub(crate) fn start(&mut self) {
@@ -154,7 +185,8 @@ impl Loom {
             .env_clear()
             .env("HOME", self.dir.path())
             .env("LOOM_HOME", self.path("home"))
-            .env("LOOM_URL", self.url(""));
+            .env("LOOM_URL", self.url(""))
+            .envs(self.database.iter().map(|url| ("LOOM_DATABASE_URL", url)));
         command
             .current_dir(self.dir.path())
             .stdin(Stdio::null())
@@ -231,12 +263,20 @@ impl Loom {
         all.filter(|file| file.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
     }
 
-    /// The files under a folder whose bytes hold a text.
+    /// The files under a folder whose bytes hold a text. The database counts as a file of the home.
     pub(crate) fn files_holding(&self, dir: &str, text: &str) -> Vec<PathBuf> {
         let holds = |path: &PathBuf| {
             String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).contains(text)
         };
-        self.files(dir).into_iter().filter(holds).collect()
+        let database = self
+            .database
+            .iter()
+            .filter(|url| matches!(dir, "" | "home") && postgres::holds(url, text));
+        self.files(dir)
+            .into_iter()
+            .filter(holds)
+            .chain(database.map(|_| "database.sql".into()))
+            .collect()
     }
 
     #[track_caller]

@@ -6,6 +6,7 @@ mod access;
 #[cfg(target_os = "linux")]
 mod agent;
 mod bounds;
+mod cluster;
 mod commands;
 mod connect;
 #[cfg(target_os = "linux")]
@@ -25,6 +26,7 @@ mod lens_ranking;
 mod masking;
 mod mcp;
 mod observers;
+mod postgres;
 mod queue;
 mod reading;
 mod retention;

@@ -41,7 +41,8 @@ fn half_expired() -> Loom {
 fn only_woven_entries_expire_and_their_room_is_freed() {
     let mut loom = half_expired();
     assert_eq!(each(&loom.list("level=0&history=true&after=0"), "turn_id"), ["c", "d"]);
-    let bytes: u64 = loom.files("home/log").iter().map(|file| file.metadata().unwrap().len()).sum();
+    let bytes: u64 =
+        loom.files(loom.segments()).iter().map(|file| file.metadata().unwrap().len()).sum();
     assert!(
         (280_000..300_000).contains(&bytes),
         "two of four payloads are left, not {bytes} bytes"

@@ -87,7 +87,7 @@ fn web_pages_can_neither_read_nor_write() {
 
 #[test]
 fn a_store_of_a_newer_format_is_refused_untouched() {
-    let loom = Loom::stopped();
+    let loom = Loom::embedded();
     loom.write_file("home/log/FORMAT", "loom-log 9\n");
     loom.run(&["serve", "--listen", "127.0.0.1:0"])
         .fails(1, "is in format 9, and this loom reads format 2");
@@ -102,7 +102,9 @@ fn the_home_is_private_and_the_log_is_structured() {
     assert_eq!(fs::metadata(loom.path("home")).unwrap().permissions().mode() & 0o777, 0o700);
     let lines: Vec<Value> =
         loom.server_log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(each(&lines, "message"), ["starting", "listening", "stopping", "stopped"]);
+    let mut messages = each(&lines, "message");
+    messages.retain(|message| message != "took a duty");
+    assert_eq!(messages, ["starting", "listening", "stopping", "stopped"]);
     assert_eq!(text_of(&lines[1]["url"]), loom.url(""));
 }
 

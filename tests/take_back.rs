@@ -254,7 +254,7 @@ fn a_redacted_text_is_in_no_file_and_a_replayed_queue_does_not_bring_it_back() {
     }
     tick(&loom, "cairn", "s");
     loom.search("zq7xk2mp", "");
-    loom.write_file("home/log/00000000000000000001.0-0.torn", &line);
+    loom.write_file(&format!("{}/00000000000000000001.0-0.torn", loom.segments()), &line);
     let kinds: Vec<_> =
         traces(&loom, "zq7xk2mp").iter().map(|path| path.extension().unwrap().to_owned()).collect();
     assert!(["seg", "term", "torn"].iter().all(|kind| kinds.contains(&kind.into())), "{kinds:?}");

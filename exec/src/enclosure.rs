@@ -4,8 +4,8 @@ use std::{ffi::OsString, path::Path, process::Command};
 
 use loom_contain::{Error, Sandbox};
 
-/// What would let a command act as its entity, or call the operator.
-const SECRETS: [&str; 3] = ["LOOM_TOKEN", "LOOM_WEBHOOK", "LOOM_NTFY"];
+/// What would let a command act as its entity, reach the record, or call the operator.
+const SECRETS: [&str; 4] = ["LOOM_TOKEN", "LOOM_DATABASE_URL", "LOOM_WEBHOOK", "LOOM_NTFY"];
 
 #[derive(Clone)]
 pub(crate) struct Enclosure {

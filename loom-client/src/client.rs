@@ -18,7 +18,10 @@ use reqwest::{
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Endpoint, Error, Settings};
+use crate::{
+    Endpoint, Error, Settings,
+    failover::{Repeat, Servers},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -34,6 +37,7 @@ const BYTES_PER_SECOND: u32 = 1 << 20;
 pub struct Client {
     http: reqwest::Client,
     pub(crate) endpoint: Endpoint,
+    pub(crate) servers: Arc<Servers>,
     pub(crate) home: PathBuf,
     pub(crate) queues: Queues,
     pub(crate) write_deadline: Duration,
@@ -54,10 +58,10 @@ impl Client {
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT)
             .redirect(redirect::Policy::none());
-        if endpoint.loopback_port().is_some() {
+        if endpoint.is_all_loopback() {
             http = http.no_proxy();
         }
-        if endpoint.url().starts_with("http:") {
+        if endpoint.urls().all(|url| url.starts_with("http:")) {
             // Loading the system's certificates would take longer than the write itself.
             http = http.tls_certs_only([]);
         } else if let Some(certificate) = &endpoint.ca_cert {
@@ -67,6 +71,7 @@ impl Client {
             http: http.build().map_err(|error| {
                 Error::Setting(format!("cannot set up HTTP: {}", root_cause(&error)))
             })?,
+            servers: Arc::new(Servers::of(&endpoint, settings.home())),
             endpoint,
             home: settings.home().to_owned(),
             queues: settings.queues().clone(),
@@ -106,13 +111,7 @@ impl Client {
 
     /// Writes entries past the queue: if the server is away, this fails.
     pub async fn write(&self, entries: &[NewEntry]) -> Result<Receipt, Error> {
-        // A write that failed may have been stored, so only entries with ids can be sent again.
-        let patience = if entries.iter().all(|entry| entry.turn_id.is_some()) {
-            PATIENCE
-        } else {
-            Duration::ZERO
-        };
-        self.write_within(entries, READ_TIMEOUT, patience).await
+        self.write_within(entries, READ_TIMEOUT, PATIENCE).await
     }
 
     /// Reads one page of entries.
@@ -184,12 +183,19 @@ impl Client {
         if entries.is_empty() {
             return Ok(Receipt::default());
         }
+        // A write that failed may have been stored, so only entries with ids can be sent again.
+        let repeat = if entries.iter().all(|it| it.turn_id.is_some()) {
+            Repeat::Safe
+        } else {
+            Repeat::Unsafe
+        };
         let body = Json::lines(entries);
         let allowance = Duration::from_secs(body.len() as u64) / BYTES_PER_SECOND;
         let request =
             self.request(Method::POST, "/v1/entries").header(CONTENT_TYPE, "application/x-ndjson");
-        let reply =
-            self.exchange(request.body(body).timeout(deadline + allowance), patience).await?;
+        let reply = self
+            .exchange(request.body(body).timeout(deadline + allowance), patience, repeat)
+            .await?;
         // Only a receipt that accounts for every entry counts, whatever the status says.
         let receipt = serde_json::from_slice::<Receipt>(&reply.body)
             .ok()
@@ -213,7 +219,7 @@ impl Client {
     }
 
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let mut request = self.http.request(method, format!("{}{path}", self.endpoint.url()));
+        let mut request = self.http.request(method, format!("{}{path}", self.servers.first()));
         if let Some(entity) = &self.acting_for {
             request = request.header(loom_schemas::ENTITY_HEADER, in_path(entity).to_string());
         }
@@ -231,7 +237,7 @@ impl Client {
         &self,
         request: RequestBuilder,
     ) -> Result<T, Error> {
-        let reply = self.exchange(request, PATIENCE).await?;
+        let reply = self.exchange(request, PATIENCE, Repeat::Safe).await?;
         let parsed =
             reply.status.is_success().then(|| serde_json::from_slice(&reply.body).ok()).flatten();
         parsed.ok_or_else(|| self.problem(&reply))
@@ -239,7 +245,7 @@ impl Client {
 
     /// A response that is a success, with its body still to read.
     pub(crate) async fn stream(&self, request: RequestBuilder) -> Result<Response, Error> {
-        let response = request.send().await.map_err(|error| self.failed(&error))?;
+        let response = self.send(request, Repeat::Safe).await?;
         if response.status().is_success() {
             return Ok(response);
         }
@@ -251,9 +257,10 @@ impl Client {
         &self,
         request: RequestBuilder,
         patience: Duration,
+        repeat: Repeat,
     ) -> Result<Reply, Error> {
-        let Some(until) = self.until else { return self.insist(request, patience).await };
-        let reply = timeout_at(until, self.insist(request, Duration::ZERO)).await;
+        let Some(until) = self.until else { return self.insist(request, patience, repeat).await };
+        let reply = timeout_at(until, self.insist(request, Duration::ZERO, repeat)).await;
         reply.unwrap_or_else(|_| Err(self.unreachable("no reply in time")))
     }
 
@@ -261,10 +268,11 @@ impl Client {
         &self,
         mut request: RequestBuilder,
         mut patience: Duration,
+        repeat: Repeat,
     ) -> Result<Reply, Error> {
         loop {
-            let again = request.try_clone();
-            let reply = async { Reply::of(request.send().await?).await }
+            let again = request.try_clone().filter(|_| repeat == Repeat::Safe);
+            let reply = Reply::of(self.send(request, repeat).await?)
                 .await
                 .map_err(|error| self.failed(&error))?;
             let Some((wait, again)) = reply.retry_after.filter(|wait| *wait <= patience).zip(again)

@@ -28,6 +28,8 @@ pub struct ConfigFile {
     pub queue_dir: Option<PathBuf>,
     /// Where the server listens.
     pub listen: Option<SocketAddr>,
+    /// The PostgreSQL database that holds the server's record, in place of `log/`.
+    pub database_url: Option<String>,
     /// The folder of entities' files.
     pub entities_dir: Option<PathBuf>,
     /// Whether the server weaves by itself.

@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::{
     Client, Error,
     client::{READ_TIMEOUT, blocking},
+    failover::Repeat,
 };
 
 /// How often a waiting drainer looks whether its queue is gone, or the server is known to be back.
@@ -99,7 +100,11 @@ impl Client {
     /// With another entity's token every line would be refused, and that is no fault of the lines.
     async fn check_fit_for(&self, queue: &Queue) -> Result<(), Error> {
         let reply = self
-            .exchange(self.request(Method::GET, "/v1/whoami").timeout(READ_TIMEOUT), Duration::ZERO)
+            .exchange(
+                self.request(Method::GET, "/v1/whoami").timeout(READ_TIMEOUT),
+                Duration::ZERO,
+                Repeat::Safe,
+            )
             .await?;
         match serde_json::from_slice::<Identity>(&reply.body) {
             Ok(Identity { name: Some(name), operator: false, .. }) if name != *queue.entity() => {

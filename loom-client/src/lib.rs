@@ -28,7 +28,9 @@ mod beacon;
 mod client;
 mod config_file;
 mod drain;
+mod endpoint;
 mod error;
+mod failover;
 mod fleet;
 #[cfg(feature = "runtimes")]
 pub mod hook;
@@ -58,9 +60,10 @@ pub use crate::{
     client::Client,
     config_file::{ConfigFile, ProjectConfig, ProviderConfig, Switch, parse_toml},
     drain::Flushed,
+    endpoint::Endpoint,
     error::Error,
     operate::Download,
     project::{project_of, repository_of},
-    settings::{Endpoint, Given, Settings},
+    settings::{Given, Settings},
     tail::Tail,
 };

@@ -1,8 +1,8 @@
 //! Where the loom is, and who is calling: from flags, the environment, logins and `loom.toml`.
 
 use std::{
-    env, fmt,
-    net::{IpAddr, Ipv4Addr},
+    env,
+    net::Ipv4Addr,
     path::{self, Path, PathBuf},
     time::Duration,
 };
@@ -13,90 +13,11 @@ use loom_disk::{Disk, RealDisk};
 use loom_pager::{Address, Channel};
 use loom_queue::Queues;
 use loom_schemas::{DEFAULT_ADDRESS, Json, Name, time::parse_duration};
-use reqwest::Url;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Client, ConfigFile, Error, config_file::read_config};
+use crate::{Client, ConfigFile, Endpoint, Error, config_file::read_config};
 
 const OWN_SERVER_FILE: &str = "operator.json";
-
-/// A server's address, and the token to show it.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Endpoint {
-    url: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) token: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) ca_cert: Option<PathBuf>,
-}
-
-impl Endpoint {
-    /// Checks and tidies an address. One without a scheme is taken as `http://`.
-    pub fn new(url: &str, token: Option<String>) -> Result<Self, Error> {
-        let url = url.trim();
-        let parsed =
-            Url::parse(&if url.contains("://") { url.to_owned() } else { format!("http://{url}") });
-        let parsed = parsed
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
-        let Some(parsed) = parsed else {
-            return Err(Error::Setting(format!(
-                "{url:?} is not a loom's address; write it as in http://{DEFAULT_ADDRESS}"
-            )));
-        };
-        if parsed.password().is_some() {
-            return Err(Error::Setting(
-                "a loom's address takes no password; give a token in LOOM_TOKEN".into(),
-            ));
-        }
-        let token = token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned());
-        if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err(Error::Setting(
-                "the token has a space or another character that no token has".into(),
-            ));
-        }
-        Ok(Self { url: parsed.as_str().trim_end_matches('/').to_owned(), token, ca_cert: None })
-    }
-
-    /// Trusts this certificate for HTTPS, in place of the system's: the server's own, or its authority's.
-    #[must_use]
-    pub fn trusting(self, ca_cert: Option<PathBuf>) -> Self {
-        Self { ca_cert: ca_cert.map(|path| path::absolute(&path).unwrap_or(path)), ..self }
-    }
-
-    /// The token.
-    pub fn token(&self) -> Option<&str> {
-        self.token.as_deref()
-    }
-
-    /// Whether both addresses lead to one server, as `localhost` and `127.0.0.1` do.
-    pub fn is_same_server(&self, other: &Self) -> bool {
-        self.url == other.url
-            || (self.loopback_port().is_some() && self.loopback_port() == other.loopback_port())
-    }
-
-    /// The address, with no slash at its end.
-    pub fn url(&self) -> &str {
-        &self.url
-    }
-
-    /// The port, if the address is on this machine's loopback.
-    pub fn loopback_port(&self) -> Option<u16> {
-        let url = Url::parse(&self.url).ok()?;
-        let host = url.host_str()?.trim_matches(['[', ']']);
-        let is_loopback = host == "localhost"
-            || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-        url.port_or_known_default().filter(|_| is_loopback)
-    }
-}
-
-/// Leaves the token out, so that it cannot reach a log.
-impl fmt::Debug for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint").field("url", &self.url).finish_non_exhaustive()
-    }
-}
 
 /// Settings given outright, by flag or environment. They outrank every file.
 #[derive(Clone, Default)]
@@ -282,7 +203,7 @@ impl Settings {
         let named =
             Endpoint::new(self.given.url.as_ref().unwrap_or(&saved.url), self.given.token.clone())?;
         let fill = |endpoint: Endpoint, from: Endpoint| {
-            if !endpoint.is_same_server(&from) {
+            if !endpoint.is_among(&from) {
                 return endpoint;
             }
             Endpoint {

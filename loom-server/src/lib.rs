@@ -6,6 +6,7 @@
 
 pub mod archive;
 mod clock;
+mod duties;
 mod fleet;
 mod home_lock;
 mod http;
@@ -24,4 +25,5 @@ pub use loom_embed::DEFAULT_MODEL;
 
 pub use clock::Clock;
 pub use fleet::folder;
+pub use log::postgres::{Database, InvalidDatabase};
 pub use server::{Options, ServeError, Server, Tls};

@@ -32,9 +32,7 @@ pub(crate) struct Observer {
 
 impl Observer {
     pub(crate) async fn run(service: Arc<Service>, channel: Channel, interval: Duration) {
-        let stopping = service.stopping().clone();
-        let observer = Self { service, channel, told: None, calls: BTreeSet::new() };
-        stopping.run_until_cancelled(observer.watch(interval)).await;
+        Self { service, channel, told: None, calls: BTreeSet::new() }.watch(interval).await;
     }
 
     async fn watch(mut self, interval: Duration) {

@@ -1,31 +1,23 @@
 //! Starting, running and stopping a server.
 
-use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
 use jiff::SignedDuration;
 use loom_pager::Channel;
 use loom_schemas::Hash;
-use tokio::{
-    net::TcpListener,
-    time::{Instant, sleep},
-};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Clock,
+    Clock, Database, duties,
     fleet::EntityFiles,
     home_lock::{HomeLock, LockError},
     http::{self, Listener},
     index::IndexError,
-    observer::Observer,
     search::Semantic,
-    service::{Caller, Error, Service, Settings, new_secret},
-    store::Store,
+    service::{Caller, Service, Settings, new_secret},
+    store::{OpenError, Store},
 };
-
-const WEAVE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
-const COMPACTION_INTERVAL: Duration = Duration::from_secs(1);
-/// How long work that nobody waits for gives way to a flood of writes.
-const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
 
 /// How to run a server.
 #[derive(Clone)]
@@ -33,6 +25,10 @@ const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
 pub struct Options {
     /// The folder for `log/` and `index/`.
     pub home: PathBuf,
+    /// Keep the record here, with any other servers, and not in `log/`.
+    pub database: Option<Database>,
+    /// Whether it starts even if that is away, and answers 503 until it is back.
+    pub waits_for_database: bool,
     /// The address to listen on. Port 0 takes any free port.
     pub listen: SocketAddr,
     /// The folder that holds a folder of files for each entity.
@@ -75,6 +71,8 @@ impl Options {
         Self {
             entities_dir: home.join("entities"),
             home,
+            database: None,
+            waits_for_database: true,
             listen,
             weave: true,
             mask: true,
@@ -108,7 +106,9 @@ enum Cause {
     #[error("{0}")]
     Tls(String),
     #[error(transparent)]
-    Store(#[from] IndexError),
+    Open(#[from] OpenError),
+    #[error(transparent)]
+    Close(#[from] IndexError),
 }
 
 impl ServeError {
@@ -123,9 +123,7 @@ pub struct Server {
     listener: Listener,
     address: SocketAddr,
     service: Arc<Service>,
-    weave: bool,
-    channels: Vec<Channel>,
-    alert_interval: Duration,
+    options: Options,
     operator_key: String,
     lock: HomeLock,
 }
@@ -133,41 +131,16 @@ pub struct Server {
 impl Server {
     /// Takes the home and the port, and opens the log, recovering it if need be.
     pub async fn bind(options: Options) -> Result<Self, ServeError> {
-        let Options {
-            home,
-            listen,
-            entities_dir,
-            weave,
-            mask,
-            retention,
-            tick_retention,
-            semantic,
-            tls,
-            operator_key,
-            channels,
-            alert_interval,
-            clock,
-        } = options;
+        let Options { home, listen, tls, .. } = &options;
         let tls = tls.as_ref().map(http::acceptor).transpose().map_err(Cause::Tls)?;
-        let lock = HomeLock::take(&home).map_err(|error| Cause::Home(home.clone(), error))?;
-        let operator_key = operator_key.unwrap_or_else(new_secret);
-        let models = home.join("models");
-        let store =
-            Arc::new(blocking(move || Store::open(&home, clock)).await.map_err(Cause::Store)?);
-        let semantic = semantic.map(|model| Semantic::start(&store, model, models));
-        let semantic = semantic.transpose().map_err(Cause::Store)?;
-        let settings = Settings {
-            weave,
-            mask,
-            retention,
-            tick_retention,
-            operator_key: Hash::of(&[operator_key.as_bytes()]),
-        };
-        let service =
-            Arc::new(Service::new(store, semantic, EntityFiles::at(entities_dir), settings));
+        let lock = HomeLock::take(home).map_err(|error| Cause::Home(home.clone(), error))?;
+        let (operator_key, listen) =
+            (options.operator_key.clone().unwrap_or_else(new_secret), *listen);
+        let service = open(&options, &operator_key).await?;
 
         let bind = async {
-            if service.is_open() && !listen.ip().is_loopback() {
+            // While the database is away, it is not known whether there are tokens.
+            if !listen.ip().is_loopback() && service.is_up_to_date().await && service.is_open() {
                 return Err(Cause::Exposed(listen));
             }
             let listener =
@@ -175,16 +148,8 @@ impl Server {
             Ok((listener.local_addr().map_err(|error| Cause::Listen(listen, error))?, listener))
         };
         let (address, tcp) = bind.await.inspect_err(|_| drop(service.close()))?;
-        let server = Self {
-            listener: Listener { tcp, tls },
-            address,
-            service,
-            weave,
-            channels,
-            alert_interval,
-            operator_key,
-            lock,
-        };
+        let server =
+            Self { listener: Listener { tcp, tls }, address, service, options, operator_key, lock };
         server.lock.describe(&format!("the server at {}", server.url()));
         Ok(server)
     }
@@ -215,76 +180,73 @@ impl Server {
     /// Serves until `stop` completes. Then it finishes what is under way, and seals the log.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
         let url = self.url();
-        let Self {
-            listener, address, service, weave, channels, alert_interval, lock: _lock, ..
-        } = self;
+        let Self { listener, address, mut service, options, operator_key, lock: _lock } = self;
         if listener.tls.is_none() && !address.ip().is_loopback() {
             tracing::warn!("tokens and entries cross the network in the clear; see --tls-cert");
         }
-        let mut tasks = tokio::task::JoinSet::new();
-        tasks.spawn(listener.serve(http::router(&service), service.stopping().clone()));
-        tasks.spawn(repeat(
-            Arc::clone(&service),
-            "expiry",
-            service.sweep_interval().unsigned_abs(),
-            Service::sweep,
-        ));
-        if weave {
-            tasks.spawn(repeat(
-                Arc::clone(&service),
-                "the weave",
-                WEAVE_CHECK_INTERVAL,
-                |service| service.weave_due().map(drop),
-            ));
-        }
-        tasks.spawn(repeat(
-            Arc::clone(&service),
-            "compression",
-            COMPACTION_INTERVAL,
-            Service::compact,
-        ));
-        for channel in channels {
-            tasks.spawn(Observer::run(Arc::clone(&service), channel, alert_interval));
-        }
+        let (routes, closing) =
+            (watch::Sender::new(http::router(&service)), CancellationToken::new());
+        let (mut listening, mut stop) = (JoinSet::new(), pin!(stop));
+        listening.spawn(listener.serve(routes.subscribe(), closing.clone()));
         tracing::info!(url, entries = service.status(&Caller::server()).entries, "listening");
-
-        stop.await;
-        tracing::info!("stopping");
-        service.stopping().cancel();
-        while tasks.join_next().await.is_some() {}
-        blocking(move || service.close()).await.map_err(Cause::Store)?;
-        tracing::info!("stopped");
-        Ok(())
+        loop {
+            let duties = duties::start(&service, &options);
+            tokio::select! {
+                () = &mut stop => {
+                    tracing::info!("stopping");
+                    closing.cancel();
+                    close(&service, [duties, listening]).await?;
+                    tracing::info!("stopped");
+                    return Ok(());
+                }
+                () = service.diverged() => {}
+            }
+            drop(routes.send_replace(http::rebuilding()));
+            let rebuild = async {
+                // Its files are about to go, however they are left.
+                let _ = close(&service, [duties]).await;
+                service.release().await;
+                open(&options, &operator_key).await
+            };
+            service = tokio::select! {
+                () = &mut stop => return Ok(()),
+                service = rebuild => service?,
+            };
+            drop(routes.send_replace(http::router(&service)));
+        }
     }
 }
 
-/// Does `work` now and after each `interval`, and reports a failure once.
-async fn repeat(
-    service: Arc<Service>,
-    what: &'static str,
-    interval: Duration,
-    work: fn(&Service) -> Result<(), Error>,
-) {
-    const RETRY: Duration = Duration::from_secs(10);
-    let mut last_error = None;
-    loop {
-        let error = service.call(work).await.err().map(|error| error.to_string());
-        if error.is_some() && error != last_error && !service.stopping().is_cancelled() {
-            tracing::error!(error, "{what} failed, and will be tried again");
-        }
-        let pause = if error.is_some() { interval.min(RETRY) } else { interval };
-        let pause = async {
-            sleep(pause).await;
-            let due = Instant::now();
-            while service.is_flooded() && due.elapsed() < LONGEST_DEFERRAL {
-                sleep(LONGEST_DEFERRAL / 20).await;
-            }
-        };
-        last_error = error;
-        if service.stopping().run_until_cancelled(pause).await.is_none() {
-            return;
-        }
+async fn open(options: &Options, operator_key: &str) -> Result<Arc<Service>, Cause> {
+    let settings = Settings {
+        weave: options.weave,
+        is_exposed: !options.listen.ip().is_loopback(),
+        mask: options.mask,
+        retention: options.retention,
+        tick_retention: options.tick_retention,
+        operator_key: Hash::of(&[operator_key.as_bytes()]),
+    };
+    let options = options.clone();
+    blocking(move || {
+        let store = Arc::new(Store::open(&options)?);
+        let semantic = options
+            .semantic
+            .map(|model| Semantic::start(&store, model, options.home.join("models")));
+        let semantic = semantic.transpose().map_err(OpenError::from)?;
+        Ok(Arc::new(Service::new(store, semantic, EntityFiles::at(options.entities_dir), settings)))
+    })
+    .await
+}
+
+async fn close(
+    service: &Arc<Service>,
+    tasks: impl IntoIterator<Item = JoinSet<()>>,
+) -> Result<(), Cause> {
+    service.stopping().cancel();
+    for mut tasks in tasks {
+        while tasks.join_next().await.is_some() {}
     }
+    Ok(service.call(Service::close).await?)
 }
 
 /// Runs work that waits on the disk off the threads that serve the network.

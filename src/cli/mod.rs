@@ -6,20 +6,21 @@ mod agent;
 mod contain;
 mod fleet;
 mod runtimes;
+mod server;
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::{SignedDuration, Timestamp};
 use loom_client::Given;
-use loom_pager::Address;
-use loom_schemas::{Filter, Head, Level, Name, TurnId, time};
+use loom_schemas::{Filter, Level, Name, TurnId, time};
 
 pub(crate) use self::{
     agent::{Agent, Todo, TodoCommand, Verdict},
     contain::{Contain, Exec},
     fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
     runtimes::{Connect, Doctor, Hook, Import, Mcp, Setup},
+    server::{Backup, Restore, Serve, Token, Verify},
 };
 use crate::exit::Exit;
 
@@ -45,7 +46,7 @@ pub(crate) struct Global {
     /// Print JSON, for scripts
     #[arg(long, global = true)]
     pub(crate) json: bool,
-    /// The server's address [env: LOOM_URL] [default: http://127.0.0.1:7466]
+    /// The server's address, or several with commas between [env: LOOM_URL] [default: http://127.0.0.1:7466]
     #[arg(long, global = true)]
     url: Option<String>,
     /// The token, or for login - to read it; the environment keeps it out of the process list [env: LOOM_TOKEN]
@@ -153,71 +154,16 @@ pub(crate) enum Command {
     /// Store runtimes' sessions, or Loom's own JSON; safe to run again
     Import(Import),
     /// Copy the log and the entities' files to a new folder, while the server runs
-    Backup {
-        /// The folder to make
-        dir: PathBuf,
-    },
-    /// Check every byte of a stopped server's home, or of a backup
-    Verify {
-        /// The home or the backup [default: the home]
-        dir: Option<PathBuf>,
-        /// Also check against a head noted earlier, as `loom status` prints it
-        #[arg(long, value_name = "SEQ:HASH", value_parser = head)]
-        head: Option<Head>,
-    },
-    /// Fill an empty home from a backup or another home, keeping seq and the chain
+    Backup(Backup),
+    /// Check every byte of a stopped server's home, of a backup, or of the database
+    Verify(Verify),
+    /// Fill an empty home or database from a backup, a home or a database, keeping seq and the chain
     Restore(Restore),
     /// Print a shell's completions
     Completions {
         /// The shell
         shell: clap_complete::Shell,
     },
-}
-
-#[derive(Args)]
-pub(crate) struct Serve {
-    /// The address to listen on [default: 127.0.0.1:7466]
-    #[arg(long, env = "LOOM_LISTEN", hide_env_values = true, value_name = "ADDRESS", value_parser = address)]
-    pub(crate) listen: Option<SocketAddr>,
-    /// The folder of entities' files [default: entities in the home]
-    #[arg(long, env = "LOOM_ENTITIES_DIR", hide_env_values = true, value_name = "DIR")]
-    pub(crate) entities_dir: Option<PathBuf>,
-    /// Weave only when asked to
-    #[arg(long, env = "LOOM_NO_WEAVE", hide_env_values = true, value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0, default_missing_value = "true")]
-    pub(crate) no_weave: Option<bool>,
-    /// Search by meaning too, with a local model that is fetched once (23 MB)
-    #[arg(long, env = "LOOM_SEMANTIC", hide_env_values = true, value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0, default_missing_value = "true")]
-    pub(crate) semantic: Option<bool>,
-    /// The model for that, which turns it on: a name on Hugging Face, or a folder [default: Xenova/all-MiniLM-L6-v2]
-    #[arg(long, env = "LOOM_SEMANTIC_MODEL", hide_env_values = true, value_name = "MODEL")]
-    pub(crate) semantic_model: Option<String>,
-    /// Log JSON, one object a line; LOOM_LOG sets the level, as in LOOM_LOG=debug
-    #[arg(long, env = "LOOM_LOG_JSON", hide_env_values = true, value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0, default_missing_value = "true")]
-    pub(crate) log_json: Option<bool>,
-    /// Erase woven raw entries this long after they arrived, such as 90d [default: never]
-    #[arg(long, env = "LOOM_RETENTION", hide_env_values = true, value_name = "AGE", value_parser = time::parse_duration)]
-    pub(crate) retention: Option<SignedDuration>,
-    /// Erase the records of what lenses and searches showed after this long [default: 30d]
-    #[arg(long, env = "LOOM_TICK_RETENTION", hide_env_values = true, value_name = "AGE", value_parser = time::parse_duration)]
-    pub(crate) tick_retention: Option<SignedDuration>,
-    /// Post alerts to this address as JSON [env: LOOM_WEBHOOK]
-    #[arg(long, value_name = "URL")]
-    pub(crate) webhook: Option<Address>,
-    /// Post alerts to this ntfy topic [env: LOOM_NTFY]
-    #[arg(long, value_name = "URL")]
-    pub(crate) ntfy: Option<Address>,
-    /// How often to check for alerts to post; a distress call goes at once [default: 15s]
-    #[arg(long, env = "LOOM_ALERT_INTERVAL", hide_env_values = true, value_name = "TIME", value_parser = time::parse_duration)]
-    pub(crate) alert_interval: Option<SignedDuration>,
-    /// Serve HTTPS with this certificate, in PEM
-    #[arg(long, env = "LOOM_TLS_CERT", hide_env_values = true, value_name = "FILE")]
-    pub(crate) tls_cert: Option<PathBuf>,
-    /// The certificate's private key, in PEM
-    #[arg(long, env = "LOOM_TLS_KEY", hide_env_values = true, value_name = "FILE")]
-    pub(crate) tls_key: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -254,38 +200,6 @@ pub(crate) struct Selection {
     pub(crate) yes: bool,
     #[command(flatten)]
     pub(crate) filters: Filters,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Token {
-    /// Print a new token. From the first on, every request needs one
-    Add {
-        /// The entity, or the operator's name
-        name: Name,
-        /// Let it do everything
-        #[arg(long)]
-        operator: bool,
-    },
-    /// List the tokens in force
-    List,
-    /// Revoke a token at once
-    Revoke {
-        /// A token's id; or a name, for all its tokens
-        name: Name,
-    },
-}
-
-#[derive(Args)]
-pub(crate) struct Restore {
-    /// The backup's folder, or a stopped server's home
-    #[arg(value_name = "DIR")]
-    pub(crate) from: PathBuf,
-    /// If it is damaged, save every intact entry all the same
-    #[arg(long)]
-    pub(crate) salvage: bool,
-    /// Where the entities' files go [default: entities in the home]
-    #[arg(long, env = "LOOM_ENTITIES_DIR", hide_env_values = true, value_name = "DIR")]
-    pub(crate) entities_dir: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -479,17 +393,4 @@ pub(crate) struct Named {
 
 fn time_or_age(text: &str) -> Result<Timestamp, time::TimeError> {
     time::parse_time_or_age(text, Timestamp::now())
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    text.replace("localhost:", "127.0.0.1:")
-        .parse()
-        .map_err(|_| "write an address and a port, as in 127.0.0.1:7466")
-}
-
-fn head(text: &str) -> Result<Head, &'static str> {
-    let parts = text
-        .split_once(':')
-        .and_then(|(seq, hash)| Some(Head { seq: seq.parse().ok()?, hash: hash.parse().ok()? }));
-    parts.ok_or("write a seq, a colon and 64 hexadecimal digits")
 }

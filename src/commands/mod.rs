@@ -2,6 +2,7 @@
 
 mod agent;
 mod append;
+mod archive;
 mod connect;
 mod contain;
 mod doctor;
@@ -28,6 +29,7 @@ use std::{
 use anyhow::Result;
 use clap::CommandFactory;
 use loom_client::{Client, Endpoint, Given, Name, Settings};
+use loom_server::Database;
 use serde::Serialize;
 
 use crate::{
@@ -87,9 +89,9 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Agent(arguments) => Box::pin(agent::run(&context, arguments)).await,
         Command::Todo(arguments) => Box::pin(todo::run(&context, arguments)).await,
         Command::Token(command) => operate::token(&context, command).await,
-        Command::Backup { dir } => operate::backup(&context, dir).await,
-        Command::Verify { dir, head } => operate::verify(&context, dir, head),
-        Command::Restore(arguments) => operate::restore(&context, arguments),
+        Command::Backup(arguments) => archive::backup(&context, arguments).await,
+        Command::Verify(arguments) => archive::verify(&context, arguments).await,
+        Command::Restore(arguments) => archive::restore(&context, arguments).await,
         Command::Mcp(arguments) => Box::pin(mcp::run(context.clone(), arguments)).await,
         Command::Setup(arguments) => setup::run(&context, &arguments).await,
         Command::Connect(arguments) => connect::run(&context, &arguments).await,
@@ -164,6 +166,24 @@ impl Context {
 
     fn has_token(&self) -> bool {
         self.given.token.is_some() || self.settings.file().token.is_some()
+    }
+
+    /// The database that a flag names, else the environment, else `loom.toml`.
+    fn database(&self, given: Option<String>) -> Result<Option<Database>, loom_client::Error> {
+        let in_environment =
+            env::var("LOOM_DATABASE_URL").ok().filter(|url| !url.trim().is_empty());
+        let urls = [
+            ("--database-url", given),
+            ("LOOM_DATABASE_URL", in_environment),
+            ("database_url in loom.toml", self.settings.file().database_url.clone()),
+        ];
+        let first = urls.into_iter().find_map(|(place, url)| Some((place, url?)));
+        first
+            .map(|(place, url)| {
+                url.parse()
+                    .map_err(|problem| loom_client::Error::Setting(format!("{place}: {problem}")))
+            })
+            .transpose()
     }
 
     fn entities_dir(&self, given: Option<PathBuf>) -> PathBuf {

@@ -22,6 +22,7 @@ pub(super) async fn run(context: &Context, arguments: Serve) -> Result<Exit> {
     start_logging(context.json || arguments.log_json.or(file.log_json).unwrap_or(false));
     let mut options =
         Options::new(home, arguments.listen.or(file.listen).unwrap_or(DEFAULT_ADDRESS.parse()?));
+    options.database = context.database(arguments.database_url)?;
     options.weave = arguments.no_weave.map(|off| !off).or(file.weave).unwrap_or(true);
     options.entities_dir = context.entities_dir(arguments.entities_dir);
     let in_file = file.semantic_model.as_ref().map(|model| match home.join(model) {
@@ -84,7 +85,7 @@ pub(super) async fn run(context: &Context, arguments: Serve) -> Result<Exit> {
 /// The local queues, each with a client of this server, but for those of entities logged in to another.
 fn own_queues(context: &Context, own: &Endpoint) -> Vec<(Queue, Client)> {
     let client = |queue: &Queue| match context.settings.login(queue.entity())? {
-        Some(login) if !login.is_same_server(own) => Ok(None),
+        Some(login) if !own.is_among(&login) => Ok(None),
         // With its own token, an entity's entries are verified, and bound by its rights.
         Some(login) if login.token().is_some() => context.client_of(login).map(Some),
         _ => context.client_of(own.clone()).map(Some),

@@ -31,7 +31,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::{
     corpus::{Corpus, Entry, Question, TEXT_BYTES},
-    peers::{Loom, Peer, Postgres, Redis, Sqlite, fill},
+    peers::{Cluster, Loom, Peer, Postgres, Redis, Sqlite, fill},
     process::{heap_bytes, warm},
     report::{Goal, HEADING, Row, Unit, grouped},
 };
@@ -72,6 +72,8 @@ enum Part {
     /// The loom of ten times the size
     Growth,
     Mixed,
+    /// The servers that keep their record in PostgreSQL
+    Cluster,
 }
 
 /// What all the measures share.
@@ -147,7 +149,7 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
         random: fastrand::Rng::with_seed(1).into(),
         rows: RefCell::default(),
     };
-    let mut loom = Loom::start(&arguments.loom, dir.join("loom")).await?;
+    let mut loom = Loom::start(&arguments.loom, dir.join("loom"), None).await?;
     loom.settle().await?;
     let idle_heap = heap_bytes(loom.id()).unwrap_or(u64::MAX);
     fill(&loom, &bench.corpus, stored).await?;
@@ -177,24 +179,29 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
         });
     }
     if let Some(sqlite) = sqlite.as_ref().filter(|_| has(Part::Reads)) {
-        ["loom", "sqlite"].iter().for_each(|store| warm(&dir.join(store)));
+        warm(dir, ["loom", "sqlite"]);
         reads::searches(&bench, &loom, sqlite).await?;
     }
     if let Some(postgres) = postgres.as_ref().filter(|_| has(Part::Reads)) {
-        ["loom", "postgres/base"].iter().for_each(|store| warm(&dir.join(store)));
+        warm(dir, ["loom", "postgres/base"]);
         reads::lists(&bench, &loom, postgres).await?;
     }
 
     let (mut grown, peak_heap) = (None, Cell::new(0));
     if has(Part::Growth) {
-        let grown = grown.insert(Loom::start(&arguments.loom, dir.join("large")).await?);
+        let grown = grown.insert(Loom::start(&arguments.loom, dir.join("large"), None).await?);
         watching_heap(grown, &peak_heap, fill(grown, &bench.corpus, large)).await?;
-        ["large/index", "loom/index"].iter().for_each(|store| warm(&dir.join(store)));
+        warm(dir, ["large/index", "loom/index"]);
         growth::compare(&bench, [grown, &mut loom]).await?;
     }
     if has(Part::Writes) {
         let (postgres, redis, sqlite) = (postgres.as_ref(), redis.as_ref(), sqlite.as_ref());
         writes::compare(&bench, &loom, writes::Others { postgres, redis, sqlite }).await?;
+    }
+    if let Some(alone) = postgres.as_ref().filter(|_| has(Part::Cluster)) {
+        let cluster = Cluster::start(&arguments.loom, &dir.join("cluster")).await?;
+        fill(&cluster, &bench.corpus, stored).await?;
+        writes::compare_cluster(&bench, cluster, alone).await?;
     }
     let (largest, mut mixed) = (grown.as_ref().unwrap_or(&loom), String::new());
     if has(Part::Mixed) {

@@ -118,8 +118,8 @@ pub(crate) fn disk_bytes(path: &Path) -> u64 {
 }
 
 /// Reads every file, since a machine may drop from its cache what has lain unused during a peer's run.
-pub(crate) fn warm(path: &Path) {
-    for file in walkdir::WalkDir::new(path).into_iter().flatten() {
+pub(crate) fn warm(dir: &Path, stores: [&str; 2]) {
+    for file in stores.iter().flat_map(|store| walkdir::WalkDir::new(dir.join(store))).flatten() {
         // A folder cannot be read, and a server may have removed a file.
         let _ = File::open(file.path()).and_then(|mut file| io::copy(&mut file, &mut io::sink()));
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::{
     Bench,
-    peers::{Loom, Peer, Postgres, Redis, Shape, Sqlite, write},
+    peers::{Cluster, Loom, Peer, Postgres, Redis, Shape, Sqlite, write},
     report::{Goal, Row, Unit},
 };
 
@@ -103,6 +103,32 @@ pub(crate) async fn compare(bench: &Bench, loom: &Loom, others: Others<'_>) -> R
             );
         }
         rows.into_iter().chain([woven]).for_each(|row| bench.report(&row));
+    }
+    Ok(())
+}
+
+/// One server and then three, beside PostgreSQL alone.
+pub(crate) async fn compare_cluster(
+    bench: &Bench,
+    mut cluster: Cluster,
+    alone: &Postgres,
+) -> Result<()> {
+    let Case { shape, entries, .. } = CASES[1];
+    for (servers, added, goal) in
+        [("1 server", 0, Goal::AtLeast(1.0)), ("3 servers", 2, Goal::Reported)]
+    {
+        for _ in 0..added {
+            cluster.grow().await?;
+        }
+        cluster.settle().await?;
+        let measure = format!("Writes, 64 clients, {servers} on PostgreSQL");
+        let mut row = Row::new(&measure, Postgres::NAME, Unit::PerSecond, goal);
+        for _ in 0..bench.rounds {
+            let numbers = bench.next(entries);
+            let own = rate(bench, Some(&cluster), &numbers, shape).await?;
+            row.rounds.extend(own.zip(rate(bench, Some(alone), &numbers, shape).await?));
+        }
+        bench.report(&row);
     }
     Ok(())
 }

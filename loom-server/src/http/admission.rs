@@ -164,13 +164,17 @@ fn linger(rest: BodyDataStream) {
     ));
 }
 
+pub(super) fn is_write(method: &Method, path: &str) -> bool {
+    method == Method::POST && matches!(path, "/v1/entries" | "/v1/traces")
+}
+
 pub(super) async fn admit(
     State(app): State<App>,
     request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
     let path = request.uri().path();
-    let is_write = request.method() == Method::POST && matches!(path, "/v1/entries" | "/v1/traces");
+    let is_write = is_write(request.method(), path);
     let is_repeatable = request.method() == Method::GET;
     let is_costly_read = !is_write
         && ["/v1/entries", "/v1/search", "/v1/entities", "/v1/drift", "/mcp"]

@@ -14,15 +14,33 @@ use axum::{
 use loom_schemas::{ENTITY_HEADER, Hash};
 use percent_encoding::percent_decode;
 
-use super::{App, admission::refuse, dashboard, problem::HttpError};
+use super::{
+    App,
+    admission::{self, refuse},
+    dashboard,
+    problem::HttpError,
+};
 use crate::service::Credentials;
 
 pub(super) async fn identify(State(app): State<App>, mut request: Request, next: Next) -> Response {
-    if let Err(error) = refuse_foreign(request.headers(), app.service.is_open()) {
+    let path = request.uri().path();
+    let is_public = matches!(path, "/healthz" | "/readyz") || path.starts_with("/assets/");
+    // A write shows nothing, and so need not wait for an erasure.
+    let ready = match request.method() {
+        _ if is_public => Ok(()),
+        method if admission::is_write(method, path) => app.service.catch_up().await,
+        _ => app.service.get_ready().await,
+    };
+    if let Err(error) = ready {
+        return refuse(request, error.into());
+    }
+    // A balancer's health check names the server in its own way.
+    if let Err(error) =
+        refuse_foreign(request.headers(), app.service.is_open() && path != "/readyz")
+    {
         return error.into_response();
     }
-    let path = request.uri().path();
-    if path != "/healthz" && !path.starts_with("/assets/") {
+    if !is_public {
         let credentials = credentials(request.headers());
         match app.service.authenticate(&credentials) {
             Ok(caller) => request.extensions_mut().insert(caller),

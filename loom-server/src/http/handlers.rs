@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{
     Extension, Json,
     body::Bytes,
-    extract::{FromRequestParts, Path, RawQuery, Request, rejection::PathRejection},
+    extract::{FromRequestParts, Path, RawQuery, Request, State, rejection::PathRejection},
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE, request::Parts},
     response::{IntoResponse, Response},
 };
@@ -132,6 +132,11 @@ pub(super) async fn search(call: Call, RawQuery(query): RawQuery) -> Reply {
 
 pub(super) async fn status(call: Call, _: NoQuery) -> Json<Status> {
     Json(call.app.service.status(&call.caller))
+}
+
+pub(super) async fn ready(State(app): State<App>) -> Result<&'static str, HttpError> {
+    app.service.get_ready().await?;
+    Ok("ok\n")
 }
 
 pub(super) async fn weave(call: Call, _: NoQuery) -> Reply {

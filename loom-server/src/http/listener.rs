@@ -3,17 +3,22 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::Router;
-use hyper::server::conn::http1;
+use hyper::{
+    Request,
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::{GracefulShutdown, Watcher},
     service::TowerToHyperService,
 };
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
+    sync::{Semaphore, watch},
     time::timeout,
 };
 use tokio_io_timeout::TimeoutStream;
@@ -21,7 +26,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::admission;
-use crate::Tls;
+use crate::{Tls, log::postgres::certificates};
 
 const CONNECTIONS: usize = 2048;
 /// Past `CONNECTIONS`, this many more are accepted in order to be told to come back.
@@ -34,6 +39,9 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long requests under way get to finish once the server is told to stop.
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
+/// The router may be replaced between two requests of one connection.
+type Routes = watch::Receiver<Router>;
+
 pub(crate) struct Listener {
     pub(crate) tcp: TcpListener,
     pub(crate) tls: Option<TlsAcceptor>,
@@ -41,13 +49,7 @@ pub(crate) struct Listener {
 
 /// An error names the file.
 pub(crate) fn acceptor(Tls { certificate, key }: &Tls) -> Result<TlsAcceptor, String> {
-    let chain =
-        CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let chain = chain
-        .map_err(|error| format!("{}: not a certificate in PEM: {error}", certificate.display()))?;
-    if chain.is_empty() {
-        return Err(format!("{}: it holds no certificate in PEM", certificate.display()));
-    }
+    let chain = certificates(certificate)?;
     let secret = PrivateKeyDer::from_pem_file(key)
         .map_err(|error| format!("{}: not a private key in PEM: {error}", key.display()))?;
     let builder = rustls::ServerConfig::builder_with_provider(Arc::new(
@@ -63,12 +65,13 @@ pub(crate) fn acceptor(Tls { certificate, key }: &Tls) -> Result<TlsAcceptor, St
 }
 
 impl Listener {
-    pub(crate) async fn serve(self, router: Router, stopping: CancellationToken) {
+    pub(crate) async fn serve(self, router: Routes, stopping: CancellationToken) {
         let Self { tcp, tls } = self;
         let graceful = GracefulShutdown::new();
         let places = Arc::new(Semaphore::new(CONNECTIONS + TURNED_AWAY));
         let turn_away = Router::new()
             .fallback(async || ([("connection", "close")], admission::busy("connections")));
+        let turn_away = watch::channel(turn_away).1;
         let accept = || async {
             let place = Arc::clone(&places).acquire_owned().await;
             tcp.accept().await.map(|(stream, _)| (stream, place))
@@ -96,7 +99,7 @@ impl Listener {
     }
 }
 
-async fn connect(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, watcher: Watcher) {
+async fn connect(stream: TcpStream, tls: Option<TlsAcceptor>, router: Routes, watcher: Watcher) {
     let _ = stream.set_nodelay(true);
     let mut stream = TimeoutStream::new(stream);
     stream.set_write_timeout(Some(WRITE_TIMEOUT));
@@ -113,17 +116,17 @@ async fn connect(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, wa
 
 async fn speak(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    router: Router,
+    router: Routes,
     watcher: Watcher,
 ) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(HEAD_BYTES);
     // Queue bodies and do not copy them, or they would leave the budget that they count against.
     http.writev(true);
-    let connection = pin!(
-        watcher
-            .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)))
-    );
+    let answer = service_fn(move |request: Request<Incoming>| {
+        TowerToHyperService::new(router.borrow().clone()).call(request)
+    });
+    let connection = pin!(watcher.watch(http.serve_connection(TokioIo::new(stream), answer)));
     if let Err(error) = connection.await {
         tracing::debug!(%error, "a connection ended badly");
     }

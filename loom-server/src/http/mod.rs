@@ -63,3 +63,11 @@ pub(crate) fn router(service: &Arc<Service>) -> Router {
         .layer(middleware::from_fn_with_state(app.clone(), metrics::observe))
         .with_state(app)
 }
+
+/// What answers while there is no service.
+pub(crate) fn rebuilding() -> Router {
+    let detail = "this server is not ready: it is rebuilding its index from the database";
+    Router::new()
+        .route("/healthz", axum::routing::get(async || "ok\n"))
+        .fallback(async move || HttpError::new(StatusCode::SERVICE_UNAVAILABLE, detail))
+}

@@ -216,6 +216,12 @@ pub(super) fn all() -> Vec<Route> {
             get(async || "ok\n"),
         ),
         route(
+            "GET /readyz",
+            "Answer 200 if it can serve, and 503 if its database is away or it is behind; needs no token",
+            Other("text/plain"),
+            get(to::ready),
+        ),
+        route(
             "GET /",
             "The dashboard; without a token, its sign-in page with status 401",
             Other("text/html"),

@@ -17,6 +17,8 @@ pub(crate) struct Pending {
     pub(crate) stale: RoaringTreemap,
     pub(crate) last_change: Timestamp,
     pub(crate) group: Option<String>,
+    /// None of the stretch's threads came after this `seq`.
+    pub(crate) threads_until: u64,
 }
 
 impl Pending {
@@ -93,6 +95,7 @@ impl Backlog {
         if let Some(last) = last {
             self.threads.insert(thread.seq, last);
             self.change(thread, thread.received_utc, |pending, of_source| {
+                pending.threads_until = thread.seq;
                 pending.unwoven -= covers;
                 *of_source -= covers;
             });
@@ -129,7 +132,8 @@ impl Backlog {
         change: impl FnOnce(&mut Pending, &mut RoaringTreemap),
     ) {
         let stretch = Stretch::of(entry).key();
-        let new = || Pending { group: entry.group.clone(), ..Pending::default() };
+        let threads_until = self.threads.last_key_value().map_or(0, |(last, _)| *last);
+        let new = || Pending { group: entry.group.clone(), threads_until, ..Pending::default() };
         let pending = self.stretches.entry(stretch).or_insert_with(new);
         let groups = self.by_source.entry(entry.source.clone()).or_default();
         change(pending, groups.entry(entry.group.clone().unwrap_or_default()).or_default());

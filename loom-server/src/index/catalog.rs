@@ -14,6 +14,7 @@ use loom_disk::RealDisk;
 use loom_schemas::{Entry, Json, TurnId};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 use roaring::RoaringTreemap;
+use tokio::sync::watch;
 
 use super::{
     Checkpoint, IndexError, SCAN_BYTES,
@@ -21,7 +22,7 @@ use super::{
     is_quick_to_check, open_or_rebuild,
     standing::{Earlier, Standing},
 };
-use crate::log::Log;
+use crate::log::{Log, Record};
 
 /// Ids held in memory between checkpoints. More makes writing cheaper, and a start after a kill longer.
 const RECENT_IDS: usize = 1 << 16;
@@ -30,6 +31,19 @@ const RECENT_IDS: usize = 1 << 16;
 struct State {
     standing: Standing,
     ids: RecentIds,
+    /// Set if an entry could not be taken in, after which duplicates could go unnoticed.
+    broken: Option<String>,
+}
+
+impl State {
+    fn check(&self) -> Result<(), IndexError> {
+        let broken = |cause| {
+            Err(IndexError::Unusable(format!(
+                "cannot follow the log ({cause}); restart the server"
+            )))
+        };
+        self.broken.as_ref().map_or(Ok(()), broken)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -73,6 +87,7 @@ pub(crate) struct Catalog {
     log: Arc<dyn Log>,
     table: IdTable,
     state: RwLock<State>,
+    published: watch::Sender<u64>,
     checkpointer: Mutex<Option<JoinHandle<()>>>,
     checkpointing: Mutex<()>,
 }
@@ -108,33 +123,47 @@ impl Catalog {
         table: IdTable,
         state: State,
     ) -> Result<Arc<Self>, IndexError> {
+        let published = watch::Sender::new(state.standing.head.seq);
         let (log, state) = (Arc::clone(log), RwLock::new(state));
         let catalog = Self {
             log,
             table,
             state,
+            published,
             checkpointer: Mutex::default(),
             checkpointing: Mutex::default(),
         };
-        catalog.catch_up()?;
+        while catalog.advance()? {
+            if catalog.state.read().ids.new.len() >= RECENT_IDS {
+                let done = catalog.standing().head.seq;
+                tracing::info!(done, of = catalog.log.head().seq, "indexing the log");
+                catalog.checkpoint()?;
+            }
+        }
         Ok(Arc::new(catalog))
     }
 
-    fn catch_up(&self) -> Result<(), IndexError> {
-        loop {
-            let next = self.standing().head.seq + 1;
-            let records = self.log.scan(next, SCAN_BYTES)?;
-            if records.is_empty() {
-                return Ok(());
-            }
-            self.apply(
-                &records.iter().map(crate::log::Record::entry).collect::<Result<Vec<_>, _>>()?,
-            )?;
-            if self.state.read().ids.new.len() >= RECENT_IDS {
-                tracing::info!(done = next, of = self.log.head().seq, "indexing the log");
-                self.checkpoint()?;
-            }
+    /// Takes in what other servers have added to the log.
+    pub(crate) fn catch_up(self: &Arc<Self>) -> Result<(), IndexError> {
+        while self.advance()? {
+            self.checkpoint_if_due();
         }
+        self.state.read().check()
+    }
+
+    /// Returns whether there was anything to take in.
+    fn advance(&self) -> Result<bool, IndexError> {
+        let next = self.standing().head.seq + 1;
+        let records = self.log.scan(next, SCAN_BYTES)?;
+        if !records.is_empty() {
+            self.apply(&records.iter().map(Record::entry).collect::<Result<Vec<_>, _>>()?)?;
+        }
+        Ok(!records.is_empty())
+    }
+
+    /// Tells of each new head.
+    pub(crate) fn follow(&self) -> watch::Receiver<u64> {
+        self.published.subscribe()
     }
 
     pub(crate) fn standing(&self) -> MappedRwLockReadGuard<'_, Standing> {
@@ -145,13 +174,19 @@ impl Catalog {
         Lookup { catalog: self, ids: &self.state.read().ids }.seq_of(key)
     }
 
-    /// Takes in entries that have just become durable. Readers see all of them or none.
+    /// Takes in entries that have just become durable, unless another thread has. Readers see all of them or none.
     pub(crate) fn apply(&self, entries: &[Entry]) -> Result<(), IndexError> {
-        let State { standing, ids } = &mut *self.state.write();
-        for entry in entries {
-            standing.apply(entry, &Lookup { catalog: self, ids })?;
+        let mut state = self.state.write();
+        state.check()?;
+        let State { standing, ids, broken } = &mut *state;
+        for entry in &entries[entries.partition_point(|entry| entry.seq <= standing.head.seq)..] {
+            let applied = standing.apply(entry, &Lookup { catalog: self, ids });
+            applied.inspect_err(|error| *broken = Some(error.to_string()))?;
             ids.new.insert(IdKey::of_entry(entry), entry.seq);
         }
+        let head = standing.head.seq;
+        drop(state);
+        self.published.send_modify(|published| *published = head.max(*published));
         Ok(())
     }
 
@@ -195,6 +230,7 @@ impl Catalog {
         let _alone = self.checkpointing.lock();
         let (ids, standing) = {
             let mut state = self.state.write();
+            state.check()?;
             let mut ids = mem::take(&mut state.ids.new);
             ids.extend(state.ids.saving.iter());
             state.ids.saving = Arc::new(ids);

@@ -146,7 +146,7 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
         };
         shared.publish(outcome, indexer.finder(Some(&earlier)));
         if stopping {
-            return;
+            return indexer.finish();
         }
     }
 }

@@ -153,10 +153,6 @@ impl Indexer {
 
     /// Takes up what merges have made, and starts to join the next few segments.
     pub(super) fn tidy(&mut self) -> Result<(), IndexError> {
-        let (merged, read) = (self.index.searchable_segment_ids()?, self.reader.searcher());
-        if self.writing.is_some() && merged.len() != read.segment_readers().len() {
-            self.reader.reload()?;
-        }
         if let Some(Writing { joining, .. }) = &mut self.writing {
             // One that has failed is only tried again.
             joining.take_if(|joining| joining.now_or_never().is_some());
@@ -164,12 +160,21 @@ impl Indexer {
                 return Ok(());
             }
         }
+        let (merged, read) = (self.index.searchable_segment_ids()?, self.reader.searcher());
+        if self.writing.is_some() && merged.len() != read.segment_readers().len() {
+            self.reader.reload()?;
+        }
         if let Some(segments) = self.next_to_join()? {
             let mut writing = self.take_writing()?;
             writing.joining = Some(writing.writer.merge(&segments));
             self.writing = Some(writing);
         }
         Ok(())
+    }
+
+    /// Returns once no thread writes to the index any more. A merge that fails has changed nothing.
+    pub(super) fn finish(self) {
+        let _ = self.writing.map(|writing| writing.writer.wait_merging_threads());
     }
 
     /// The oldest of those that are neither small nor full, if they make a full one.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Tick, surprises};
 use crate::{
     index::{Field, Predicate, Sort},
-    store::{StoreError, View, bookkeeping},
+    store::{Store, StoreError, View, bookkeeping},
 };
 
 pub(crate) const LENS_TICK: &str = "lens_tick";
@@ -66,11 +66,17 @@ pub(crate) fn past_tick(entry: &Entry) -> Option<PastTick> {
     Some(PastTick { tick, ts_utc: entry.ts_utc, session_id, project, shown, left_out })
 }
 
+/// Of two servers that take the same tick, the first to write it wins.
+fn tick_id(entity: &Name, number: u64) -> TurnId {
+    TurnId::derive(&[LENS_TICK, entity, &number.to_string()])
+}
+
 impl TickRecord {
     pub(super) fn to_entry(&self, tick: &Tick) -> Entry {
         let shown = count(self.shown.len() + self.surprises.len(), "entry", "entries");
         let content = format!("tick {} of {} showed {shown}", self.tick, tick.entity);
         let mut entry = bookkeeping(LENS_TICK, tick.entity, content, tick.now);
+        entry.turn_id = tick_id(tick.entity, self.tick);
         entry.session_id.clone_from(&tick.session);
         entry.project.clone_from(&tick.project);
         entry.context = Json::of(self).to().unwrap_or_default();
@@ -188,6 +194,7 @@ pub(super) struct EntityMemory {
 impl EntityMemory {
     pub(super) fn recall(
         &mut self,
+        store: &Store,
         view: &View,
         tick: &Tick,
     ) -> Result<(&Rounds, &Session), StoreError> {
@@ -200,6 +207,7 @@ impl EntityMemory {
             }
             self.rounds = Some(rounds);
         }
+        self.catch_up(store, view, tick.entity)?;
         if !self.sessions.contains_key(&tick.session) {
             self.sessions.retain(|_, session| tick.now.duration_since(session.last_used) < IDLE);
             let mut session = Session::default();
@@ -216,6 +224,27 @@ impl EntityMemory {
         let session = self.sessions.entry(tick.session.clone()).or_default();
         session.last_used = tick.now;
         Ok((self.rounds.get_or_insert_default(), session))
+    }
+
+    /// Takes in the ticks that other servers have given the entity.
+    fn catch_up(&mut self, store: &Store, view: &View, entity: &Name) -> Result<(), StoreError> {
+        let rounds = self.rounds.get_or_insert_default();
+        while let Some(entry) = store.bookkeeping(&tick_id(entity, rounds.ticks + 1))?
+            && entry.seq <= view.head
+        {
+            let next = rounds.ticks + 1;
+            // Of one that is erased, only the number is left.
+            if let Some(record) = Json::of(&entry.context).to::<TickRecord>() {
+                rounds.note(&record);
+                if entry.session_id.is_some()
+                    && let Some(session) = self.sessions.get_mut(&entry.session_id)
+                {
+                    session.note(&record);
+                }
+            }
+            rounds.ticks = next;
+        }
+        Ok(())
     }
 
     pub(super) fn note(&mut self, tick: &Tick, record: &TickRecord) {

@@ -19,7 +19,7 @@ use self::{
     candidates::Candidate,
     filter::LensFilter,
     layout::Offer,
-    memory::{Rounds, Session, TickRecord},
+    memory::{EntityMemory, Rounds, Session, TickRecord},
 };
 pub(crate) use self::{
     memory::{LENS_TICK, Lenses, SEARCH_RECORD, past_tick, search_record},
@@ -29,7 +29,7 @@ use crate::{
     fleet::Anchor,
     index::{Predicate, Sort},
     search::Semantic,
-    store::{Store, StoreError, View},
+    store::{Store, StoreError, View, until_current},
 };
 
 /// What one tick was asked for.
@@ -73,8 +73,18 @@ impl Lenses {
     ) -> Result<LensReply, StoreError> {
         let memory = self.of(tick.entity, tick.now);
         let mut memory = memory.lock();
+        until_current(|| Self::try_tick(&mut memory, store, semantic, tick))
+    }
+
+    /// `None` if another server took this tick first, or took something back meanwhile.
+    fn try_tick(
+        memory: &mut EntityMemory,
+        store: &Store,
+        semantic: Option<&Semantic>,
+        tick: &Tick,
+    ) -> Result<Option<LensReply>, StoreError> {
         let view = store.view();
-        let (rounds, session) = memory.recall(&view, tick)?;
+        let (rounds, session) = memory.recall(store, &view, tick)?;
         let forgetful = (tick.show == Some(Show::Briefing)).then(|| session.forgetting());
         let session = forgetful.as_ref().unwrap_or(session);
         let scene = Scene { store, semantic, view, tick, filter: LensFilter::new(tick), session };
@@ -89,11 +99,12 @@ impl Lenses {
                 anchor.pin(tick.entity, session, tick.now)
             });
             entries.push(record.to_entry(tick));
+            if !store.record_showing(entries, &scene.view)? {
+                return Ok(None);
+            }
             memory.note(tick, &record);
-            // A read does not wait for its bookkeeping: the next tick consults `memory`.
-            drop(store.append(entries));
         }
-        Ok(reply)
+        Ok(Some(reply))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads a whole log without changing it, and goes on past damage to report all of it.
 
-use std::path::Path;
+use std::{fmt::Display, path::Path};
 
 use loom_disk::Disk;
 use loom_schemas::Head;
@@ -54,30 +54,38 @@ pub(crate) fn audit(
         }
     }
 
-    let Auditor { mut audit, seal, .. } = auditor;
-    if audit.last_seq < seal.seq {
-        let (first, last) = (audit.last_seq + 1, seal.seq);
-        audit
-            .damage
-            .push(format!("{}: entries {first} to {last} are missing from the end", dir.display()));
-        audit.last_seq = seal.seq;
+    Ok(auditor.finish(dir.display()))
+}
+
+/// The same for a log that has no frames. `next` gives some of what follows a `seq`, and at the end nothing.
+pub(super) fn audit_records(
+    name: impl Display,
+    mut next: impl FnMut(u64) -> Result<Vec<Record>, LogError>,
+    visit: &mut dyn FnMut(Record) -> Result<(), LogError>,
+) -> Result<Audit, LogError> {
+    let mut auditor = Auditor { audit: Audit::default(), seal: Head::default(), visit };
+    while let records = next(auditor.audit.last_seq)?
+        && !records.is_empty()
+    {
+        for record in records {
+            let (due, seq) = (auditor.audit.last_seq + 1, record.seq);
+            if seq != due {
+                auditor.report(&name, format_args!("entries {due} to {} are missing", seq - 1));
+            }
+            if auditor.continues(&record) {
+                auditor.accept(&name, record)?;
+            } else {
+                auditor.report(&name, format_args!("at entry {seq}, {}", Fault::Chain));
+                auditor.look_for_tokens(&record);
+            }
+            auditor.audit.last_seq = seq;
+        }
     }
-    let unaccounted = &audit.erased - &audit.ruled_erased;
-    if let Some(first) = unaccounted.min() {
-        let more = if unaccounted.len() > 1 {
-            format!(", nor {} more", unaccounted.len() - 1)
-        } else {
-            String::new()
-        };
-        audit.damage.push(format!(
-            "{}: nothing in the chain accounts for the erasure of entry {first}{more}",
-            dir.display()
-        ));
-    }
-    if audit.damage.is_empty() && !audit.ruled_erased.is_subset(&audit.erased) {
-        audit.notes.push("An erasure was cut short. The server finishes it when it starts.".into());
-    }
-    Ok(audit)
+    Ok(auditor.finish(name))
+}
+
+fn place(segment: &Segment, offset: usize) -> impl Display {
+    std::fmt::from_fn(move |f| write!(f, "{}, offset {offset}", segment.path.display()))
 }
 
 struct Auditor<'a> {
@@ -98,16 +106,48 @@ impl Auditor<'_> {
         }
     }
 
-    fn report(&mut self, segment: &Segment, offset: usize, problem: impl std::fmt::Display) {
-        self.audit.damage.push(format!("{}, offset {offset}: {problem}", segment.path.display()));
+    fn report(&mut self, place: impl Display, problem: impl Display) {
+        self.audit.damage.push(format!("{place}: {problem}"));
+    }
+
+    fn finish(self, name: impl Display) -> Audit {
+        let Self { mut audit, seal, .. } = self;
+        if audit.last_seq < seal.seq {
+            let (first, last) = (audit.last_seq + 1, seal.seq);
+            audit
+                .damage
+                .push(format!("{name}: entries {first} to {last} are missing from the end"));
+            audit.last_seq = seal.seq;
+        }
+        let unaccounted = &audit.erased - &audit.ruled_erased;
+        if let Some(first) = unaccounted.min() {
+            let more = if unaccounted.len() > 1 {
+                format!(", nor {} more", unaccounted.len() - 1)
+            } else {
+                String::new()
+            };
+            audit.damage.push(format!(
+                "{name}: nothing in the chain accounts for the erasure of entry {first}{more}"
+            ));
+        }
+        if audit.damage.is_empty() && !audit.ruled_erased.is_subset(&audit.erased) {
+            audit
+                .notes
+                .push("An erasure was cut short. The server finishes it when it starts.".into());
+        }
+        audit
+    }
+
+    fn look_for_tokens(&mut self, damaged: &Record) {
+        self.audit.had_tokens |=
+            [r#""token_added""#, r#""token":{"id""#].iter().any(|sign| damaged.holds(sign));
     }
 
     fn begin(&mut self, segment: &Segment) {
         if segment.first_seq != self.audit.last_seq + 1 {
             let (found, expected) = (segment.first_seq, self.audit.last_seq + 1);
             self.report(
-                segment,
-                0,
+                place(segment, 0),
                 format_args!("it starts at entry {found}, and entry {expected} was due"),
             );
             self.audit.last_seq = self.audit.last_seq.max(found.saturating_sub(1));
@@ -116,15 +156,17 @@ impl Auditor<'_> {
 
     fn pack(&mut self, segment: &Segment, bytes: &[u8], table: &Table) -> Result<(), LogError> {
         if !table.is_doubled_in(bytes) {
-            self.report(segment, 0, "one of its two tables is damaged");
+            self.report(place(segment, 0), "one of its two tables is damaged");
         }
         for ((offset, record), seq) in
             table.records(bytes, segment.first_seq).zip(segment.first_seq..)
         {
             match record.and_then(|it| if self.continues(&it) { Ok(it) } else { Err(Fault::Chain) })
             {
-                Ok(record) => self.accept(segment, offset, record)?,
-                Err(fault) => self.report(segment, offset, format_args!("at entry {seq}, {fault}")),
+                Ok(record) => self.accept(place(segment, offset), record)?,
+                Err(fault) => {
+                    self.report(place(segment, offset), format_args!("at entry {seq}, {fault}"));
+                }
             }
             self.audit.last_seq = self.audit.last_seq.max(seq);
         }
@@ -142,7 +184,7 @@ impl Auditor<'_> {
             let (seq, rest) = (self.audit.last_seq + 1, &bytes[offset..]);
             let fault = match frame::decode(rest, seq) {
                 Ok((record, length)) if self.continues(&record) => {
-                    self.accept(segment, offset, record)?;
+                    self.accept(place(segment, offset), record)?;
                     offset += length;
                     continue;
                 }
@@ -158,7 +200,7 @@ impl Auditor<'_> {
                 self.audit.notes.extend((!recovery::is_padding(rest)).then_some(note));
                 return Ok(());
             }
-            self.report(segment, offset, format_args!("at entry {seq}, {fault}"));
+            self.report(place(segment, offset), format_args!("at entry {seq}, {fault}"));
 
             let is_next = |at: usize| {
                 FrameHead::decode(&rest[at..])
@@ -171,10 +213,9 @@ impl Auditor<'_> {
             let inside =
                 Record { seq, bytes: rest[frame::HEAD_BYTES.min(length)..length].to_vec() };
             if inside.follows(self.audit.head) {
-                self.accept(segment, offset, inside)?;
+                self.accept(place(segment, offset), inside)?;
             } else {
-                self.audit.had_tokens |=
-                    [r#""token_added""#, r#""token":{"id""#].iter().any(|sign| inside.holds(sign));
+                self.look_for_tokens(&inside);
             }
             self.audit.last_seq = next.map_or(seq, |(_, next)| next - 1).max(self.audit.last_seq);
             offset += length;
@@ -188,12 +229,12 @@ impl Auditor<'_> {
         is_chained && record.header().is_ok_and(|header| header.seq == record.seq)
     }
 
-    fn accept(&mut self, segment: &Segment, offset: usize, record: Record) -> Result<(), LogError> {
+    fn accept(&mut self, place: impl Display, record: Record) -> Result<(), LogError> {
         self.audit.last_seq = record.seq;
         let entry = match record.entry() {
             Ok(entry) => entry,
             Err(error) => {
-                self.report(segment, offset, error);
+                self.report(place, error);
                 return Ok(());
             }
         };
@@ -201,11 +242,7 @@ impl Auditor<'_> {
         self.audit.intact += 1;
         self.audit.had_tokens |= entry.verified;
         if record.seq == self.seal.seq && self.audit.head != self.seal {
-            self.report(
-                segment,
-                offset,
-                format_args!("entry {} is not the one that was sealed", record.seq),
-            );
+            self.report(place, format_args!("entry {} is not the one that was sealed", record.seq));
         }
         if record.is_erased() {
             self.audit.erased.insert(record.seq);

@@ -3,6 +3,7 @@
 mod audit;
 mod frame;
 mod pack;
+pub(crate) mod postgres;
 mod record;
 mod recovery;
 mod ruling;
@@ -30,7 +31,11 @@ pub(crate) use self::{
 pub(crate) trait Log: Send + Sync {
     /// The last durable record.
     fn head(&self) -> Head;
-    /// Adds records that continue from the head, and returns once they are durable.
+    /// Waits until no other server can append, and brings the head up to date. The next append ends the turn.
+    fn take_turn(&self) -> Result<(), LogError> {
+        Ok(())
+    }
+    /// Adds any records that continue from the head, and returns once they and all before them are durable.
     fn append(&self, records: &[Record]) -> Result<(), LogError>;
     /// Records from `seq` on: at least one if there is one, and not much over `bytes` of them.
     fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>, LogError>;
@@ -70,6 +75,16 @@ pub(crate) enum LogError {
         "the disk failed to sync ({0}), so writing has stopped; check the disk and restart the server"
     )]
     Halted(String),
+    #[error("the database is away ({0})")]
+    Away(String),
+    /// Waiting will not mend it.
+    #[error("the database cannot be used: {0}")]
+    Refused(String),
+    /// After a restore, or a failover that lost commits.
+    #[error("the database, which ends at entry {there}, does not have this server's entry {here}")]
+    Diverged { here: u64, there: u64 },
+    #[error("{} is damaged; stop the server and delete index/, which it rebuilds from the database", .0.display())]
+    DamagedCopy(PathBuf),
 }
 
 /// Names the file in an I/O error.

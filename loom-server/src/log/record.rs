@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use loom_schemas::{Entry, Hash, Head, Json, Level, Name, Object, TurnId};
 use serde::{Deserialize, Serialize};
 
-use super::LogError;
+use super::{LogError, Ruling};
 
 const SALT_BYTES: usize = 16;
 const USUAL_HEADER_BYTES: usize = 256;
@@ -123,7 +123,9 @@ impl Unchained {
             },
         );
         entry.hash = link(previous.hash, &header, digest);
-        let record = Record::assemble(entry.seq, entry.hash, &header, WITH_BODY, &salted_body);
+        let record =
+            Parts { hash: entry.hash, header: &header, is_erased: false, rest: &salted_body }
+                .assemble(entry.seq);
         (entry, record)
     }
 }
@@ -149,28 +151,34 @@ pub(crate) struct Record {
     pub(super) bytes: Vec<u8>,
 }
 
-struct Parts<'a> {
-    hash: Hash,
-    header: &'a [u8],
-    tag: u8,
-    rest: &'a [u8],
+pub(super) struct Parts<'a> {
+    pub(super) hash: Hash,
+    pub(super) header: &'a [u8],
+    pub(super) is_erased: bool,
+    /// The salt and the body, or their digest.
+    pub(super) rest: &'a [u8],
 }
 
 impl Parts<'_> {
+    pub(super) fn assemble(&self, seq: u64) -> Record {
+        let Self { hash, header, is_erased, rest } = *self;
+        let header_len = u32::try_from(header.len()).expect("an entry is at most a few MiB");
+        let tag = if is_erased { ERASED } else { WITH_BODY };
+        Record {
+            seq,
+            bytes: [&hash.0[..], &header_len.to_le_bytes(), header, &[tag], rest].concat(),
+        }
+    }
+
     fn digest(&self) -> Hash {
         match self.rest.first_chunk() {
-            Some(digest) if self.tag == ERASED => Hash(*digest),
+            Some(digest) if self.is_erased => Hash(*digest),
             _ => Hash::of(&[self.rest]),
         }
     }
 }
 
 impl Record {
-    fn assemble(seq: u64, hash: Hash, header: &[u8], tag: u8, rest: &[u8]) -> Self {
-        let header_len = u32::try_from(header.len()).expect("an entry is at most a few MiB");
-        Self { seq, bytes: [&hash.0[..], &header_len.to_le_bytes(), header, &[tag], rest].concat() }
-    }
-
     /// The log's head if this is its last record.
     pub(crate) fn head(&self) -> Result<Head, LogError> {
         Ok(Head { seq: self.seq, hash: self.parts()?.hash })
@@ -195,23 +203,17 @@ impl Record {
     /// The same record with the hash that it has after `previous`.
     pub(crate) fn relinked(&self, previous: Hash) -> Result<Self, LogError> {
         let parts = self.parts()?;
-        Ok(Self::assemble(
-            self.seq,
-            link(previous, parts.header, parts.digest()),
-            parts.header,
-            parts.tag,
-            parts.rest,
-        ))
+        Ok(Parts { hash: link(previous, parts.header, parts.digest()), ..parts }.assemble(self.seq))
     }
 
     pub(crate) fn is_erased(&self) -> bool {
-        self.parts().is_ok_and(|parts| parts.tag == ERASED)
+        self.parts().is_ok_and(|parts| parts.is_erased)
     }
 
     /// The same record without its body and salt.
     pub(crate) fn erased(&self) -> Result<Self, LogError> {
         let parts = self.parts()?;
-        Ok(Self::assemble(self.seq, parts.hash, parts.header, ERASED, &parts.digest().0))
+        Ok(Parts { is_erased: true, rest: &parts.digest().0, ..parts }.assemble(self.seq))
     }
 
     pub(crate) fn header(&self) -> Result<Header, LogError> {
@@ -219,8 +221,8 @@ impl Record {
     }
 
     pub(crate) fn entry(&self) -> Result<Entry, LogError> {
-        let (header, Parts { hash, tag, rest, .. }) = (self.header()?, self.parts()?);
-        let body = if tag == ERASED { br#"{"runtime":"raw"}"# } else { &rest[SALT_BYTES..] };
+        let (header, Parts { hash, is_erased, rest, .. }) = (self.header()?, self.parts()?);
+        let body = if is_erased { br#"{"runtime":"raw"}"# } else { &rest[SALT_BYTES..] };
         let body: Body = serde_json::from_slice(body).map_err(|error| self.unreadable(error))?;
         Ok(Entry {
             turn_id: header.turn_id,
@@ -252,7 +254,13 @@ impl Record {
         })
     }
 
-    fn parts(&self) -> Result<Parts<'_>, LogError> {
+    /// Its ruling, if it is one. Few records need decoding to tell.
+    pub(super) fn ruling(&self) -> Result<Option<Ruling>, LogError> {
+        let may_be = memchr::memmem::find(self.parts()?.header, Ruling::TYPE.as_bytes()).is_some();
+        Ok(if may_be { Ruling::of(&self.entry()?) } else { None })
+    }
+
+    pub(super) fn parts(&self) -> Result<Parts<'_>, LogError> {
         let split = || {
             let (hash, rest) = self.bytes.split_first_chunk()?;
             let (header_len, rest) = rest.split_first_chunk()?;
@@ -260,7 +268,7 @@ impl Record {
             let (&tag, rest) = rest.split_first()?;
             let adds_up = (tag == ERASED && rest.len() == size_of::<Hash>())
                 || (tag == WITH_BODY && rest.len() > SALT_BYTES);
-            adds_up.then_some(Parts { hash: Hash(*hash), header, tag, rest })
+            adds_up.then_some(Parts { hash: Hash(*hash), header, is_erased: tag == ERASED, rest })
         };
         split().ok_or_else(|| self.unreadable("its parts do not add up"))
     }

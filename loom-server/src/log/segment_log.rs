@@ -99,6 +99,17 @@ impl SegmentLog {
         Ok(log)
     }
 
+    /// Whether a folder has a log that is not empty.
+    pub(crate) fn has_entries(disk: &dyn Disk, dir: &Path) -> std::io::Result<bool> {
+        for name in disk.list(dir)? {
+            let path = dir.join(name);
+            if path.extension().is_some_and(|it| it == "seg") && disk.open(&path)?.size()? > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn roll(&self, tail: &mut Tail, head: Head) -> Result<(), LogError> {
         tail.trim()?;
         let segment = Arc::new(Segment::new(&self.dir, head.seq + 1));

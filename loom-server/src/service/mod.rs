@@ -10,6 +10,7 @@ mod fleet;
 mod observer;
 mod read;
 mod retention;
+mod sharing;
 mod take_back;
 mod traces;
 mod weave;
@@ -76,7 +77,7 @@ impl Error {
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::NotWritten(_) | StoreError::Outdated => {
+            StoreError::NotWritten(_) | StoreError::Outdated | StoreError::NotReady(_) => {
                 Self::Unavailable(error.to_string())
             }
             StoreError::Unreadable(_) => Self::Internal(error.to_string()),
@@ -94,6 +95,8 @@ impl From<QueryError> for Error {
 pub(crate) struct Settings {
     /// Whether the server weaves by itself.
     pub(crate) weave: bool,
+    /// Whether it listens beyond loopback.
+    pub(crate) is_exposed: bool,
     /// Whether credentials are masked.
     pub(crate) mask: bool,
     /// How long raw entries are kept.
@@ -174,7 +177,9 @@ impl Service {
         self.store.is_flooded()
     }
 
+    /// A weave or an expiry that is under way ends first.
     pub(crate) fn close(&self) -> Result<(), IndexError> {
+        let _weaving = self.weaving.lock();
         self.store.close()
     }
 

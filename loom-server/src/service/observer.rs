@@ -86,7 +86,7 @@ impl Service {
         let last = self.failed_write.lock();
         let FailedWrite { since, error, .. } = last.as_ref().filter(|last| last.head == head)?;
         let message = format!(
-            "The loom cannot store anything ({error}): check its disk. Until then writers queue, and entities may seem silent."
+            "The loom cannot store anything ({error}): check its disk or its database. Until then writers queue, and entities may seem silent."
         );
         let cause = head.to_string();
         Some(

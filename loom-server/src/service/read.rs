@@ -11,7 +11,7 @@ use crate::{
     lens::search_record,
     log::is_erased,
     search::{Found, Query, Search, Semantic, snippet},
-    store::{Selection, View},
+    store::{Selection, View, until_current},
 };
 
 const PAGE_ENTRIES: usize = 50;
@@ -115,6 +115,11 @@ impl Service {
 
     pub(crate) fn search(&self, caller: &Caller, query: &SearchQuery) -> Result<Hits, Error> {
         let _showing = self.showing.read();
+        until_current(|| self.try_search(caller, query))
+    }
+
+    /// `None` if another server took something back meanwhile.
+    fn try_search(&self, caller: &Caller, query: &SearchQuery) -> Result<Option<Hits>, Error> {
         let (view, selection) = self.open(caller, &query.filter);
         let text = Query::new(&query.text, &self.store.standing().sources, self.store.now());
         let semantic = self.semantic.as_ref();
@@ -124,9 +129,9 @@ impl Service {
         let entries = self.load(found.iter().map(|found| found.seq))?;
         if let Some(record) =
             caller.reader().and_then(|reader| search_record(reader, &entries, self.store.now()))
+            && !self.store.record_showing(vec![record], &view)?
         {
-            // A read does not wait for its bookkeeping.
-            drop(self.store.append(vec![record]));
+            return Ok(None);
         }
         let hit = |(found, mut entry): (Found, Entry)| {
             let snippet = snippet(&text, &entry, &found);
@@ -145,7 +150,7 @@ impl Service {
             )),
         };
         let hits = found.into_iter().zip(entries).map(hit).collect();
-        Ok(Hits { hits, semantic: semantic.is_some() && trouble.is_none(), note })
+        Ok(Some(Hits { hits, semantic: semantic.is_some() && trouble.is_none(), note }))
     }
 
     /// Tells of each new head.

@@ -21,8 +21,8 @@ const QUIET_PER_ENTRY: SignedDuration = SignedDuration::from_secs(2);
 /// Fewer new entries than this never count as a doubling.
 const DOUBLING_FLOOR: u64 = 32;
 const THREADS_PER_APPEND: usize = 32;
-/// How often a stretch is woven again at once because an entry was superseded under it.
-const ATTEMPTS: usize = 5;
+/// How often a stretch is woven again at once because it changed meanwhile.
+const ATTEMPTS: usize = 20;
 
 impl Service {
     /// Weaves everything that is not yet woven. The report leaves out what the caller may not read.
@@ -67,7 +67,7 @@ impl Service {
         self.weave_stretches(due.into_iter()).inspect(|_| self.note_woven())
     }
 
-    fn note_woven(&self) {
+    pub(crate) fn note_woven(&self) {
         *self.woven_at.lock() = Some(self.now());
     }
 
@@ -159,6 +159,10 @@ impl<'a> Pass<'a> {
         let Some(pending) = store.standing().backlog.pending(stretch).cloned() else {
             return Ok(());
         };
+        // Another server has woven here since the view was taken.
+        if pending.threads_until > view.head {
+            return Err(StoreError::Outdated);
+        }
         let mut pass = Self {
             store,
             stretch,

@@ -2,13 +2,15 @@
 //! It knows nothing of who may do what.
 
 mod cache;
+mod home;
+mod relay;
+mod sharing;
 mod view;
 mod writer;
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use loom_disk::RealDisk;
 use loom_schemas::{Entry, Hash, Json, Level, Name, NewEntry, TurnId, event_type};
 use parking_lot::{MappedRwLockReadGuard, RwLock};
 use roaring::RoaringTreemap;
@@ -16,16 +18,19 @@ use tokio::sync::watch;
 
 use self::{
     cache::EntryCache,
+    relay::Relay,
     writer::{Terms, Writer},
 };
 pub(crate) use self::{
+    home::{OpenError, follows_a_database, has_entries},
+    sharing::until_current,
     view::{Selection, View},
     writer::{Appended, Condition, Ticket},
 };
 use crate::{
-    Clock,
+    Clock, Options,
     index::{Catalog, Follower, IdKey, IndexError, Standing, Vectors},
-    log::{Header, Log, LogError, Record, Ruling, SegmentLog, Unchained, files_of},
+    log::{Header, Log, LogError, Record, Ruling, Unchained, files_of},
 };
 
 /// How much of the log is read at a time. Each subscriber to the tail holds about this much.
@@ -40,6 +45,9 @@ pub(crate) enum StoreError {
     /// What the append depended on no longer holds. Nothing of it was stored.
     #[error("the log changed in the meantime")]
     Outdated,
+    /// Another server may be.
+    #[error("this server is not ready: {0}")]
+    NotReady(&'static str),
     #[error("{0}")]
     Unreadable(String),
 }
@@ -65,25 +73,41 @@ pub(crate) struct Store {
     /// Kept without a model too, since an erasure must reach those of an earlier run.
     vectors: RwLock<Vectors>,
     writer: Writer,
+    /// `None` if the log is this server's alone.
+    relay: Option<Relay>,
     purging: parking_lot::Mutex<()>,
+    /// All that was ruled erased up to this `seq` is gone from every file.
+    purged: watch::Sender<u64>,
 }
 
 impl Store {
-    pub(crate) fn open(home: &Path, clock: Clock) -> Result<Self, IndexError> {
-        let log: Arc<dyn Log> = Arc::new(SegmentLog::open(Arc::new(RealDisk), &home.join("log"))?);
+    pub(crate) fn open(options: &Options) -> Result<Self, OpenError> {
+        let Options { home, database, waits_for_database, clock, .. } = options;
+        let (log, shared): (Arc<dyn Log>, _) = match database {
+            None => (Arc::new(home::open_own(home)?), None),
+            Some(database) => {
+                let (log, feed) = home::open_shared(home, database, *waits_for_database)?;
+                let log = Arc::new(log);
+                (Arc::clone(&log) as _, Some((log, feed)))
+            }
+        };
         let catalog = Catalog::open(&home.join("index/ids"), &log)?;
         let follower = Follower::start(&home.join("index/search"), &log)?;
         let vectors = RwLock::new(Vectors::open(&home.join("index/vectors"), &*log)?);
         let writer = Writer::start(Arc::clone(&log), Arc::clone(&catalog))?;
+        let relay =
+            shared.map(|(log, feed)| Relay::start(log, feed, Arc::clone(&catalog))).transpose()?;
         Ok(Self {
             log,
             cache: EntryCache::new(),
-            clock,
+            clock: clock.clone(),
             catalog,
             follower,
             vectors,
             writer,
+            relay,
             purging: parking_lot::Mutex::default(),
+            purged: watch::Sender::new(0),
         })
     }
 
@@ -93,7 +117,9 @@ impl Store {
 
     /// Finishes the appends under way, and leaves the files ready for a quick start.
     pub(crate) fn close(&self) -> Result<(), IndexError> {
+        let _purging = self.purging.lock();
         self.writer.stop();
+        self.relay.iter().for_each(Relay::stop);
         let sealed = self.log.seal();
         self.follower.stop();
         self.catalog.close()?;
@@ -123,12 +149,16 @@ impl Store {
     /// together share one rewrite.
     pub(crate) fn purge(&self) -> Result<(), StoreError> {
         let _alone = self.purging.lock();
-        let last_erasure = self.standing().last_erasure;
+        let standing = self.standing();
+        let (head, last_erasure) = (standing.head.seq, standing.last_erasure);
+        drop(standing);
         self.catalog.purge()?;
         let erased = Arc::clone(&self.standing().erased);
         self.cache.retain(|seq| !erased.contains(seq));
         self.vectors.write().erase(&erased).map_err(IndexError::from)?;
-        Ok(self.follower.purge_to(last_erasure)?)
+        self.follower.purge_to(last_erasure)?;
+        self.purged.send_replace(head);
+        Ok(())
     }
 
     /// Makes a little of the log smaller. Returns whether there may be more to do.
@@ -161,7 +191,7 @@ impl Store {
 
     /// Tells of each new head.
     pub(crate) fn follow(&self) -> watch::Receiver<u64> {
-        self.writer.follow()
+        self.catalog.follow()
     }
 
     /// Holds up the writer for as long as it is kept.

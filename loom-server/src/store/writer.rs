@@ -10,7 +10,7 @@ use std::{
 
 use loom_schemas::{Entry, Head, TurnId};
 use parking_lot::Mutex;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 
 use super::StoreError;
 use crate::{
@@ -58,6 +58,14 @@ impl Ticket {
         self.0.blocking_recv().unwrap_or_else(|_| stopped())
     }
 
+    /// `None` if what the append depended on no longer holds.
+    pub(crate) fn wait_if_current(self) -> Result<Option<Vec<Appended>>, StoreError> {
+        match self.wait() {
+            Err(StoreError::Outdated) => Ok(None),
+            reply => reply.map(Some),
+        }
+    }
+
     pub(crate) async fn redeem(self) -> Reply {
         self.0.await.unwrap_or_else(|_| stopped())
     }
@@ -71,6 +79,8 @@ fn stopped() -> Reply {
 #[derive(Default)]
 pub(super) struct Terms {
     pub(super) condition: Option<Condition>,
+    /// That nothing has been taken back since this `seq`. Unlike a condition, it does not end a group.
+    pub(super) shown_at: Option<u64>,
     /// Whether an entry may supersede only its own source's.
     pub(super) own_only: bool,
 }
@@ -84,18 +94,16 @@ struct Submission {
 pub(super) struct Writer {
     /// `None` asks the thread to stop.
     submissions: mpsc::SyncSender<Option<Submission>>,
-    published: watch::Receiver<u64>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Writer {
     pub(super) fn start(log: Arc<dyn Log>, catalog: Arc<Catalog>) -> io::Result<Self> {
         let (submissions, waiting) = mpsc::sync_channel(WAITING_SUBMISSIONS);
-        let (publish, published) = watch::channel(log.head().seq);
-        let committer = Committer { log, catalog, publish, group: Group::default(), broken: None };
+        let committer = Committer { log, catalog, group: Group::default() };
         let thread =
             thread::Builder::new().name("writer".into()).spawn(move || committer.run(&waiting))?;
-        Ok(Self { submissions, published, thread: Mutex::new(Some(thread)) })
+        Ok(Self { submissions, thread: Mutex::new(Some(thread)) })
     }
 
     pub(super) fn submit(&self, entries: Vec<Unchained>, terms: Terms) -> Ticket {
@@ -103,10 +111,6 @@ impl Writer {
         // If the thread has stopped, the reply's sender is dropped and the ticket says so.
         let _ = self.submissions.send(Some(Submission { entries, terms, reply }));
         Ticket(ticket)
-    }
-
-    pub(super) fn follow(&self) -> watch::Receiver<u64> {
-        self.published.clone()
     }
 
     pub(super) fn stop(&self) {
@@ -120,6 +124,12 @@ impl Writer {
 /// Entries that are decided and not yet durable.
 #[derive(Default)]
 struct Group {
+    /// Where it continues from, or why it cannot. Set by its first entry.
+    start: Option<Result<Head, StoreError>>,
+    /// Whether it holds the log's turn, which only an append gives back.
+    has_turn: bool,
+    /// Every ruling comes with a condition.
+    may_have_ruling: bool,
     entries: Vec<Entry>,
     records: Vec<Record>,
     /// Indexes into `entries`.
@@ -132,10 +142,7 @@ struct Group {
 struct Committer {
     log: Arc<dyn Log>,
     catalog: Arc<Catalog>,
-    publish: watch::Sender<u64>,
     group: Group,
-    /// Set if the catalog could not follow the log, after which duplicates could go unnoticed.
-    broken: Option<StoreError>,
 }
 
 impl Committer {
@@ -156,19 +163,34 @@ impl Committer {
     }
 
     fn take(&mut self, Submission { entries, terms, reply }: Submission) {
-        // A condition is tested against the catalog, which must first know all that is decided.
-        let holds = terms.condition.is_none_or(|holds| {
+        // Terms are tested against the catalog, which must first know all that bears on them.
+        if terms.condition.is_some() || (terms.shown_at.is_some() && self.group.may_have_ruling) {
             self.commit();
-            holds(&self.catalog.standing())
-        });
-        let result = match &self.broken {
-            Some(error) => Err(error.clone()),
-            None if holds => {
-                entries.into_iter().map(|entry| self.decide(entry, terms.own_only)).collect()
-            }
-            None => Err(StoreError::Outdated),
-        };
+        }
+        let result =
+            if entries.is_empty() { Ok(Vec::new()) } else { self.decide_all(entries, terms) };
         self.group.replies.push((reply, result));
+    }
+
+    fn decide_all(&mut self, entries: Vec<Unchained>, terms: Terms) -> Reply {
+        let start = self.group.start.take().unwrap_or_else(|| self.begin());
+        let start = self.group.start.insert(start).clone()?;
+        self.group.may_have_ruling |= terms.condition.is_some();
+        let standing = self.catalog.standing();
+        if terms.shown_at.is_some_and(|seq| standing.last_take_back > seq)
+            || terms.condition.is_some_and(|holds| !holds(&standing))
+        {
+            return Err(StoreError::Outdated);
+        }
+        drop(standing);
+        entries.into_iter().map(|entry| self.decide(entry, start, terms.own_only)).collect()
+    }
+
+    fn begin(&mut self) -> Result<Head, StoreError> {
+        self.log.take_turn().map_err(not_written)?;
+        self.group.has_turn = true;
+        self.catalog.catch_up().map_err(not_written)?;
+        Ok(self.catalog.standing().head)
     }
 
     /// The entry with this id, be it durable or only decided.
@@ -181,7 +203,12 @@ impl Committer {
         }
     }
 
-    fn decide(&mut self, new: Unchained, own_only: bool) -> Result<Appended, StoreError> {
+    fn decide(
+        &mut self,
+        new: Unchained,
+        start: Head,
+        own_only: bool,
+    ) -> Result<Appended, StoreError> {
         let key = IdKey::of_entry(&new.entry);
         if let Some(stored) = self.find(key)? {
             let is_erased = self.catalog.standing().erased.contains(stored.seq);
@@ -198,10 +225,8 @@ impl Committer {
         }
 
         let group = &mut self.group;
-        let previous = group
-            .entries
-            .last()
-            .map_or_else(|| self.log.head(), |last| Head { seq: last.seq, hash: last.hash });
+        let previous =
+            group.entries.last().map_or(start, |last| Head { seq: last.seq, hash: last.hash });
         group.bytes += new.body_bytes();
         let (entry, record) = new.chain(previous);
         group.ids.insert(key, group.entries.len());
@@ -213,7 +238,9 @@ impl Committer {
     fn commit(&mut self) {
         let group = mem::take(&mut self.group);
         let committed = self.make_durable(&group);
-        if let Err(error) = &committed {
+        if let Some(error) =
+            committed.as_ref().err().or(group.start.iter().find_map(|it| it.as_ref().err()))
+        {
             tracing::error!(%error, entries = group.entries.len(), "a write failed");
         }
         for (reply, result) in group.replies {
@@ -222,20 +249,17 @@ impl Committer {
     }
 
     fn make_durable(&mut self, group: &Group) -> Result<(), StoreError> {
-        let Some(last) = group.entries.last() else {
-            return Ok(());
-        };
-        self.log
-            .append(&group.records)
-            .map_err(|error| StoreError::NotWritten(error.to_string()))?;
-        if let Err(error) = self.catalog.apply(&group.entries) {
-            let error = StoreError::NotWritten(format!("{error}; restart the server"));
-            return Err(self.broken.insert(error).clone());
+        if group.has_turn {
+            self.log.append(&group.records).map_err(not_written)?;
+            self.catalog.apply(&group.entries).map_err(not_written)?;
+            self.catalog.checkpoint_if_due();
         }
-        self.publish.send_replace(last.seq);
-        self.catalog.checkpoint_if_due();
         Ok(())
     }
+}
+
+fn not_written(error: impl std::error::Error) -> StoreError {
+    StoreError::NotWritten(error.to_string())
 }
 
 fn compare(stored: Entry, new: &Entry, is_erased: bool) -> Appended {

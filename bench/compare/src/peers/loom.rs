@@ -1,4 +1,4 @@
-//! `loom serve`, with no flag but its home and its port.
+//! `loom serve`, with no flag but its home, its port and any database.
 
 use std::{
     fs,
@@ -32,28 +32,43 @@ const READER: &str = "agent-7";
 pub(crate) struct Loom {
     binary: PathBuf,
     home: PathBuf,
+    database: Option<String>,
     port: u16,
     server: Server,
 }
 
 impl Loom {
-    pub(crate) async fn start(binary: &Path, home: PathBuf) -> Result<Self> {
+    pub(crate) async fn start(
+        binary: &Path,
+        home: PathBuf,
+        database: Option<String>,
+    ) -> Result<Self> {
         let files = home.join("entities").join(READER);
         fs::create_dir_all(&files)?;
         let lens = json!({"watch": {"sources": ["agent-27", "agent-47"], "terms": ["4242"]}});
         fs::write(files.join("lens.json"), lens.to_string())?;
         fs::write(files.join("anchor.json"), json!({"role": "reader"}).to_string())?;
         let port = free_port()?;
-        let server = serve(binary, &home, port).await?;
-        Ok(Self { binary: binary.to_owned(), home, port, server })
+        let server = serve(binary, &home, database.as_deref(), port).await?;
+        Ok(Self { binary: binary.to_owned(), home, database, port, server })
     }
 
     /// Returns how long the new server took to answer.
     pub(crate) async fn restart(&mut self, signal: Signal) -> Result<Duration> {
         self.server.stop(signal);
         let started = Instant::now();
-        self.server = serve(&self.binary, &self.home, self.port).await?;
+        self.server = serve(&self.binary, &self.home, self.database.as_deref(), self.port).await?;
         Ok(started.elapsed())
+    }
+
+    /// Another server, in a copy of this one's home beside it.
+    pub(crate) async fn twin(&mut self, name: &str) -> Result<Self> {
+        let home = self.home.with_file_name(name);
+        self.server.stop(Signal::TERM);
+        let copied = Command::new("cp").arg("-R").args([&self.home, &home]).status()?;
+        ensure!(copied.success(), "the home could not be copied");
+        self.restart(Signal::TERM).await?;
+        Self::start(&self.binary, home, self.database.clone()).await
     }
 
     pub(crate) fn id(&self) -> u32 {
@@ -70,12 +85,13 @@ impl Loom {
     }
 }
 
-async fn serve(binary: &Path, home: &Path, port: u16) -> Result<Server> {
+async fn serve(binary: &Path, home: &Path, database: Option<&str>, port: u16) -> Result<Server> {
     let mut command = Command::new(binary);
     command
         .env_clear()
         .args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--home"])
-        .arg(home);
+        .arg(home)
+        .args(database.into_iter().flat_map(|url| ["--database-url", url]));
     let mut server = Server::start(&mut command, &home.with_extension("log"), Signal::KILL)?;
     server.answer(async || Http::connect(port).await?.get("/v1/status", &[]).await).await?;
     Ok(server)

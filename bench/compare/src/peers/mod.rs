@@ -1,5 +1,6 @@
 //! The stores that are compared. Each has synced an entry before it replies, and keeps an id once.
 
+mod cluster;
 mod loom;
 mod postgres;
 mod redis;
@@ -15,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 
 pub(crate) use self::{
+    cluster::Cluster,
     loom::{Http, Loom},
     postgres::Postgres,
     redis::Redis,

@@ -78,6 +78,10 @@ impl Postgres {
         self.settle().await
     }
 
+    pub(crate) fn url(&self) -> String {
+        url(self.port)
+    }
+
     pub(crate) async fn version(&self) -> Result<String> {
         Ok(open(self.port).await?.query_one("SHOW server_version", &[]).await?.get(0))
     }
@@ -106,9 +110,12 @@ fn unprivileged(program: &str) -> Command {
     command
 }
 
+fn url(port: u16) -> String {
+    format!("postgres://bench@127.0.0.1:{port}/postgres")
+}
+
 async fn open(port: u16) -> Result<tokio_postgres::Client> {
-    let address = format!("host=127.0.0.1 port={port} user=bench dbname=postgres");
-    let (client, connection) = tokio_postgres::connect(&address, NoTls).await?;
+    let (client, connection) = tokio_postgres::connect(&url(port), NoTls).await?;
     tokio::spawn(connection);
     Ok(client)
 }

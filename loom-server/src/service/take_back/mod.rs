@@ -8,7 +8,7 @@ mod copies;
 mod readers;
 mod select;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use loom_schemas::{
     Entry, Leak, Name, TakeBack, TakenBack, TurnId,
@@ -16,12 +16,13 @@ use loom_schemas::{
 };
 use roaring::RoaringTreemap;
 
+use self::readers::Readers;
 use super::{Caller, Error, Service};
 use crate::{
-    index::copy_id,
+    index::{Standing, copy_id},
     lens::NoticeKind,
     log::{Header, Ruling},
-    store::{Store, View, bookkeeping, ruling_entry},
+    store::{Store, View, bookkeeping, ruling_entry, until_current},
 };
 
 const REASON_BYTES: usize = 1000;
@@ -110,28 +111,27 @@ impl Service {
         leak.iter().try_for_each(|leak| holders.search(&self.store, leak))?;
         // Nor is anything shown, so no reader is missed.
         let showing = self.showing.write();
-        let mut plan = Plan::new(&self.store, caller, action, leak.as_ref());
-        plan.select(request, holders)?;
-        plan.cascade()?;
-        plan.copy()?;
-        let readers = plan.readers()?;
-        let mut reply = plan.reply(readers.keys().cloned().collect(), request.dry_run);
+        let reason = request.reason.as_deref().map(|reason| self.cleaned(reason, leak.as_ref()));
+        let reason = reason.as_deref().filter(|it| !it.is_empty());
+        // Those locks bind no other server, so the plan is made again if one has disturbed it.
+        let (plan, told, mut reply) = until_current(|| {
+            let mut plan = Plan::new(&self.store, caller, action, leak.as_ref());
+            plan.select(request, holders.clone())?;
+            plan.cascade()?;
+            plan.copy()?;
+            let readers = plan.readers()?;
+            let reply = plan.reply(readers.keys().cloned().collect(), request.dry_run);
+            let is_done = request.dry_run
+                || plan.targets.is_empty()
+                || plan.enact(&readers, reason, &reply)?;
+            Ok::<_, Error>(is_done.then_some((plan, readers, reply)))
+        })?;
         if request.dry_run || plan.targets.is_empty() {
             return Ok(reply);
         }
-
-        let reason = request
-            .reason
-            .as_deref()
-            .map(|reason| self.cleaned(reason, leak.as_ref()))
-            .filter(|it| !it.is_empty());
-        let subject = caller.reader().cloned().unwrap_or_else(Name::bookkeeper);
-        // A crash can keep any first part of these. With the ruling last, no notice is lost.
-        let mut entries = vec![plan.record(&subject, reason.as_deref(), &reply)];
-        entries.extend(plan.notices(readers, reason.as_deref()));
-        entries.append(&mut plan.copies);
-        entries.push(ruling_entry(&plan.ruling(), &subject, self.store.now()));
-        self.store.append(entries).wait()?;
+        if self.store.is_shared() {
+            reply.shown_to = plan.tell_late_readers(&told, reason)?;
+        }
         drop(showing);
         tracing::info!(
             ?action,
@@ -181,6 +181,32 @@ impl<'a> Plan<'a> {
     /// The targets and the knowledge that goes with them.
     fn taken(&self) -> impl Iterator<Item = &Header> {
         self.targets.values().chain(self.knowledge.values())
+    }
+
+    /// Makes it true, unless a ruling or a thread that bears on it has come since it was made.
+    fn enact(
+        &mut self,
+        readers: &Readers,
+        reason: Option<&str>,
+        reply: &TakenBack,
+    ) -> Result<bool, Error> {
+        let subject = self.caller.reader().cloned().unwrap_or_else(Name::bookkeeper);
+        // A crash can keep any first part of these. With the ruling last, no notice is lost.
+        let mut entries = vec![self.record(&subject, reason, reply)];
+        entries.extend(self.notices_to_readers(readers, reason));
+        entries.extend(self.notices_to_authors(reason));
+        entries.append(&mut self.copies);
+        entries.push(ruling_entry(&self.ruling(), &subject, self.store.now()));
+        let ids: HashSet<_> =
+            self.taken().chain(self.threads.values()).map(|it| it.turn_id.clone()).collect();
+        let interferes = move |later: &Header, standing: &Standing| {
+            let is_own = later.source.is_bookkeeper();
+            let is_linked =
+                || later.refs.iter().chain(&later.supersedes).any(|id| ids.contains(id));
+            (is_own && later.event_type == Ruling::TYPE)
+                || ((is_own || standing.is_woven(later.seq)) && is_linked())
+        };
+        Ok(self.store.append_unless(entries, &self.view, interferes)?)
     }
 
     fn ruling(&self) -> Ruling {

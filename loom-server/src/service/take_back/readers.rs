@@ -9,18 +9,35 @@ use super::{Action, Plan};
 use crate::{
     index::{Field, Predicate},
     lens::{NoticeKind, NoticeRecord},
-    log::Header,
-    store::StoreError,
+    store::{StoreError, View},
 };
 
+/// Each entity that a lens or a search showed any of it to, and which of it that was.
+pub(super) type Readers = BTreeMap<Name, RoaringTreemap>;
+
 impl Plan<'_> {
-    /// Each entity that a lens or a search showed any of it to, and which of it that was.
-    pub(super) fn readers(&self) -> Result<BTreeMap<Name, RoaringTreemap>, StoreError> {
+    pub(super) fn readers(&self) -> Result<Readers, StoreError> {
+        self.readers_in(&self.view)
+    }
+
+    /// Tells those whom another server showed it between the plan and its ruling. Returns all who have been told.
+    pub(super) fn tell_late_readers(
+        &self,
+        told: &Readers,
+        reason: Option<&str>,
+    ) -> Result<Vec<Name>, StoreError> {
+        let mut late = self.readers_in(&self.store.view())?;
+        late.retain(|entity, seen| told.get(entity).is_none_or(|told| !seen.is_subset(told)));
+        self.store.append(self.notices_to_readers(&late, reason)).wait()?;
+        Ok(told.keys().chain(late.keys()).cloned().collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    fn readers_in(&self, view: &View) -> Result<Readers, StoreError> {
         let affected: RoaringTreemap =
             self.taken().chain(self.threads.values()).map(|header| header.seq).collect();
         let showings = Predicate::bookkeeping().and(Predicate::one_of(Field::Shown, &affected));
-        let mut readers: BTreeMap<Name, RoaringTreemap> = BTreeMap::new();
-        for seq in &self.view.seqs(&showings.into(), usize::MAX, |_| true)? {
+        let mut readers = Readers::new();
+        for seq in &view.seqs(&showings.into(), usize::MAX, |_| true)? {
             let context = self.store.entry(seq)?.context;
             if let (Some(entity), Some(seen)) =
                 (context.get("entity"), context.get::<Vec<u64>>("seen"))
@@ -34,35 +51,48 @@ impl Plan<'_> {
         Ok(readers)
     }
 
-    pub(super) fn notices(
-        &self,
-        readers: BTreeMap<Name, RoaringTreemap>,
-        reason: Option<&str>,
-    ) -> Vec<Entry> {
-        let by = self.caller.identity().name.as_ref().or(self.caller.reader());
-        let notice = |kind, entity: &Name, about: Vec<&Header>, threads: Vec<&Header>, seqs| {
-            NoticeRecord::new(kind, &about, &threads, seqs, by, reason)
-                .to_entry(entity, self.store.now())
-        };
-        let mut notices = Vec::new();
-        for (entity, seen) in readers {
+    pub(super) fn notices_to_readers(&self, readers: &Readers, reason: Option<&str>) -> Vec<Entry> {
+        let notice = |(entity, seen): (&Name, &RoaringTreemap)| {
             // Each is told only of what it saw: the rest may be of a group that it is not in.
             let threads: Vec<_> =
                 self.threads.values().filter(|thread| seen.contains(thread.seq)).collect();
             let covered: HashSet<_> = threads.iter().flat_map(|thread| &thread.refs).collect();
-            let about = self
+            let about: Vec<_> = self
                 .taken()
                 .filter(|it| seen.contains(it.seq) || covered.contains(&it.turn_id))
                 .collect();
-            notices.push(notice(self.action.into(), &entity, about, threads, seen));
-        }
+            NoticeRecord::new(
+                self.action.into(),
+                &about,
+                &threads,
+                seen.clone(),
+                self.taker(),
+                reason,
+            )
+            .to_entry(entity, self.store.now())
+        };
+        readers.iter().map(notice).collect()
+    }
 
+    pub(super) fn notices_to_authors(&self, reason: Option<&str>) -> Vec<Entry> {
         let kind =
             if self.action == Action::Restore { NoticeKind::Cleared } else { NoticeKind::Flagged };
-        for author in self.flagged.values().map(|header| &header.source).collect::<BTreeSet<_>>() {
-            let own = self.flagged.values().filter(|header| header.source == *author).collect();
-            notices.push(notice(kind, author, own, Vec::new(), RoaringTreemap::new()));
-        }
-        notices
+        let notice = |author: &Name| {
+            let own: Vec<_> =
+                self.flagged.values().filter(|header| header.source == *author).collect();
+            NoticeRecord::new(kind, &own, &[], RoaringTreemap::new(), self.taker(), reason)
+                .to_entry(author, self.store.now())
+        };
+        self.flagged
+            .values()
+            .map(|header| &header.source)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(notice)
+            .collect()
+    }
+
+    fn taker(&self) -> Option<&Name> {
+        self.caller.identity().name.as_ref().or(self.caller.reader())
     }
 }

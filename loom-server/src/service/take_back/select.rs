@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The entries that hold a leaked text. The index knows only words, so the log itself is read.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Holders {
     searched: u64,
     in_body: RoaringTreemap,

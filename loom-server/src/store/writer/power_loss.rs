@@ -44,13 +44,7 @@ fn start(disk: &SimDisk) -> Result<Committer, StoreError> {
     let log: Arc<dyn Log> =
         Arc::new(SegmentLog::open_with(Arc::new(disk.clone()), Path::new(DIR), SEGMENT_BYTES)?);
     let catalog = Catalog::in_memory(&log)?;
-    Ok(Committer {
-        log,
-        catalog,
-        publish: watch::channel(0).0,
-        group: Group::default(),
-        broken: None,
-    })
+    Ok(Committer { log, catalog, group: Group::default() })
 }
 
 impl Committer {

@@ -1,0 +1,297 @@
+//! Checking, unpacking and restoring a loom's record, with no server. All of it waits on the disk or the
+//! database, and is not for an async task.
+//!
+//! A backup is a folder laid out as a home is, with `log/` and `entities/`.
+
+mod copy;
+mod staged;
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use loom_disk::{Disk, RealDisk};
+use loom_schemas::Head;
+use serde::Serialize;
+
+use self::{copy::copy_record, staged::Staged};
+use crate::{
+    Database,
+    home_lock::{HomeLock, LockError},
+    log::{
+        Audit, Log, LogError, Record, SegmentLog, audit,
+        postgres::{self, Filling},
+    },
+    store::{follows_a_database, has_entries},
+};
+
+const ENTITY_FILES: [&str; 3] = ["anchor.json", "lens.json", "entity.json"];
+
+/// Why a folder could not be checked, unpacked or restored.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct ArchiveError(#[from] Cause);
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error("{} holds no loom: it has no log folder. Give a home, or a backup's folder", .0.display())]
+    NoLoom(PathBuf),
+    #[error("{} already holds something; give a new folder, or move that one away", .0.display())]
+    Occupied(PathBuf),
+    #[error("the record of {} is in a database; name that instead", .0.display())]
+    InDatabase(PathBuf),
+    #[error("{0} holds no loom")]
+    NoSchema(String),
+    #[error("{0} already holds entries; give an empty one")]
+    Filled(String),
+    #[error("{}: {}", .0.display(), .1)]
+    InUse(PathBuf, LockError),
+    #[error("{}: {}", .0.display(), .1)]
+    Io(PathBuf, io::Error),
+    #[error(transparent)]
+    Log(#[from] LogError),
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> Cause {
+    move |error| Cause::Io(path.to_owned(), error)
+}
+
+/// Where a record is kept.
+#[derive(Clone, Copy, Debug)]
+pub enum Place<'a> {
+    /// A stopped server's home, or a backup.
+    Folder(&'a Path),
+    /// A database, whose servers may be running.
+    Database(&'a Database),
+}
+
+impl Place<'_> {
+    /// Checks that a folder is a loom's, and keeps a server from starting there while it is read.
+    fn hold(self) -> Result<Option<HomeLock>, Cause> {
+        let Self::Folder(dir) = self else { return Ok(None) };
+        if !dir.join("log").is_dir() {
+            return Err(if follows_a_database(dir) { Cause::InDatabase } else { Cause::NoLoom }(
+                dir.to_owned(),
+            ));
+        }
+        HomeLock::share(dir).map_err(|error| Cause::InUse(dir.to_owned(), error))
+    }
+
+    fn audit(self, visit: &mut dyn FnMut(Record) -> Result<(), LogError>) -> Result<Audit, Cause> {
+        match self {
+            Self::Folder(dir) => Ok(audit(&RealDisk, &dir.join("log"), visit)?),
+            Self::Database(database) => postgres::audit(database, visit)?
+                .ok_or_else(|| Cause::NoSchema(database.to_string())),
+        }
+    }
+}
+
+/// What was found in a log.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// How many entries are intact, bookkeeping included.
+    pub entries: u64,
+    /// How many of them have been erased.
+    pub erased: u64,
+    /// How many cannot be read.
+    pub lost: u64,
+    /// The last intact entry; after a restore, the new home's head.
+    pub head: Head,
+    /// Each thing that is damaged, with its file and offset. Empty if all is well.
+    pub damage: Vec<String>,
+    /// What is not damage, and yet worth knowing.
+    pub notes: Vec<String>,
+}
+
+impl From<Audit> for Report {
+    fn from(audit: Audit) -> Self {
+        let Audit { head, last_seq, intact, erased, damage, notes, .. } = audit;
+        Self { entries: intact, erased: erased.len(), lost: last_seq - intact, head, damage, notes }
+    }
+}
+
+/// Checks every byte of a record, and that it holds a head noted earlier.
+/// `progress` is told the size of each record.
+pub fn verify(
+    place: Place,
+    noted: Option<Head>,
+    progress: impl Fn(u64),
+) -> Result<Report, ArchiveError> {
+    let _idle = place.hold()?;
+    let mut found = noted.filter(|noted| noted.seq == 0).map(|_| Head::default());
+    let mut visit = |record: Record| {
+        progress(record.size() as u64);
+        if noted.is_some_and(|noted| noted.seq == record.seq) {
+            found = Some(record.head()?);
+        }
+        Ok(())
+    };
+    let mut report = Report::from(place.audit(&mut visit)?);
+    if let Some(Head { seq, .. }) = noted.filter(|_| found != noted) {
+        report.damage.push(match found {
+            Some(found) => format!(
+                "entry {seq} has the hash {}, not the one noted: this is another history",
+                found.hash
+            ),
+            None => format!("entry {seq}, which was noted, is not in the log"),
+        });
+    }
+    Ok(report)
+}
+
+/// Unpacks a server's backup into a new or empty folder. Its files appear only if it verifies.
+pub fn unpack(tar: impl Read, dir: &Path) -> Result<Report, ArchiveError> {
+    let staged = stage_backup(dir)?;
+    let unpack = || -> io::Result<()> {
+        for file in tar::Archive::new(tar).entries()? {
+            let (mut file, mut bytes) = (file?, Vec::new());
+            file.read_to_end(&mut bytes)?;
+            let path = file.path()?;
+            if !path.components().all(|part| matches!(part, std::path::Component::Normal(_))) {
+                return Err(io::Error::other("the backup names a file outside its folder"));
+            }
+            write_file(&staged.path.join(path), &bytes)?;
+        }
+        Ok(())
+    };
+    unpack().map_err(at(dir))?;
+    let report = verify(Place::Folder(&staged.path), None, drop)?;
+    if report.damage.is_empty() {
+        staged.finish()?;
+    }
+    Ok(report)
+}
+
+/// Makes the same backup straight from a database, with this machine's entities' files.
+pub fn dump(
+    database: &Database,
+    entities_dir: &Path,
+    dir: &Path,
+    progress: impl Fn(u64),
+) -> Result<Report, ArchiveError> {
+    let staged = stage_backup(dir)?;
+    let report = copy_into(&staged, Place::Database(database), &progress)?;
+    if report.damage.is_empty() {
+        copy_entities(entities_dir, &staged.path.join("entities"))?;
+        staged.finish()?;
+    }
+    Ok(report)
+}
+
+/// Copies a record into a home or a database that has no entries, keeping `seq` and the chain. Any
+/// entities' files that come with it go to `entities_dir`.
+///
+/// If the source is damaged, nothing is copied, unless `salvage` is set. Then every intact entry
+/// keeps its `seq`, a note takes the place of each lost one, and the hashes change from there on.
+pub fn restore(
+    from: Place,
+    to: Place,
+    entities_dir: &Path,
+    salvage: bool,
+    progress: impl Fn(u64),
+) -> Result<Report, ArchiveError> {
+    let accept = |report: &Report| {
+        let is_wanted = report.damage.is_empty() || salvage;
+        if let (true, Place::Folder(from)) = (is_wanted, from) {
+            copy_entities(&from.join("entities"), entities_dir)?;
+        }
+        Ok(is_wanted)
+    };
+    Ok(match to {
+        Place::Folder(home) => fill_home(from, home, accept, &progress),
+        Place::Database(database) => fill_database(from, database, accept, &progress),
+    }?)
+}
+
+fn fill_home(
+    from: Place,
+    home: &Path,
+    accept: impl Fn(&Report) -> Result<bool, Cause>,
+    progress: &dyn Fn(u64),
+) -> Result<Report, Cause> {
+    let check_vacant = || {
+        if has_entries(home).map_err(at(home))? {
+            Err(Cause::Occupied(home.to_owned()))
+        } else {
+            Ok(())
+        }
+    };
+    check_vacant()?;
+    let _idle = from.hold()?;
+    let _lock = HomeLock::take(home).map_err(|error| Cause::InUse(home.to_owned(), error))?;
+    check_vacant()?;
+    let staged = Staged::inside(home)?;
+    let report = copy_into(&staged, from, progress)?;
+    if accept(&report)? {
+        staged.finish()?;
+    }
+    Ok(report)
+}
+
+fn fill_database(
+    from: Place,
+    database: &Database,
+    accept: impl Fn(&Report) -> Result<bool, Cause>,
+    progress: &dyn Fn(u64),
+) -> Result<Report, Cause> {
+    let _idle = from.hold()?;
+    let mut filling =
+        Filling::begin(database)?.ok_or_else(|| Cause::Filled(database.to_string()))?;
+    let report = copy_record(from, &mut |records| filling.append(records), progress)?;
+    if accept(&report)? {
+        filling.finish()?;
+    }
+    Ok(report)
+}
+
+fn stage_backup(dir: &Path) -> Result<Staged, Cause> {
+    if dir.exists() && !RealDisk.list(dir).is_ok_and(|names| names.is_empty() && dir.is_dir()) {
+        return Err(Cause::Occupied(dir.to_owned()));
+    }
+    Staged::inside(dir)
+}
+
+fn copy_into(staged: &Staged, from: Place, progress: &dyn Fn(u64)) -> Result<Report, Cause> {
+    let log = SegmentLog::open(Arc::new(RealDisk), &staged.path.join("log"))?;
+    let report = copy_record(from, &mut |records| log.append(records), progress)?;
+    log.seal()?;
+    Ok(report)
+}
+
+fn copy_entities(from: &Path, to: &Path) -> Result<(), Cause> {
+    for (path, bytes) in entity_files(from).map_err(at(from))? {
+        let path = to.join(path.components().skip(1).collect::<PathBuf>());
+        // A file that is there already is the operator's newer word.
+        if !path.exists() {
+            write_file(&path, &bytes).map_err(at(&path))?;
+        }
+    }
+    Ok(())
+}
+
+/// Each entity's files, under the path that it has in a backup.
+pub(crate) fn entity_files(dir: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+    let mut files = Vec::new();
+    for entity in RealDisk.list(dir)? {
+        for file in RealDisk
+            .list(&dir.join(&entity))?
+            .iter()
+            .filter(|file| ENTITY_FILES.contains(&file.as_str()))
+        {
+            files.push((
+                Path::new("entities").join(&entity).join(file),
+                fs::read(dir.join(&entity).join(file))?,
+            ));
+        }
+    }
+    Ok(files)
+}
+
+fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    path.parent().map_or(Ok(()), |dir| RealDisk.create_dir(dir))?;
+    RealDisk.replace(path, bytes)
+}

@@ -1,0 +1,284 @@
+//! One connection to the primary, made again whenever it fails, for a thread that may wait.
+//!
+//! The calling thread drives the socket itself, so a call wakes no other. Every call has a time limit,
+//! and any failure closes the connection, which ends its transaction and frees its locks.
+
+use std::{error::Error as _, future, io, time::Duration};
+
+use tokio::{runtime::Runtime, time::timeout};
+use tokio_postgres::{
+    AsyncMessage, Client, Connection, Error, Socket, error::SqlState, tls::MakeTlsConnect,
+};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::Database;
+use crate::log::LogError;
+
+/// For each host, unless the URL has a `connect_timeout`.
+const CONNECT_LIMIT: Duration = Duration::from_secs(3);
+/// For a call that waits for no lock and no standby.
+pub(super) const QUICK: Duration = Duration::from_secs(5);
+/// For one that may. The database gives up on a lock a little sooner, or those whose caller has gone would pile up.
+pub(super) const PATIENT: Duration = Duration::from_secs(15);
+
+/// Whatever the role's own settings are, a commit is synced, and waits for any synchronous standby.
+/// A server that freezes with the turn in its hands soon loses it.
+const SETTINGS: &str = "
+    SET default_transaction_isolation = 'read committed';
+    SET statement_timeout = 0;
+    SET lock_timeout = '12s';
+    SET idle_in_transaction_session_timeout = '10s';
+    SET client_min_messages = warning;
+    SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') <> 'remote_apply'";
+
+/// What each new connection is set up with.
+pub(super) type Greeting =
+    for<'a> fn(&'a Client) -> futures_util::future::BoxFuture<'a, Result<(), Error>>;
+
+pub(crate) struct Link {
+    database: Database,
+    greeting: Greeting,
+    /// The host that last answered, which is tried first.
+    primary: usize,
+    session: Option<Session>,
+    /// `None` only while this is dropped.
+    runtime: Option<Runtime>,
+}
+
+struct Session {
+    client: Client,
+    wire: Wire,
+}
+
+struct Wire {
+    connection: Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>,
+    /// Who has sent a notification since this was last emptied.
+    senders: Vec<String>,
+}
+
+/// Why a call failed.
+enum Failure {
+    Driver(Error),
+    Silent,
+    Closed,
+    /// PostgreSQL then reports success, with a warning.
+    Unconfirmed,
+}
+
+impl Link {
+    /// It connects at its first call.
+    pub(super) fn new(database: &Database, greeting: Greeting) -> Result<Self, LogError> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| LogError::Away(format!("{database}: {error}")))?;
+        Ok(Self {
+            database: database.clone(),
+            greeting,
+            primary: 0,
+            session: None,
+            runtime: Some(runtime),
+        })
+    }
+
+    /// Does work that is safe to do twice, on a new connection if the last has gone stale.
+    pub(super) fn call<T>(
+        &mut self,
+        limit: Duration,
+        work: impl AsyncFn(&Client) -> Result<T, Error>,
+    ) -> Result<T, LogError> {
+        match self.attempt(limit, &work) {
+            Err(failure) if failure.is_disconnection() => {
+                self.connect()?;
+                self.go_on(limit, work)
+            }
+            result => result.map_err(|failure| self.explain(&failure)),
+        }
+    }
+
+    /// Does work that belongs to the connection's open transaction.
+    pub(super) fn go_on<T>(
+        &mut self,
+        limit: Duration,
+        work: impl AsyncFnOnce(&Client) -> Result<T, Error>,
+    ) -> Result<T, LogError> {
+        self.attempt(limit, work).map_err(|failure| self.explain(&failure))
+    }
+
+    pub(super) fn close(&mut self) {
+        self.session = None;
+    }
+
+    /// Waits for `other`, unless `limit` passes first, or a notification comes that `own` did not send.
+    pub(super) fn idle<T>(
+        &mut self,
+        limit: Duration,
+        own: &str,
+        other: impl Future<Output = T>,
+    ) -> Option<T> {
+        let (runtime, slot) = (self.runtime.as_ref()?, &mut self.session);
+        let news = async {
+            let Some(session) = slot else { return future::pending().await };
+            while session.wire.senders.drain(..).all(|sender| sender == own) {
+                if session.wire.listen().await.is_err() {
+                    *slot = None;
+                    return;
+                }
+            }
+        };
+        let first = async {
+            tokio::select! {
+                biased;
+                other = other => Some(other),
+                () = news => None,
+            }
+        };
+        let ended = runtime.block_on(async { timeout(limit, first).await.ok().flatten() });
+        // What follows will see all that they told of.
+        self.session.iter_mut().for_each(|session| session.wire.senders.clear());
+        ended
+    }
+
+    fn attempt<T>(
+        &mut self,
+        limit: Duration,
+        work: impl AsyncFnOnce(&Client) -> Result<T, Error>,
+    ) -> Result<T, Failure> {
+        let (Some(runtime), Some(mut session)) = (&self.runtime, self.session.take()) else {
+            return Err(Failure::Closed);
+        };
+        let done = runtime.block_on(session.run(limit, work))?;
+        self.session = Some(session);
+        Ok(done)
+    }
+
+    fn connect(&mut self) -> Result<(), LogError> {
+        let (hosts, mut failures) = (&self.database.hosts, Vec::new());
+        for at in (0..hosts.len()).map(|nth| (self.primary + nth) % hosts.len()) {
+            let (name, config) = &hosts[at];
+            let open = async {
+                let limit = config.get_connect_timeout().copied().unwrap_or(CONNECT_LIMIT);
+                let connected = timeout(limit, config.connect(self.database.tls.clone())).await;
+                let (client, connection) =
+                    connected.map_err(|_| Failure::Silent)?.map_err(Failure::Driver)?;
+                let mut session =
+                    Session { client, wire: Wire { connection, senders: Vec::new() } };
+                let greet = async |client: &Client| {
+                    client.batch_execute(SETTINGS).await?;
+                    (self.greeting)(client).await
+                };
+                session.run(PATIENT, greet).await.map(|()| session)
+            };
+            match self
+                .runtime
+                .as_ref()
+                .map_or(Err(Failure::Closed), |runtime| runtime.block_on(open))
+            {
+                Ok(session) => {
+                    (self.primary, self.session) = (at, Some(session));
+                    return Ok(());
+                }
+                Err(failure) => failures.push((name, failure)),
+            }
+        }
+        let causes: Vec<_> =
+            failures.iter().map(|(name, failure)| format!("{name}: {failure}")).collect();
+        let is_refusal = failures.iter().any(|(_, failure)| failure.is_refusal());
+        Err(if is_refusal { LogError::Refused } else { LogError::Away }(causes.join("; ")))
+    }
+
+    fn explain(&self, failure: &Failure) -> LogError {
+        let cause = format!("{}: {failure}", self.database.hosts[self.primary].0);
+        if failure.is_refusal() { LogError::Refused(cause) } else { LogError::Away(cause) }
+    }
+}
+
+impl Drop for Link {
+    /// Its last owner may be a task, where a runtime cannot be waited for.
+    fn drop(&mut self) {
+        self.session = None;
+        self.runtime.take().map(Runtime::shutdown_background).unwrap_or_default();
+    }
+}
+
+impl Session {
+    async fn run<T>(
+        &mut self,
+        limit: Duration,
+        work: impl AsyncFnOnce(&Client) -> Result<T, Error>,
+    ) -> Result<T, Failure> {
+        let Self { client, wire } = self;
+        let failure = async {
+            loop {
+                if let Err(failure) = wire.listen().await {
+                    return failure;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            done = timeout(limit, work(client)) => done.map_err(|_| Failure::Silent)?.map_err(Failure::Driver),
+            failure = failure => Err(failure),
+        }
+    }
+}
+
+impl Wire {
+    /// Passes requests and replies until the database says something of its own accord.
+    async fn listen(&mut self) -> Result<(), Failure> {
+        let message = future::poll_fn(|context| self.connection.poll_message(context)).await;
+        match message.ok_or(Failure::Closed)?.map_err(Failure::Driver)? {
+            AsyncMessage::Notification(news) => self.senders.push(news.payload().to_owned()),
+            AsyncMessage::Notice(warning) if *warning.code() == SqlState::QUERY_CANCELED => {
+                return Err(Failure::Unconfirmed);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Failure {
+    fn is_disconnection(&self) -> bool {
+        match self {
+            Self::Driver(error) => error.as_db_error().is_none_or(|it| {
+                it.severity() == "FATAL" || *it.code() == SqlState::UNDEFINED_TABLE
+            }),
+            Self::Closed => true,
+            Self::Silent | Self::Unconfirmed => false,
+        }
+    }
+
+    /// Whether only an operator can mend it: a wrong password, name, right or certificate.
+    fn is_refusal(&self) -> bool {
+        let Self::Driver(error) = self else { return false };
+        match (error.code(), error.source().and_then(|cause| cause.downcast_ref::<io::Error>())) {
+            (Some(state), _) => {
+                ["28", "3D", "42"].iter().any(|class| state.code().starts_with(class))
+            }
+            // That is how a failed handshake comes.
+            (None, Some(cause)) => cause.kind() == io::ErrorKind::InvalidData,
+            (None, None) => !error.is_closed(),
+        }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Driver(error) => f.write_str(&describe(error)),
+            Self::Silent => f.write_str("no reply in time; it may be waiting for its standby"),
+            Self::Closed => f.write_str("the connection was closed"),
+            Self::Unconfirmed => f.write_str("the wait for its standby was cancelled"),
+        }
+    }
+}
+
+/// Without the database's details, which may quote a row.
+pub(super) fn describe(error: &Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        (Some(said), _) => said.message().to_owned(),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
+}

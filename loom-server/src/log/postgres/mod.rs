@@ -1,0 +1,218 @@
+//! The record in PostgreSQL, which several servers share.
+//!
+//! They take turns to append. A turn begins by reading what the others have added, so each `seq` is
+//! given out only after the one before it has committed: there are no gaps, and none commits out of order.
+//!
+//! Reads never reach the database. Each server keeps a copy of the record among its indexes, and
+//! checks by the chain that it still is one.
+
+mod address;
+mod link;
+mod tables;
+mod tls;
+mod transfer;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use loom_disk::RealDisk;
+use loom_schemas::Head;
+use parking_lot::Mutex;
+use roaring::RoaringTreemap;
+use tokio_util::sync::CancellationToken;
+
+pub use self::address::{Database, InvalidDatabase};
+pub(crate) use self::{
+    link::Link,
+    tls::certificates,
+    transfer::{Filling, audit},
+};
+use self::{
+    link::{PATIENT, QUICK},
+    tables::{Rows, Stretch},
+};
+use super::{Log, LogError, Record, SegmentLog};
+
+/// A server that is further behind than this many reads would hold up all the others.
+const READS_PER_TURN: usize = 8;
+
+pub(crate) struct PostgresLog {
+    database: Database,
+    copy: SegmentLog,
+    copying: Mutex<()>,
+    /// Tells this server's notifications from the others'.
+    name: String,
+    writer: Mutex<Link>,
+    /// For erasures, and for holding the locks of duties.
+    chores: Mutex<Link>,
+    diverged: CancellationToken,
+}
+
+impl PostgresLog {
+    /// Opens the copy in `dir`, and does not yet call the database.
+    pub(crate) fn open(database: &Database, dir: &Path) -> Result<Self, LogError> {
+        let link =
+            || Link::new(database, |client| Box::pin(tables::migrate(client))).map(Mutex::new);
+        Ok(Self {
+            database: database.clone(),
+            copy: SegmentLog::open(Arc::new(RealDisk), dir)?,
+            copying: Mutex::default(),
+            name: format!("{:016x}", rand::random::<u64>()),
+            writer: link()?,
+            chores: link()?,
+            diverged: CancellationToken::new(),
+        })
+    }
+
+    /// A connection for [`Self::wait`] and [`Self::pull`].
+    pub(crate) fn feed(&self) -> Result<Link, LogError> {
+        Link::new(&self.database, |client| {
+            Box::pin(async {
+                tables::migrate(client).await?;
+                tables::listen(client).await
+            })
+        })
+    }
+
+    /// Waits for `other`, unless another server appends or `limit` passes first.
+    pub(crate) fn wait<T>(
+        &self,
+        feed: &mut Link,
+        limit: Duration,
+        other: impl Future<Output = T>,
+    ) -> Option<T> {
+        feed.idle(limit, &self.name, other)
+    }
+
+    /// Copies some of what the record has gained. Returns whether that was all.
+    pub(crate) fn pull(&self, feed: &mut Link) -> Result<bool, LogError> {
+        let known = self.copy.head();
+        self.absorb(known, feed.call(QUICK, async |client| tables::read(client, known.seq).await)?)
+    }
+
+    /// Whether this server has a duty that only one should have. It takes it if no other has.
+    pub(crate) fn leads(&self, duty: &str) -> Result<bool, LogError> {
+        self.chores.lock().call(QUICK, async |client| tables::try_lock(client, duty).await)
+    }
+
+    /// Leaves all its duties to the others.
+    pub(crate) fn resign(&self) {
+        self.chores.lock().close();
+    }
+
+    /// Cancelled once the copy is known not to be a first part of the record.
+    pub(crate) fn diverged(&self) -> &CancellationToken {
+        &self.diverged
+    }
+
+    /// Checks and copies what was read after `known`. Returns whether it reaches the record's head.
+    fn absorb(&self, known: Head, stretch: Stretch) -> Result<bool, LogError> {
+        let Stretch { head, previous, records, .. } = stretch.if_understood()?;
+        if self.diverged.is_cancelled() || (known.seq > 0 && previous != Some(known.hash)) {
+            return Err(self.diverge(known.seq, head));
+        }
+        let mut last = known;
+        for record in &records {
+            if !record.follows(last) {
+                let seq = last.seq + 1;
+                return Err(LogError::Refused(format!(
+                    "entry {seq} in it is missing or damaged; `loom verify` says what can be saved"
+                )));
+            }
+            last = record.head()?;
+        }
+        self.keep(&records)?;
+        Ok(last.seq == head)
+    }
+
+    /// Adds committed records to the copy. Another thread may have brought any first part of them.
+    fn keep(&self, records: &[Record]) -> Result<(), LogError> {
+        let _alone = self.copying.lock();
+        let head = self.copy.head();
+        let (known, new) = records.split_at(records.partition_point(|it| it.seq <= head.seq));
+        let fits = match known.last() {
+            Some(last) => self.copy.read(last.seq)?.head()? == last.head()?,
+            None => new.first().is_none_or(|first| first.follows(head)),
+        };
+        if fits {
+            self.copy.append(new)
+        } else {
+            Err(self.diverge(head.seq, records[records.len() - 1].seq))
+        }
+    }
+
+    fn diverge(&self, here: u64, there: u64) -> LogError {
+        self.diverged.cancel();
+        LogError::Diverged { here, there }
+    }
+
+    fn catch_up_in_turn(&self, writer: &mut Link) -> Result<(), LogError> {
+        let mut known = self.copy.head();
+        let mut stretch =
+            writer.call(PATIENT, async |client| tables::take_turn(client, known.seq).await)?;
+        for _ in 0..READS_PER_TURN {
+            if self.absorb(known, stretch)? {
+                return Ok(());
+            }
+            known = self.copy.head();
+            stretch = writer.go_on(QUICK, async |client| tables::read(client, known.seq).await)?;
+        }
+        Err(LogError::Away("this server is still catching up with it".into()))
+    }
+
+    /// Does every erasure that any server has ruled.
+    fn erase_in_database(&self) -> Result<(), LogError> {
+        while self.chores.lock().call(PATIENT, tables::erase_some)? {}
+        Ok(())
+    }
+}
+
+impl Log for PostgresLog {
+    fn head(&self) -> Head {
+        self.copy.head()
+    }
+
+    fn take_turn(&self) -> Result<(), LogError> {
+        let mut writer = self.writer.lock();
+        self.catch_up_in_turn(&mut writer).inspect_err(|_| writer.close())
+    }
+
+    fn append(&self, records: &[Record]) -> Result<(), LogError> {
+        let mut writer = self.writer.lock();
+        let rows = Rows::of(records).inspect_err(|_| writer.close())?;
+        writer.go_on(PATIENT, async |client| rows.commit(client, &self.name).await)?;
+        self.keep(records)
+    }
+
+    fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>, LogError> {
+        self.copy.scan(seq, bytes).map_err(of_copy)
+    }
+
+    fn erase(&self, seqs: &RoaringTreemap) -> Result<(), LogError> {
+        self.copy.erase(seqs).map_err(of_copy)?;
+        self.copy.discard_torn()?;
+        self.erase_in_database()
+    }
+
+    fn compact(&self) -> Result<bool, LogError> {
+        // One that a failover has undone. If the database is away, that is reported elsewhere.
+        let _ = self.erase_in_database();
+        self.copy.compact().map_err(of_copy)
+    }
+
+    fn discard_torn(&self) -> Result<(), LogError> {
+        self.copy.discard_torn()
+    }
+
+    fn seal(&self) -> Result<(), LogError> {
+        self.resign();
+        self.copy.seal()
+    }
+}
+
+/// Damage to a copy costs nothing but time.
+fn of_copy(error: LogError) -> LogError {
+    match error {
+        LogError::Damaged { path, .. } => LogError::DamagedCopy(path),
+        other => other,
+    }
+}

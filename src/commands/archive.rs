@@ -1,0 +1,206 @@
+//! `loom backup`, `verify` and `restore`.
+
+use std::{
+    fmt,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use loom_client::Download;
+use loom_schemas::text::count;
+use loom_server::{
+    Database,
+    archive::{self, Place, Report},
+};
+use tokio::{runtime::Handle, task::spawn_blocking};
+use walkdir::WalkDir;
+
+use super::{Context, operate::with_server};
+use crate::{cli, exit::Exit, output};
+
+/// A [`Place`] that can be sent to another thread.
+#[derive(Clone)]
+enum Location {
+    Folder(PathBuf),
+    Database(Database),
+}
+
+impl Location {
+    /// The database if there is one, else the home.
+    fn of(context: &Context, database: Option<Database>) -> Self {
+        database.map_or_else(|| Self::Folder(context.settings.home().to_owned()), Self::Database)
+    }
+
+    fn place(&self) -> Place<'_> {
+        match self {
+            Self::Folder(dir) => Place::Folder(dir),
+            Self::Database(database) => Place::Database(database),
+        }
+    }
+
+    fn progress(&self, what: &str) -> ProgressBar {
+        match self {
+            Self::Folder(dir) => reading(what, dir),
+            Self::Database(_) => output::progress(&format!("{{spinner}} {what}, {{bytes}}"), 0),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(dir) => dir.display().fmt(f),
+            Self::Database(database) => database.fmt(f),
+        }
+    }
+}
+
+pub(super) async fn backup(
+    context: &Context,
+    cli::Backup { dir, database_url }: cli::Backup,
+) -> Result<Exit> {
+    let done = format!("Backed up to {}, and verified", dir.display());
+    let bar = || output::progress("{spinner} backing up, {bytes}", 0);
+    let report = match database_url.map(|url| context.database(Some(url))).transpose()?.flatten() {
+        Some(database) => {
+            let (bar, entities) = (bar(), context.entities_dir(None));
+            spawn_blocking(move || {
+                archive::dump(&database, &entities, &dir, |bytes| bar.inc(bytes))
+            })
+            .await??
+        }
+        None => {
+            with_server(context, false, async |client| {
+                let tar = bar().wrap_read(Downloading {
+                    download: client.backup().await?,
+                    runtime: Handle::current(),
+                    chunk: io::Cursor::default(),
+                });
+                Ok(spawn_blocking(move || archive::unpack(tar, &dir)).await??)
+            })
+            .await?
+        }
+    };
+    conclude(context, &report, &done, "The backup was not kept.")
+}
+
+const BROKEN_OFF: &str = "the backup broke off. If the server is running, its log says why";
+
+/// A download, for a thread that may wait.
+struct Downloading {
+    download: Download,
+    runtime: Handle,
+    chunk: io::Cursor<Vec<u8>>,
+}
+
+impl Read for Downloading {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.position() == self.chunk.get_ref().len() as u64 {
+            match self
+                .runtime
+                .block_on(self.download.next_chunk())
+                .map_err(|_| io::Error::other(BROKEN_OFF))?
+            {
+                Some(chunk) => self.chunk = io::Cursor::new(chunk),
+                None => break,
+            }
+        }
+        self.chunk.read(buffer)
+    }
+}
+
+pub(super) async fn verify(
+    context: &Context,
+    cli::Verify { dir, database_url, head }: cli::Verify,
+) -> Result<Exit> {
+    let location = match dir {
+        Some(dir) => Location::Folder(dir),
+        None => Location::of(context, context.database(database_url)?),
+    };
+    let source = match &location {
+        Location::Folder(dir) => dir.display().to_string(),
+        Location::Database(_) => "DATABASE_URL".into(),
+    };
+    let bar = location.progress("verifying");
+    let report =
+        spawn_blocking(move || archive::verify(location.place(), head, |bytes| bar.inc(bytes)))
+            .await??;
+    let advice = format!(
+        "{} intact. Restore a backup, or save them with `loom restore --salvage {source} --home NEW`.",
+        count(report.entries, "entry is", "entries are"),
+    );
+    conclude(context, &report, "Intact", &advice)
+}
+
+pub(super) async fn restore(
+    context: &Context,
+    cli::Restore { from, database_url, salvage, entities_dir }: cli::Restore,
+) -> Result<Exit> {
+    let (from, database) = match from.to_str().filter(|it| Database::is_named_by(it)) {
+        // The database of the settings is most likely that very one.
+        Some(url) => (
+            Location::Database(url.parse().map_err(|problem| {
+                loom_client::Error::Setting(format!("the database's URL: {problem}"))
+            })?),
+            database_url.map(|url| context.database(Some(url))).transpose()?.flatten(),
+        ),
+        None => (Location::Folder(from), context.database(database_url)?),
+    };
+    let (to, entities) = (Location::of(context, database), context.entities_dir(entities_dir));
+    let (bar, filled) = (from.progress("restoring"), to.to_string());
+    let restore = move || {
+        archive::restore(from.place(), to.place(), &entities, salvage, |bytes| bar.inc(bytes))
+    };
+    let report = spawn_blocking(restore).await??;
+    if salvage && !report.damage.is_empty() {
+        report.damage.iter().chain(&report.notes).for_each(output::warning);
+        if report.lost > 0 {
+            output::warning(
+                "a lost entry may have been a retraction or a token: take back again what returns, and check `loom token list` and that requests still need a token",
+            );
+        }
+        let saved =
+            format!("Salvaged into {filled}, with {} lost", count(report.lost, "entry", "entries"));
+        return context.print(&report, || summary(&report, &saved));
+    }
+    conclude(
+        context,
+        &report,
+        &format!("Restored into {filled}"),
+        "Nothing was restored. --salvage saves every intact entry.",
+    )
+}
+
+fn reading(what: &str, dir: &Path) -> ProgressBar {
+    let sizes =
+        WalkDir::new(dir.join("log")).into_iter().flatten().filter_map(|file| file.metadata().ok());
+    output::progress(
+        &format!("{what} {{wide_bar}} {{percent}}%"),
+        sizes.map(|file| file.len()).sum(),
+    )
+}
+
+fn conclude(context: &Context, report: &Report, if_sound: &str, if_damaged: &str) -> Result<Exit> {
+    context.print(report, || {
+        report.notes.iter().for_each(output::note);
+        if report.damage.is_empty() {
+            return summary(report, if_sound);
+        }
+        report.damage.iter().for_each(output::error);
+        output::note(if_damaged);
+        Ok(())
+    })?;
+    Ok(Exit::failed_if(!report.damage.is_empty()))
+}
+
+fn summary(report: &Report, lead: &str) -> io::Result<()> {
+    let erased =
+        if report.erased > 0 { format!(" ({} erased)", report.erased) } else { String::new() };
+    output::line(format_args!(
+        "{lead}: {}{erased}, bookkeeping included.",
+        count(report.entries, "entry", "entries")
+    ))?;
+    output::line(format_args!("head {}:{}", report.head.seq, report.head.hash))
+}

@@ -1,0 +1,74 @@
+//! Passwords, TLS and the schema's version.
+
+use std::{fs, process::Command};
+
+use super::servers;
+use crate::{durability::note, harness::Loom, postgres::Postgres};
+
+const SERVE: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
+
+#[test]
+fn the_database_is_trusted_as_far_as_its_url_says_and_the_password_is_never_printed() {
+    let mut postgres = Postgres::running();
+    postgres.sql("CREATE ROLE plain LOGIN PASSWORD 'hunter@2'");
+    postgres.sql("CREATE DATABASE memory OWNER plain");
+    let (port, dir) = (postgres.port, postgres.path(""));
+    let url = |password: &str, query: &str| {
+        format!("postgres://plain:{password}@127.0.0.1:{port}/memory?{query}")
+    };
+    let refused = |url: &str, saying: &str| {
+        let ran = Loom::on(url).run(&SERVE);
+        ran.fails(1, saying);
+        assert!(!ran.stderr.contains("hunter"), "{ran:?}");
+    };
+    refused(&url("hunter%402", "sslmode=require"), "does not support TLS");
+
+    let make = |name: &str, more: &str| {
+        let flags = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={name} -keyout {name}.key -out {name}.crt {more}"
+        );
+        let made = Command::new("openssl")
+            .args(flags.split_whitespace())
+            .current_dir(&dir)
+            .output()
+            .unwrap();
+        assert!(made.status.success(), "{made:?}");
+    };
+    make("authority", "");
+    make("stranger", "");
+    make(
+        "server",
+        "-CA authority.crt -CAkey authority.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost",
+    );
+    let rules = "host postgres loom all trust\nhostssl memory plain all scram-sha-256\n";
+    fs::write(postgres.path("pg_hba.conf"), rules).unwrap();
+    postgres.kill();
+    postgres.start_with(&["ssl=on"]);
+
+    let trusting = |mode: &str, name: &str| {
+        url("hunter%402", &format!("sslmode={mode}&sslrootcert={}", dir.join(name).display()))
+    };
+    refused(&url("hunter3", ""), "password authentication failed");
+    refused(&url("hunter%402", "sslmode=disable"), "no encryption");
+    refused(&trusting("verify-ca", "stranger.crt"), "invalid peer certificate");
+    refused(&trusting("verify-full", "authority.crt"), "not valid for name");
+    let by_name = trusting("verify-full", "authority.crt").replace("127.0.0.1", "localhost");
+    for (n, url) in
+        [url("hunter%402", ""), trusting("verify-ca", "authority.crt"), by_name].iter().enumerate()
+    {
+        let [loom] = servers(url, &[]);
+        assert_eq!(loom.store(note(&n.to_string()))["results"][0]["seq"], n + 1);
+        assert!(!loom.server_log().contains("hunter"));
+    }
+    Loom::on(&url("hunter@2", "")).run(&SERVE).fails(2, "LOOM_DATABASE_URL: write @");
+}
+
+#[test]
+fn a_newer_schema_is_refused_and_stops_an_older_server() {
+    let postgres = Postgres::running();
+    let [loom] = servers(&postgres.url(), &[]);
+    postgres.sql("UPDATE loom.format SET version = 9");
+    assert_eq!(loom.try_post("/v1/entries", note("a").to_string()).0, 503);
+    Loom::on(&postgres.url()).run(&SERVE).fails(1, "of version 9, and this loom knows version 1");
+    assert!(postgres.sql("SELECT seq FROM loom.records").is_empty());
+}

@@ -1,0 +1,191 @@
+//! Servers, primaries and standbys that go away.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+};
+
+use rustix::process::{Signal, kill_process};
+use serde_json::{Value, json};
+
+use super::{await_ready, servers};
+use crate::{
+    durability::{head, note},
+    harness::{Loom, each, eventually, in_parallel, items, text_of},
+    postgres::Postgres,
+};
+
+/// Sends an entry until some server has answered for it, as the queue does. Returns its `seq`.
+fn insist(looms: &[Loom], first: usize, entry: &Value) -> Value {
+    let (mut turns, mut seq) = (looms.iter().cycle().skip(first), Value::Null);
+    eventually("a server takes it", || {
+        let request =
+            turns.next().unwrap().prepare(None, "POST /v1/entries").body(entry.to_string());
+        let Ok(reply) = request.send().and_then(reqwest::blocking::Response::text) else {
+            return false;
+        };
+        let mut reply: Value = serde_json::from_str(&reply).unwrap();
+        assert!(reply["status"] == 503 || reply["conflict"] == 0, "{reply}");
+        seq = reply["results"][0]["seq"].take();
+        !seq.is_null()
+    });
+    seq
+}
+
+fn both(primary: &Postgres, standby: &Postgres) -> String {
+    format!("postgres://loom@127.0.0.1:{},127.0.0.1:{}/postgres", primary.port, standby.port)
+}
+
+#[test]
+fn sixteen_writers_lose_nothing_to_a_killed_server_and_then_a_killed_primary() {
+    const EACH: usize = 90;
+    let mut primary = Postgres::running();
+    let standby = primary.standby();
+    let mut looms: [Loom; 3] = servers(&both(&primary, &standby), &[]);
+    let answers = AtomicUsize::new(0);
+    let acknowledged = thread::scope(|scope| {
+        scope.spawn(|| {
+            let after = |count| {
+                eventually("the writers get on", || answers.load(Ordering::Relaxed) > count);
+            };
+            after(4 * EACH);
+            kill_process(looms[0].server_pid(), Signal::KILL).unwrap();
+            after(8 * EACH);
+            primary.kill();
+            assert!(answers.load(Ordering::Relaxed) < 16 * EACH, "the writers are still at work");
+            standby.sql("SELECT pg_promote()");
+        });
+        in_parallel(16, |writer| {
+            // Each id is sent by two writers, which begin with different servers.
+            let send = |n| {
+                let id = format!("{}-{n}", writer / 2);
+                let seq = insist(
+                    &looms,
+                    writer % 3,
+                    &json!({"turn_id": id, "source": "cairn", "session_id": writer / 4, "content": id}),
+                );
+                answers.fetch_add(1, Ordering::Relaxed);
+                (id, seq)
+            };
+            (0..EACH).map(send).collect::<Vec<_>>()
+        })
+    });
+
+    looms[0].stop_with(Signal::KILL);
+    looms[0].start_with(&[]);
+    looms.iter().for_each(await_ready);
+    in_parallel(3, |n| looms[n].weave());
+    let everything = |loom: &Loom| {
+        (head(loom), loom.list("level=0&limit=1000"), loom.list("level=1&limit=1000"))
+    };
+    let all = everything(&looms[0]);
+    assert!(looms.iter().all(|loom| everything(loom) == all));
+    let (head, entries, threads) = all;
+    let stored: BTreeMap<_, _> =
+        entries.iter().map(|it| (text_of(&it["turn_id"]), &it["seq"])).collect();
+    assert_eq!((stored.len(), entries.len()), (8 * EACH, 8 * EACH));
+    for (id, seq) in acknowledged.iter().flatten() {
+        assert_eq!(stored[id], seq, "{id}");
+    }
+    let covered: usize = threads.iter().map(|thread| items(&thread["refs"]).len()).sum();
+    assert_eq!((threads.len(), covered), (4, entries.len()));
+    assert!(looms[1].run(&["verify", "--head", &head]).ok().contains(&head));
+}
+
+#[test]
+fn neither_a_write_nor_its_duplicate_is_acknowledged_without_the_standby() {
+    let primary = Postgres::running();
+    let mut standby = primary.standby();
+    // Loom must not take the role's word for it.
+    primary.sql("ALTER ROLE loom SET synchronous_commit = off");
+    let looms: [Loom; 2] = servers(&both(&primary, &standby), &["--no-weave"]);
+    standby.kill();
+    // The first cancelled wait leaves the entry visible on the primary alone.
+    for loom in &looms {
+        let cancel =
+            "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+        thread::scope(|scope| {
+            scope.spawn(|| eventually("the commit waits", || primary.sql(cancel) == ["t"]));
+            let (status, problem) = loom.try_post("/v1/entries", note("a").to_string());
+            assert!(status == 503 && text_of(&problem["detail"]).contains("standby"), "{problem}");
+        });
+        assert_eq!(loom.list("").len(), 1);
+    }
+    standby.start();
+    assert_eq!(looms[0].store(note("a"))["duplicate"], 1);
+}
+
+#[test]
+fn while_the_database_is_away_clients_queue_and_then_all_recovers() {
+    let mut postgres = Postgres::running();
+    let [running] = servers(&postgres.url(), &["--no-weave"]);
+    running.store(note("before"));
+    postgres.kill();
+    let [late] = servers(&postgres.url(), &["--no-weave"]);
+    for loom in [&running, &late] {
+        for route in ["GET /readyz", "GET /v1/entries", "POST /v1/entries"] {
+            let reply = loom.prepare(None, route).body(note("refused").to_string()).send().unwrap();
+            assert!(
+                reply.status() == 503 && reply.headers().contains_key("retry-after"),
+                "{route}"
+            );
+            assert!(reply.text().unwrap().contains("database is away"));
+        }
+        assert_eq!(loom.request(None, "GET /healthz", "").0, 200);
+    }
+    assert!(
+        running
+            .run(&["append", "--source", "cairn", "--id", "queued", "waits"])
+            .ok()
+            .starts_with("queued")
+    );
+
+    postgres.start();
+    running.run(&["queue", "flush"]).ok();
+    assert_eq!(each(&late.list("after=0"), "turn_id"), ["before", "queued"]);
+}
+
+#[test]
+fn a_server_that_is_ahead_of_the_record_or_on_another_history_rebuilds() {
+    let mut postgres = Postgres::running();
+    let [running, mut stopped] = servers(&postgres.url(), &["--no-weave"]);
+    running.store(note("kept"));
+    let mut restored = postgres.copy(false);
+    running.store(json!([note("wombat"), note("falcon")]));
+    assert_eq!(stopped.search("wombat", ""), ["wombat"]);
+    stopped.stop();
+    postgres.kill();
+    restored.port = postgres.port;
+    restored.start();
+
+    await_ready(&running);
+    assert_eq!(each(&running.list(""), "turn_id"), ["kept"]);
+    // Now the record is longer than the stopped server's, and is another.
+    assert_eq!(running.store(["falcon", "b", "c"].map(note).to_vec())["stored"], 3);
+    stopped.start();
+    for loom in [&running, &stopped] {
+        assert_eq!(each(&loom.list("after=0"), "turn_id"), ["kept", "falcon", "b", "c"]);
+        assert!(
+            loom.search("wombat", "").is_empty() && loom.files_holding("home", "wombat").is_empty()
+        );
+        assert!(loom.server_log().contains("rebuilding the index from the database"));
+    }
+}
+
+#[test]
+fn a_frozen_server_or_host_holds_nobody_up_for_good() {
+    let postgres = Postgres::running();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let hosts = format!("{},127.0.0.1:{}", silent.local_addr().unwrap(), postgres.port);
+    let url = format!("postgres://loom@{hosts}/postgres?connect_timeout=1");
+    let [frozen] = servers(&url, &[]);
+    eventually("it has both duties", || frozen.server_log().matches("took a duty").count() == 2);
+    let [other] = servers(&url, &[]);
+    kill_process(frozen.server_pid(), Signal::STOP).unwrap();
+    other.store((0..40).map(|n| note(&n.to_string())).collect::<Vec<_>>());
+    eventually("the other weaves", || other.get("/v1/status")["behind"]["weave"] == 0);
+    kill_process(frozen.server_pid(), Signal::CONT).unwrap();
+    await_ready(&frozen);
+    assert_eq!(head(&frozen), head(&other));
+}
