@@ -25,9 +25,9 @@ fn insist(looms: &[Loom], first: usize, entry: &Value) -> Value {
         let Ok(reply) = request.send().and_then(reqwest::blocking::Response::text) else {
             return false;
         };
-        let mut reply: Value = serde_json::from_str(&reply).unwrap();
+        let reply: Value = serde_json::from_str(&reply).unwrap();
         assert!(reply["status"] == 503 || reply["conflict"] == 0, "{reply}");
-        seq = reply["results"][0]["seq"].take();
+        seq = reply["results"][0]["seq"].clone();
         !seq.is_null()
     });
     seq

@@ -229,7 +229,8 @@ impl Wire {
         let message = future::poll_fn(|context| self.connection.poll_message(context)).await;
         match message.ok_or(Failure::Closed)?.map_err(Failure::Driver)? {
             AsyncMessage::Notification(news) => self.senders.push(news.payload().to_owned()),
-            AsyncMessage::Notice(warning) if *warning.code() == SqlState::QUERY_CANCELED => {
+            // This warning has no code of its own, and its text depends on the locale.
+            AsyncMessage::Notice(warning) if warning.routine() == Some("SyncRepWaitForLSN") => {
                 return Err(Failure::Unconfirmed);
             }
             _ => {}
