@@ -155,8 +155,7 @@ mod tests {
     #[test]
     fn a_segment_answers_as_a_scan_of_its_entries_does() {
         let mut random = fastrand::Rng::with_seed(1);
-        let words =
-            ["relay", "Relays", "getURL", "url", "é", "日本", "C++", "42", &"x".repeat(200), "-"];
+        let words = ["relay", "Relays", "getURL", "url", "é", "日本", "C++", "42", "-"];
         let mut text = |most| {
             let words: Vec<_> =
                 (0..random.usize(1..most)).filter_map(|_| random.choice(words)).collect();
@@ -164,7 +163,10 @@ mod tests {
         };
         let entries: Vec<_> = (1..=700)
             .map(|seq| {
-                let mut new = NewEntry::new(Name::known("cairn"), text(9));
+                let mut new = NewEntry::new(
+                    Name::known("cairn"),
+                    [text(5), "x".repeat(200), text(5)].join(" "),
+                );
                 (new.raw, new.project) = (Some(Json::of(&[text(4), text(4)])), Some(text(2)));
                 loom_schemas::Entry {
                     seq,
