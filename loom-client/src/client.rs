@@ -35,7 +35,7 @@ const BYTES_PER_SECOND: u32 = 1 << 20;
 /// A connection to one loom, with the offline queue behind it. Cloning it is cheap.
 #[derive(Clone, Debug)]
 pub struct Client {
-    http: reqwest::Client,
+    pub(crate) http: reqwest::Client,
     pub(crate) endpoint: Endpoint,
     pub(crate) servers: Arc<Servers>,
     pub(crate) home: PathBuf,
@@ -237,10 +237,13 @@ impl Client {
         &self,
         request: RequestBuilder,
     ) -> Result<T, Error> {
-        let reply = self.exchange(request, PATIENCE, Repeat::Safe).await?;
+        self.json_of(&self.exchange(request, PATIENCE, Repeat::Safe).await?)
+    }
+
+    pub(crate) fn json_of<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, Error> {
         let parsed =
             reply.status.is_success().then(|| serde_json::from_slice(&reply.body).ok()).flatten();
-        parsed.ok_or_else(|| self.problem(&reply))
+        parsed.ok_or_else(|| self.problem(reply))
     }
 
     /// A response that is a success, with its body still to read.

@@ -7,10 +7,14 @@ use std::{
     time::Duration,
 };
 
-use reqwest::{Request, RequestBuilder, Response};
+use reqwest::{Method, Request, RequestBuilder, Response};
 use tokio::time::{Instant, timeout};
 
 use crate::{Client, Endpoint, Error};
+
+/// A request that may take longer than this cannot find a server silent in good time, so a probe goes first.
+const LONG: Duration = Duration::from_mins(1);
+const PROBE: Duration = Duration::from_secs(8);
 
 /// Whether a request may be sent again, although the server may have acted on it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,29 +67,38 @@ impl Servers {
 }
 
 impl Client {
-    /// All tries together keep to the request's time limit. Each but the last gets half of what is left.
     pub(crate) async fn send(
         &self,
         request: RequestBuilder,
         repeat: Repeat,
     ) -> Result<Response, Error> {
-        let (Servers { urls, current, .. }, (http, request)) =
-            (&*self.servers, request.build_split());
-        let request = request.map_err(|error| self.failed(&error))?;
-        if urls.len() == 1 {
-            return http.execute(request).await.map_err(|error| self.failed(&error));
+        let build = |request: RequestBuilder| request.build().map_err(|error| self.failed(&error));
+        let request = build(request)?;
+        if self.servers.urls.len() == 1 {
+            return self.http.execute(request).await.map_err(|error| self.failed(&error));
         }
+        if request.timeout().is_none_or(|limit| *limit > LONG) {
+            let probe = build(self.request(Method::GET, "/readyz").timeout(PROBE))?;
+            // If none is ready, the request itself will find out why.
+            let _ = self.try_each(&probe, Repeat::Safe).await;
+        }
+        self.try_each(&request, repeat).await
+    }
+
+    /// All tries together keep to the request's time limit. Each but the last gets half of what is left.
+    async fn try_each(&self, request: &Request, repeat: Repeat) -> Result<Response, Error> {
+        let Servers { urls, current, .. } = &*self.servers;
         let (first, deadline) =
             (current.load(Ordering::Relaxed), request.timeout().map(|it| Instant::now() + *it));
         let deadline = deadline.into_iter().chain(self.until).min();
         let mut outcome = Err(self.unreachable("the request cannot be sent to several servers"));
         for (nth, server) in (first..urls.len()).chain(0..first).enumerate() {
-            let Some(mut request) = self.servers.aim(&request, server) else { break };
+            let Some(mut request) = self.servers.aim(request, server) else { break };
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             *request.timeout_mut() = left;
             let may_move_on = repeat == Repeat::Safe && nth + 1 < urls.len();
             let share = left.filter(|_| may_move_on).map_or(Duration::MAX, |left| left / 2);
-            let (result, is_untouched) = match timeout(share, http.execute(request)).await {
+            let (result, is_untouched) = match timeout(share, self.http.execute(request)).await {
                 Ok(Ok(response)) if !matches!(response.status().as_u16(), 429 | 502..=504) => {
                     self.servers.prefer(server);
                     return Ok(response);

@@ -8,6 +8,7 @@ use reqwest::{Method, Response};
 use crate::{
     Client, Error,
     client::{READ_TIMEOUT, in_path},
+    failover::Repeat,
 };
 
 /// A redaction replies only when every file is rewritten.
@@ -33,7 +34,9 @@ impl Client {
 
     /// Makes a token. From a loom's first on, every request needs one.
     pub async fn add_token(&self, request: &TokenRequest) -> Result<NewToken, Error> {
-        self.json(self.post("/v1/tokens", request).timeout(READ_TIMEOUT)).await
+        // A second try could make a second token, and nobody would have the first.
+        let request = self.post("/v1/tokens", request).timeout(READ_TIMEOUT);
+        self.json_of(&self.exchange(request, Duration::ZERO, Repeat::Unsafe).await?)
     }
 
     /// Lists the tokens in force.

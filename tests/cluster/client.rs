@@ -33,6 +33,9 @@ fn it_passes_over_servers_that_are_stopped_silent_or_not_ready() {
     assert!(silent.accept().is_ok());
     assert!(append("two").starts_with("stored"));
     assert!(silent.accept().is_err(), "the next process begins with the server that answered");
+    std::fs::remove_file(laptop.path("home/server-in-use")).unwrap();
+    // It has no time limit.
+    through(&urls[1..4], &laptop, &["backup", "copy"]).ok();
     drop(silent);
 
     let mut follow = laptop.command(&["log", "--follow", "--json", "--after", "0"]);

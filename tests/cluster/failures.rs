@@ -2,6 +2,9 @@
 
 use std::{
     collections::BTreeMap,
+    fs,
+    io::Write,
+    net::{TcpListener, TcpStream},
     sync::atomic::{AtomicUsize, Ordering},
     thread,
 };
@@ -176,7 +179,7 @@ fn a_server_that_is_ahead_of_the_record_or_on_another_history_rebuilds() {
 #[test]
 fn a_frozen_server_or_host_holds_nobody_up_for_good() {
     let postgres = Postgres::running();
-    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let hosts = format!("{},127.0.0.1:{}", silent.local_addr().unwrap(), postgres.port);
     let url = format!("postgres://loom@{hosts}/postgres?connect_timeout=1");
     let [frozen] = servers(&url, &[]);
@@ -188,4 +191,58 @@ fn a_frozen_server_or_host_holds_nobody_up_for_good() {
     kill_process(frozen.server_pid(), Signal::CONT).unwrap();
     await_ready(&frozen);
     assert_eq!(head(&frozen), head(&other));
+}
+
+#[test]
+fn a_tick_goes_ahead_while_the_standby_is_away_and_is_recorded_once_it_is_back() {
+    let primary = Postgres::running();
+    let mut standby = primary.standby();
+    let [loom] = servers(&both(&primary, &standby), &["--no-weave"]);
+    loom.store(note("news"));
+    standby.kill();
+    let tick = || loom.post("/v1/entities/cairn/lens", json!({"session_id": "s"}));
+    assert_eq!(each(items(&tick()["entries"]), "turn_id"), ["news"]);
+    standby.start();
+    loom.store(note("more"));
+    assert_eq!(each(items(&tick()["entries"]), "turn_id"), ["more"]);
+}
+
+#[test]
+fn a_server_that_falls_silent_in_the_middle_of_its_turn_loses_it() {
+    let postgres = Postgres::running();
+    let [loom] = servers(&postgres.url(), &["--no-weave"]);
+    // A client that takes the turn, begins a statement, and never finishes it.
+    let mut silent = TcpStream::connect(("127.0.0.1", postgres.port)).unwrap();
+    let messages: [(&[u8], &[u8]); 3] = [
+        (b"", b"\0\x03\0\0user\0loom\0database\0postgres\0\0"),
+        (b"Q", b"BEGIN; SELECT pg_advisory_xact_lock(1819242349, 0)\0"),
+        (b"P", b"\0SELECT 1\0\0\0"),
+    ];
+    for (kind, body) in messages {
+        silent
+            .write_all(
+                &[kind, &u32::try_from(body.len() + 4).unwrap().to_be_bytes(), body].concat(),
+            )
+            .unwrap();
+    }
+    let stuck = "SELECT pid FROM pg_stat_activity WHERE state = 'active' AND query = 'SELECT 1'";
+    eventually("it has the turn", || !postgres.sql(stuck).is_empty());
+    assert_eq!(insist(&[loom], 0, &note("a")), 1);
+    assert!(postgres.sql(stuck).is_empty());
+}
+
+#[test]
+fn a_database_that_has_lost_its_schema_costs_no_server_its_copy() {
+    let postgres = Postgres::running();
+    let [mut loom] = servers(&postgres.url(), &["--no-weave"]);
+    loom.store(note("kept"));
+    postgres.sql("DROP SCHEMA loom CASCADE");
+    assert_eq!(loom.try_post("/v1/entries", note("a").to_string()).0, 503);
+    loom.stop();
+    loom.run(&["serve", "--listen", "127.0.0.1:0"]).fails(1, "the database holds no loom");
+
+    fs::create_dir(loom.path("saved")).unwrap();
+    fs::rename(loom.path("home/index/record"), loom.path("saved/log")).unwrap();
+    loom.run(&["restore", "saved"]).ok();
+    assert_eq!(each(&loom.started().list(""), "turn_id"), ["kept"]);
 }

@@ -120,6 +120,7 @@ fn a_redaction_reaches_every_server_before_it_serves_again() {
         assert!(!loom.search("zq7xk2mp", "").is_empty() && traces(loom, "zq7xk2mp").len() > 2);
     }
     looms[2].stop_with(Signal::KILL);
+    looms[2].write_file("home/index/record/00000000000000000001.0-0.torn", "zq7xk2mp");
 
     assert_eq!(
         looms[0].post("/v1/redact", json!({"turn_ids": ["leak"]}))["shown_to"],

@@ -191,8 +191,10 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
     if has(Part::Growth) {
         let grown = grown.insert(Loom::start(&arguments.loom, dir.join("large"), None).await?);
         watching_heap(grown, &peak_heap, fill(grown, &bench.corpus, large)).await?;
-        warm(dir, ["large/index", "loom/index"]);
-        growth::compare(&bench, [grown, &mut loom]).await?;
+        // The one that meets the peers must stay their size.
+        let mut small = loom.twin("small").await?;
+        warm(dir, ["large/index", "small/index"]);
+        growth::compare(&bench, [grown, &mut small]).await?;
     }
     if has(Part::Writes) {
         let (postgres, redis, sqlite) = (postgres.as_ref(), redis.as_ref(), sqlite.as_ref());

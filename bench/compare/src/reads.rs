@@ -16,6 +16,9 @@ pub(crate) async fn lists(bench: &Bench, loom: &Loom, postgres: &Postgres) -> Re
     let (mut http, connection) = (loom.connect().await?, postgres.connect().await?);
     let mut row =
         Row::new("Newest 50 by a filter", Postgres::NAME, Unit::Seconds, Goal::AtLeast(1.0));
+    let mut by_filter = FILTERS.map(|field| {
+        Row::new(&format!("The same, by `{field}`"), Postgres::NAME, Unit::Seconds, Goal::Reported)
+    });
     for _ in 0..bench.rounds {
         let (mut own, mut other) = (Vec::new(), Vec::new());
         for (filter, field) in FILTERS.into_iter().enumerate() {
@@ -32,12 +35,14 @@ pub(crate) async fn lists(bench: &Bench, loom: &Loom, postgres: &Postgres) -> Re
                 other.push(took);
             }
             let [own, other] =
-                [&own, &other].map(|all| seconds_at(&all[all.len() - entries.len()..], 0.5) * 1e3);
-            eprintln!("Newest 50 by {field}: Loom {own:.2} ms, PostgreSQL {other:.2} ms");
+                [&own, &other].map(|all| seconds_at(&all[all.len() - entries.len()..], 0.5));
+            by_filter[filter].rounds.push((own, other));
         }
         row.rounds.push((seconds_at(&own, 0.5), seconds_at(&other, 0.5)));
     }
-    bench.report(&row);
+    for row in [row].iter().chain(&by_filter) {
+        bench.report(row);
+    }
     Ok(())
 }
 

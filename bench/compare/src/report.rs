@@ -50,7 +50,7 @@ impl Row {
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { measure, against, unit, goal, rounds } = self;
-        let is_speedup = matches!((unit, goal), (Unit::Seconds, Goal::AtLeast(_)));
+        let is_speedup = matches!((unit, goal), (Unit::Seconds, Goal::AtLeast(_) | Goal::Reported));
         let ratios =
             rounds.iter().map(|(own, other)| if is_speedup { other / own } else { own / other });
         let [least, ratio, most] = [0.0, 0.5, 1.0].map(|share| quantile(ratios.clone(), share));

@@ -29,7 +29,7 @@ use crate::{
     fleet::Anchor,
     index::{Predicate, Sort},
     search::Semantic,
-    store::{Store, StoreError, View, until_current},
+    store::{Showing, Store, StoreError, View, until_current},
 };
 
 /// What one tick was asked for.
@@ -99,10 +99,11 @@ impl Lenses {
                 anchor.pin(tick.entity, session, tick.now)
             });
             entries.push(record.to_entry(tick));
-            if !store.record_showing(entries, &scene.view)? {
-                return Ok(None);
+            match store.record_showing(entries, &scene.view)? {
+                Showing::Recorded => memory.note(tick, &record),
+                Showing::InDoubt => {}
+                Showing::Outdated => return Ok(None),
             }
-            memory.note(tick, &record);
         }
         Ok(Some(reply))
     }

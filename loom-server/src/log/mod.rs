@@ -77,9 +77,16 @@ pub(crate) enum LogError {
     Halted(String),
     #[error("the database is away ({0})")]
     Away(String),
+    #[error("the database did not confirm the commit ({0}); is its standby running?")]
+    Unconfirmed(String),
     /// Waiting will not mend it.
     #[error("the database cannot be used: {0}")]
     Refused(String),
+    /// Making one would have this server discard what may be the last copy of another.
+    #[error(
+        "the database holds no loom, and this server has entries of one; name the right database, restore the loom into it, or delete index/ to start afresh"
+    )]
+    NoSchema,
     /// After a restore, or a failover that lost commits.
     #[error("the database, which ends at entry {there}, does not have this server's entry {here}")]
     Diverged { here: u64, there: u64 },

@@ -144,7 +144,11 @@ impl Service {
 
     /// A full disk must not keep an entity from learning who it is.
     pub(super) fn record(&self, entries: Vec<loom_schemas::Entry>) -> Result<(), StoreError> {
-        match self.store.append(entries).wait().inspect_err(|error| self.note_failed_write(error)) {
+        match self
+            .store
+            .wait_for_bookkeeping(self.store.append(entries))
+            .inspect_err(|error| self.note_failed_write(error))
+        {
             Ok(_) | Err(StoreError::NotWritten(_)) => Ok(()),
             Err(error) => Err(error),
         }

@@ -11,7 +11,7 @@ use crate::{
     lens::search_record,
     log::is_erased,
     search::{Found, Query, Search, Semantic, snippet},
-    store::{Selection, View, until_current},
+    store::{Selection, Showing, View, until_current},
 };
 
 const PAGE_ENTRIES: usize = 50;
@@ -129,7 +129,7 @@ impl Service {
         let entries = self.load(found.iter().map(|found| found.seq))?;
         if let Some(record) =
             caller.reader().and_then(|reader| search_record(reader, &entries, self.store.now()))
-            && !self.store.record_showing(vec![record], &view)?
+            && self.store.record_showing(vec![record], &view)? == Showing::Outdated
         {
             return Ok(None);
         }

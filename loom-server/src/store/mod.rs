@@ -23,7 +23,7 @@ use self::{
 };
 pub(crate) use self::{
     home::{OpenError, follows_a_database, has_entries},
-    sharing::until_current,
+    sharing::{Showing, until_current},
     view::{Selection, View},
     writer::{Appended, Condition, Ticket},
 };
@@ -207,7 +207,7 @@ impl Store {
     /// The same, with all the bookkeeping that reads have handed over without waiting for it.
     pub(crate) fn settled_view(&self) -> View<'_> {
         // If that could not be written, there is nothing to wait for.
-        let _ = self.append(Vec::new()).wait();
+        let _ = self.wait_for_bookkeeping(self.append(Vec::new()));
         let mut view = View::of(self);
         view.searchable = view.head;
         view

@@ -100,9 +100,9 @@ impl Runner {
             trouble = now;
             let answer = match outcome {
                 Ok(true) => Ok(()),
-                Err(IndexError::Log(LogError::Away(_) | LogError::Refused(_))) => {
-                    Err(StoreError::NotReady(AWAY))
-                }
+                Err(IndexError::Log(
+                    LogError::Away(_) | LogError::Refused(_) | LogError::NoSchema,
+                )) => Err(StoreError::NotReady(AWAY)),
                 _ => Err(StoreError::NotReady(BEHIND)),
             };
             for demand in waiting {

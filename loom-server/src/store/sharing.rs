@@ -3,14 +3,29 @@
 use std::{sync::Arc, time::Duration};
 
 use loom_schemas::Entry;
+use tokio::{runtime::Handle, time::timeout};
 
-use super::{Appended, Store, StoreError, View, writer::Terms};
+use super::{Appended, Store, StoreError, Ticket, View, writer::Terms};
 use crate::{index::Standing, log::Header};
 
 /// How long a read waits for an erasure to reach this server's files.
 const ERASURE_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a read waits for its bookkeeping to commit. Past that, the database is taken for a full disk.
+const BOOKKEEPING_PATIENCE: Duration = Duration::from_secs(5);
+/// Enough for a commit, in case the stall is over.
+const LEAST_PATIENCE: Duration = Duration::from_millis(100);
 /// Each failure means that another server has got its own work done.
 const ATTEMPTS: usize = 100;
+
+/// What has become of the record of a showing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Showing {
+    Recorded,
+    /// It may yet be recorded. Showing something twice is safer than never, so it goes ahead.
+    InDoubt,
+    /// It must not go ahead: something has been taken back since, or its id is taken.
+    Outdated,
+}
 
 /// Works something out again for as long as it gives `None`, meaning that the log changed under it.
 pub(crate) fn until_current<T, E: From<StoreError>>(
@@ -43,9 +58,7 @@ impl Store {
         };
         let mut purged = self.purged.subscribe();
         if self.is_shared()
-            && tokio::time::timeout(ERASURE_PATIENCE, purged.wait_for(|seq| *seq >= needed))
-                .await
-                .is_err()
+            && timeout(ERASURE_PATIENCE, purged.wait_for(|seq| *seq >= needed)).await.is_err()
         {
             return Err(StoreError::NotReady("it is erasing redacted entries from its files"));
         }
@@ -75,23 +88,36 @@ impl Store {
         self.relay.iter().for_each(|relay| relay.log.resign());
     }
 
-    /// Records what a view has shown. Returns `false` if it must not be shown after all: something has
-    /// been taken back since, or the last entry's id is taken.
-    ///
-    /// A lone server keeps both from happening with locks, and so need not wait.
+    /// Records what a view has shown, in the last of the entries. A lone server has locks that keep it
+    /// from being outdated, and so need not wait.
     pub(crate) fn record_showing(
         &self,
         entries: Vec<Entry>,
         view: &View,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<Showing, StoreError> {
         if !self.is_shared() {
             drop(self.append(entries));
-            return Ok(true);
+            return Ok(Showing::Recorded);
         }
         let ticket = self.submit(entries, Terms { shown_at: Some(view.head), ..Terms::default() });
-        Ok(ticket
-            .wait_if_current()?
-            .is_some_and(|all| matches!(all.last(), Some(Appended::Stored(_)))))
+        match self.wait_for_bookkeeping(ticket) {
+            Ok(all) if matches!(all.last(), Some(Appended::Stored(_))) => Ok(Showing::Recorded),
+            Ok(_) | Err(StoreError::Outdated) => Ok(Showing::Outdated),
+            Err(StoreError::NotWritten(_)) => Ok(Showing::InDoubt),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads that wait take the places of all others, so none waits for a database that has stalled.
+    pub(crate) fn wait_for_bookkeeping(&self, ticket: Ticket) -> Result<Vec<Appended>, StoreError> {
+        let Some(relay) = &self.relay else { return ticket.wait() };
+        let limit = BOOKKEEPING_PATIENCE.saturating_sub(relay.log.stall()).max(LEAST_PATIENCE);
+        let reply = Handle::current().block_on(async { timeout(limit, ticket.redeem()).await });
+        reply.unwrap_or_else(|_| {
+            Err(StoreError::NotWritten(
+                "the database is slow to commit; is its standby running?".into(),
+            ))
+        })
     }
 
     /// Appends all of the entries, unless any that came after the view interferes. Returns whether it did.

@@ -30,6 +30,8 @@ const SETTINGS: &str = "
     SET idle_in_transaction_session_timeout = '10s';
     SET client_min_messages = warning;
     SET jit = off;
+    SET tcp_keepalives_idle = '10s';
+    SET tcp_user_timeout = '30s';
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') <> 'remote_apply'";
 
@@ -189,7 +191,13 @@ impl Link {
 
     fn explain(&self, failure: &Failure) -> LogError {
         let cause = format!("{}: {failure}", self.database.hosts[self.primary].0);
-        if failure.is_refusal() { LogError::Refused(cause) } else { LogError::Away(cause) }
+        match failure {
+            Failure::Driver(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => {
+                LogError::NoSchema
+            }
+            _ if failure.is_refusal() => LogError::Refused(cause),
+            _ => LogError::Away(cause),
+        }
     }
 }
 
@@ -242,9 +250,7 @@ impl Wire {
 impl Failure {
     fn is_disconnection(&self) -> bool {
         match self {
-            Self::Driver(error) => error.as_db_error().is_none_or(|it| {
-                it.severity() == "FATAL" || *it.code() == SqlState::UNDEFINED_TABLE
-            }),
+            Self::Driver(error) => error.as_db_error().is_none_or(|it| it.severity() == "FATAL"),
             Self::Closed => true,
             Self::Silent | Self::Unconfirmed => false,
         }
@@ -268,7 +274,7 @@ impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Driver(error) => f.write_str(&describe(error)),
-            Self::Silent => f.write_str("no reply in time; it may be waiting for its standby"),
+            Self::Silent => f.write_str("no reply in time"),
             Self::Closed => f.write_str("the connection was closed"),
             Self::Unconfirmed => f.write_str("the wait for its standby was cancelled"),
         }

@@ -12,7 +12,11 @@ mod tables;
 mod tls;
 mod transfer;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use loom_disk::RealDisk;
 use loom_schemas::Head;
@@ -42,6 +46,8 @@ pub(crate) struct PostgresLog {
     /// Tells this server's notifications from the others'.
     name: String,
     writer: Mutex<Link>,
+    /// Since when the writer has been at work without a commit.
+    trying_since: Mutex<Option<Instant>>,
     /// For erasures, and for holding the locks of duties.
     chores: Mutex<Link>,
     diverged: CancellationToken,
@@ -50,14 +56,17 @@ pub(crate) struct PostgresLog {
 impl PostgresLog {
     /// Opens the copy in `dir`, and does not yet call the database.
     pub(crate) fn open(database: &Database, dir: &Path) -> Result<Self, LogError> {
-        let link =
-            || Link::new(database, |client| Box::pin(tables::migrate(client))).map(Mutex::new);
+        let link = || Link::new(database, |_| Box::pin(async { Ok(()) })).map(Mutex::new);
+        let copy = SegmentLog::open(Arc::new(RealDisk), dir)?;
+        // The database has what was torn, unless that has been erased since.
+        copy.discard_torn()?;
         Ok(Self {
             database: database.clone(),
-            copy: SegmentLog::open(Arc::new(RealDisk), dir)?,
+            copy,
             copying: Mutex::default(),
             name: format!("{:016x}", rand::random::<u64>()),
             writer: link()?,
+            trying_since: Mutex::default(),
             chores: link()?,
             diverged: CancellationToken::new(),
         })
@@ -67,7 +76,7 @@ impl PostgresLog {
     pub(crate) fn feed(&self) -> Result<Link, LogError> {
         Link::new(&self.database, |client| {
             Box::pin(async {
-                tables::migrate(client).await?;
+                tables::upgrade(client).await?;
                 tables::listen(client).await
             })
         })
@@ -86,7 +95,17 @@ impl PostgresLog {
     /// Copies some of what the record has gained. Returns whether that was all.
     pub(crate) fn pull(&self, feed: &mut Link) -> Result<bool, LogError> {
         let known = self.copy.head();
-        self.absorb(known, feed.call(QUICK, async |client| tables::read(client, known.seq).await)?)
+        match feed.call(QUICK, async |client| tables::read(client, known.seq).await) {
+            Err(LogError::NoSchema) if known.seq == 0 => {
+                feed.call(PATIENT, tables::migrate).map(|()| false)
+            }
+            stretch => self.absorb(known, stretch?),
+        }
+    }
+
+    /// How long the writer has been waiting for its turn or its commit, or failing to get them.
+    pub(crate) fn stall(&self) -> Duration {
+        self.trying_since.lock().map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     /// Whether this server has a duty that only one should have. It takes it if no other has.
@@ -173,13 +192,23 @@ impl Log for PostgresLog {
 
     fn take_turn(&self) -> Result<(), LogError> {
         let mut writer = self.writer.lock();
-        self.catch_up_in_turn(&mut writer).inspect_err(|_| writer.close())
+        self.trying_since.lock().get_or_insert_with(Instant::now);
+        self.catch_up_in_turn(&mut writer).inspect_err(|_| {
+            writer.close();
+            let _ = self.chores.lock().call(QUICK, tables::end_abandoned_turn);
+        })
     }
 
     fn append(&self, records: &[Record]) -> Result<(), LogError> {
         let mut writer = self.writer.lock();
         let rows = Rows::of(records).inspect_err(|_| writer.close())?;
-        writer.go_on(PATIENT, async |client| rows.commit(client, &self.name).await)?;
+        writer.go_on(PATIENT, async |client| rows.commit(client, &self.name).await).map_err(
+            |error| match error {
+                LogError::Away(cause) => LogError::Unconfirmed(cause),
+                other => other,
+            },
+        )?;
+        *self.trying_since.lock() = None;
         self.keep(records)
     }
 
@@ -189,7 +218,6 @@ impl Log for PostgresLog {
 
     fn erase(&self, seqs: &RoaringTreemap) -> Result<(), LogError> {
         self.copy.erase(seqs).map_err(of_copy)?;
-        self.copy.discard_torn()?;
         self.erase_in_database()
     }
 

@@ -74,6 +74,11 @@ impl Stretch {
     }
 }
 
+/// Brings a schema up to date, and makes none.
+pub(super) async fn upgrade(client: &Client) -> Result<(), Error> {
+    if version(client).await? > 0 { migrate(client).await } else { Ok(()) }
+}
+
 /// Makes the schema or brings it up to date, however many do so at once.
 pub(super) async fn migrate(client: &Client) -> Result<(), Error> {
     if version(client).await? >= VERSION {
@@ -125,6 +130,17 @@ pub(super) async fn read(client: &Client, seq: u64) -> Result<Stretch, Error> {
 /// Waits for the turn, and then reads. The read is a statement of its own, and so sees the last turn's commit.
 pub(super) async fn take_turn(client: &Client, seq: u64) -> Result<Stretch, Error> {
     Ok(tokio::try_join!(biased; client.batch_execute(BEGIN_TURN), read(client, seq))?.1)
+}
+
+/// Ends the turn of a server that has fallen silent in the middle of a statement, which no timeout
+/// of the database's own covers.
+pub(super) async fn end_abandoned_turn(client: &Client) -> Result<(), Error> {
+    let end = "
+        SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+        WHERE locktype = 'advisory' AND (classid, objid, objsubid) = (1819242349, 0, 2) AND granted
+            AND datname = current_database() AND state = 'active'
+            AND wait_event IN ('ClientRead', 'ClientWrite') AND query_start < now() - interval '10s'";
+    client.batch_execute(end).await
 }
 
 /// Records as the columns that take them, with the erasures that they rule.
