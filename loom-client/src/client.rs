@@ -25,6 +25,8 @@ use crate::{
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// A little longer than a server waits for its database.
+pub(crate) const READY_TIMEOUT: Duration = Duration::from_secs(7);
 /// How long, in all, a call waits for a server that asks it to come back.
 const PATIENCE: Duration = Duration::from_secs(12);
 /// Less than the server's own limit, so that no request meets a connection as it closes.
@@ -139,6 +141,11 @@ impl Client {
         let response = self.stream(request).await?;
         let date = response.headers().get(DATE).and_then(|it| parse_time(it.to_str().ok()?).ok());
         date.ok_or_else(|| self.unreachable("something else answered, with no date"))
+    }
+
+    /// Asks once whether a server can serve. If it cannot, the error says why.
+    pub async fn ready(&self) -> Result<(), Error> {
+        self.stream(self.request(Method::GET, "/readyz").timeout(READY_TIMEOUT)).await.map(drop)
     }
 
     /// Reads one entry.

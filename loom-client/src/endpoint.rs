@@ -71,6 +71,11 @@ impl Endpoint {
         (self.urls().count() == 1).then(|| loopback_port(&self.url))?
     }
 
+    /// Each of its servers alone.
+    pub fn servers(&self) -> impl Iterator<Item = Self> {
+        self.urls().map(|url| Self { url: url.to_owned(), ..self.clone() })
+    }
+
     pub(crate) fn urls(&self) -> impl Iterator<Item = &str> {
         self.url.split(',')
     }

@@ -10,11 +10,10 @@ use std::{
 use reqwest::{Method, Request, RequestBuilder, Response};
 use tokio::time::{Instant, timeout};
 
-use crate::{Client, Endpoint, Error};
+use crate::{Client, Endpoint, Error, client::READY_TIMEOUT};
 
 /// A request that may take longer than this cannot find a server silent in good time, so a probe goes first.
 const LONG: Duration = Duration::from_mins(1);
-const PROBE: Duration = Duration::from_secs(8);
 
 /// Whether a request may be sent again, although the server may have acted on it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,7 +77,7 @@ impl Client {
             return self.http.execute(request).await.map_err(|error| self.failed(&error));
         }
         if request.timeout().is_none_or(|limit| *limit > LONG) {
-            let probe = build(self.request(Method::GET, "/readyz").timeout(PROBE))?;
+            let probe = build(self.request(Method::GET, "/readyz").timeout(READY_TIMEOUT))?;
             // If none is ready, the request itself will find out why.
             let _ = self.try_each(&probe, Repeat::Safe).await;
         }

@@ -79,14 +79,14 @@ pub(crate) enum Token {
 pub(crate) struct Backup {
     /// The folder to make
     pub(crate) dir: PathBuf,
-    /// Read this database, and ask no server
+    /// Read this database and this machine's entities' files, and ask no server
     #[arg(long, value_name = "URL")]
     pub(crate) database_url: Option<String>,
 }
 
 #[derive(Args)]
 pub(crate) struct Verify {
-    /// The home or the backup [default: the database if one is set, else the home]
+    /// A home, a backup, or a database's URL [default: the home if it has a log, else the database]
     #[arg(conflicts_with = "database_url")]
     pub(crate) dir: Option<PathBuf>,
     /// Check this database; its servers may be running [env: LOOM_DATABASE_URL]

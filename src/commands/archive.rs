@@ -33,6 +33,16 @@ impl Location {
         database.map_or_else(|| Self::Folder(context.settings.home().to_owned()), Self::Database)
     }
 
+    /// A mistyped URL is not taken for a folder, whose name would be printed with its password.
+    fn named(name: PathBuf) -> Result<Self, loom_client::Error> {
+        let invalid =
+            |problem| loom_client::Error::Setting(format!("the database's URL: {problem}"));
+        match name.to_str().filter(|name| name.contains("://")) {
+            Some(url) => url.parse().map(Self::Database).map_err(invalid),
+            None => Ok(Self::Folder(name)),
+        }
+    }
+
     fn place(&self) -> Place<'_> {
         match self {
             Self::Folder(dir) => Place::Folder(dir),
@@ -116,12 +126,19 @@ pub(super) async fn verify(
     cli::Verify { dir, database_url, head }: cli::Verify,
 ) -> Result<Exit> {
     let location = match dir {
-        Some(dir) => Location::Folder(dir),
+        Some(name) => Location::named(name)?,
+        // A home with a log of its own is served with no database, whatever the settings say.
+        None if database_url.is_none() && context.settings.home().join("log").is_dir() => {
+            Location::of(context, None)
+        }
         None => Location::of(context, context.database(database_url)?),
     };
     let source = match &location {
         Location::Folder(dir) => dir.display().to_string(),
-        Location::Database(_) => "DATABASE_URL".into(),
+        Location::Database(database) => {
+            output::note(format_args!("Checking {database}."));
+            "DATABASE_URL".into()
+        }
     };
     let bar = location.progress("verifying");
     let report =
@@ -138,17 +155,19 @@ pub(super) async fn restore(
     context: &Context,
     cli::Restore { from, database_url, salvage, entities_dir }: cli::Restore,
 ) -> Result<Exit> {
-    let (from, database) = match from.to_str().filter(|it| Database::is_named_by(it)) {
+    let from = Location::named(from)?;
+    let database = match from {
         // The database of the settings is most likely that very one.
-        Some(url) => (
-            Location::Database(url.parse().map_err(|problem| {
-                loom_client::Error::Setting(format!("the database's URL: {problem}"))
-            })?),
-            database_url.map(|url| context.database(Some(url))).transpose()?.flatten(),
-        ),
-        None => (Location::Folder(from), context.database(database_url)?),
+        Location::Database(_) if database_url.is_none() => None,
+        _ => context.database(database_url)?,
     };
     let (to, entities) = (Location::of(context, database), context.entities_dir(entities_dir));
+    if matches!(from, Location::Database(_)) {
+        output::note(format_args!(
+            "A database holds no entities' files. Those go in {}.",
+            entities.display()
+        ));
+    }
     let (bar, filled) = (from.progress("restoring"), to.to_string());
     let restore = move || {
         archive::restore(from.place(), to.place(), &entities, salvage, |bytes| bar.inc(bytes))

@@ -74,7 +74,24 @@ pub(super) async fn run(context: &Context, arguments: &Doctor) -> Result<Exit> {
 impl Checks {
     async fn server(&mut self, context: &Context) -> Result<()> {
         let client = context.client()?;
-        let url = client.endpoint().url();
+        let mut ready = Vec::new();
+        for server in client.endpoint().servers() {
+            let server = context.client_of(server)?;
+            match server.ready().await {
+                Err(error @ Error::Refused { status: 503, .. }) => {
+                    let finding = format_args!("{}: {error}", server.endpoint().url());
+                    self.problem("server", finding, "read that server's log");
+                }
+                Err(error) if error.is_outage() => {
+                    self.problem("server", &error, cure(&error, &server));
+                }
+                _ => ready.push(server.endpoint().url().to_owned()),
+            }
+        }
+        if ready.is_empty() {
+            return Ok(());
+        }
+        let url = ready.join(", ");
         match identify(&client).await {
             Ok(identity) => {
                 let entries = count(client.status().await?.entries, "entry", "entries");

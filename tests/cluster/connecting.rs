@@ -60,6 +60,12 @@ fn the_database_is_trusted_as_far_as_its_url_says_and_the_password_is_never_prin
         assert_eq!(loom.store(note(&n.to_string()))["results"][0]["seq"], n + 1);
         assert!(!loom.server_log().contains("hunter"));
     }
+    for mistyped in [url("hunter3", ""), url("hunter3", "").replace("postgres:", "postgress:")] {
+        for command in ["verify", "restore"] {
+            let ran = Loom::embedded().run(&[command, &mistyped]);
+            assert!(ran.code != 0 && !ran.stderr.contains("hunter"), "{ran:?}");
+        }
+    }
     Loom::on(&url("hunter@2", "")).run(&SERVE).fails(2, "LOOM_DATABASE_URL: write @");
 }
 

@@ -136,6 +136,7 @@ fn while_the_database_is_away_clients_queue_and_then_all_recovers() {
             assert!(reply.text().unwrap().contains("database is away"));
         }
         assert_eq!(loom.request(None, "GET /healthz", "").0, 200);
+        assert!(loom.run(&["doctor"]).stdout.contains("database is away"));
     }
     assert!(
         running

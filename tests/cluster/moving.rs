@@ -67,6 +67,7 @@ fn a_home_is_never_served_with_the_wrong_kind_of_record() {
     loom.run(&serve).fails(1, "record is in a database");
     loom.run(&["token", "add", "cairn"]).fails(1, "record is in a database");
     loom.run(&["verify"]).fails(1, "is in a database");
+    assert!(loom.run(&["verify", &url]).stderr.contains("Checking the database at"));
 
     loom.run(&["restore", &url]).ok();
     loom.start();

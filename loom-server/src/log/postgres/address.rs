@@ -27,13 +27,6 @@ pub struct Database {
 #[error("{0}")]
 pub struct InvalidDatabase(String);
 
-impl Database {
-    /// Whether a text is meant as a database's URL, and not as a path.
-    pub fn is_named_by(text: &str) -> bool {
-        SCHEMES.iter().any(|scheme| text.starts_with(scheme))
-    }
-}
-
 impl FromStr for Database {
     type Err = InvalidDatabase;
 

@@ -285,6 +285,9 @@ impl std::fmt::Display for Failure {
 pub(super) fn describe(error: &Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(said), _) => said.message().to_owned(),
+        (None, Some(cause)) if cause.to_string().contains("certificate") => {
+            format!("{cause}; check sslrootcert and the host's name")
+        }
         (None, Some(cause)) => format!("{error}: {cause}"),
         (None, None) => error.to_string(),
     }

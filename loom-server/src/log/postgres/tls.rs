@@ -6,7 +6,7 @@ use std::{
 };
 
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
@@ -107,7 +107,14 @@ impl ServerCertVerifier for Trust {
                 chain,
                 now,
                 self.algorithms.all,
-            )?;
+            )
+            .map_err(|error| match error {
+                // As a self-signed one gives, in words that say nothing to a user.
+                rustls::Error::InvalidCertificate(CertificateError::Other(_)) => {
+                    CertificateError::UnknownIssuer.into()
+                }
+                plain => plain,
+            })?;
             if self.check == Check::AuthorityAndName {
                 verify_server_name(&parsed, host)?;
             }

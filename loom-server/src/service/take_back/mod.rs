@@ -34,6 +34,8 @@ const ADVICE: [&str; 2] = [
     "If this was a secret, change it now.",
 ];
 
+const DATABASE_ADVICE: &str = "PostgreSQL may keep copies too, in dead rows and its write-ahead log; so may a stopped server, until it starts.";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Action {
     Retract,
@@ -131,6 +133,7 @@ impl Service {
         }
         if self.store.is_shared() {
             reply.shown_to = plan.tell_late_readers(&told, reason)?;
+            reply.advice.extend((action == Action::Redact).then(|| DATABASE_ADVICE.to_owned()));
         }
         drop(showing);
         tracing::info!(
