@@ -166,7 +166,7 @@ fn a_backup_taken_while_serving_restores_with_the_same_seq_and_chain() {
     old.run(&["backup", "last"]).ok();
     let backup = old.path("last").display().to_string();
     new.run(&["restore", &backup]).ok();
-    new.run(&["restore", &backup]).fails(1, "already holds something");
+    new.run(&["restore", &backup]).fails(1, "already holds");
     new.start();
     assert_eq!(everything(&new), before);
     new.with(&token, "POST /v1/entities/cairn/anchor/load", json!({}));
