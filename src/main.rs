@@ -50,6 +50,9 @@ fn main() -> ExitCode {
 
 /// Its threads only move bytes, and leave the work to others. Any that is idle is woken for nothing.
 fn server_runtime() -> Builder {
+    // Half-used huge pages make the heap a sixth larger, and the server no faster.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(thread::available_parallelism().map_or(1, |it| it.get().div_ceil(2)));
     builder

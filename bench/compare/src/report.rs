@@ -12,6 +12,7 @@ pub(crate) enum Unit {
 impl Unit {
     pub(crate) fn show(self, value: f64) -> String {
         match self {
+            Self::PerSecond if value < 10.0 => format!("{value:.1}/s"),
             Self::PerSecond => format!("{}/s", grouped(value as u64)),
             Self::Seconds => format!("{:.*} ms", if value < 0.01 { 2 } else { 0 }, value * 1e3),
             Self::Bytes => format!("{} MB", grouped((value / 1e6).round() as u64)),

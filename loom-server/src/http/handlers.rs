@@ -52,7 +52,10 @@ impl Call {
         self,
         work: impl FnOnce(&Service, &Caller) -> Result<T, Error> + Send + 'static,
     ) -> Reply {
-        self.run(|service, caller| Ok(Json(work(service, caller)?).into_response())).await
+        // `Json` writes through a buffer that is much slower for many small pieces.
+        let encode = |reply: T| serde_json::to_vec(&reply).expect("every reply has a JSON form");
+        let body = self.run(move |service, caller| work(service, caller).map(encode)).await?;
+        Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
     }
 }
 

@@ -123,16 +123,23 @@ impl Finder {
             while !blocks.is_empty() {
                 let mut taken = blocks.split_off(blocks.len().saturating_sub(turn));
                 taken.sort_by_key(|block| block.ids.start);
+                let mut ids = Vec::new();
                 for block in taken {
                     let mut id = matches.doc();
                     if id < block.ids.start {
                         id = matches.seek(block.ids.start);
                     }
                     while id < block.ids.end {
-                        let position = columns.position(id);
-                        found.offer((sort.key(position), position), || keep(position));
+                        ids.push(id);
                         id = matches.advance();
                     }
+                }
+                // With the likely best offered first, one comparison turns away each of the rest.
+                if matches!(sort, Sort::NewestFirst | Sort::LastArrived) {
+                    ids.reverse();
+                }
+                for position in ids.into_iter().map(|id| columns.position(id)) {
+                    found.offer((sort.key(position), position), || keep(position));
                 }
                 blocks.retain(|block| found.bar().is_none_or(|(bar, _)| block.best(sort) <= *bar));
                 if !blocks.is_empty() {

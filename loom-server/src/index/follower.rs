@@ -72,6 +72,14 @@ impl Follower {
         self.wait(seq, |state| state.finder.seq)
     }
 
+    /// Returns once those who are waiting now have their commit, or after `limit`.
+    pub(crate) fn wait_for_readers(&self, limit: Duration) {
+        let mut state = self.shared.state.lock();
+        let wanted = state.wanted;
+        let is_awaited = |state: &mut State| state.failure.is_none() && state.finder.seq < wanted;
+        self.shared.changed.wait_while_for(&mut state, is_awaited, limit);
+    }
+
     /// Returns once every erasure up to `seq` has reached the index's files.
     pub(crate) fn purge_to(&self, seq: u64) -> Result<(), IndexError> {
         self.wait(seq, |state| state.purged).map(drop)

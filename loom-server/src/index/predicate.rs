@@ -148,6 +148,7 @@ impl Predicate {
     pub(super) fn query(&self, searcher: &Searcher) -> tantivy::Result<Box<dyn Query>> {
         let from = |bound| Box::new(RangeQuery::new(bound, Bound::Unbounded));
         Ok(match self {
+            _ if self.is_impossible() => Box::new(EmptyQuery),
             Self::Is(field, value) => {
                 Box::new(TermQuery::new(field.term(value), IndexRecordOption::Basic))
             }
@@ -178,25 +179,53 @@ impl Predicate {
             Self::After(seq) => {
                 from(Bound::Excluded(Term::from_field_u64(fields::SEQ_FIELD, *seq)))
             }
-            Self::Not(_) => Self::All(vec![self.clone()]).query(searcher)?,
-            Self::All(parts) => {
-                let mut clauses: Vec<(Occur, Box<dyn Query>)> = Vec::new();
-                for part in parts {
-                    clauses.push(match part {
-                        Self::Not(inner) => (Occur::MustNot, inner.query(searcher)?),
-                        _ => (Occur::Must, part.query(searcher)?),
-                    });
-                }
-                if clauses.iter().all(|(occur, _)| *occur == Occur::MustNot) {
+            Self::Not(_) | Self::All(_) => {
+                let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
+                self.conditions(&mut wanted, &mut unwanted);
+                let clause = |occur, part: &Self| Ok((occur, part.query(searcher)?));
+                let mut clauses = (wanted.iter().map(|part| clause(Occur::Must, part)))
+                    .chain(unwanted.iter().map(|part| clause(Occur::MustNot, part)))
+                    .collect::<tantivy::Result<Vec<_>>>()?;
+                if wanted.is_empty() {
                     clauses.push((Occur::Must, Box::new(AllQuery)));
                 }
                 Box::new(BooleanQuery::new(clauses))
             }
-            Self::Any(parts) if parts.is_empty() => Box::new(EmptyQuery),
-            Self::Any(parts) => Box::new(BooleanQuery::union(
-                parts.iter().map(|part| part.query(searcher)).collect::<Result<_, _>>()?,
-            )),
+            Self::Any(_) => {
+                let mut parts = Vec::new();
+                self.alternatives(&mut parts);
+                let parts = parts.iter().map(|part| part.query(searcher));
+                Box::new(BooleanQuery::union(parts.collect::<Result<_, _>>()?))
+            }
         })
+    }
+
+    /// Gathers what must hold and what must not, with nesting undone, since the index pays for each level.
+    fn conditions<'a>(&'a self, wanted: &mut Vec<&'a Self>, unwanted: &mut Vec<&'a Self>) {
+        match self {
+            Self::All(parts) => parts.iter().for_each(|part| part.conditions(wanted, unwanted)),
+            Self::Any(parts) if parts.len() == 1 => parts[0].conditions(wanted, unwanted),
+            Self::Not(inner) => inner.alternatives(unwanted),
+            _ => wanted.push(self),
+        }
+    }
+
+    /// Gathers the parts of which one must hold, likewise.
+    fn alternatives<'a>(&'a self, found: &mut Vec<&'a Self>) {
+        match self {
+            Self::Any(parts) => parts.iter().for_each(|part| part.alternatives(found)),
+            _ if self.is_impossible() => {}
+            _ => found.push(self),
+        }
+    }
+
+    /// As far as its form shows.
+    fn is_impossible(&self) -> bool {
+        match self {
+            Self::All(parts) => parts.iter().any(Self::is_impossible),
+            Self::Any(parts) => parts.iter().all(Self::is_impossible),
+            _ => false,
+        }
     }
 }
 
@@ -205,5 +234,49 @@ impl Not for Predicate {
 
     fn not(self) -> Self {
         Self::Not(Box::new(self))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use loom_schemas::NewEntry;
+
+    use super::*;
+    use crate::{
+        index::{Finder, Sort},
+        store::complete,
+    };
+
+    fn any_predicate(random: &mut Rng, depth: u8) -> Predicate {
+        let parts = |random: &mut Rng| {
+            (0..random.u8(..4)).map(|_| any_predicate(random, depth - 1)).collect()
+        };
+        match random.u8(..if depth == 0 { 3 } else { 9 }) {
+            0 => Predicate::is(Field::Project, &random.u8(..4)),
+            1 => Predicate::is(Field::Session, &random.u8(..6)),
+            2 => Predicate::After(random.u64(..70)),
+            3 | 4 => !any_predicate(random, depth - 1),
+            5 | 6 => Predicate::All(parts(random)),
+            _ => Predicate::Any(parts(random)),
+        }
+    }
+
+    #[test]
+    fn the_index_and_a_scan_agree_however_conditions_are_nested() {
+        let entry = |seq: u64| {
+            let mut new = NewEntry::new(Name::known("cairn"), "a note");
+            new.project = Some((seq % 3).to_string());
+            new.session_id = Some((seq % 5).to_string());
+            Entry { seq, ..complete(new, Name::known("cairn"), Timestamp::UNIX_EPOCH) }
+        };
+        let entries: Vec<_> = (1..=60).map(entry).collect();
+        let (finder, mut random) = (Finder::of_entries(&entries).unwrap(), Rng::with_seed(1));
+        for _ in 0..3000 {
+            let predicate = any_predicate(&mut random, 4);
+            let found = finder.list(&predicate, Sort::FirstArrived, 100, |_| true).unwrap();
+            let expected = entries.iter().filter(|it| predicate.holds(it)).map(|it| it.seq);
+            assert!(found.iter().map(|it| it.seq).eq(expected), "{predicate:?}");
+        }
     }
 }

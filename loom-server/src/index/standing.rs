@@ -94,6 +94,14 @@ impl Standing {
             .find(|by| !self.retracted.contains_key(by) && !self.copies.contains_key(by))
     }
 
+    /// Whether there is nothing to tell of this entry beyond its record.
+    pub(crate) fn is_as_written(&self, seq: u64) -> bool {
+        !(self.retracted.contains_key(&seq)
+            || self.flagged.contains_key(&seq)
+            || self.sealed.contains(seq)
+            || self.superseders.contains_key(&seq))
+    }
+
     /// Whether the weave wrote this entry, be it current or not.
     pub(crate) fn is_woven(&self, seq: u64) -> bool {
         self.backlog.is_thread(seq) || self.sealed.contains(seq) || self.retired.contains(seq)

@@ -60,7 +60,7 @@ impl Backend for Local {
     }
 
     async fn list(&self, query: ListQuery) -> Result<Page, String> {
-        self.call(move |service, caller| service.list(caller, &query)).await
+        self.call(move |service, caller| service.list(caller, &query).map(Page::from)).await
     }
 
     async fn search(&self, query: SearchQuery) -> Result<Hits, String> {

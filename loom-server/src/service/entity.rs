@@ -124,7 +124,7 @@ impl Service {
         query.filter.event_type = vec![Name::known(LENS_TICK)];
         query.limit = Some(query.limit.unwrap_or(PAST_TICKS).min(10 * PAST_TICKS));
         let page = self.list_where(caller, &query, Predicate::is(Field::Subject, entity))?;
-        let mut ticks: Vec<_> = page.entries.iter().filter_map(past_tick).collect();
+        let mut ticks: Vec<_> = page.entries.iter().filter_map(|it| past_tick(it)).collect();
         for item in ticks.iter_mut().flat_map(|tick| &mut tick.shown) {
             let entry =
                 self.get(caller, &item.turn_id).ok().filter(|it| it.retracted_utc.is_none());

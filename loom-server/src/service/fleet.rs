@@ -105,7 +105,7 @@ impl Service {
             let first = view.positions(&reanchors.into(), Sort::OldestFirst, 1, |it| it > drift)?;
             let first = first.first().map(|it| self.store.header(it.seq)).transpose()?;
             let (reanchor, reanchored_utc) = first.map(|it| (it.turn_id, it.ts_utc)).unzip();
-            drifts.push(Drift { entry, reanchor, reanchored_utc });
+            drifts.push(Drift { entry: entry.into_owned(), reanchor, reanchored_utc });
         }
         Ok(DriftLog { drifts, next_cursor: page.next_cursor })
     }

@@ -3,6 +3,7 @@
 use loom_schemas::{
     Entry, Filter, Hit, Hits, ListQuery, Order, Page, QueryError, SearchQuery, TurnId, text::count,
 };
+use serde::Serialize;
 use tokio::sync::watch;
 
 use super::{Caller, Error, Service};
@@ -11,7 +12,7 @@ use crate::{
     lens::search_record,
     log::is_erased,
     search::{Found, Query, Search, Semantic, snippet},
-    store::{Selection, Showing, View, until_current},
+    store::{Selection, SharedEntry, Showing, View, until_current},
 };
 
 const PAGE_ENTRIES: usize = 50;
@@ -20,8 +21,21 @@ const HITS: usize = 10;
 /// A reply ends early once its entries hold this much.
 const REPLY_BYTES: usize = 8 << 20;
 
+/// A [`Page`] that has the same JSON, and shares its entries with the cache.
+#[derive(Serialize)]
+pub(crate) struct Listing {
+    pub(super) entries: Vec<SharedEntry>,
+    pub(super) next_cursor: Option<String>,
+}
+
+impl From<Listing> for Page {
+    fn from(Listing { entries, next_cursor }: Listing) -> Self {
+        Self { entries: entries.into_iter().map(SharedEntry::into_owned).collect(), next_cursor }
+    }
+}
+
 impl Service {
-    pub(crate) fn list(&self, caller: &Caller, query: &ListQuery) -> Result<Page, Error> {
+    pub(crate) fn list(&self, caller: &Caller, query: &ListQuery) -> Result<Listing, Error> {
         self.list_where(caller, query, Predicate::All(Vec::new()))
     }
 
@@ -30,7 +44,7 @@ impl Service {
         caller: &Caller,
         query: &ListQuery,
         condition: Predicate,
-    ) -> Result<Page, Error> {
+    ) -> Result<Listing, Error> {
         let (view, mut selection) = self.open(caller, &query.filter);
         selection.predicate = selection.predicate.and(condition);
         if let Some(id) = &query.citing {
@@ -38,7 +52,7 @@ impl Service {
         }
         if let Some(id) = &query.around {
             let entries = self.around(&view, selection, self.get(caller, id)?, query.limit)?;
-            return Ok(Page { entries, next_cursor: None });
+            return Ok(Listing { entries, next_cursor: None });
         }
         let sort = match query.order {
             Order::OldestFirst => Sort::OldestFirst,
@@ -61,7 +75,7 @@ impl Service {
         let next_cursor = last.map(|last| write_cursor(sort, Position::of(last)));
         // An erasure may have overtaken this read.
         entries.retain(|entry| !is_erased(entry));
-        Ok(Page { entries, next_cursor })
+        Ok(Listing { entries, next_cursor })
     }
 
     /// An entry amid its neighbours of the same level, in the order of time.
@@ -71,7 +85,7 @@ impl Service {
         mut selection: Selection,
         middle: Entry,
         limit: Option<usize>,
-    ) -> Result<Vec<Entry>, Error> {
+    ) -> Result<Vec<SharedEntry>, Error> {
         let company = match &middle.session_id {
             Some(session) => Predicate::is(Field::Session, session),
             None => Predicate::is(Field::Source, &middle.source),
@@ -87,8 +101,8 @@ impl Service {
         let turns = (0..others).flat_map(|nth| [before.get(nth), after.get(nth)]).flatten();
         let mut entries = self.load(turns.take(others).map(|position| position.seq))?;
         entries.retain(|entry| !is_erased(entry));
-        entries.push(middle);
-        entries.sort_by_key(Position::of);
+        entries.push(middle.into());
+        entries.sort_by_key(|entry| Position::of(entry));
         Ok(entries)
     }
 
@@ -127,6 +141,7 @@ impl Service {
         let search = Search { store: &self.store, view: &view, semantic, selection: &selection };
         let found = search.hits(&text, query.limit.unwrap_or(HITS))?;
         let entries = self.load(found.iter().map(|found| found.seq))?;
+        let entries: Vec<_> = entries.into_iter().map(SharedEntry::into_owned).collect();
         if let Some(record) =
             caller.reader().and_then(|reader| search_record(reader, &entries, self.store.now()))
             && self.store.record_showing(vec![record], &view)? == Showing::Outdated
@@ -177,13 +192,13 @@ impl Service {
         (view, if filter.history { Selection::with_history(predicate) } else { predicate.into() })
     }
 
-    fn load(&self, seqs: impl Iterator<Item = u64>) -> Result<Vec<Entry>, Error> {
+    fn load(&self, seqs: impl Iterator<Item = u64>) -> Result<Vec<SharedEntry>, Error> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for seq in seqs {
             if bytes >= REPLY_BYTES {
                 break;
             }
-            let entry = self.store.entry(seq)?;
+            let entry = self.store.shared_entry(seq)?;
             let objects = [&entry.context, &entry.provenance, &entry.extra];
             let values =
                 objects.into_iter().flat_map(|object| object.iter().map(|(_, value)| value));

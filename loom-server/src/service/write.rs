@@ -87,11 +87,15 @@ impl Service {
                 request.next_if(|_| bytes < PART_BYTES).inspect(|it| bytes += it.bytes)
             });
             let (admitted, ticket) = self.submit(caller, part.take(PART_ENTRIES), now);
+            let is_bulk = admitted.len() == PART_ENTRIES || request.peek().is_some();
             tally.add(
                 caller,
                 admitted,
                 ticket.wait().inspect_err(|it| self.note_failed_write(it))?,
             );
+            if is_bulk {
+                self.store.give_way_to_readers();
+            }
         }
         Ok(tally)
     }

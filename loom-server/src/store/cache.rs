@@ -1,25 +1,61 @@
 //! The entries that are read the most, decoded. A lens, a dashboard and a list each come back to the
 //! same few hundred.
 
-use std::sync::Arc;
+use std::{
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
 
-use loom_schemas::Entry;
+use loom_schemas::{Entry, Json};
 use quick_cache::{Weighter, sync::Cache};
+use serde::{Serialize, Serializer};
 
 use crate::log::{Log, LogError};
 
 const BYTES: u64 = 32 << 20;
-const USUAL_ENTRY_BYTES: u64 = 1500;
+const USUAL_ENTRY_BYTES: u64 = 2500;
+
+/// An entry that many replies may hold. It is copied for none of them, and encoded once.
+#[derive(Clone)]
+pub(crate) struct SharedEntry(Arc<(Entry, OnceLock<Json>)>);
+
+impl SharedEntry {
+    pub(crate) fn into_owned(self) -> Entry {
+        Arc::try_unwrap(self.0).map_or_else(|shared| shared.0.clone(), |(entry, _)| entry)
+    }
+}
+
+impl From<Entry> for SharedEntry {
+    fn from(entry: Entry) -> Self {
+        Self(Arc::new((entry, OnceLock::new())))
+    }
+}
+
+impl Deref for SharedEntry {
+    type Target = Entry;
+
+    fn deref(&self) -> &Entry {
+        &self.0.0
+    }
+}
+
+impl Serialize for SharedEntry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (entry, json) = &*self.0;
+        json.get_or_init(|| Json::of(entry)).serialize(serializer)
+    }
+}
 
 /// An entry, with the size of its record.
-type Cached = (Arc<Entry>, usize);
+type Cached = (SharedEntry, usize);
 
 #[derive(Clone)]
 struct Size;
 
 impl Weighter<u64, Cached> for Size {
+    /// Its text is there twice once it has been encoded.
     fn weight(&self, _: &u64, (_, record): &Cached) -> u64 {
-        (size_of::<Entry>() + record) as u64
+        (size_of::<Entry>() + 2 * record) as u64
     }
 }
 
@@ -31,13 +67,13 @@ impl EntryCache {
     }
 
     /// Not for an entry that has been ruled erased, of which this may still have the body.
-    pub(super) fn read(&self, log: &dyn Log, seq: u64) -> Result<Entry, LogError> {
+    pub(super) fn read(&self, log: &dyn Log, seq: u64) -> Result<SharedEntry, LogError> {
         if let Some((entry, _)) = self.0.get(&seq) {
-            return Ok(Entry::clone(&entry));
+            return Ok(entry);
         }
         let record = log.read(seq)?;
-        let entry = record.entry()?;
-        self.0.insert(seq, (Arc::new(entry.clone()), record.size()));
+        let entry = SharedEntry::from(record.entry()?);
+        self.0.insert(seq, (entry.clone(), record.size()));
         Ok(entry)
     }
 

@@ -8,7 +8,7 @@ mod sharing;
 mod view;
 mod writer;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, Hash, Json, Level, Name, NewEntry, TurnId, event_type};
@@ -22,6 +22,7 @@ use self::{
     writer::{Terms, Writer},
 };
 pub(crate) use self::{
+    cache::SharedEntry,
     home::{OpenError, follows_a_database, has_entries},
     sharing::{Showing, until_current},
     view::{Selection, View},
@@ -36,6 +37,8 @@ use crate::{
 /// How much of the log is read at a time. Each subscriber to the tail holds about this much.
 const SCAN_BYTES: usize = 128 << 10;
 const FLOOD_ENTRIES: u64 = 2000;
+/// The longest that a bulk writer pauses at a time.
+const GIVE_WAY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -171,6 +174,11 @@ impl Store {
         self.log.head().seq > self.follower.finder().seq + FLOOD_ENTRIES
     }
 
+    /// Pauses a bulk writer for readers who wait for the search index, which it would outrun.
+    pub(crate) fn give_way_to_readers(&self) {
+        self.follower.wait_for_readers(GIVE_WAY);
+    }
+
     pub(crate) fn discard_torn(&self) -> Result<(), StoreError> {
         Ok(self.log.discard_torn()?)
     }
@@ -222,11 +230,23 @@ impl Store {
     }
 
     pub(crate) fn entry(&self, seq: u64) -> Result<Entry, StoreError> {
-        let is_erased = self.standing().erased.contains(seq);
+        self.shared_entry(seq).map(SharedEntry::into_owned)
+    }
+
+    /// The same, with no copy made unless something has since happened to the entry.
+    pub(crate) fn shared_entry(&self, seq: u64) -> Result<SharedEntry, StoreError> {
+        let standing = self.standing();
+        let (is_erased, is_as_written) =
+            (standing.erased.contains(seq), standing.is_as_written(seq));
+        drop(standing);
         if is_erased {
-            self.entry_once(seq)
+            return self.entry_once(seq).map(Into::into);
+        }
+        let entry = self.cache.read(&*self.log, seq)?;
+        if is_as_written {
+            Ok(entry)
         } else {
-            self.with_standing(self.cache.read(&*self.log, seq)?)
+            self.with_standing(entry.into_owned()).map(Into::into)
         }
     }
 
