@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import signal
 
 
 class Terminal:
@@ -12,6 +13,9 @@ class Terminal:
         self.seen = ""
         self.pid, self.fd = pty.fork()
         if self.pid == 0:
+            # Tests that were started in the background ignore these, and so would the shell's commands.
+            for key in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP:
+                signal.signal(key, signal.SIG_DFL)
             os.execve("/bin/bash", ["bash", "--norc", "--noediting"], {**env, "PS1": "ready> "})
         self.expect("ready> ")
 
