@@ -107,6 +107,36 @@ fn an_answer_is_found_by_the_words_around_it() {
 }
 
 #[test]
+fn a_neighbour_is_the_next_that_passes_the_filter_in_a_session_of_any_length() {
+    let loom = Loom::running();
+    // The first session's entries are all of one moment.
+    for (session, seconds_apart, between) in [("tied", 0, 60), ("near", 1, 3), ("far", 1, 60)] {
+        let (question, answer) = (50, 51 + between);
+        let entry = |n: u32| {
+            let (source, text) = match n {
+                _ if n == question => {
+                    ("atlas", format!("Which port does the {session} relay use?"))
+                }
+                _ if n == answer => ("atlas", format!("It is 48213, on host {between}.")),
+                _ if (question..answer).contains(&n) => ("cron", "tick".to_owned()),
+                _ => ("atlas", "Carry on.".to_owned()),
+            };
+            let second = n * seconds_apart;
+            let time = format!("2026-03-05T09:{:02}:{:02}Z", second / 60, second % 60);
+            json!({"source": source, "content": text, "project": session, "session_id": session, "ts_utc": time})
+        };
+        loom.store((0..160).map(entry).collect::<Value>());
+        let finds_answer = |filter: &str| {
+            let hits = loom.get(&format!(
+                "/v1/search?q=what+is+the+port+of+the+relay%3F&level=0&project={session}{filter}"
+            ));
+            items(&hits["hits"]).iter().any(|hit| hit["entry"].to_string().contains("is 48213"))
+        };
+        assert!(finds_answer("&source=atlas") && !finds_answer(""), "{session}");
+    }
+}
+
+#[test]
 fn a_named_source_or_date_counts_and_explain_says_so() {
     let loom = Loom::running();
     session(&loom, "a", "2026-03-05", &[("atlas", "rotated the old edge key by hand")]);

@@ -86,6 +86,12 @@ impl Columns {
         Position { time: self.times.first(id).unwrap_or_default(), seq: self.seq(id) }
     }
 
+    pub(super) fn times(&self, ids: &[DocId]) -> impl Iterator<Item = i64> + use<> {
+        let mut times = vec![None; ids.len()];
+        self.times.first_vals(ids, &mut times);
+        times.into_iter().map(Option::unwrap_or_default)
+    }
+
     pub(super) fn seq(&self, id: DocId) -> u64 {
         self.seqs.first(id).unwrap_or_default()
     }

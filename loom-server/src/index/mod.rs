@@ -34,7 +34,7 @@ pub(crate) use self::{
     follower::Follower,
     ids::IdKey,
     keyring::Keyring,
-    postings::{Document, Phrase, Place, Postings},
+    postings::{Document, Phrase, Postings, Sittings},
     predicate::Predicate,
     standing::{Standing, copy_id},
     vectors::{Vector, Vectors},

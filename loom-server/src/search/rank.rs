@@ -9,7 +9,7 @@ use loom_schemas::Explanation;
 
 use super::{Found, Query, Search, semantic::Nearness};
 use crate::{
-    index::{Document, Field, Kind, Place, Postings, Predicate, Vector, time_key},
+    index::{Document, Field, Kind, Postings, Predicate, Sittings, Vector, time_key},
     store::StoreError,
 };
 
@@ -65,7 +65,7 @@ pub(super) fn rank(
     seeds
         .extend(postings.with_seqs(&nearness.iter().flat_map(Nearness::seqs).collect::<Vec<_>>())?);
 
-    let sittings = Sittings::of(postings, &seeds)?;
+    let sittings = Sittings::of(postings, &seeds, NEIGHBOURS.len() + VICINITY_ENTRIES)?;
     let near = seeds.iter().flat_map(|seed| sittings.around(seed, NEIGHBOURS.len()));
     let all = seeds.iter().copied().chain(near.map(|(_, it)| postings.document(*it)));
     let all = all.map(|it| (it.position.seq, it));
@@ -322,27 +322,5 @@ impl Candidate {
         let why = &self.why;
         let found = self.own + why.neighbours + why.session + why.named;
         found * why.kind * why.source * why.date + EXACT * why.exact
-    }
-}
-
-/// The sessions that the candidates are in, each in the order of time.
-struct Sittings(HashMap<u64, Vec<Place>>);
-
-impl Sittings {
-    fn of(postings: &Postings, documents: &[Document]) -> Result<Self, StoreError> {
-        let wanted = documents.iter().map(|it| it.sitting).filter(|it| *it != 0).collect();
-        let mut sittings = postings.in_sittings(&wanted)?;
-        for sitting in sittings.values_mut() {
-            sitting.sort_unstable_by_key(|document| document.position);
-        }
-        Ok(Self(sittings))
-    }
-
-    /// The other entries within `reach` places, each with its distance.
-    fn around(&self, of: &Document, reach: usize) -> impl Iterator<Item = (usize, &Place)> {
-        let sitting = self.0.get(&of.sitting).map_or(&[][..], Vec::as_slice);
-        let at = sitting.partition_point(|it| it.position < of.position);
-        let places = at.saturating_sub(reach)..sitting.len().min(at + reach + 1);
-        places.filter(move |it| *it != at).map(move |it| (it.abs_diff(at), &sitting[it]))
     }
 }

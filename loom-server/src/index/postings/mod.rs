@@ -1,7 +1,9 @@
 //! What the search index knows of words: which entries have them, and where.
 
+mod sittings;
+
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -17,6 +19,7 @@ use tantivy::{
     tokenizer::Token,
 };
 
+pub(crate) use self::sittings::Sittings;
 use super::{
     Finder, IndexError, Kind, Position, Predicate,
     columns::Columns,
@@ -159,34 +162,6 @@ impl<'a> Postings<'a> {
         let seqs = seqs.iter().collect();
         let places = self.among(|_, columns| Ok(ids_of(columns, &seqs)))?;
         Ok(places.into_iter().map(|place| self.document(place)).collect())
-    }
-
-    /// The entries of each sitting, in no order.
-    pub(crate) fn in_sittings(
-        &self,
-        sittings: &BTreeSet<u64>,
-    ) -> Result<HashMap<u64, Vec<Place>>, IndexError> {
-        let terms: Vec<_> = sittings.iter().map(|it| fields::sitting_term(*it)).collect();
-        let mut found: HashMap<_, Vec<_>> = HashMap::new();
-        for (segment, reader) in (0..).zip(self.searcher.segment_readers()) {
-            let mut members = Vec::new();
-            for (nth, term) in terms.iter().enumerate() {
-                members.extend(holders(reader, term)?.into_iter().map(|id| (id, nth)));
-            }
-            if members.is_empty() {
-                continue;
-            }
-            members.sort_unstable();
-            let (mut filter, mut places) =
-                (self.filter.scorer(reader, 1.0)?, vec![Vec::new(); terms.len()]);
-            for (id, nth) in members.into_iter().filter(|(id, _)| reaches(&mut filter, *id)) {
-                places[nth].extend(self.place(segment, id));
-            }
-            for (sitting, places) in sittings.iter().zip(places).filter(|(_, it)| !it.is_empty()) {
-                found.entry(*sitting).or_default().extend(places);
-            }
-        }
-        Ok(found)
     }
 
     /// The gist of each entry that has one of these.
