@@ -9,10 +9,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::{
-    harness::{Loom, eventually, in_parallel},
-    writing::gzip,
-};
+use crate::harness::{Loom, eventually, in_parallel};
 
 const MIB: usize = 1 << 20;
 
@@ -39,6 +36,8 @@ fn memory_mb(loom: &Loom, kind: &str) -> u64 {
 #[cfg(target_os = "linux")]
 #[test]
 fn input_at_ten_times_each_limit_is_refused_in_bounded_memory() {
+    use crate::writing::gzip;
+
     let loom = Loom::running();
     let entry = |raw: String| format!(r#"{{"source":"a","raw":{raw}}}"#).into_bytes();
     for (body, status, limit) in [
