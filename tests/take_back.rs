@@ -103,7 +103,9 @@ fn a_retraction_hides_reweaves_and_can_be_undone() {
     );
     assert_eq!(current(&loom), ["old", "other"], "what it superseded returns");
     assert!(
-        thread().contains("80") && !thread().contains("81") && loom.search("81", "").is_empty()
+        thread().contains("is 80")
+            && !thread().contains("is 81")
+            && loom.search("81", "").is_empty()
     );
     assert!(
         loom.get("/v1/entries/wrong")["retracted_utc"].is_string()

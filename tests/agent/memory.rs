@@ -87,7 +87,9 @@ fn rem_recalls_corrects_and_retracts_but_only_its_own() {
     let retract = rem(json!({"action": "retract", "id": current[0]["turn_id"], "text": "wrong"}));
     assert_each_holds(&as_atlas(&loom, [retract]), &["Retracted"]);
     let model = Provider::with([rem(json!({"action": "recall", "text": "which port"}))]);
-    assert!(!results(&loom, &model)[0].contains("7654") && !model.last().told().contains("7654"));
+    let seen = results(&loom, &model).concat() + &model.last().told();
+    // With its word, as the digits alone turn up in random ids.
+    assert!(!seen.contains("port 7654"), "{seen}");
 }
 
 #[test]

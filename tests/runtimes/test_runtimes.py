@@ -51,7 +51,7 @@ def test_what_one_learns_the_next_knows_in_that_repository_alone(user, at):
     (user.home / "edge/NOTES").unlink()
 
     user.connect(pupil)
-    assert "48213" not in user.ask(pupil, "billing", "Where does the relay listen?")
+    assert "port 48213" not in user.ask(pupil, "billing", "Where does the relay listen?")
     assert "port 48213" in user.ask(pupil, "edge", "Where does the relay listen?")
 
 
