@@ -66,6 +66,22 @@ fn input_at_ten_times_each_limit_is_refused_in_bounded_memory() {
     assert_eq!(loom.get("/v1/status")["entries"], 0);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn entries_of_many_small_fields_are_read_in_bounded_memory() {
+    let mut loom = Loom::running();
+    let context: serde_json::Map<_, _> = (0..900).map(|it| (format!("k{it}"), json!(1))).collect();
+    for _ in 0..20 {
+        loom.store(json!(vec![json!({"source": "a", "content": "x", "context": context}); 100]));
+    }
+    loom.weave();
+    loom.restart();
+    let before = memory_mb(&loom, "RssAnon:");
+    assert_eq!(loom.list("level=0&limit=20").len(), 2000);
+    let grown = memory_mb(&loom, "RssAnon:").saturating_sub(before);
+    assert!(grown < 100, "{grown} MB");
+}
+
 #[test]
 fn bytes_in_flight_are_bounded_and_small_writes_still_get_through() {
     let loom = Loom::running();

@@ -199,11 +199,7 @@ impl Service {
                 break;
             }
             let entry = self.store.shared_entry(seq)?;
-            let objects = [&entry.context, &entry.provenance, &entry.extra];
-            let values =
-                objects.into_iter().flat_map(|object| object.iter().map(|(_, value)| value));
-            bytes += entry.content.as_ref().map_or(0, String::len);
-            bytes += values.chain(&entry.raw).map(|value| value.text().len()).sum::<usize>();
+            bytes += entry.bytes();
             entries.push(entry);
         }
         Ok(entries)

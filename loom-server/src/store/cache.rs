@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use loom_schemas::{Entry, Json};
+use loom_schemas::{Entry, Json, Object};
 use quick_cache::{Weighter, sync::Cache};
 use serde::{Serialize, Serializer};
 
@@ -14,12 +14,25 @@ use crate::log::{Log, LogError};
 
 const BYTES: u64 = 32 << 20;
 const USUAL_ENTRY_BYTES: u64 = 2500;
+/// What a field of an object, and a link, take in memory beside their text.
+const FIELD_BYTES: usize = 120;
+const LINK_BYTES: usize = 40;
 
 /// An entry that many replies may hold. It is copied for none of them, and encoded once.
 #[derive(Clone)]
 pub(crate) struct SharedEntry(Arc<(Entry, OnceLock<Json>)>);
 
 impl SharedEntry {
+    /// About how much memory it takes before it is encoded.
+    pub(crate) fn bytes(&self) -> usize {
+        let fields = [&self.context, &self.provenance, &self.extra].into_iter();
+        let fields = fields.flat_map(Object::iter);
+        let fields = fields.map(|(key, value)| FIELD_BYTES + key.len() + value.text().len());
+        let links = self.refs.iter().chain(&self.supersedes).map(|id| LINK_BYTES + id.len());
+        let texts = self.content.as_deref().into_iter().chain(self.raw.as_ref().map(Json::text));
+        size_of::<Entry>() + fields.chain(links).chain(texts.map(str::len)).sum::<usize>()
+    }
+
     pub(crate) fn into_owned(self) -> Entry {
         Arc::try_unwrap(self.0).map_or_else(|shared| shared.0.clone(), |(entry, _)| entry)
     }
@@ -53,9 +66,9 @@ type Cached = (SharedEntry, usize);
 struct Size;
 
 impl Weighter<u64, Cached> for Size {
-    /// Its text is there twice once it has been encoded.
-    fn weight(&self, _: &u64, (_, record): &Cached) -> u64 {
-        (size_of::<Entry>() + 2 * record) as u64
+    /// Once it has been encoded, it also holds about as much as its record.
+    fn weight(&self, _: &u64, (entry, record): &Cached) -> u64 {
+        (entry.bytes() + record) as u64
     }
 }
 
