@@ -28,7 +28,7 @@ const BYTES_IN_FLIGHT: usize = 160 << 20;
 const FREE_BYTES: usize = 32 << 10;
 /// For any route but writing entries: room for an entry of the largest size, escaped once more.
 const ARGUMENTS_BYTES: usize = 2 * limits::ENTRY_BYTES;
-/// Reads that are being worked on. Others wait their turn for a while.
+/// Reads of each kind that are being worked on. Others wait their turn for a while.
 const READS: usize = 8;
 const READ_WAIT: Duration = Duration::from_secs(10);
 const SUBSCRIBERS: usize = 256;
@@ -47,7 +47,8 @@ pub(super) struct Capacity {
     bytes: Arc<Semaphore>,
     tail_bytes: Arc<Semaphore>,
     pub(super) tail_reads: Semaphore,
-    reads: Semaphore,
+    queries: Semaphore,
+    lookups: Semaphore,
     subscribers: Arc<Semaphore>,
 }
 
@@ -58,7 +59,8 @@ impl Default for Capacity {
             bytes: shared(BYTES_IN_FLIGHT),
             tail_bytes: shared(TAIL_BYTES),
             tail_reads: Semaphore::new(TAIL_READS),
-            reads: Semaphore::new(READS),
+            queries: Semaphore::new(READS),
+            lookups: Semaphore::new(READS),
             subscribers: shared(SUBSCRIBERS),
         }
     }
@@ -73,6 +75,21 @@ impl Capacity {
     pub(super) fn hold_events(&self, events: &[u8]) -> Option<Bytes> {
         let mut buffer = Buffer { budget: Arc::clone(&self.tail_bytes), ..self.buffer() };
         buffer.extend(events, usize::MAX).ok().map(|()| Bytes::from_owner(buffer))
+    }
+
+    /// The turns that a read of this path takes, if it is costly. A query may wait for the search
+    /// index, and must not hold up the reading of one entry or an agent's sign of life.
+    fn turns(&self, path: &str) -> Option<&Semaphore> {
+        match path.split('/').collect::<Vec<_>>()[..] {
+            ["", "v1", "entries", _, ..]
+            | ["", "v1", "entities", _, "heartbeat" | "anchor" | "policy", ..] => {
+                Some(&self.lookups)
+            }
+            ["", "v1", "entries" | "search" | "entities" | "drift", ..] | ["", "mcp"] => {
+                Some(&self.queries)
+            }
+            _ => None,
+        }
     }
 
     fn buffer(&self) -> Buffer {
@@ -176,10 +193,7 @@ pub(super) async fn admit(
     let path = request.uri().path();
     let is_write = is_write(request.method(), path);
     let is_repeatable = request.method() == Method::GET;
-    let is_costly_read = !is_write
-        && ["/v1/entries", "/v1/search", "/v1/entities", "/v1/drift", "/mcp"]
-            .iter()
-            .any(|it| path.starts_with(it));
+    let turns = if is_write { None } else { app.capacity.turns(path) };
     let limit = if is_write { limits::REQUEST_BYTES } else { ARGUMENTS_BYTES };
     if request.body().size_hint().lower() > limit as u64 {
         return Ok(refuse(request, too_large(limit)));
@@ -194,10 +208,9 @@ pub(super) async fn admit(
         body = blocking(move || body.unzip_into(unzipped, limit)).await?;
     }
 
-    let turn = if is_costly_read {
-        Some(timeout(READ_WAIT, app.capacity.reads.acquire()).await.map_err(|_| busy("reads"))?)
-    } else {
-        None
+    let turn = match turns {
+        Some(turns) => Some(timeout(READ_WAIT, turns.acquire()).await.map_err(|_| busy("reads"))?),
+        None => None,
     };
     let response = next.run(Request::from_parts(parts, Bytes::from_owner(body).into())).await;
     drop(turn);
@@ -250,6 +263,25 @@ async fn read(
                     "the body came too slowly; nothing was stored",
                 ));
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn searches_that_take_every_turn_hold_up_no_lookup() {
+        let capacity = Capacity::default();
+        let turn = |path| capacity.turns(path).unwrap().try_acquire().ok();
+        let searches: Vec<_> = std::iter::from_fn(|| turn("/v1/search")).collect();
+        assert_eq!(searches.len(), READS);
+        for path in ["/v1/entries", "/v1/entities/cairn/lens", "/v1/entities/heartbeat", "/mcp"] {
+            assert!(turn(path).is_none(), "{path}");
+        }
+        for path in ["/v1/entries/a/b", "/v1/entities/a/heartbeat", "/v1/entities/a/anchor/load"] {
+            assert!(turn(path).is_some(), "{path}");
         }
     }
 }

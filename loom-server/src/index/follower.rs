@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Finder, IndexError, indexer::Indexer, open_or_rebuild};
 use crate::log::Log;
@@ -37,8 +37,10 @@ struct State {
     finder: Arc<Finder>,
     /// Up to here, no file of the index holds the words of an erased entry.
     purged: u64,
-    /// The furthest `seq` that a reader is waiting for.
+    /// The furthest `seq` that a reader or an erasure is waiting for.
     wanted: u64,
+    /// The same for readers alone.
+    wanted_to_read: u64,
     /// Why the last attempt to catch up failed.
     failure: Option<String>,
     stopping: bool,
@@ -51,6 +53,7 @@ impl Follower {
             finder: Arc::new(indexer.finder(None)?),
             purged: 0,
             wanted: 0,
+            wanted_to_read: 0,
             failure: None,
             stopping: false,
         };
@@ -69,24 +72,30 @@ impl Follower {
 
     /// The index once it has reached `seq`. All who wait share one commit.
     pub(crate) fn finder_at(&self, seq: u64) -> Result<Arc<Finder>, IndexError> {
-        self.wait(seq, |state| state.finder.seq)
+        let mut state = self.shared.state.lock();
+        state.wanted_to_read = state.wanted_to_read.max(seq);
+        self.wait(state, seq, |state| state.finder.seq)
     }
 
     /// Returns once those who are waiting now have their commit, or after `limit`.
     pub(crate) fn wait_for_readers(&self, limit: Duration) {
         let mut state = self.shared.state.lock();
-        let wanted = state.wanted;
+        let wanted = state.wanted_to_read;
         let is_awaited = |state: &mut State| state.failure.is_none() && state.finder.seq < wanted;
         self.shared.changed.wait_while_for(&mut state, is_awaited, limit);
     }
 
     /// Returns once every erasure up to `seq` has reached the index's files.
     pub(crate) fn purge_to(&self, seq: u64) -> Result<(), IndexError> {
-        self.wait(seq, |state| state.purged).map(drop)
+        self.wait(self.shared.state.lock(), seq, |state| state.purged).map(drop)
     }
 
-    fn wait(&self, seq: u64, reached: impl Fn(&State) -> u64) -> Result<Arc<Finder>, IndexError> {
-        let mut state = self.shared.state.lock();
+    fn wait(
+        &self,
+        mut state: MutexGuard<State>,
+        seq: u64,
+        reached: impl Fn(&State) -> u64,
+    ) -> Result<Arc<Finder>, IndexError> {
         while reached(&state) < seq {
             if let Some(failure) = &state.failure {
                 return Err(IndexError::Unusable(format!("cannot catch up: {failure}")));
