@@ -27,9 +27,11 @@ use crate::log::{Log, Ruling};
 const DRAFT_BYTES: usize = 96 << 20;
 /// Segments up to this size are merged as they come.
 const SMALL_ENTRIES: u32 = 30_000;
-/// Larger ones are joined in quiet times, since a search pays for each. They grow only to about this,
-/// so that an erasure rewrites little.
+/// Larger ones are joined in quiet times, since a search pays for each. They stop growing once they
+/// have about this many, so that an erasure rewrites little.
 const FULL_ENTRIES: u32 = 160_000;
+/// A join most likely fails for lack of room, and each try takes what is left from the log.
+const JOIN_RETRY: Duration = Duration::from_mins(10);
 
 pub(super) struct Indexer {
     log: Arc<dyn Log>,
@@ -41,6 +43,7 @@ pub(super) struct Indexer {
     committed: Head,
     /// Whether deleted words may be left in some file. A crash may have left them.
     needs_purge: bool,
+    failed_join: Option<Instant>,
 }
 
 /// What has been fed since the last commit.
@@ -98,6 +101,7 @@ impl Indexer {
             writing: None,
             committed,
             needs_purge: true,
+            failed_join: None,
         })
     }
 
@@ -153,18 +157,24 @@ impl Indexer {
 
     /// Takes up what merges have made, and starts to join the next few segments.
     pub(super) fn tidy(&mut self) -> Result<(), IndexError> {
-        if let Some(Writing { joining, .. }) = &mut self.writing {
-            // One that has failed is only tried again.
-            joining.take_if(|joining| joining.now_or_never().is_some());
-            if joining.is_some() {
-                return Ok(());
+        if let Some(Writing { joining, writer, .. }) = &mut self.writing
+            && let Some(join) = joining
+        {
+            let Some(outcome) = join.now_or_never() else { return Ok(()) };
+            *joining = None;
+            if let Err(error) = outcome {
+                tracing::warn!(%error, "the search index was not tidied; that is tried again later");
+                self.failed_join = Some(Instant::now());
+                writer.garbage_collect_files().wait()?;
             }
         }
         let (merged, read) = (self.index.searchable_segment_ids()?, self.reader.searcher());
         if self.writing.is_some() && merged.len() != read.segment_readers().len() {
             self.reader.reload()?;
         }
-        if let Some(segments) = self.next_to_join()? {
+        if self.failed_join.is_none_or(|failed| failed.elapsed() > JOIN_RETRY)
+            && let Some(segments) = self.next_to_join()?
+        {
             let mut writing = self.take_writing()?;
             writing.joining = Some(writing.writer.merge(&segments));
             self.writing = Some(writing);
