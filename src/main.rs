@@ -36,7 +36,10 @@ fn main() -> ExitCode {
     };
     // A client is done in milliseconds, and starting threads would be a fair part of that.
     let mut builder = match cli.command {
-        Command::Serve(_) => server_runtime(),
+        Command::Serve(_) => {
+            do_without_huge_pages();
+            server_runtime()
+        }
         _ => Builder::new_current_thread(),
     };
     let result = builder.enable_all().build().map_err(Into::into).and_then(|runtime| {
@@ -48,11 +51,14 @@ fn main() -> ExitCode {
     result.unwrap_or_else(|error| exit::report(&error)).into()
 }
 
-/// Its threads only move bytes, and leave the work to others. Any that is idle is woken for nothing.
-fn server_runtime() -> Builder {
-    // Half-used huge pages make the heap a sixth larger, and the server no faster.
+/// Half-used, they make the heap a sixth larger, and the server no faster.
+fn do_without_huge_pages() {
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(true);
+}
+
+/// Its threads only move bytes, and leave the work to others. Any that is idle is woken for nothing.
+fn server_runtime() -> Builder {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(thread::available_parallelism().map_or(1, |it| it.get().div_ceil(2)));
     builder

@@ -2,6 +2,7 @@
 
 use std::{ops::Range, sync::OnceLock};
 
+use roaring::RoaringBitmap;
 use tantivy::{DocId, SegmentReader, columnar::Column};
 
 use super::{Kind, Position, Sort, fields};
@@ -16,6 +17,8 @@ pub(super) struct Columns {
     gists: Column<u64>,
     kinds: Column<u64>,
     blocks: OnceLock<Vec<Block>>,
+    /// The last two bytes of each sitting, which is a hash.
+    sitting_ends: OnceLock<Option<RoaringBitmap>>,
 }
 
 /// Entries that are next to each other in a segment, and so mostly in time too.
@@ -46,7 +49,14 @@ impl Columns {
             gists: fast.u64(fields::GIST)?,
             kinds: fast.u64(fields::KIND)?,
             blocks: OnceLock::new(),
+            sitting_ends: OnceLock::new(),
         })
+    }
+
+    /// A sitting is in few segments, and this is far cheaper than to seek it in the others.
+    pub(super) fn may_have_sitting(&self, segment: &SegmentReader, sitting: u64) -> bool {
+        let ends = self.sitting_ends.get_or_init(|| sitting_ends(segment).ok());
+        ends.as_ref().is_none_or(|ends| ends.contains(end_of(&sitting.to_be_bytes())))
     }
 
     /// The whole segment as one block.
@@ -108,4 +118,15 @@ impl Columns {
         let number = self.kinds.first(id).and_then(|number| usize::try_from(number).ok());
         number.and_then(|number| Kind::ALL.get(number).copied()).unwrap_or(Kind::Statement)
     }
+}
+
+fn sitting_ends(segment: &SegmentReader) -> tantivy::Result<RoaringBitmap> {
+    let index = segment.inverted_index(fields::SITTING_FIELD)?;
+    let mut terms = index.terms().stream()?;
+    Ok(std::iter::from_fn(|| terms.next().map(|(sitting, _)| end_of(sitting))).collect())
+}
+
+/// The index keeps a number with its high bytes first.
+fn end_of(sitting: &[u8]) -> u32 {
+    sitting.last_chunk().map_or(0, |end| u16::from_be_bytes(*end).into())
 }

@@ -28,7 +28,7 @@ const GIST_BUCKETS: u64 = 1 << 14;
 // Fields are numbered in the order in which `schema` adds them.
 pub(super) const SEQ_FIELD: schema::Field = schema::Field::from_field_id(0);
 pub(super) const TIME_FIELD: schema::Field = schema::Field::from_field_id(1);
-const SITTING_FIELD: schema::Field = schema::Field::from_field_id(2);
+pub(super) const SITTING_FIELD: schema::Field = schema::Field::from_field_id(2);
 const GIST_BUCKET_FIELD: schema::Field = schema::Field::from_field_id(5);
 pub(super) const TEXT_FIELD: schema::Field = schema::Field::from_field_id(6);
 pub(super) const COUNT: usize = TEXT_FIELD.field_id() as usize + 1 + Field::ALL.len();

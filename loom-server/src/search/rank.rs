@@ -3,8 +3,7 @@
 //! The index proposes candidates by plain BM25, and the vectors by nearness. Their neighbours join
 //! them, and all are scored afresh from the positions of the query's words.
 
-use std::collections::{BTreeMap, HashMap};
-
+use foldhash::HashMap;
 use loom_schemas::Explanation;
 
 use super::{Found, Query, Search, semantic::Nearness};
@@ -67,9 +66,10 @@ pub(super) fn rank(
 
     let sittings = Sittings::of(postings, &seeds, NEIGHBOURS.len() + VICINITY_ENTRIES)?;
     let near = seeds.iter().flat_map(|seed| sittings.around(seed, NEIGHBOURS.len()));
-    let all = seeds.iter().copied().chain(near.map(|(_, it)| postings.document(*it)));
-    let all = all.map(|it| (it.position.seq, it));
-    let documents: Vec<_> = all.collect::<BTreeMap<_, _>>().into_values().collect();
+    let mut documents = seeds.clone();
+    documents.extend(near.map(|(_, it)| postings.document(*it)));
+    documents.sort_unstable_by_key(|it| it.position.seq);
+    documents.dedup_by_key(|it| it.position.seq);
 
     let mut candidates = by_words(postings, query, &documents)?;
     nearness.inspect(|nearness| add_meaning(&mut candidates, nearness));
@@ -217,7 +217,7 @@ fn add_meaning(candidates: &mut [Candidate], nearness: &Nearness) {
 fn add_context(candidates: &mut [Candidate], sittings: &Sittings) {
     let by_seq: HashMap<_, _> =
         candidates.iter().map(|it| (it.document.position.seq, it)).collect();
-    let mut session_best: HashMap<u64, f32> = HashMap::new();
+    let mut session_best: HashMap<u64, f32> = HashMap::default();
     for Candidate { document, own, .. } in candidates.iter().filter(|it| it.document.sitting != 0) {
         let best = session_best.entry(document.sitting).or_default();
         *best = best.max(*own);
@@ -293,7 +293,7 @@ fn best(
     limit: usize,
     distinct: bool,
 ) -> Result<Vec<Found>, StoreError> {
-    let mut counts: HashMap<u64, u64> = HashMap::new();
+    let mut counts: HashMap<u64, u64> = HashMap::default();
     sorted.retain(|candidate| !distinct || counts.insert(candidate.document.gist, 0).is_none());
     sorted.truncate(limit);
     let gists: Vec<_> = sorted.iter().filter(|_| distinct).map(|it| it.document.gist).collect();

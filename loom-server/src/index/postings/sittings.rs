@@ -1,7 +1,8 @@
 //! What stands around an entry in its session.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use tantivy::DocAddress;
 
 use super::{Document, Place, Postings, holders, reaches};
@@ -32,7 +33,7 @@ impl Sittings {
         documents: &[Document],
         reach: usize,
     ) -> Result<Self, IndexError> {
-        let (mut asked, mut found) = (Asked::about(postings, documents)?, HashMap::new());
+        let (mut asked, mut found) = (Asked::about(postings, documents)?, HashMap::default());
         for reach in [reach + SPARE, usize::MAX] {
             let near: Vec<_> = asked.iter().map(|it| it.near(reach)).collect();
             let mut short = Vec::new();
@@ -71,6 +72,9 @@ impl Asked {
             let (term, mut members) = (fields::sitting_term(sitting), Vec::new());
             let segments = postings.searcher.segment_readers().iter().zip(postings.columns);
             for (segment, (reader, columns)) in (0..).zip(segments) {
+                if !columns.may_have_sitting(reader, sitting) {
+                    continue;
+                }
                 let ids = holders(reader, &term)?;
                 let addresses = ids.iter().map(|id| DocAddress::new(segment, *id));
                 members.extend(columns.times(&ids).zip(addresses));
