@@ -208,6 +208,8 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
     let (largest, mut mixed) = (grown.as_ref().unwrap_or(&loom), String::new());
     if has(Part::Mixed) {
         mixed = watching_heap(largest, &peak_heap, mixed::measure(&bench, largest)).await?;
+    }
+    if peak_heap.get() > 0 {
         bench.report_heap(
             &format!("Heap at its peak, at {}", grouped(large)),
             peak_heap.get(),

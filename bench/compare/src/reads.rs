@@ -25,10 +25,11 @@ pub(crate) async fn lists(bench: &Bench, loom: &Loom, postgres: &Postgres) -> Re
             let entries: Vec<_> = (0..bench.scaled(LISTS)).map(|_| bench.any_stored()).collect();
             let mut pages = Vec::new();
             for entry in &entries {
-                let (took, ids) = http.newest(field, entry.filters()[filter]).await?;
+                let (took, page) = http.newest(field, entry.filters()[filter]).await?;
                 own.push(took);
-                pages.push(ids);
+                pages.push(page);
             }
+            let pages: Vec<_> = pages.iter().map(|it| it.each("turn_id")).collect::<Result<_>>()?;
             for (entry, page) in entries.iter().zip(pages) {
                 let (took, ids) = connection.newest(filter, entry.filters()[filter]).await?;
                 ensure!(ids == page && !ids.is_empty(), "the lists by {field} differ");

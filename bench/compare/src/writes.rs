@@ -1,6 +1,6 @@
 //! Write rates beside each peer's.
 
-use std::{ops::Range, time::Instant};
+use std::ops::Range;
 
 use anyhow::Result;
 
@@ -73,20 +73,15 @@ pub(crate) async fn compare(bench: &Bench, loom: &Loom, others: Others<'_>) -> R
             row(Redis::NAME, Goal::Reported),
             row(Sqlite::NAME, against_sqlite.unwrap_or(Goal::Reported)),
         ];
-        let mut woven = Row::new(
-            "The same, until all is woven",
-            Postgres::NAME,
-            Unit::PerSecond,
-            Goal::Reported,
-        );
+        let mut woven = [Postgres::NAME, Sqlite::NAME].map(|against| {
+            Row::new("The same, until all is woven", against, Unit::PerSecond, Goal::Reported)
+        });
         for _ in 0..bench.rounds {
             let numbers = bench.next(entries);
             let count = (numbers.end - numbers.start) as f64;
             let took = write(loom, &bench.corpus, numbers.clone(), shape).await?;
-            let weaving = Instant::now();
-            loom.weave().await?;
-            let [own, own_woven] =
-                [took, took + weaving.elapsed()].map(|it| count / it.as_secs_f64());
+            let weaving = loom.connect().await?.weave().await?;
+            let [own, own_woven] = [took, took + weaving].map(|it| count / it.as_secs_f64());
             loom.settle().await?;
             eprintln!("{name}: Loom {own:.0}/s, and {own_woven:.0}/s until all is woven");
             let rates = [
@@ -99,11 +94,13 @@ pub(crate) async fn compare(bench: &Bench, loom: &Loom, others: Others<'_>) -> R
                 row.rounds.extend(rate.map(|rate| (own, rate)));
             }
             // The weave keeps up with the slower cases.
-            woven.rounds.extend(
-                rates[0].filter(|_| shape.clients * shape.batch > 8).map(|rate| (own_woven, rate)),
-            );
+            if shape.clients * shape.batch > 8 {
+                for (row, rate) in woven.iter_mut().zip([rates[0], rates[2]]) {
+                    row.rounds.extend(rate.map(|rate| (own_woven, rate)));
+                }
+            }
         }
-        rows.into_iter().chain([woven]).for_each(|row| bench.report(&row));
+        rows.into_iter().chain(woven).for_each(|row| bench.report(&row));
     }
     Ok(())
 }

@@ -28,6 +28,9 @@ use crate::{
 
 /// An entity with a lens, which also has entries in the corpus.
 const READER: &str = "agent-7";
+/// An entity that it watches, and the project of both.
+const WATCHED: &str = "agent-27";
+pub(crate) const PROJECT: &str = "project-7";
 
 pub(crate) struct Loom {
     binary: PathBuf,
@@ -45,7 +48,7 @@ impl Loom {
     ) -> Result<Self> {
         let files = home.join("entities").join(READER);
         fs::create_dir_all(&files)?;
-        let lens = json!({"watch": {"sources": ["agent-27", "agent-47"], "terms": ["4242"]}});
+        let lens = json!({"watch": {"sources": [WATCHED, "agent-47"], "terms": ["4242"]}});
         fs::write(files.join("lens.json"), lens.to_string())?;
         fs::write(files.join("anchor.json"), json!({"role": "reader"}).to_string())?;
         let port = free_port()?;
@@ -77,11 +80,6 @@ impl Loom {
 
     pub(crate) fn disk_bytes(&self) -> u64 {
         disk_bytes(&self.home)
-    }
-
-    /// Has the weave do now what it would otherwise do once each session has gone quiet.
-    pub(crate) async fn weave(&self) -> Result<()> {
-        self.connect().await?.send(Method::POST, "/v1/weave", Bytes::new()).await.map(drop)
     }
 }
 
@@ -137,7 +135,7 @@ impl Peer for Loom {
     }
 
     async fn settle(&self) -> Result<()> {
-        self.weave().await?;
+        self.connect().await?.weave().await?;
         self.server.settle().await
     }
 }
@@ -154,15 +152,11 @@ impl Http {
         Ok(Self(sender))
     }
 
-    /// The ids of the newest 50 raw entries, since the peers have no threads.
-    pub(crate) async fn newest(
-        &mut self,
-        field: &str,
-        value: &str,
-    ) -> Result<(Duration, Vec<String>)> {
-        let query = [(field, value), ("level", "0"), ("limit", "50")];
-        let (took, page) = timed(self.get("/v1/entries", &query)).await?;
-        Ok((took, texts(&page["entries"], "/turn_id")))
+    /// The newest 50 raw entries, since the peers have no threads.
+    pub(crate) async fn newest(&mut self, field: &str, value: &str) -> Result<(Duration, Page)> {
+        let (query, started) = ([(field, value), ("level", "0"), ("limit", "50")], Instant::now());
+        let page = Page(self.get("/v1/entries", &query).await?);
+        Ok((started.elapsed(), page))
     }
 
     /// The texts of the top ten.
@@ -174,17 +168,24 @@ impl Http {
     pub(crate) async fn tick(
         &mut self,
         session: &str,
+        project: Option<&str>,
         focus: Option<&Question>,
     ) -> Result<(Duration, Value)> {
         let focus = focus.map(Question::sentence);
-        let body = json!({"session_id": session, "project": "project-7", "focus": focus});
+        let body = json!({"session_id": session, "project": project, "focus": focus});
         let path = format!("/v1/entities/{READER}/lens");
         timed(self.send(Method::POST, &path, body.to_string().into())).await
     }
 
-    pub(crate) async fn unwoven(&mut self) -> Result<u64> {
-        let (_, status) = timed(self.get("/v1/status", &[])).await?;
-        Ok(serde_json::from_value(status["behind"]["weave"].clone())?)
+    /// Writes this text as something that the lens is to show.
+    pub(crate) async fn make_news(&mut self, text: &str) -> Result<()> {
+        let entry = json!({"source": WATCHED, "project": PROJECT, "content": text});
+        self.send(Method::POST, "/v1/entries", entry.to_string().into()).await.map(drop)
+    }
+
+    /// Has the weave do now what it would otherwise do once each session has gone quiet.
+    pub(crate) async fn weave(&mut self) -> Result<Duration> {
+        Ok(timed(self.send(Method::POST, "/v1/weave", Bytes::new())).await?.0)
     }
 
     async fn get(&mut self, path: &str, query: &[(&str, &str)]) -> Result<Bytes> {
@@ -204,6 +205,17 @@ impl Http {
             String::from_utf8_lossy(&body)
         );
         Ok(body)
+    }
+}
+
+/// A list as it came. Parsing it takes longer than getting it, and a server that rests in between is
+/// slower to wake than one that is asked again at once, as PostgreSQL is.
+pub(crate) struct Page(Bytes);
+
+impl Page {
+    /// This field of each entry.
+    pub(crate) fn each(&self, field: &str) -> Result<Vec<String>> {
+        Ok(texts(&serde_json::from_slice::<Value>(&self.0)?["entries"], &format!("/{field}")))
     }
 }
 

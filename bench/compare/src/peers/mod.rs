@@ -17,7 +17,7 @@ use futures_util::future::try_join_all;
 
 pub(crate) use self::{
     cluster::Cluster,
-    loom::{Http, Loom},
+    loom::{Http, Loom, PROJECT},
     postgres::Postgres,
     redis::Redis,
     sqlite::Sqlite,
@@ -96,6 +96,15 @@ pub(crate) async fn write<P: Peer>(
     try_join_all(clients.iter_mut().map(work)).await.context(P::NAME)?;
     peer.catch_up(&mut clients[0], &last).await.context(P::NAME)?;
     Ok(started.elapsed())
+}
+
+/// Sends these one after another, and does not wait for search.
+pub(crate) async fn send<P: Peer>(peer: &P, requests: &[(usize, P::Request)]) -> Result<()> {
+    let mut client = peer.connect().await?;
+    for (count, request) in requests {
+        ensure!(peer.write(&mut client, request).await? == *count, "a batch was not stored");
+    }
+    Ok(())
 }
 
 /// Gives a peer its first entries, and checks that it keeps an id only once.

@@ -17,14 +17,14 @@ use crate::{
     process::{Server, free_port},
 };
 
-/// Everything fits in its buffers, and no checkpoint falls in a run.
+/// Everything fits in its buffers, and checkpoints are put off.
 const SETTINGS: [&str; 6] = [
     "listen_addresses=127.0.0.1",
     "unix_socket_directories=",
     "shared_buffers=4GB",
     "maintenance_work_mem=1GB",
     "max_wal_size=16GB",
-    "checkpoint_timeout=1h",
+    "checkpoint_timeout=1d",
 ];
 const TABLE: &str = "CREATE TABLE entries (turn_id text PRIMARY KEY, source text, session_id text, \
     project text, event_type text, content text, ts_utc timestamptz)";
