@@ -1,11 +1,32 @@
 //! Passwords, TLS and the schema's version.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use super::servers;
 use crate::{durability::note, harness::Loom, postgres::Postgres};
 
 const SERVE: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
+const SIGNED: &str = "-CA authority.crt -CAkey authority.key -addext basicConstraints=CA:FALSE";
+
+fn certify(dir: &Path, name: &str, more: &str) {
+    let flags = format!(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={name} -keyout {name}.key -out {name}.crt {more}"
+    );
+    let made =
+        Command::new("openssl").args(flags.split_whitespace()).current_dir(dir).output().unwrap();
+    assert!(made.status.success(), "{made:?}");
+}
+
+/// From then on the role `plain` must use TLS, and prove itself by `method`.
+fn restart_with_tls(postgres: &mut Postgres, method: &str) {
+    let dir = postgres.path("");
+    certify(&dir, "authority", "");
+    certify(&dir, "server", &format!("{SIGNED} -addext subjectAltName=DNS:localhost"));
+    let rules = format!("host postgres loom all trust\nhostssl memory plain all {method}\n");
+    fs::write(postgres.path("pg_hba.conf"), rules).unwrap();
+    postgres.kill();
+    postgres.start_with(&["ssl=on", "ssl_ca_file=authority.crt"]);
+}
 
 #[test]
 fn the_database_is_trusted_as_far_as_its_url_says_and_the_password_is_never_printed() {
@@ -23,27 +44,8 @@ fn the_database_is_trusted_as_far_as_its_url_says_and_the_password_is_never_prin
     };
     refused(&url("hunter%402", "sslmode=require"), "does not support TLS");
 
-    let make = |name: &str, more: &str| {
-        let flags = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={name} -keyout {name}.key -out {name}.crt {more}"
-        );
-        let made = Command::new("openssl")
-            .args(flags.split_whitespace())
-            .current_dir(&dir)
-            .output()
-            .unwrap();
-        assert!(made.status.success(), "{made:?}");
-    };
-    make("authority", "");
-    make("stranger", "");
-    make(
-        "server",
-        "-CA authority.crt -CAkey authority.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost",
-    );
-    let rules = "host postgres loom all trust\nhostssl memory plain all scram-sha-256\n";
-    fs::write(postgres.path("pg_hba.conf"), rules).unwrap();
-    postgres.kill();
-    postgres.start_with(&["ssl=on"]);
+    certify(&dir, "stranger", "");
+    restart_with_tls(&mut postgres, "scram-sha-256");
 
     let trusting = |mode: &str, name: &str| {
         url("hunter%402", &format!("sslmode={mode}&sslrootcert={}", dir.join(name).display()))
@@ -67,6 +69,27 @@ fn the_database_is_trusted_as_far_as_its_url_says_and_the_password_is_never_prin
         }
     }
     Loom::on(&url("hunter@2", "")).run(&SERVE).fails(2, "LOOM_DATABASE_URL: write @");
+}
+
+#[test]
+fn a_client_certificate_takes_the_place_of_a_password() {
+    let mut postgres = Postgres::running();
+    postgres.sql("CREATE ROLE plain LOGIN");
+    postgres.sql("CREATE DATABASE memory OWNER plain");
+    restart_with_tls(&mut postgres, "cert");
+    let dir = postgres.path("");
+    certify(&dir, "plain", SIGNED);
+    certify(&dir, "other", SIGNED);
+    let bare = format!("postgres://plain@127.0.0.1:{}/memory?sslmode=require", postgres.port);
+    let showing = |certificate: &str, key: &str| {
+        format!("{bare}&sslcert={0}/{certificate}.crt&sslkey={0}/{key}.key", dir.display())
+    };
+
+    Loom::on(&bare).run(&SERVE).fails(1, "requires a valid client certificate");
+    Loom::on(&showing("other", "other")).run(&SERVE).fails(1, "certificate authentication failed");
+    Loom::on(&showing("plain", "other")).run(&SERVE).fails(2, "not the certificate's key");
+    let [loom] = servers(&showing("plain", "plain"), &[]);
+    assert_eq!(loom.store(note("let in"))["results"][0]["seq"], 1);
 }
 
 #[test]
