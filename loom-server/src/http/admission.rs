@@ -5,7 +5,7 @@
 use std::{io::Read, sync::Arc, time::Duration};
 
 use axum::{
-    body::{Body, BodyDataStream, Bytes, HttpBody},
+    body::{BodyDataStream, Bytes, HttpBody},
     extract::{Request, State},
     http::{Method, StatusCode, header},
     middleware::Next,
@@ -122,9 +122,7 @@ impl Buffer {
             FREE_BYTES + self.paid.as_ref().map_or(0, OwnedSemaphorePermit::num_permits),
         );
         if owed > 0 {
-            let permit = Arc::clone(&self.budget)
-                .try_acquire_many_owned(u32::try_from(owed).unwrap_or(u32::MAX));
-            let permit = permit.map_err(|_| busy("bytes in flight"))?;
+            let permit = pay(&self.budget, owed)?;
             match &mut self.paid {
                 Some(paid) => paid.merge(permit),
                 None => self.paid = Some(permit),
@@ -157,6 +155,23 @@ impl AsRef<[u8]> for Buffer {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
+}
+
+/// A reply that counts against the budget until it is sent. Unlike a [`Buffer`], it is no copy.
+struct Reply {
+    bytes: Bytes,
+    _paid: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Reply {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+fn pay(budget: &Arc<Semaphore>, bytes: usize) -> Result<OwnedSemaphorePermit, HttpError> {
+    let permits = u32::try_from(bytes).unwrap_or(u32::MAX);
+    Arc::clone(budget).try_acquire_many_owned(permits).map_err(|_| busy("bytes in flight"))
 }
 
 fn too_large(limit: usize) -> HttpError {
@@ -229,14 +244,13 @@ pub(super) async fn admit(
     let bytes = axum::body::to_bytes(body, size)
         .await
         .map_err(|error| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
-    let mut reply = app.capacity.buffer();
-    let body: Body = match reply.extend(&bytes, usize::MAX) {
-        Ok(()) => Bytes::from_owner(reply).into(),
+    let bytes = match pay(&app.capacity.bytes, size - FREE_BYTES) {
+        Ok(paid) => Bytes::from_owner(Reply { bytes, _paid: paid }),
         Err(busy) if is_repeatable => return Err(busy),
         // What has been done must be reported.
-        Err(_) => bytes.into(),
+        Err(_) => bytes,
     };
-    Ok(Response::from_parts(parts, body))
+    Ok(Response::from_parts(parts, bytes.into()))
 }
 
 async fn read(
