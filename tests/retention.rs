@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::{
+    fleet_rig::Rig,
     harness::{Loom, each, eventually, text_of},
     take_back::{survives_a_rebuild, traces},
 };
@@ -62,6 +63,32 @@ fn only_woven_entries_expire_and_their_room_is_freed() {
     loom.weave();
     assert_eq!(threads(&loom).len(), 2, "late entries form another thread");
     assert_eq!(loom.get("/v1/status")["behind"]["weave"], 0);
+}
+
+#[test]
+fn a_thread_is_as_old_as_its_last_entry_whenever_it_was_woven() {
+    let mut rig = Rig::running();
+    let said = |session: &str, id: &str| json!({"turn_id": id, "source": "atlas", "session_id": session, "content": id});
+    // More threads than the server seeks at a time.
+    let lone = (0..1100).map(|nth| format!("lone-{nth}")).map(|id| said(&id, &id));
+    rig.store(lone.collect::<Vec<_>>());
+    rig.store(json!([said("grown", "begun"), said("cut", "left"), said("cut", "wrong")]));
+    rig.weave();
+    rig.store(said("late", "unwoven"));
+    rig.wait_unwoven("20d");
+    rig.store(said("grown", "continued"));
+    rig.run(&["retract", "wrong"]).ok();
+    rig.wait("20d");
+
+    rig.retain("30d");
+    for id in ["lone-0", "lone-1099", "left", "unwoven"] {
+        eventually("the old entries expire", || expired(&rig, id));
+    }
+    assert_eq!(each(&rig.list("level=0&after=0"), "turn_id"), ["begun", "continued"]);
+    rig.assert_survives();
+    rig.wait("20d");
+    rig.retain("30d");
+    eventually("the grown thread's entries expire", || rig.list("level=0").is_empty());
 }
 
 #[test]

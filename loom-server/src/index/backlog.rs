@@ -31,8 +31,11 @@ impl Pending {
 pub(crate) struct Backlog {
     /// By the key of the stretch. One with nothing to do is not listed.
     stretches: HashMap<u128, Pending>,
-    /// The weave's current threads, each with the last `seq` that it covers.
-    threads: BTreeMap<u64, u64>,
+    /// The weave's current threads.
+    threads: RoaringTreemap,
+    /// The last entry that each of them covers, which tells the thread, since no two cover one entry.
+    /// A map from one to the other would be most of what a checkpoint copies and a start reads.
+    ends: RoaringTreemap,
     /// The unwoven entries again, by their source and then their group, which is empty for none.
     by_source: BTreeMap<Name, BTreeMap<String, RoaringTreemap>>,
 }
@@ -56,12 +59,12 @@ impl Backlog {
     }
 
     pub(crate) fn is_thread(&self, seq: u64) -> bool {
-        self.threads.contains_key(&seq)
+        self.threads.contains(seq)
     }
 
-    /// The current threads that cover nothing later than `seq`.
-    pub(crate) fn threads_up_to(&self, seq: u64) -> impl Iterator<Item = u64> {
-        self.threads.iter().filter(move |(_, last)| **last <= seq).map(|(thread, _)| *thread)
+    /// The last entry of each current thread that covers nothing later than `seq`.
+    pub(crate) fn ends_up_to(&self, seq: u64) -> impl Iterator<Item = u64> {
+        self.ends.iter().take_while(move |end| *end <= seq)
     }
 
     /// Whether all of `seqs` wait in this stretch.
@@ -93,7 +96,8 @@ impl Backlog {
     pub(super) fn add_thread(&mut self, thread: &Entry, covers: &RoaringTreemap) -> bool {
         let last = covers.max().filter(|_| self.awaits(Stretch::of(thread).key(), covers));
         if let Some(last) = last {
-            self.threads.insert(thread.seq, last);
+            self.threads.insert(thread.seq);
+            self.ends.insert(last);
             self.change(thread, thread.received_utc, |pending, of_source| {
                 pending.threads_until = thread.seq;
                 pending.unwoven -= covers;
@@ -110,7 +114,8 @@ impl Backlog {
         hidden: &RoaringTreemap,
         now: Timestamp,
     ) {
-        self.threads.remove(&thread.seq);
+        self.threads.remove(thread.seq);
+        self.ends -= covered;
         self.change(thread, now, |pending, of_source| {
             pending.unwoven |= covered - hidden;
             *of_source |= covered - hidden;
@@ -118,11 +123,10 @@ impl Backlog {
         });
     }
 
-    /// The weave has nothing more to do with these threads.
-    pub(super) fn seal(&mut self, threads: &RoaringTreemap) {
-        for seq in threads {
-            self.threads.remove(&seq);
-        }
+    /// The weave has nothing more to do with these threads. Their entries are among `expired`.
+    pub(super) fn seal(&mut self, threads: &RoaringTreemap, expired: &RoaringTreemap) {
+        self.threads -= threads;
+        self.ends -= expired;
     }
 
     fn change(
@@ -132,7 +136,7 @@ impl Backlog {
         change: impl FnOnce(&mut Pending, &mut RoaringTreemap),
     ) {
         let stretch = Stretch::of(entry).key();
-        let threads_until = self.threads.last_key_value().map_or(0, |(last, _)| *last);
+        let threads_until = self.threads.max().unwrap_or(0);
         let new = || Pending { group: entry.group.clone(), threads_until, ..Pending::default() };
         let pending = self.stretches.entry(stretch).or_insert_with(new);
         let groups = self.by_source.entry(entry.source.clone()).or_default();
@@ -141,5 +145,32 @@ impl Backlog {
         if pending.unwoven.is_empty() && pending.stale.is_empty() {
             self.stretches.remove(&stretch);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use loom_schemas::NewEntry;
+
+    use super::*;
+    use crate::store::complete;
+
+    #[test]
+    fn a_thread_that_is_replaced_or_sealed_leaves_no_end() {
+        let (cairn, now) = (Name::known("cairn"), Timestamp::UNIX_EPOCH);
+        let at =
+            |seq| Entry { seq, ..complete(NewEntry::new(cairn.clone(), "x"), cairn.clone(), now) };
+        let ends = |backlog: &Backlog| backlog.ends_up_to(u64::MAX).collect::<Vec<_>>();
+        let mut backlog = Backlog::default();
+        (1..=3).for_each(|seq| backlog.add_entry(&at(seq), now));
+        assert!(backlog.add_thread(&at(4), &[1].into()) && backlog.add_thread(&at(5), &[2].into()));
+        assert_eq!(ends(&backlog), [1, 2]);
+
+        backlog.remove_thread(&at(5), &[2].into(), &RoaringTreemap::new(), now);
+        assert!(backlog.add_thread(&at(6), &[2, 3].into()));
+        assert_eq!(ends(&backlog), [1, 3]);
+
+        backlog.seal(&[4].into(), &[1].into());
+        assert_eq!(ends(&backlog), [3]);
     }
 }

@@ -101,7 +101,7 @@ impl Catalog {
             if let Some(summary) = summary {
                 let checkpoint: Checkpoint;
                 (checkpoint, state.standing) =
-                    serde_json::from_str(summary.text()).map_err(|error| {
+                    serde_json::from_slice(&summary).map_err(|error| {
                         IndexError::Unusable(format!("has an unreadable summary: {error}"))
                     })?;
                 checkpoint.confirm(&**log)?;
@@ -238,7 +238,7 @@ impl Catalog {
         };
         if !ids.is_empty() {
             let summary = Json::of(&(Checkpoint::at(standing.head), standing));
-            self.table.checkpoint(&ids, &summary)?;
+            self.table.checkpoint(&ids, summary.text().as_bytes())?;
             self.state.write().ids.saving = Arc::default();
         }
         Ok(())

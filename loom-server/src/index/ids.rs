@@ -16,6 +16,7 @@ use parking_lot::RwLock;
 
 use super::run::{Run, checked, unchecked};
 
+/// A line with the names of the runs, then what the caller saved, then a checksum.
 const SUMMARY: &str = "summary";
 
 /// Stands for a `turn_id`, so that no text reaches the table.
@@ -55,11 +56,12 @@ impl IdTable {
         disk: Arc<dyn Disk>,
         dir: &Path,
         check: bool,
-    ) -> io::Result<(Self, Option<Json>)> {
+    ) -> io::Result<(Self, Option<Vec<u8>>)> {
         let (mut runs, mut saved) = (Vec::new(), None);
         if let Some(bytes) = disk.read(&dir.join(SUMMARY))? {
-            let names: Vec<String>;
-            (names, saved) = serde_json::from_slice(unchecked(&bytes)?)?;
+            let mut parts = unchecked(&bytes)?.splitn(2, |byte| *byte == b'\n');
+            let names: Vec<String> = serde_json::from_slice(parts.next().unwrap_or_default())?;
+            saved = Some(parts.next().unwrap_or_default().to_vec());
             for name in names {
                 let run = Run::open(&*disk, &dir.join(&name))?;
                 if check {
@@ -78,7 +80,7 @@ impl IdTable {
     }
 
     /// Adds ids, and saves what says how far they reach, all or nothing. The caller makes one at a time.
-    pub(super) fn checkpoint(&self, ids: &HashMap<IdKey, u64>, saved: &Json) -> io::Result<()> {
+    pub(super) fn checkpoint(&self, ids: &HashMap<IdKey, u64>, saved: &[u8]) -> io::Result<()> {
         let mut new: Vec<_> = ids.iter().map(|(key, seq)| (*key, *seq)).collect();
         new.sort_unstable();
         let (mut runs, mut count, mut merged) = (self.runs.read().clone(), new.len(), Vec::new());
@@ -96,7 +98,7 @@ impl IdTable {
         runs.push((name, Arc::new(run)));
         self.disk.sync_dir(&self.dir)?;
         let names: Vec<_> = runs.iter().map(|(name, _)| name).collect();
-        let summary = checked(Json::of(&(names, saved)).text().into());
+        let summary = checked([Json::of(&names).text().as_bytes(), b"\n", saved].concat());
         self.disk.replace(&self.dir.join(SUMMARY), &summary)?;
         *self.runs.write() = runs;
         self.remove_strays();
@@ -140,11 +142,11 @@ mod tests {
             let (disk, dir) = (SimDisk::new(step), Path::new("ids"));
             disk.create_dir(dir).unwrap();
             let open = || IdTable::open(Arc::new(disk.clone()), dir, true).unwrap();
-            let ((table, _), mut promised) = (open(), 0);
+            let ((table, _), mut promised) = (open(), 0_u64);
             disk.fail_at(disk.steps() + step, Fault::PowerCut);
             for count in [300, 1, 64, 5, 70, 128, 2, 3, 200] {
                 let ids = (promised..promised + count).map(|seq| (key(seq), seq)).collect();
-                match table.checkpoint(&ids, &Json::of(&(promised + count))) {
+                match table.checkpoint(&ids, &(promised + count).to_le_bytes()) {
                     Ok(()) => promised += count,
                     Err(_) => break,
                 }
@@ -152,7 +154,7 @@ mod tests {
             assert!(table.runs.read().len() <= 5);
             disk.reboot();
             let (table, saved) = open();
-            let saved = saved.and_then(|it| it.to()).unwrap_or(0);
+            let saved = saved.map_or(0, |it| u64::from_le_bytes(it.try_into().unwrap()));
             assert!(saved >= promised, "step {step}");
             for seq in 0..800 {
                 assert_eq!(

@@ -198,7 +198,7 @@ impl Standing {
         }
         // Expired entries leave quietly: their thread stays as it is.
         self.sealed |= &*ruling.sealed;
-        self.backlog.seal(&ruling.sealed);
+        self.backlog.seal(&ruling.sealed, &ruling.expired);
         *Arc::make_mut(&mut self.hidden) |= &*ruling.expired;
 
         for seq in &*ruling.retracted {

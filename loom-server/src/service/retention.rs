@@ -14,6 +14,8 @@ use crate::{
 
 /// One ruling expires about this many, so that takings-back and the weave get between.
 const ENTRIES_PER_RULING: usize = 20_000;
+/// A ruling is often full after a few of the threads that are due, so they are sought in parts.
+const THREADS_PER_LOOKUP: usize = 1000;
 
 impl Service {
     /// How often [`Service::sweep`] is worth calling.
@@ -41,7 +43,7 @@ impl Service {
         let (mut live, mut hidden) = (RoaringTreemap::new(), RoaringTreemap::new());
         if let Some(retention) = self.settings.retention {
             let last_old = self.last_arrived_before(view.head, retention)?;
-            live = self.seal_threads(last_old, &mut ruling)?;
+            live = self.seal_threads(&view, last_old, &mut ruling)?;
             hidden = self.old_history(&view, last_old)?;
             *ruling.expired = &live | &hidden;
             let versions = self.old_versions(&view, &ruling.expired)?;
@@ -95,20 +97,27 @@ impl Service {
     /// Seals the threads whose every entry is old, and returns those entries.
     fn seal_threads(
         &self,
+        view: &View,
         last_old: u64,
         ruling: &mut Ruling,
     ) -> Result<RoaringTreemap, StoreError> {
-        let threads: Vec<_> = self.store.standing().backlog.threads_up_to(last_old).collect();
+        let ends: Vec<_> = self.store.standing().backlog.ends_up_to(last_old).collect();
+        let is_thread = |Position { seq, .. }| self.store.standing().backlog.is_thread(seq);
         let mut entries = RoaringTreemap::new();
-        for thread in threads {
-            let covers = self.store.places(&self.store.header(thread)?.refs)?;
-            // A thread that still quotes a corrected entry must be woven again first.
-            if self.store.standing().hidden.is_disjoint(&covers) {
-                ruling.sealed.insert(thread);
-                entries |= covers;
-            }
-            if entries.len() >= ENTRIES_PER_RULING as u64 {
-                break;
+        for part in ends.chunks(THREADS_PER_LOOKUP) {
+            let threads = Selection::with_history(self.citing(part.iter().copied())?);
+            for thread in view.seqs(&threads, usize::MAX, is_thread)? {
+                let covers = self.store.places(&self.store.header(thread)?.refs)?;
+                // The index has only a digest of each id, and an erasure must not rest on that.
+                let is_old = covers.max() <= Some(last_old);
+                // A thread that still quotes a corrected entry must be woven again first.
+                if is_old && self.store.standing().hidden.is_disjoint(&covers) {
+                    ruling.sealed.insert(thread);
+                    entries |= covers;
+                }
+                if entries.len() >= ENTRIES_PER_RULING as u64 {
+                    return Ok(entries);
+                }
             }
         }
         Ok(entries)
@@ -131,17 +140,15 @@ impl Service {
         view: &View,
         entries: &RoaringTreemap,
     ) -> Result<RoaringTreemap, StoreError> {
-        let ids = entries
-            .iter()
-            .map(|seq| Ok(self.store.header(seq)?.turn_id))
-            .collect::<Result<Vec<_>, StoreError>>()?;
         let is_replaced =
             |Position { seq, .. }| !view.is_current(seq) && self.store.standing().is_woven(seq);
-        view.seqs(
-            &Selection::with_history(Predicate::one_of(Field::Ref, ids)),
-            usize::MAX,
-            is_replaced,
-        )
+        view.seqs(&Selection::with_history(self.citing(entries.iter())?), usize::MAX, is_replaced)
+    }
+
+    /// Holds for what cites any of these entries.
+    fn citing(&self, entries: impl Iterator<Item = u64>) -> Result<Predicate, StoreError> {
+        let ids = entries.map(|seq| Ok(self.store.header(seq)?.turn_id));
+        Ok(Predicate::one_of(Field::Ref, ids.collect::<Result<Vec<_>, StoreError>>()?))
     }
 
     /// A discipline may be due less often than entries are kept.
