@@ -61,13 +61,18 @@ fn remark(style: Style, label: &str, text: impl Display) {
 
 /// Asks a question whose answer is no unless it is yes. `None` if there is nobody to ask.
 pub(crate) fn ask(question: impl Display) -> io::Result<Option<bool>> {
+    Ok(ask_for_text(format_args!("{question} [y/N]"))?.map(|answer| is_yes(&answer)))
+}
+
+/// The same, for a line of text.
+pub(crate) fn ask_for_text(question: impl Display) -> io::Result<Option<String>> {
     if !io::stdin().is_terminal() {
         return Ok(None);
     }
-    write!(io::stderr(), "{} [y/N] ", printable(&question.to_string()))?;
+    write!(io::stderr(), "{} ", printable(&question.to_string()))?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    Ok(Some(is_yes(&answer)))
+    Ok(Some(answer))
 }
 
 pub(crate) fn is_yes(answer: &str) -> bool {

@@ -111,7 +111,7 @@ impl Agent {
         let project = named_project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));
         let executor = Executor::new(client.clone(), settings, entity.clone(), root);
         Ok(Self(Arc::new(Parts {
-            queue: settings.queues().of(&entity),
+            queue: client.queues().of(&entity),
             executor: executor.in_project(project.clone()).guarding(router.table_path().to_owned()),
             config: config.unwrap_or_default(),
             router: Arc::new(router),

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use loom_client::{Client, Delivery, Name, NewEntry, TurnId};
 use loom_exec::RUNTIME;
-use loom_schemas::turn::Origin;
+use loom_schemas::{event_type, turn::Origin};
 use parking_lot::Mutex;
 
 use crate::{Error, Event, Front};
@@ -17,6 +17,7 @@ pub(crate) struct Author {
     origin: Mutex<Origin>,
     identity_hash: Mutex<Option<String>>,
     is_queueing: AtomicBool,
+    has_withheld: AtomicBool,
 }
 
 impl Author {
@@ -29,8 +30,10 @@ impl Author {
     ) -> Self {
         let mut origin = Origin::new(entity, Name::known(RUNTIME), "loom agent");
         (origin.session, origin.project) = (Some(session.clone()), Some(project));
+        origin.masker = client.masker().clone();
+        let (is_queueing, has_withheld) = Default::default();
         let (origin, identity_hash) = (Mutex::new(origin), Mutex::default());
-        Self { client, session, lead, origin, identity_hash, is_queueing: AtomicBool::new(false) }
+        Self { client, session, lead, origin, identity_hash, is_queueing, has_withheld }
     }
 
     pub(crate) fn origin(&self) -> Origin {
@@ -60,6 +63,29 @@ impl Author {
         entry.unwrap_or_else(|| {
             origin.entry(TurnId::generate(), event_type, "[no words of its own]")
         })
+    }
+
+    pub(crate) fn has_withheld(&self) -> bool {
+        self.has_withheld.load(Ordering::Relaxed)
+    }
+
+    /// Stores or queues a step, unless it may not be captured. The work goes on either way.
+    pub(crate) async fn record(&self, entry: NewEntry, front: &dyn Front) -> Result<(), Error> {
+        // A summary would tell what was left out.
+        if self.has_withheld() && entry.event_type.as_deref() == Some(event_type::WORKING_COPY) {
+            return Ok(());
+        }
+        match self.append(entry, front).await {
+            Err(Error::Loom(loom_client::Error::Withheld(why))) => {
+                if !self.has_withheld.swap(true, Ordering::Relaxed) {
+                    front.show(Event::Warning(&format!(
+                        "{why}. This session will not be resumable"
+                    )));
+                }
+                Ok(())
+            }
+            delivered => delivered.map(drop),
+        }
     }
 
     /// Stores or queues an entry, and says when queueing begins.

@@ -1,6 +1,6 @@
 //! Sums up the earlier part of a transcript.
 
-use loom_schemas::{limits::BYTES_PER_TOKEN, text::own_words};
+use loom_schemas::{Masker, limits::BYTES_PER_TOKEN, text::own_words};
 
 use crate::{
     Error, Event,
@@ -61,13 +61,15 @@ pub(crate) async fn sum_up(
     Ok(head_and_tail(render(earlier, RESULT_BYTES / 10).trim(), summary_bytes))
 }
 
-/// It leaves out what was recalled, since the summary is stored.
+/// It leaves out what was recalled and what is private, since the summary is stored.
 fn render(messages: &[&Message], result_bytes: usize) -> String {
     let mut lines = Vec::new();
     for message in messages {
         match message {
             Message::User(text) => {
-                lines.extend(own_words(text).map(|text| format!("User: {text}")));
+                lines.extend(
+                    own_words(text).map(|text| format!("User: {}", Masker::off().mask_words(text))),
+                );
             }
             Message::Reply(reply) => {
                 lines.extend(own_words(&reply.text()).map(|text| format!("Agent: {text}")));

@@ -44,6 +44,8 @@ pub(crate) struct Identity {
     /// The anchor in the context: its hash, and when it was put there.
     shown: Option<(String, Timestamp)>,
     is_briefed: bool,
+    /// The last tick of the lens that reached this run.
+    tick: Option<u64>,
     knows_its_part: bool,
     focus: Option<String>,
     away_until: Instant,
@@ -57,6 +59,7 @@ impl Identity {
             loaded_at: None,
             shown: None,
             is_briefed: false,
+            tick: None,
             knows_its_part: false,
             focus: None,
             away_until: Instant::now(),
@@ -79,7 +82,10 @@ impl Identity {
         transcript: &mut Transcript,
     ) {
         if let Moment::BeforeTurn(Some(prompt)) = moment {
-            self.focus = Some(shorten(prompt, FOCUS_BYTES).into_owned());
+            self.focus = Some(
+                shorten(&self.place.author.client.masker().mask_words(prompt), FOCUS_BYTES)
+                    .into_owned(),
+            );
         }
         if self.place.author.lead.is_some() && !mem::replace(&mut self.knows_its_part, true) {
             transcript.recall(WORKER_BRIEF.into());
@@ -102,7 +108,7 @@ impl Identity {
             self.tick(moment, bytes, transcript).await
         };
         match agent.briefly(refreshed).await {
-            Ok(()) => {}
+            Ok(()) | Err(Error::Withheld(_)) => {}
             Err(error) if error.is_outage() => {
                 self.away_until = Instant::now() + started.elapsed() * BACK_OFF;
             }
@@ -166,6 +172,7 @@ impl Identity {
         (request.memory_only, request.max_bytes) =
             (Some(true), Some(bytes.max(framed("").len() * 8)));
         request.show = Some(if self.is_briefed { Show::News } else { Show::Briefing });
+        request.received = self.tick;
         request.focus = self.focus.clone().filter(|_| !self.is_briefed);
         if self.is_briefed && matches!(moment, Moment::BetweenSteps) {
             request.peek = Some(true);
@@ -175,7 +182,7 @@ impl Identity {
             request.peek = None;
         }
         let reply = client.lens(&origin.source, &request).await?;
-        self.is_briefed = true;
+        (self.is_briefed, self.tick) = (true, Some(reply.tick));
         if !reply.is_empty() {
             transcript.recall(reply.text);
         }

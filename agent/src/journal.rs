@@ -180,7 +180,7 @@ impl Journal {
     async fn add(&mut self, mut entry: NewEntry, step: Step) -> Result<(), Error> {
         entry.context.set("step", &(self.run, self.next));
         self.note(self.next, &entry);
-        self.author.append(entry, &*self.front).await?;
+        self.author.record(entry, &*self.front).await?;
         self.transcript.apply(self.next, step);
         self.next += 1;
         Ok(())

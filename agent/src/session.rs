@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loom_client::{Json, ListQuery, Name, NewEntry, Order, TurnId};
 use loom_exec::RUNTIME;
-use loom_schemas::{event_type, mask, text::one_line};
+use loom_schemas::{event_type, text::one_line};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -64,6 +64,11 @@ impl Session {
         self.conversation.journal.transcript.is_unfinished()
     }
 
+    /// Whether all its steps are stored or queued.
+    pub fn is_resumable(&self) -> bool {
+        !self.place().author.has_withheld()
+    }
+
     /// Whether nothing has been said in it.
     pub fn is_empty(&self) -> bool {
         self.conversation.journal.is_empty()
@@ -82,7 +87,8 @@ impl Session {
             return Err(Error::setting("the task is empty"));
         }
         self.has_worked = true;
-        let task = one_line(&mask(prompt.unwrap_or("an unfinished turn")).0, TASK_BYTES);
+        let masker = self.place().author.client.masker();
+        let task = one_line(&masker.mask_words(prompt.unwrap_or("an unfinished turn")), TASK_BYTES);
         self.conversation.status.send_modify(|status| status.task = task);
         let answer = Box::pin(self.conversation.turn(prompt, stop)).await;
         self.conversation.status.send_modify(|status| status.task.clear());
@@ -183,8 +189,9 @@ async fn save_working_copy(
     journal: &Journal,
 ) -> Result<(), Error> {
     let (client, entity, session) = (&author.client, author.entity(), &author.session);
-    let recap = agent.briefly(async { Ok(client.recap(&entity, session).await) }).await;
-    let (mut text, mut refs) = recap.unwrap_or_else(|_| client.recap_offline(&entity, session));
+    let recap = agent.briefly(async { Ok(client.recap(&entity, session, None).await) }).await;
+    let (mut text, mut refs) =
+        recap.unwrap_or_else(|_| client.recap_offline(&entity, session, None));
     if let Some((notes, id)) = &journal.notes {
         text = format!("{text}\nNotes on its earlier part:\n{notes}");
         refs.push(id.clone());
@@ -196,5 +203,5 @@ async fn save_working_copy(
     copy.refs = refs;
     copy.context.set("recap", &true);
     copy.context.set("at", "exit");
-    author.append(copy, &**front).await.map(drop)
+    author.record(copy, &**front).await
 }

@@ -49,10 +49,10 @@ impl Record {
         Self { text: text.into(), after, ..Self::new(task, 0, Deed::Added) }
     }
 
-    /// `None` unless the entry has the id that its change had to win.
+    /// `None` unless the entry has the id that its change had to win, or is the masked copy of one that had.
     pub(crate) fn read(project: &str, entry: &Entry) -> Option<Self> {
         let record: Self = entry.context.get("todo")?;
-        (entry.turn_id == id(project, record.task, record.step)).then_some(record)
+        entry.stands_for(&id(project, record.task, record.step)).then_some(record)
     }
 
     pub(crate) fn entry(&self, project: &str, actor: &Actor, task: Option<&Task>) -> NewEntry {

@@ -165,7 +165,8 @@ impl Tasks {
         for (record, entry) in records {
             let actor = Actor { entity: entry.source.clone(), session: entry.session_id.clone() };
             if let Some(task) = by_number.get_mut(&record.task) {
-                task.apply(&record, actor, entry.received_utc, now);
+                // A masked copy arrives later than the change that it stands for.
+                task.apply(&record, actor, entry.ts_utc.min(entry.received_utc), now);
             } else if record.step == 0 {
                 // Numbers only grow, so no task can wait for itself. One taken back blocks nothing.
                 let is_open = |number: &u32| {

@@ -80,6 +80,7 @@ impl Executor {
         let mut origin = Origin::new(self.entity.clone(), Name::known(RUNTIME), "loom exec");
         origin.session.clone_from(&request.session);
         origin.project = Some(self.project.clone());
+        origin.masker = self.client.masker().clone();
         origin
     }
 

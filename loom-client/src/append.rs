@@ -69,7 +69,7 @@ impl Client {
         Err(Rejection::new(RejectionKind::Invalid, reason).of(result.turn_id.clone()).into())
     }
 
-    /// Stores entries in one request, or queues them all. If any is invalid, none is sent.
+    /// Stores entries in one request, or queues them all. If any is invalid or withheld, none is sent.
     pub async fn append_all(&self, mut entries: Vec<NewEntry>) -> Result<Deliveries, Error> {
         let now = Timestamp::now();
         let now = Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now);
@@ -83,10 +83,14 @@ impl Client {
             places.entry(entry.check()?.clone()).or_default().push(at);
         }
 
+        if let Some(why) = self.screen(&entries).await?.into_iter().flatten().next() {
+            return Err(why.into());
+        }
+
         let outage = if self.must_wait_its_turn(&entries) {
             None
         } else {
-            match self.write_within(&entries, self.write_deadline, Duration::ZERO).await {
+            match self.write_within(entries.clone(), self.write_deadline, Duration::ZERO).await {
                 Ok(receipt) => {
                     for source in places.keys() {
                         self.wake_drainer(&self.queues.of(source)).await;

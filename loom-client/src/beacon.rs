@@ -42,9 +42,7 @@ impl Client {
         let is_call = |entry: &&NewEntry| entry.event_type.as_deref() == Some(event_type::DISTRESS);
         let post = |entry: &NewEntry| {
             let mut entry = entry.clone();
-            if self.mask {
-                entry.mask();
-            }
+            self.masker().mask_entry(&mut entry);
             let words = entry.content.as_deref().filter(|_| entry.group.is_none());
             let alert = Alert::distress(entry.source.as_ref()?, entry.turn_id.as_ref()?);
             let alert = alert.since(entry.ts_utc).quoting(words);

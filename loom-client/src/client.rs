@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use loom_pager::Channel;
 use loom_queue::Queues;
 use loom_schemas::{
-    Entry, Hits, Json, LensReply, LensRequest, ListQuery, Name, NewEntry, Page, PastTicks, Problem,
-    Receipt, SearchQuery, Status, TurnId, WeaveReport, limits, text::one_line, time::parse_time,
+    Entry, Hits, Json, LensReply, LensRequest, ListQuery, Masker, Name, Page, PastTicks, Problem,
+    SearchQuery, Status, TurnId, WeaveReport, limits, text::one_line, time::parse_time,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
@@ -20,6 +20,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{
     Endpoint, Error, Settings,
+    capture::Scope,
     failover::{Repeat, Servers},
 };
 
@@ -28,11 +29,9 @@ pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// A little longer than a server waits for its database.
 pub(crate) const READY_TIMEOUT: Duration = Duration::from_secs(7);
 /// How long, in all, a call waits for a server that asks it to come back.
-const PATIENCE: Duration = Duration::from_secs(12);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(12);
 /// Less than the server's own limit, so that no request meets a connection as it closes.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
-/// A write's deadline grows by a second for each this many bytes.
-const BYTES_PER_SECOND: u32 = 1 << 20;
 
 /// A connection to one loom, with the offline queue behind it. Cloning it is cheap.
 #[derive(Clone, Debug)]
@@ -44,11 +43,12 @@ pub struct Client {
     pub(crate) queues: Queues,
     pub(crate) write_deadline: Duration,
     pub(crate) drainer: Option<PathBuf>,
-    pub(crate) mask: bool,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) scope: Scope,
     pub(crate) channels: Arc<[Channel]>,
     /// When every call gives up, whatever its own limit.
     pub(crate) until: Option<Instant>,
-    acting_for: Option<Name>,
+    pub(crate) acting_for: Option<Name>,
 }
 
 impl Client {
@@ -79,7 +79,8 @@ impl Client {
             queues: settings.queues().clone(),
             write_deadline: settings.write_deadline(),
             drainer: Some("loom".into()),
-            mask: settings.mask(),
+            settings: Arc::new(settings.clone()),
+            scope: Scope::default(),
             channels: settings.channels().into(),
             until: None,
             acting_for: None,
@@ -99,8 +100,8 @@ impl Client {
         Self { drainer, ..self }
     }
 
-    /// Names the entity that reads through this client, so that it is told if something that a
-    /// search showed it is taken back. An entity's own token says this already.
+    /// Names the entity that reads through this client, so that it is told if something that it
+    /// was given is taken back. An entity's own token says this already.
     #[must_use]
     pub fn acting_for(self, acting_for: Option<Name>) -> Self {
         Self { acting_for, ..self }
@@ -111,13 +112,21 @@ impl Client {
         &self.endpoint
     }
 
-    /// Writes entries past the queue: if the server is away, this fails.
-    pub async fn write(&self, entries: &[NewEntry]) -> Result<Receipt, Error> {
-        self.write_within(entries, READ_TIMEOUT, PATIENCE).await
+    /// The offline queues of this loom.
+    pub fn queues(&self) -> &Queues {
+        &self.queues
+    }
+
+    /// The rules by which it masks what it queues.
+    pub fn masker(&self) -> &Masker {
+        self.settings.masker()
     }
 
     /// Reads one page of entries.
     pub async fn list(&self, query: &ListQuery) -> Result<Page, Error> {
+        if !(query.filter.project.is_empty() && query.filter.session_id.is_empty()) {
+            self.check_query().await?;
+        }
         self.get_json(&format!("/v1/entries?{}", query.encode())).await
     }
 
@@ -155,7 +164,9 @@ impl Client {
 
     /// Finds the entries that best match a text.
     pub async fn search(&self, query: &SearchQuery) -> Result<Hits, Error> {
+        self.check_query().await?;
         let mut query = query.clone();
+        query.text = self.outgoing(&query.text);
         // The server reads no further, and a longer address would not reach it.
         query.text.truncate(query.text.floor_char_boundary(16 << 10));
         self.get_json(&format!("/v1/search?{}", query.encode())).await
@@ -173,7 +184,10 @@ impl Client {
 
     /// Takes one tick of an entity's lens.
     pub async fn lens(&self, entity: &Name, request: &LensRequest) -> Result<LensReply, Error> {
-        self.json(self.post_to_entity(entity, "lens", request).timeout(READ_TIMEOUT)).await
+        self.check_query().await?;
+        let mut request = request.clone();
+        request.focus = request.focus.map(|focus| self.outgoing(&focus));
+        self.json(self.post_to_entity(entity, "lens", &request).timeout(READ_TIMEOUT)).await
     }
 
     /// Lists what an entity's lens has shown, and why.
@@ -181,33 +195,9 @@ impl Client {
         self.get_json(&format!("/v1/entities/{}/ticks?{}", in_path(entity), query.encode())).await
     }
 
-    pub(crate) async fn write_within(
-        &self,
-        entries: &[NewEntry],
-        deadline: Duration,
-        patience: Duration,
-    ) -> Result<Receipt, Error> {
-        if entries.is_empty() {
-            return Ok(Receipt::default());
-        }
-        // A write that failed may have been stored, so only entries with ids can be sent again.
-        let repeat = if entries.iter().all(|it| it.turn_id.is_some()) {
-            Repeat::Safe
-        } else {
-            Repeat::Unsafe
-        };
-        let body = Json::lines(entries);
-        let allowance = Duration::from_secs(body.len() as u64) / BYTES_PER_SECOND;
-        let request =
-            self.request(Method::POST, "/v1/entries").header(CONTENT_TYPE, "application/x-ndjson");
-        let reply = self
-            .exchange(request.body(body).timeout(deadline + allowance), patience, repeat)
-            .await?;
-        // Only a receipt that accounts for every entry counts, whatever the status says.
-        let receipt = serde_json::from_slice::<Receipt>(&reply.body)
-            .ok()
-            .filter(|it| it.results.len() == entries.len());
-        receipt.ok_or_else(|| self.problem(&reply))
+    /// Words as they may leave this machine: masked by the rules that the server cannot know.
+    pub(crate) fn outgoing(&self, words: &str) -> String {
+        self.masker().without_built_in().mask_words(words).into_owned()
     }
 
     pub(crate) fn post_to_entity(

@@ -42,6 +42,10 @@ pub struct ConfigFile {
     pub log_json: Option<bool>,
     /// Whether credentials are masked, by the server and before the queue.
     pub mask: Option<bool>,
+    /// Regular expressions for more secrets. Where one has a group, only that is masked.
+    pub secret_patterns: Vec<String>,
+    /// Patterns for more files that hold secrets, whose values are masked.
+    pub secret_files: Vec<String>,
     /// How long the server keeps raw entries.
     #[serde(deserialize_with = "duration")]
     pub retention: Option<SignedDuration>,
@@ -57,7 +61,7 @@ pub struct ConfigFile {
     pub write_deadline: Option<SignedDuration>,
     /// The certificate that clients trust for HTTPS.
     pub ca_cert: Option<PathBuf>,
-    /// Projects and folders from which nothing is captured or imported.
+    /// Projects and folders of which nothing is sent, and of which the server takes nothing.
     pub ignore_projects: Vec<String>,
     /// The webhook to which the server posts alerts, and a client distress calls if that is away.
     pub webhook: Option<Address>,

@@ -84,7 +84,8 @@ impl Client {
             let Some(batch) = batch? else {
                 return Ok(flushed);
             };
-            let receipt = self.write(batch.entries()).await?;
+            let withheld = self.screen_queued(batch.entries()).await?;
+            let receipt = self.write_except(batch.entries(), &withheld).await?;
             flushed.mended += batch.mended();
             flushed.stored += receipt.stored;
             flushed.duplicate += receipt.duplicate;
@@ -153,7 +154,7 @@ impl Client {
             .env("LOOM_URL", self.endpoint.url())
             .env("LOOM_TOKEN", self.endpoint.token.as_deref().unwrap_or_default())
             .env("LOOM_CA_CERT", self.endpoint.ca_cert.clone().unwrap_or_default())
-            .env("LOOM_NO_MASK", (!self.mask).to_string())
+            .env("LOOM_NO_MASK", (!self.masker().is_on()).to_string())
             .current_dir("/")
             .process_group(0)
             .stdin(lock.try_clone().ok()?)

@@ -27,6 +27,9 @@ pub enum Error {
     /// The entry is not valid, or its id is taken. Sending it again will not help.
     #[error(transparent)]
     Rejected(#[from] Rejection),
+    /// The work is kept from this loom, so nothing was sent or queued.
+    #[error(transparent)]
+    Withheld(#[from] crate::Withheld),
     /// The offline queue cannot be used, so nothing was queued.
     #[error(transparent)]
     Queue(#[from] loom_queue::Error),

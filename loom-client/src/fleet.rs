@@ -39,6 +39,8 @@ impl Client {
         entity: &Name,
         mut beat: Heartbeat,
     ) -> Result<HeartbeatReply, Error> {
+        self.check_query().await?;
+        beat.task = beat.task.map(|task| self.outgoing(&task));
         let (queue, home) = (self.queues.of(entity), self.home.clone());
         let beat = blocking(move || {
             beat.queue.get_or_insert_with(|| report(&queue));

@@ -25,6 +25,7 @@
 mod anchor;
 mod append;
 mod beacon;
+pub mod capture;
 mod client;
 mod config_file;
 mod drain;
@@ -44,6 +45,7 @@ pub mod runtime;
 mod settings;
 mod tail;
 mod tls;
+mod write;
 
 pub use loom_queue::{Queue, Queues};
 pub use loom_schemas::{
@@ -57,6 +59,7 @@ pub use crate::{
     anchor::{LoadedAnchor, LoadedPolicy},
     append::{Deliveries, Delivery, Queued},
     beacon::Beacon,
+    capture::Withheld,
     client::Client,
     config_file::{ConfigFile, ProjectConfig, ProviderConfig, Switch, parse_toml},
     drain::Flushed,

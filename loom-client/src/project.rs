@@ -11,8 +11,7 @@ use loom_schemas::turn::project_of_remote;
 /// The project of the git repository around `dir`: its remote as `host/owner/name`, or else the
 /// path of its main checkout. All worktrees of a repository get the same.
 pub fn repository_of(dir: &Path) -> Option<String> {
-    let (remote, main) = dir.ancestors().find_map(repository_at)?;
-    remote.or(main)
+    dir.ancestors().find_map(Repository::at)?.project()
 }
 
 /// The same, or outside any repository the folder's own path.
@@ -20,23 +19,43 @@ pub fn project_of(dir: &Path) -> String {
     repository_of(dir).unwrap_or_else(|| dir.to_string_lossy().into())
 }
 
-/// Every name of every repository around `dir`.
-#[cfg(feature = "runtimes")]
-pub(crate) fn names_around(dir: &Path) -> Vec<String> {
-    let repositories = dir.ancestors().filter(|dir| dir.is_absolute()).filter_map(repository_at);
-    repositories.flat_map(|(remote, main)| remote.into_iter().chain(main)).collect()
+pub(crate) struct Repository {
+    /// The addresses of its remotes, `origin` first.
+    pub(crate) remotes: Vec<String>,
+    /// The path of its main checkout.
+    pub(crate) main: Option<String>,
+    pub(crate) config: String,
+    pub(crate) is_submodule: bool,
 }
 
-/// A checkout's remote, and the path of its main checkout.
-fn repository_at(checkout: &Path) -> Option<(Option<String>, Option<String>)> {
-    let git_dir = git_dir(checkout)?;
-    let shared = pointed_to(&git_dir.join("commondir"), "").unwrap_or(git_dir);
-    let config = fs::read_to_string(shared.join("config")).unwrap_or_default();
-    let main = shared.canonicalize().ok().and_then(|shared| {
-        let main = if shared.ends_with(".git") { shared.parent()? } else { checkout };
-        Some(main.to_string_lossy().into_owned())
-    });
-    Some((remote_url(&config).and_then(project_of_remote), main))
+impl Repository {
+    /// Those that `path` lies in, the nearest first.
+    pub(crate) fn around(path: &Path) -> impl Iterator<Item = Self> {
+        path.ancestors().filter(|dir| dir.is_absolute()).filter_map(Self::at)
+    }
+
+    pub(crate) fn project(&self) -> Option<String> {
+        self.remotes.first().and_then(|url| project_of_remote(url)).or_else(|| self.main.clone())
+    }
+
+    fn at(checkout: &Path) -> Option<Self> {
+        let git_dir = git_dir(checkout)?;
+        let shared = pointed_to(&git_dir.join("commondir"), "").unwrap_or(git_dir);
+        let config = fs::read_to_string(shared.join("config")).unwrap_or_default();
+        let main = shared.canonicalize().ok().and_then(|shared| {
+            let main = if shared.ends_with(".git") { shared.parent()? } else { checkout };
+            Some(main.to_string_lossy().into_owned())
+        });
+        let mut remotes: Vec<_> = git_settings(&config, "remote", "url").collect();
+        remotes.sort_by_key(|(name, _)| *name != "origin");
+        let remotes = remotes.into_iter().map(|(_, url)| url.to_owned()).collect();
+        Some(Self {
+            remotes,
+            main,
+            config,
+            is_submodule: shared.to_string_lossy().contains(".git/modules/"),
+        })
+    }
 }
 
 fn git_dir(checkout: &Path) -> Option<PathBuf> {
@@ -49,22 +68,23 @@ fn pointed_to(file: &Path, prefix: &str) -> Option<PathBuf> {
     Some(file.parent()?.join(fs::read_to_string(file).ok()?.strip_prefix(prefix)?.trim()))
 }
 
-/// The address of `origin`, or else of the first remote.
-fn remote_url(config: &str) -> Option<&str> {
-    let mut section = "";
-    let mut remotes = Vec::new();
-    for line in config.lines().map(str::trim) {
-        if line.starts_with('[') {
-            section = line;
-        } else if let Some((key, url)) = line.split_once('=')
-            && section.starts_with("[remote ")
-            && key.trim() == "url"
-        {
-            remotes.push((section, url.trim().trim_matches('"')));
+/// Each value of `key` in the sections of one kind, with the name of its section.
+pub(crate) fn git_settings<'a>(
+    config: &'a str,
+    kind: &'static str,
+    key: &'static str,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let mut section = None;
+    config.lines().map(str::trim).filter_map(move |line| {
+        if let Some(header) = line.strip_prefix('[') {
+            let named = header.split_once(' ').filter(|(it, _)| it.eq_ignore_ascii_case(kind));
+            section = named.and_then(|(_, name)| name.split('"').nth(1));
+            return None;
         }
-    }
-    let origin = remotes.iter().find(|(section, _)| section.contains("\"origin\""));
-    origin.or(remotes.first()).map(|(_, url)| *url)
+        let (name, value) = line.split_once('=')?;
+        Some((section?, value.trim().trim_matches('"')))
+            .filter(|_| name.trim().eq_ignore_ascii_case(key))
+    })
 }
 
 #[cfg(test)]

@@ -20,24 +20,36 @@ const FILES: usize = 12;
 
 impl Client {
     /// A working copy for a session: what it was asked, changed and said last, and the entries that
-    /// this is from. The text is empty if there is nothing to tell.
-    pub async fn recap(&self, entity: &Name, session: &str) -> (String, Vec<TurnId>) {
+    /// this is from. The text is empty if there is nothing to tell. It quotes no group but its own.
+    pub async fn recap(
+        &self,
+        entity: &Name,
+        session: &str,
+        group: Option<&str>,
+    ) -> (String, Vec<TurnId>) {
         match self.stored(entity, session).await {
-            Some(stored) if self.queues.of(entity).is_empty().unwrap_or(true) => recap(&stored),
+            Some(stored) if self.queues.of(entity).is_empty().unwrap_or(true) => {
+                recap(&stored, group)
+            }
             Some(mut entries) => {
                 let mut queued = self.queued(entity, session);
                 queued.retain(|it| entries.iter().all(|stored| stored.turn_id != it.turn_id));
                 entries.append(&mut queued);
                 entries.sort_by_key(|entry| entry.ts_utc);
-                recap(&entries)
+                recap(&entries, group)
             }
-            None => self.recap_offline(entity, session),
+            None => self.recap_offline(entity, session, group),
         }
     }
 
     /// The same from the queue alone.
-    pub fn recap_offline(&self, entity: &Name, session: &str) -> (String, Vec<TurnId>) {
-        recap(&self.queued(entity, session))
+    pub fn recap_offline(
+        &self,
+        entity: &Name,
+        session: &str,
+        group: Option<&str>,
+    ) -> (String, Vec<TurnId>) {
+        recap(&self.queued(entity, session), group)
     }
 
     fn queued(&self, entity: &Name, session: &str) -> Vec<NewEntry> {
@@ -66,11 +78,12 @@ impl Client {
 }
 
 /// A working copy's text from a session's entries, the oldest first, and those that it draws on.
-fn recap(entries: &[NewEntry]) -> (String, Vec<TurnId>) {
+fn recap(entries: &[NewEntry], group: Option<&str>) -> (String, Vec<TurnId>) {
     let newest = |(event_type, limit): (&'static str, usize)| {
-        let all = entries.iter().rev();
-        // A working copy is in no group.
-        let all = all.filter(|entry| entry.group.is_none());
+        let all = entries
+            .iter()
+            .rev()
+            .filter(|entry| entry.group.is_none() || entry.group.as_deref() == group);
         all.filter(move |entry| entry.event_type.as_deref() == Some(event_type)).take(limit)
     };
     let line = |label, entry: &NewEntry, bytes| {

@@ -1,7 +1,7 @@
 //! Where the loom is, and who is calling: from flags, the environment, logins and `loom.toml`.
 
 use std::{
-    env,
+    env, fmt,
     net::Ipv4Addr,
     path::{self, Path, PathBuf},
     time::Duration,
@@ -12,11 +12,12 @@ use jiff::SignedDuration;
 use loom_disk::{Disk, RealDisk};
 use loom_pager::{Address, Channel};
 use loom_queue::Queues;
-use loom_schemas::{DEFAULT_ADDRESS, Json, Name, time::parse_duration};
+use loom_schemas::{DEFAULT_ADDRESS, Json, Masker, Name, time::parse_duration};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Client, ConfigFile, Endpoint, Error, config_file::read_config};
 
+const CONFIG_FILE: &str = "loom.toml";
 const OWN_SERVER_FILE: &str = "operator.json";
 
 /// Settings given outright, by flag or environment. They outrank every file.
@@ -117,8 +118,15 @@ pub struct Settings {
     given: Given,
     file: ConfigFile,
     home: PathBuf,
-    mask: bool,
+    masker: Masker,
     queues: Queues,
+}
+
+/// Leaves the rest out, so that no token can reach a log.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings").field("home", &self.home).finish_non_exhaustive()
+    }
 }
 
 impl Settings {
@@ -130,13 +138,23 @@ impl Settings {
     /// Reads `loom.toml` for whatever is not given.
     pub fn resolve(given: Given) -> Result<Self, Error> {
         let home = given.home()?;
-        let file = read_config(&home.join("loom.toml"))?;
+        let path = home.join(CONFIG_FILE);
+        let file = read_config(&path)?;
         let queue_dir = match &given.queue_dir {
             Some(dir) => absolute(dir)?,
             None => home.join(file.queue_dir.as_deref().unwrap_or(Path::new("queue"))),
         };
         let mask = given.no_mask.map(|off| !off).or(file.mask).unwrap_or(true);
-        Ok(Self { given, file, home, mask, queues: Queues::at(queue_dir).with_masking(mask) })
+        let masker = Masker::new(&file.secret_patterns, &file.secret_files)
+            .map_err(|problem| Error::file(&path, format_args!("secret_patterns: {problem}")))?;
+        let masker = if mask { masker } else { Masker::off() };
+        Ok(Self {
+            given,
+            file,
+            home,
+            queues: Queues::at(queue_dir).with_masker(masker.clone()),
+            masker,
+        })
     }
 
     /// The home folder.
@@ -154,9 +172,9 @@ impl Settings {
         self.given.entity.as_ref().or(self.file.entity.as_ref())
     }
 
-    /// Whether credentials are masked.
-    pub fn mask(&self) -> bool {
-        self.mask
+    /// The rules by which secrets are masked.
+    pub fn masker(&self) -> &Masker {
+        &self.masker
     }
 
     /// How long a write tries the server before it queues; by default 750 ms.
@@ -167,10 +185,12 @@ impl Settings {
             .map_or(Duration::from_millis(750), jiff::SignedDuration::unsigned_abs)
     }
 
-    /// The projects to keep out of the loom. Both lists count, so that neither can undo the other.
-    #[cfg(feature = "runtimes")]
-    pub(crate) fn ignore_projects(&self) -> Vec<String> {
-        let all = self.given.ignore_projects.iter().chain(&self.file.ignore_projects);
+    /// The projects to keep out of the loom, with any that the file has gained since it was read.
+    /// Every list counts, so that none can undo another.
+    pub fn ignore_projects(&self) -> Vec<String> {
+        let now = read_config(&self.home.join(CONFIG_FILE));
+        let listed = now.as_ref().map_or(&self.file.ignore_projects, |file| &file.ignore_projects);
+        let all = self.given.ignore_projects.iter().chain(listed);
         all.filter(|pattern| !pattern.trim().is_empty()).cloned().collect()
     }
 
@@ -184,6 +204,16 @@ impl Settings {
     /// The offline queues.
     pub fn queues(&self) -> &Queues {
         &self.queues
+    }
+
+    /// The offline queues of the [private loom](Self::private_loom).
+    pub fn private_queues(&self) -> Queues {
+        Queues::at(self.home.join("private-queue")).with_masker(self.masker.clone())
+    }
+
+    /// The server that last ran in this home, unless it has ever had a token for others to read it with.
+    pub fn private_loom(&self) -> Option<Endpoint> {
+        self.own_server().filter(|_| !self.home.join(loom_schemas::LOCKED_FILE).exists())
     }
 
     /// A client of the [endpoint](Self::endpoint) for `entity`.

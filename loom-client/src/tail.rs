@@ -23,6 +23,9 @@ pub struct Tail {
 impl Client {
     /// Starts to follow the log, after `query.after` or else from now.
     pub async fn tail(&self, mut query: TailQuery) -> Result<Tail, Error> {
+        if !(query.filter.project.is_empty() && query.filter.session_id.is_empty()) {
+            self.check_query().await?;
+        }
         if query.after.is_none() {
             query.after = Some(self.status().await?.head.seq);
         }

@@ -1,6 +1,6 @@
 // Shows the view that the address names.
 
-import { get, keepToken, Problem, token } from "./api.js";
+import { get, onSignOut, Problem, signOut, token } from "./api.js";
 import { button, fill, h, link, to } from "./dom.js";
 import { driftView } from "./drift.js";
 import { entityView } from "./entity.js";
@@ -136,16 +136,23 @@ function redraw(content) {
 async function showAccount() {
   /** @type {Identity | null} */
   const identity = token() ? await get("v1/whoami").catch(() => null) : null;
-  const signOut = button("Sign out", () => {
-    keepToken(null);
-    start();
+  const out = button("Sign out", () => {
+    signOut();
+    startAnew();
   });
-  fill(part("#account"), identity && [h("span", {}, identity.name ?? "operator"), signOut]);
+  fill(part("#account"), identity && [h("span", {}, identity.name ?? "operator"), out]);
 }
 
 function start() {
   showAccount();
   show(false);
+}
+
+/** Nothing stays on the page, even while the loom is slow to answer. */
+function startAnew() {
+  fill(main, null);
+  document.title = "Loom";
+  start();
 }
 
 part("#skip").addEventListener("click", () => main.querySelector("h1")?.focus());
@@ -164,4 +171,5 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("hashchange", () => show(false));
 addEventListener("loom-stale", start);
+onSignOut(startAnew);
 start();

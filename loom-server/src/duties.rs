@@ -15,6 +15,8 @@ use crate::{
 
 const WEAVE_INTERVAL: Duration = Duration::from_secs(2);
 const COMPACTION_INTERVAL: Duration = Duration::from_secs(1);
+/// A server that is killed forgets who has read what in the last stretch of this length.
+const READS_INTERVAL: Duration = Duration::from_secs(1);
 /// How long work that nobody waits for gives way to a flood of writes.
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(10);
@@ -49,9 +51,10 @@ pub(crate) fn start(service: &Arc<Service>, options: &Options) -> JoinSet<()> {
             in_turn(&service, (channel.name(), &channel.id()), observe, forget).await;
         });
     }
-    if service.is_shared() {
-        tasks.spawn(async |service| service.keep_clean().await);
-    }
+    tasks.spawn(async |service| service.keep_clean().await);
+    tasks.spawn(async |service| {
+        repeat(&service, "recording reads", READS_INTERVAL, Service::record_reads).await;
+    });
     tasks.set
 }
 

@@ -11,6 +11,7 @@ mod fleet;
 mod home_lock;
 mod http;
 mod index;
+mod ledger;
 mod lens;
 mod log;
 pub mod mcp;

@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr, path::PathBuf, pin::pin, sync::Arc, time::Duratio
 
 use jiff::SignedDuration;
 use loom_pager::Channel;
-use loom_schemas::Hash;
+use loom_schemas::{Hash, Masker, ProjectPatterns};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -35,8 +35,10 @@ pub struct Options {
     pub entities_dir: PathBuf,
     /// Whether the server weaves by itself.
     pub weave: bool,
-    /// Whether well-known credentials are masked.
-    pub mask: bool,
+    /// How secrets are masked.
+    pub masker: Masker,
+    /// The projects of which nothing is stored, whoever sends it.
+    pub ignored: ProjectPatterns,
     /// How long raw entries are kept once woven. By default, for ever.
     pub retention: Option<SignedDuration>,
     /// How long the records of lens ticks and searches are kept.
@@ -75,7 +77,8 @@ impl Options {
             waits_for_database: true,
             listen,
             weave: true,
-            mask: true,
+            masker: Masker::default(),
+            ignored: ProjectPatterns::default(),
             retention: None,
             tick_retention: SignedDuration::from_hours(30 * 24),
             semantic: None,
@@ -221,21 +224,27 @@ async fn open(options: &Options, operator_key: &str) -> Result<Arc<Service>, Cau
     let settings = Settings {
         weave: options.weave,
         is_exposed: !options.listen.ip().is_loopback(),
-        mask: options.mask,
+        home: options.home.clone(),
+        masker: options.masker.clone(),
+        ignored: options.ignored.clone(),
         retention: options.retention,
         tick_retention: options.tick_retention,
         operator_key: Hash::of(&[operator_key.as_bytes()]),
     };
     let options = options.clone();
-    blocking(move || {
+    let opening = blocking(move || {
         let store = Arc::new(Store::open(&options)?);
         let semantic = options
             .semantic
             .map(|model| Semantic::start(&store, model, options.home.join("models")));
         let semantic = semantic.transpose().map_err(OpenError::from)?;
-        Ok(Arc::new(Service::new(store, semantic, EntityFiles::at(options.entities_dir), settings)))
-    })
-    .await
+        let files = EntityFiles::at(options.entities_dir);
+        Ok::<_, Cause>(Arc::new(Service::new(store, semantic, files, settings)))
+    });
+    let service = opening.await?;
+    // What a restore has undone is done again at once. If that fails, each request tries, and says why.
+    let _ = service.catch_up().await;
+    Ok(service)
 }
 
 async fn close(

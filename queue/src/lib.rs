@@ -8,8 +8,8 @@
 //! This crate knows nothing of HTTP: a [`Sender`] hands out batches and is told their results.
 
 mod cap;
+mod erase;
 mod files;
-mod leak;
 mod sender;
 mod set_aside;
 mod state;
@@ -23,7 +23,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp, tz::Offset};
 use loom_disk::{Disk, RealDisk};
-use loom_schemas::{Hash, Json, Name, NewEntry};
+use loom_schemas::{Hash, Json, Masker, Name, NewEntry};
 use serde::Serialize;
 
 pub use crate::{
@@ -46,13 +46,18 @@ pub struct Queues {
     disk: Arc<dyn Disk>,
     dir: PathBuf,
     cap: Cap,
-    mask: bool,
+    masker: Masker,
 }
 
 impl Queues {
     /// The queues under `dir`, which is created when first written to.
     pub fn at(dir: impl Into<PathBuf>) -> Self {
-        Self { disk: Arc::new(RealDisk), dir: dir.into(), cap: Cap::default(), mask: true }
+        Self {
+            disk: Arc::new(RealDisk),
+            dir: dir.into(),
+            cap: Cap::default(),
+            masker: Masker::default(),
+        }
     }
 
     /// The same queues with another cap.
@@ -61,10 +66,10 @@ impl Queues {
         Self { cap, ..self }
     }
 
-    /// The same queues, with or without the masking of credentials, which is on by default.
+    /// The same queues, with other rules for masking than the built-in ones.
     #[must_use]
-    pub fn with_masking(self, mask: bool) -> Self {
-        Self { mask, ..self }
+    pub fn with_masker(self, masker: Masker) -> Self {
+        Self { masker, ..self }
     }
 
     /// The folder.
@@ -94,7 +99,7 @@ impl Queues {
             disk: Arc::clone(&self.disk),
             dir: self.dir.join(folder),
             cap: self.cap,
-            mask: self.mask,
+            masker: self.masker.clone(),
             entity,
         }
     }
@@ -106,7 +111,7 @@ pub struct Queue {
     disk: Arc<dyn Disk>,
     dir: PathBuf,
     cap: Cap,
-    mask: bool,
+    masker: Masker,
     entity: Name,
 }
 
@@ -144,11 +149,16 @@ impl Queue {
         &self.entity
     }
 
+    /// Its folder.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     /// Masks entries, appends them and syncs them.
     ///
     /// Give each entry its `turn_id` first if it may already have reached the server.
     pub fn push(&self, mut entries: Vec<NewEntry>, now: Timestamp) -> Result<Pushed, Error> {
-        let masked = entries.iter_mut().filter(|_| self.mask).map(NewEntry::mask).sum();
+        let masked = entries.iter_mut().map(|entry| self.masker.mask_entry(entry)).sum();
         let lines = Json::lines(&entries);
         self.run(|| {
             self.disk.create_dir(&self.dir)?;

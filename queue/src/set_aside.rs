@@ -3,13 +3,13 @@
 use std::{collections::HashSet, io, path::PathBuf};
 
 use jiff::Timestamp;
-use loom_schemas::{Json, Object, TurnId, mask};
+use loom_schemas::{Json, Masker, NewEntry, Object, TurnId};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Queue, day_file};
 
 /// Not `.jsonl`, so that it is never taken for a file to send.
-const SET_ASIDE_FILE: &str = "set-aside.ndjson";
+pub(crate) const SET_ASIDE_FILE: &str = "set-aside.ndjson";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Refusal {
@@ -18,7 +18,7 @@ pub(crate) struct Refusal {
     /// Tells a line set aside twice, around a crash, from two equal lines.
     id: TurnId,
     /// The entry as an object, where a person can mend it; or as a string, if it is not JSON.
-    entry: Json,
+    pub(crate) entry: Json,
 }
 
 impl Refusal {
@@ -26,6 +26,20 @@ impl Refusal {
         let object = Json::parse(line).ok().filter(|json| json.to::<Object>().is_some());
         let entry = object.unwrap_or_else(|| Json::of(&String::from_utf8_lossy(line)));
         Self { reason, at, id, entry }
+    }
+
+    fn masked(&self, masker: &Masker) -> Self {
+        // It may be no valid entry, so it is masked as one's payload.
+        let mut carrier = NewEntry::default();
+        carrier.raw = Some(self.entry.clone());
+        masker.mask_entry(&mut carrier);
+        let entry = carrier.raw.unwrap_or_else(|| self.entry.clone());
+        Self {
+            reason: masker.mask(&self.reason).into_owned(),
+            at: self.at,
+            id: self.id.clone(),
+            entry,
+        }
     }
 
     fn line(&self) -> String {
@@ -68,10 +82,9 @@ impl Queue {
         if refusals.is_empty() {
             return Ok(());
         }
-        let lines = Json::lines(refusals);
         // A script's line may hold a credential, and this file outlasts the script's own.
-        let lines = if self.mask { mask(&lines).0 } else { lines.as_str().into() };
-        self.append(SET_ASIDE_FILE, lines.as_bytes())
+        let masked: Vec<_> = refusals.iter().map(|refusal| refusal.masked(&self.masker)).collect();
+        self.append(SET_ASIDE_FILE, Json::lines(&masked).as_bytes())
     }
 
     /// Each refused entry as a line of the queue. One spoiled by an edit is returned as it is.

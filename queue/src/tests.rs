@@ -209,7 +209,8 @@ fn powershell_and_loom_can_share_a_day() {
 }
 
 fn simulated(disk: &SimDisk, cap: Cap) -> Queue {
-    Queues { disk: Arc::new(disk.clone()), dir: "queue".into(), cap, mask: true }.of(&cairn())
+    Queues { disk: Arc::new(disk.clone()), dir: "queue".into(), cap, masker: Masker::default() }
+        .of(&cairn())
 }
 
 /// Pushes and drains with `fault` at `step`, and checks what arrives in the end. `None` if there is no such step.

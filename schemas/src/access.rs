@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Level, Name};
+use crate::{HashedPattern, Level, Name};
 
 /// Names the entity that an operator's request is for, so that it is told if what it finds is taken back.
 pub const ENTITY_HEADER: &str = "loom-entity";
@@ -20,6 +20,26 @@ pub struct Identity {
     pub groups: Vec<String>,
     /// The highest level that the caller may write.
     pub max_level: Level,
+    /// Whether the caller may change nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
+}
+
+/// What a client must know of a loom before it sends it any work.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct CaptureRules {
+    /// Whether it has ever had a token, so that others may read what it is sent.
+    pub has_tokens: bool,
+    /// Whether the caller's token may only read.
+    pub read_only: bool,
+    /// The projects that it takes nothing of.
+    pub ignored: Vec<HashedPattern>,
+}
+
+impl CaptureRules {
+    /// Why an entry of one of those projects is rejected.
+    pub const IGNORED: &str =
+        "project: this loom's operator has it ignored, so nothing of it is stored";
 }
 
 /// Asks for a new token.
@@ -32,12 +52,21 @@ pub struct TokenRequest {
     /// Whether the token may do everything.
     #[serde(default)]
     pub operator: bool,
+    /// Whether it may only read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
+    /// How long it lasts, such as `30d`. By default, until it is revoked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<String>,
+    /// How many bytes of entries its entity may store in a day. By default, any number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quota_bytes: Option<u64>,
 }
 
 impl TokenRequest {
     /// Asks for an entity's token.
     pub fn new(name: Name) -> Self {
-        Self { name, operator: false }
+        Self { name, operator: false, read_only: false, expires: None, quota_bytes: None }
     }
 }
 
@@ -53,6 +82,23 @@ pub struct Token {
     /// When it was made.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub created_utc: Timestamp,
+    /// Whether it may only read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
+    /// When it stops working.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub expires_utc: Option<Timestamp>,
+    /// How many bytes of entries its entity may store in a day.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quota_bytes: Option<u64>,
+}
+
+impl Token {
+    /// Whether its time is up.
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires_utc.is_some_and(|end| end <= now)
+    }
 }
 
 /// A token that has just been made.
@@ -63,6 +109,9 @@ pub struct NewToken {
     /// The rest.
     #[serde(flatten)]
     pub details: Token,
+    /// The stored projects of which its holder can read something, or the first 200 of them.
+    #[serde(default)]
+    pub projects: Vec<String>,
 }
 
 /// A list of tokens.

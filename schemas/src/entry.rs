@@ -195,6 +195,18 @@ impl Entry {
         format!("{} ({trust})", text::label(&self.source))
     }
 
+    /// The value that it had for one of the server's fields in the loom that it was exported from.
+    pub fn exported_with(&self, field: &str) -> Option<Json> {
+        given(&self.provenance, field)
+    }
+
+    /// Whether it is the entry with this id, or a masked copy that has taken that one's place.
+    pub fn stands_for(&self, id: &TurnId) -> bool {
+        let copies = std::iter::successors(Some(id.clone()), |id| Some(id.of_copy()));
+        let generations = if self.supersedes.contains(id) { self.supersedes.len() } else { 0 };
+        copies.take(1 + generations).any(|id| id == self.turn_id)
+    }
+
     /// Whether it is a working copy that only repeats the entries that it names.
     pub fn is_recap(&self) -> bool {
         self.event_type == event_type::WORKING_COPY
@@ -232,6 +244,11 @@ impl Entry {
     pub fn thread(&self) -> Option<ThreadContext> {
         self.looks_woven().then(|| Json::of(&self.context).to())?
     }
+}
+
+/// The value that input had for a field that a server fills in.
+pub(crate) fn given(provenance: &Object, field: &str) -> Option<Json> {
+    provenance.get::<Object>("given")?.take(field)
 }
 
 /// What its writer gave, without what the server added.

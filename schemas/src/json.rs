@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use crate::limits;
+use crate::{limits, scrub::Field};
 
 /// Why bytes are not acceptable JSON.
 #[derive(Debug, thiserror::Error)]
@@ -77,10 +77,9 @@ impl Json {
     }
 
     /// The value with some of its keys, strings and numbers replaced by strings, if any are.
-    /// `replacement` is given the last key before a value, or `""`, and the text.
     pub(crate) fn rewrite(
         &self,
-        replacement: &mut impl FnMut(&str, &str) -> Option<String>,
+        replacement: &mut impl FnMut(Field, &str) -> Option<String>,
     ) -> Option<Self> {
         let (text, bytes) = (self.text(), self.text().as_bytes());
         let (mut rewritten, mut copied, mut at) = (String::new(), 0, 0);
@@ -89,6 +88,9 @@ impl Json {
             bytes[at..].iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9'))
         {
             let start = at + found;
+            if bytes[at..start].contains(&b'}') {
+                key = "".into();
+            }
             let token = if bytes[start] == b'"' {
                 at = string_end(bytes, start);
                 decode(&text[start..at])
@@ -97,7 +99,13 @@ impl Json {
                 text[start..at].into()
             };
             let is_key = text[at..].starts_with(':');
-            if let Some(mut new) = replacement(if is_key { "" } else { &key }, &token) {
+            let field = match (bytes[start], bytes[..start].last()) {
+                _ if is_key => Field::Key,
+                (b'"', Some(b'[' | b',')) => Field::Item(&key),
+                (b'"', _) => Field::Value(&key),
+                _ => Field::Number(&key),
+            };
+            if let Some(mut new) = replacement(field, &token) {
                 // Two keys that became the same would cost one of their values.
                 new.extend(is_key.then(|| format!("@{start}")));
                 rewritten.extend([&text[copied..start], Self::of(&new).text()]);

@@ -38,6 +38,10 @@ pub struct LensRequest {
     /// Give each entry of the reply its `ranking`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub explain: Option<bool>,
+    /// The last `tick` of this session that reached the caller, or 0. If the one before this did not,
+    /// what it showed is shown again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received: Option<u64>,
 }
 
 /// What a tick shows. A session's first is a briefing whatever it asks for.

@@ -16,12 +16,14 @@ mod fleet;
 mod hash;
 mod heartbeat;
 mod json;
+mod leak;
 mod lens;
 pub mod limits;
 mod mask;
 mod name;
 mod new_entry;
 mod pieces;
+mod project;
 mod query;
 mod receipt;
 mod reply;
@@ -32,7 +34,7 @@ mod thread;
 pub mod time;
 pub mod turn;
 
-pub use access::{ENTITY_HEADER, Identity, NewToken, Token, TokenRequest, Tokens};
+pub use access::{CaptureRules, ENTITY_HEADER, Identity, NewToken, Token, TokenRequest, Tokens};
 pub use alert::{Alert, AlertKind, AlertPost, AlertState};
 pub use entity::{AnchorReply, AnchorRequest, LensConfig, Policy, SurpriseConfig, Watch};
 pub use entity_config::{Class, ConfigFault, EntityConfig, SandboxTier};
@@ -44,19 +46,23 @@ pub use fleet::{
 pub use hash::Hash;
 pub use heartbeat::{Heartbeat, HeartbeatReply, IdentityCheck, QueueReport};
 pub use json::{Json, JsonError, Object};
+pub use leak::Leak;
 pub use lens::{
     LensItem, LensReply, LensRequest, Notice, PastItem, PastTick, PastTicks, Ranking, Show,
 };
-pub use mask::{MASK, mask};
+pub use mask::{MASK, Masker, Secret, mask};
 pub use name::{InvalidText, Name, TurnId};
 pub use new_entry::{NewEntry, Rejection, RejectionKind};
 pub use pieces::{Piece, Pieces};
+pub use project::{HashedPattern, ProjectPatterns};
 pub use query::{Filter, ListQuery, Order, Parameter, QueryError, SearchQuery, TailQuery};
 pub use receipt::{Outcome, Receipt, WriteResult};
 pub use reply::{Behind, Explanation, Head, Hit, Hits, Page, Problem, Status, WeaveReport};
-pub use scrub::Leak;
-pub use take_back::{TakeBack, TakenBack};
+pub use take_back::{FoundSecret, TakeBack, TakenBack};
 pub use thread::{Line, LineKind, ThreadContext, WEAVER};
+
+/// An empty file in a server's home, from the loom's first token on.
+pub const LOCKED_FILE: &str = "locked";
 
 /// Where a server listens, and a client looks, unless told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7466";

@@ -2,6 +2,8 @@
 
 /// One entry, as sent.
 pub const ENTRY_BYTES: usize = 4 << 20;
+/// What an exported entry may take beyond that, for the fields and the masks that a server has added.
+pub const EXPORT_ALLOWANCE_BYTES: usize = 256 << 10;
 /// Nesting of objects and arrays, the entry itself included.
 pub const JSON_DEPTH: usize = 64;
 /// One request, after unzipping.

@@ -127,6 +127,13 @@ impl TurnId {
         }
         Self(Uuid::new_v5(&NAMESPACE, &name).to_string())
     }
+
+    /// The id of the masked copy that takes this entry's place. An entry that has that id and
+    /// supersedes the original stands as the original did: retracted, flagged or superseded.
+    #[must_use]
+    pub fn of_copy(&self) -> Self {
+        Self::derive(&["masked", self])
+    }
 }
 
 impl FromStr for TurnId {
@@ -190,7 +197,7 @@ impl_text!(Name, TurnId);
 
 /// Shows a value that a user gave inside an error, briefly. An error can end up in a file.
 pub(crate) fn shown(value: &str) -> String {
-    crate::text::shorten(&crate::mask(crate::text::clip(value, 4096)).0, 60).into_owned()
+    crate::text::shorten(&crate::mask(crate::text::clip(value, 4096)), 60).into_owned()
 }
 
 #[cfg(test)]

@@ -158,13 +158,25 @@ impl NewEntry {
 
     /// Reads one JSON object, in any of the schema's lenient forms.
     pub fn parse(bytes: &[u8]) -> Result<Self, Rejection> {
-        if bytes.len() > limits::ENTRY_BYTES {
-            let reason = format_args!(
-                "the entry is over the limit of 4 MiB ({} bytes); shorten raw or split it",
-                limits::ENTRY_BYTES
-            );
-            return Err(Rejection::new(RejectionKind::TooLarge, reason));
+        let fits = |allowance| bytes.len() <= limits::ENTRY_BYTES + allowance;
+        match fits(limits::EXPORT_ALLOWANCE_BYTES).then(|| Self::parse_any(bytes)) {
+            Some(parsed) if fits(0) || parsed.as_ref().is_ok_and(Self::is_exported) => parsed,
+            _ => {
+                let reason = format_args!(
+                    "the entry is over the limit of 4 MiB ({} bytes); shorten raw or split it",
+                    limits::ENTRY_BYTES
+                );
+                Err(Rejection::new(RejectionKind::TooLarge, reason))
+            }
         }
+    }
+
+    /// Whether a loom has stored it before, and it comes from that loom's export.
+    pub fn is_exported(&self) -> bool {
+        crate::entry::given(&self.provenance, "hash").is_some()
+    }
+
+    fn parse_any(bytes: &[u8]) -> Result<Self, Rejection> {
         let json = Json::parse(bytes).map_err(|error| not_json(bytes, &error))?;
         let Some(fields) = json.to() else {
             let reason = format_args!("this is {}; write an entry as {EXAMPLE}", json.kind());

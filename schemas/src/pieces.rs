@@ -66,7 +66,7 @@ impl<R: Read> Pieces<R> {
     /// Of a piece that is too large to be an entry, keeps only enough to show that.
     #[must_use]
     pub fn cutting_oversized(self) -> Self {
-        Self { kept_bytes: limits::ENTRY_BYTES + 1, ..self }
+        Self { kept_bytes: limits::ENTRY_BYTES + limits::EXPORT_ALLOWANCE_BYTES + 1, ..self }
     }
 
     /// For a file that several writers append to: a line that is not indented always starts a new

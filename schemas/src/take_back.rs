@@ -6,13 +6,13 @@ use serde::{Deserialize, Deserializer, Serialize, de, de::DeserializeOwned};
 
 use crate::{Filter, Json, Level, Name, QueryError, TurnId, time::parse_time_or_age};
 
-/// Asks to retract or redact entries: by `turn_ids`, or by `session_id` or `source` with any other
-/// filters. A filter takes one value or a list.
+/// Asks to retract or redact entries: by `turn_ids`, or by `session_id`, `source` or `project` with any
+/// other filters. A filter takes one value or a list.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TakeBack {
-    /// These entries.
+    /// These entries. A thread stands for those that it covers.
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub turn_ids: Vec<TurnId>,
     /// The entries of this session.
@@ -27,7 +27,7 @@ pub struct TakeBack {
     /// Only those of this runtime.
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub runtime: Vec<Name>,
-    /// Only those of this project.
+    /// The entries of this project.
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub project: Vec<String>,
     /// Only those of this group.
@@ -45,6 +45,15 @@ pub struct TakeBack {
     /// To redact only: replace every entry that holds this text with a masked copy. It is never stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// To redact only: replace every entry that the masking rules find a secret in with a masked copy.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub secrets: bool,
+    /// With `secrets`: regular expressions for more of them, beside the server's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secret_patterns: Vec<String>,
+    /// With `secrets`: patterns for more files of them, beside the server's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secret_files: Vec<String>,
     /// Why. Those who were shown the entries are told this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -139,7 +148,22 @@ pub struct TakenBack {
     /// After a redaction by text, the masked copies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub copies: Vec<TurnId>,
+    /// The threads that were named, and stand for their entries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub threads: Vec<TurnId>,
+    /// In a redaction of secrets, the first 200 that were found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<FoundSecret>,
     /// After a redaction, where copies may remain and what to do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub advice: Vec<String>,
+}
+
+/// Where a secret was found. It does not hold the secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FoundSecret {
+    /// The entry.
+    pub turn_id: TurnId,
+    /// What stands just before the secret, and then the mask.
+    pub excerpt: String,
 }

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 use crate::{
-    Json, Name, NewEntry, Object, TurnId, event_type, mask,
+    Json, Masker, Name, NewEntry, Object, TurnId, event_type,
+    mask::masked_input,
     text::{one_line, shorten, without_recall},
 };
 
@@ -18,6 +19,21 @@ const PAYLOAD_BYTES: usize = 480 << 10;
 const MARGIN_BYTES: usize = 32 << 10;
 /// The levels of an entry that are above a call's input, with some to spare.
 const INPUT_DEPTH: usize = 4;
+
+/// The arguments in which tools take a shell's command or a script, and those in which they take a path.
+pub(crate) const COMMAND_KEYS: [&str; 3] = ["command", "cmd", "code"];
+pub(crate) const PATH_KEYS: [&str; 10] = [
+    "file_path",
+    "filePath",
+    "notebook_path",
+    "path",
+    "paths",
+    "file",
+    "filename",
+    "absolute_path",
+    "workdir",
+    "cwd",
+];
 
 /// The names of Loom's MCP tools. Runtimes put a prefix before them.
 const OWN_TOOLS: [&str; 9] = [
@@ -54,6 +70,10 @@ pub struct Origin {
     pub time: Option<Timestamp>,
     /// The model, for `provenance.model`.
     pub model: Option<String>,
+    /// The group that may read them.
+    pub group: Option<String>,
+    /// Masks a text before it is cut, since nothing can tell half of a secret from ordinary text.
+    pub masker: Masker,
 }
 
 /// A tool call, with its result if it got one.
@@ -75,7 +95,8 @@ pub struct Call {
 impl Origin {
     /// With nothing else known yet.
     pub fn new(source: Name, runtime: Name, written_by: &'static str) -> Self {
-        Self { source, runtime, written_by, session: None, project: None, time: None, model: None }
+        let (session, project, time, model, group, masker) = Default::default();
+        Self { source, runtime, written_by, session, project, time, model, group, masker }
     }
 
     /// A prompt, a reply or another event that is only words. `None` if all of them were recalled.
@@ -85,8 +106,11 @@ impl Origin {
         if text.len() <= CONTENT_BYTES {
             return Some(self.entry(id, event_type, text));
         }
-        let mut entry = self.entry(id, event_type, &shorten(&start_of(text), CONTENT_BYTES));
-        entry.raw = Some(Json::of(&cut(text)));
+        let is_typed = event_type != event_type::MODEL_RESPONSE;
+        let text = if is_typed { Masker::off().mask_words(text) } else { Masker::off().mask(text) };
+        let start = start_of(&text, &self.masker);
+        let mut entry = self.entry(id, event_type, &shorten(&start, CONTENT_BYTES));
+        entry.raw = Some(Json::of(&cut(&text, &self.masker)));
         Some(entry)
     }
 
@@ -95,11 +119,13 @@ impl Origin {
         if OWN_TOOLS.iter().any(|own| call.tool.ends_with(own)) {
             return None;
         }
-        let mut entry = self.entry(id, event_type::TOOL_CALL, &call.summary());
+        let mut masked = Call::new(&call.tool, Some(masked_input(&self.masker, &call.input)));
+        masked.files.clone_from(&call.files);
+        let mut entry = self.entry(id, event_type::TOOL_CALL, &masked.summary());
         let mut raw = Object::default();
         match call.input.text() {
             input if input.len() > PAYLOAD_BYTES || !call.input.fits_at_depth(INPUT_DEPTH) => {
-                raw.set("input", &cut(input));
+                raw.set("input", &cut(masked.input.text(), &self.masker));
             }
             _ => raw.set("input", &call.input),
         }
@@ -108,7 +134,7 @@ impl Origin {
             Cow::Owned(rest) if rest.trim().is_empty() => RECALLED.into(),
             own => own,
         });
-        raw.set("output", &output.as_deref().map(cut));
+        raw.set("output", &output.as_deref().map(|output| cut(output, &self.masker)));
         entry.raw = Some(Json::of(&raw));
         entry.context.set("tool", &call.tool);
         entry.context.set("failed", &call.failed);
@@ -126,6 +152,7 @@ impl Origin {
         entry.ts_utc = self.time;
         entry.session_id.clone_from(&self.session);
         entry.project.clone_from(&self.project);
+        entry.group.clone_from(&self.group);
         entry.provenance.set("written_by", self.written_by);
         if let Some(model) = &self.model {
             entry.provenance.set("model", model);
@@ -150,7 +177,7 @@ impl Call {
     /// The shell command or script that it runs, if it runs one.
     fn command(&self) -> Option<String> {
         let Some(arguments) = self.input.to::<Object>() else { return self.input.to() };
-        ["command", "cmd", "code"].iter().find_map(|key| {
+        COMMAND_KEYS.iter().find_map(|key| {
             // Words, as in `["bash", "-lc", "make"]`.
             let words = || match arguments.get::<Vec<String>>(key)?.as_slice() {
                 [_, flag, script] if flag.starts_with('-') && flag.ends_with('c') => {
@@ -160,6 +187,28 @@ impl Call {
             };
             arguments.get(key).or_else(words)
         })
+    }
+
+    /// What may be paths in it: arguments, the words of its command, and the files that its output quotes.
+    pub fn paths(&self) -> Vec<String> {
+        let arguments: Object = self.input.to().unwrap_or_default();
+        let argument = |key| arguments.get(key).map(|it| vec![it]).or_else(|| arguments.get(key));
+        let command = self.command().unwrap_or_default();
+        let is_separator = |c: char| c.is_whitespace() || ";&|()<>=`\"'".contains(c);
+        // A path with a space in it is quoted.
+        let quoted =
+            ['"', '\''].into_iter().flat_map(|mark| command.split(mark).skip(1).step_by(2));
+        let cited = self.output.iter().flat_map(|output| output.lines());
+        let cited =
+            cited.filter_map(|line| Some(line.split_once(':')?.0)).filter(|it| !it.contains(' '));
+        let words =
+            command.split(is_separator).chain(quoted).chain(cited.filter(|it| it.contains('/')));
+        let words =
+            words.filter(|word| !word.is_empty() && word.len() <= crate::limits::LABEL_BYTES);
+        (PATH_KEYS.into_iter().filter_map(argument).flatten())
+            .chain(self.files.iter().cloned())
+            .chain(words.map(str::to_owned))
+            .collect()
     }
 
     /// The tool and its main argument, as in `Bash: cargo test`.
@@ -187,7 +236,10 @@ impl Call {
             .and_then(|rest| rest.split_once(" && "))
             .map_or(&*main, |(_, command)| command);
         let separator = if main.trim().is_empty() { "" } else { ": " };
-        one_line(&format!("{}{separator}{}", self.tool, start_of(main)), SUMMARY_BYTES)
+        one_line(
+            &format!("{}{separator}{}", self.tool, start_of(main, &Masker::default())),
+            SUMMARY_BYTES,
+        )
     }
 
     /// Whether its output is stored memory: from `loom search` and the like, from curl, or from a
@@ -204,6 +256,38 @@ impl Call {
 
 /// Whether one simple command of a shell's does.
 fn prints_memory(command: &str) -> bool {
+    match program(command) {
+        Some(("loom", Some(subcommand))) => READING_COMMANDS.contains(&subcommand),
+        Some(("curl" | "wget", _)) => {
+            [":7466/v1/", "LOOM_URL"].iter().any(|sign| command.contains(sign))
+        }
+        _ => false,
+    }
+}
+
+/// Whether a script asks a loom to erase a text, and so may hold that text in any form.
+pub(crate) fn erases_text(script: &str) -> bool {
+    if !script.contains("redact") {
+        return false;
+    }
+    // The lines that follow one with `<<` are a document, and no command.
+    let opened = script.find("<<").unwrap_or(script.len());
+    let end = script[opened..].find('\n').map_or(script.len(), |length| opened + length);
+    let mut commands = script[..end].split([';', '&', '|', '(', '`', '\n']);
+    let is_fed = script.contains(['|', '\n']) || script.contains("<<") || script.contains("<(");
+    commands.any(|command| match program(command) {
+        Some(("loom", Some("redact"))) => {
+            let argument =
+                command.split_once("--text").map(|(_, it)| it.trim_start_matches([' ', '=']));
+            argument.is_some_and(|argument| is_fed || !argument.starts_with('-'))
+        }
+        Some(("curl" | "wget", _)) => script.contains("/v1/redact") && script.contains("text"),
+        _ => false,
+    })
+}
+
+/// The program that one simple command runs, and its first argument that is no option of Loom's.
+fn program(command: &str) -> Option<(&str, Option<&str>)> {
     const LEADING: [&str; 9] =
         ["do", "else", "env", "exec", "if", "sudo", "then", "time", "timeout"];
     let is_leading = |word: &&str| {
@@ -212,39 +296,36 @@ fn prints_memory(command: &str) -> bool {
             || word.starts_with(|c: char| c.is_ascii_digit())
     };
     let mut words = command.split_whitespace().skip_while(is_leading);
-    match words.next().and_then(|path| path.trim_matches('"').rsplit('/').next()) {
-        Some("loom") => {
-            while let Some(word) = words.next() {
-                match word {
-                    "--json" | "--no-mask" => {}
-                    option if option.contains('=') => {}
-                    option if option.starts_with("--") => drop(words.next()),
-                    subcommand => return READING_COMMANDS.contains(&subcommand),
-                }
-            }
-            false
+    let program = words.next()?.trim_matches('"').rsplit('/').next()?;
+    while let Some(word) = words.next() {
+        match word {
+            "--json" | "--no-mask" => {}
+            option if option.contains('=') => {}
+            option if option.starts_with("--") => drop(words.next()),
+            subcommand => return Some((program, Some(subcommand))),
         }
-        Some("curl" | "wget") => {
-            [":7466/v1/", "LOOM_URL"].iter().any(|sign| command.contains(sign))
-        }
-        _ => false,
     }
+    Some((program, None))
 }
 
-/// Masks before anything is cut, since nothing can tell half of a credential from ordinary text.
-fn start_of(text: &str) -> Cow<'_, str> {
-    mask(&text[..text.floor_char_boundary(CONTENT_BYTES + MARGIN_BYTES)]).0
+fn start_of<'a>(text: &'a str, masker: &Masker) -> Cow<'a, str> {
+    masker.mask(&text[..text.floor_char_boundary(CONTENT_BYTES + MARGIN_BYTES)])
 }
 
 /// Oversized text keeps its start and its end, where errors usually are.
-fn cut(text: &str) -> Cow<'_, str> {
+fn cut<'a>(text: &'a str, masker: &Masker) -> Cow<'a, str> {
     if text.len() <= PAYLOAD_BYTES {
         return text.into();
     }
+    // A private part may be of any length, so those go first.
+    let text = Masker::off().mask(text);
+    if text.len() <= PAYLOAD_BYTES {
+        return text;
+    }
     // Each half is masked with a margin that then goes, so that no cut falls inside a credential.
     let reach = PAYLOAD_BYTES / 2 + MARGIN_BYTES;
-    let start = mask(&text[..text.floor_char_boundary(reach)]).0;
-    let end = mask(&text[text.ceil_char_boundary(text.len() - reach)..]).0;
+    let start = masker.mask(&text[..text.floor_char_boundary(reach)]);
+    let end = masker.mask(&text[text.ceil_char_boundary(text.len() - reach)..]);
     let start = &start[..start.floor_char_boundary(start.len().saturating_sub(MARGIN_BYTES))];
     let end = &end[end.ceil_char_boundary(MARGIN_BYTES)..];
     let missing = text.len().saturating_sub(start.len() + end.len());
@@ -312,7 +393,7 @@ mod tests {
         for shift in [0, 12, 24, 36] {
             let side = " ".repeat(PAYLOAD_BYTES / 2 - shift);
             let text = format!("{side}{key}{}{key}{side}", " ".repeat(PAYLOAD_BYTES));
-            assert!(!cut(&text).contains("aB3x"));
+            assert!(!cut(&text, &Masker::default()).contains("aB3x"));
         }
     }
 }

@@ -19,7 +19,7 @@ pub(crate) use self::{
     agent::{Agent, Todo, TodoCommand, Verdict},
     contain::{Contain, Exec},
     fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
-    runtimes::{Connect, Doctor, Hook, Import, Mcp, Setup},
+    runtimes::{Choice, Connect, Doctor, Hook, Import, Mcp, Pause, Setup, pattern},
     server::{Backup, Restore, Serve, Token, Verify},
 };
 use crate::exit::Exit;
@@ -89,8 +89,10 @@ pub(crate) enum Command {
     Setup(Setup),
     /// Register Loom's MCP server and hooks with an agent runtime
     Connect(Connect),
-    /// Check the server, the token, the queue and each runtime, and say how to mend them
+    /// Check the server, the token, the queue and each runtime, and say what goes where
     Doctor(Doctor),
+    /// Stop capturing work on this machine, until `loom pause --off`
+    Pause(Pause),
     /// Run the server
     Serve(Serve),
     /// Write an entry, or queue it if the server is away
@@ -180,13 +182,16 @@ pub(crate) struct Redact {
     /// Read a leaked string from standard input, and mask it in every entry and local queue line
     #[arg(long, value_name = "-")]
     pub(crate) text: Option<String>,
+    /// Find what today's rules would have masked, show where it is, and mask it after asking
+    #[arg(long, conflicts_with = "text")]
+    pub(crate) secrets: bool,
     #[command(flatten)]
     pub(crate) selection: Selection,
 }
 
 #[derive(Args)]
 pub(crate) struct Selection {
-    /// The entries; or give --session or --source, with any other filters
+    /// The entries, or threads; or give --session, --source or --project, with any other filters
     #[arg(value_name = "TURN_ID")]
     pub(crate) turn_ids: Vec<TurnId>,
     /// Why; those who were shown the entries are told this
@@ -195,7 +200,7 @@ pub(crate) struct Selection {
     /// Say what would happen, and change nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
-    /// Do not ask first when there are more than ten
+    /// Do not ask first, as for a thread, a project, secrets, or more than ten entries
     #[arg(long, short)]
     pub(crate) yes: bool,
     #[command(flatten)]
@@ -216,7 +221,7 @@ pub(crate) struct Append {
     /// The session
     #[arg(long, alias = "session-id", value_name = "ID")]
     pub(crate) session: Option<String>,
-    /// The repository or workstream
+    /// The repository or workstream, or - for none [default: the repository of the working folder]
     #[arg(long)]
     pub(crate) project: Option<String>,
     /// 0 event, 2 group knowledge, 3 fleet knowledge, 4 knowledge base [default: 0]

@@ -1,10 +1,10 @@
 //! The arguments of the commands that join agent runtimes to the loom.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{
     Args,
-    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
+    builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
 };
 use jiff::SignedDuration;
 use loom_client::runtime::Runtime;
@@ -25,6 +25,28 @@ pub(crate) struct Setup {
     /// Say what would be done, and change nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
+    #[command(flatten)]
+    pub(crate) choice: Choice,
+}
+
+#[derive(Args, Clone)]
+pub(crate) struct Choice {
+    /// A project or folder whose work goes to the loom, or '*' for all; repeatable. A loom with tokens needs it
+    #[arg(long, value_name = "PATTERN", value_parser = pattern)]
+    pub(crate) share: Vec<String>,
+    /// Put the runtime's entries in this group, or with - in none
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) group: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Pause {
+    /// Only this project or folder [default: all work on this machine]
+    #[arg(value_name = "PATTERN", value_parser = pattern)]
+    pub(crate) project: Option<String>,
+    /// Capture again. What was done meanwhile stays out
+    #[arg(long)]
+    pub(crate) off: bool,
 }
 
 #[derive(Args)]
@@ -36,8 +58,10 @@ pub(crate) struct Connect {
     #[arg(long)]
     pub(crate) dry_run: bool,
     /// Take Loom out of the runtime's settings again
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["share", "group"])]
     pub(crate) remove: bool,
+    #[command(flatten)]
+    pub(crate) choice: Choice,
 }
 
 #[derive(Args)]
@@ -82,6 +106,18 @@ pub(crate) struct Import {
     /// With no path, import what is found without asking
     #[arg(long, short)]
     pub(crate) yes: bool,
+}
+
+/// A folder of this machine is kept by its whole path.
+pub(crate) fn pattern(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("name a project or a folder, or give '*' for all"),
+        text if text.starts_with('.') || Path::new(text).is_dir() => {
+            let folder = Path::new(text).canonicalize().or_else(|_| std::path::absolute(text));
+            Ok(folder.map_or_else(|_| text.into(), |it| it.to_string_lossy().into_owned()))
+        }
+        text => Ok(text.into()),
+    }
 }
 
 fn runtime() -> impl TypedValueParser<Value = Runtime> {

@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
+use bytesize::ByteSize;
 use clap::{Args, Subcommand, builder::BoolishValueParser};
 use jiff::SignedDuration;
 use loom_pager::Address;
@@ -65,6 +66,15 @@ pub(crate) enum Token {
         /// Let it do everything
         #[arg(long)]
         operator: bool,
+        /// Let it change nothing
+        #[arg(long)]
+        read_only: bool,
+        /// End it after this long, such as 30d [default: never]
+        #[arg(long, value_name = "AGE", value_parser = age)]
+        expires: Option<String>,
+        /// The most that its entity may store in a day, such as 50MB [default: any amount]
+        #[arg(long, value_name = "SIZE", value_parser = size)]
+        quota: Option<u64>,
     },
     /// List the tokens in force
     List,
@@ -108,6 +118,9 @@ pub(crate) struct Restore {
     /// If it is damaged, save every intact entry all the same
     #[arg(long)]
     pub(crate) salvage: bool,
+    /// A later home of the same loom: what was taken back or revoked there since is so again
+    #[arg(long, value_name = "DIR")]
+    pub(crate) later: Option<PathBuf>,
     /// Where the entities' files go [default: entities in the home]
     #[arg(long, env = "LOOM_ENTITIES_DIR", hide_env_values = true, value_name = "DIR")]
     pub(crate) entities_dir: Option<PathBuf>,
@@ -117,6 +130,14 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     text.replace("localhost:", "127.0.0.1:")
         .parse()
         .map_err(|_| "write an address and a port, as in 127.0.0.1:7466")
+}
+
+fn age(text: &str) -> Result<String, time::TimeError> {
+    time::parse_duration(text).map(|_| text.to_owned())
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    text.parse().map(|size: ByteSize| size.as_u64()).map_err(|_| "write a size, as in 50MB or 1GiB")
 }
 
 fn head(text: &str) -> Result<Head, &'static str> {

@@ -1,11 +1,12 @@
 //! `loom append`.
 
-use std::{collections::BTreeMap, io, thread, time::Duration};
+use std::{collections::BTreeMap, env, io, thread, time::Duration};
 
 use anyhow::{Context as _, Result};
 use loom_client::{Beacon, Deliveries, Error, Queued};
 use loom_schemas::{
-    Name, NewEntry, Outcome, Piece, Pieces, Rejection, TurnId, WriteResult, encoding, text::count,
+    Filter, Name, NewEntry, Outcome, Piece, Pieces, Rejection, RejectionKind, TurnId, WriteResult,
+    encoding, text::count,
 };
 use serde::Serialize;
 use tokio::sync::mpsc;
@@ -48,6 +49,7 @@ type Input = (Option<u64>, Result<NewEntry, Rejection>);
 
 pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit> {
     let mut report = Report::default();
+    let here = env::current_dir().ok().and_then(|dir| context.project_of(&dir));
     if arguments.text == ["-"] {
         if arguments.id.is_some() {
             return Err(Error::Setting(
@@ -65,7 +67,8 @@ pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit
                 output::warning(format_args!("line {line}: {warning}"));
             }
             let parse = |piece: &Piece| {
-                NewEntry::from_piece(piece).map(|entry| with_defaults(entry, &arguments))
+                NewEntry::from_piece(piece)
+                    .map(|entry| with_defaults(entry, &arguments, here.as_deref()))
             };
             report
                 .send(context, batch.iter().map(|piece| (Some(piece.line), parse(piece))).collect())
@@ -74,7 +77,11 @@ pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit
         anyhow::ensure!(!report.results.is_empty(), "standard input held no entry");
     } else {
         let source = context.caller(arguments.source.clone(), "--source").await?;
-        let entry = with_defaults(NewEntry::new(source, arguments.text.join(" ")), &arguments);
+        let entry = with_defaults(
+            NewEntry::new(source, arguments.text.join(" ")),
+            &arguments,
+            here.as_deref(),
+        );
         report.send(context, vec![(None, Ok(entry))]).await?;
     }
 
@@ -91,12 +98,11 @@ pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit
     Ok(Exit::failed_if(report.conflict + report.rejected > 0))
 }
 
-fn with_defaults(mut entry: NewEntry, arguments: &Append) -> NewEntry {
+fn with_defaults(mut entry: NewEntry, arguments: &Append, here: Option<&str>) -> NewEntry {
     entry.turn_id = entry.turn_id.or_else(|| arguments.id.clone());
     entry.source = entry.source.or_else(|| arguments.source.clone());
     entry.event_type = entry.event_type.or_else(|| arguments.event_type.clone());
     entry.session_id = entry.session_id.or_else(|| arguments.session.clone());
-    entry.project = entry.project.or_else(|| arguments.project.clone());
     entry.level = entry.level.or(arguments.level);
     entry.group = entry.group.or_else(|| arguments.group.clone());
     if let (Some(discipline), None) =
@@ -106,6 +112,12 @@ fn with_defaults(mut entry: NewEntry, arguments: &Append) -> NewEntry {
     }
     entry.refs.extend_from_slice(&arguments.refs);
     entry.supersedes.extend_from_slice(&arguments.supersedes);
+    // A correction stays in the project of what it corrects, and a copy of an entry as it was.
+    let is_new = entry.supersedes.is_empty() && !entry.is_exported();
+    let project = entry.project.take().or_else(|| arguments.project.clone());
+    entry.project = project
+        .or_else(|| here.filter(|_| is_new).map(Into::into))
+        .filter(|it| it != Filter::NO_PROJECT);
     entry
 }
 
@@ -164,8 +176,19 @@ impl Report {
             runs[run].1.push(at);
             runs[run].2.push(entry);
         }
+        let mut routes = Vec::new();
         for (endpoint, places, entries) in runs {
-            match context.client_of(endpoint)?.append_all(entries).await? {
+            let client = context.here(context.client_of(endpoint)?)?;
+            let sorted = client.route(places.into_iter().zip(entries).collect()).await?;
+            for (at, why) in sorted.withheld {
+                let rejection = Rejection::new(RejectionKind::Invalid, why.to_string());
+                fates.insert(at, Fate::Answered(rejection.into()));
+            }
+            routes.extend(sorted.sent);
+        }
+        for (client, batch) in routes {
+            let (places, entries): (Vec<_>, _) = batch.into_iter().unzip();
+            match client.append_all(entries).await? {
                 Deliveries::Answered(receipt) => {
                     self.masked += receipt.masked;
                     fates.extend(
@@ -216,6 +239,12 @@ impl Report {
                 output::error(&error);
             }
             result.error = Some(error);
+        }
+        if let (Fate::Answered(WriteResult { warning: Some(warning), .. }), false) = (&fate, quiet)
+        {
+            output::warning(
+                line.map_or_else(|| warning.clone(), |line| format!("line {line}: {warning}")),
+            );
         }
         self.results.push(fate);
     }

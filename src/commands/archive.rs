@@ -12,7 +12,7 @@ use loom_client::Download;
 use loom_schemas::text::count;
 use loom_server::{
     Database,
-    archive::{self, Place, Report},
+    archive::{self, Home, Place, Report},
 };
 use tokio::{runtime::Handle, task::spawn_blocking};
 use walkdir::WalkDir;
@@ -75,9 +75,15 @@ pub(super) async fn backup(
     let bar = || output::progress("{spinner} backing up, {bytes}", 0);
     let report = match database_url.map(|url| context.database(Some(url))).transpose()?.flatten() {
         Some(database) => {
-            let (bar, entities) = (bar(), context.entities_dir(None));
+            let (bar, home, entities) =
+                (bar(), context.settings.home().to_owned(), context.entities_dir(None));
             spawn_blocking(move || {
-                archive::dump(&database, &entities, &dir, |bytes| bar.inc(bytes))
+                archive::dump(
+                    &database,
+                    Home { dir: &home, entities_dir: &entities },
+                    &dir,
+                    |bytes| bar.inc(bytes),
+                )
             })
             .await??
         }
@@ -153,7 +159,7 @@ pub(super) async fn verify(
 
 pub(super) async fn restore(
     context: &Context,
-    cli::Restore { from, database_url, salvage, entities_dir }: cli::Restore,
+    cli::Restore { from, database_url, salvage, later, entities_dir }: cli::Restore,
 ) -> Result<Exit> {
     let from = Location::named(from)?;
     let database = match from {
@@ -168,11 +174,19 @@ pub(super) async fn restore(
             entities.display()
         ));
     }
+    let is_live = matches!(from, Location::Database(_));
     let (bar, filled) = (from.progress("restoring"), to.to_string());
+    let home = context.settings.home().to_owned();
     let restore = move || {
-        archive::restore(from.place(), to.place(), &entities, salvage, |bytes| bar.inc(bytes))
+        let home = Home { dir: &home, entities_dir: &entities };
+        archive::restore(from.place(), to.place(), home, later.as_deref(), salvage, |bytes| {
+            bar.inc(bytes)
+        })
     };
     let report = spawn_blocking(restore).await??;
+    if salvage || report.damage.is_empty() {
+        tell_of_later_changes(&report, is_live);
+    }
     if salvage && !report.damage.is_empty() {
         report.damage.iter().chain(&report.notes).for_each(output::warning);
         if report.lost > 0 {
@@ -190,6 +204,21 @@ pub(super) async fn restore(
         &format!("Restored into {filled}"),
         "Nothing was restored. --salvage saves every intact entry.",
     )
+}
+
+fn tell_of_later_changes(report: &Report, is_live: bool) {
+    match report.later_changes {
+        None if !is_live => output::warning(
+            "whatever was redacted, retracted or revoked after this copy was made is back. \
+             If you still have the loom's last home, restore with --later DIR, which does it all again; \
+             otherwise take it back again, and check `loom token list`",
+        ),
+        None | Some(0) => {}
+        Some(changes) => output::note(format_args!(
+            "{} made after this copy will be applied again before the server answers anyone.",
+            count(changes, "take-back or revocation", "take-backs and revocations")
+        )),
+    }
 }
 
 fn reading(what: &str, dir: &Path) -> ProgressBar {

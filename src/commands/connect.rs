@@ -3,11 +3,11 @@
 use std::{env, io, path};
 
 use anyhow::Result;
-use loom_client::{Endpoint, Name, runtime::Runtime};
+use loom_client::{Endpoint, Name, capture::Connection, runtime::Runtime};
 use loom_connect::{Change, Launch};
 use serde::Serialize;
 
-use super::Context;
+use super::{Context, sharing};
 use crate::{cli::Connect, exit::Exit, output};
 
 #[derive(Serialize)]
@@ -19,6 +19,10 @@ pub(super) struct Report {
     changes: Vec<Change>,
     /// The address that was saved for the entity, with any token.
     login: Option<String>,
+    /// What it shares, and with which loom.
+    sharing: Option<Connection>,
+    #[serde(skip)]
+    what_goes_where: Option<String>,
     remarks: Vec<String>,
     pub(super) left_to_do: Option<&'static str>,
 }
@@ -31,14 +35,23 @@ pub(super) async fn run(context: &Context, arguments: &Connect) -> Result<Exit> 
     })
 }
 
-pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Report> {
-    let Connect { runtime, dry_run, remove } = *arguments;
+/// The entity that a runtime is to write as, if it is not to use its own name.
+pub(super) async fn named_entity(
+    context: &Context,
+    runtime: Runtime,
+    remove: bool,
+) -> Result<Option<Name>> {
     let named = match context.writer().await {
         Err(error) if !error.is_outage() && !remove => return Err(error.into()),
         named => named.unwrap_or_default(),
     };
     // Connecting again, as after an upgrade, keeps the entity.
-    let named = named.or_else(|| entity_of(&loom_connect::connection(runtime).ok()??));
+    Ok(named.or_else(|| entity_of(&loom_connect::connection(runtime).ok()??)))
+}
+
+pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Report> {
+    let Connect { runtime, dry_run, remove, .. } = *arguments;
+    let named = named_entity(context, runtime, remove).await?;
     let plan = if remove {
         loom_connect::disconnect(runtime)?
     } else {
@@ -46,7 +59,19 @@ pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Re
     };
     let entity = named.unwrap_or_else(|| runtime.entity());
     let login = if remove { None } else { login(context, &entity)? };
+    let mut choice = arguments.choice.clone();
+    let connection = if remove {
+        None
+    } else {
+        Some(sharing::choose(context, runtime, &entity, &mut choice).await?)
+    };
+    let describe = |connection| sharing::describe(connection, &context.client_for(&entity)?);
+    let what_goes_where = connection.as_ref().map(describe).transpose()?;
     if !dry_run {
+        // First, so that no hook runs with a login and without its limits.
+        if let Some(connection) = &connection {
+            sharing::record_all(context)?.set(runtime.entity(), connection.clone())?;
+        }
         login.as_ref().map(|login| context.settings.save_login(&entity, login)).transpose()?;
         plan.apply()?;
     }
@@ -57,6 +82,8 @@ pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Re
         removed: remove,
         changes: plan.changes,
         login: login.map(|login| login.url().to_owned()),
+        sharing: connection,
+        what_goes_where,
         remarks: plan.remarks,
         left_to_do: (!remove).then(|| loom_connect::steps_left(runtime)),
     })
@@ -119,6 +146,9 @@ impl Report {
         if let Some(url) = &self.login {
             let saved = if self.dry_run { "would be saved" } else { "is saved" };
             output::line(format_args!("The login of {entity} to {url} {saved} in Loom's home."))?;
+        }
+        if let Some(what_goes_where) = &self.what_goes_where {
+            output::line(format_args!("From {runtime}, {what_goes_where}."))?;
         }
         self.remarks.iter().for_each(output::warning);
         Ok(())

@@ -99,7 +99,7 @@ async fn refuse(context: &Context, provider: &str, root: &Root) -> anyhow::Error
         entry.project = loom_client::repository_of(root.path());
         entry.context.set("provider", provider);
         entry.context.set("root", &root.path().to_string_lossy());
-        anyhow::Ok(context.client_for(&source)?.append(entry).await?)
+        anyhow::Ok(context.within(root.path(), context.client_for(&source)?)?.append(entry).await?)
     };
     if let Err(error) = record.await {
         output::warning(format_args!("the refusal could not be recorded: {error}"));
@@ -122,7 +122,11 @@ pub(super) async fn executor(
     dir: &Path,
 ) -> Result<Executor> {
     let entity = context.caller(entity, "--entity").await?;
-    Ok(Executor::new(context.client_for(&entity)?, &context.settings, entity, root(dir)?))
+    let root = root(dir)?;
+    let client = context
+        .client_for(&entity)?
+        .working_in(root.path(), Some(loom_client::project_of(root.path())))?;
+    Ok(Executor::new(client, &context.settings, entity, root))
 }
 
 pub(super) async fn exec(context: &Context, arguments: Exec) -> Exit {
@@ -149,7 +153,7 @@ pub(super) async fn exec(context: &Context, arguments: Exec) -> Exit {
     }
     outcome.output.lines().for_each(output::error);
     if let Err(error) = outcome.entry {
-        output::warning(format_args!("the run could not be recorded: {error}"));
+        output::warning(format_args!("the run was not recorded: {error}"));
     }
     Exit::Passed(u8::try_from(outcome.ending.status()).unwrap_or(u8::MAX))
 }

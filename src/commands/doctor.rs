@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, fmt::Display, fs, time::Duration};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use loom_client::{
-    Client, Error, Identity, ListQuery, Name,
+    Client, Error, Identity, ListQuery, Name, Withheld,
+    capture::{Connection, Pauses},
     hook::{Faults, Hook},
     runtime::Runtime,
 };
@@ -14,7 +15,7 @@ use loom_schemas::text::count;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Context, connect::entity_of};
+use super::{Context, connect::entity_of, pause, sharing};
 use crate::{cli::Doctor, exit::Exit, output};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -53,6 +54,7 @@ pub(super) async fn run(context: &Context, arguments: &Doctor) -> Result<Exit> {
             checks.problem(runtime, error, "mend that file");
         }
     }
+    checks.kept_out(context).await;
     checks.faults(&faults);
 
     let problems = checks.0.iter().filter(|check| check.status == Health::Problem).count();
@@ -119,7 +121,7 @@ impl Checks {
                 format_args!("{} is not a folder that you can write to", nearest.display());
             self.problem("queue", finding, "mend it, or name another with --queue-dir");
         }
-        for queue in queues.all().unwrap_or_default() {
+        for queue in context.all_queues().unwrap_or_default() {
             let status = match queue.status() {
                 Ok(status) => status,
                 Err(error) => {
@@ -168,6 +170,7 @@ impl Checks {
     async fn writes(&mut self, context: &Context, runtime: Runtime) -> Result<()> {
         let entity = context.settings.entity().cloned().unwrap_or_else(|| runtime.entity());
         let client = context.client_for(&entity)?;
+        self.sharing(context, runtime, &client).await?;
         let connected = format!("connected as {entity}");
         match identify(&client).await {
             Err(error) if self.0.iter().any(|check| check.finding == error.to_string()) => {
@@ -195,6 +198,74 @@ impl Checks {
             }
         }
         Ok(())
+    }
+
+    async fn sharing(
+        &mut self,
+        context: &Context,
+        runtime: Runtime,
+        client: &Client,
+    ) -> Result<()> {
+        let Some(connection) = sharing::of(context, runtime)? else { return Ok(()) };
+        let client = client.clone().of_runtime(Some(runtime.entity()));
+        if client.withheld().await? == Some(Withheld::Moved) {
+            let finding = format_args!(
+                "{runtime} was connected to {}, and shares nothing with {}",
+                connection.url,
+                client.endpoint().url()
+            );
+            self.problem(
+                "sharing",
+                finding,
+                format_args!("run `loom connect {runtime} --share PATTERN`"),
+            );
+            return Ok(());
+        }
+        let connection = if connection.is_to(client.endpoint()) {
+            connection
+        } else {
+            Connection::sharing_all(client.endpoint())
+        };
+        self.ok(
+            "sharing",
+            format_args!("from {runtime}, {}", sharing::describe(&connection, &client)?),
+        );
+        if let Some(private) = client.private()?.filter(|_| !connection.shares_all())
+            && let Err(error) = private.ready().await
+            && self.0.iter().all(|check| check.subject != "private loom")
+        {
+            self.problem(
+                "private loom",
+                &error,
+                "start it with `loom serve`; its entries are queued meanwhile",
+            );
+        }
+        Ok(())
+    }
+
+    async fn kept_out(&mut self, context: &Context) {
+        let ignored = context.settings.ignore_projects();
+        if !ignored.is_empty() {
+            self.ok("ignored", format_args!("nothing is captured of {}", ignored.join(", ")));
+        }
+        if let Ok(client) = context.client()
+            && let Ok(Ok(rules)) = tokio::time::timeout(PATIENCE, client.capture_rules()).await
+            && !rules.ignored.is_empty()
+            && !context.settings.is_own_server(client.endpoint())
+        {
+            self.ok("ignored", "the server has a list of its own, which holds here too");
+        }
+        match Pauses::of(context.settings.home()) {
+            Ok(pauses) => {
+                for it in pauses.in_force() {
+                    let fix = Some("`loom pause --off` resumes capture".into());
+                    self.add("paused", Health::Note, pause::describe(it), fix);
+                }
+            }
+            Err(error) => {
+                self.problem("paused", error, "mend that file; nothing is captured meanwhile")
+            }
+        }
     }
 
     fn faults(&mut self, log: &Faults) {
@@ -276,6 +347,7 @@ async fn last_written(
 
 fn describe(identity: &Identity, client: &Client) -> String {
     match (&identity.name, client.endpoint().token()) {
+        (Some(name), _) if identity.read_only => format!("that of {name}, which can only read"),
         (Some(name), _) if identity.operator => format!("that of {name}, an operator"),
         (Some(name), _) => format!("that of {name}"),
         (None, Some(_)) => "none is needed on this machine".into(),

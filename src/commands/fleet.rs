@@ -99,7 +99,7 @@ pub(super) async fn heartbeat(context: &Context, arguments: cli::Heartbeat) -> R
     (beat.task, beat.context_used) = (arguments.task, arguments.context_used);
     beat.route = arguments.route.map(|route| Json::of(&route));
     beat.ended = arguments.ended.then_some(true);
-    let reply = context.client_for(&entity)?.heartbeat(&entity, beat).await?;
+    let reply = context.here(context.client_for(&entity)?)?.heartbeat(&entity, beat).await?;
     context.print(&reply, || {
         let HeartbeatReply { identity, disciplines, alerts, notices, completeness } = &reply;
         output::line(match identity {

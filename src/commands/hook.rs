@@ -90,7 +90,7 @@ fn hook(runtime: Runtime, given: Given) -> Result<Hook> {
     let context = Context::new(given, false)?;
     let entity = context.settings.entity().cloned().unwrap_or_else(|| runtime.entity());
     let client = context.client_for(&entity)?;
-    Ok(Hook::new(runtime, entity, client, &context.settings))
+    Ok(Hook::new(runtime, entity, client))
 }
 
 /// Leaves a backlog to a process for which the runtime does not wait.

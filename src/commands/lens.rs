@@ -4,14 +4,14 @@ use std::io;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use loom_client::{Endpoint, LoadedAnchor};
+use loom_client::{Endpoint, LoadedAnchor, runtime::Runtime};
 use loom_schemas::{
     AnchorReply, AnchorRequest, Identity, LensRequest, ListQuery, PastTick, Ranking, TurnId,
 };
 use serde::Serialize;
 use serde_json::json;
 
-use super::Context;
+use super::{Context, connect::entity_of, sharing};
 use crate::{
     cli::{Anchor, Lens},
     exit::Exit,
@@ -25,7 +25,7 @@ pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
         query.filter.session_id.extend(arguments.session);
         query.filter.project.extend(arguments.project);
         query.limit = Some(limit);
-        let past = context.client_for(&entity)?.past_ticks(&entity, &query).await?;
+        let past = context.here(context.client_for(&entity)?)?.past_ticks(&entity, &query).await?;
         return context.print(&past, || {
             if past.ticks.is_empty() {
                 output::note("No such tick is on record.");
@@ -38,7 +38,7 @@ pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
     (request.session_id, request.project, request.focus) =
         (arguments.session, arguments.project, arguments.focus);
     (request.budget_tokens, request.peek) = (arguments.budget, Some(arguments.peek));
-    let reply = context.client_for(&entity)?.lens(&entity, &request).await?;
+    let reply = context.here(context.client_for(&entity)?)?.lens(&entity, &request).await?;
     context.print(&reply, || {
         if reply.text.is_empty() {
             output::note("Nothing new.");
@@ -144,7 +144,15 @@ pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
         }
         _ => {}
     }
+    let sharing = sharing::record_all(context)?;
     let path = context.settings.save_login(&entity, &endpoint)?;
+    let has_moved = |runtime: &&Runtime| {
+        let launch = loom_connect::connection(**runtime).ok().flatten();
+        launch.is_some_and(|it| entity_of(&it).unwrap_or_else(|| runtime.entity()) == entity)
+            && sharing.get(&runtime.entity()).is_some_and(|it| !it.is_to(&endpoint))
+    };
+    let moved: Vec<_> =
+        Runtime::ALL.iter().filter(|_| endpoint.token().is_some()).filter(has_moved).collect();
     context.print(
         &json!({"entity": entity, "url": endpoint.url(), "file": path.to_string_lossy()}),
         || {
@@ -154,6 +162,9 @@ pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
                 path.display()
             ))?;
             output::note(format_args!("To call as {entity}, pass --entity or set LOOM_ENTITY."));
+            moved.iter().for_each(|runtime| output::note(format_args!(
+                "{runtime} shares nothing with this loom until you run `loom connect {runtime} --share PATTERN`."
+            )));
             Ok(())
         },
     )

@@ -19,15 +19,12 @@ use crate::{cli::Mcp, exit::Exit, output, signals};
 pub(super) async fn run(mut context: Context, Mcp { runtime, exec_root }: Mcp) -> Result<Exit> {
     let mut defaults = Defaults::default();
     defaults.entity = context.caller(None, "--entity").await.ok();
-    if let (None, Some(runtime)) = (&defaults.entity, runtime) {
-        defaults.entity = Some(runtime.entity());
-        context = context.as_entity(runtime.entity())?;
+    defaults.entity = defaults.entity.or(runtime.map(Runtime::entity));
+    if let Some(entity) = &defaults.entity {
+        context = context.as_entity(entity.clone())?;
     }
-    defaults.runtime = runtime.map(Runtime::entity);
-    defaults.project = env::current_dir().ok().and_then(|dir| {
-        // A connected runtime's hooks name a folder outside any repository by its path.
-        loom_client::repository_of(&dir).or_else(|| runtime.map(|_| dir.to_string_lossy().into()))
-    });
+    (context.runtime, defaults.runtime) = (runtime, runtime.map(Runtime::entity));
+    defaults.project = env::current_dir().ok().and_then(|dir| context.project_of(&dir));
     let remote = Remote { reader: context.client()?, context };
     let Some(dir) = exec_root else {
         mcp::serve_stdio(remote, defaults, None).await?;
@@ -81,7 +78,7 @@ impl mcp::Executor for Shell {
             }
             match outcome.entry {
                 Ok(id) => executed.turn_id = Some(id),
-                Err(error) => executed.notes.push(format!("it could not be recorded: {error}")),
+                Err(error) => executed.notes.push(format!("it was not recorded: {error}")),
             }
             (executed.exit_status, executed.output) = (outcome.ending.status(), outcome.output);
             Ok(executed)
@@ -92,6 +89,20 @@ impl mcp::Executor for Shell {
 struct Remote {
     context: Context,
     reader: Client,
+}
+
+/// Each call asks anew which loom takes the work, since the user may change that at any time.
+impl Remote {
+    fn reader(&self) -> Result<Client, String> {
+        self.context.here(self.reader.clone()).map_err(explain)
+    }
+
+    fn client_for(&self, entity: &Name) -> Result<Client, String> {
+        self.context
+            .client_for(entity)
+            .and_then(|client| self.context.here(client))
+            .map_err(explain)
+    }
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
@@ -105,9 +116,13 @@ fn explain(error: Error) -> String {
 }
 
 impl Backend for Remote {
-    async fn append(&self, entry: NewEntry) -> Result<Appended, String> {
+    async fn append(&self, mut entry: NewEntry) -> Result<Appended, String> {
         let source = entry.check().map_err(|rejection| rejection.reason)?;
-        let client = self.context.client_for(source).map_err(explain)?;
+        let client = self.client_for(source)?;
+        // A correction stays where what it corrects is.
+        if entry.group.is_none() && entry.supersedes.is_empty() {
+            entry.group = client.capture().await.map_err(explain)?.group().map(Into::into);
+        }
         Ok(match client.append_all(vec![entry]).await.map_err(explain)? {
             Deliveries::Answered(mut receipt) => Appended::Answered(receipt.results.remove(0)),
             Deliveries::Queued(mut queued) => Appended::Queued {
@@ -118,32 +133,27 @@ impl Backend for Remote {
     }
 
     async fn list(&self, query: ListQuery) -> Result<Page, String> {
-        self.reader.list(&query).await.map_err(explain)
+        self.reader()?.list(&query).await.map_err(explain)
     }
 
     async fn search(&self, query: SearchQuery) -> Result<Hits, String> {
-        self.reader.search(&query).await.map_err(explain)
+        self.reader()?.search(&query).await.map_err(explain)
     }
 
     async fn get(&self, id: TurnId) -> Result<Entry, String> {
-        self.reader.get(&id).await.map_err(explain)
+        self.reader()?.get(&id).await.map_err(explain)
     }
 
     async fn retract(&self, request: TakeBack) -> Result<TakenBack, String> {
-        self.reader.retract(&request).await.map_err(explain)
+        self.reader()?.retract(&request).await.map_err(explain)
     }
 
     async fn lens(&self, entity: Name, request: LensRequest) -> Result<LensReply, String> {
-        self.context
-            .client_for(&entity)
-            .map_err(explain)?
-            .lens(&entity, &request)
-            .await
-            .map_err(explain)
+        self.client_for(&entity)?.lens(&entity, &request).await.map_err(explain)
     }
 
     async fn heartbeat(&self, entity: Name, beat: Heartbeat) -> Result<HeartbeatReply, String> {
-        let client = self.context.client_for(&entity).map_err(explain)?;
+        let client = self.client_for(&entity)?;
         client.heartbeat(&entity, beat).await.map_err(explain)
     }
 
@@ -152,13 +162,7 @@ impl Backend for Remote {
         entity: Name,
         request: AnchorRequest,
     ) -> Result<(AnchorReply, Option<String>), String> {
-        let loaded = self
-            .context
-            .client_for(&entity)
-            .map_err(explain)?
-            .anchor(&entity, &request)
-            .await
-            .map_err(explain)?;
+        let loaded = self.client_for(&entity)?.anchor(&entity, &request).await.map_err(explain)?;
         Ok((loaded.reply, loaded.cached_at.map(output::ago)))
     }
 }

@@ -7,16 +7,19 @@ mod connect;
 mod contain;
 mod doctor;
 mod entity;
+mod export;
 mod fleet;
 pub(crate) mod hook;
 mod import;
 mod lens;
 mod mcp;
 mod operate;
+mod pause;
 mod queue;
 mod read;
 mod serve;
 mod setup;
+mod sharing;
 mod take_back;
 mod todo;
 mod weave;
@@ -24,12 +27,13 @@ mod weave;
 use std::{
     env, io,
     path::{Path, PathBuf},
+    sync::Once,
 };
 
 use anyhow::Result;
 use clap::CommandFactory;
-use loom_client::{Client, Endpoint, Given, Name, Settings};
-use loom_server::Database;
+use loom_client::{Client, Endpoint, Given, Name, Queue, Settings, runtime::Runtime};
+use loom_server::{Database, Options};
 use serde::Serialize;
 
 use crate::{
@@ -44,6 +48,10 @@ pub(crate) struct Context {
     settings: Settings,
     given: Given,
     json: bool,
+    /// The runtime whose work the command carries.
+    runtime: Option<Runtime>,
+    /// The loom's usual address, while a server of the moment stands in for it.
+    known_as: Option<Endpoint>,
 }
 
 pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
@@ -72,7 +80,7 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Show { turn_id } => read::show(&context, &turn_id).await,
         Command::Search(arguments) => read::search(&context, arguments).await,
         Command::Status => read::status(&context).await,
-        Command::Export(filters) => read::export(&context, filters).await,
+        Command::Export(filters) => export::run(&context, filters).await,
         Command::Weave => weave::run(&context).await,
         Command::Lens(arguments) => lens::lens(&context, arguments).await,
         Command::Anchor(arguments) => lens::anchor(&context, arguments).await,
@@ -96,6 +104,7 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Setup(arguments) => setup::run(&context, &arguments).await,
         Command::Connect(arguments) => connect::run(&context, &arguments).await,
         Command::Doctor(arguments) => doctor::run(&context, &arguments).await,
+        Command::Pause(arguments) => pause::run(&context, arguments),
         Command::Import(arguments) => import::run(&context, arguments).await,
         Command::Completions { .. } | Command::Hook(_) => unreachable!("these are done by now"),
     };
@@ -108,7 +117,13 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
 impl Context {
     fn new(given: Given, json: bool) -> Result<Self, loom_client::Error> {
         let given = given.or_env()?;
-        Ok(Self { settings: Settings::resolve(given.clone())?, given, json })
+        Ok(Self {
+            settings: Settings::resolve(given.clone())?,
+            given,
+            json,
+            runtime: None,
+            known_as: None,
+        })
     }
 
     /// The same, with another calling entity.
@@ -131,7 +146,35 @@ impl Context {
     }
 
     fn client_of(&self, endpoint: Endpoint) -> Result<Client, loom_client::Error> {
-        Ok(Client::new(endpoint, &self.settings)?.with_drainer(env::current_exe().ok()))
+        let client = Client::new(endpoint, &self.settings)?.with_drainer(env::current_exe().ok());
+        Ok(client.of_runtime(self.runtime.map(Runtime::entity)).known_as(self.known_as.clone()))
+    }
+
+    /// The same client for the work in the working folder, or the private loom's if that takes it.
+    fn here(&self, client: Client) -> Result<Client, loom_client::Error> {
+        match env::current_dir() {
+            Ok(dir) => self.within(&dir, client),
+            Err(_) => Ok(client),
+        }
+    }
+
+    fn within(&self, dir: &Path, client: Client) -> Result<Client, loom_client::Error> {
+        static TOLD: Once = Once::new();
+        let shared = client.endpoint().url().to_owned();
+        let client = client.working_in(dir, self.project_of(dir))?;
+        if client.is_private() {
+            let private = client.endpoint().url();
+            TOLD.call_once(|| {
+                output::note(format_args!("This project is not shared with {shared}, so it uses the private loom at {private}."));
+            });
+        }
+        Ok(client)
+    }
+
+    /// A connected runtime's hooks name a folder outside any repository by its path.
+    fn project_of(&self, dir: &Path) -> Option<String> {
+        loom_client::repository_of(dir)
+            .or_else(|| self.runtime.map(|_| dir.to_string_lossy().into()))
     }
 
     /// The entity that an argument names, or else the calling entity.
@@ -192,6 +235,17 @@ impl Context {
             env::var_os("LOOM_ENTITIES_DIR").filter(|dir| !dir.is_empty()).map(Into::into)
         });
         given.unwrap_or_else(|| self.settings.home().join(in_home))
+    }
+
+    /// Every offline queue, those of the private loom too.
+    fn all_queues(&self) -> Result<Vec<Queue>, loom_client::Error> {
+        Ok([self.settings.queues().all()?, self.settings.private_queues().all()?].concat())
+    }
+
+    /// What a server in this home keeps out of its log.
+    fn screen(&self, options: &mut Options) {
+        options.masker = self.settings.masker().clone();
+        options.ignored = loom_client::capture::patterns(&self.settings.ignore_projects());
     }
 
     /// Prints a result: as JSON if that was asked for, and otherwise for a person.

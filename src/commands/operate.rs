@@ -1,6 +1,8 @@
 //! `loom token`, and running a server for the moment.
 
 use anyhow::{Result, anyhow};
+use bytesize::ByteSize;
+use jiff::Timestamp;
 use loom_client::{Client, Endpoint};
 use loom_schemas::{Token, TokenRequest};
 use loom_server::{Options, Server};
@@ -31,6 +33,7 @@ pub(super) async fn with_server<T>(
     let mut options = Options::new(home, ([127, 0, 0, 1], 0).into());
     (options.weave, options.tick_retention, options.entities_dir) =
         (false, jiff::SignedDuration::MAX, context.entities_dir(None));
+    context.screen(&mut options);
     let place = database.as_ref().map_or_else(|| home.display().to_string(), ToString::to_string);
     (options.database, options.waits_for_database) = (database, false);
     let server = Server::bind(options)
@@ -46,18 +49,20 @@ pub(super) async fn with_server<T>(
 
 pub(super) async fn token(context: &Context, command: cli::Token) -> Result<Exit> {
     let list = |tokens: &[Token]| {
-        tokens.iter().try_for_each(|Token { id, name, operator, created_utc }| {
+        tokens.iter().try_for_each(|token @ Token { id, name, operator, created_utc, .. }| {
             let role = if *operator { "operator" } else { "entity" };
             output::line(format_args!(
-                "{id}  {}  {role:<8}  {name}",
-                created_utc.strftime("%F %TZ")
+                "{id}  {}  {role:<8}  {name}{}",
+                created_utc.strftime("%F %TZ"),
+                limits(token)
             ))
         })
     };
     match command {
-        cli::Token::Add { name, operator } => {
+        cli::Token::Add { name, operator, read_only, expires, quota } => {
             let mut request = TokenRequest::new(name);
-            request.operator = operator;
+            (request.operator, request.read_only) = (operator, read_only);
+            (request.expires, request.quota_bytes) = (expires, quota);
             let new =
                 with_server(context, true, async |client| Ok(client.add_token(&request).await?))
                     .await?;
@@ -68,6 +73,14 @@ pub(super) async fn token(context: &Context, command: cli::Token) -> Result<Exit
                      or save it with `loom login URL --entity {0} --token -`.",
                     request.name
                 ));
+                output::note(match new.projects.as_slice() {
+                    [] => "No project is stored yet that its holder could read.".into(),
+                    projects => format!(
+                        "Its holder can read these stored projects:\n    {}\n\
+                         To erase one before you hand it over, run `loom redact --project PROJECT`.",
+                        projects.join("\n    ")
+                    ),
+                });
                 Ok(())
             })
         }
@@ -85,4 +98,15 @@ pub(super) async fn token(context: &Context, command: cli::Token) -> Result<Exit
             context.print(&gone, || output::line("Revoked:").and_then(|()| list(&gone.tokens)))
         }
     }
+}
+
+fn limits(token: &Token) -> String {
+    let end = if token.has_expired(Timestamp::now()) { "expired" } else { "expires" };
+    let limits = [
+        token.read_only.then(|| "read-only".to_owned()),
+        token.expires_utc.map(|time| format!("{end} {}", time.strftime("%F %TZ"))),
+        token.quota_bytes.map(|bytes| format!("{} a day", ByteSize(bytes).display().si())),
+    ];
+    let limits: Vec<_> = limits.into_iter().flatten().collect();
+    if limits.is_empty() { String::new() } else { format!("  ({})", limits.join(", ")) }
 }

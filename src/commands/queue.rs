@@ -4,7 +4,7 @@ use std::{collections::HashSet, io, os::fd::AsFd, time::Duration};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use loom_client::{Client, Error, Flushed, Name, Queue};
+use loom_client::{Client, Error, Flushed, Queue};
 use loom_queue::Status;
 use loom_schemas::{text::count, time::format_duration};
 use serde::Serialize;
@@ -40,7 +40,7 @@ pub(super) async fn run(context: &Context, command: cli::Queue) -> Result<Exit> 
 
 /// Says which queues have been failing for long, after any client command.
 pub(super) fn warn_of_failures(context: &Context) {
-    for queue in context.settings.queues().all().unwrap_or_default() {
+    for queue in context.all_queues().unwrap_or_default() {
         if let Ok(Some(failure)) = queue.failure()
             && failure.is_alarming(Timestamp::now())
             && matches!(queue.is_empty(), Ok(false))
@@ -56,13 +56,23 @@ pub(super) fn warn_of_failures(context: &Context) {
 }
 
 fn queues(context: &Context, named: &Named) -> Result<Vec<Queue>> {
-    let mut all = context.settings.queues().all()?;
+    let mut all = context.all_queues()?;
     all.retain(|queue| named.name.as_ref().is_none_or(|name| name == queue.entity()));
     Ok(all)
 }
 
 /// `LOOM_URL` and `LOOM_TOKEN` are the caller's. Another entity's login outranks them for its own queue.
-fn client(context: &Context, named: &Named, entity: &Name) -> Result<Client, Error> {
+fn client(context: &Context, named: &Named, queue: &Queue) -> Result<Client, Error> {
+    if queue.dir().starts_with(context.settings.private_queues().dir()) {
+        let gone = || {
+            Error::Setting(format!(
+                "{} is for a private loom, and this home's now has tokens",
+                queue.dir().display()
+            ))
+        };
+        return context.client_of(context.settings.private_loom().ok_or_else(gone)?);
+    }
+    let entity = queue.entity();
     let is_meant = named.name.is_some() || context.settings.entity() == Some(entity);
     match context.settings.login(entity)?.filter(|_| !is_meant) {
         Some(login) => context.client_of(login),
@@ -175,7 +185,7 @@ async fn flush(context: &Context, named: &Named) -> Result<Exit> {
     for queue in queues(context, named)? {
         let bar = output::progress("{spinner} sending the queue of {msg}", 0)
             .with_message(queue.entity().to_string());
-        let flushed = async { client(context, named, queue.entity())?.flush(&queue).await }.await;
+        let flushed = async { client(context, named, &queue)?.flush(&queue).await }.await;
         drop(bar);
         match flushed {
             Ok(flushed) => totals.add(&queue, flushed),
@@ -201,7 +211,7 @@ async fn watch(context: &Context, named: &Named) -> Result<Exit> {
             if matches!(queue.is_empty(), Ok(true)) {
                 continue;
             }
-            match async { client(context, named, queue.entity())?.flush(&queue).await }.await {
+            match async { client(context, named, &queue)?.flush(&queue).await }.await {
                 Ok(flushed) => {
                     failing.remove(queue.entity());
                     if flushed != Flushed::default() {

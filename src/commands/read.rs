@@ -1,17 +1,16 @@
-//! `loom log`, `show`, `search`, `status` and `export`.
+//! `loom log`, `show`, `search` and `status`.
 
-use std::{collections::HashSet, io, time::Duration};
+use std::{io, time::Duration};
 
 use anyhow::Result;
 use loom_client::Client;
 use loom_schemas::{
-    Entry, Filter, Hash, Hit, Level, ListQuery, Order, Page, SearchQuery, TailQuery, TurnId,
-    limits, text::count,
+    Entry, Hit, ListQuery, Order, Page, SearchQuery, TailQuery, TurnId, limits, text::count,
 };
 
 use super::Context;
 use crate::{
-    cli::{Direction, Filters, Log, Search},
+    cli::{Direction, Log, Search},
     exit::Exit,
     output,
 };
@@ -19,7 +18,7 @@ use crate::{
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) async fn log(context: &Context, arguments: Log) -> Result<Exit> {
-    let client = context.client()?;
+    let client = context.here(context.client()?)?;
     let mut query = ListQuery::default();
     query.filter = arguments.filters.into();
     query.around = arguments.around;
@@ -103,7 +102,7 @@ fn summary(entry: &Entry) -> io::Result<()> {
 }
 
 pub(super) async fn show(context: &Context, id: &TurnId) -> Result<Exit> {
-    let entry = context.client()?.get(id).await?;
+    let entry = context.here(context.client()?)?.get(id).await?;
     context.print(&entry, || output::whole(&entry))
 }
 
@@ -111,7 +110,7 @@ pub(super) async fn search(context: &Context, arguments: Search) -> Result<Exit>
     let mut query = SearchQuery::new(arguments.query.join(" "));
     query.filter = arguments.filters.into();
     (query.limit, query.explain) = (Some(arguments.limit), arguments.explain);
-    let found = context.client()?.search(&query).await?;
+    let found = context.here(context.client()?)?.search(&query).await?;
     context.print(&found, || {
         if found.hits.is_empty() {
             output::note("Nothing matches.");
@@ -163,52 +162,4 @@ pub(super) async fn status(context: &Context) -> Result<Exit> {
         }
         output::line(format_args!("head {}:{}", status.head.seq, status.head.hash))
     })
-}
-
-/// Superseded entries come too, and first, because their corrections cannot be imported without them.
-/// What an import would bring back to life does not: retracted entries, and replaced threads.
-pub(super) async fn export(context: &Context, filters: Filters) -> Result<Exit> {
-    let client = context.client()?;
-    let head = client.status().await?.head.seq;
-    let mut query = ListQuery::default();
-    query.filter = Filter::from(filters);
-    query.filter.history = true;
-    query.order = Order::After(0);
-    query.limit = Some(limits::PAGE_ENTRIES);
-    let mut current = query.clone();
-    (current.filter.history, current.filter.level) = (false, vec![Level::THREAD]);
-    let mut threads = HashSet::new();
-    loop {
-        let page = client.list(&current).await?;
-        threads.extend(page.entries.iter().map(|thread| thread.seq));
-        current.cursor = page.next_cursor;
-        if current.cursor.is_none() {
-            break;
-        }
-    }
-
-    let mut exported = HashSet::new();
-    let mut export = |mut entry: Entry| {
-        if entry.seq > head
-            || entry.retracted_utc.is_some()
-            || (entry.looks_woven() && !threads.contains(&entry.seq))
-        {
-            return Ok(());
-        }
-        let key = |id: &TurnId| Hash::of(&[id.as_bytes()]).short();
-        entry.supersedes.retain(|id| exported.contains(&key(id)));
-        exported.insert(key(&entry.turn_id));
-        output::json(&entry)
-    };
-    let bar = output::progress("exporting {wide_bar} {percent}%", head);
-    loop {
-        let page = client.list(&query).await?;
-        let reached = page.entries.last().map_or(head, |entry| entry.seq);
-        bar.suspend(|| page.entries.into_iter().try_for_each(&mut export))?;
-        bar.set_position(reached);
-        query.cursor = page.next_cursor;
-        if query.cursor.is_none() || reached >= head {
-            return Ok(Exit::Done);
-        }
-    }
 }

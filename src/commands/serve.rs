@@ -34,7 +34,7 @@ pub(super) async fn run(context: &Context, arguments: Serve) -> Result<Exit> {
     options.semantic = is_semantic
         .unwrap_or(in_file.is_some())
         .then(|| named.or(in_file).unwrap_or_else(|| DEFAULT_MODEL.to_owned()));
-    options.mask = context.settings.mask();
+    context.screen(&mut options);
     options.retention = arguments.retention.or(file.retention);
     options.tick_retention =
         arguments.tick_retention.or(file.tick_retention).unwrap_or(options.tick_retention);
@@ -84,10 +84,14 @@ pub(super) async fn run(context: &Context, arguments: Serve) -> Result<Exit> {
 
 /// The local queues, each with a client of this server, but for those of entities logged in to another.
 fn own_queues(context: &Context, own: &Endpoint) -> Vec<(Queue, Client)> {
+    let named =
+        context.settings.file().url.as_deref().and_then(|url| Endpoint::new(url, None).ok());
+    let is_elsewhere = named.is_some_and(|named| !own.is_among(&named));
     let client = |queue: &Queue| match context.settings.login(queue.entity())? {
         Some(login) if !own.is_among(&login) => Ok(None),
         // With its own token, an entity's entries are verified, and bound by its rights.
         Some(login) if login.token().is_some() => context.client_of(login).map(Some),
+        None if is_elsewhere => Ok(None),
         _ => context.client_of(own.clone()).map(Some),
     };
     let warn =
@@ -98,7 +102,10 @@ fn own_queues(context: &Context, own: &Endpoint) -> Vec<(Queue, Client)> {
         let client = client(&queue).inspect_err(|error| warn(error)).ok()??;
         Some((queue, client))
     });
-    paired.collect()
+    let private = context.settings.private_queues().all().unwrap_or_default().into_iter();
+    let client =
+        context.client_of(own.clone()).ok().filter(|_| context.settings.private_loom().is_some());
+    paired.chain(private.filter_map(|queue| Some((queue, client.clone()?)))).collect()
 }
 
 async fn flush_queues(queues: Vec<(Queue, Client)>) {

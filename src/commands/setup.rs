@@ -7,7 +7,7 @@ use loom_client::{Client, Endpoint, Name, NewEntry, SearchQuery, TurnId, runtime
 use loom_connect::{Manager, Service};
 use serde::Serialize;
 
-use super::{Context, connect, import, operate::with_server};
+use super::{Context, connect, import, operate::with_server, sharing};
 use crate::{
     cli::{Connect, Setup},
     exit::{self, Exit},
@@ -36,8 +36,8 @@ pub(super) async fn run(context: &Context, arguments: &Setup) -> Result<Exit> {
     report.server = start_server(context, arguments, &mut report.left_to_do).await?;
     say(&format!("{}\n", report.server))?;
 
-    for &runtime in Runtime::ALL.iter().filter(|it| loom_connect::is_installed(**it)) {
-        let asked = Connect { runtime, dry_run: arguments.dry_run, remove: false };
+    for asked in connections(context, arguments).await? {
+        let runtime = asked.runtime;
         match connect::connect(context, &asked).await {
             Ok(connected) => {
                 if context.json { Ok(()) } else { connected.print() }?;
@@ -68,6 +68,9 @@ pub(super) async fn run(context: &Context, arguments: &Setup) -> Result<Exit> {
                 exit = exit.max(imported.exit());
                 report.imported = Some(imported);
             }
+            if let Some(why) = client.withheld().await? {
+                return Ok(say(&format!("\nNo entry was written to check the loom: {why}."))?);
+            }
             report.proof = Some(prove(context, &client).await?);
             Ok(say("\nWrote an entry, and found it again by search.")?)
         })
@@ -75,6 +78,27 @@ pub(super) async fn run(context: &Context, arguments: &Setup) -> Result<Exit> {
     }
     context.print(&report, || print_steps(&report.left_to_do))?;
     Ok(exit)
+}
+
+/// What to ask for each installed runtime. It is settled for all before any is connected or imported.
+async fn connections(context: &Context, arguments: &Setup) -> Result<Vec<Connect>> {
+    let (mut all, mut answered) = (Vec::new(), arguments.choice.clone());
+    for &runtime in Runtime::ALL.iter().filter(|it| loom_connect::is_installed(**it)) {
+        let entity = connect::named_entity(context, runtime, false)
+            .await?
+            .unwrap_or_else(|| runtime.entity());
+        let endpoint = context.settings.endpoint(Some(&entity))?;
+        let is_new = sharing::of(context, runtime)?.is_none_or(|it| !it.is_to(&endpoint));
+        let choice = if is_new { &mut answered } else { &mut arguments.choice.clone() };
+        sharing::choose(context, runtime, &entity, choice).await?;
+        all.push(Connect {
+            runtime,
+            dry_run: arguments.dry_run,
+            remove: false,
+            choice: choice.clone(),
+        });
+    }
+    Ok(all)
 }
 
 /// Says how the server stands afterwards.
@@ -134,7 +158,8 @@ fn through(context: &Context, client: &Client) -> Result<Context> {
     let mut given = context.given.clone();
     given.url = Some(client.endpoint().url().to_owned());
     given.token = client.endpoint().token().map(Into::into);
-    Ok(Context::new(given, context.json)?)
+    let known_as = Some(context.client()?.endpoint().clone());
+    Ok(Context { known_as, ..Context::new(given, context.json)? })
 }
 
 async fn prove(context: &Context, client: &Client) -> Result<TurnId> {
@@ -145,7 +170,8 @@ async fn prove(context: &Context, client: &Client) -> Result<TurnId> {
         format!("setup checked the loom: {id}"),
     );
     (entry.turn_id, entry.project) = (Some(id.clone()), Some(PROOF_PROJECT.into()));
-    let receipt = client.write(&[entry]).await?;
+    // It is no work of the user's, so their choice of projects has no say.
+    let receipt = client.write_unscreened(vec![entry]).await?;
     if let Some(reason) = receipt.results.iter().find_map(|result| result.reason()) {
         anyhow::bail!("the server refused a write: {reason}");
     }

@@ -30,7 +30,8 @@ pub(super) async fn run(context: &Context, Todo { command, project }: Todo) -> R
     } else {
         context.client()
     };
-    let board = Board::new(client?, project.clone(), Actor { entity, session: None });
+    let board =
+        Board::new(context.here(client?)?, project.clone(), Actor { entity, session: None });
     let result =
         perform(context, &board, &project, command.unwrap_or(TodoCommand::List { all: false }))
             .await;

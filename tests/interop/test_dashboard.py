@@ -164,6 +164,27 @@ def test_signing_in_shows_what_the_token_may_read(loom, page):
     assert root not in page.url
 
 
+@pytest.mark.parametrize("stays_signed_in", [True, False])
+def test_signing_out_empties_every_window(loom, page, stays_signed_in):
+    root = post(loom, "tokens", {"name": "root", "operator": True})["token"]
+    post(loom, "entries", {"group": "ops", "content": "for ops"}, root)
+    other = page.context.new_page()
+    for window in [page, other]:
+        window.goto("/#/timeline")
+        if window is page or not stays_signed_in:
+            window.get_by_label("Token").fill(root)
+            window.get_by_label("Stay signed in").set_checked(stays_signed_in)
+            window.get_by_role("button", name="Sign in").click()
+        expect(window.locator(".entry .text")).to_have_text(["for ops"])
+
+    page.get_by_role("button", name="Sign out").click()
+    expect(other.get_by_label("Token")).to_be_visible()
+    post(loom, "entries", {"group": "ops", "content": "later"}, root)
+    other.reload()
+    expect(other.get_by_label("Token")).to_be_visible()
+    expect(other.locator(".entry")).to_have_count(0)
+
+
 def every_view(loom, text):
     """Puts `text` in every field that takes any, and returns the views that show it."""
     folder = loom.home / "entities" / text.replace("/", "%2F")

@@ -128,5 +128,5 @@ pub(super) fn cause(error: &reqwest::Error) -> String {
 pub(super) fn presentable(message: &str, route: &Route) -> String {
     let key = route.key.as_ref().map(|key| &*key.value).filter(|key| key.len() >= 8);
     let message = key.map_or_else(|| message.into(), |key| message.replace(key, MASK));
-    one_line(&mask(&message).0, MESSAGE_BYTES).trim_end_matches('.').into()
+    one_line(&mask(&message), MESSAGE_BYTES).trim_end_matches('.').into()
 }

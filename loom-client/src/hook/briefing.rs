@@ -46,12 +46,15 @@ impl Hook {
         (request.session_id, request.project) = (origin.session.clone(), origin.project.clone());
         (request.show, request.max_bytes) = (Some(show), Some(bytes));
         let focus = cue.prompt.as_ref().filter(|_| show == Show::Briefing);
-        request.focus = focus.map(|prompt| shorten(prompt, FOCUS_BYTES).into_owned());
+        request.focus =
+            focus.map(|it| shorten(&origin.masker.mask_words(it), FOCUS_BYTES).into_owned());
+        // One whose briefing never came has received nothing.
+        request.received = state.tick.or((!state.is_briefed).then_some(0));
         let is_start = !std::mem::replace(&mut state.has_spoken, true) || cue.is_start;
 
         let error = match self.client.lens(&self.entity, &request).await {
             Ok(reply) => {
-                state.is_briefed = true;
+                (state.is_briefed, state.tick) = (true, Some(reply.tick));
                 if show != Show::News {
                     let loaded = anchor.map(|anchor| anchor.reply);
                     state.anchor_stale_at = now.checked_add(max_age(loaded.as_ref())).ok();
@@ -60,6 +63,7 @@ impl Hook {
                 let context = if reply.is_empty() { String::new() } else { reply.text };
                 return Some(Speech { context, ..Speech::default() });
             }
+            Err(Error::Withheld(_)) => return None,
             Err(error) => error,
         };
         let fault = (!error.is_outage()).then(|| format!("the lens was refused: {error}"));

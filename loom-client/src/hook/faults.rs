@@ -50,7 +50,7 @@ impl Faults {
         let fault = Fault {
             ts_utc: Timestamp::now(),
             runtime: runtime.map(|runtime| runtime.to_string()),
-            message: one_line(&mask(message).0, MESSAGE_BYTES),
+            message: one_line(&mask(message), MESSAGE_BYTES),
         };
         let _ = self.append(&Json::lines(&[fault]));
     }

@@ -18,17 +18,21 @@ use std::{
 };
 
 use jiff::Timestamp;
-use loom_schemas::{Json, Name, NewEntry, Object, Outcome, text::count};
+use loom_schemas::{
+    CaptureRules, Json, Name, NewEntry, Object, Outcome,
+    text::{count, framed},
+};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 pub use self::faults::{Fault, Faults};
 use self::session::{Session, State};
 use crate::{
-    Client, Deliveries, Error, Settings,
+    Client, Deliveries, Error, Withheld,
+    capture::Capture,
     client::blocking,
     import::{Found, Options},
-    runtime::{Cue, Ignored, Recorder, Runtime, Save, Skip},
+    runtime::{Cue, Recorder, Runtime, Save, Skip, project_of},
 };
 
 /// The most of a transcript that is read while the runtime waits.
@@ -62,13 +66,14 @@ pub struct Hook {
     runtime: Runtime,
     entity: Name,
     client: Client,
-    ignored: Ignored,
+    capture: Capture,
 }
 
 impl Hook {
     /// A hook that writes and reads through `client`.
-    pub fn new(runtime: Runtime, entity: Name, client: Client, settings: &Settings) -> Self {
-        Self { runtime, entity, client, ignored: Ignored::of(settings) }
+    pub fn new(runtime: Runtime, entity: Name, client: Client) -> Self {
+        let client = client.of_runtime(Some(runtime.entity()));
+        Self { runtime, entity, client, capture: Capture::default() }
     }
 
     /// When a hook of this runtime last ran in this home.
@@ -83,7 +88,7 @@ impl Hook {
         let mut recorder = Recorder::new(runtime, Options::default(), "loom hook");
         let cue = adapter.hear(event, &input, &mut recorder).ok()?;
         let warning = format!("Loom is not capturing this session: {problem}. Run `loom doctor`.");
-        let context = loom_schemas::text::framed(&warning);
+        let context = framed(&warning);
         (cue.may_speak && cue.is_start).then(|| adapter.answer(event, &context, Some(&warning)))
     }
 
@@ -97,28 +102,31 @@ impl Hook {
     }
 
     /// Stores the rest of a transcript, however long that takes.
-    pub async fn catch_up(&self, backlog: &[u8]) -> Result<(), String> {
+    pub async fn catch_up(mut self, backlog: &[u8]) -> Result<(), String> {
         let (_, envelope) = parse(backlog)?;
         let path = envelope.transcript_path.as_deref().ok_or("no transcript is named")?;
         let mut session = self.session(&envelope, Duration::from_mins(5)).await?;
+        self.enter(&session.state, envelope.cwd.as_deref().unwrap_or_default()).await?;
         let read = self.follow(&mut session.state, path, u64::MAX, false);
         let entries = read.map(|read| read.entries).unwrap_or_default();
         self.store(session.state.stamped(entries)).await?;
         session.save()
     }
 
-    async fn act(&self, input: &[u8], wait: Duration, heard: &mut Heard) -> Result<(), String> {
+    async fn act(&mut self, input: &[u8], wait: Duration, heard: &mut Heard) -> Result<(), String> {
         let (input, envelope) = parse(input)?;
         let mut session = self.session(&envelope, wait).await.unwrap_or_else(|fault| {
             heard.faults.push(fault);
             Session::unsaved()
         });
         let state = &mut session.state;
+        let here = || Some(std::env::current_dir().ok()?.to_string_lossy().into_owned());
+        let folder = envelope.cwd.clone().or_else(here).unwrap_or_default();
+        self.enter(state, &folder).await?;
         let mut recorder = self.recorder();
         recorder.memo = std::mem::take(&mut state.memo);
         recorder.session(&envelope.session_id);
-        let here = || Some(std::env::current_dir().ok()?.to_string_lossy().into_owned());
-        recorder.enter(&envelope.cwd.clone().or_else(here).unwrap_or_default(), None);
+        recorder.enter(&folder, None);
         let (event, mut adapter) = (&envelope.hook_event_name, self.runtime.adapter());
         let mut cue = match adapter.hear(event, &input, &mut recorder) {
             Ok(cue) => cue,
@@ -126,13 +134,30 @@ impl Hook {
             Err(Skip::Broken) => return Err(format!("the input of {event} is not as expected")),
         };
         state.memo = recorder.memo.clone();
-        let Some(origin) = recorder.origin() else { return session.save() };
+        let origin = match recorder.origin() {
+            Ok(origin) => origin,
+            Err(why) => {
+                state.is_briefed &= !cue.has_forgotten;
+                // Passed over now, so that the next run does not take it for news.
+                if let Some(path) = cue.transcript.as_ref().filter(|_| why == Withheld::Paused) {
+                    self.follow(state, path, INLINE_BYTES, false);
+                }
+                if why == Withheld::Moved && cue.may_speak && cue.is_start {
+                    let warning = format!("Loom is not capturing this session: {why}.");
+                    heard.answer = Some(adapter.answer(event, &framed(&warning), Some(&warning)));
+                }
+                return session.save();
+            }
+        };
 
         let told = entries_of(&mut recorder);
         let entries = self.with_transcript(told, &envelope, &cue, state, heard);
         let entries = state.stamped(entries);
         state.is_briefed &= !cue.has_forgotten;
-        let save = cue.save.take();
+        let mut save = cue.save.take();
+        if let Some(Save::Compaction(summary)) = &mut save {
+            summary.take_if(|_| state.has_withheld());
+        }
         let is_over = matches!(save, Some(Save::Exit));
         let write = async {
             let is_stored = self.store(entries).await?;
@@ -157,6 +182,16 @@ impl Hook {
             state.close();
         }
         session.save()
+    }
+
+    /// Turns to the loom that takes the session's work, and learns what may go there.
+    async fn enter(&mut self, state: &State, folder: &str) -> Result<(), String> {
+        let first = state.memo.project.as_ref().map_or(folder, |_| &state.memo.first_folder);
+        let project = state.memo.project.clone().unwrap_or_else(|| project_of(folder, None));
+        let client = self.client.clone().working_in(Path::new(first), Some(project));
+        self.client = client.map_err(|error| error.to_string())?;
+        self.capture = self.client.capture().await.map_err(|error| error.to_string())?;
+        Ok(())
     }
 
     /// Adds what the transcript has gained. Where both tell of one thing, the transcript knows more.
@@ -195,7 +230,10 @@ impl Hook {
         let lost = |error: Error| format!("entries were neither stored nor queued: {error}");
         let mut is_stored = true;
         for batch in entries.chunks(BATCH_ENTRIES) {
-            let delivered = self.client.append_all(batch.to_vec()).await.map_err(lost)?;
+            let delivered = match self.client.append_all(batch.to_vec()).await {
+                Err(Error::Withheld(_)) => return Ok(false),
+                delivered => delivered.map_err(lost)?,
+            };
             let Deliveries::Answered(receipt) = delivered else {
                 is_stored = false;
                 continue;
@@ -204,6 +242,7 @@ impl Hook {
             let results = batch.iter().zip(&receipt.results);
             let (refused, reasons): (Vec<_>, Vec<_>) = results
                 .filter(|(_, result)| result.status == Outcome::Rejected)
+                .filter(|(_, result)| result.reason() != Some(CaptureRules::IGNORED))
                 .map(|(entry, result)| (entry.clone(), result.reason().unwrap_or_default()))
                 .unzip();
             if let Some(reason) = reasons.first() {
@@ -223,8 +262,10 @@ impl Hook {
 
     fn recorder(&self) -> Recorder {
         let source = Some(self.entity.clone());
-        let options = Options { source, growing: true, ignored: self.ignored.clone() };
-        Recorder::new(self.runtime, options, "loom hook")
+        let mut recorder =
+            Recorder::new(self.runtime, Options { source, growing: true }, "loom hook");
+        recorder.keep_to(self.capture.clone());
+        recorder
     }
 
     async fn session(&self, envelope: &Envelope, wait: Duration) -> Result<Session, String> {

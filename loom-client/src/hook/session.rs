@@ -31,6 +31,8 @@ pub(super) struct State {
     pub(super) bookmarks: BTreeMap<PathBuf, Bookmark>,
     /// The ids that have been sent from beyond a bookmark.
     pub(super) sent: Tally,
+    /// The last tick of the lens that this session was given.
+    pub(super) tick: Option<u64>,
     pub(super) has_spoken: bool,
     pub(super) is_briefed: bool,
     pub(super) identity_hash: Option<Hash>,
@@ -45,6 +47,11 @@ impl State {
             entry.identity_hash = self.identity_hash.map(|hash| hash.to_string());
         }
         entries
+    }
+
+    /// Whether the session has seen anything that was not captured.
+    pub(super) fn has_withheld(&self) -> bool {
+        self.memo.has_withheld || self.bookmarks.values().any(|it| it.memo.has_withheld)
     }
 
     /// Keeps only what a resumed session needs.

@@ -18,7 +18,7 @@ use crate::runtime::{Memo, Recorder};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     offset: u64,
-    memo: Memo,
+    pub(super) memo: Memo,
 }
 
 #[derive(Default)]

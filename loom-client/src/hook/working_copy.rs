@@ -18,8 +18,10 @@ impl Hook {
             Save::Compaction(Some(summary)) if !summary.trim().is_empty() => {
                 (summary.clone(), Vec::new())
             }
-            _ if is_stored => self.client.recap(&self.entity, session).await,
-            _ => self.client.recap_offline(&self.entity, session),
+            _ if is_stored => {
+                self.client.recap(&self.entity, session, origin.group.as_deref()).await
+            }
+            _ => self.client.recap_offline(&self.entity, session, origin.group.as_deref()),
         };
         let id = TurnId::derive(&[self.runtime.name(), session, event_type::WORKING_COPY, &text]);
         let mut copy = origin.said(id, event_type::WORKING_COPY, &text)?;

@@ -16,7 +16,11 @@ use flate2::bufread::MultiGzDecoder;
 use jiff::SignedDuration;
 use loom_schemas::{Json, Name, NewEntry, Object, Piece, Pieces, Rejection, encoding::as_utf8};
 
-use crate::runtime::{Adapter, Ignored, Recorder, Runtime, Skip};
+use crate::{
+    Withheld,
+    capture::Capture,
+    runtime::{Adapter, Recorder, Runtime, Skip},
+};
 
 /// How many records are looked at to tell a file's format.
 const SAMPLE_RECORDS: usize = 50;
@@ -48,8 +52,6 @@ pub struct Options {
     pub source: Option<Name>,
     /// Whether the file may still be written to, so that a last call may yet get its result.
     pub growing: bool,
-    /// The projects whose sessions are left out.
-    pub ignored: Ignored,
 }
 
 impl Options {
@@ -71,8 +73,8 @@ pub enum Found {
     Broken,
     /// A transcript's record of a kind that Loom does not know.
     Unknown,
-    /// An event in an ignored project.
-    Ignored,
+    /// An event that may not be captured.
+    Withheld(Withheld),
     /// A tool call that is still running. A later import brings it in with its result.
     Running,
 }
@@ -158,6 +160,14 @@ impl Import {
     /// The file's format.
     pub fn format(&self) -> Format {
         self.format
+    }
+
+    /// Leaves out of a runtime's sessions what only they can tell is not to be captured: work in such a
+    /// folder, and calls that reach into one. Each entry must still be [routed](crate::Client::route).
+    pub fn keep_to(&mut self, capture: Capture) {
+        if let Reader::Transcript(_, recorder) = &mut self.reader {
+            recorder.keep_to(capture);
+        }
     }
 
     fn found(&mut self) -> &mut VecDeque<Found> {

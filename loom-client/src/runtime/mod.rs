@@ -4,7 +4,6 @@
 mod claude_code;
 mod codex;
 mod hermes;
-mod ignore;
 mod opencode;
 mod payload;
 mod pi;
@@ -15,8 +14,7 @@ use std::{env, fmt, path::PathBuf, str::FromStr};
 use loom_schemas::{Json, Name, Object};
 use serde::{Serialize, Serializer};
 
-pub use self::ignore::Ignored;
-pub(crate) use self::recorder::{Memo, Recorder, Tally};
+pub(crate) use self::recorder::{Memo, Recorder, Tally, project_of};
 
 /// An agent runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,19 +2,21 @@
 //! their results, and derives the ids.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
-    path::Path,
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    path::{Path, PathBuf},
 };
 
 use jiff::Timestamp;
 use loom_schemas::{
-    Hash, Json, NewEntry, Piece, TurnId, event_type,
+    Hash, Json, Masker, NewEntry, Piece, TurnId, event_type,
     turn::{Call, Origin, project_of_remote},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{Adapter, Runtime, Skip};
 use crate::{
+    Withheld,
+    capture::{self, Capture, Place},
     import::{Found, Options},
     repository_of,
 };
@@ -69,6 +71,8 @@ pub(crate) struct Memo {
     pub(crate) turn: String,
     /// Whether another agent, and not a person, gives the prompts.
     pub(crate) is_subagent: bool,
+    /// Whether anything was left out, which a summary of the session might tell all the same.
+    pub(crate) has_withheld: bool,
     pub(crate) tally: Tally,
 }
 
@@ -76,8 +80,8 @@ pub(crate) struct Memo {
 struct Started {
     line: u64,
     id: TurnId,
-    /// `None` in an ignored project.
-    origin: Option<Origin>,
+    origin: Result<Origin, Withheld>,
+    folder: PathBuf,
     call: Call,
 }
 
@@ -89,9 +93,10 @@ pub(crate) struct Recorder {
     pub(crate) line: u64,
     pub(crate) time: Option<Timestamp>,
     pub(crate) found: VecDeque<Found>,
-    /// The working folder and the session's first, and whether either is ignored.
-    place: Option<[String; 2]>,
-    is_ignored: bool,
+    /// What may be captured of any session, and of this one.
+    capture: Capture,
+    session_capture: Capture,
+    folder: PathBuf,
     waiting: HashMap<String, Started>,
     /// A transcript can tell one thing twice.
     given: HashSet<TurnId>,
@@ -107,11 +112,17 @@ impl Recorder {
             line: 0,
             time: None,
             found: VecDeque::new(),
-            place: None,
-            is_ignored: false,
+            capture: Capture::default(),
+            session_capture: Capture::default(),
+            folder: PathBuf::new(),
             waiting: HashMap::new(),
             given: HashSet::new(),
         }
+    }
+
+    /// Leaves out what may not be captured.
+    pub(crate) fn keep_to(&mut self, capture: Capture) {
+        (self.session_capture, self.capture) = (capture.clone(), capture);
     }
 
     /// Has an adapter read one record of a transcript.
@@ -127,6 +138,7 @@ impl Recorder {
         if self.memo.session != session {
             self.abandon_calls();
             self.memo = Memo { session: session.to_owned(), ..Memo::default() };
+            (self.session_capture, self.folder) = (self.capture.clone(), PathBuf::new());
         }
     }
 
@@ -136,14 +148,15 @@ impl Recorder {
             self.memo.project = Some(project_of(folder, remote));
             folder.clone_into(&mut self.memo.first_folder);
         }
-        let Memo { project, first_folder, .. } = &self.memo;
-        let place = [folder, first_folder];
-        if self.place.as_ref().is_none_or(|known| *known != place) {
-            let ignored = &mut self.options.ignored;
-            self.is_ignored = project.iter().any(|project| ignored.lists(project))
-                || place.iter().any(|folder| ignored.covers(folder));
-            self.place = Some(place.map(str::to_owned));
+        if self.folder.as_os_str() != folder && !folder.is_empty() {
+            self.folder = folder.into();
+            self.session_capture = self.capture.for_session(self.first_place());
         }
+    }
+
+    fn first_place(&self) -> Place<'_> {
+        let folder = Some(Path::new(&self.memo.first_folder)).filter(|it| it.is_absolute());
+        Place { project: self.memo.project.as_deref(), folder }
     }
 
     /// Goes on from what an earlier recorder knew.
@@ -152,19 +165,29 @@ impl Recorder {
         self.enter(&self.memo.first_folder.clone(), None);
     }
 
-    /// What the next entry has in common with its neighbours. `None` in an ignored project.
-    pub(crate) fn origin(&self) -> Option<Origin> {
-        // A subagent whose folder is unknown may have worked anywhere.
-        let is_stray = self.memo.is_subagent && self.memo.project.is_none();
-        if self.is_ignored || (is_stray && !self.options.ignored.is_empty()) {
-            return None;
+    /// What the next entry has in common with its neighbours, unless it may not be captured.
+    pub(crate) fn origin(&self) -> Result<Origin, Withheld> {
+        let capture = &self.session_capture;
+        if let Some(why) = capture.of_work(self.first_place(), self.time) {
+            return Err(why);
+        }
+        let has_moved =
+            self.folder.is_absolute() && self.folder.as_os_str() != &*self.memo.first_folder;
+        // A session whose folder is unknown may have worked anywhere.
+        let is_stray =
+            self.memo.project.is_none() && (self.memo.is_subagent || !capture.shares_all());
+        if capture.is_selective()
+            && (is_stray || (has_moved && capture.withholds_path(&self.folder, self.time)))
+        {
+            return Err(Withheld::Ignored);
         }
         let source = self.options.source.clone().unwrap_or_else(|| self.runtime.entity());
         let mut origin = Origin::new(source, self.runtime.entity(), self.written_by);
         origin.session = Some(self.memo.session.clone()).filter(|session| !session.is_empty());
         (origin.project, origin.model) = (self.memo.project.clone(), self.memo.model.clone());
-        origin.time = self.time;
-        Some(origin)
+        (origin.time, origin.group) = (self.time, capture.group().map(Into::into));
+        origin.masker = capture.masker().clone();
+        Ok(origin)
     }
 
     /// The id of the one thing in this session that has this key.
@@ -194,18 +217,29 @@ impl Recorder {
         event_type: &'static str,
         text: &str,
     ) -> Option<&mut NewEntry> {
-        let origin = self.origin();
+        let may_tell = event_type == event_type::WORKING_COPY && self.memo.has_withheld;
+        let origin =
+            self.origin().and_then(|it| if may_tell { Err(Withheld::Ignored) } else { Ok(it) });
+        self.memo.has_withheld |=
+            event_type == event_type::PROMPT && Masker::off().mask_words(text) != text;
         self.give(self.line, id, origin, |origin, id| origin.said(id, event_type, text))
     }
 
     /// Records a call that has its result, or never will.
     pub(super) fn call(&mut self, id: TurnId, call: &Call) {
-        self.give(self.line, id, self.origin(), |origin, id| origin.called(id, call));
+        let origin = self.origin().and_then(|origin| self.check_paths(origin, call, &self.folder));
+        self.give(self.line, id, origin, |origin, id| origin.called(id, call));
     }
 
     /// Holds a call until the result with the same key is read.
     pub(super) fn start(&mut self, key: &str, id: TurnId, call: Call) {
-        let started = Started { line: self.line, id, origin: self.origin(), call };
+        let started = Started {
+            line: self.line,
+            id,
+            origin: self.origin(),
+            folder: self.folder.clone(),
+            call,
+        };
         // Some providers use a key again.
         if let Some(earlier) = self.waiting.insert(key.to_owned(), started) {
             self.close(earlier);
@@ -263,23 +297,38 @@ impl Recorder {
         self.options.growing && began.is_none_or(is_recent)
     }
 
-    fn close(&mut self, Started { line, id, origin, call }: Started) {
+    fn close(&mut self, Started { line, id, origin, folder, call }: Started) {
+        let origin = origin.and_then(|origin| self.check_paths(origin, &call, &folder));
         self.give(line, id, origin, |origin, id| origin.called(id, &call));
+    }
+
+    /// A call is left out if it reaches into a folder that is.
+    fn check_paths(&self, origin: Origin, call: &Call, folder: &Path) -> Result<Origin, Withheld> {
+        if !self.session_capture.is_selective() {
+            return Ok(origin);
+        }
+        let paths: BTreeSet<_> =
+            call.paths().iter().map(|it| folder.join(capture::with_home(it))).collect();
+        let paths: BTreeSet<_> = paths.iter().filter_map(|path| capture::resolved(path)).collect();
+        let is_withheld =
+            paths.iter().any(|path| self.session_capture.withholds_path(path, origin.time));
+        if is_withheld { Err(Withheld::Ignored) } else { Ok(origin) }
     }
 
     fn give(
         &mut self,
         line: u64,
         id: TurnId,
-        origin: Option<Origin>,
+        origin: Result<Origin, Withheld>,
         entry: impl FnOnce(&Origin, TurnId) -> Option<NewEntry>,
     ) -> Option<&mut NewEntry> {
         if !self.given.insert(id.clone()) {
             return None;
         }
+        self.memo.has_withheld |= origin.is_err();
         self.found.push_back(match origin {
-            Some(origin) => Found::Entry(line, Box::new(entry(&origin, id)?)),
-            None => Found::Ignored,
+            Ok(origin) => Found::Entry(line, Box::new(entry(&origin, id)?)),
+            Err(why) => Found::Withheld(why),
         });
         match self.found.back_mut() {
             Some(Found::Entry(_, entry)) => Some(entry),
@@ -288,7 +337,7 @@ impl Recorder {
     }
 }
 
-fn project_of(folder: &str, remote: Option<&str>) -> String {
+pub(crate) fn project_of(folder: &str, remote: Option<&str>) -> String {
     // Claude Code's worktrees are often gone by now, and belong to the repository that held them.
     let dir = folder.split_once("/.claude/worktrees/").map_or(folder, |(repository, _)| repository);
     let path = Path::new(dir);

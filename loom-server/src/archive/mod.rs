@@ -1,9 +1,10 @@
 //! Checking, unpacking and restoring a loom's record, with no server. All of it waits on the disk or the
 //! database, and is not for an async task.
 //!
-//! A backup is a folder laid out as a home is, with `log/` and `entities/`.
+//! A backup is a folder laid out as a home is, with `log/`, `entities/` and `loom.toml`.
 
 mod copy;
+pub(crate) mod settings;
 mod staged;
 
 use std::{
@@ -21,11 +22,12 @@ use self::{copy::copy_record, staged::Staged};
 use crate::{
     Database,
     home_lock::{HomeLock, LockError},
+    ledger::Ledger,
     log::{
         Audit, Log, LogError, Record, SegmentLog, audit,
         postgres::{self, Filling},
     },
-    store::{follows_a_database, has_entries},
+    store::{follows_a_database, has_entries, last_known},
 };
 
 const ENTITY_FILES: [&str; 3] = ["anchor.json", "lens.json", "entity.json"];
@@ -43,6 +45,8 @@ enum Cause {
     Occupied(PathBuf),
     #[error("the record of {} is in a database; name that instead", .0.display())]
     InDatabase(PathBuf),
+    #[error("{} has no ledger; give the home in which the loom ran until now", .0.display())]
+    NoLedger(PathBuf),
     #[error("{0} holds no loom")]
     NoSchema(String),
     #[error("{0} already holds entries; give an empty one")]
@@ -82,7 +86,11 @@ impl Place<'_> {
 
     fn audit(self, visit: &mut dyn FnMut(Record) -> Result<(), LogError>) -> Result<Audit, Cause> {
         match self {
-            Self::Folder(dir) => Ok(audit(&RealDisk, &dir.join("log"), visit)?),
+            Self::Folder(dir) => {
+                let mut audit = audit(&RealDisk, &dir.join("log"), last_known(dir), visit)?;
+                audit.had_tokens |= Ledger::at(dir).is_locked();
+                Ok(audit)
+            }
             Self::Database(database) => postgres::audit(database, visit)?
                 .ok_or_else(|| Cause::NoSchema(database.to_string())),
         }
@@ -105,12 +113,24 @@ pub struct Report {
     pub damage: Vec<String>,
     /// What is not damage, and yet worth knowing.
     pub notes: Vec<String>,
+    /// After a restore: how many later takings-back and changes of tokens are known, and will be applied
+    /// again. `None` if no record of them is at hand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub later_changes: Option<usize>,
 }
 
 impl From<Audit> for Report {
     fn from(audit: Audit) -> Self {
         let Audit { head, last_seq, intact, erased, damage, notes, .. } = audit;
-        Self { entries: intact, erased: erased.len(), lost: last_seq - intact, head, damage, notes }
+        Self {
+            entries: intact,
+            erased: erased.len(),
+            lost: last_seq - intact,
+            head,
+            damage,
+            notes,
+            later_changes: None,
+        }
     }
 }
 
@@ -166,45 +186,76 @@ pub fn unpack(tar: impl Read, dir: &Path) -> Result<Report, ArchiveError> {
     Ok(report)
 }
 
-/// Makes the same backup straight from a database, with this machine's entities' files.
+/// The files of a loom that are no part of its record.
+#[derive(Clone, Copy, Debug)]
+pub struct Home<'a> {
+    /// The home, with the settings and the ledger.
+    pub dir: &'a Path,
+    /// The folder of entities' files.
+    pub entities_dir: &'a Path,
+}
+
+/// Makes the same backup straight from a database, with this machine's settings and entities' files.
 pub fn dump(
     database: &Database,
-    entities_dir: &Path,
+    home: Home,
     dir: &Path,
     progress: impl Fn(u64),
 ) -> Result<Report, ArchiveError> {
     let staged = stage_backup(dir)?;
     let report = copy_into(&staged, Place::Database(database), &progress)?;
     if report.damage.is_empty() {
-        copy_entities(entities_dir, &staged.path.join("entities"))?;
+        copy_entities(home.entities_dir, &staged.path.join("entities"))?;
+        settings::restore(home.dir, &staged.path).map_err(at(home.dir))?;
         staged.finish()?;
     }
     Ok(report)
 }
 
 /// Copies a record into a home or a database that has no entries, keeping `seq` and the chain. Any
-/// entities' files that come with it go to `entities_dir`.
+/// settings and entities' files that come with it go to `home`.
+///
+/// What was taken back or revoked after the source was made is so again once a server starts in `home`,
+/// if its ledger knows of that, or the ledger of `later`, another home of the same loom.
 ///
 /// If the source is damaged, nothing is copied, unless `salvage` is set. Then every intact entry
 /// keeps its `seq`, a note takes the place of each lost one, and the hashes change from there on.
 pub fn restore(
     from: Place,
     to: Place,
-    entities_dir: &Path,
+    home: Home,
+    later: Option<&Path>,
     salvage: bool,
     progress: impl Fn(u64),
 ) -> Result<Report, ArchiveError> {
+    if let Some(dir) = later.filter(|dir| !Ledger::at(dir).exists()) {
+        return Err(Cause::NoLedger(dir.to_owned()).into());
+    }
+    let ledger = Ledger::at(home.dir);
     let accept = |report: &Report| {
         let is_wanted = report.damage.is_empty() || salvage;
         if let (true, Place::Folder(from)) = (is_wanted, from) {
-            copy_entities(&from.join("entities"), entities_dir)?;
+            copy_entities(&from.join("entities"), home.entities_dir)?;
+            settings::restore(from, home.dir).map_err(at(from))?;
+            ledger.adopt(&Ledger::at(from)).map_err(at(from))?;
+        }
+        if let (true, Some(later)) = (is_wanted, later) {
+            ledger.adopt(&Ledger::at(later)).map_err(at(later))?;
         }
         Ok(is_wanted)
     };
-    Ok(match to {
+    let mut report = match to {
         Place::Folder(home) => fill_home(from, home, accept, &progress),
         Place::Database(database) => fill_database(from, database, accept, &progress),
-    }?)
+    }?;
+    // A backup has no ledger. A home has, and a database is the loom as it is now.
+    let is_old = matches!(from, Place::Folder(dir) if !Ledger::at(dir).exists());
+    let lines = ledger.read().map_err(at(home.dir))?;
+    report.later_changes = ledger
+        .exists()
+        .then(|| lines.iter().filter(|it| it.head.seq > report.head.seq).count())
+        .or((!is_old).then_some(0));
+    Ok(report)
 }
 
 fn fill_home(
@@ -227,9 +278,17 @@ fn fill_home(
     let staged = Staged::inside(home)?;
     let report = copy_into(&staged, from, progress)?;
     if accept(&report)? {
+        // It knows of entries that the log no longer has, and holds their words.
+        remove_index(home).map_err(at(home))?;
         staged.finish()?;
     }
     Ok(report)
+}
+
+fn remove_index(home: &Path) -> io::Result<()> {
+    // A copy of a database's record may be the last of it, and is left for the server to judge.
+    let index = home.join("index");
+    if index.exists() && !follows_a_database(home) { fs::remove_dir_all(index) } else { Ok(()) }
 }
 
 fn fill_database(

@@ -10,7 +10,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use loom_schemas::{
-    Identity, ListQuery, Name, QueryError, Receipt, RejectionKind, SearchQuery, Status, TurnId,
+    CaptureRules, Identity, ListQuery, Name, QueryError, Receipt, RejectionKind, SearchQuery,
+    Status, TurnId,
 };
 use serde::Serialize;
 
@@ -201,6 +202,10 @@ pub(super) async fn redact(call: Call, _: NoQuery, body: Bytes) -> Reply {
 
 pub(super) async fn whoami(call: Call, _: NoQuery) -> Json<Identity> {
     Json(call.caller.identity().clone())
+}
+
+pub(super) async fn capture_rules(call: Call, _: NoQuery) -> Json<CaptureRules> {
+    Json(call.app.service.capture_rules(&call.caller))
 }
 
 pub(super) async fn add_token(call: Call, _: NoQuery, body: Bytes) -> Reply {

@@ -16,11 +16,13 @@ use crate::service::Error;
 pub(super) struct HttpError {
     status: StatusCode,
     detail: String,
+    /// In place of the usual wait for its status.
+    retry_after_seconds: Option<u64>,
 }
 
 impl HttpError {
     pub(super) fn new(status: StatusCode, detail: impl fmt::Display) -> Self {
-        Self { status, detail: detail.to_string() }
+        Self { status, detail: detail.to_string(), retry_after_seconds: None }
     }
 }
 
@@ -33,6 +35,12 @@ impl From<Error> for HttpError {
             Error::Gone(_) => StatusCode::GONE,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Error::OverQuota(_, seconds) => {
+                return Self {
+                    retry_after_seconds: Some(seconds),
+                    ..Self::new(StatusCode::TOO_MANY_REQUESTS, error)
+                };
+            }
             Error::Misconfigured(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Internal(_) => {
@@ -72,7 +80,7 @@ impl IntoResponse for HttpError {
                 Some((header::RETRY_AFTER, HeaderValue::from_static("5")))
             }
             StatusCode::TOO_MANY_REQUESTS => {
-                Some((header::RETRY_AFTER, HeaderValue::from_static("1")))
+                Some((header::RETRY_AFTER, self.retry_after_seconds.unwrap_or(1).into()))
             }
             StatusCode::UNAUTHORIZED => {
                 Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))

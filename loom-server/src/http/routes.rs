@@ -2,10 +2,10 @@
 
 use axum::routing::{MethodRouter, delete, get, post};
 use loom_schemas::{
-    AnchorReply, AnchorRequest, DriftLog, EntityDetail, Entry, Fleet, Heartbeat, HeartbeatReply,
-    Hits, Identity, LensReply, LensRequest, ListQuery, NewEntry, NewToken, Page, Parameter,
-    PastTicks, Policy, Receipt, SearchQuery, Status, TailQuery, TakeBack, TakenBack, TokenRequest,
-    Tokens, WeaveReport,
+    AnchorReply, AnchorRequest, CaptureRules, DriftLog, EntityDetail, Entry, Fleet, Heartbeat,
+    HeartbeatReply, Hits, Identity, LensReply, LensRequest, ListQuery, NewEntry, NewToken, Page,
+    Parameter, PastTicks, Policy, Receipt, SearchQuery, Status, TailQuery, TakeBack, TakenBack,
+    TokenRequest, Tokens, WeaveReport,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
@@ -182,6 +182,12 @@ pub(super) fn all() -> Vec<Route> {
             "Say who the caller is taken for",
             json::<Identity>(),
             get(to::whoami),
+        ),
+        route(
+            "GET /v1/capture",
+            "Say whether the loom has tokens, and which projects it ignores",
+            json::<CaptureRules>(),
+            get(to::capture_rules),
         ),
         route(
             "POST /v1/tokens",

@@ -14,10 +14,11 @@ use loom_disk::RealDisk;
 use loom_schemas::{Entry, Json, TurnId};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 use roaring::RoaringTreemap;
+use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 use super::{
-    Checkpoint, IndexError, SCAN_BYTES,
+    CATALOG_LAYOUT, Checkpoint, IndexError, SCAN_BYTES,
     ids::{IdKey, IdTable},
     is_quick_to_check, open_or_rebuild,
     standing::{Earlier, Standing},
@@ -99,12 +100,12 @@ impl Catalog {
             let (table, summary) = IdTable::open(Arc::new(RealDisk), dir, is_quick_to_check(dir)?)?;
             let mut state = State::default();
             if let Some(summary) = summary {
-                let checkpoint: Checkpoint;
-                (checkpoint, state.standing) =
-                    serde_json::from_slice(&summary).map_err(|error| {
-                        IndexError::Unusable(format!("has an unreadable summary: {error}"))
-                    })?;
-                checkpoint.confirm(&**log)?;
+                let unreadable =
+                    |error| IndexError::Unusable(format!("has an unreadable summary: {error}"));
+                let (checkpoint, standing): (Checkpoint, &RawValue) =
+                    serde_json::from_slice(&summary).map_err(unreadable)?;
+                checkpoint.confirm_layout(CATALOG_LAYOUT, &**log)?;
+                state.standing = serde_json::from_str(standing.get()).map_err(unreadable)?;
             }
             Self::following(log, table, state)
         })
@@ -237,7 +238,8 @@ impl Catalog {
             (Arc::clone(&state.ids.saving), state.standing.clone())
         };
         if !ids.is_empty() {
-            let summary = Json::of(&(Checkpoint::at(standing.head), standing));
+            let checkpoint = Checkpoint { layout: CATALOG_LAYOUT, head: standing.head };
+            let summary = Json::of(&(checkpoint, standing));
             self.table.checkpoint(&ids, summary.text().as_bytes())?;
             self.state.write().ids.saving = Arc::default();
         }

@@ -8,6 +8,7 @@ use std::{
 use jiff::Timestamp;
 use loom_schemas::{Entry, Filter, Json, Level, event_type};
 use loom_weave::Stretch;
+use roaring::RoaringTreemap;
 use siphasher::sip::SipHasher13;
 use tantivy::{
     Index, IndexBuilder, IndexSettings, Term,
@@ -16,6 +17,8 @@ use tantivy::{
     },
     store::Compressor,
 };
+
+use crate::log::Seqs;
 
 pub(super) const SEQ: &str = "seq";
 pub(super) const TIME: &str = "time";
@@ -71,7 +74,7 @@ pub(crate) enum Field {
     HasGroup,
     /// Each id in `refs`.
     Ref,
-    /// Each `seq` that a bookkeeping entry says was shown.
+    /// Each `seq` that a bookkeeping entry says was shown, and the [block](blocks_of) of each that was read.
     Shown,
 }
 
@@ -117,6 +120,8 @@ impl Field {
             Self::Shown if is_bookkeeping => {
                 let seen: Vec<u64> = entry.context.get("seen").unwrap_or_default();
                 many.extend(seen.iter().map(|seq| seq.to_string().into()));
+                let read: Seqs = entry.context.get("read").unwrap_or_default();
+                many.extend(blocks_of(&read).map(Into::into));
                 None
             }
             Self::Subject | Self::Stretch | Self::Shown => None,
@@ -134,6 +139,12 @@ impl Field {
             _ => Term::from_field_text(self.id(), value),
         }
     }
+}
+
+/// An export reads millions of entries, which would be too many terms. So reads are found by the thousand.
+pub(crate) fn blocks_of(seqs: &RoaringTreemap) -> impl Iterator<Item = String> + use<> {
+    let blocks: RoaringTreemap = seqs.iter().map(|seq| seq >> 10).collect();
+    blocks.into_iter().map(|block| format!("block {block}"))
 }
 
 pub(super) fn builder() -> IndexBuilder {

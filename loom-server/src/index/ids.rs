@@ -21,11 +21,11 @@ const SUMMARY: &str = "summary";
 
 /// Stands for a `turn_id`, so that no text reaches the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct IdKey(pub(super) u128);
+pub(crate) struct IdKey(pub(crate) u128);
 
 impl IdKey {
     pub(crate) fn of(id: &TurnId) -> Self {
-        Self(Hash::of(&[b"entry:", id.as_bytes()]).short())
+        Self(crate::log::id_digest(id))
     }
 
     /// Bookkeeping has ids of its own, so that no client can take one first.
@@ -73,6 +73,12 @@ impl IdTable {
         let table = Self { disk, dir: dir.to_owned(), runs: runs.into() };
         table.remove_strays();
         Ok((table, saved))
+    }
+
+    /// What was saved with the last checkpoint, read without opening the table.
+    pub(super) fn saved(disk: &dyn Disk, dir: &Path) -> Option<Vec<u8>> {
+        let bytes = disk.read(&dir.join(SUMMARY)).ok()??;
+        Some(unchecked(&bytes).ok()?.splitn(2, |byte| *byte == b'\n').nth(1)?.to_vec())
     }
 
     pub(super) fn get(&self, key: IdKey) -> io::Result<Option<u64>> {

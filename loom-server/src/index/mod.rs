@@ -29,20 +29,22 @@ pub(crate) use self::{
     analyzer::mentions,
     backlog::Pending,
     catalog::Catalog,
-    fields::{Field, Kind, time_key},
+    fields::{Field, Kind, blocks_of, time_key},
     finder::{Finder, Position, Sort},
     follower::Follower,
     ids::IdKey,
-    keyring::Keyring,
+    keyring::{DAY_SECONDS, Keyring},
     postings::{Document, Phrase, Postings, Sittings},
     predicate::Predicate,
-    standing::{Standing, copy_id},
+    standing::Standing,
     vectors::{Vector, Vectors},
 };
 use crate::log::{Log, LogError};
 
 /// Views written in another layout are rebuilt, not migrated.
 const LAYOUT: u32 = 5;
+/// The catalog has its own, since it changes most and is the quickest to rebuild.
+const CATALOG_LAYOUT: u32 = 6;
 
 const CHECKED_BYTES: u64 = 128 << 20;
 
@@ -90,6 +92,20 @@ fn is_quick_to_check(dir: &Path) -> io::Result<bool> {
     Ok(sizes.sum::<io::Result<u64>>()? <= CHECKED_BYTES)
 }
 
+/// The last `seq` that any view in `dir` has saved, which was durable by then. Nothing is changed.
+pub(crate) fn last_indexed(dir: &Path) -> u64 {
+    let search = || {
+        let meta: serde_json::Value =
+            serde_json::from_slice(&fs::read(dir.join("search/meta.json")).ok()?).ok()?;
+        serde_json::from_str::<Checkpoint>(meta["payload"].as_str()?).ok()
+    };
+    let catalog = || {
+        let saved = ids::IdTable::saved(&loom_disk::RealDisk, &dir.join("ids"))?;
+        Some(serde_json::from_slice::<(Checkpoint, serde::de::IgnoredAny)>(&saved).ok()?.0)
+    };
+    search().into_iter().chain(catalog()).map(|it| it.head.seq).max().unwrap_or(0)
+}
+
 /// How far a view has followed the log.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 struct Checkpoint {
@@ -104,9 +120,13 @@ impl Checkpoint {
 
     /// The head, if the view is of this layout and of this very log.
     fn confirm(self, log: &dyn Log) -> Result<Head, IndexError> {
+        self.confirm_layout(LAYOUT, log)
+    }
+
+    fn confirm_layout(self, wanted: u32, log: &dyn Log) -> Result<Head, IndexError> {
         let Self { layout, head } = self;
-        if layout != LAYOUT {
-            return Err(IndexError::Unusable(format!("is in layout {layout}, not {LAYOUT}")));
+        if layout != wanted {
+            return Err(IndexError::Unusable(format!("is in layout {layout}, not {wanted}")));
         }
         if head.seq > log.head().seq || (head.seq > 0 && log.read(head.seq)?.head()? != head) {
             return Err(IndexError::Unusable("belongs to another history than the log's".into()));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use loom_schemas::{Entry, Head, Level, Name, TurnId};
+use loom_schemas::{Entry, Head, Level, Name, TurnId, event_type};
 use loom_weave::Stretch;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ use super::{
     keyring::Keyring,
     roster::{Arrival, Roster},
 };
-use crate::log::{Ruling, is_erased};
+use crate::log::{Ruling, Tombstones, is_erased};
 
 /// How the entries up to `head` stand.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,6 +51,10 @@ pub(crate) struct Standing {
     /// Threads whose entries have expired.
     pub(crate) sealed: RoaringTreemap,
 
+    pub(crate) tombstones: Arc<Tombstones>,
+    /// The entries that a restore must not undo: takings-back, and changes of tokens.
+    pub(crate) binding: RoaringTreemap,
+
     pub(crate) backlog: Backlog,
     pub(crate) keyring: Keyring,
     pub(crate) roster: Roster,
@@ -72,26 +76,26 @@ pub(super) trait Earlier {
     fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap, IndexError>;
 }
 
-/// The id of the copy that takes an entry's place. An entry that has this id and supersedes the
-/// original stands as the original did: retracted, flagged or superseded.
-pub(crate) fn copy_id(original: &TurnId) -> TurnId {
-    TurnId::derive(&["masked", original])
-}
-
 impl Standing {
     /// The entry itself, or the last of the copies that have taken its place.
     pub(crate) fn latest_copy(&self, seq: u64) -> u64 {
         std::iter::successors(Some(seq), |seq| self.copies.get(seq).copied()).last().unwrap_or(seq)
     }
 
-    /// The entry that has corrected `seq`, unless that has been taken back.
+    /// The entry that has corrected `seq`. Where that has been taken back, its own correction stands in.
     pub(crate) fn superseder(&self, seq: u64) -> Option<u64> {
-        self.superseders
-            .get(&seq)?
-            .iter()
-            .rev()
-            .copied()
-            .find(|by| !self.retracted.contains_key(by) && !self.copies.contains_key(by))
+        let mut next = self.superseders.get(&seq)?.clone();
+        let mut passed = RoaringTreemap::new();
+        while let Some(by) = next.pop() {
+            if self.copies.contains_key(&by) || !passed.insert(by) {
+                continue;
+            }
+            if !self.retracted.contains_key(&by) {
+                return Some(by);
+            }
+            next.splice(..0, self.superseders.get(&by).into_iter().flatten().copied());
+        }
+        None
     }
 
     /// Whether there is nothing to tell of this entry beyond its record.
@@ -99,6 +103,7 @@ impl Standing {
         !(self.retracted.contains_key(&seq)
             || self.flagged.contains_key(&seq)
             || self.sealed.contains(seq)
+            || self.retired.contains(seq)
             || self.superseders.contains_key(&seq))
     }
 
@@ -115,7 +120,7 @@ impl Standing {
         assert_eq!(entry.seq, self.head.seq + 1, "the standing follows the log in order");
         self.head = Head { seq: entry.seq, hash: entry.hash };
         let now = entry.received_utc;
-        let original = entry.supersedes.iter().find(|id| copy_id(id) == entry.turn_id);
+        let original = entry.supersedes.iter().find(|id| id.of_copy() == entry.turn_id);
         let original = earlier.resolve(original.cloned().as_slice())?.min();
         if let Some(original) = original {
             self.inherit(entry.seq, original);
@@ -127,8 +132,11 @@ impl Standing {
             // A copy also names the copies before it, which lead back to itself.
             if target != entry.seq {
                 self.superseders.entry(target).or_default().push(entry.seq);
-                self.refresh(target, now, earlier)?;
+                self.refresh_chain(target, now, earlier)?;
             }
+        }
+        if original.is_none() && self.arrives_flagged(entry, earlier)? {
+            self.flagged.insert(entry.seq, now);
         }
         if is_erased(entry) {
             Arc::make_mut(&mut self.erased).insert(entry.seq);
@@ -136,10 +144,12 @@ impl Standing {
         }
         self.roster.apply(&Arrival { entry, original, hidden: &self.hidden }, earlier)?;
         if entry.source.is_bookkeeper() {
+            self.binding.extend(Keyring::rests_on(entry).then_some(entry.seq));
             self.keyring.apply(entry);
             return Ruling::of(entry).map_or(Ok(()), |ruling| self.rule(&ruling, now, earlier));
         }
 
+        self.keyring.count(entry);
         self.entries += 1;
         self.last_entry = entry.seq;
         if let Some(group) = &entry.group {
@@ -154,6 +164,26 @@ impl Standing {
             self.add_thread(entry, &earlier.resolve(&entry.refs)?);
         }
         Ok(())
+    }
+
+    /// Whether an entry rests on something that has been taken back, here or where it was exported.
+    fn arrives_flagged(&self, entry: &Entry, earlier: &impl Earlier) -> Result<bool, IndexError> {
+        let is_thread = entry.level == Level::THREAD && entry.event_type == event_type::THREAD;
+        if is_thread || entry.source.is_bookkeeper() {
+            return Ok(false);
+        }
+        if entry.exported_with("flagged_utc").is_some() {
+            return Ok(true);
+        }
+        if self.retracted.is_empty() && self.flagged.is_empty() {
+            return Ok(false);
+        }
+        let mut bases = earlier.resolve(&entry.refs)?;
+        for thread in &(&bases & &self.retired) {
+            bases |= earlier.resolve(&earlier.entry(thread)?.refs)?;
+        }
+        let mut latest = bases.iter().map(|seq| self.latest_copy(seq));
+        Ok(latest.any(|seq| self.retracted.contains_key(&seq) || self.flagged.contains_key(&seq)))
     }
 
     fn inherit(&mut self, copy: u64, original: u64) {
@@ -192,9 +222,12 @@ impl Standing {
             *Arc::make_mut(&mut self.erased) |= &erased;
             self.redacted |= &*ruling.redacted;
         }
-        if [&ruling.retracted, &ruling.restored, &ruling.redacted].iter().any(|it| !it.0.is_empty())
-        {
+        if ruling.takes_back() {
             self.last_take_back = self.head.seq;
+            self.binding.insert(self.head.seq);
+            let tombstones = Arc::make_mut(&mut self.tombstones);
+            tombstones.extend(&ruling.tombstones);
+            tombstones.lift(&ruling.lifted);
         }
         // Expired entries leave quietly: their thread stays as it is.
         self.sealed |= &*ruling.sealed;
@@ -216,17 +249,43 @@ impl Standing {
         self.flagged.extend(ruling.flagged.iter().map(|seq| (seq, now)));
         self.retired |= &*ruling.withdrawn;
 
-        let mut changed = &*ruling.withdrawn | &*ruling.redacted;
-        for seq in &(&*ruling.retracted | &*ruling.restored) {
-            changed.insert(seq);
-            changed.extend(
-                earlier
-                    .resolve(&earlier.entry(seq)?.supersedes)?
-                    .iter()
-                    .map(|seq| self.latest_copy(seq)),
-            );
+        let changed = &*ruling.retracted | &*ruling.restored;
+        let mut all = (&*ruling.withdrawn | &*ruling.redacted) | &changed;
+        all |= self.corrected_by(changed, earlier)?;
+        all.iter().try_for_each(|seq| self.refresh(seq, now, earlier))
+    }
+
+    /// Refreshes an entry that has just been corrected. If it was taken back, what it had corrected goes again.
+    fn refresh_chain(
+        &mut self,
+        seq: u64,
+        now: Timestamp,
+        earlier: &impl Earlier,
+    ) -> Result<(), IndexError> {
+        let mut all = RoaringTreemap::from([seq]);
+        if self.retracted.contains_key(&seq) {
+            all |= self.corrected_by(all.clone(), earlier)?;
         }
-        changed.iter().try_for_each(|seq| self.refresh(seq, now, earlier))
+        all.iter().try_for_each(|seq| self.refresh(seq, now, earlier))
+    }
+
+    /// What these entries supersede, and on through whatever of that has been taken back.
+    fn corrected_by(
+        &self,
+        mut next: RoaringTreemap,
+        earlier: &impl Earlier,
+    ) -> Result<RoaringTreemap, IndexError> {
+        let mut found = RoaringTreemap::new();
+        while let Some(seq) = next.max() {
+            next.remove(seq);
+            for corrected in &earlier.resolve(&earlier.entry(seq)?.supersedes)? {
+                let corrected = self.latest_copy(corrected);
+                if found.insert(corrected) && self.retracted.contains_key(&corrected) {
+                    next.insert(corrected);
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// Hides or shows an entry as its marks now demand, and tells the weave.

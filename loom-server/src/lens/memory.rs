@@ -43,6 +43,12 @@ pub(super) struct TickRecord {
     /// Whether the session had lost all that it was shown before.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) afresh: bool,
+    /// For a tick whose arrival the caller will confirm: how far the entity had had its notices before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) notified_before: Option<u64>,
+    /// Whether the last such tick of the session never arrived, and so counts for nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) follows_lost: bool,
     /// The entity, and the session, have had their notices up to these `seq`s.
     pub(super) notified: u64,
     pub(super) session_notified: u64,
@@ -145,7 +151,7 @@ impl Rounds {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Session {
     pub(super) seen: RoaringTreemap,
     /// The end of the log at the session's first tick, and at its last.
@@ -155,9 +161,23 @@ pub(super) struct Session {
     alerts: BTreeMap<TurnId, Timestamp>,
     briefed: bool,
     last_used: Timestamp,
+    unconfirmed: Option<Box<Unconfirmed>>,
+}
+
+/// A tick that the caller may have given up on, and how things stood before it.
+#[derive(Clone, Debug)]
+pub(super) struct Unconfirmed {
+    tick: u64,
+    pub(super) session: Session,
+    pub(super) entity_notified: u64,
 }
 
 impl Session {
+    /// The session's last tick, if that came after the last that the caller has received.
+    pub(super) fn lost_after(&self, received: Option<u64>) -> Option<&Unconfirmed> {
+        self.unconfirmed.as_deref().filter(|last| received.is_some_and(|tick| tick < last.tick))
+    }
+
     pub(super) fn is_new(&self) -> bool {
         !self.briefed
     }
@@ -172,9 +192,18 @@ impl Session {
     }
 
     fn note(&mut self, record: &TickRecord) {
+        let mut unconfirmed = self.unconfirmed.take();
+        if let Some(lost) = unconfirmed.take_if(|_| record.follows_lost) {
+            *self = Self { last_used: self.last_used, ..lost.session };
+        }
+        if let Some(entity_notified) = record.notified_before {
+            let (tick, session) = (record.tick, self.clone());
+            unconfirmed = Some(Box::new(Unconfirmed { tick, session, entity_notified }));
+        }
         if record.afresh {
             *self = self.forgetting();
         }
+        self.unconfirmed = unconfirmed;
         self.seen.extend(&record.seen);
         self.alerts.extend(record.alerts.clone());
         self.began.get_or_insert(record.head);

@@ -49,6 +49,8 @@ pub(crate) struct Tick<'a> {
     /// The most that the text may take.
     pub(crate) bytes: usize,
     pub(crate) peek: bool,
+    /// The session's last tick that reached the caller, if the caller keeps count.
+    pub(crate) received: Option<u64>,
     pub(crate) show: Option<Show>,
     pub(crate) explain: bool,
     pub(crate) now: Timestamp,
@@ -65,12 +67,13 @@ struct Scene<'a> {
 }
 
 impl Lenses {
+    /// Also returns every `seq` that the reply speaks for.
     pub(crate) fn tick(
         &self,
         store: &Store,
         semantic: Option<&Semantic>,
         tick: &Tick,
-    ) -> Result<LensReply, StoreError> {
+    ) -> Result<(LensReply, Vec<u64>), StoreError> {
         let memory = self.of(tick.entity, tick.now);
         let mut memory = memory.lock();
         until_current(|| Self::try_tick(&mut memory, store, semantic, tick))
@@ -82,13 +85,18 @@ impl Lenses {
         store: &Store,
         semantic: Option<&Semantic>,
         tick: &Tick,
-    ) -> Result<Option<LensReply>, StoreError> {
+    ) -> Result<Option<(LensReply, Vec<u64>)>, StoreError> {
         let view = store.view();
         let (rounds, session) = memory.recall(store, &view, tick)?;
+        let lost = session.lost_after(tick.received);
+        let notified =
+            lost.map_or(rounds.notified, |lost| lost.entity_notified.min(rounds.notified));
+        let (session, follows_lost) = (lost.map_or(session, |lost| &lost.session), lost.is_some());
         let forgetful = (tick.show == Some(Show::Briefing)).then(|| session.forgetting());
         let session = forgetful.as_ref().unwrap_or(session);
         let scene = Scene { store, semantic, view, tick, filter: LensFilter::new(tick), session };
-        let (mut reply, record) = scene.show(rounds)?;
+        let (mut reply, record) = scene.show(rounds, notified)?;
+        let record = TickRecord { follows_lost, ..record };
         for item in reply.entries.iter_mut().filter(|_| !tick.explain) {
             item.ranking = None;
         }
@@ -105,19 +113,23 @@ impl Lenses {
                 Showing::Outdated => return Ok(None),
             }
         }
-        Ok(Some(reply))
+        Ok(Some((reply, record.seen)))
     }
 }
 
 impl Scene<'_> {
-    fn show(&self, rounds: &Rounds) -> Result<(LensReply, TickRecord), StoreError> {
+    fn show(
+        &self,
+        rounds: &Rounds,
+        notified_before: u64,
+    ) -> Result<(LensReply, TickRecord), StoreError> {
         let number = rounds.ticks + 1;
         let due = rounds.next_due(self.tick);
         let wants_anchor = self.session.is_new() || self.tick.show == Some(Show::Anchor);
         let anchor = self.tick.anchor.as_ref().filter(|_| wants_anchor && !self.tick.memory_only);
         let working_copy = self.working_copy()?;
         let entries = self.candidates(working_copy.as_ref())?;
-        let (notices, all_noticed) = self.notices(rounds)?;
+        let (notices, all_noticed) = self.notices(notified_before)?;
         // An anchor that is being shown is about to be fresh.
         let is_due = |alert: &&Alert| {
             self.session.is_due(alert, self.tick.now)
@@ -142,6 +154,8 @@ impl Scene<'_> {
         let record = TickRecord {
             notified: notified.max(rounds.notified),
             session_notified: notified,
+            notified_before: self.tick.received.map(|_| notified_before),
+            follows_lost: false,
             alerts: page.alerts.iter().map(|alert| (alert.id.clone(), self.tick.now)).collect(),
             tick: number,
             head: self.view.head,

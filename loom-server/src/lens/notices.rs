@@ -10,7 +10,7 @@ use loom_schemas::{Entry, Json, Name, Notice, TurnId, text::count, text::label};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::{Scene, memory::Rounds};
+use super::Scene;
 use crate::{
     index::{Field, Predicate, Sort, roster::record::NOTICE},
     log::{Header, Seqs},
@@ -44,6 +44,9 @@ pub(crate) struct NoticeRecord {
     sources: BTreeSet<Name>,
     /// What a session must have seen for this to concern it.
     seqs: Seqs,
+    /// Whether it was shown outside any session, so that each may have it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    any_session: bool,
     by: Option<Name>,
     reason: Option<String>,
 }
@@ -55,11 +58,12 @@ pub(super) struct Due {
 }
 
 impl NoticeRecord {
+    /// `seqs` is what sessions were shown, or `None` if it is not known which session has it.
     pub(crate) fn new(
         kind: NoticeKind,
         about: &[&Header],
         threads: &[&Header],
-        seqs: RoaringTreemap,
+        seqs: Option<RoaringTreemap>,
         by: Option<&Name>,
         reason: Option<&str>,
     ) -> Self {
@@ -74,7 +78,8 @@ impl NoticeRecord {
             turn_ids: ids(about),
             threads: ids(threads),
             sources: sources.into_iter().take(SOURCES_NAMED).cloned().collect(),
-            seqs: Seqs(seqs),
+            any_session: seqs.is_none(),
+            seqs: Seqs(seqs.unwrap_or_default()),
             by: by.cloned(),
             reason: reason.map(Into::into),
         }
@@ -125,11 +130,12 @@ impl NoticeRecord {
 
 impl Scene<'_> {
     /// The oldest first. Also returns the `seq` up to which there are no others.
-    pub(super) fn notices(&self, rounds: &Rounds) -> Result<(Vec<Due>, u64), StoreError> {
+    /// The entity has had its notices up to `notified`.
+    pub(super) fn notices(&self, notified: u64) -> Result<(Vec<Due>, u64), StoreError> {
         let told = self
             .session
             .began
-            .map_or(rounds.notified, |began| began.max(self.session.notified).min(rounds.notified));
+            .map_or(notified, |began| began.max(self.session.notified).min(notified));
         let mine = Predicate::is(Field::Subject, self.tick.entity)
             .and(Predicate::is(Field::EventType, NOTICE));
         let mut due: Vec<Due> = Vec::new();
@@ -144,7 +150,9 @@ impl Scene<'_> {
             }
             let record = Json::of(&self.store.entry(position.seq)?.context).to::<NoticeRecord>();
             let concerns = |record: &NoticeRecord| {
-                position.seq > rounds.notified || !record.seqs.is_disjoint(&self.session.seen)
+                position.seq > notified
+                    || record.any_session
+                    || !record.seqs.is_disjoint(&self.session.seen)
             };
             due.extend(
                 record

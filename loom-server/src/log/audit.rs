@@ -33,13 +33,16 @@ pub(crate) struct Audit {
     pub(crate) notes: Vec<String>,
 }
 
-/// Checks every byte of the log in `dir`, and shows `visit` each intact record in order.
+/// Checks every byte of the log in `dir`, and shows `visit` each intact record in order. `known` is the
+/// last `seq` that its home has known of.
 pub(crate) fn audit(
     disk: &dyn Disk,
     dir: &Path,
+    known: u64,
     visit: &mut dyn FnMut(Record) -> Result<(), LogError>,
 ) -> Result<Audit, LogError> {
-    let mut auditor = Auditor { audit: Audit::default(), seal: Head::default(), visit };
+    let mut auditor =
+        Auditor { audit: Audit::default(), seal: Head::default(), torn: Vec::new(), visit };
     auditor.tolerate(recovery::check_format(disk, dir))?;
     let seal = auditor.tolerate(recovery::read_seal(disk, dir))?;
     auditor.seal = seal.unwrap_or_default();
@@ -54,6 +57,12 @@ pub(crate) fn audit(
         }
     }
 
+    let Auditor { audit: Audit { head, last_seq, .. }, seal, ref torn, .. } = auditor;
+    if last_seq.max(seal.seq) < known && recovery::is_cut_short(head, torn, seal, known) {
+        auditor.audit.notes.clear();
+        auditor.report(dir.display(), recovery::missing_end(head, known));
+        auditor.audit.last_seq = known;
+    }
     Ok(auditor.finish(dir.display()))
 }
 
@@ -63,7 +72,8 @@ pub(super) fn audit_records(
     mut next: impl FnMut(u64) -> Result<Vec<Record>, LogError>,
     visit: &mut dyn FnMut(Record) -> Result<(), LogError>,
 ) -> Result<Audit, LogError> {
-    let mut auditor = Auditor { audit: Audit::default(), seal: Head::default(), visit };
+    let mut auditor =
+        Auditor { audit: Audit::default(), seal: Head::default(), torn: Vec::new(), visit };
     while let records = next(auditor.audit.last_seq)?
         && !records.is_empty()
     {
@@ -91,6 +101,8 @@ fn place(segment: &Segment, offset: usize) -> impl Display {
 struct Auditor<'a> {
     audit: Audit,
     seal: Head,
+    /// What follows the last whole frame.
+    torn: Vec<u8>,
     visit: &'a mut dyn FnMut(Record) -> Result<(), LogError>,
 }
 
@@ -197,6 +209,7 @@ impl Auditor<'_> {
                     segment.path.display(),
                     rest.len()
                 );
+                self.torn = rest.to_vec();
                 self.audit.notes.extend((!recovery::is_padding(rest)).then_some(note));
                 return Ok(());
             }

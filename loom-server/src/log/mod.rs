@@ -10,6 +10,7 @@ mod ruling;
 mod segment;
 mod segment_log;
 mod tail;
+mod tombstones;
 
 use std::{
     io,
@@ -25,6 +26,7 @@ pub(crate) use self::{
     ruling::{Ruling, Seqs},
     segment_log::SegmentLog,
     segment_log::files_of,
+    tombstones::{DigestKey, Fate, Tombstones, id_digest},
 };
 
 /// An append-only sequence of records, numbered from 1.

@@ -81,6 +81,19 @@ pub(super) fn was_synced(rest: &[u8], seq: u64, seal: Head) -> bool {
     seq <= seal.seq || frame::find_heads(rest).any(|(_, later)| later.synced >= seq)
 }
 
+/// Whether a log that can be read up to `head`, with `rest` after that, has lost entries that its home
+/// has known of. One that ends exactly at its seal was put there whole, as a restored one is.
+pub(super) fn is_cut_short(head: Head, rest: &[u8], seal: Head, known: u64) -> bool {
+    head.seq < known && !(head.seq > 0 && head == seal && rest.is_empty())
+}
+
+pub(super) fn missing_end(head: Head, known: u64) -> String {
+    format!(
+        "entries {} to {known}, which this home has known of, are missing from the end",
+        head.seq + 1
+    )
+}
+
 /// Removes files that may hold copies of records: drafts, and what crashes left unfinished.
 pub(super) fn remove_leftovers(
     disk: &dyn Disk,
@@ -124,12 +137,13 @@ pub(super) fn read_seal(disk: &dyn Disk, dir: &Path) -> Result<Head, LogError> {
 }
 
 /// Checks the last segment from `head` on, and moves an unfinished write out of it.
-/// Returns the new head and the segment's size.
+/// `known` is the last `seq` that the home has known of. Returns the new head and the segment's size.
 pub(super) fn recover_tail(
     disk: &dyn Disk,
     segment: &Segment,
     mut head: Head,
     seal: Head,
+    known: u64,
 ) -> Result<(Head, u64), LogError> {
     let contents = segment.contents(disk)?;
     let mut offset = 0;
@@ -137,7 +151,7 @@ pub(super) fn recover_tail(
         return Err(segment.damaged(contents.len() as u64, "the segment after it is missing"));
     }
     let file = segment.begin(disk)?;
-    while offset < contents.len() || head.seq < seal.seq {
+    while offset < contents.len() || head.seq < seal.seq || is_cut_short(head, &[], seal, known) {
         let seq = head.seq + 1;
         let decoded = frame::decode(&contents[offset..], seq);
         match decoded
@@ -154,6 +168,9 @@ pub(super) fn recover_tail(
                     return Err(
                         segment.damaged(offset as u64, format_args!("at entry {seq}, {fault}"))
                     );
+                }
+                if is_cut_short(head, rest, seal, known) {
+                    return Err(segment.damaged(offset as u64, missing_end(head, known)));
                 }
                 if !is_padding(rest) {
                     copy_aside(disk, segment, offset, rest)?;

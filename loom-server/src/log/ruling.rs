@@ -7,6 +7,8 @@ use loom_schemas::{Entry, Json};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::Tombstones;
+
 /// The `context` of a bookkeeping entry of type `ruling`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +37,12 @@ pub(crate) struct Ruling {
     /// Erased for their age.
     #[serde(skip_serializing_if = "Seqs::is_empty")]
     pub(crate) expired: Seqs,
+    /// What is to stay gone if it comes again.
+    #[serde(skip_serializing_if = "Tombstones::is_empty")]
+    pub(crate) tombstones: Tombstones,
+    /// What may come again, now that its retraction is undone.
+    #[serde(skip_serializing_if = "Tombstones::is_empty")]
+    pub(crate) lifted: Tombstones,
     pub(crate) by_operator: bool,
 }
 
@@ -44,6 +52,12 @@ impl Ruling {
     pub(crate) fn of(entry: &Entry) -> Option<Self> {
         (entry.source.is_bookkeeper() && entry.event_type == Self::TYPE)
             .then(|| Json::of(&entry.context).to())?
+    }
+
+    /// Whether it is more than an expiry.
+    pub(crate) fn takes_back(&self) -> bool {
+        [&self.retracted, &self.restored, &self.redacted].iter().any(|seqs| !seqs.is_empty())
+            || !(self.tombstones.is_empty() && self.lifted.is_empty())
     }
 
     pub(crate) fn erased(&self) -> RoaringTreemap {

@@ -47,10 +47,28 @@ impl SegmentLog {
         Self::open_with(disk, dir, SEGMENT_BYTES)
     }
 
+    /// Refuses a log that has lost any of the entries up to `known`.
+    pub(crate) fn open_reaching(
+        disk: Arc<dyn Disk>,
+        dir: &Path,
+        known: u64,
+    ) -> Result<Self, LogError> {
+        Self::recover(disk, dir, SEGMENT_BYTES, known)
+    }
+
     pub(crate) fn open_with(
         disk: Arc<dyn Disk>,
         dir: &Path,
         segment_bytes: u64,
+    ) -> Result<Self, LogError> {
+        Self::recover(disk, dir, segment_bytes, 0)
+    }
+
+    fn recover(
+        disk: Arc<dyn Disk>,
+        dir: &Path,
+        segment_bytes: u64,
+        known: u64,
     ) -> Result<Self, LogError> {
         recovery::create(&*disk, dir)?;
         recovery::check_format(&*disk, dir)?;
@@ -58,7 +76,7 @@ impl SegmentLog {
         let mut segments = Segment::list(&*disk, dir)?;
         if segments.first().is_none_or(|first| first.first_seq != 1) {
             let first = Segment::new(dir, 1);
-            if !segments.is_empty() || seal.seq > 0 {
+            if !segments.is_empty() || seal.seq.max(known) > 0 {
                 return Err(first.damaged(0, "the file is missing"));
             }
             disk.open_to_append(&first.path).map_err(at(&first.path))?;
@@ -72,7 +90,7 @@ impl SegmentLog {
             }
             None => Head::default(),
         };
-        let (head, size) = recovery::recover_tail(&*disk, &last, before, seal)?;
+        let (head, size) = recovery::recover_tail(&*disk, &last, before, seal, known)?;
 
         // A killed server leaves bytes that can be read and are not yet on the disk.
         let file = disk.open_to_append(&last.path).map_err(at(&last.path))?;

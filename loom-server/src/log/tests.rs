@@ -117,7 +117,7 @@ proptest! {
 fn an_erasure_that_no_ruling_accounts_for_is_damage() {
     let (dir, ..) = three_entries();
     open(&dir, u64::MAX).unwrap().erase(&[2].into()).unwrap();
-    let found = audit(&RealDisk, dir.path(), &mut |_| Ok(())).unwrap();
+    let found = audit(&RealDisk, dir.path(), 0, &mut |_| Ok(())).unwrap();
     assert!(
         found.intact == 3 && found.damage.concat().contains("accounts for the erasure of entry 2"),
         "{found:?}"
@@ -133,7 +133,7 @@ fn a_forgery_with_good_checksums_breaks_the_chain() {
     let mut forged = bytes[..frame].to_vec();
     frame::encode(&record, 1, &mut forged);
     fs::write(path, [&forged, &bytes[2 * frame..]].concat()).unwrap();
-    let found = audit(&RealDisk, dir.path(), &mut |_| Ok(())).unwrap();
+    let found = audit(&RealDisk, dir.path(), 0, &mut |_| Ok(())).unwrap();
     assert!(
         found.intact == 2
             && found
@@ -167,7 +167,7 @@ fn any_changed_byte_of_a_pack_is_reported_and_costs_one_entry_at_most() {
         let mut damaged = bytes.clone();
         damaged[at] ^= 1 << (at % 8);
         fs::write(&path, damaged).unwrap();
-        let found = audit(&RealDisk, dir.path(), &mut |_| Ok(())).unwrap();
+        let found = audit(&RealDisk, dir.path(), 0, &mut |_| Ok(())).unwrap();
         assert!(found.damage.len() == 1 && found.intact >= 11, "at {at}: {found:?}");
         let log = open(&dir, 1000).unwrap();
         assert_eq!((1..=12).filter(|seq| log.read(*seq).is_ok()).count() as u64, found.intact);

@@ -122,7 +122,7 @@ const RETRACT: Spec = Spec {
     about: "Take back entries of your own that are wrong. They are hidden, with what you built on them, and every \
         agent that was shown them is told. To replace one instead, append with supersedes.",
     arguments: &[&[
-        argument("turn_ids", Texts, "The entries; not a thread, but the entries that it cites"),
+        argument("turn_ids", Texts, "The entries; a thread's id takes back all that it covers"),
         argument("reason", Text, "Why; their readers are told this"),
         argument("dry_run", Flag, "Only say what would happen"),
     ]],
@@ -198,13 +198,17 @@ impl<B: Backend> Handler<B> {
         // The other tools call it `entity`.
         let named: Option<Name> = arguments.take("entity")?;
         arguments.or_default("source", named.as_deref().or(self.defaults.entity.as_deref()));
-        arguments.or_default("project", self.defaults.project.as_deref());
         arguments.or_default("runtime", self.defaults.runtime.as_deref());
         let discipline: Option<Name> = arguments.take("discipline")?;
         let mut fields = arguments.into_object();
+        let is_for_all = fields.get("project").is_some_and(|project| project == "*");
         fields.retain(|name, value| name != "project" || value != "*");
         let mut entry = NewEntry::parse(Value::Object(fields).to_string().as_bytes())
             .map_err(|rejection| rejection.reason)?;
+        // A correction stays in the project and the group of what it corrects.
+        if entry.supersedes.is_empty() && !is_for_all {
+            entry.project = entry.project.or_else(|| self.defaults.project.clone());
+        }
         if let Some(discipline) = discipline {
             entry.context.set("discipline", &discipline);
         }

@@ -1,14 +1,18 @@
 //! Who is calling, what they may do, and the tokens that say so.
 
 use loom_schemas::{
-    EntityConfig, Entry, Hash, Identity, Level, Name, NewEntry, NewToken, Rejection, RejectionKind,
-    Token, TokenRequest, Tokens,
+    EntityConfig, Entry, Filter, Hash, Identity, Level, Name, NewEntry, NewToken, Rejection,
+    RejectionKind, Token, TokenRequest, Tokens, text::count, time::parse_duration,
 };
 
 use super::{Error, Service};
-use crate::index::{Field, Keyring, Predicate};
+use crate::{
+    index::{DAY_SECONDS, Field, Keyring, Predicate, Sort},
+    store::Selection,
+};
 
 const TOKEN_ID_DIGITS: usize = 8;
+const PROJECTS_LISTED: usize = 200;
 
 /// What a request shows of itself.
 #[derive(Clone, Default)]
@@ -26,14 +30,21 @@ pub(crate) struct Caller {
     acting_for: Option<Name>,
     /// What is wrong with its `entity.json`.
     broken_file: Option<String>,
+    /// How many bytes it may store in a day.
+    quota: Option<u64>,
 }
 
 impl Caller {
     /// The server's own timers.
     pub(crate) fn server() -> Self {
-        let identity =
-            Identity { name: None, operator: true, groups: Vec::new(), max_level: Level::BASE };
-        Self { identity, acting_for: None, broken_file: None }
+        let identity = Identity {
+            name: None,
+            operator: true,
+            groups: Vec::new(),
+            max_level: Level::BASE,
+            read_only: false,
+        };
+        Self { identity, acting_for: None, broken_file: None, quota: None }
     }
 
     pub(crate) fn identity(&self) -> &Identity {
@@ -47,6 +58,11 @@ impl Caller {
     /// The entity into whose context the reply goes, if that is known.
     pub(crate) fn reader(&self) -> Option<&Name> {
         self.acting_for.as_ref().filter(|_| self.is_operator()).or(self.identity.name.as_ref())
+    }
+
+    /// The entity that the request names. An operator's own name is none: a person is at work.
+    pub(super) fn named_entity(&self) -> Option<&Name> {
+        if self.is_operator() { self.acting_for.as_ref() } else { self.identity.name.as_ref() }
     }
 
     /// Whether the caller may write, take back, or look through the lens as this entity.
@@ -73,15 +89,13 @@ impl Caller {
     }
 
     /// Completes an entry as this caller's, if the caller may write it.
-    pub(super) fn admit(
-        &self,
-        mut new: NewEntry,
-        now: jiff::Timestamp,
-    ) -> Result<Entry, Rejection> {
+    pub(super) fn admit(&self, new: NewEntry, now: jiff::Timestamp) -> Result<Entry, Rejection> {
         let Identity { name, operator, max_level, .. } = &self.identity;
-        new.source = new.source.or_else(|| name.clone());
         let source = new.writer()?.clone();
-        let refusal = if !self.speaks_for(&source) {
+        let refusal = if self.identity.read_only {
+            "this token is read-only; an operator can make one that writes with `loom token add`"
+                .into()
+        } else if !self.speaks_for(&source) {
             let own = name.as_deref().unwrap_or_default();
             format!(
                 "source: this token writes only as {own:?}; leave source out, or use the token of {:?}",
@@ -110,6 +124,13 @@ impl Caller {
             });
         };
         Err(Rejection::new(RejectionKind::Forbidden, refusal).of(new.turn_id))
+    }
+
+    pub(super) fn require_write(&self, action: &str) -> Result<(), Error> {
+        if self.identity.read_only {
+            return Err(Error::Forbidden(format!("this token is read-only, and may not {action}")));
+        }
+        Ok(())
     }
 
     pub(super) fn require_operator(&self, action: &str) -> Result<(), Error> {
@@ -142,7 +163,45 @@ impl Service {
                 "the token is unknown or revoked; an operator can make one with `loom token add`",
             ));
         };
-        Ok(Caller { acting_for, ..self.as_entity(&token.name, token.operator) })
+        if token.has_expired(self.now()) {
+            return Err(Error::Unauthenticated(
+                "the token has expired; an operator can make another with `loom token add`",
+            ));
+        }
+        let mut caller = self.as_entity(&token.name, token.operator);
+        caller.identity.read_only = token.read_only;
+        Ok(Caller { acting_for, quota: token.quota_bytes, ..caller })
+    }
+
+    /// Keeps of a caller's entries as many as its quota has room for today. If that is not all, it says so.
+    pub(super) fn apply_quota(
+        &self,
+        caller: &Caller,
+        entries: &mut Vec<Entry>,
+    ) -> Result<(), Error> {
+        let (Some(quota), Some(name)) = (caller.quota, &caller.identity.name) else {
+            return Ok(());
+        };
+        let now = self.now();
+        let mut used = self.store.standing().keyring.used(name, now);
+        for (at, entry) in entries.iter().enumerate() {
+            // A duplicate takes no room, so sending a request again gets further each day.
+            used += if matches!(self.store.seq_of(&entry.turn_id), Ok(Some(_))) {
+                0
+            } else {
+                Keyring::size_of(entry)
+            };
+            if used > quota {
+                entries.truncate(at);
+                let quota = count(quota, "byte", "bytes");
+                let refusal = format!(
+                    "{name} has used its quota of {quota} a day; it may write again after midnight UTC, or with a token that has a larger one"
+                );
+                let wait = DAY_SECONDS - now.as_second().rem_euclid(DAY_SECONDS);
+                return Err(Error::OverQuota(refusal, wait.unsigned_abs()));
+            }
+        }
+        Ok(())
     }
 
     /// What a lens may draw on: what its entity may read, whoever asks for the tick.
@@ -151,7 +210,11 @@ impl Service {
             let config = self.files.config(entity);
             config.access_fault.is_none() && config.sound.groups.is_none()
         } else {
-            self.store.standing().keyring.named(entity).any(|token| token.operator)
+            self.store
+                .standing()
+                .keyring
+                .named(entity)
+                .any(|token| token.operator && !token.has_expired(self.now()))
         };
         self.as_entity(entity, is_operator).readable()
     }
@@ -171,8 +234,9 @@ impl Service {
             operator,
             groups: config.groups.unwrap_or_default(),
             max_level,
+            read_only: false,
         };
-        Caller { identity, acting_for: None, broken_file }
+        Caller { identity, acting_for: None, broken_file, quota: None }
     }
 
     pub(crate) fn add_token(
@@ -181,7 +245,20 @@ impl Service {
         request: &TokenRequest,
     ) -> Result<NewToken, Error> {
         caller.require_operator("add a token")?;
-        let TokenRequest { name, operator, .. } = request.clone();
+        caller.require_write("add a token")?;
+        let TokenRequest { name, operator, read_only, expires, quota_bytes, .. } = request.clone();
+        let expires_utc = expires.map(|lifetime| {
+            let lifetime = parse_duration(&lifetime).map_err(|problem| problem.to_string())?;
+            self.now().checked_add(lifetime).map_err(|_| "is too long".to_owned())
+        });
+        let expires_utc = expires_utc
+            .transpose()
+            .map_err(|problem| Error::Invalid(format!("expires: {problem}")))?;
+        if quota_bytes.is_some_and(|bytes| operator || bytes == 0) {
+            return Err(Error::Invalid(
+                "quota_bytes: give a number from 1 up, and only for an entity's token".into(),
+            ));
+        }
         super::entity::check_name(&name)?;
         // One role for a name, so that its lens and its mark in others' lenses are not in doubt.
         if self.store.standing().keyring.named(&name).any(|token| token.operator != operator) {
@@ -197,10 +274,34 @@ impl Service {
             name,
             operator,
             created_utc: self.store.now(),
+            read_only,
+            expires_utc,
+            quota_bytes,
         };
+        let projects = self.projects_read_by(&self.as_entity(&details.name, operator))?;
         self.store.append(vec![Keyring::addition(secret, &details)]).wait()?;
         tracing::info!(name = %details.name, id = details.id, operator, "added a token");
-        Ok(NewToken { token, details })
+        // The log has it, so a failure here is only tried again.
+        let _ = self.update_ledger();
+        Ok(NewToken { token, details, projects })
+    }
+
+    fn projects_read_by(&self, reader: &Caller) -> Result<Vec<String>, Error> {
+        let (view, mut known) = (self.store.view(), vec![Filter::NO_PROJECT.to_owned()]);
+        while known.len() <= PROJECTS_LISTED {
+            let others = reader
+                .readable()
+                .and(!Predicate::bookkeeping())
+                .and(!Predicate::among(Field::Project, &known));
+            let first =
+                view.positions(&Selection::with_history(others), Sort::FirstArrived, 1, |_| true)?;
+            let first = first.first().map(|it| self.store.entry(it.seq)).transpose()?;
+            let Some(project) = first.and_then(|entry| entry.project) else { break };
+            known.push(project);
+        }
+        let mut projects = known.split_off(1);
+        projects.sort_unstable();
+        Ok(projects)
     }
 
     pub(crate) fn tokens(&self, caller: &Caller) -> Result<Tokens, Error> {
@@ -220,6 +321,7 @@ impl Service {
     /// Revokes the token with this id, or else every token with this name.
     pub(crate) fn revoke_tokens(&self, caller: &Caller, name: &Name) -> Result<Tokens, Error> {
         caller.require_operator("revoke a token")?;
+        caller.require_write("revoke a token")?;
         let mut tokens = self.tokens(caller)?.tokens;
         let is_id = tokens.iter().any(|token| *name == *token.id);
         tokens.retain(|token| if is_id { *name == *token.id } else { token.name == *name });
@@ -234,6 +336,7 @@ impl Service {
             )
             .wait()?;
         tracing::info!(%name, tokens = tokens.len(), "revoked");
+        let _ = self.update_ledger();
         Ok(Tokens { tokens })
     }
 }

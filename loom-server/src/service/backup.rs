@@ -1,9 +1,9 @@
-//! A copy of the log and the entities' files, made while serving.
+//! A copy of the log, the settings and the entities' files, made while serving.
 
 use std::io::{self, Write};
 
 use super::{Caller, Error, Service};
-use crate::log::LogError;
+use crate::{archive::settings, log::LogError};
 
 impl From<LogError> for io::Error {
     fn from(error: LogError) -> Self {
@@ -34,6 +34,9 @@ impl Backup {
         };
         for (path, bytes) in crate::archive::entity_files(service.files.dir())? {
             add(&path, &bytes)?;
+        }
+        if let Some(settings) = settings::without_secrets(&service.settings.home)? {
+            add(settings::FILE.as_ref(), settings.as_bytes())?;
         }
         // The seal comes last, so a backup that is cut short does not verify.
         service

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use loom_schemas::{
-    AnchorReply, AnchorRequest, LensReply, LensRequest, ListQuery, Name, NewEntry, PastTicks,
-    Policy, event_type, limits, text::one_line,
+    AnchorReply, AnchorRequest, CaptureRules, LensReply, LensRequest, ListQuery, Name, NewEntry,
+    PastTicks, Policy, event_type, limits, text::one_line,
 };
 
 use super::{Caller, Error, Service};
@@ -45,11 +45,10 @@ impl Service {
         reanchor.session_id = session;
         reanchor.identity_hash = Some(anchor.hash.to_string());
         reanchor.provenance.set("written_by", &Name::bookkeeper());
-        self.record(vec![
-            caller
-                .admit(reanchor, self.store.now())
-                .map_err(|refusal| Error::Forbidden(refusal.reason))?,
-        ])?;
+        if !caller.identity().read_only {
+            let reanchor = caller.admit(reanchor, self.store.now());
+            self.record(vec![reanchor.map_err(|refusal| Error::Forbidden(refusal.reason))?])?;
+        }
 
         let policy = self.files.policy(entity);
         Ok(AnchorReply { anchor: anchor.contents, identity_hash: anchor.hash, entity: policy })
@@ -79,6 +78,9 @@ impl Service {
         request: LensRequest,
     ) -> Result<LensReply, Error> {
         check_entity(caller, entity)?;
+        if self.ignores(request.project.as_deref()) {
+            return Err(Error::Forbidden(CaptureRules::IGNORED.into()));
+        }
         let config = self.files.lens(entity)?;
         let budget_tokens = match request.budget_tokens {
             Some(0) => return Err(Error::Invalid("budget_tokens: give a number from 1 up".into())),
@@ -102,14 +104,22 @@ impl Service {
                 .saturating_mul(limits::BYTES_PER_TOKEN)
                 .min(request.max_bytes.unwrap_or(usize::MAX)),
             peek: request.peek.unwrap_or(false),
+            received: request.received,
             show: request.show,
             explain: request.explain.unwrap_or(false),
             config,
             readable: self.readable_by(entity),
             now: self.store.now(),
         };
-        let _showing = self.showing.read();
-        Ok(self.lenses.tick(&self.store, self.semantic.as_ref(), &tick)?)
+        if self.reads_may_be_taken_back() {
+            self.record_reads()?;
+        }
+        let (_showing, head) = (self.showing.read(), self.store.standing().head.seq);
+        let (reply, seen) = self.lenses.tick(&self.store, self.semantic.as_ref(), &tick)?;
+        if tick.peek {
+            self.note_read(caller, head, seen);
+        }
+        Ok(reply)
     }
 
     /// What an entity's lens has shown, and why.
@@ -126,8 +136,10 @@ impl Service {
         let page = self.list_where(caller, &query, Predicate::is(Field::Subject, entity))?;
         let mut ticks: Vec<_> = page.entries.iter().filter_map(|it| past_tick(it)).collect();
         for item in ticks.iter_mut().flat_map(|tick| &mut tick.shown) {
-            let entry =
-                self.get(caller, &item.turn_id).ok().filter(|it| it.retracted_utc.is_none());
+            let entry = self
+                .readable_entry(caller, &item.turn_id)
+                .ok()
+                .filter(|it| it.retracted_utc.is_none());
             // A thread that is no longer current may quote what has been taken back since.
             let hidden = Arc::clone(&self.store.standing().hidden);
             let entry = entry.filter(|it| !(it.looks_woven() && hidden.contains(it.seq)));

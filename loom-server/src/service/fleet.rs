@@ -81,7 +81,11 @@ impl Service {
         beat: Heartbeat,
     ) -> Result<HeartbeatReply, Error> {
         check_entity(caller, entity)?;
-        let beat = self.admit_heartbeat(beat)?;
+        caller.require_write("send a heartbeat")?;
+        let beat = self.admit_heartbeat(entity, beat)?;
+        if self.reads_may_be_taken_back() {
+            self.record_reads()?;
+        }
         let may_read = |group: Option<&String>| caller.may_read_group(group);
         let mut checkup = self.sight(&may_read).of(entity);
         let (heard, record) = checkup.hear(beat)?;
@@ -116,7 +120,7 @@ impl Service {
     }
 
     /// Checks, masks and shortens it. A sign of life is not refused for being wordy.
-    fn admit_heartbeat(&self, mut beat: Heartbeat) -> Result<Heartbeat, Error> {
+    fn admit_heartbeat(&self, entity: &Name, mut beat: Heartbeat) -> Result<Heartbeat, Error> {
         beat.session_id = label("session_id", beat.session_id)?;
         beat.identity_hash = label("identity_hash", beat.identity_hash)?;
         if beat.context_used.is_some_and(|used| !(0.0..=1.0).contains(&used)) {
@@ -127,14 +131,12 @@ impl Service {
                 return Err(Error::Invalid(format!("{field}: is over 4 KiB; send less")));
             }
         }
-        if self.settings.mask {
-            let mut carrier = NewEntry::default();
-            carrier.raw = Some(Json::of(&beat));
-            carrier.mask();
-            beat = carrier.raw.and_then(|raw| raw.to()).ok_or_else(|| {
-                Error::Invalid("the heartbeat holds a credential that cannot be masked".into())
-            })?;
-        }
+        let mut carrier = NewEntry::default();
+        (carrier.source, carrier.raw) = (Some(entity.clone()), Some(Json::of(&beat)));
+        self.mask_entry(&mut carrier);
+        beat = carrier.raw.and_then(|raw| raw.to()).ok_or_else(|| {
+            Error::Invalid("the heartbeat holds a credential that cannot be masked".into())
+        })?;
         let error = beat.queue.as_mut().and_then(|queue| queue.error.as_mut());
         for text in beat.task.iter_mut().chain(error) {
             *text = shorten(text.trim(), TEXT_BYTES).into_owned();

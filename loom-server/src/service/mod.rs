@@ -9,17 +9,24 @@ mod entity;
 mod fleet;
 mod observer;
 mod read;
+mod reads;
+mod recovery;
 mod retention;
+mod screening;
 mod sharing;
 mod take_back;
 mod traces;
 mod weave;
 mod write;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Alert, Behind, Hash, QueryError, Status, TurnId};
+use loom_schemas::{Alert, Behind, Hash, Masker, ProjectPatterns, QueryError, Status, TurnId};
 use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 
@@ -30,6 +37,7 @@ pub(crate) use self::{
 use crate::{
     fleet::{EntityFiles, FileError},
     index::IndexError,
+    ledger::Ledger,
     lens::Lenses,
     search::Semantic,
     server::blocking,
@@ -56,6 +64,9 @@ pub(crate) enum Error {
     /// Send less at a time.
     #[error("{0}")]
     TooLarge(String),
+    /// Wait this many seconds, or ask for a larger quota.
+    #[error("{0}")]
+    OverQuota(String, u64),
     /// Have the operator mend the file.
     #[error(transparent)]
     Misconfigured(#[from] FileError),
@@ -97,8 +108,10 @@ pub(crate) struct Settings {
     pub(crate) weave: bool,
     /// Whether it listens beyond loopback.
     pub(crate) is_exposed: bool,
-    /// Whether credentials are masked.
-    pub(crate) mask: bool,
+    pub(crate) home: PathBuf,
+    pub(crate) masker: Masker,
+    /// The projects of which nothing is stored.
+    pub(crate) ignored: ProjectPatterns,
     /// How long raw entries are kept.
     pub(crate) retention: Option<SignedDuration>,
     /// How long the records of what was shown are kept.
@@ -113,6 +126,11 @@ pub(crate) struct Service {
     files: EntityFiles,
     settings: Settings,
     lenses: Lenses,
+    reads: reads::Reads,
+    ledger: Ledger,
+    /// The last entry that the ledger has a line for. It is held while that file is written.
+    noted: Mutex<u64>,
+    recovered: OnceLock<()>,
     /// Held by whatever changes which threads there are.
     weaving: Mutex<()>,
     /// Shared from choosing what to show until that is recorded; held alone to take something back.
@@ -134,6 +152,8 @@ impl Service {
     ) -> Self {
         let (lenses, weaving, showing, failing_channels, failed_write, stopping) =
             Default::default();
+        let (reads, noted, recovered) = Default::default();
+        let ledger = Ledger::at(&settings.home);
         let woven_at = Mutex::new(settings.weave.then(|| store.now()));
         Self {
             store,
@@ -141,6 +161,10 @@ impl Service {
             files,
             settings,
             lenses,
+            reads,
+            ledger,
+            noted,
+            recovered,
             weaving,
             showing,
             woven_at,
@@ -180,6 +204,8 @@ impl Service {
     /// A weave or an expiry that is under way ends first.
     pub(crate) fn close(&self) -> Result<(), IndexError> {
         let _weaving = self.weaving.lock();
+        // Neither is worth failing a stop for: the next start makes the ledger good.
+        let _ = (self.record_reads(), self.update_ledger());
         self.store.close()
     }
 
@@ -215,10 +241,5 @@ impl Service {
         let done =
             if semantic.trouble().is_some() { 0 } else { self.store.vectors().read().reached().1 };
         self.store.standing().entries.saturating_sub(done)
-    }
-
-    /// For a caller's text that is stored other than as an entry.
-    fn masked(&self, text: String) -> String {
-        if self.settings.mask { loom_schemas::mask(&text).0.into_owned() } else { text }
     }
 }

@@ -36,10 +36,37 @@ impl From<Listing> for Page {
 
 impl Service {
     pub(crate) fn list(&self, caller: &Caller, query: &ListQuery) -> Result<Listing, Error> {
+        if query.filter.wants_bookkeeping() {
+            self.record_reads()?;
+        }
         self.list_where(caller, query, Predicate::All(Vec::new()))
     }
 
     pub(super) fn list_where(
+        &self,
+        caller: &Caller,
+        query: &ListQuery,
+        condition: Predicate,
+    ) -> Result<Listing, Error> {
+        let head = self.store.standing().head.seq;
+        let mut listing = self.page(caller, query, condition)?;
+        for thread in
+            listing.entries.iter_mut().filter(|it| it.retracted_utc.is_some() && it.looks_woven())
+        {
+            *thread = self.with_successor(Entry::clone(thread))?.into();
+        }
+        // A session that reads itself back, to sum up or to resume, learns nothing.
+        let Filter { source, session_id, .. } = &query.filter;
+        if session_id.is_empty()
+            || source.is_empty()
+            || source.iter().any(|it| Some(it) != caller.named_entity())
+        {
+            self.note_read(caller, head, listing.entries.iter().filter_map(|it| place_of(it)));
+        }
+        Ok(listing)
+    }
+
+    fn page(
         &self,
         caller: &Caller,
         query: &ListQuery,
@@ -51,7 +78,8 @@ impl Service {
             selection.predicate = selection.predicate.and(Predicate::is(Field::Ref, id));
         }
         if let Some(id) = &query.around {
-            let entries = self.around(&view, selection, self.get(caller, id)?, query.limit)?;
+            let entries =
+                self.around(&view, selection, self.readable_entry(caller, id)?, query.limit)?;
             return Ok(Listing { entries, next_cursor: None });
         }
         let sort = match query.order {
@@ -107,6 +135,27 @@ impl Service {
     }
 
     pub(crate) fn get(&self, caller: &Caller, id: &TurnId) -> Result<Entry, Error> {
+        let head = self.store.standing().head.seq;
+        let entry = self.readable_entry(caller, id)?;
+        self.note_read(caller, head, place_of(&entry));
+        if entry.retracted_utc.is_some() && entry.looks_woven() {
+            self.with_successor(entry)
+        } else {
+            Ok(entry)
+        }
+    }
+
+    /// A thread that quotes something retracted, with the one that was woven without that.
+    fn with_successor(&self, mut thread: Entry) -> Result<Entry, Error> {
+        let citing = Predicate::one_of(Field::Ref, &thread.refs).and(Predicate::After(thread.seq));
+        let is_thread = |Position { seq, .. }| self.store.standing().is_woven(seq);
+        if let Some(seq) = self.store.view().seqs(&citing.into(), 1, is_thread)?.min() {
+            thread.superseded_by = Some(self.store.header(seq)?.turn_id);
+        }
+        Ok(thread)
+    }
+
+    pub(super) fn readable_entry(&self, caller: &Caller, id: &TurnId) -> Result<Entry, Error> {
         let entry = match self.store.seq_of(id)? {
             Some(seq) => Some(self.store.entry(seq)?),
             None => self.store.bookkeeping(id)?,
@@ -181,7 +230,9 @@ impl Service {
         seq: u64,
     ) -> Result<(Vec<Entry>, u64), Error> {
         let (view, selection) = self.open(caller, filter);
-        Ok(view.scan(&selection, seq)?)
+        let (entries, end) = view.scan(&selection, seq)?;
+        self.note_read(caller, view.head, entries.iter().filter_map(place_of));
+        Ok((entries, end))
     }
 
     /// Where every filtered read begins.
@@ -204,6 +255,11 @@ impl Service {
         }
         Ok(entries)
     }
+}
+
+/// Nobody is told that bookkeeping was taken back.
+fn place_of(entry: &Entry) -> Option<u64> {
+    (!entry.source.is_bookkeeper()).then_some(entry.seq)
 }
 
 const CURSOR_ORDERS: [(char, Sort); 3] =

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{Entry, Level, Name};
 use roaring::RoaringTreemap;
 
-use super::{Error, Service};
+use super::{Error, Service, reads::READ_RECORD};
 use crate::{
     index::{Field, Position, Predicate, Sort, Standing, roster::record},
     lens::{LENS_TICK, SEARCH_RECORD},
@@ -176,7 +176,8 @@ impl Service {
             Predicate::bookkeeping().and(Predicate::among(Field::EventType, types))
         };
         let last_old = self.last_arrived_before(view.head, self.settings.tick_retention)?;
-        let old = records(&[LENS_TICK, SEARCH_RECORD]).and(!Predicate::After(last_old));
+        let old =
+            records(&[LENS_TICK, SEARCH_RECORD, READ_RECORD]).and(!Predicate::After(last_old));
         let mut expired = view.seqs(&old.into(), ENTRIES_PER_RULING, |_| true)?;
         let mut entities = std::collections::BTreeSet::new();
         for seq in &expired {

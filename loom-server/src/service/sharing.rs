@@ -9,8 +9,11 @@ const GLANCE: Duration = Duration::from_millis(20);
 
 impl Service {
     /// Returns once this server knows all that was acknowledged by now, tokens included.
-    pub(crate) async fn catch_up(&self) -> Result<(), Error> {
+    pub(crate) async fn catch_up(self: &Arc<Self>) -> Result<(), Error> {
         self.store.catch_up().await?;
+        if !self.has_recovered() {
+            self.call(Self::recover).await?;
+        }
         // A start refuses this too, but may have been without the database, or on another history.
         if self.settings.is_exposed && self.is_open() {
             return Err(Error::Unavailable(
@@ -21,7 +24,7 @@ impl Service {
     }
 
     /// The same, and once no redacted text is left in its files.
-    pub(crate) async fn get_ready(&self) -> Result<(), Error> {
+    pub(crate) async fn get_ready(self: &Arc<Self>) -> Result<(), Error> {
         self.catch_up().await?;
         Ok(self.store.come_clean().await?)
     }
@@ -46,17 +49,22 @@ impl Service {
         .await
     }
 
-    /// Erases from this server's files what any server rules erased, as soon as it hears of it.
+    /// Erases from this server's files what any server rules erased, and notes it in the ledger, as soon
+    /// as it hears of it. What fails, as on a full disk, is tried again each second.
     pub(crate) async fn keep_clean(self: &Arc<Self>) {
         let (mut head, mut is_failing) = (self.follow(), false);
         loop {
             head.mark_unchanged();
-            if !self.store.owes_a_purge() {
+            if !self.store.owes_a_purge() && !self.owes_the_ledger() {
                 let _ = head.changed().await;
                 tokio::time::sleep(GLANCE).await;
                 continue;
             }
-            let error = self.call(|service| service.store.purge()).await.err();
+            let clean = |service: &Self| {
+                let noted = service.update_ledger();
+                service.store.purge().map_err(Error::from).and(noted)
+            };
+            let error = self.call(clean).await.err();
             if let Some(error) = &error {
                 if !is_failing {
                     tracing::error!(%error, "an erasure failed, and will be tried again");

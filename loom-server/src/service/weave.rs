@@ -27,6 +27,7 @@ const ATTEMPTS: usize = 20;
 impl Service {
     /// Weaves everything that is not yet woven. The report leaves out what the caller may not read.
     pub(crate) fn weave(&self, caller: &Caller) -> Result<WeaveReport, Error> {
+        caller.require_write("start a weave")?;
         let _alone = self.weaving.lock();
         let is_readable = |pending: &Pending| caller.may_read_group(pending.group.as_ref());
         let report = self.weave_stretches(

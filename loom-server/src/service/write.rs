@@ -2,12 +2,15 @@
 
 use jiff::Timestamp;
 use loom_schemas::{
-    NewEntry, Outcome, Piece, Pieces, Receipt, Rejection, RejectionKind, TurnId, WriteResult,
-    limits,
+    CaptureRules, NewEntry, Outcome, Piece, Pieces, Receipt, Rejection, RejectionKind, TurnId,
+    WriteResult, limits,
 };
 
 use super::{Caller, Error, Service};
-use crate::store::{Appended, Ticket};
+use crate::{
+    log::Fate,
+    store::{Appended, Ticket},
+};
 
 /// A large request reaches the writer in parts of about this size, so that small ones get between.
 const PART_ENTRIES: usize = 1000;
@@ -61,12 +64,9 @@ impl Service {
         text: &[u8],
     ) -> Result<Written, Error> {
         let (admitted, ticket) = self.submit(caller, pieces(text).map(parse), self.now());
+        let appended = ticket.redeem().await.inspect_err(|it| self.note_failed_write(it))?;
         let mut tally = Tally::default();
-        tally.add(
-            caller,
-            admitted,
-            ticket.redeem().await.inspect_err(|it| self.note_failed_write(it))?,
-        );
+        tally.add(caller, admitted?, appended);
         tally.of_text(text)
     }
 
@@ -87,12 +87,10 @@ impl Service {
                 request.next_if(|_| bytes < PART_BYTES).inspect(|it| bytes += it.bytes)
             });
             let (admitted, ticket) = self.submit(caller, part.take(PART_ENTRIES), now);
+            let appended = ticket.wait().inspect_err(|it| self.note_failed_write(it))?;
+            let admitted = admitted?;
             let is_bulk = admitted.len() == PART_ENTRIES || request.peek().is_some();
-            tally.add(
-                caller,
-                admitted,
-                ticket.wait().inspect_err(|it| self.note_failed_write(it))?,
-            );
+            tally.add(caller, admitted, appended);
             if is_bulk {
                 self.store.give_way_to_readers();
             }
@@ -100,16 +98,22 @@ impl Service {
         Ok(tally)
     }
 
+    /// Past a quota, the entries that fit are stored and the request fails.
     fn submit(
         &self,
         caller: &Caller,
         part: impl Iterator<Item = Parsed>,
         now: Timestamp,
-    ) -> (Admitted, Ticket) {
+    ) -> (Result<Admitted, Error>, Ticket) {
         let (mut entries, mut admitted) = (Vec::new(), Vec::new());
         for parsed in part {
             let draft = parsed.entry.and_then(|mut new| {
-                let masked = if self.settings.mask { new.mask() } else { 0 };
+                new.source = new.source.or_else(|| caller.identity().name.clone());
+                let masked = self.mask_entry(&mut new);
+                if self.ignores(new.project.as_deref()) {
+                    return Err(Rejection::new(RejectionKind::Forbidden, CaptureRules::IGNORED)
+                        .of(new.turn_id));
+                }
                 let entry = caller.admit(new, now)?;
                 let id = entry.turn_id.clone();
                 entries.push(entry);
@@ -117,6 +121,7 @@ impl Service {
             });
             admitted.push((parsed.line, parsed.warning, draft));
         }
+        let admitted = self.apply_quota(caller, &mut entries).map(|()| admitted);
         let ticket = if caller.is_operator() {
             self.store.append(entries)
         } else {
@@ -132,11 +137,9 @@ impl Tally {
         for (line, warning, draft) in admitted {
             let result = draft.and_then(|(id, masked)| {
                 let appended = appended.next().expect("one result for each entry");
-                Ok(WriteResult {
-                    masked,
-                    warning: warning.map(Into::into),
-                    ..result(caller, id, appended, line)?
-                })
+                let result = result(caller, id, appended, line)?;
+                let warning = result.warning.or(warning.map(Into::into));
+                Ok(WriteResult { masked, warning, ..result })
             });
             self.results.push(result.unwrap_or_else(|mut rejection| {
                 if !self.rejections.contains(&rejection.kind) {
@@ -183,6 +186,15 @@ fn result(
     let id = Some(id);
     match appended {
         Appended::Stored(seq) => Ok(WriteResult::new(id, Some(seq), Outcome::Stored)),
+        Appended::Late(seq, fate) => {
+            let fate = if fate == Fate::Erased { "erased" } else { "retracted" };
+            let warning = Some(format!("it was taken back before it arrived, and is {fate}"));
+            Ok(WriteResult { warning, ..WriteResult::new(id, Some(seq), Outcome::Stored) })
+        }
+        Appended::AcrossGroups => {
+            let problem = "is missing, and it corrects entries of several groups; name one, or correct each by itself";
+            Err(Rejection::invalid("group", problem).of(id))
+        }
         Appended::Duplicate(seq) => Ok(WriteResult::new(id, Some(seq), Outcome::Duplicate)),
         Appended::Conflict { seq, field, group } => {
             // Of an entry that the caller may not read, only that its id is taken can be said.

@@ -6,7 +6,8 @@ use loom_disk::RealDisk;
 
 use crate::{
     Database,
-    index::IndexError,
+    index::{IndexError, last_indexed},
+    ledger::Ledger,
     log::{
         Log, LogError, SegmentLog,
         postgres::{Link, PostgresLog},
@@ -28,6 +29,10 @@ pub(crate) enum OpenError {
         "this home has a log of its own, which no redaction in the database would reach; use another home, or move log/ away. `loom restore` moves a loom into a database"
     )]
     HasOwnLog,
+    #[error(
+        "this home has had {0} entries, and its log/ is missing or empty; put that back, or use `loom restore`. To start a new loom here instead, delete index/"
+    )]
+    LogIsGone(u64),
     #[error(transparent)]
     Index(#[from] IndexError),
     #[error(transparent)]
@@ -44,6 +49,12 @@ pub(crate) fn has_entries(home: &Path) -> io::Result<bool> {
     SegmentLog::has_entries(&RealDisk, &home.join("log"))
 }
 
+/// The last `seq` that anything in a home besides its log knows of.
+pub(crate) fn last_known(home: &Path) -> u64 {
+    let in_ledger = Ledger::at(home).read().unwrap_or_default().pop();
+    last_indexed(&home.join("index")).max(in_ledger.map_or(0, |line| line.head.seq))
+}
+
 pub(super) fn open_own(home: &Path) -> Result<SegmentLog, OpenError> {
     if follows_a_database(home) {
         // Else a forgotten setting would serve an empty loom, open to all, and flush the queues into it.
@@ -52,7 +63,16 @@ pub(super) fn open_own(home: &Path) -> Result<SegmentLog, OpenError> {
         }
         forget(home)?;
     }
-    Ok(SegmentLog::open(Arc::new(RealDisk), &home.join("log"))?)
+    let known = if has_entries(home)? {
+        last_known(home)
+    } else {
+        // Else a lost disk would serve an empty loom, and the queues would be flushed into that.
+        match last_indexed(&home.join("index")) {
+            0 => 0,
+            entries => return Err(OpenError::LogIsGone(entries)),
+        }
+    };
+    Ok(SegmentLog::open_reaching(Arc::new(RealDisk), &home.join("log"), known)?)
 }
 
 /// Brings the copy up to date, or if the database is away and `may_wait`, leaves that for later.

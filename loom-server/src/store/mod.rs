@@ -1,6 +1,7 @@
 //! The log and its views as one thing: append to it, and read what was acknowledged.
 //! It knows nothing of who may do what.
 
+mod arrivals;
 mod cache;
 mod home;
 mod relay;
@@ -8,10 +9,13 @@ mod sharing;
 mod view;
 mod writer;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use jiff::Timestamp;
-use loom_schemas::{Entry, Hash, Json, Level, Name, NewEntry, TurnId, event_type};
+use loom_schemas::{Entry, Hash, Head, Json, Level, Name, NewEntry, TurnId, event_type};
 use parking_lot::{MappedRwLockReadGuard, RwLock};
 use roaring::RoaringTreemap;
 use tokio::sync::watch;
@@ -23,7 +27,7 @@ use self::{
 };
 pub(crate) use self::{
     cache::SharedEntry,
-    home::{OpenError, follows_a_database, has_entries},
+    home::{OpenError, follows_a_database, has_entries, last_known},
     sharing::{Showing, until_current},
     view::{Selection, View},
     writer::{Appended, Condition, Ticket},
@@ -31,7 +35,7 @@ pub(crate) use self::{
 use crate::{
     Clock, Options,
     index::{Catalog, Follower, IdKey, IndexError, Standing, Vectors},
-    log::{Header, Log, LogError, Record, Ruling, Unchained, files_of},
+    log::{DigestKey, Header, Log, LogError, Record, Ruling, Unchained, files_of},
 };
 
 /// How much of the log is read at a time. Each subscriber to the tail holds about this much.
@@ -76,6 +80,8 @@ pub(crate) struct Store {
     /// Kept without a model too, since an erasure must reach those of an earlier run.
     vectors: RwLock<Vectors>,
     writer: Writer,
+    /// Set once the record has been reached, before anything is served.
+    digest_key: Arc<OnceLock<DigestKey>>,
     /// `None` if the log is this server's alone.
     relay: Option<Relay>,
     purging: parking_lot::Mutex<()>,
@@ -97,7 +103,9 @@ impl Store {
         let catalog = Catalog::open(&home.join("index/ids"), &log)?;
         let follower = Follower::start(&home.join("index/search"), &log)?;
         let vectors = RwLock::new(Vectors::open(&home.join("index/vectors"), &*log)?);
-        let writer = Writer::start(Arc::clone(&log), Arc::clone(&catalog))?;
+        let digest_key = Arc::default();
+        let writer =
+            Writer::start(Arc::clone(&log), Arc::clone(&catalog), Arc::clone(&digest_key))?;
         let relay =
             shared.map(|(log, feed)| Relay::start(log, feed, Arc::clone(&catalog))).transpose()?;
         Ok(Self {
@@ -108,6 +116,7 @@ impl Store {
             follower,
             vectors,
             writer,
+            digest_key,
             relay,
             purging: parking_lot::Mutex::default(),
             purged: watch::Sender::new(0),
@@ -116,6 +125,26 @@ impl Store {
 
     pub(crate) fn now(&self) -> Timestamp {
         self.clock.now()
+    }
+
+    /// Takes the key that the servers share, or else this one's own. Returns the one that it took.
+    pub(crate) fn agree_on_key(&self, own: DigestKey) -> Result<DigestKey, StoreError> {
+        let key = self.relay.as_ref().map_or(Ok(own), |relay| relay.log.digest_key(own));
+        let key = key.map_err(|error| StoreError::NotWritten(error.to_string()))?;
+        Ok(*self.digest_key.get_or_init(|| key))
+    }
+
+    pub(crate) fn digest_key(&self) -> Option<DigestKey> {
+        self.digest_key.get().copied()
+    }
+
+    /// Whether the log has this entry, in this very history.
+    pub(crate) fn has(&self, head: Head) -> Result<bool, StoreError> {
+        Ok(head.seq <= self.log.head().seq && self.log.read(head.seq)?.head()? == head)
+    }
+
+    pub(crate) fn seq_of_digest(&self, id: u128) -> Result<Option<u64>, StoreError> {
+        Ok(self.catalog.seq_of(IdKey(id))?)
     }
 
     /// Finishes the appends under way, and leaves the files ready for a quick start.
@@ -276,7 +305,15 @@ impl Store {
         entry.flagged_utc = standing.flagged.get(&entry.seq).copied();
         entry.sources_expired = standing.sealed.contains(entry.seq);
         let successor = standing.superseder(entry.seq);
+        let may_quote_retracted =
+            standing.retired.contains(entry.seq) && !standing.retracted.is_empty();
         drop(standing);
+        if may_quote_retracted {
+            let (covered, standing) = (self.places(&entry.refs)?, self.standing());
+            let retractions =
+                covered.iter().filter_map(|seq| standing.retracted.get(&standing.latest_copy(seq)));
+            entry.retracted_utc = retractions.map(|it| it.at).chain(entry.retracted_utc).min();
+        }
         // Whoever may read the entry may not be able to read a successor in some other group.
         let is_as_public =
             |successor: &Header| successor.group.is_none() || successor.group == entry.group;

@@ -4,7 +4,7 @@
 use std::{
     collections::HashMap,
     io, mem,
-    sync::{Arc, mpsc},
+    sync::{Arc, OnceLock, mpsc},
     thread::{self, JoinHandle},
 };
 
@@ -12,10 +12,10 @@ use loom_schemas::{Entry, Head, TurnId};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::StoreError;
+use super::{StoreError, arrivals};
 use crate::{
     index::{Catalog, IdKey, Standing},
-    log::{Log, Record, Unchained},
+    log::{DigestKey, Fate, Log, Record, Ruling, Unchained},
 };
 
 /// A group that reaches this size is synced without waiting for more.
@@ -31,6 +31,8 @@ pub(crate) type Condition = Box<dyn FnOnce(&Standing) -> bool + Send>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Appended {
     Stored(u64),
+    /// Stored, and at once hidden or erased, since it had been taken back before it came.
+    Late(u64, Fate),
     Duplicate(u64),
     /// The id is stored at `seq` with another value in `field`.
     Conflict {
@@ -45,6 +47,8 @@ pub(crate) enum Appended {
     },
     /// It supersedes an entry that is not stored.
     Dangling(TurnId),
+    /// It names no group, and supersedes entries of several.
+    AcrossGroups,
 }
 
 type Reply = Result<Vec<Appended>, StoreError>;
@@ -98,9 +102,13 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn start(log: Arc<dyn Log>, catalog: Arc<Catalog>) -> io::Result<Self> {
+    pub(super) fn start(
+        log: Arc<dyn Log>,
+        catalog: Arc<Catalog>,
+        key: Arc<OnceLock<DigestKey>>,
+    ) -> io::Result<Self> {
         let (submissions, waiting) = mpsc::sync_channel(WAITING_SUBMISSIONS);
-        let committer = Committer { log, catalog, group: Group::default() };
+        let committer = Committer { log, catalog, key, group: Group::default() };
         let thread =
             thread::Builder::new().name("writer".into()).spawn(move || committer.run(&waiting))?;
         Ok(Self { submissions, thread: Mutex::new(Some(thread)) })
@@ -128,8 +136,7 @@ struct Group {
     start: Option<Result<Head, StoreError>>,
     /// Whether it holds the log's turn, which only an append gives back.
     has_turn: bool,
-    /// Every ruling comes with a condition.
-    may_have_ruling: bool,
+    has_ruling: bool,
     entries: Vec<Entry>,
     records: Vec<Record>,
     /// Indexes into `entries`.
@@ -142,6 +149,7 @@ struct Group {
 struct Committer {
     log: Arc<dyn Log>,
     catalog: Arc<Catalog>,
+    key: Arc<OnceLock<DigestKey>>,
     group: Group,
 }
 
@@ -163,8 +171,8 @@ impl Committer {
     }
 
     fn take(&mut self, Submission { entries, terms, reply }: Submission) {
-        // Terms are tested against the catalog, which must first know all that bears on them.
-        if terms.condition.is_some() || (terms.shown_at.is_some() && self.group.may_have_ruling) {
+        // Terms and tombstones are tested against the catalog, which must first know all that bears on them.
+        if terms.condition.is_some() || self.group.has_ruling {
             self.commit();
         }
         let result =
@@ -175,7 +183,8 @@ impl Committer {
     fn decide_all(&mut self, entries: Vec<Unchained>, terms: Terms) -> Reply {
         let start = self.group.start.take().unwrap_or_else(|| self.begin());
         let start = self.group.start.insert(start).clone()?;
-        self.group.may_have_ruling |= terms.condition.is_some();
+        // Only the server's own work has a condition.
+        let is_from_outside = terms.condition.is_none();
         let standing = self.catalog.standing();
         if terms.shown_at.is_some_and(|seq| standing.last_take_back > seq)
             || terms.condition.is_some_and(|holds| !holds(&standing))
@@ -183,7 +192,13 @@ impl Committer {
             return Err(StoreError::Outdated);
         }
         drop(standing);
-        entries.into_iter().map(|entry| self.decide(entry, start, terms.own_only)).collect()
+        let now = entries[0].entry.received_utc;
+        let decide = |entry| self.decide(entry, start, terms.own_only, is_from_outside);
+        let decided = entries.into_iter().map(decide).collect::<Result<Vec<_>, _>>()?;
+        for ruling in arrivals::rulings(&decided, now) {
+            self.push(IdKey::of_entry(&ruling), Unchained::new(ruling), start);
+        }
+        Ok(decided)
     }
 
     fn begin(&mut self) -> Result<Head, StoreError> {
@@ -205,34 +220,57 @@ impl Committer {
 
     fn decide(
         &mut self,
-        new: Unchained,
+        mut new: Unchained,
         start: Head,
         own_only: bool,
+        is_from_outside: bool,
     ) -> Result<Appended, StoreError> {
-        let key = IdKey::of_entry(&new.entry);
-        if let Some(stored) = self.find(key)? {
+        let id = IdKey::of_entry(&new.entry);
+        if let Some(stored) = self.find(id)? {
             let is_erased = self.catalog.standing().erased.contains(stored.seq);
             return Ok(compare(stored, &new.entry, is_erased));
         }
+        let mut corrected = Vec::new();
         for target in &new.entry.supersedes {
             match self.find(IdKey::of(target))? {
                 None => return Ok(Appended::Dangling(target.clone())),
                 Some(stored) if own_only && stored.source != new.entry.source => {
                     return Ok(Appended::NotOwn { target: stored.turn_id, group: stored.group });
                 }
-                Some(_) => {}
+                Some(stored) => corrected.push(stored),
             }
         }
+        if !is_from_outside || new.entry.source.is_bookkeeper() {
+            return Ok(Appended::Stored(self.push(id, new, start)));
+        }
+        if !corrected.is_empty() {
+            match arrivals::in_scope_of(new.entry, &corrected) {
+                Some(entry) => new = Unchained::new(entry),
+                None => return Ok(Appended::AcrossGroups),
+            }
+        }
+        Ok(match arrivals::fate_of(&new.entry, &self.catalog, self.key.get().copied())? {
+            None => Appended::Stored(self.push(id, new, start)),
+            Some(Fate::Erased) => {
+                let emptied = Unchained::new(arrivals::emptied(new.entry));
+                Appended::Late(self.push(id, emptied, start), Fate::Erased)
+            }
+            Some(fate) => Appended::Late(self.push(id, new, start), fate),
+        })
+    }
 
+    /// Gives an entry the next place, and returns that.
+    fn push(&mut self, id: IdKey, new: Unchained, start: Head) -> u64 {
         let group = &mut self.group;
         let previous =
             group.entries.last().map_or(start, |last| Head { seq: last.seq, hash: last.hash });
         group.bytes += new.body_bytes();
         let (entry, record) = new.chain(previous);
-        group.ids.insert(key, group.entries.len());
+        group.has_ruling |= entry.source.is_bookkeeper() && entry.event_type == Ruling::TYPE;
+        group.ids.insert(id, group.entries.len());
         group.entries.push(entry);
         group.records.push(record);
-        Ok(Appended::Stored(previous.seq + 1))
+        previous.seq + 1
     }
 
     fn commit(&mut self) {

@@ -34,7 +34,10 @@ pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit
     let is_attended =
         task.is_none() && !arguments.drain && !context.json && io::stdin().is_terminal();
     let screen = Arc::new(Screen::new(is_attended));
-    let (client, root) = (context.client_for(&entity)?, contain::root(Path::new("."))?);
+    let root = contain::root(Path::new("."))?;
+    let project = arguments.project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));
+    let client =
+        context.here(context.client_for(&entity)?)?.working_in(root.path(), Some(project))?;
     let agent =
         Agent::new(client, &context.settings, entity, root, options(&arguments)?, screen.clone());
     let agent = agent.await.map_err(plain)?;
@@ -79,7 +82,7 @@ fn options(arguments: &cli::Agent) -> io::Result<Options> {
 
 fn sign_off(agent: &Agent, session: &Session, is_attended: bool) {
     tell_spending(agent);
-    if !session.is_empty() && (is_attended || session.is_unfinished()) {
+    if !session.is_empty() && session.is_resumable() && (is_attended || session.is_unfinished()) {
         output::note(format_args!(
             "To go on with this session, add --resume {}",
             shell_word(session.id())
@@ -105,7 +108,10 @@ pub(super) async fn refuse_worker(context: &Context, entity: &Name, deed: &str) 
     let mut origin = Origin::new(entity.clone(), Name::known(loom_exec::RUNTIME), "loom");
     origin.project = env::current_dir().ok().map(|dir| loom_client::project_of(&dir));
     // If this fails, the worker's own record of the command still tells of it.
-    let _ = context.client_for(entity)?.write(&[worker_refusal(&origin, &lead, deed)]).await;
+    let _ = context
+        .here(context.client_for(entity)?)?
+        .write(&[worker_refusal(&origin, &lead, deed)])
+        .await;
     bail!("a worker cannot {deed}")
 }
 

@@ -15,11 +15,10 @@ use std::{
 use anyhow::{Context as _, Result};
 use indicatif::ProgressBar;
 use loom_client::{
-    Client, Name,
+    Client, Name, Withheld,
     import::{Format, Found, Import, Options},
-    runtime::Ignored,
 };
-use loom_schemas::{Json, NewEntry, Outcome, event_type};
+use loom_schemas::{CaptureRules, Json, NewEntry, Outcome, event_type};
 
 pub(super) use self::{
     report::Report,
@@ -65,7 +64,6 @@ pub(super) async fn all(
     let bar = output::progress("importing {wide_bar} {bytes}/{total_bytes}", bytes);
     let mut importer = Importer { context, bar, report: Report::default() };
     let mut options = Options::default();
-    options.ignored = Ignored::of(&context.settings);
     for Source { path, bytes, how } in sources {
         let end = importer.bar.position() + bytes;
         let keeper =
@@ -127,13 +125,24 @@ impl Importer<'_> {
         Import::open(path, self.bar.wrap_read(file), options)
     }
 
-    async fn import(&mut self, path: &Path, import: Import, entity: Option<&Name>) -> Result<()> {
+    async fn import(
+        &mut self,
+        path: &Path,
+        mut import: Import,
+        entity: Option<&Name>,
+    ) -> Result<()> {
         let format = import.format();
         let client = match (entity, format) {
             (Some(entity), _) => self.context.client_for(entity)?,
             (None, Format::Of(runtime)) => self.context.client_for(&runtime.entity())?,
             (None, _) => self.context.client()?,
         };
+        let client = client.of_runtime(if let Format::Of(runtime) = format {
+            Some(runtime.entity())
+        } else {
+            None
+        });
+        import.keep_to(client.capture().await?);
         let mut upload =
             Upload { path, format, client, batch: Vec::new(), counts: Counts::default() };
         let (mut changed, mut has_warned, mut bytes) = (HashSet::new(), false, 0);
@@ -158,7 +167,7 @@ impl Importer<'_> {
                     output::warning(format_args!("{path}: from line {line} on, {warning}"));
                 }),
                 Ok(Found::Running) => counts.running += 1,
-                Ok(Found::Ignored) => counts.ignored += 1,
+                Ok(Found::Withheld(why)) => counts.withhold(why),
                 Ok(Found::Unknown) => counts.unknown += 1,
                 Ok(_) => counts.skipped += 1,
                 Err(error) => {
@@ -181,8 +190,25 @@ impl Importer<'_> {
 
     async fn send(&mut self, upload: &mut Upload<'_>) -> Result<()> {
         let Upload { path, format, client, batch, counts } = upload;
-        let (lines, entries): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
-        for (line, result) in lines.into_iter().zip(client.write(&entries).await?.results) {
+        let routes = client.route(mem::take(batch)).await?;
+        for (_, why) in routes.withheld {
+            if why == Withheld::ReadOnly {
+                return Err(loom_client::Error::from(why).into());
+            }
+            counts.withhold(why);
+        }
+        let mut results = Vec::new();
+        for (client, batch) in routes.sent {
+            let (lines, entries): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+            let receipt = client.write(&entries).await?;
+            counts.private += if client.is_private() { receipt.stored } else { 0 };
+            results.extend(lines.into_iter().zip(receipt.results));
+        }
+        for (line, result) in results {
+            if result.reason() == Some(CaptureRules::IGNORED) {
+                counts.withhold(Withheld::Ignored);
+                continue;
+            }
             counts.masked += result.masked;
             // An adapter derives its ids, so a conflict is the same event, captured another way.
             let is_captured = result.status == Outcome::Conflict && *format != Format::Loom;

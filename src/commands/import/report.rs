@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, io};
 
+use loom_client::Withheld;
 use loom_schemas::{event_type, text::count};
 use serde::Serialize;
 
@@ -23,6 +24,12 @@ pub(super) struct Counts {
     pub(super) unknown: u64,
     /// Events in ignored projects.
     pub(super) ignored: u64,
+    /// Those in projects that are not shared, and that no private loom takes.
+    pub(super) unshared: u64,
+    /// Those from the time of a pause.
+    pub(super) paused: u64,
+    /// Of those stored, how many went to the private loom.
+    pub(super) private: u64,
     /// Tool calls that have no result yet.
     pub(super) running: u64,
     pub(super) masked: u64,
@@ -87,6 +94,9 @@ impl Counts {
         self.skipped += other.skipped;
         self.unknown += other.unknown;
         self.ignored += other.ignored;
+        self.unshared += other.unshared;
+        self.paused += other.paused;
+        self.private += other.private;
         self.running += other.running;
         self.masked += other.masked;
         self.failed_calls += other.failed_calls;
@@ -96,9 +106,18 @@ impl Counts {
         }
     }
 
+    pub(super) fn withhold(&mut self, why: Withheld) {
+        *match why {
+            Withheld::Paused => &mut self.paused,
+            _ if why.is_unshared() => &mut self.unshared,
+            _ => &mut self.ignored,
+        } += 1;
+    }
+
     fn tally(&self) -> String {
         output::tally([
             (self.stored, "stored"),
+            (self.private, "of them in the private loom"),
             (self.duplicate, "stored already"),
             (self.conflict, "in conflict"),
             (self.rejected, "rejected"),
@@ -109,6 +128,8 @@ impl Counts {
             (self.skipped, "unreadable and skipped"),
             (self.unknown, "of an unknown kind and skipped"),
             (self.ignored, "in an ignored project"),
+            (self.unshared, "in a project that is not shared"),
+            (self.paused, "left out by a pause"),
             (self.running, "still running and left for the next import"),
         ])
     }

@@ -46,19 +46,36 @@ impl FromStr for Database {
             return Err(invalid("write @, / and ? in a password as %40, %2F and %3F"));
         }
 
-        let (mut mode, mut files, mut others) = ("prefer", Files::default(), Vec::new());
+        let (mut mode, mut files, mut others) = (None, Files::default(), Vec::new());
+        let mut trusts_system = false;
         for parameter in query.split('&').filter(|it| !it.is_empty()) {
             let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
             let file = || Some(PathBuf::from(&*percent_decode_str(value).decode_utf8_lossy()));
             match name {
-                "sslmode" => mode = value,
-                "sslrootcert" => files.authorities = file().filter(|_| value != "system"),
+                "sslmode" => mode = Some(value),
+                "sslrootcert" => {
+                    trusts_system = file().is_some_and(|it| it.as_os_str() == "system");
+                    files.authorities = file().filter(|_| !trusts_system);
+                }
                 "sslcert" => files.certificate = file(),
                 "sslkey" => files.key = file(),
                 _ => others.push(parameter),
             }
         }
-        let (mode, check) = match mode {
+        let (mode, check) = match mode.unwrap_or(if trusts_system {
+            "verify-full"
+        } else {
+            "prefer"
+        }) {
+            // Anyone can get a certificate from a public authority, so only its name proves anything.
+            "disable" | "allow" | "prefer" | "require" | "verify-ca" if trusts_system => {
+                return Err(invalid("with sslrootcert=system, sslmode must be verify-full"));
+            }
+            "verify-ca" if files.authorities.is_none() => {
+                return Err(invalid(
+                    "sslmode=verify-ca needs the authority's file in sslrootcert; or use verify-full",
+                ));
+            }
             "disable" => (SslMode::Disable, Check::Nothing),
             "allow" | "prefer" | "require" if files.authorities.is_some() => {
                 (SslMode::Require, Check::Authority)

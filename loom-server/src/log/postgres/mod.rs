@@ -34,7 +34,7 @@ use self::{
     link::{PATIENT, QUICK},
     tables::{Rows, Stretch},
 };
-use super::{Log, LogError, Record, SegmentLog};
+use super::{DigestKey, Log, LogError, Record, SegmentLog};
 
 /// A server that is further behind than this many reads would hold up all the others.
 const READS_PER_TURN: usize = 8;
@@ -111,6 +111,12 @@ impl PostgresLog {
     /// Whether this server has a duty that only one should have. It takes it if no other has.
     pub(crate) fn leads(&self, duty: &str) -> Result<bool, LogError> {
         self.chores.lock().call(QUICK, async |client| tables::try_lock(client, duty).await)
+    }
+
+    /// The key that all servers share, which is `offered` if none has offered one before.
+    pub(crate) fn digest_key(&self, offered: DigestKey) -> Result<DigestKey, LogError> {
+        let ask = async |client: &_| tables::digest_key(client, offered.0).await;
+        self.chores.lock().call(QUICK, ask).map(DigestKey)
     }
 
     /// Leaves all its duties to the others.

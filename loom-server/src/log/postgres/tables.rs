@@ -221,6 +221,21 @@ pub(super) async fn erase_some(client: &Client) -> Result<bool, Error> {
     client.query_typed_one(ERASE, &[]).await?.try_get(0)
 }
 
+/// The key of tombstones' digests, which is `offered` if this server is the first to ask. Its table is no
+/// part of the record, and a server that does not know of it loses nothing.
+pub(super) async fn digest_key(client: &Client, offered: Hash) -> Result<Hash, Error> {
+    let offer = format!(
+        "BEGIN; SELECT pg_advisory_xact_lock(1819242349, 1);
+        CREATE TABLE IF NOT EXISTS loom.keys (name text PRIMARY KEY, key text NOT NULL);
+        INSERT INTO loom.keys VALUES ('digest', '{offered}') ON CONFLICT DO NOTHING;
+        SET LOCAL synchronous_commit = local; COMMIT"
+    );
+    client.batch_execute(&offer).await?;
+    let row =
+        client.query_typed_one("SELECT key FROM loom.keys WHERE name = 'digest'", &[]).await?;
+    Ok(row.try_get::<_, &str>(0)?.parse().unwrap_or(offered))
+}
+
 /// The lock lasts as long as the connection, which the database ends if its server falls silent.
 pub(super) async fn try_lock(client: &Client, duty: &str) -> Result<bool, Error> {
     let key = ((Hash::of(&[b"duty:", duty.as_bytes()]).short() >> 64) as u64).cast_signed();

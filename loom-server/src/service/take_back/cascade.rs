@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use loom_schemas::TurnId;
 
-use super::{Action, Plan};
+use super::{Action, Plan, sessions::Sessions};
 use crate::{
-    index::{Field, Predicate, copy_id},
+    index::{Field, Predicate},
     log::Header,
     store::{Selection, StoreError},
 };
@@ -15,11 +15,13 @@ const IDS_PER_QUERY: usize = 10_000;
 
 impl Plan<'_> {
     pub(super) fn cascade(&mut self) -> Result<(), StoreError> {
+        // A masked copy stands in for its entry, and a summary that has the text is a target itself.
+        let sessions = if self.scrub.is_some() { Sessions::new() } else { self.survey()? };
         let (mut threads, mut absent) = (Vec::new(), Vec::new());
-        for (seq, header) in self.built_on_targets()? {
+        for (seq, header) in self.built_on_targets(self.summaries_of(&sessions)?)? {
             if self.is_thread(&header) {
                 threads.push(header);
-            } else if self.leak.is_some() {
+            } else if self.scrub.is_some() {
                 // A masked copy stands in for the entry, so what was built on it still holds.
             } else if self.action == Action::Restore {
                 absent.push(header);
@@ -30,17 +32,24 @@ impl Plan<'_> {
             }
         }
         self.restore_all_sound(absent)?;
+        if self.action == Action::Redact {
+            self.select_tasks(&sessions)?;
+        }
         let taken: HashSet<_> = self.taken().map(|header| header.turn_id.clone()).collect();
         threads.retain(|thread| thread.refs.iter().any(|id| taken.contains(id)));
         self.threads.extend(threads.into_iter().map(|thread| (thread.seq, thread)));
         Ok(())
     }
 
-    /// Everything that reaches a target through any chain of `refs`, whatever its standing.
-    fn built_on_targets(&self) -> Result<BTreeMap<u64, Header>, StoreError> {
-        let mut found = BTreeMap::new();
+    /// The targets' summaries, and all that reaches either through any chain of `refs`, whatever its standing.
+    fn built_on_targets(
+        &self,
+        summaries: Vec<Header>,
+    ) -> Result<BTreeMap<u64, Header>, StoreError> {
+        let others = summaries.into_iter().filter(|it| !self.targets.contains_key(&it.seq));
+        let mut found: BTreeMap<_, _> = others.map(|header| (header.seq, header)).collect();
         let mut frontier = Vec::new();
-        for header in self.targets.values() {
+        for header in self.targets.values().chain(found.values()) {
             self.add_ids(header, &mut frontier)?;
         }
         while !frontier.is_empty() {
@@ -60,7 +69,7 @@ impl Plan<'_> {
     /// The ids by which others may refer to an entry: its own, and those that it is a masked copy of.
     fn add_ids(&self, header: &Header, ids: &mut Vec<TurnId>) -> Result<(), StoreError> {
         let original = |header: &Header| {
-            header.supersedes.iter().find(|id| copy_id(id) == header.turn_id).cloned()
+            header.supersedes.iter().find(|id| id.of_copy() == header.turn_id).cloned()
         };
         ids.push(header.turn_id.clone());
         let mut next = original(header);
@@ -106,18 +115,23 @@ impl Plan<'_> {
         Ok(())
     }
 
+    /// Whether an undoing brings this entry back, or clears its flag.
+    pub(super) fn returns(&self, seq: u64) -> bool {
+        [&self.targets, &self.knowledge, &self.flagged].iter().any(|set| set.contains_key(&seq))
+    }
+
     fn is_sound(&self, header: &Header) -> Result<bool, StoreError> {
+        if self.sums_up_retracted(header)? {
+            return Ok(false);
+        }
         for original in &self.store.places(&header.refs)? {
             let seq = self.store.standing().latest_copy(original);
-            let returns = [&self.targets, &self.knowledge, &self.flagged]
-                .iter()
-                .any(|set| set.contains_key(&seq));
             let standing = self.store.standing();
             let is_marked =
                 standing.retracted.contains_key(&seq) || standing.flagged.contains_key(&seq);
             drop(standing);
             let base = self.store.header(seq)?;
-            if (is_marked && !returns)
+            if (is_marked && !self.returns(seq))
                 || (original < header.seq
                     && !self.is_thread(header)
                     && self.is_thread(&base)

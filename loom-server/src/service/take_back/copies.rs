@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
-use loom_schemas::{Entry, Leak, NewEntry};
+use loom_schemas::{Entry, NewEntry};
 
-use super::{Action, Plan};
+use super::{Action, Plan, scrub::Scrub};
 use crate::{
-    index::copy_id,
     log::Header,
     store::{StoreError, complete},
 };
@@ -22,9 +21,9 @@ impl Plan<'_> {
                 && !standing.erased.contains(header.seq)
         };
         let mut copies = Vec::new();
-        if let Some(leak) = self.leak {
+        if let Some(scrub) = self.scrub {
             for header in self.targets.values().filter(|it| is_sealed(it) || !self.is_thread(it)) {
-                copies.extend(masked_copy(&self.store.entry(header.seq)?, leak, self.store.now()));
+                copies.extend(masked_copy(&self.store.entry(header.seq)?, scrub, self.store.now()));
             }
         }
         for thread in self.threads.values().filter(is_sealed) {
@@ -59,49 +58,17 @@ impl Plan<'_> {
         let mut copy = NewEntry::from(fullest.clone());
         loom_weave::restate(&mut copy, &lines);
         (copy.turn_id, copy.supersedes) =
-            (Some(copy_id(&current.turn_id)), vec![current.turn_id.clone()]);
+            (Some(current.turn_id.of_copy()), vec![current.turn_id.clone()]);
         Ok(in_place_of(&fullest, copy, self.store.now()))
     }
 }
 
-/// The entry with the leak masked, if it holds it.
-pub(super) fn masked(entry: &Entry, leak: &Leak) -> Option<NewEntry> {
-    let mut copy = NewEntry::from(entry.clone());
-    if entry.source.is_bookkeeper() {
-        return mask_bookkeeping(&mut copy, leak).then_some(copy);
-    }
-    let mut lines = entry.thread().map(|thread| thread.lines).unwrap_or_default();
-    let mut found = copy.mask_leak(leak);
-    for line in &mut lines {
-        if let Some(text) = leak.mask_excerpt(&line.text, line.cut) {
-            (line.text, found) = (text, true);
-        }
-    }
-    if found && entry.looks_woven() {
-        loom_weave::restate(&mut copy, &lines);
-    }
-    found.then_some(copy)
-}
-
-/// Only what a caller wrote is looked at. The rest is the loom's own words, and is needed as it is.
-fn mask_bookkeeping(record: &mut NewEntry, leak: &Leak) -> bool {
-    let mut given = NewEntry::default();
-    (given.session_id, given.project, given.raw) =
-        (record.session_id.take(), record.project.take(), record.raw.take());
-    given.content = record.context.get("reason");
-    let found = given.mask_leak(leak);
-    (record.session_id, record.project, record.raw) = (given.session_id, given.project, given.raw);
-    if let Some(reason) = given.content {
-        record.context.set("reason", &reason);
-    }
-    found
-}
-
-fn masked_copy(original: &Entry, leak: &Leak, now: Timestamp) -> Option<Entry> {
+fn masked_copy(original: &Entry, scrub: &Scrub, now: Timestamp) -> Option<Entry> {
     // A session's anchor is served as it was written, or not at all.
-    let mut copy = masked(original, leak)
+    let mut copy = scrub
+        .masked(original)
         .filter(|_| !(original.source.is_bookkeeper() && original.identity_hash.is_some()))?;
-    copy.turn_id = Some(copy_id(&original.turn_id));
+    copy.turn_id = Some(original.turn_id.of_copy());
     copy.supersedes.extend((!original.source.is_bookkeeper()).then(|| original.turn_id.clone()));
     Some(in_place_of(original, copy, now))
 }

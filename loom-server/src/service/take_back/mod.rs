@@ -1,27 +1,33 @@
 //! Taking memory back: retraction, its reversal, and redaction.
 //!
-//! `select` finds what was asked for, `cascade` what was built on it, and `readers` who saw any of
-//! it. The result is a plan, which one append makes true. A dry run stops before that.
+//! `select` finds what was asked for, with `scrub` where that is a text or all secrets. `cascade` finds
+//! what was built on it, `sessions` what sums it up, and `readers` who saw any of it. The result is a plan,
+//! with tombstones for what is yet to arrive, and one append makes it true. A dry run stops before that.
 
 mod cascade;
 mod copies;
 mod readers;
+mod scrub;
 mod select;
+mod sessions;
 
 use std::collections::{BTreeMap, HashSet};
 
 use loom_schemas::{
-    Entry, Leak, Name, TakeBack, TakenBack, TurnId,
+    Entry, Filter, Leak, Masker, Name, TakeBack, TakenBack, TurnId,
     text::{count, shorten},
 };
 use roaring::RoaringTreemap;
 
-use self::readers::Readers;
+use self::{
+    readers::Readers,
+    scrub::{Holders, Scrub},
+};
 use super::{Caller, Error, Service};
 use crate::{
-    index::{Standing, copy_id},
+    index::Standing,
     lens::NoticeKind,
-    log::{Header, Ruling},
+    log::{Header, Ruling, Tombstones},
     store::{Store, View, bookkeeping, ruling_entry, until_current},
 };
 
@@ -29,8 +35,11 @@ const REASON_BYTES: usize = 1000;
 /// How many ids the readable record of a taking-back lists. Its ruling has them all.
 const IDS_RECORDED: usize = 100;
 
+/// The types of those records, in the order of [`Action`].
+pub(super) const RECORD_TYPES: [&str; 3] = ["retraction", "restoration", "redaction"];
+
 const ADVICE: [&str; 2] = [
-    "Copies may remain in agents' transcripts and contexts, in backups and exports, and in other machines' offline queues.",
+    "Copies may remain in agents' transcripts and contexts, in backups and exports, and until they are sent in other machines' offline queues.",
     "If this was a secret, change it now.",
 ];
 
@@ -49,8 +58,14 @@ struct Plan<'a> {
     view: View<'a>,
     caller: &'a Caller,
     action: Action,
-    /// The text to mask, in a redaction by text.
-    leak: Option<&'a Leak>,
+    /// What to mask, in a redaction by text or of secrets.
+    scrub: Option<&'a Scrub>,
+    /// The filter, if entries were asked for by one.
+    filter: Option<Filter>,
+    /// The threads that were asked for, and stand for their entries.
+    named_threads: Vec<TurnId>,
+    /// Those that it leaves, or in an undoing lifts.
+    tombstones: Tombstones,
     /// What was asked for.
     targets: BTreeMap<u64, Header>,
     /// Knowledge that goes, or returns, with it.
@@ -68,8 +83,8 @@ struct Plan<'a> {
 
 impl Service {
     pub(crate) fn retract(&self, caller: &Caller, request: &TakeBack) -> Result<TakenBack, Error> {
-        if request.text.is_some() {
-            return Err(Error::Invalid("text: only a redaction can go by text".into()));
+        if request.text.is_some() || request.secrets {
+            return Err(Error::Invalid("only a redaction can go by text or secrets".into()));
         }
         self.take_back(
             caller,
@@ -87,7 +102,7 @@ impl Service {
             // Even if nothing was left to redact: this may be the retry of one that was cut short.
             self.store.discard_torn().and_then(|()| self.store.purge()).map_err(|error| {
                 Error::Unavailable(format!(
-                    "the entries are hidden, but not yet erased ({error}); redact again"
+                    "the entries are hidden, but not yet erased ({error}); the server keeps trying"
                 ))
             })?;
         }
@@ -100,35 +115,32 @@ impl Service {
         action: Action,
         request: &TakeBack,
     ) -> Result<TakenBack, Error> {
-        let leak = request
-            .text
-            .as_deref()
-            .map(Leak::new)
-            .transpose()
-            .map_err(|problem| Error::Invalid(format!("text: {problem}")))?;
+        caller.require_write("take anything back")?;
+        let scrub = self.scrub_for(caller, request)?;
         // No thread is woven from now until the ruling is in, so none can quote what it takes back.
         let weaving = self.weaving.lock();
-        let mut holders = select::Holders::default();
+        let mut holders = Holders::default();
         // The long part of a search for a text is done before readers are held up.
-        leak.iter().try_for_each(|leak| holders.search(&self.store, leak))?;
+        scrub.iter().try_for_each(|scrub| holders.search(&self.store, scrub))?;
+        self.record_reads()?;
         // Nor is anything shown, so no reader is missed.
         let showing = self.showing.write();
-        let reason = request.reason.as_deref().map(|reason| self.cleaned(reason, leak.as_ref()));
+        let reason = request.reason.as_deref().map(|reason| self.cleaned(reason, scrub.as_ref()));
         let reason = reason.as_deref().filter(|it| !it.is_empty());
         // Those locks bind no other server, so the plan is made again if one has disturbed it.
         let (plan, told, mut reply) = until_current(|| {
-            let mut plan = Plan::new(&self.store, caller, action, leak.as_ref());
+            let mut plan = Plan::new(&self.store, caller, action, scrub.as_ref());
             plan.select(request, holders.clone())?;
             plan.cascade()?;
             plan.copy()?;
+            plan.leave_tombstones();
             let readers = plan.readers()?;
             let reply = plan.reply(readers.keys().cloned().collect(), request.dry_run);
-            let is_done = request.dry_run
-                || plan.targets.is_empty()
-                || plan.enact(&readers, reason, &reply)?;
+            let is_done =
+                request.dry_run || plan.is_empty() || plan.enact(&readers, reason, &reply)?;
             Ok::<_, Error>(is_done.then_some((plan, readers, reply)))
         })?;
-        if request.dry_run || plan.targets.is_empty() {
+        if request.dry_run || plan.is_empty() {
             return Ok(reply);
         }
         if self.store.is_shared() {
@@ -136,6 +148,8 @@ impl Service {
             reply.advice.extend((action == Action::Redact).then(|| DATABASE_ADVICE.to_owned()));
         }
         drop(showing);
+        // The log has it, so a failure here is only tried again.
+        let _ = self.update_ledger();
         tracing::info!(
             ?action,
             entries = plan.targets.len(),
@@ -152,15 +166,32 @@ impl Service {
         Ok(reply)
     }
 
+    fn scrub_for(&self, caller: &Caller, request: &TakeBack) -> Result<Option<Scrub>, Error> {
+        let invalid = |field: &str, problem: &str| Error::Invalid(format!("{field}: {problem}"));
+        Ok(match (&request.text, request.secrets) {
+            (Some(_), true) => return Err(invalid("secrets", "give that or a text, and not both")),
+            (Some(text), false) => {
+                Some(Scrub::of_text(Leak::new(text).map_err(|problem| invalid("text", problem))?))
+            }
+            (None, true) => {
+                let own = Masker::new(&request.secret_patterns, &request.secret_files);
+                let own = own.map_err(|problem| invalid("secret_patterns", &problem))?;
+                Some(Scrub::of_secrets(&self.store, caller, own.and(&self.settings.masker))?)
+            }
+            (None, false) => None,
+        })
+    }
+
     /// A reason is stored and passed on, so it must not leak what it is about.
-    fn cleaned(&self, reason: &str, leak: Option<&Leak>) -> String {
-        let reason = leak.and_then(|leak| leak.mask(reason)).unwrap_or_else(|| reason.to_owned());
+    fn cleaned(&self, reason: &str, scrub: Option<&Scrub>) -> String {
+        let reason =
+            scrub.and_then(|scrub| scrub.leak.mask(reason)).unwrap_or_else(|| reason.to_owned());
         shorten(self.masked(reason).trim(), REASON_BYTES).into_owned()
     }
 }
 
 impl<'a> Plan<'a> {
-    fn new(store: &'a Store, caller: &'a Caller, action: Action, leak: Option<&'a Leak>) -> Self {
+    fn new(store: &'a Store, caller: &'a Caller, action: Action, scrub: Option<&'a Scrub>) -> Self {
         let [targets, knowledge, flagged, threads] = Default::default();
         let advice =
             if action == Action::Redact { ADVICE.map(Into::into).into() } else { Vec::new() };
@@ -170,7 +201,10 @@ impl<'a> Plan<'a> {
             view,
             caller,
             action,
-            leak,
+            scrub,
+            filter: None,
+            named_threads: Vec::new(),
+            tombstones: Tombstones::default(),
             targets,
             knowledge,
             flagged,
@@ -179,6 +213,24 @@ impl<'a> Plan<'a> {
             copies: Vec::new(),
             advice,
         }
+    }
+
+    /// For what passes the filter and is still on its way, and for a text that is written again.
+    fn leave_tombstones(&mut self) {
+        let own = self.caller.identity().name.as_ref().filter(|_| !self.caller.is_operator());
+        if let Some(mut filter) = self.filter.clone() {
+            filter.source = own.map_or(filter.source, |name| vec![name.clone()]);
+            self.tombstones.add_filter(&filter, self.fate(), self.store.now());
+        }
+        if let (Some(scrub), Some(key)) =
+            (self.scrub.filter(|it| it.is_of_text()), self.store.digest_key())
+        {
+            scrub.leak.words().for_each(|word| self.tombstones.add_word(word, own, key));
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.targets.is_empty() && self.tombstones.is_empty()
     }
 
     /// The targets and the knowledge that goes with them.
@@ -221,8 +273,9 @@ impl<'a> Plan<'a> {
         if self.action == Action::Restore {
             *ruling.restored = taken | self.flagged.keys().collect::<RoaringTreemap>();
             *ruling.flagged |= &self.still_flagged;
-            return ruling;
+            return Ruling { lifted: self.tombstones.clone(), ..ruling };
         }
+        ruling.tombstones = self.tombstones.clone();
         ruling.flagged.extend(self.flagged.keys());
         ruling.cascaded.extend(self.knowledge.keys());
         *ruling.retracted |= &taken;
@@ -235,14 +288,17 @@ impl<'a> Plan<'a> {
     /// The raw entries whose threads must be woven again.
     fn to_weave(&self) -> Result<RoaringTreemap, Error> {
         let mut seqs: RoaringTreemap = self.targets.keys().chain(self.knowledge.keys()).collect();
+        let mut corrected = Vec::new();
         for header in self.taken().chain(self.threads.values()) {
-            seqs.extend(
-                self.store
-                    .places(&header.supersedes)?
-                    .iter()
-                    .map(|seq| self.store.standing().latest_copy(seq)),
-            );
-            seqs.extend(self.store.seq_of(&copy_id(&header.turn_id))?);
+            corrected.extend(&self.store.places(&header.supersedes)?);
+            seqs.extend(self.store.seq_of(&header.turn_id.of_copy())?);
+        }
+        // Behind a correction that was taken back earlier, what that one corrected returns or goes.
+        while let Some(seq) = corrected.pop() {
+            let seq = self.store.standing().latest_copy(seq);
+            if seqs.insert(seq) && self.store.standing().retracted.contains_key(&seq) {
+                corrected.extend(&self.store.places(&self.store.header(seq)?.supersedes)?);
+            }
         }
         for thread in self.threads.values().filter(|thread| self.view.is_current(thread.seq)) {
             seqs |= self.store.places(&thread.refs)?;
@@ -259,7 +315,7 @@ impl<'a> Plan<'a> {
         };
         let mut threads = self.threads.values().filter(|thread| self.view.is_current(thread.seq));
         let masked =
-            self.copies.iter().filter(|copy| self.leak.is_some() && !copy.source.is_bookkeeper());
+            self.copies.iter().filter(|copy| self.scrub.is_some() && !copy.source.is_bookkeeper());
         TakenBack {
             turn_ids: ids(&mut self.targets.values()),
             derived: ids(&mut threads
@@ -270,16 +326,14 @@ impl<'a> Plan<'a> {
             shown_to,
             dry_run,
             copies: masked.map(|copy| copy.turn_id.clone()).collect(),
+            threads: self.named_threads.clone(),
+            secrets: self.scrub.map(|scrub| scrub.found.clone()).unwrap_or_default(),
             advice: self.advice.clone(),
         }
     }
 
     fn record(&self, subject: &Name, reason: Option<&str>, reply: &TakenBack) -> Entry {
-        let event_type = match self.action {
-            Action::Retract => "retraction",
-            Action::Restore => "restoration",
-            Action::Redact => "redaction",
-        };
+        let event_type = RECORD_TYPES[self.action as usize];
         let content =
             format!("{event_type} of {}", count(reply.turn_ids.len(), "entry", "entries"));
         let mut record = bookkeeping(event_type, subject, content, self.store.now());

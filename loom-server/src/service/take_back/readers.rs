@@ -7,13 +7,21 @@ use roaring::RoaringTreemap;
 
 use super::{Action, Plan};
 use crate::{
-    index::{Field, Predicate},
+    index::{Field, Predicate, blocks_of},
     lens::{NoticeKind, NoticeRecord},
+    log::Seqs,
     store::{StoreError, View},
 };
 
-/// Each entity that a lens or a search showed any of it to, and which of it that was.
-pub(super) type Readers = BTreeMap<Name, RoaringTreemap>;
+/// Each entity that was given any of it.
+pub(super) type Readers = BTreeMap<Name, Seen>;
+
+#[derive(Default)]
+pub(super) struct Seen {
+    seqs: RoaringTreemap,
+    /// Whether some of it came by a route that knows no session.
+    outside_sessions: bool,
+}
 
 impl Plan<'_> {
     pub(super) fn readers(&self) -> Result<Readers, StoreError> {
@@ -27,7 +35,9 @@ impl Plan<'_> {
         reason: Option<&str>,
     ) -> Result<Vec<Name>, StoreError> {
         let mut late = self.readers_in(&self.store.view())?;
-        late.retain(|entity, seen| told.get(entity).is_none_or(|told| !seen.is_subset(told)));
+        late.retain(|entity, seen| {
+            told.get(entity).is_none_or(|told| !seen.seqs.is_subset(&told.seqs))
+        });
         self.store.append(self.notices_to_readers(&late, reason)).wait()?;
         Ok(told.keys().chain(late.keys()).cloned().collect::<BTreeSet<_>>().into_iter().collect())
     }
@@ -35,24 +45,25 @@ impl Plan<'_> {
     fn readers_in(&self, view: &View) -> Result<Readers, StoreError> {
         let affected: RoaringTreemap =
             self.taken().chain(self.threads.values()).map(|header| header.seq).collect();
-        let showings = Predicate::bookkeeping().and(Predicate::one_of(Field::Shown, &affected));
+        let terms = affected.iter().map(|seq| seq.to_string()).chain(blocks_of(&affected));
+        let showings = Predicate::bookkeeping().and(Predicate::one_of(Field::Shown, terms));
         let mut readers = Readers::new();
         for seq in &view.seqs(&showings.into(), usize::MAX, |_| true)? {
-            let context = self.store.entry(seq)?.context;
-            if let (Some(entity), Some(seen)) =
-                (context.get("entity"), context.get::<Vec<u64>>("seen"))
-            {
-                readers
-                    .entry(entity)
-                    .or_default()
-                    .extend(seen.into_iter().filter(|seq| affected.contains(*seq)));
+            let Entry { context, session_id, .. } = self.store.entry(seq)?;
+            let Seqs(mut seqs) = context.get("read").unwrap_or_default();
+            seqs.extend(context.get::<Vec<u64>>("seen").unwrap_or_default());
+            seqs &= &affected;
+            if let Some(entity) = context.get("entity").filter(|_| !seqs.is_empty()) {
+                let seen: &mut Seen = readers.entry(entity).or_default();
+                seen.seqs |= seqs;
+                seen.outside_sessions |= session_id.is_none();
             }
         }
         Ok(readers)
     }
 
     pub(super) fn notices_to_readers(&self, readers: &Readers, reason: Option<&str>) -> Vec<Entry> {
-        let notice = |(entity, seen): (&Name, &RoaringTreemap)| {
+        let notice = |(entity, Seen { seqs: seen, outside_sessions }): (&Name, &Seen)| {
             // Each is told only of what it saw: the rest may be of a group that it is not in.
             let threads: Vec<_> =
                 self.threads.values().filter(|thread| seen.contains(thread.seq)).collect();
@@ -65,7 +76,7 @@ impl Plan<'_> {
                 self.action.into(),
                 &about,
                 &threads,
-                seen.clone(),
+                (!outside_sessions).then(|| seen.clone()),
                 self.taker(),
                 reason,
             )
@@ -80,7 +91,7 @@ impl Plan<'_> {
         let notice = |author: &Name| {
             let own: Vec<_> =
                 self.flagged.values().filter(|header| header.source == *author).collect();
-            NoticeRecord::new(kind, &own, &[], RoaringTreemap::new(), self.taker(), reason)
+            NoticeRecord::new(kind, &own, &[], Some(RoaringTreemap::new()), self.taker(), reason)
                 .to_entry(author, self.store.now())
         };
         self.flagged

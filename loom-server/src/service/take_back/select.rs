@@ -2,76 +2,39 @@
 
 use std::mem;
 
-use loom_schemas::{Entry, Filter, Leak, Level, TakeBack, TurnId, event_type};
-use roaring::RoaringTreemap;
+use loom_schemas::{Filter, Level, TakeBack, TurnId, event_type};
 
-use super::{Action, Plan, copies::masked};
-use crate::{
-    index::{Field, Keyring, Predicate, roster::record::HEARTBEAT},
-    log::{Header, Ruling},
-    service::Error,
-    store::{Selection, Store, StoreError},
+use super::{
+    Action, Plan,
+    scrub::{Holders, Scrub},
 };
-
-/// The entries that hold a leaked text. The index knows only words, so the log itself is read.
-#[derive(Clone, Default)]
-pub(super) struct Holders {
-    searched: u64,
-    in_body: RoaringTreemap,
-    /// Where it is part of an id or a name, which the chain keeps for ever.
-    in_header: RoaringTreemap,
-}
-
-impl Holders {
-    /// Reads on from where it left off, to the end of the log.
-    pub(super) fn search(&mut self, store: &Store, leak: &Leak) -> Result<(), StoreError> {
-        while let records = store.records_after(self.searched)?
-            && let Some(last) = records.last()
-        {
-            self.searched = last.seq;
-            // Any character can be written as an escape, so a record that has one is decoded.
-            let may_hold = |record: &&crate::log::Record| {
-                record.holds("\\") || leak.spellings().iter().any(|it| record.holds(it))
-            };
-            for record in records.iter().filter(may_hold) {
-                let entry = record.entry()?;
-                let names = [&*entry.turn_id, &*entry.source, &*entry.event_type]
-                    .into_iter()
-                    .chain(entry.group.as_deref());
-                if names
-                    .chain(entry.refs.iter().map(TurnId::as_str))
-                    .any(|name| leak.mask(name).is_some())
-                {
-                    self.in_header.insert(record.seq);
-                }
-                if is_erasable(&entry) && masked(&entry, leak).is_some() {
-                    self.in_body.insert(record.seq);
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-fn is_erasable(entry: &Entry) -> bool {
-    !crate::log::is_erased(entry) && !Keyring::rests_on(entry) && Ruling::of(entry).is_none()
-}
+use crate::{
+    index::{Field, Predicate, roster::record::HEARTBEAT},
+    log::Header,
+    service::Error,
+    store::{Selection, StoreError},
+};
 
 impl Plan<'_> {
     pub(super) fn select(&mut self, request: &TakeBack, holders: Holders) -> Result<(), Error> {
         let filter = request.filter(self.store.now())?;
         let by_filter = filter != Filter::default();
-        match (self.leak, request.turn_ids.as_slice(), by_filter) {
-            (Some(leak), [], false) => self.select_holders(leak, holders),
+        let names_project = !filter.project.is_empty() && filter.project.iter().all(|it| it != "*");
+        match (self.scrub, request.turn_ids.as_slice(), by_filter) {
+            (Some(scrub), [], false) => self.select_holders(scrub, holders),
             (None, ids @ [_, ..], false) => ids.iter().try_for_each(|id| self.select_id(id)),
-            (None, [], true) if !filter.source.is_empty() || !filter.session_id.is_empty() => {
-                self.select_filtered(&filter)
+            (None, [], true)
+                if names_project || !filter.source.is_empty() || !filter.session_id.is_empty() =>
+            {
+                self.select_filtered(&filter)?;
+                self.filter = Some(filter);
+                Ok(())
             }
             (None, [], _) => Err(Error::Invalid(
-                "say what to take back: give turn_ids, session_id or source".into(),
+                "say what to take back: give turn_ids, session_id, source or project".into(),
             )),
             _ => Err(Error::Invalid(
-                "give turn_ids, or filters, or a text, and not two of them".into(),
+                "give turn_ids, or filters, or a text, or secrets, and not two of them".into(),
             )),
         }
     }
@@ -92,8 +55,9 @@ impl Plan<'_> {
         };
         let id = id.as_str();
         let standing = self.store.standing();
-        let (is_woven, retraction) =
-            (standing.backlog.is_thread(header.seq), standing.retracted.get(&header.seq).copied());
+        // A thread would only be woven again, unless it has outlived its entries.
+        let is_woven = standing.is_woven(header.seq) && !standing.sealed.contains(header.seq);
+        let retraction = standing.retracted.get(&header.seq).copied();
         let is_redacted = standing.redacted.contains(header.seq);
         drop(standing);
         if !self.caller.speaks_for(&header.source) {
@@ -101,9 +65,7 @@ impl Plan<'_> {
                 "{id:?} is another's; only its author or an operator may take it back"
             )))
         } else if is_woven {
-            Err(Error::Invalid(format!(
-                "{id:?} is a thread, which would only be woven again; take back the entries in its refs, or its session"
-            )))
+            self.select_covered(header)
         } else if self.action == Action::Restore && is_redacted {
             Err(Error::Gone(format!("{id:?} was redacted, which is for good")))
         } else if self.action == Action::Restore && !self.can_return(&header)? {
@@ -118,6 +80,21 @@ impl Plan<'_> {
         } else {
             self.add_target(header)
         }
+    }
+
+    fn select_covered(&mut self, thread: Header) -> Result<(), Error> {
+        for seq in &self.store.places(&thread.refs)? {
+            let seq = self.store.standing().latest_copy(seq);
+            let header = self.store.header(seq)?;
+            // An imported thread may cite anything.
+            if self.caller.speaks_for(&header.source)
+                && self.caller.may_read_group(header.group.as_ref())
+            {
+                self.add_target(header)?;
+            }
+        }
+        self.named_threads.push(thread.turn_id);
+        Ok(())
     }
 
     fn select_filtered(&mut self, filter: &Filter) -> Result<(), Error> {
@@ -178,8 +155,8 @@ impl Plan<'_> {
         Ok(())
     }
 
-    fn select_holders(&mut self, leak: &Leak, mut holders: Holders) -> Result<(), Error> {
-        holders.search(self.store, leak)?;
+    fn select_holders(&mut self, scrub: &Scrub, mut holders: Holders) -> Result<(), Error> {
+        holders.search(self.store, scrub)?;
         let is_callers = |header: &Header| {
             self.caller.speaks_for(&header.source)
                 && self.caller.may_read_group(header.group.as_ref())

@@ -44,7 +44,7 @@ fn start(disk: &SimDisk) -> Result<Committer, StoreError> {
     let log: Arc<dyn Log> =
         Arc::new(SegmentLog::open_with(Arc::new(disk.clone()), Path::new(DIR), SEGMENT_BYTES)?);
     let catalog = Catalog::in_memory(&log)?;
-    Ok(Committer { log, catalog, group: Group::default() })
+    Ok(Committer { log, catalog, key: Arc::default(), group: Group::default() })
 }
 
 impl Committer {
@@ -130,7 +130,8 @@ impl Promises {
             doubled = found.insert(entry.turn_id.to_string(), entry).or(doubled.take());
             Ok(())
         };
-        let audit = audit(disk, Path::new(DIR), &mut visit).map_err(|error| error.to_string())?;
+        let audit =
+            audit(disk, Path::new(DIR), 0, &mut visit).map_err(|error| error.to_string())?;
         if let Some(problem) = audit
             .damage
             .into_iter()

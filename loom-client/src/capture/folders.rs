@@ -1,0 +1,156 @@
+//! The names of folders, and those that are remembered for when a folder cannot be asked.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+    sync::{LazyLock, Mutex, PoisonError},
+};
+
+use super::remotes::Aliases;
+use crate::{
+    project::Repository,
+    settings::{read_json, write_json},
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Folders {
+    /// The names of folders that were kept out. Once a worktree is gone, nothing else says whose it was.
+    ignored: Remembered,
+    /// The folders by which projects are shared, since an entry names only its project.
+    shared: Remembered,
+}
+
+impl Folders {
+    pub(super) fn of(home: &Path) -> Self {
+        let [ignored, shared] =
+            ["hooks/ignored.json", "hooks/shared.json"].map(|it| Remembered::at(home.join(it)));
+        Self { ignored, shared }
+    }
+
+    /// Whether a folder is listed, or any repository around it.
+    pub(super) fn is_named(
+        &self,
+        folder: &Path,
+        aliases: &Aliases,
+        is_listed: impl Fn(&str) -> bool,
+    ) -> bool {
+        let path = folder.to_string_lossy();
+        if is_listed(&path) || self.ignored.get(&path).iter().any(|name| is_listed(name)) {
+            return true;
+        }
+        let names = |it: Repository| {
+            let remotes: Vec<_> =
+                it.remotes.iter().flat_map(|url| aliases.projects_of(url, &it.config)).collect();
+            remotes.into_iter().chain(it.main)
+        };
+        let names: Vec<_> = Repository::around(folder).flat_map(names).collect();
+        let is_listed = names.iter().any(|name| is_listed(name));
+        if is_listed && folder.is_dir() {
+            self.ignored.set(&path, names);
+        }
+        is_listed
+    }
+
+    /// Whether a project is listed by its folder, or by the repository that it is a submodule of.
+    pub(super) fn admits(
+        &self,
+        project: &str,
+        folder: Option<&Path>,
+        aliases: &Aliases,
+        is_listed: impl Fn(&str) -> bool,
+    ) -> bool {
+        if self.shared.get(project).iter().any(|name| is_listed(name)) {
+            return true;
+        }
+        let Some(folder) = folder else { return false };
+        let mut names = vec![folder.to_string_lossy().into_owned()];
+        for repository in Repository::around(folder) {
+            names.extend(
+                repository
+                    .remotes
+                    .first()
+                    .into_iter()
+                    .flat_map(|it| aliases.projects_of(it, &repository.config)),
+            );
+            names.extend(repository.main);
+            if !repository.is_submodule {
+                break;
+            }
+        }
+        names.retain(|name| is_listed(name));
+        let is_listed = !names.is_empty();
+        if is_listed {
+            self.shared.set(project, names);
+        }
+        is_listed
+    }
+}
+
+type Names = BTreeMap<String, Vec<String>>;
+
+/// A file of names, which is read when it is first needed.
+#[derive(Debug, Default)]
+struct Remembered {
+    file: Option<PathBuf>,
+    names: Mutex<Option<Names>>,
+}
+
+impl Remembered {
+    fn at(file: PathBuf) -> Self {
+        Self { file: Some(file), names: Mutex::default() }
+    }
+
+    fn get(&self, key: &str) -> Vec<String> {
+        let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
+        names.get_or_insert_with(|| self.read()).get(key).cloned().unwrap_or_default()
+    }
+
+    fn set(&self, key: &str, value: Vec<String>) {
+        let mut known = self.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let names = known.get_or_insert_default();
+        names.extend(self.read());
+        names.insert(key.to_owned(), value);
+        // The list holds for now, whether or not this can be remembered.
+        let _ = self.file.as_ref().map(|file| write_json(file, names));
+    }
+
+    fn read(&self) -> Names {
+        self.file.as_ref().and_then(|file| read_json(file).ok()?).unwrap_or_default()
+    }
+}
+
+static HOME: LazyLock<Option<PathBuf>> = LazyLock::new(env::home_dir);
+
+/// A path with the home folder in place of a `~` or a `$HOME` at its start.
+pub(crate) fn with_home(path: &str) -> String {
+    let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home));
+    match (rest, &*HOME) {
+        (Some(rest), Some(home)) => format!("{}{rest}", home.display()),
+        _ => path.to_owned(),
+    }
+}
+
+/// An absolute path with its links resolved, as far as it exists.
+pub(crate) fn resolved(path: &Path) -> Option<PathBuf> {
+    let mut folders = path.ancestors().filter(|dir| dir.is_absolute());
+    let whole = folders
+        .find_map(|dir| Some(dir.canonicalize().ok()?.join(path.strip_prefix(dir).ok()?)))?;
+    Some(whole.components().collect())
+}
+
+/// The project that a file belongs to, unless its repository is only how a tool was installed, or holds
+/// the whole home folder.
+#[cfg(feature = "runtimes")]
+pub(super) fn owner_of(path: &Path) -> Option<String> {
+    let repository = Repository::around(path).next()?;
+    let main = Path::new(repository.main.as_ref()?);
+    let in_home = HOME.as_deref().and_then(resolved).and_then(|home| main.strip_prefix(home).ok());
+    let is_installed = match in_home {
+        Some(rest) => {
+            rest.iter().next().is_none_or(|first| first.as_encoded_bytes().starts_with(b"."))
+        }
+        None => ["/opt/homebrew", "/usr", "/home/linuxbrew"].iter().any(|it| main.starts_with(it)),
+    };
+    repository.project().filter(|_| !is_installed)
+}

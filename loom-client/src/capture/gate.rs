@@ -1,0 +1,258 @@
+//! Holds a client's calls to what may be captured.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::{SignedDuration, Timestamp};
+use loom_schemas::{CaptureRules, Hash, Json, Name, NewEntry};
+use reqwest::{Method, StatusCode};
+use serde::{Deserialize, Serialize};
+use tokio::{sync::Mutex, time::Instant};
+
+use super::{Aliases, Capture, Folders, Lists, Pauses, Place, Share, Sharing, Withheld, patterns};
+use crate::{
+    Client, Endpoint, Error,
+    client::READ_TIMEOUT,
+    failover::Repeat,
+    settings::{read_json, write_json},
+};
+
+/// How long a server's rules are trusted. Meanwhile the server enforces any change itself.
+const FRESH_FOR: SignedDuration = SignedDuration::from_mins(1);
+const RULES_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Whose work a client carries.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scope {
+    runtime: Option<Name>,
+    folder: Option<PathBuf>,
+    project: Option<String>,
+    is_private: bool,
+    /// The address that the user knows the loom by, if the client uses another.
+    known_as: Option<Endpoint>,
+    rules: Arc<Mutex<Option<KeptRules>>>,
+}
+
+/// Where entries may go.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Routes<T> {
+    /// Those for the client's loom, and those for the private loom, each with its client.
+    pub sent: Vec<(Client, Vec<(T, NewEntry)>)>,
+    /// The labels of those that may go nowhere.
+    pub withheld: Vec<(T, Withheld)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct KeptRules {
+    asked_at: Timestamp,
+    rules: CaptureRules,
+}
+
+impl Client {
+    /// Carries a runtime's work, and so keeps to what that runtime shares.
+    #[must_use]
+    pub fn of_runtime(mut self, runtime: Option<Name>) -> Self {
+        self.scope.runtime = runtime;
+        self
+    }
+
+    /// Stands in for the loom at another address, and keeps to what is shared with that.
+    #[must_use]
+    pub fn known_as(mut self, endpoint: Option<Endpoint>) -> Self {
+        self.scope.known_as = endpoint;
+        self
+    }
+
+    /// Carries the work of a folder and its project. If those are not shared, this is a client of the
+    /// [private loom](Self::private). If there is none, or they are ignored or paused, a call that could
+    /// tell of the work fails with [`Error::Withheld`].
+    pub fn working_in(mut self, folder: &Path, project: Option<String>) -> Result<Self, Error> {
+        (self.scope.folder, self.scope.project) = (Some(folder.to_owned()), project);
+        let is_unshared =
+            self.local_capture()?.judge(self.place(), &[]).is_some_and(Withheld::is_unshared);
+        Ok(if is_unshared { self.private()? } else { None }.unwrap_or(self))
+    }
+
+    /// A client of the loom that takes what is not shared with this one: this home's own, if that is
+    /// another, and has never had a token.
+    pub fn private(&self) -> Result<Option<Self>, Error> {
+        let Some(endpoint) = self.private_endpoint() else { return Ok(None) };
+        let mut client = Self::new(endpoint, &self.settings)?.with_drainer(self.drainer.clone());
+        (client.queues, client.until) = (self.settings.private_queues(), self.until);
+        client.scope = Scope { is_private: true, rules: Arc::default(), ..self.scope.clone() };
+        Ok(Some(client.acting_for(self.acting_for.clone())))
+    }
+
+    /// Whether this is a client of the private loom.
+    pub fn is_private(&self) -> bool {
+        self.scope.is_private
+    }
+
+    /// Asks what the server wants its clients to know before they send any work.
+    pub async fn capture_rules(&self) -> Result<CaptureRules, Error> {
+        self.rules_within(READ_TIMEOUT).await
+    }
+
+    /// What may go to this loom now.
+    pub async fn capture(&self) -> Result<Capture, Error> {
+        let local = self.local_capture()?;
+        // From work that is kept out, the server does not hear even this much.
+        if self.of_place(&local).is_some() {
+            return Ok(local);
+        }
+        Ok(Capture { server: Arc::new(self.known_rules().await), ..local })
+    }
+
+    /// Why nothing can be written from where this client works, if that is so.
+    pub async fn withheld(&self) -> Result<Option<Withheld>, Error> {
+        Ok(self.of_writing(&self.capture().await?))
+    }
+
+    /// Sorts entries, each with a label of the caller's, by the loom that may have them.
+    pub async fn route<T>(&self, entries: Vec<(T, NewEntry)>) -> Result<Routes<T>, Error> {
+        let (capture, private) = (self.capture().await?, self.private()?);
+        let of_all = self.of_writing(&capture);
+        let (mut own, mut unshared, mut withheld) = (Vec::new(), Vec::new(), Vec::new());
+        for (label, entry) in entries {
+            match capture.of_entry(&entry).or(of_all) {
+                None => own.push((label, entry)),
+                Some(why) if why.is_unshared() && private.is_some() => {
+                    unshared.push((label, entry))
+                }
+                Some(why) => withheld.push((label, why)),
+            }
+        }
+        let sent =
+            [(self.clone(), own)].into_iter().chain(private.map(|client| (client, unshared)));
+        Ok(Routes { sent: sent.filter(|(_, entries)| !entries.is_empty()).collect(), withheld })
+    }
+
+    /// Why each of these entries may not be written.
+    pub(crate) async fn screen(
+        &self,
+        entries: &[NewEntry],
+    ) -> Result<Vec<Option<Withheld>>, Error> {
+        let capture = self.capture().await?;
+        let of_all = self.of_writing(&capture);
+        Ok(entries.iter().map(|entry| of_all.or_else(|| capture.of_entry(entry))).collect())
+    }
+
+    pub(crate) async fn screen_queued(
+        &self,
+        entries: &[NewEntry],
+    ) -> Result<Vec<Option<Withheld>>, Error> {
+        let capture =
+            Capture { server: Arc::new(self.known_rules().await), ..self.local_capture()? };
+        Ok(entries.iter().map(|entry| capture.of_queued(entry)).collect())
+    }
+
+    /// Fails if a query from where this client works may not be sent.
+    pub(crate) async fn check_query(&self) -> Result<(), Error> {
+        if self.scope.folder.is_none() {
+            return Ok(());
+        }
+        self.of_place(&self.capture().await?).map_or(Ok(()), |why| Err(why.into()))
+    }
+
+    fn of_writing(&self, capture: &Capture) -> Option<Withheld> {
+        capture
+            .of_work(self.place(), None)
+            .or(capture.server.read_only.then_some(Withheld::ReadOnly))
+    }
+
+    /// Outside any project there is no work to pause, so the user can still look things up there.
+    fn of_place(&self, capture: &Capture) -> Option<Withheld> {
+        let now = self.scope.project.as_ref().map(|_| Timestamp::now());
+        capture.judge(self.place(), now.as_slice())
+    }
+
+    fn place(&self) -> Place<'_> {
+        Place { project: self.scope.project.as_deref(), folder: self.scope.folder.as_deref() }
+    }
+
+    fn known_endpoint(&self) -> &Endpoint {
+        self.scope.known_as.as_ref().unwrap_or(&self.endpoint)
+    }
+
+    fn private_endpoint(&self) -> Option<Endpoint> {
+        self.settings.private_loom().filter(|own| !own.is_among(self.known_endpoint()))
+    }
+
+    fn local_capture(&self) -> Result<Capture, Error> {
+        let pauses = Pauses::of(&self.home)?.all.into_iter();
+        let lists = Lists {
+            ignored: patterns(&self.settings.ignore_projects()),
+            pauses: pauses.map(|pause| (pause.clone(), patterns(&pause.project))).collect(),
+            aliases: Aliases::default(),
+            folders: Folders::of(&self.home),
+        };
+        let (share, group) = if self.scope.is_private { Default::default() } else { self.share()? };
+        Ok(Capture {
+            lists: Arc::new(lists),
+            has_private_loom: !matches!(share, Share::Everything)
+                && self.private_endpoint().is_some(),
+            share,
+            server: Arc::default(),
+            group,
+            masker: self.settings.masker().clone(),
+        })
+    }
+
+    fn share(&self) -> Result<(Share, Option<String>), Error> {
+        let (sharing, endpoint) = (Sharing::of(&self.home)?, self.known_endpoint());
+        let connection = match self.scope.runtime.as_ref().and_then(|runtime| sharing.get(runtime))
+        {
+            Some(own) if own.is_to(endpoint) => Some(own.clone()),
+            Some(_) if endpoint.token().is_some() && !self.settings.is_own_server(endpoint) => {
+                return Ok((Share::Moved, None));
+            }
+            _ => sharing.with(endpoint),
+        };
+        Ok(match connection {
+            Some(it) if it.shares_all() => (Share::Everything, it.group),
+            Some(it) => (Share::Only(Arc::new(patterns(&it.share))), it.group),
+            None => Default::default(),
+        })
+    }
+
+    /// The server's rules as last heard. A writer never waits long for newer ones.
+    async fn known_rules(&self) -> CaptureRules {
+        let mut kept = self.scope.rules.lock().await;
+        let key = Hash::of(&[Json::of(&self.endpoint).text().as_bytes()]).to_string();
+        let file = self.home.join(format!("cache/capture/{key:.16}.json"));
+        let last = kept.take().or_else(|| read_json(&file).ok()?);
+        let now = Timestamp::now();
+        let known = match last {
+            Some(last) if now.duration_since(last.asked_at).abs() < FRESH_FOR => last,
+            last => {
+                let left = self.until.map(|until| until.saturating_duration_since(Instant::now()));
+                let limit = (left.unwrap_or(self.write_deadline) / 3).min(RULES_TIMEOUT);
+                if let Ok(rules) = self.rules_within(limit).await {
+                    let fresh = KeptRules { asked_at: now, rules };
+                    // Without it, the next process only asks again.
+                    let _ = write_json(&file, &fresh);
+                    fresh
+                } else {
+                    KeptRules { asked_at: now, rules: last.map(|it| it.rules).unwrap_or_default() }
+                }
+            }
+        };
+        kept.insert(known).rules.clone()
+    }
+
+    async fn rules_within(&self, limit: Duration) -> Result<CaptureRules, Error> {
+        let request = self.request(Method::GET, "/v1/capture").timeout(limit);
+        let reply = self.exchange(request, Duration::ZERO, Repeat::Safe).await?;
+        if reply.status == StatusCode::NOT_FOUND {
+            return Ok(CaptureRules {
+                has_tokens: self.endpoint.token().is_some(),
+                ..CaptureRules::default()
+            });
+        }
+        self.json_of(&reply)
+    }
+}

@@ -1,0 +1,82 @@
+//! Writes that go straight to the server.
+
+use std::time::Duration;
+
+use loom_schemas::{Json, NewEntry, Receipt, Rejection, RejectionKind};
+use reqwest::{Method, header::CONTENT_TYPE};
+
+use crate::{
+    Client, Error, Withheld,
+    client::{PATIENCE, READ_TIMEOUT},
+    failover::Repeat,
+};
+
+/// A write's deadline grows by a second for each this many bytes.
+const BYTES_PER_SECOND: u32 = 1 << 20;
+
+impl Client {
+    /// Writes entries past the queue: if the server is away, this fails. One that is withheld is not
+    /// sent, and the receipt has it as rejected.
+    pub async fn write(&self, entries: &[NewEntry]) -> Result<Receipt, Error> {
+        self.write_except(entries, &self.screen(entries).await?).await
+    }
+
+    /// The same whatever is ignored, paused or shared, for entries that tell of nobody's work.
+    pub async fn write_unscreened(&self, entries: Vec<NewEntry>) -> Result<Receipt, Error> {
+        self.write_within(entries, READ_TIMEOUT, PATIENCE).await
+    }
+
+    pub(crate) async fn write_except(
+        &self,
+        entries: &[NewEntry],
+        withheld: &[Option<Withheld>],
+    ) -> Result<Receipt, Error> {
+        let sent = entries.iter().zip(withheld).filter(|(_, why)| why.is_none());
+        let sent = sent.map(|(entry, _)| entry.clone()).collect();
+        let mut receipt = self.write_unscreened(sent).await?;
+        for (at, (entry, why)) in entries.iter().zip(withheld).enumerate() {
+            if let Some(why) = why {
+                let rejection = Rejection::new(RejectionKind::Invalid, why.to_string());
+                receipt.results.insert(at, rejection.of(entry.turn_id.clone()).into());
+                receipt.rejected += 1;
+            }
+        }
+        Ok(receipt)
+    }
+
+    pub(crate) async fn write_within(
+        &self,
+        mut entries: Vec<NewEntry>,
+        deadline: Duration,
+        patience: Duration,
+    ) -> Result<Receipt, Error> {
+        if entries.is_empty() {
+            return Ok(Receipt::default());
+        }
+        // The server has the built-in rules, and cannot know the user's own.
+        let own_rules = self.masker().without_built_in();
+        let masked: Vec<_> = entries.iter_mut().map(|entry| own_rules.mask_entry(entry)).collect();
+        // A write that failed may have been stored, so only entries with ids can be sent again.
+        let repeat = if entries.iter().all(|it| it.turn_id.is_some()) {
+            Repeat::Safe
+        } else {
+            Repeat::Unsafe
+        };
+        let body = Json::lines(&entries);
+        let allowance = Duration::from_secs(body.len() as u64) / BYTES_PER_SECOND;
+        let request =
+            self.request(Method::POST, "/v1/entries").header(CONTENT_TYPE, "application/x-ndjson");
+        let reply = self
+            .exchange(request.body(body).timeout(deadline + allowance), patience, repeat)
+            .await?;
+        // Only a receipt that accounts for every entry counts, whatever the status says.
+        let receipt = serde_json::from_slice::<Receipt>(&reply.body).ok();
+        let receipt = receipt.filter(|it| it.results.len() == entries.len());
+        let mut receipt = receipt.ok_or_else(|| self.problem(&reply))?;
+        for (result, masked) in receipt.results.iter_mut().zip(masked) {
+            result.masked += masked;
+            receipt.masked += masked;
+        }
+        Ok(receipt)
+    }
+}

@@ -1,0 +1,269 @@
+//! `loom retract` and `loom redact`.
+
+mod queued;
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, IsTerminal, Read},
+};
+
+use anyhow::{Result, bail};
+use loom_client::{Client, Error};
+use loom_schemas::{
+    Leak, TakeBack, TakenBack, TurnId, encoding,
+    text::{count, one_line},
+};
+use serde::Serialize;
+
+use self::queued::Queued;
+use super::Context;
+use crate::{
+    cli::{Redact, Retract, Selection},
+    exit::Exit,
+    output,
+};
+
+/// More than this many are taken back only after a yes.
+const MANY: usize = 10;
+const IDS_LISTED: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verb {
+    Retract,
+    Restore,
+    Redact,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    reply: TakenBack,
+    /// Lines of the local queues that were masked or erased.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queue_lines: Option<u64>,
+}
+
+pub(super) async fn retract(
+    context: &Context,
+    Retract { undo, selection }: Retract,
+) -> Result<Exit> {
+    run(context, if undo { Verb::Restore } else { Verb::Retract }, selection, TakeBack::default())
+        .await
+}
+
+pub(super) async fn redact(
+    context: &Context,
+    Redact { text, secrets, selection }: Redact,
+) -> Result<Exit> {
+    let text = match text.as_deref() {
+        Some("-") => Some(read_secret()?),
+        Some(_) => {
+            let advice = "--text takes only -, and reads standard input: a command line is kept in the shell's history";
+            return Err(Error::Setting(advice.into()).into());
+        }
+        None => None,
+    };
+    let mut sought = TakeBack::default();
+    (sought.text, sought.secrets) = (text, secrets);
+    if secrets {
+        let file = context.settings.file();
+        (sought.secret_patterns, sought.secret_files) =
+            (file.secret_patterns.clone(), file.secret_files.clone());
+    }
+    run(context, Verb::Redact, selection, sought).await
+}
+
+fn read_secret() -> Result<String> {
+    if io::stdin().is_terminal() {
+        output::note("Paste the leaked text, then press Enter and Ctrl-D.");
+    }
+    let mut text = String::new();
+    encoding::as_utf8(io::stdin())?.read_to_string(&mut text)?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// `sought` has what a redaction of words is to look for.
+async fn run(
+    context: &Context,
+    verb: Verb,
+    selection: Selection,
+    sought: TakeBack,
+) -> Result<Exit> {
+    let Selection { turn_ids, reason, dry_run, yes, filters } = selection;
+    let leak = sought.text.as_deref().map(Leak::new).transpose();
+    let leak = leak.map_err(|problem| Error::Setting(format!("the text {problem}")))?;
+    if let Some(leak) = &leak {
+        output::note(format_args!("Looking for:\n    {}", leak.describe().join("\n    ")));
+    }
+    let mut request = TakeBack::of(filters.into());
+    (request.turn_ids, request.reason, request.undo) = (turn_ids, reason, verb == Verb::Restore);
+    (request.text, request.secrets) = (sought.text, sought.secrets);
+    (request.secret_patterns, request.secret_files) = (sought.secret_patterns, sought.secret_files);
+    // An address that is given is meant, whichever loom takes the work of this folder.
+    let client = context.client()?;
+    let client = if context.given.url.is_some() { client } else { context.here(client)? };
+    let queued = Queued { context, request: &request.clone(), leak: leak.as_ref() };
+
+    request.dry_run = true;
+    if verb == Verb::Retract && !dry_run {
+        queued.send_named().await?;
+    }
+    let waiting = if verb == Verb::Redact { queued.erase(true)? } else { 0 };
+    let planned = send(&client, verb, &request).await;
+    // What is only in a queue is unknown to the server.
+    let is_unsent = waiting > 0 && matches!(planned, Err(Error::Refused { status: 404, .. }));
+    let planned = match planned {
+        Err(error) if !error.is_outage() && !is_unsent && leak.is_none() => {
+            return Err(error.into());
+        }
+        planned => planned,
+    };
+    if !(dry_run || yes) && needs_asking(&request, planned.as_ref().ok(), waiting) {
+        planned.iter().flat_map(|it| describe(verb, it)).for_each(output::note);
+        queued.tell(waiting, true);
+        confirm(verb, leak.is_some())?;
+    }
+    // First, so that no line is on its way to the server while that is searched.
+    let queue_lines = (verb == Verb::Redact).then(|| queued.erase(dry_run)).transpose()?;
+    queued.tell(queue_lines.unwrap_or(0), dry_run);
+    // The queue is cleaned even with the server away, but nothing goes unasked for want of a preview.
+    let reply = match planned {
+        Err(_) if is_unsent => {
+            request.dry_run = dry_run;
+            send_known(&client, request).await?
+        }
+        planned if dry_run => planned?,
+        planned => {
+            planned?;
+            request.dry_run = false;
+            send(&client, verb, &request).await?
+        }
+    };
+    let report = Report { reply, queue_lines };
+    context.print(&report, || describe(verb, &report.reply).iter().try_for_each(output::line))
+}
+
+/// Whether the user may not have meant all that would go.
+fn needs_asking(request: &TakeBack, planned: Option<&TakenBack>, waiting: u64) -> bool {
+    let stored = planned.map_or(0, |it| it.turn_ids.len() + it.derived.len());
+    let waiting = usize::try_from(waiting).ok().filter(|_| request.text.is_none()).unwrap_or(0);
+    let is_whole_project =
+        !request.project.is_empty() && request.session_id.is_empty() && request.source.is_empty();
+    let is_broad =
+        request.secrets || is_whole_project || planned.is_some_and(|it| !it.threads.is_empty());
+    stored + waiting > if is_broad { 0 } else { MANY }
+}
+
+/// Redacts those of the named entries that the server has.
+async fn send_known(client: &Client, mut request: TakeBack) -> Result<TakenBack, Error> {
+    for id in std::mem::take(&mut request.turn_ids) {
+        match client.get(&id).await {
+            Err(Error::Refused { status: 404, .. }) => {}
+            _ => request.turn_ids.push(id),
+        }
+    }
+    if request.turn_ids.is_empty() {
+        return Ok(TakenBack { dry_run: request.dry_run, ..TakenBack::default() });
+    }
+    send(client, Verb::Redact, &request).await
+}
+
+async fn send(client: &Client, verb: Verb, request: &TakeBack) -> Result<TakenBack, Error> {
+    let _spinner = output::progress("{spinner} working", 0);
+    if verb == Verb::Redact { client.redact(request).await } else { client.retract(request).await }
+}
+
+fn confirm(verb: Verb, input_is_spent: bool) -> Result<()> {
+    output::note(if verb == Verb::Redact {
+        "This cannot be undone. Go ahead? [y/N]"
+    } else {
+        "Go ahead? [y/N]"
+    });
+    let mut answer = String::new();
+    if !input_is_spent {
+        io::stdin().read_line(&mut answer)?;
+    } else if io::stderr().is_terminal() {
+        BufReader::new(File::open("/dev/tty")?).read_line(&mut answer)?;
+    }
+    if !output::is_yes(&answer) {
+        bail!("nothing was changed; answer y, or pass --yes");
+    }
+    Ok(())
+}
+
+fn describe(verb: Verb, reply: &TakenBack) -> Vec<String> {
+    let TakenBack {
+        turn_ids,
+        derived,
+        flagged,
+        shown_to,
+        dry_run,
+        copies,
+        advice,
+        threads,
+        secrets,
+    } = reply;
+    let (plain, past) = match verb {
+        Verb::Retract => ("retract", "Retracted"),
+        Verb::Restore => ("restore", "Restored"),
+        Verb::Redact => ("erase", "Erased"),
+    };
+    let tense =
+        |would: &str, did: &str| if *dry_run { format!("Would {would}") } else { did.to_owned() };
+    let entries = |ids: usize| count(ids, "entry", "entries");
+    let list = |lead: String, ids: &[&TurnId]| {
+        let named =
+            ids.iter().take(IDS_LISTED).map(|id| format!("\n    {}", one_line(id, usize::MAX)));
+        let more = (ids.len() > IDS_LISTED).then(|| "\n    …".to_owned());
+        (!ids.is_empty()).then(|| format!("{lead}:{}", named.chain(more).collect::<String>()))
+    };
+    let with_them: Vec<_> = derived.iter().filter(|id| !flagged.contains(id)).collect();
+    let flag = match verb {
+        Verb::Restore => {
+            format!("{} of {}", tense("clear the flag", "Cleared the flag"), entries(flagged.len()))
+        }
+        _ => format!(
+            "{} {} of other authors, who get a notice",
+            tense("flag", "Flagged"),
+            entries(flagged.len())
+        ),
+    };
+    let asked = list(
+        format!("{} {}", tense(plain, past), entries(turn_ids.len())),
+        &Vec::from_iter(turn_ids),
+    );
+    let mut lines: Vec<_> = threads
+        .iter()
+        .map(|id| format!("{id} is a thread, and stands for the entries that it covers."))
+        .collect();
+    lines.extend(secrets.first().map(|_| "Secrets were found here:".to_owned()));
+    lines.extend(
+        secrets
+            .iter()
+            .map(|it| one_line(&format!("{}  {}", it.turn_id, it.excerpt), usize::MAX))
+            .map(|it| format!("    {it}")),
+    );
+    lines.push(asked.unwrap_or_else(|| format!("There is no entry to {plain}.")));
+    lines.extend(list(
+        "Built on that, and affected with it (threads are woven again)".into(),
+        &with_them,
+    ));
+    lines.extend(list(flag, &Vec::from_iter(flagged)));
+    lines.extend(list(
+        tense("store masked copies", "Stored masked copies"),
+        &Vec::from_iter(copies),
+    ));
+    if !turn_ids.is_empty() {
+        let names: Vec<_> = shown_to.iter().map(ToString::to_string).collect();
+        lines.push(match names.as_slice() {
+            [] => "No entity has been given any of it.".to_owned(),
+            names => format!(
+                "{} {}, who had been shown some of it.",
+                tense("notify", "Left a notice for"),
+                names.join(", ")
+            ),
+        });
+    }
+    lines.extend(advice.iter().filter(|_| !dry_run).cloned());
+    lines
+}
