@@ -94,6 +94,7 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("POST /v1/redact", "", take(), [Status(404), OK, OK]),
         ("POST /v1/redact", "", json!({"turn_ids": ["public"], "dry_run": true}), [Status(403), OK, OK]),
         ("GET /v1/whoami", "", none(), [OK; 3]),
+        ("GET /v1/capture", "", none(), [OK; 3]),
         ("POST /v1/tokens", "", json!({"name": "guest"}), [Status(403), Status(403), OK]),
         ("GET /v1/tokens", "", none(), [Status(403), Status(403), OK]),
         ("DELETE /v1/tokens/{name}", "/v1/tokens/guest", none(), [Status(403), Status(403), OK]),

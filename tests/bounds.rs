@@ -175,6 +175,7 @@ fn the_client_comes_back_when_it_is_told_to() {
     let replies = [
         ("429 Busy", 1, "busy"),
         ("200 OK", 0, r#"{"entries":[],"next_cursor":null}"#),
+        ("200 OK", 0, r#"{"has_tokens":false,"read_only":false,"ignored":[]}"#),
         ("503 Full", 7200, "full"),
     ];
     thread::scope(|scope| {
@@ -189,7 +190,7 @@ fn the_client_comes_back_when_it_is_told_to() {
         let (listed, queued) = (loom.run(&["log"]), loom.run(&["append", "--source", "a", "x"]));
         assert!(listed.code == 0 && queued.stdout.starts_with("queued"), "{listed:?} {queued:?}");
     });
-    assert_eq!(asked.into_inner(), 3);
+    assert_eq!(asked.into_inner(), 4);
     assert!(loom.run(&["queue", "status"]).ok().contains("the next try is in 1h"));
 }
 

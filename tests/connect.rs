@@ -148,7 +148,7 @@ fn the_hook_needs_no_environment_and_the_token_stays_in_looms_home() {
     let (server, laptop) = (Loom::running(), Loom::stopped());
     let token = server.token("cairn");
     for runtime in RUNTIMES {
-        let mut command = laptop.command(&["connect", runtime]);
+        let mut command = laptop.command(&["connect", runtime, "--share", "*"]);
         run(command.env("LOOM_URL", server.url("")).env("LOOM_TOKEN", &token), b"").ok();
     }
     assert_eq!(laptop.files_holding("", &token), [laptop.path("home/logins/cairn.json")]);

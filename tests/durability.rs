@@ -247,12 +247,8 @@ fn an_erasure_that_finds_the_disk_full_says_so_and_is_finished_later() {
     );
     assert!(!traces(&loom, "falcon").is_empty());
     allow(None);
-    loom.store(note("c"));
-
-    eventually("a retry finishes it", || {
-        loom.try_post("/v1/redact", r#"{"turn_ids":["a"]}"#).0 == 200
-    });
-    assert!(traces(&loom, "falcon").is_empty());
+    eventually("the server finishes it unasked", || traces(&loom, "falcon").is_empty());
+    eventually("it says so", || loom.try_post("/v1/redact", r#"{"turn_ids":["a"]}"#).0 == 200);
 
     allow(Some(3000));
     assert_eq!(loom.try_post("/v1/redact", r#"{"turn_ids":["b"]}"#).0, 503);

@@ -398,3 +398,13 @@ fn a_program_declared_not_containable_is_refused_behind_a_wrapper_too() {
     loom.write_file("home/loom.toml", "[providers");
     exec(&loom, "true").fails(125, "loom.toml");
 }
+
+#[test]
+fn in_an_ignored_project_a_command_runs_and_is_not_recorded() {
+    let loom = workspace();
+    loom.write_file("home/loom.toml", "ignore_projects = ['~/work']");
+    let ran = exec(&loom, "echo wombat");
+    ran.fails(0, "not recorded");
+    assert_eq!(ran.stdout, "wombat\n");
+    assert!(loom.list("").is_empty() && loom.files_holding("home", "wombat").is_empty());
+}

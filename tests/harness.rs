@@ -26,6 +26,8 @@ pub(crate) struct Loom {
     /// The URL of the database that holds its record, if one does.
     pub(crate) database: Option<String>,
     _scratch: Option<Scratch>,
+    /// Whether its commands get `LOOM_URL`. Without that they go by logins, as a user's do.
+    pub(crate) names_its_server: bool,
 }
 
 /// A process that is killed when the test is over.
@@ -95,6 +97,7 @@ impl Loom {
             server: None,
             database: None,
             _scratch: None,
+            names_its_server: true,
         }
     }
 
@@ -174,6 +177,13 @@ impl Loom {
         path
     }
 
+    /// Makes a clone of `remote`, as far as Loom can tell, and returns its whole path.
+    pub(crate) fn repository(&self, folder: &str, remote: &str) -> String {
+        let config = format!("[remote \"origin\"]\n\turl = {remote}\n");
+        self.write_file(&format!("{folder}/.git/config"), config);
+        self.path(folder).canonicalize().unwrap().display().to_string()
+    }
+
     pub(crate) fn url(&self, path: &str) -> String {
         format!("http://127.0.0.1:{}{path}", self.port)
     }
@@ -185,7 +195,7 @@ impl Loom {
             .env_clear()
             .env("HOME", self.dir.path())
             .env("LOOM_HOME", self.path("home"))
-            .env("LOOM_URL", self.url(""))
+            .envs(self.names_its_server.then(|| ("LOOM_URL", self.url(""))))
             .envs(self.database.iter().map(|url| ("LOOM_DATABASE_URL", url)));
         command
             .current_dir(self.dir.path())
@@ -206,6 +216,10 @@ impl Loom {
 
     pub(crate) fn run(&self, arguments: &[&str]) -> Ran {
         run(&mut self.command(arguments), b"")
+    }
+
+    pub(crate) fn run_in(&self, folder: &str, arguments: &[&str]) -> Ran {
+        run(self.command(arguments).current_dir(self.path(folder)), b"")
     }
 
     pub(crate) fn pipe(&self, arguments: &[&str], input: impl AsRef<[u8]>) -> Ran {

@@ -1,80 +1,16 @@
 //! `loom hook`, given what runtimes give it.
 
-use std::{
-    fs,
-    net::TcpListener,
-    process::Stdio,
-    sync::atomic::{AtomicUsize, Ordering},
-};
+use std::{fs, net::TcpListener, process::Stdio};
 
 use serde_json::{Value, json};
 
 use crate::{
     harness::{Loom, Ran, each, eventually, in_parallel, run, text_of},
     import::transcript,
+    session::{Session, context},
 };
 
 const TURN: &str = "order=asc&event_type=prompt&event_type=model_response&event_type=tool_call";
-
-/// One session of a runtime, in a folder.
-struct Session<'a> {
-    loom: &'a Loom,
-    runtime: &'static str,
-    common: Value,
-    calls: AtomicUsize,
-}
-
-impl<'a> Session<'a> {
-    fn new(loom: &'a Loom, runtime: &'static str, id: &str, folder: &str) -> Self {
-        let common = json!({"session_id": id, "cwd": folder, "transcript_path": loom.path(id)});
-        Self { loom, runtime, common, calls: AtomicUsize::new(0) }
-    }
-
-    fn input(&self, event: &str, fields: &Value) -> String {
-        let mut input = self.common.clone();
-        input["hook_event_name"] = event.into();
-        input.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-        input.to_string()
-    }
-
-    /// What the hook prints. It must have had no fault.
-    #[track_caller]
-    fn tell(&self, event: &str, fields: &Value) -> String {
-        let ran = self.loom.pipe(&["hook", self.runtime], self.input(event, fields));
-        assert_eq!(ran.stderr, "");
-        ran.ok()
-    }
-
-    #[track_caller]
-    fn start(&self, source: &str) -> String {
-        context(&self.tell("SessionStart", &json!({"source": source})))
-    }
-
-    #[track_caller]
-    fn prompt(&self, text: &str) -> String {
-        context(&self.tell("UserPromptSubmit", &json!({"prompt": text})))
-    }
-
-    #[track_caller]
-    fn call(&self, tool: &str, input: &Value, response: &Value) {
-        let id = format!("call{}", self.calls.fetch_add(1, Ordering::Relaxed));
-        let call = json!({"tool_name": tool, "tool_use_id": id, "tool_input": input, "tool_response": response});
-        assert_eq!(self.tell("PostToolUse", &call), "");
-    }
-
-    #[track_caller]
-    fn stop(&self, text: &str) {
-        assert_eq!(self.tell("Stop", &json!({"last_assistant_message": text})), "");
-    }
-}
-
-fn context(printed: &str) -> String {
-    if printed.is_empty() {
-        return String::new();
-    }
-    let answer: Value = serde_json::from_str(printed).unwrap();
-    text_of(answer.get("context").unwrap_or(&answer["hookSpecificOutput"]["additionalContext"]))
-}
 
 fn note(loom: &Loom, project: &str, content: &str) {
     loom.store(json!({"source": "atlas", "project": project, "content": content}));

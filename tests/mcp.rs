@@ -38,7 +38,7 @@ pub(crate) fn call(loom: &Loom, tool: &str, arguments: impl Into<Value>) -> Resu
 }
 
 /// Starts `loom mcp` as the entity `cairn` in a folder, and returns a way to call its tools.
-fn over_stdio(
+pub(crate) fn over_stdio(
     loom: &Loom,
     folder: &str,
 ) -> impl FnMut(&str, Value) -> Result<Value, String> + use<> {

@@ -40,11 +40,11 @@ pub(crate) fn traces(loom: &Loom, word: &str) -> Vec<PathBuf> {
     found
 }
 
-fn note(id: &str, content: &str) -> Value {
+pub(crate) fn note(id: &str, content: &str) -> Value {
     json!({"turn_id": id, "source": "atlas", "session_id": "work", "content": content})
 }
 
-fn watching(loom: &Loom, entities: &[&str]) {
+pub(crate) fn watching(loom: &Loom, entities: &[&str]) {
     for entity in entities {
         loom.write_file(
             &format!("home/entities/{entity}/lens.json"),
@@ -53,11 +53,11 @@ fn watching(loom: &Loom, entities: &[&str]) {
     }
 }
 
-fn tick(loom: &Loom, entity: &str, session: &str) -> Value {
+pub(crate) fn tick(loom: &Loom, entity: &str, session: &str) -> Value {
     loom.post(&format!("/v1/entities/{entity}/lens"), json!({"session_id": session}))
 }
 
-fn current(loom: &Loom) -> Vec<String> {
+pub(crate) fn current(loom: &Loom) -> Vec<String> {
     each(&loom.list("after=0&level=0&level=2&level=3"), "turn_id")
 }
 
@@ -94,7 +94,6 @@ fn a_retraction_hides_reweaves_and_can_be_undone() {
         (current(&loom), loom.list("source=loom").len()),
         (vec!["wrong".into(), "other".into()], 0)
     );
-    loom.run(&["retract", &text_of(&old_thread)]).fails(1, "is a thread");
 
     assert!(
         loom.run(&["retract", "wrong", "--reason", "misread"])
@@ -387,7 +386,8 @@ fn a_vague_request_takes_nothing_back() {
     loom.store(note("a", "text"));
     for (body, status) in [
         (json!({}), 400),
-        (json!({"project": "edge"}), 400),
+        (json!({"project": "*"}), 400),
+        (json!({"event_type": "note"}), 400),
         (json!({"turn_ids": [], "source": "atlas"}), 400),
         (json!({"source": "atlas", "sinse": "1h"}), 400),
         (json!({"turn_ids": ["a"], "source": "atlas"}), 400),

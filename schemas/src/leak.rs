@@ -95,7 +95,8 @@ impl Leak {
             };
             one_line(&format!("{name}{start}… ({size})"), 200)
         };
-        self.parts.iter().map(describe).collect()
+        let is_quoted = |part: &&Part| part.name.ends_with(['"', '\'']);
+        self.parts.iter().filter(|it| !is_quoted(it)).map(describe).collect()
     }
 
     /// Each part as it is, and as one or more rounds of JSON's escaping spell it. The longest come first.
@@ -165,8 +166,12 @@ fn parts_of(line: &str) -> Vec<Part> {
     let (secrets, values) = secrets_and_values(line);
     let alone = secrets.iter().map(|it| &line[it.clone()]).filter(|it| is_distinct(it));
     let named = values.iter().chain(&secrets).filter(|it| it.start > 0 && it.end >= CUT_BYTES);
-    let named =
-        named.map(|it| Part { name: line[..it.start].into(), value: line[it.clone()].into() });
+    // A shell prints a value without the quotation marks that its file has.
+    let named = named.flat_map(|it| {
+        let name = &line[..it.start];
+        [name, name.trim_end_matches(['"', '\''])]
+            .map(|name| Part { name: name.into(), value: line[it.clone()].into() })
+    });
     let mut parts: Vec<_> = named.chain(alone.map(Part::alone)).collect();
     let is_setting = line.split_once('=').is_some_and(|(name, _)| !is_distinctive(name.trim()));
     let is_frame = line.starts_with(['#', '[']) || line.starts_with("-----");

@@ -2,12 +2,10 @@
 //!
 //! So nothing is written that an import would bring back to life: no retracted entry, no replaced
 //! thread, and no corrected entry unless its correction follows. That takes two passes: the first
-//! learns what is current and what corrects the rest, and the second writes.
+//! learns what is current and what corrects the rest, and the second writes. An entry is written before
+//! its correction even where it is stored after it, as a masked copy is.
 
-use std::{
-    collections::{HashMap, HashSet},
-    io,
-};
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use loom_client::Client;
@@ -26,15 +24,23 @@ pub(super) async fn run(context: &Context, filters: Filters) -> Result<Exit> {
     filter.history = true;
     let bar = output::progress("exporting {wide_bar} {percent}%", head * 2);
     let mut plan = Plan::default();
-    each_entry(&client, &filter, head, |entry| {
+    each_entry(&client, &filter, head, async |entry| {
         bar.set_position(entry.seq);
         plan.note(&entry);
         Ok(())
     })
     .await?;
-    each_entry(&client, &filter, head, |entry| {
+    each_entry(&client, &filter, head, async |entry| {
         bar.set_position(head + entry.seq);
-        plan.prepare(entry).map_or(Ok(()), |entry| bar.suspend(|| output::json(&entry)))
+        let mut waiting = Vec::from_iter(plan.wants(&entry).then_some(entry));
+        while let Some(entry) = waiting.pop() {
+            if let Some(id) = plan.unwritten_before(&entry) {
+                waiting.extend([entry, client.get(id).await?]);
+            } else {
+                bar.suspend(|| output::json(&plan.prepare(entry)))?;
+            }
+        }
+        Ok(())
     })
     .await?;
     Ok(Exit::Done)
@@ -44,7 +50,7 @@ async fn each_entry(
     client: &Client,
     filter: &Filter,
     head: u64,
-    mut visit: impl FnMut(Entry) -> io::Result<()>,
+    mut visit: impl AsyncFnMut(Entry) -> Result<()>,
 ) -> Result<()> {
     let mut query = ListQuery::default();
     (query.filter, query.order, query.limit) =
@@ -53,7 +59,9 @@ async fn each_entry(
         let page = client.list(&query).await?;
         let is_last =
             page.next_cursor.is_none() || page.entries.last().is_some_and(|it| it.seq >= head);
-        page.entries.into_iter().filter(|entry| entry.seq <= head).try_for_each(&mut visit)?;
+        for entry in page.entries.into_iter().filter(|entry| entry.seq <= head) {
+            visit(entry).await?;
+        }
         if is_last {
             return Ok(());
         }
@@ -65,35 +73,43 @@ async fn each_entry(
 struct Plan {
     /// Of each entry that may be written, the one that corrects it.
     successors: HashMap<Key, Option<Key>>,
-    /// The entries written so far, by the correction that is still to come.
+    /// The same the other way round.
     corrected: HashMap<Key, Vec<TurnId>>,
     written: HashSet<Key>,
 }
 
 impl Plan {
     fn note(&mut self, entry: &Entry) {
-        if entry.retracted_utc.is_none() && !(entry.looks_woven() && entry.superseded_by.is_some())
-        {
-            self.successors.insert(key(&entry.turn_id), entry.superseded_by.as_ref().map(key));
+        let successor = entry.superseded_by.as_ref().map(key);
+        if entry.retracted_utc.is_some() || (entry.looks_woven() && successor.is_some()) {
+            return;
+        }
+        self.successors.insert(key(&entry.turn_id), successor);
+        if let Some(successor) = successor {
+            self.corrected.entry(successor).or_default().push(entry.turn_id.clone());
         }
     }
 
-    /// The entry as it is to be written, if it is. A correction names what it stands in place of, even
-    /// where the entries between them were taken back.
-    fn prepare(&mut self, mut entry: Entry) -> Option<Entry> {
+    fn wants(&self, entry: &Entry) -> bool {
         let own = key(&entry.turn_id);
-        if entry.retracted_utc.is_some() || !self.leads_to_current(own) {
-            return None;
-        }
+        entry.retracted_utc.is_none() && !self.written.contains(&own) && self.leads_to_current(own)
+    }
+
+    fn unwritten_before(&self, entry: &Entry) -> Option<&TurnId> {
+        let corrected = self.corrected.get(&key(&entry.turn_id))?;
+        corrected.iter().find(|id| !self.written.contains(&key(id)))
+    }
+
+    /// The entry as it is to be written. A correction names what it stands in place of, even where the
+    /// entries between them were taken back.
+    fn prepare(&mut self, mut entry: Entry) -> Entry {
+        let own = key(&entry.turn_id);
         entry.supersedes.retain(|id| self.written.contains(&key(id)));
         let mut corrected = self.corrected.remove(&own).unwrap_or_default();
         corrected.retain(|id| !entry.supersedes.contains(id));
         entry.supersedes.append(&mut corrected);
-        if let Some(Some(successor)) = self.successors.get(&own) {
-            self.corrected.entry(*successor).or_default().push(entry.turn_id.clone());
-        }
         self.written.insert(own);
-        Some(entry)
+        entry
     }
 
     fn leads_to_current(&self, from: Key) -> bool {

@@ -266,3 +266,18 @@ fn an_agent_that_can_run_nothing_takes_no_task() {
     finish(&mut agent(&loom, &Provider::with([]), &["--drain"])).fails(2, "no task was taken");
     assert_eq!(states(&loom), ["ready"]);
 }
+
+#[test]
+fn the_board_stands_as_before_when_a_word_is_redacted_from_it() {
+    let loom = workspace();
+    for task in [&["Rotate wombat77"][..], &["Restart", "--after", "1"], &["Audit"]] {
+        todo(&loom, &[&["add"], task].concat()).ok();
+    }
+    todo(&loom, &["claim", "3"]).ok();
+    todo(&loom, &["done", "3", "found wombat77"]).ok();
+    let before = states(&loom);
+    loom.pipe(&["redact", "--text", "-"], "wombat77").ok();
+    assert_eq!(states(&loom), before);
+    assert!(todo(&loom, &["list"]).ok().contains("Rotate [masked]"));
+    assert!(loom.files_holding("home", "wombat77").is_empty());
+}

@@ -175,3 +175,14 @@ fn what_is_learnt_for_a_group_is_in_no_entry_that_outsiders_read() {
         assert_eq!(page.to_string().contains(FACT), is_shown, "{page}");
     }
 }
+
+#[test]
+fn in_an_ignored_project_the_agent_works_and_says_that_nothing_is_kept() {
+    let loom = workspace();
+    loom.write_file("home/loom.toml", "ignore_projects = ['~/work']");
+    let learn = rem(json!({"action": "learn", "text": "wombat"}));
+    let model = Provider::with([bash("echo wombat > made"), learn]);
+    work(&loom, &model, Wire::OpenAi).fails(0, "will not be resumable");
+    assert!(loom.path("work/made").exists() && model.last().results()[1].contains("ignored"));
+    assert!(loom.list("").is_empty() && loom.files_holding("home", "wombat").is_empty());
+}

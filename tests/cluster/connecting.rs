@@ -44,6 +44,11 @@ fn the_database_is_trusted_as_far_as_its_url_says_and_the_password_is_never_prin
     };
     refused(&url("hunter%402", "sslmode=require"), "does not support TLS");
 
+    refused(&url("hunter%402", "sslrootcert=system"), "does not support TLS");
+    for query in ["sslmode=verify-ca", "sslmode=require&sslrootcert=system"] {
+        Loom::on(&url("hunter%402", query)).run(&SERVE).fails(2, "verify-full");
+    }
+
     certify(&dir, "stranger", "");
     restart_with_tls(&mut postgres, "scram-sha-256");
 
@@ -54,6 +59,8 @@ fn the_database_is_trusted_as_far_as_its_url_says_and_the_password_is_never_prin
     refused(&url("hunter%402", "sslmode=disable"), "no encryption");
     refused(&trusting("verify-ca", "stranger.crt"), "invalid peer certificate");
     refused(&trusting("verify-full", "authority.crt"), "not valid for name");
+    let by_system = url("hunter%402", "sslrootcert=system").replace("127.0.0.1", "localhost");
+    refused(&by_system, "invalid peer certificate");
     let by_name = trusting("verify-full", "authority.crt").replace("127.0.0.1", "localhost");
     for (n, url) in
         [url("hunter%402", ""), trusting("verify-ca", "authority.crt"), by_name].iter().enumerate()

@@ -170,7 +170,7 @@ pub(crate) fn secrets_and_values(line: &str) -> (Vec<Range<usize>>, Vec<Range<us
     secrets.extend(
         values
             .iter()
-            .filter(|it| it.len() >= 16 && values::is_generated(&line[it.start..it.end]))
+            .filter(|it| it.len() >= 8 && values::is_generated(&line[it.start..it.end]))
             .cloned(),
     );
     (secrets, values)

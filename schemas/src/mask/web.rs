@@ -28,8 +28,9 @@ pub(super) fn url_password(text: &str, cue: Range<usize>) -> Found {
         return is_token.then_some(cue.end..cue.end + at);
     };
     // `localhost:8080/a@b` has a port and a path, not a password.
-    let port = password.split_once(['/', '?', '#', ',', ';']).map(|(port, _)| port);
-    let is_port = port.is_some_and(|it| it.parse::<u16>().is_ok() || is_placeholder(it));
+    let before = |ends: &[char]| password.split_once(ends).map(|(port, _)| port);
+    let is_port = before(&['/', '?', '#', ',', ';']).is_some_and(|it| it.parse::<u16>().is_ok())
+        || before(&['/']).is_some_and(is_placeholder);
     let start = cue.end + user.len() + 1;
     let is_user = !user.contains(['/', '?', ';']) && !user.starts_with('[') || user == super::MASK;
     let is_syntax =
