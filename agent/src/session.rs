@@ -189,9 +189,8 @@ async fn save_working_copy(
     journal: &Journal,
 ) -> Result<(), Error> {
     let (client, entity, session) = (&author.client, author.entity(), &author.session);
-    let recap = agent.briefly(async { Ok(client.recap(&entity, session, None).await) }).await;
-    let (mut text, mut refs) =
-        recap.unwrap_or_else(|_| client.recap_offline(&entity, session, None));
+    let recap = agent.briefly(async { Ok(client.recap(&entity, session).await) }).await;
+    let (mut text, mut refs) = recap.unwrap_or_else(|_| client.recap_offline(&entity, session));
     if let Some((notes, id)) = &journal.notes {
         text = format!("{text}\nNotes on its earlier part:\n{notes}");
         refs.push(id.clone());

@@ -154,7 +154,7 @@ impl Client {
             .env("LOOM_URL", self.endpoint.url())
             .env("LOOM_TOKEN", self.endpoint.token.as_deref().unwrap_or_default())
             .env("LOOM_CA_CERT", self.endpoint.ca_cert.clone().unwrap_or_default())
-            .env("LOOM_NO_MASK", (!self.masker().is_on()).to_string())
+            .env("LOOM_NO_MASK", (!self.settings.mask()).to_string())
             .current_dir("/")
             .process_group(0)
             .stdin(lock.try_clone().ok()?)

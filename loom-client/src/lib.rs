@@ -50,9 +50,9 @@ mod write;
 pub use loom_queue::{Queue, Queues};
 pub use loom_schemas::{
     Alert, AlertKind, AnchorReply, AnchorRequest, Entry, Filter, Fleet, Heartbeat, HeartbeatReply,
-    Hits, Identity, Json, Leak, LensReply, LensRequest, Level, ListQuery, Name, NewEntry, Order,
-    Page, Receipt, SearchQuery, Show, Status, TailQuery, TakeBack, TakenBack, TokenRequest, TurnId,
-    WeaveReport,
+    Hits, Identity, Json, Leak, LensReply, LensRequest, Level, ListQuery, Masker, Name, NewEntry,
+    Order, Page, Receipt, SearchQuery, Show, Status, TailQuery, TakeBack, TakenBack, TokenRequest,
+    TurnId, WeaveReport,
 };
 
 pub use crate::{

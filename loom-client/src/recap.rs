@@ -20,36 +20,28 @@ const FILES: usize = 12;
 
 impl Client {
     /// A working copy for a session: what it was asked, changed and said last, and the entries that
-    /// this is from. The text is empty if there is nothing to tell. It quotes no group but its own.
-    pub async fn recap(
-        &self,
-        entity: &Name,
-        session: &str,
-        group: Option<&str>,
-    ) -> (String, Vec<TurnId>) {
+    /// this is from. The text is empty if there is nothing to tell. It quotes no group but that of the
+    /// client's runtime.
+    pub async fn recap(&self, entity: &Name, session: &str) -> (String, Vec<TurnId>) {
+        let group = self.group();
         match self.stored(entity, session).await {
             Some(stored) if self.queues.of(entity).is_empty().unwrap_or(true) => {
-                recap(&stored, group)
+                recap(&stored, group.as_deref())
             }
             Some(mut entries) => {
                 let mut queued = self.queued(entity, session);
                 queued.retain(|it| entries.iter().all(|stored| stored.turn_id != it.turn_id));
                 entries.append(&mut queued);
                 entries.sort_by_key(|entry| entry.ts_utc);
-                recap(&entries, group)
+                recap(&entries, group.as_deref())
             }
-            None => self.recap_offline(entity, session, group),
+            None => self.recap_offline(entity, session),
         }
     }
 
     /// The same from the queue alone.
-    pub fn recap_offline(
-        &self,
-        entity: &Name,
-        session: &str,
-        group: Option<&str>,
-    ) -> (String, Vec<TurnId>) {
-        recap(&self.queued(entity, session), group)
+    pub fn recap_offline(&self, entity: &Name, session: &str) -> (String, Vec<TurnId>) {
+        recap(&self.queued(entity, session), self.group().as_deref())
     }
 
     fn queued(&self, entity: &Name, session: &str) -> Vec<NewEntry> {

@@ -177,6 +177,11 @@ impl Settings {
         &self.masker
     }
 
+    /// Whether credentials are masked.
+    pub fn mask(&self) -> bool {
+        self.masker().is_on()
+    }
+
     /// How long a write tries the server before it queues; by default 750 ms.
     pub fn write_deadline(&self) -> Duration {
         self.given

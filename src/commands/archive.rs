@@ -180,7 +180,7 @@ pub(super) async fn restore(
     let restore = move || {
         let home = Home { dir: &home, entities_dir: &entities };
         archive::restore(from.place(), to.place(), home, later.as_deref(), salvage, |bytes| {
-            bar.inc(bytes)
+            bar.inc(bytes);
         })
     };
     let report = spawn_blocking(restore).await??;

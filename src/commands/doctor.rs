@@ -263,7 +263,7 @@ impl Checks {
                 }
             }
             Err(error) => {
-                self.problem("paused", error, "mend that file; nothing is captured meanwhile")
+                self.problem("paused", error, "mend that file; nothing is captured meanwhile");
             }
         }
     }

@@ -162,9 +162,11 @@ pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
                 path.display()
             ))?;
             output::note(format_args!("To call as {entity}, pass --entity or set LOOM_ENTITY."));
-            moved.iter().for_each(|runtime| output::note(format_args!(
-                "{runtime} shares nothing with this loom until you run `loom connect {runtime} --share PATTERN`."
-            )));
+            for runtime in &moved {
+                output::note(format_args!(
+                    "{runtime} shares nothing with this loom until you run `loom connect {runtime} --share PATTERN`."
+                ));
+            }
             Ok(())
         },
     )

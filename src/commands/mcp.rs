@@ -27,7 +27,7 @@ pub(super) async fn run(mut context: Context, Mcp { runtime, exec_root }: Mcp) -
     defaults.project = env::current_dir().ok().and_then(|dir| context.project_of(&dir));
     let remote = Remote { reader: context.client()?, context };
     let Some(dir) = exec_root else {
-        mcp::serve_stdio(remote, defaults, None).await?;
+        Box::pin(mcp::serve_stdio(remote, defaults, None)).await?;
         return Ok(Exit::Done);
     };
     let executor = super::contain::executor(&remote.context, defaults.entity.clone(), &dir).await?;

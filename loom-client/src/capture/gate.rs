@@ -121,7 +121,7 @@ impl Client {
             match capture.of_entry(&entry).or(of_all) {
                 None => own.push((label, entry)),
                 Some(why) if why.is_unshared() && private.is_some() => {
-                    unshared.push((label, entry))
+                    unshared.push((label, entry));
                 }
                 Some(why) => withheld.push((label, why)),
             }
@@ -156,6 +156,11 @@ impl Client {
             return Ok(());
         }
         self.of_place(&self.capture().await?).map_or(Ok(()), |why| Err(why.into()))
+    }
+
+    /// The group in which its runtime's entries go.
+    pub(crate) fn group(&self) -> Option<String> {
+        self.local_capture().ok()?.group
     }
 
     fn of_writing(&self, capture: &Capture) -> Option<Withheld> {

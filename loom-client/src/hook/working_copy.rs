@@ -18,10 +18,8 @@ impl Hook {
             Save::Compaction(Some(summary)) if !summary.trim().is_empty() => {
                 (summary.clone(), Vec::new())
             }
-            _ if is_stored => {
-                self.client.recap(&self.entity, session, origin.group.as_deref()).await
-            }
-            _ => self.client.recap_offline(&self.entity, session, origin.group.as_deref()),
+            _ if is_stored => self.client.recap(&self.entity, session).await,
+            _ => self.client.recap_offline(&self.entity, session),
         };
         let id = TurnId::derive(&[self.runtime.name(), session, event_type::WORKING_COPY, &text]);
         let mut copy = origin.said(id, event_type::WORKING_COPY, &text)?;

@@ -41,9 +41,9 @@ impl Service {
         }
         if !lost.is_empty() {
             self.apply_again(&lost)?;
-            let (lines, last) = self.lines_after(0)?;
+            let (lines, newest) = self.lines_after(0)?;
             self.ledger.replace(&lines).map_err(unusable)?;
-            *noted = last;
+            *noted = newest;
         }
         drop(noted);
         self.recovered.get_or_init(|| ());

@@ -181,8 +181,9 @@ impl Site<'_> {
             // `connect(PASSWORD=password, …)` is code.
             let is_argument =
                 (rest.starts_with([',', ')']) || value.ends_with(',')) && !is_noise(value);
-            !is_expression(value, is_argument)
-                && !(is_argument && is_identifier(value.trim_end_matches(',')) && !in_string)
+            let is_variable =
+                is_argument && !in_string && is_identifier(value.trim_end_matches(','));
+            !(is_variable || is_expression(value, is_argument))
         } else if is_expression(value, true)
             || is_code_fragment(value)
             || text[self.end..start].contains("=>")

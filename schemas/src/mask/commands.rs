@@ -261,8 +261,10 @@ pub(super) fn in_call(text: &str, cue: Range<usize>) -> Found {
         if let Some(string) = b"\"'".contains(&byte).then(|| quoted(text, at)).flatten() {
             let value = &text[string.contents.clone()];
             let is_positional = depth == 0 && nth > 0 && text[..at].trim_end().ends_with(',');
-            let is_address =
-                value.contains(['=', '/', ':']) || (value.contains('@') && value.ends_with(".com"));
+            let is_email = value
+                .rsplit_once('@')
+                .is_some_and(|(_, host)| host.contains('.') && is_words(host));
+            let is_address = is_email || value.contains(['=', '/', ':']);
             let looks_it = (is_password_like(value) && !is_address)
                 || (takes_two
                     && nth == 1

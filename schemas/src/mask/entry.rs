@@ -149,9 +149,9 @@ impl<R: FnMut(&str, &str)> Pass<'_, R> {
                 after_lead(&lead_of(name, earlier_words), text, found);
             }
         };
-        let masked = changed(text, masker.mask_with(text, also, &mut self.report));
+        let rewritten = changed(text, masker.mask_with(text, also, &mut self.report));
         self.remember(field, key, text);
-        masked
+        rewritten
     }
 
     fn whole(&mut self, text: &str, lead: &str) -> Option<String> {

@@ -39,7 +39,7 @@ pub(super) fn url_password(text: &str, cue: Range<usize>) -> Found {
         .then_some(start..start + password.len())
 }
 
-/// `user:password@tcp(host)` for Go's MySQL driver.
+/// `user:password@tcp(host)` for Go's `mysql` driver.
 pub(super) fn go_dsn(text: &str, cue: Range<usize>) -> Found {
     let credentials = line_before(text, cue.start).rsplit([' ', '"', '\'', '`', '=']).next()?;
     let (_, password) = credentials.split_once(':')?;
