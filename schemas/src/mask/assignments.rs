@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::{
+    commands,
     names::{Certainty, Name},
     prose,
     syntax::{
@@ -42,7 +43,9 @@ pub(super) fn find(text: &str, stem: Range<usize>, found: &mut Vec<Range<usize>>
     let Some(name) = Name::read(&text[start..end]) else { return };
     prose::in_table(text, &name, start..end, found);
     let site = Site { text, name, lead: line_before(text, start), end };
-    found.extend(site.value().or_else(|| prose::on_next_line(text, &name, end)));
+    let value = site.value().or_else(|| commands::filled(text, &name, end));
+    let value = value.or_else(|| prose::on_next_line(text, &name, end));
+    found.extend(value.or_else(|| prose::named_after(text, &name, start)));
 }
 
 impl Site<'_> {
@@ -135,6 +138,15 @@ impl Site<'_> {
                 (is_secret && !is_closer).then_some(string.contents)
             }
             Some(_) => site.literal(&site.name, start),
+            // A formatter moves a long string to the next line.
+            None if !is_tight
+                && text[..at].ends_with('=')
+                && line_after(text, start).is_empty() =>
+            {
+                let (offset, line) = lines(after(text, start)).nth(1)?;
+                let indent = line.len() - without_gutter(line).trim_start().len();
+                site.literal(&site.name, start + offset + indent)
+            }
             None if text[sign..].starts_with(':')
                 && matches!(line_after(text, start).trim_end(), "|" | "|-" | ">" | ">-") =>
             {
@@ -339,7 +351,11 @@ impl Site<'_> {
         let is_first_argument = self.lead.trim_end_matches(['"', '\'', ' ', '#']).ends_with('(');
         let is_variable = is_upper_case(self.name.text.rsplit('.').next()?);
         let is_quoted = self.lead.ends_with(['"', '\'', '#']);
+        let is_in_argv = self.name.text.starts_with("--")
+            && self.lead.trim_end_matches(['"', '\'', ' ']).ends_with(',')
+            && !self.text[value.clone()].starts_with('-');
         match Name::read(&self.text[value.clone()]) {
+            _ if is_listed && is_in_argv => self.checked(&self.name.in_doubt(), value),
             _ if is_listed && !(is_first_argument && is_quoted) => None,
             Some(_) if is_listed && !is_variable => None,
             _ if is_variable => self.checked(&self.name, value),
@@ -406,6 +422,8 @@ impl Site<'_> {
             let is_value = !is_help
                 && !is_sentence
                 && !word.starts_with(['-', '(', '['])
+                // Docker's `--secret id=…` says where one is.
+                && !word.starts_with("id=")
                 && start == self.end + 1;
             return self.checked(&self.name.as_setting(), value).filter(|_| is_value);
         }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{
+    names::Name,
     syntax::{
         LOOK_AHEAD, after, in_identifier, in_key, line_after, line_before, quoted, shell_word,
         skip, skip_spaces, starts_word,
@@ -18,6 +19,8 @@ type Found = Option<Range<usize>>;
 pub(super) enum Place {
     /// The value of one of these options.
     After(&'static [&'static str]),
+    /// The word after this option, in a program whose longer options have one dash too.
+    Apart(&'static str),
     /// Joined to an option, which by itself asks for the password.
     Joined(&'static str),
     /// What follows a user's name and this character, in the value of one of these options.
@@ -31,7 +34,7 @@ pub(super) enum Place {
 
 /// Each by the start of its name.
 pub(super) const PROGRAMS: [(&str, &[Place]); 27] = {
-    use Place::{After, Cookies, Following, Joined, Token, WithUser};
+    use Place::{After, Apart, Cookies, Following, Joined, Token, WithUser};
     [
         ("mysql", &[Joined("-p"), Following(&["password"], 1)]),
         ("mariadb", &[Joined("-p")]),
@@ -55,10 +58,7 @@ pub(super) const PROGRAMS: [(&str, &[Place]); 27] = {
         ("zip ", &[After(&["-P"])]),
         ("unzip ", &[After(&["-P"])]),
         ("7z ", &[Joined("-p")]),
-        (
-            "openssl",
-            &[After(&["-k"]), WithUser(&["-pass", "-passin", "-passout", "-password"], ':')],
-        ),
+        ("openssl", &[Apart("-k"), WithUser(&["-pass", "-passin", "-passout", "-password"], ':')]),
         ("ssh-keygen", &[After(&["-N", "-P"])]),
         ("security ", &[After(&["-w", "-p", "-P"])]),
         ("smbclient", &[WithUser(&["-U", "--user"], '%')]),
@@ -105,6 +105,7 @@ pub(super) fn in_command(
             };
             let secret = match *place {
                 Place::After(options) => value(options).filter(|it| !is_port(&text[it.clone()])),
+                Place::Apart(option) if &text[word.clone()] == option => value(&[option]),
                 Place::Joined(option) if text[word.clone()].starts_with(option) => {
                     Some(shell_word(text, word.start + option.len()).0)
                         .filter(|it| !is_port(&text[it.clone()]))
@@ -128,7 +129,7 @@ pub(super) fn in_command(
                 Place::Token if nth == 0 && word.len() >= 24 => Some(word.clone()).filter(|it| {
                     text[it.clone()].bytes().all(in_identifier) && is_generated(&text[it.clone()])
                 }),
-                Place::Joined(_) | Place::Following(..) | Place::Token => None,
+                Place::Apart(_) | Place::Joined(_) | Place::Following(..) | Place::Token => None,
             };
             found.extend(secret.filter(|it| is_literal(&text[it.clone()])));
             // What follows is the command that `sshpass` runs, whose `-p` is a port.
@@ -270,7 +271,15 @@ pub(super) fn in_call(text: &str, cue: Range<usize>) -> Found {
                     && nth == 1
                     && !value.contains(' ')
                     && !text[..cue.start].ends_with('_'));
-            if is_positional && looks_it && is_literal(value) && !value.starts_with(['-', ':']) {
+            let is_token = takes_two
+                && !is_signing
+                && value.len() >= 40
+                && value.bytes().all(in_key)
+                && is_generated(value);
+            if (is_token || is_positional && looks_it)
+                && is_literal(value)
+                && !value.starts_with(['-', ':'])
+            {
                 last = Some(string.contents);
             }
             at = string.end;
@@ -286,4 +295,14 @@ pub(super) fn in_call(text: &str, cue: Range<usize>) -> Found {
         at += 1;
     }
     None
+}
+
+/// What a browser's test types into a password's field, whose name ends at `name_end`.
+pub(super) fn filled(text: &str, name: &Name, name_end: usize) -> Found {
+    const VERBS: [&str; 6] =
+        [".fill(", ".type(", ".send_keys(", ".sendKeys(", ".setValue(", ", with: "];
+    let at = skip(text, name_end, b"\"'])/i");
+    let verb = VERBS.iter().find(|verb| at > name_end && text[at..].starts_with(**verb))?;
+    let value = quoted(text, at + verb.len())?.contents;
+    name.hides(&text[value.clone()]).then_some(value)
 }

@@ -67,7 +67,9 @@ impl Format {
             | (_, "kaggle.json")
             | (".docker", "config.json")
             | ("gh", "hosts.yml")
-            | (".codex" | "opencode" | "agent", "auth.json") => Some(Self::Fields),
+            | (".codex" | "opencode" | "agent" | ".composer" | "composer", "auth.json") => {
+                Some(Self::Fields)
+            }
             _ if name.contains("kubeconfig") => Some(Self::Fields),
             _ if is_data && matches!(stem.trim_start_matches('.'), "credentials" | "secrets") => {
                 Some(Self::Fields)
@@ -218,8 +220,10 @@ fn is_secret(name: &str, value: &str) -> bool {
     };
     let is_relative_path = value.contains('/') && value.split('/').all(is_words);
     let is_under_secret_name = Name::read(name).is_some_and(|it| it.certainty >= Certainty::Some);
-    let is_harmless =
-        !is_under_secret_name && (value.parse::<u16>().is_ok() || is_host() || is_relative_path);
+    let is_pin =
+        name.rsplit(['_', '-', '.']).next().is_some_and(|it| it.eq_ignore_ascii_case("pin"));
+    let is_number = value.parse::<u16>().is_ok() && !is_pin;
+    let is_harmless = !is_under_secret_name && (is_number || is_host() || is_relative_path);
     !(is_harmless || is_placeholder(value) || is_location(value))
 }
 

@@ -1,13 +1,16 @@
 //! Which names mean a secret, and how much a value must look like one under each.
 
 use super::values::{
-    is_generated, is_location, is_password_like, is_placeholder, is_upper_case, is_words,
+    is_composed, is_generated, is_location, is_password_like, is_placeholder, is_upper_case,
+    is_words,
 };
 
 /// Every name that [`Name::read`] knows has one of these in it.
-pub(super) const STEMS: [&str; 12] = [
+pub(super) const STEMS: [&str; 14] = [
     "pass",
     "pw",
+    "psw",
+    "pepper",
     "secret",
     "token",
     "key",
@@ -86,7 +89,7 @@ pub(super) struct Name<'a> {
 
 impl<'a> Name<'a> {
     pub(super) fn read(text: &'a str) -> Option<Self> {
-        const ENDINGS: [&str; 17] = [
+        const ENDINGS: [&str; 18] = [
             "password",
             "passwd",
             "passphrase",
@@ -97,6 +100,7 @@ impl<'a> Name<'a> {
             "pass",
             "pwd",
             "pw",
+            "psw",
             "psk",
             "credentials",
             "credential",
@@ -109,7 +113,7 @@ impl<'a> Name<'a> {
         let mut words: Vec<_> = spelt.split('_').filter(|word| !word.is_empty()).collect();
         while words.len() > 1 && words.pop_if(|word| SUFFIXES.contains(word)).is_some() {}
         let last = words.pop()?;
-        let whole = ["salt", "pat"].into_iter().find(|word| *word == last);
+        let whole = ["salt", "pepper", "pat"].into_iter().find(|word| *word == last);
         let stem = ENDINGS.into_iter().find(|ending| last.ends_with(ending)).or(whole)?;
         // `apikey` and `PGPASSWORD` are two words.
         let glued = Some(&last[..last.len() - stem.len()]).filter(|start| !start.is_empty());
@@ -118,17 +122,23 @@ impl<'a> Name<'a> {
         let certainty = match stem {
             "pass" if kind == "ask" => return None,
             "secret" | "token" | "key" if HARMLESS.contains(&kind) => return None,
+            // An assembly's `publicKeyToken`, and git's name for a public key's id.
+            "token" | "key" if words.ends_with(&["public", "key"]) || last == "signingkey" => {
+                return None;
+            }
             "password" | "passwd" | "passphrase" | "passcode" | "secret" | "psk" => Certainty::Sure,
             "key" if KEY_KINDS.contains(&kind) => Certainty::Sure,
             "token" if TOKEN_KINDS.contains(&kind) => Certainty::Sure,
-            "pass" | "pwd" | "pw" if ACCOUNTS.contains(&kind) => Certainty::Sure,
+            "pass" | "pwd" | "pw" | "psw" if ACCOUNTS.contains(&kind) => Certainty::Sure,
             "auth" if kind == "master" => Certainty::Sure,
             "sessid" | "jsessionid" => Certainty::Some,
             _ if glued.is_some() && !is_variable => return None,
-            "pass" | "pwd" | "pw" | "credentials" | "credential" | "creds" => Certainty::Likely,
+            "pass" | "pwd" | "pw" | "psw" | "credentials" | "credential" | "creds" => {
+                Certainty::Likely
+            }
             "token" | "auth" if is_variable => Certainty::Likely,
             "token" | "auth" | "pat" => Certainty::Some,
-            "key" | "salt" if is_variable => Certainty::Some,
+            "key" | "salt" | "pepper" if is_variable => Certainty::Some,
             _ => Certainty::Low,
         };
         let is_about = words.first().is_some_and(|first| ABOUT.contains(first));
@@ -159,6 +169,7 @@ impl<'a> Name<'a> {
         let is_hash = value.bytes().all(|byte| byte.is_ascii_hexdigit() || b"-x".contains(&byte));
         let is_token = || is_generated(value) && value.bytes().all(super::syntax::in_token);
         let fits = match self.certainty {
+            Certainty::Low if is_composed(value) => true,
             Certainty::Low => value.len() >= 20 && is_token() && (!is_hash || self.text.len() > 4),
             Certainty::Some => value.len() >= 10 && is_generated(value) && !value.starts_with("0x"),
             Certainty::Likely => is_password_like(value),

@@ -32,6 +32,20 @@ pub(super) fn stated(text: &str, name: &Name, start: usize) -> Found {
     None
 }
 
+/// `use … as the token`, where the name starts at `start`.
+pub(super) fn named_after(text: &str, name: &Name, start: usize) -> Found {
+    let lead = line_before(text, start);
+    let words = ["the ", "my ", "our ", "a ", "an ", ""];
+    let before = words.iter().filter_map(|it| lead.trim_end_matches("API ").strip_suffix(it));
+    let before = before
+        .flat_map(|it| [" as ", " is "].map(|verb| it.strip_suffix(verb)))
+        .flatten()
+        .next()?;
+    let word = before.rsplit(' ').next()?;
+    let (value, _) = spoken_word(text, start - lead.len() + before.len() - word.len());
+    is_secret(name, &text[value.clone()]).then_some(value)
+}
+
 /// `Use this token:`, and then the token alone on a line.
 pub(super) fn on_next_line(text: &str, name: &Name, name_end: usize) -> Found {
     let rest = line_after(text, name_end).trim_end();
@@ -102,7 +116,7 @@ fn spoken_word(text: &str, at: usize) -> (Range<usize>, usize) {
 }
 
 fn is_password(name: &Name) -> bool {
-    name.stem.starts_with("pass") && name.certainty == Certainty::Sure
+    name.stem == "pw" || (name.stem.starts_with("pass") && name.certainty == Certainty::Sure)
 }
 
 /// Any word may follow a name in a sentence, so the word itself must look the part.

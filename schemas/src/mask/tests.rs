@@ -52,7 +52,7 @@ fn a_random_password_with_symbols_goes_whole() {
 fn a_file_of_secrets_keeps_its_names_and_its_harmless_values() {
     let rules = Masker::default();
     let env = "1→# ours\n2→STRIPE=abc\n3→PORT=5432\n4→DEBUG=true\n5→DB_HOST=db\n6→DATA=/var/lib/app\n\
-        7→API=https://api.example.com/v1\n8→PIN_PASSWORD=1234\n9→NOTE=\"a\n10→b\"\n11→CACHE=cache.internal:6379";
+        7→API=https://api.example.com/v1\n8→DOOR_PIN=1234\n9→NOTE=\"a\n10→b\"\n11→CACHE=cache.internal:6379";
     let expected = env.replace("abc", MASK).replace("1234", MASK).replace("a\n10→b", MASK);
     for input in
         [json!({"file_path": "/app/.env.local"}), json!({"command": "cd app && cat -n .env"})]

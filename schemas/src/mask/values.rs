@@ -126,6 +126,19 @@ pub(super) fn is_password_like(text: &str) -> bool {
         && (has_digits || has_symbol || is_jumbled(text))
 }
 
+/// Whether it is long and has every kind of character that a rule for passwords asks for.
+pub(super) fn is_composed(text: &str) -> bool {
+    const SYMBOLS: [char; 4] = ['!', '#', '$', '*'];
+    text.len() >= 16
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || SYMBOLS.contains(&c) || "@_-".contains(c))
+        && has_digit(text)
+        && text.contains(SYMBOLS)
+        && text.contains(char::is_uppercase)
+        && text.contains(char::is_lowercase)
+}
+
 pub(super) fn is_keyword(text: &str) -> bool {
     KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(text))
 }
@@ -146,7 +159,8 @@ pub(super) fn is_placeholder(text: &str) -> bool {
         || lower == "xxx"
         || (is_instruction && !is_password_like(text))
         || (is_variable_name && !text.ends_with(|c: char| c.is_ascii_digit()))
-        || is_keyword(text)
+        // With more after it, as in `required|min:8`, it is a rule for a form's field.
+        || text.split('|').next().is_some_and(is_keyword)
         || is_reference(text)
 }
 

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use super::{
     syntax::{LOOK_AHEAD, in_key, in_token, line_after, line_before, run, skip, word},
-    values::{is_expression, is_generated, is_password_like, is_placeholder, is_words},
+    values::{
+        is_expression, is_generated, is_password_like, is_placeholder, is_upper_case, is_words,
+    },
 };
 
 type Found = Option<Range<usize>>;
@@ -34,7 +36,8 @@ pub(super) fn url_password(text: &str, cue: Range<usize>) -> Found {
     let start = cue.end + user.len() + 1;
     let is_user = !user.contains(['/', '?', ';']) && !user.starts_with('[') || user == super::MASK;
     let is_syntax =
-        ["password", "pass", "passwd", "pwd"].contains(&password) && user.starts_with("user");
+        ["password", "pass", "passwd", "pwd"].iter().any(|it| it.eq_ignore_ascii_case(password))
+            && (user.starts_with("user") || is_upper_case(password));
     (is_user && !is_port && !is_syntax && !is_placeholder(password))
         .then_some(start..start + password.len())
 }
