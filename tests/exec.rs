@@ -403,8 +403,16 @@ fn a_program_declared_not_containable_is_refused_behind_a_wrapper_too() {
 fn in_an_ignored_project_a_command_runs_and_is_not_recorded() {
     let loom = workspace();
     loom.write_file("home/loom.toml", "ignore_projects = ['~/work']");
-    let ran = exec(&loom, "echo wombat");
+    let ran = exec(&loom, "echo wombat; rm -r file");
     ran.fails(0, "not recorded");
     assert_eq!(ran.stdout, "wombat\n");
     assert!(loom.list("").is_empty() && loom.files_holding("home", "wombat").is_empty());
+}
+
+#[test]
+fn nor_is_one_that_reaches_into_an_ignored_folder() {
+    let loom = workspace();
+    loom.write_file("home/loom.toml", "ignore_projects = ['~/outside']");
+    exec(&loom, "cat ../outside/file").fails(0, "not recorded");
+    assert!(loom.list("").is_empty());
 }

@@ -57,6 +57,7 @@ fn a_call_that_reaches_into_an_ignored_folder_is_left_out() {
         ("Read", json!({"file_path": "link/salaries.csv"})),
         ("Grep", json!({"pattern": "salaries", "path": payroll})),
         ("Bash", json!({"command": "cd ../payroll && cat salaries.csv"})),
+        ("Bash", json!({"command": "cd .. && cat payroll/salaries.csv"})),
         ("Bash", json!({"command": "cat ~/payroll/salaries.csv"})),
     ] {
         session.call(tool, &input, &json!("salaries"));
@@ -99,8 +100,10 @@ fn a_servers_own_list_binds_its_clients() {
     let session = Session::new(&laptop, "claude-code", "s", &payroll);
     assert_eq!(session.start("startup") + &session.prompt("salaries"), "");
     laptop.run_in("payroll", &["search", "salaries"]).fails(1, "is ignored");
-    let entry = json!({"source": "cairn", "project": PAYROLL, "content": "salaries"});
-    assert_eq!(server.try_post("/v1/entries", entry.to_string()).0, 403);
+    for project in [PAYROLL, "https://github.com/Acme/payroll.git"] {
+        let entry = json!({"source": "cairn", "project": project, "content": "salaries"});
+        assert_eq!(server.try_post("/v1/entries", entry.to_string()).0, 403);
+    }
     assert_eq!(server.get("/v1/status")["head"]["seq"], 0);
     assert!(
         !server.get("/v1/capture").to_string().contains("payroll"),
@@ -127,7 +130,11 @@ fn what_is_done_during_a_pause_stays_out_for_good() {
     assert!(loom.run(&["pause"]).ok().contains("Capture is paused"));
     say("wombat");
     loom.run(&["append", "--source", "cairn", "wombat"]).fails(1, "loom pause --off");
+    assert!(
+        mcp::call(&loom, "loom_append", json!({"source": "cairn", "content": "wombat"})).is_err()
+    );
     assert!(loom.run(&["doctor"]).stdout.contains("paused"));
+    loom.run(&["pause", "off"]).fails(1, "--off");
     loom.run(&["pause", "--off"]).ok();
     say("after");
     session.tell("PostCompact", &json!({"compact_summary": "We spoke of a wombat."}));
@@ -146,4 +153,15 @@ fn one_project_can_be_paused() {
     Session::new(&loom, "claude-code", "b", "/srv/shop").prompt("shop");
     loom.run(&["pause", "--off", "/srv/shop"]).fails(1, "no pause of its own");
     assert_eq!(contents(&loom), ["shop"]);
+}
+
+#[test]
+fn a_repository_can_be_listed_without_its_host_and_a_reason_stays_in_it() {
+    let loom = Loom::running();
+    loom.write_file("home/loom.toml", "ignore_projects = ['acme/payroll']");
+    loom.repository("payroll", "git@github.com:acme/payroll.git");
+    loom.store(json!({"turn_id": "a", "source": "cairn", "content": "a fact"}));
+    loom.run_in("payroll", &["append", "--source", "cairn", "salaries"]).fails(1, "is ignored");
+    loom.run_in("payroll", &["retract", "a", "--reason", "salaries"]).ok();
+    assert!(contents(&loom).is_empty() && loom.files_holding("home", "salaries").is_empty());
 }

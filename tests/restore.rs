@@ -3,13 +3,13 @@
 use std::fs;
 
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     durability::note,
     harness::{Loom, each},
     session::Session,
-    take_back::traces,
+    take_back::{survives_a_rebuild, traces},
 };
 
 const SERVE: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
@@ -68,7 +68,34 @@ fn a_restore_with_the_later_home_at_hand_takes_back_and_revokes_again() {
 }
 
 #[test]
-fn so_does_a_restore_into_the_home_that_lost_its_log() {
+fn entries_whose_text_was_redacted_since_come_back_masked() {
+    let (mut old, mut new) = (Loom::running(), Loom::stopped());
+    let correction = json!({"source": "cairn", "content": "port 443, wombat and zebra", "supersedes": ["old"], "raw": {"pin": 4815}});
+    old.store(json!([note("old"), correction, note("undone")]));
+    old.post("/v1/entities/cairn/heartbeat", json!({"session_id": "s", "task": "feed the wombat"}));
+    old.weave();
+    old.run(&["backup", "backup"]).ok();
+    for text in ["wombat", "zebra", "4815"] {
+        old.post("/v1/redact", json!({"text": text}));
+    }
+    old.run(&["retract", "undone"]).ok();
+    old.run(&["retract", "undone", "--undo"]).ok();
+    let current = |loom: &Loom| {
+        let fields = |it: &Value| json!([it["turn_id"], it["content"], it["raw"]]);
+        loom.list("level=0&after=0").iter().map(fields).collect::<Vec<_>>()
+    };
+    let before = current(&old);
+    old.stop();
+
+    new.run(&["restore", &path_in(&old, "backup"), "--later", &path_in(&old, "home")]).ok();
+    new.start();
+    assert_eq!(current(&new), before);
+    assert!(traces(&new, "wombat").is_empty() && traces(&new, "zebra").is_empty());
+    survives_a_rebuild(&mut new);
+}
+
+#[test]
+fn a_restore_into_the_home_that_lost_its_log_does_it_all_again_too() {
     let (mut loom, token) = changed_since_its_backup(Loom::embedded());
     fs::remove_dir_all(loom.path("home/log")).unwrap();
     loom.run(&["restore", "backup"]).fails(0, "applied again");

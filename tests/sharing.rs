@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    harness::{Loom, Ran, each, eventually, run},
+    harness::{Loom, Ran, each, eventually, run, text_of},
     mcp,
     session::Session,
 };
@@ -223,4 +223,59 @@ fn a_correction_stays_in_the_group_and_the_project_of_what_it_corrects() {
     let correction = loom.get("/v1/entries/c");
     assert_eq!([&correction["group"], &correction["project"]], ["ops", "edge"]);
     assert_eq!(loom.request(Some(&loom.token("outsider")), "GET /v1/entries/c", "").0, 404);
+}
+
+#[test]
+fn what_was_queued_for_ones_own_loom_is_not_flushed_to_a_teams() {
+    let mut office = Office::new();
+    office.laptop.start();
+    office.laptop.run(&["connect", "claude-code", "--entity", "cairn"]).ok();
+    office.laptop.stop();
+    office.session("s", &office.diary).prompt("Dear diary");
+    office.join(&["login", &office.server.url(""), "--entity", "cairn"]).ok();
+    office.laptop.run(&["queue", "flush"]);
+    office.assert_unheard("diary");
+    office.laptop.start();
+    eventually("it reaches her own", || office.laptop.list("event_type=prompt").len() == 1);
+}
+
+#[test]
+fn taking_back_goes_to_the_folders_loom_and_tells_of_the_other() {
+    let mut office = Office::new();
+    office.laptop.start();
+    office.join(&["connect", "claude-code", "--share", "*"]).ok();
+    office.session("a", &office.diary).prompt("shared by mistake");
+    office.join(&["connect", "claude-code", "--share", &office.work]).ok();
+    for prompt in ["it is Nectarine55x", "it is Kumquat77x"] {
+        office.session("b", &office.diary).prompt(prompt);
+    }
+    let team = office.server.url("");
+    let redact = |folder, arguments: &[&str], text: &str| {
+        let mut command =
+            office.laptop.command(&[&["redact", "--entity", "cairn"], arguments].concat());
+        run(command.env("LOOM_URL", &team).current_dir(office.laptop.path(folder)), text.as_bytes())
+    };
+    redact("diary", &["--text", "-"], "Nectarine55x").fails(0, "not sent to the shared loom");
+    assert!(office.laptop.files_holding("home", "Nectarine").is_empty());
+    redact("work", &["--text", "-"], "Kumquat77x").fails(1, "still has 1 such entry");
+    let id = text_of(&office.laptop.list("event_type=prompt&session_id=b")[0]["turn_id"]);
+    redact("work", &[&id], "").ok();
+    assert!(office.laptop.files_holding("home", "Kumquat").is_empty());
+
+    redact("diary", &["--session", "a"], "").fails(0, &format!("--url {team}"));
+    redact("diary", &["--session", "a", "--url", &team], "").ok();
+    office.assert_unheard("mistake");
+}
+
+#[test]
+fn a_hidden_repository_is_no_more_shared_than_another() {
+    let office = Office::new();
+    office.join(&["connect", "claude-code", "--share", &office.work]).ok();
+    let session = office.session("s", &office.work);
+    for (folder, word) in [(".dotfiles", "wombat"), (".nvm", "node")] {
+        let path = office.laptop.repository(folder, &format!("https://example.com/any/{word}"));
+        session.call("Read", &json!({"file_path": format!("{path}/file")}), &json!(word));
+    }
+    assert_eq!(office.server.list("event_type=tool_call").len(), 1);
+    office.assert_unheard("wombat");
 }

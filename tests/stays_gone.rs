@@ -95,23 +95,67 @@ fn a_summary_goes_with_the_prompt_that_it_may_quote() {
     );
 }
 
-#[test]
-fn a_fork_of_a_session_does_not_bring_a_prompt_back() {
-    let loom = Loom::running();
-    let import = |session: &str, prompts: &[&str]| {
-        let record = |(n, text): (usize, &&str)| {
-            let time = format!("2026-03-05T09:0{n}:00Z");
-            json!({"type": "user", "uuid": n.to_string(), "sessionId": session, "cwd": "/srv/edge", "timestamp": time, "message": {"content": text}})
-        };
-        let lines: Vec<_> =
-            prompts.iter().enumerate().map(record).map(|it| it.to_string()).collect();
-        loom.pipe(&["import", "-"], lines.join("\n")).ok();
+/// Imports a Claude Code session whose prompts come a minute apart, from the start of `day`.
+fn import(loom: &Loom, session: &str, day: &str, prompts: &[&str]) {
+    let record = |(n, text): (usize, &&str)| {
+        let time = format!("{day}T00:0{n}:00Z");
+        json!({"type": "user", "uuid": n.to_string(), "sessionId": session, "cwd": "/srv/edge", "timestamp": time, "message": {"content": text}})
     };
-    import("parent", &["It is wombat"]);
-    loom.run(&["redact", &last_prompt(&loom)]).ok();
-    import("fork", &["It is wombat", "Go on"]);
+    let lines: Vec<_> = prompts.iter().enumerate().map(record).map(|it| it.to_string()).collect();
+    loom.pipe(&["import", "-"], lines.join("\n")).ok();
+}
+
+#[test]
+fn no_fork_of_a_session_keeps_a_prompt_or_brings_it_back() {
+    for by_text in [false, true] {
+        let loom = Loom::running();
+        import(&loom, "earlier fork", "2026-03-05", &["It is wombat"]);
+        import(&loom, "parent", "2026-03-05", &["It is wombat"]);
+        let id = last_prompt(&loom);
+        loom.pipe(
+            &if by_text { ["redact", "--text", "-"] } else { ["redact", "--", &id] },
+            "wombat",
+        )
+        .ok();
+        import(&loom, "fork", "2026-03-05", &["It is wombat", "Go on"]);
+        let summary = json!({"compact_summary": "It was wombat."});
+        Session::new(&loom, "claude-code", "fork", "/srv/edge").tell("PostCompact", &summary);
+        assert_gone(&loom, "wombat");
+        assert_eq!(each(&loom.list("event_type=prompt&session_id=fork"), "content"), ["Go on"]);
+    }
+}
+
+#[test]
+fn the_same_words_on_another_day_are_no_fork() {
+    let loom = Loom::running();
+    let prompts = ["Run the tests and fix what fails"];
+    import(&loom, "new", "2026-03-05", &prompts);
+    loom.run(&["redact", "--session", "new"]).ok();
+    import(&loom, "old", "2026-03-04", &prompts);
+    assert_eq!(each(&loom.list("event_type=prompt"), "content"), prompts);
+}
+
+#[test]
+fn an_entry_that_is_redacted_while_it_waits_keeps_its_id_taken() {
+    let mut loom = Loom::running();
+    let line = note("waiting", "wombat").to_string() + "\n";
+    loom.write_file("home/queue/atlas/2026-01-01.jsonl", &line);
+    loom.run(&["redact", "waiting"]).ok();
+    loom.restart();
+    assert_eq!(loom.store(note("waiting", "wombat"))["duplicate"], 1);
     assert_gone(&loom, "wombat");
-    assert_eq!(each(&loom.list("event_type=prompt"), "content"), ["Go on"]);
+}
+
+#[test]
+fn an_entity_erases_only_its_own_queue_with_a_project() {
+    let loom = Loom::running();
+    let token = loom.token("cairn");
+    for entity in ["atlas", "cairn"] {
+        let line = json!({"project": "edge", "content": format!("from {entity}")});
+        loom.write_file(&format!("home/queue/{entity}/2026-01-01.jsonl"), format!("{line}\n"));
+    }
+    loom.run(&["redact", "--project", "edge", "--yes", "--token", &token]).ok();
+    assert_eq!(["from atlas", "from cairn"].map(|it| loom.files_holding("home", it).len()), [1, 0]);
 }
 
 #[test]

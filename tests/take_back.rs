@@ -473,7 +473,7 @@ fn nothing_is_erased_unasked_because_the_preview_failed() {
             .unwrap();
         listener
     });
-    loom.run(&["redact", "--source", "atlas"]).fails(3, "500");
+    loom.run(&["redact", "--session", "s"]).fails(3, "500");
     let listener = server.join().unwrap();
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err(), "no second request was made");

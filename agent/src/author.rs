@@ -2,9 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use loom_client::{Client, Delivery, Name, NewEntry, TurnId};
+use loom_client::{Client, Delivery, Name, NewEntry, TurnId, Withheld};
 use loom_exec::RUNTIME;
-use loom_schemas::{event_type, turn::Origin};
+use loom_schemas::{
+    event_type,
+    turn::{Call, Origin},
+};
 use parking_lot::Mutex;
 
 use crate::{Error, Event, Front};
@@ -18,6 +21,7 @@ pub(crate) struct Author {
     identity_hash: Mutex<Option<String>>,
     is_queueing: AtomicBool,
     has_withheld: AtomicBool,
+    has_reached_out: AtomicBool,
 }
 
 impl Author {
@@ -31,9 +35,18 @@ impl Author {
         let mut origin = Origin::new(entity, Name::known(RUNTIME), "loom agent");
         (origin.session, origin.project) = (Some(session.clone()), Some(project));
         origin.masker = client.masker().clone();
-        let (is_queueing, has_withheld) = Default::default();
+        let (is_queueing, has_withheld, has_reached_out) = Default::default();
         let (origin, identity_hash) = (Mutex::new(origin), Mutex::default());
-        Self { client, session, lead, origin, identity_hash, is_queueing, has_withheld }
+        Self {
+            client,
+            session,
+            lead,
+            origin,
+            identity_hash,
+            is_queueing,
+            has_withheld,
+            has_reached_out,
+        }
     }
 
     pub(crate) fn origin(&self) -> Origin {
@@ -69,10 +82,19 @@ impl Author {
         self.has_withheld.load(Ordering::Relaxed)
     }
 
+    /// Whether a call keeps clear of work that may not be captured.
+    pub(crate) async fn may_record(&self, call: &Call) -> bool {
+        let checked = self.client.check_call(call).await;
+        let reaches_out = matches!(checked, Err(loom_client::Error::Withheld(Withheld::Reached)));
+        self.has_reached_out.fetch_or(reaches_out, Ordering::Relaxed);
+        !reaches_out
+    }
+
     /// Stores or queues a step, unless it may not be captured. The work goes on either way.
     pub(crate) async fn record(&self, entry: NewEntry, front: &dyn Front) -> Result<(), Error> {
         // A summary would tell what was left out.
-        if self.has_withheld() && entry.event_type.as_deref() == Some(event_type::WORKING_COPY) {
+        let has_gaps = self.has_withheld() || self.has_reached_out.load(Ordering::Relaxed);
+        if has_gaps && entry.event_type.as_deref() == Some(event_type::WORKING_COPY) {
             return Ok(());
         }
         match self.append(entry, front).await {

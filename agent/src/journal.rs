@@ -11,7 +11,7 @@ use std::{
 
 use jiff::Timestamp;
 use loom_client::{Json, NewEntry, TurnId};
-use loom_schemas::{MASK, Object, event_type};
+use loom_schemas::{MASK, Object, event_type, turn::Call};
 
 use crate::{
     Error, Front,
@@ -21,6 +21,9 @@ use crate::{
     tool::Output,
     transcript::{Step, Transcript},
 };
+
+/// Stands in for the result of a call that reached into a project that is kept out.
+const LEFT_OUT: &str = "[not stored: this project is ignored, paused or not shared]";
 
 /// The one way to add a step to a transcript: it is on a disk first.
 pub(crate) struct Journal {
@@ -125,7 +128,15 @@ impl Journal {
         entry.group = group;
         entry.context.set("calls_only", &is_wordless);
         // Not in `raw`, or a search would find each call twice.
-        entry.context.set("blocks", &reply.blocks);
+        let mut blocks = reply.blocks.clone();
+        for block in &mut blocks {
+            if let Block::Call(call) = block
+                && !self.author.may_record(&call.as_stored()).await
+            {
+                call.arguments = serde_json::json!({});
+            }
+        }
+        entry.context.set("blocks", &blocks);
         // It holds their arguments, and so must go when they are taken back.
         entry.refs = reply.calls().map(|_| TurnId::generate()).collect();
         self.result_ids =
@@ -142,6 +153,9 @@ impl Journal {
     pub(crate) async fn result(&mut self, call: &ToolCall, output: &Output) -> Result<(), Error> {
         let mut stored = call.as_stored().answered(output.text.clone(), output.failed);
         stored.files.clone_from(&output.files);
+        if !self.author.may_record(&stored).await {
+            stored = Call::new(&call.name, None).answered(LEFT_OUT.into(), output.failed);
+        }
         // A model may call a tool by a name that is never stored.
         let mut entry = self
             .author

@@ -21,6 +21,9 @@ const SNAPSHOT: &str = "snapshot";
 
 impl Executor {
     pub(crate) async fn record_run(&self, run: &Run, output: &str) -> Result<TurnId, Error> {
+        self.client
+            .check_call(&self.as_call(&run.request).answered(output.to_owned(), false))
+            .await?;
         let failed = run.ending != Ending::Exited(0);
         let ending = if failed { run.ending.to_string() } else { String::new() };
         let mut entry = self.call(&run.request, format!("{output}{ending}"), failed);
@@ -39,6 +42,7 @@ impl Executor {
         request: &Request,
         refusal: &Refusal,
     ) -> Result<(), Error> {
+        self.client.check_call(&self.as_call(request)).await?;
         let mut entry = self.call(request, refusal.reason.clone(), true);
         let kind = if refusal.check == Check::Provider { ADMISSION_REFUSED } else { REFUSED };
         entry.event_type = Some(Name::known(kind));
@@ -56,6 +60,7 @@ impl Executor {
         text: &str,
         restore: &str,
     ) -> Result<(), Error> {
+        self.client.check_call(&self.as_call(request)).await?;
         let mut entry = self.call(request, String::new(), false);
         entry.event_type = Some(Name::known(SNAPSHOT));
         entry.content = entry.content.map(|call| format!("{text}\nIt was taken before {call}"));
@@ -65,12 +70,15 @@ impl Executor {
     }
 
     /// In the shape that a runtime's tool call has, so that the weave reads it as one.
-    fn call(&self, request: &Request, output: String, failed: bool) -> NewEntry {
-        let root = self.root.path();
+    fn as_call(&self, request: &Request) -> Call {
         let mut input = Object::default();
         input.set("command", &as_typed(&request.command));
-        input.set("root", &root.to_string_lossy());
-        let call = Call::new("exec", Some(Json::of(&input))).answered(output, failed);
+        input.set("root", &self.root.path().to_string_lossy());
+        Call::new("exec", Some(Json::of(&input)))
+    }
+
+    fn call(&self, request: &Request, output: String, failed: bool) -> NewEntry {
+        let call = self.as_call(request).answered(output, failed);
         self.origin(request)
             .called(TurnId::generate(), &call)
             .expect("exec is none of the loom's own tools")

@@ -45,9 +45,10 @@ impl Executor {
             saved = format!("{saved}, but NOT {}{more} (too large)", first.display());
         }
         let text = format!("saved {saved}; to restore: {restore}");
-        let recorded = self.record_snapshot(request, &text, &restore).await;
-        recorded.map_err(|error| format!("the snapshot could not be recorded: {error}"))?;
-        Ok(text)
+        match self.record_snapshot(request, &text, &restore).await {
+            Ok(()) | Err(loom_client::Error::Withheld(_)) => Ok(text),
+            Err(error) => Err(format!("the snapshot could not be recorded: {error}")),
+        }
     }
 }
 

@@ -4,12 +4,12 @@ use std::{fs::File, process::Stdio, time::Duration};
 
 use jiff::Timestamp;
 use loom_queue::Queue;
-use loom_schemas::{Hash, Identity, Json};
+use loom_schemas::{Hash, Identity, Json, NewEntry, Outcome, Receipt, WriteResult};
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
 
 use crate::{
-    Client, Error,
+    Client, Error, Withheld,
     client::{READ_TIMEOUT, blocking},
     failover::Repeat,
 };
@@ -76,16 +76,15 @@ impl Client {
         }
         // While the server is away, the files stay as their writers left them.
         self.check_fit_for(queue).await?;
-        let queue = queue.clone();
-        let mut sender = blocking(move || queue.sender()).await?;
+        let sending = queue.clone();
+        let mut sender = blocking(move || sending.sender()).await?;
         loop {
             let batch;
             (batch, sender) = blocking(move || (sender.next_batch(Timestamp::now()), sender)).await;
             let Some(batch) = batch? else {
                 return Ok(flushed);
             };
-            let withheld = self.screen_queued(batch.entries()).await?;
-            let receipt = self.write_except(batch.entries(), &withheld).await?;
+            let receipt = self.write_queued(queue, batch.entries()).await?;
             flushed.mended += batch.mended();
             flushed.stored += receipt.stored;
             flushed.duplicate += receipt.duplicate;
@@ -96,6 +95,27 @@ impl Client {
             .await;
             flushed.set_aside += set_aside?;
         }
+    }
+
+    /// What is not shared with this loom goes to the private one, if there is one.
+    async fn write_queued(&self, queue: &Queue, entries: &[NewEntry]) -> Result<Receipt, Error> {
+        let withheld = self.screen_queued(entries).await?;
+        let mut receipt = self.write_except(entries, &withheld).await?;
+        let Some(private) = self.private()? else { return Ok(receipt) };
+        let is_unshared = |at: &usize| withheld[*at].is_some_and(Withheld::is_unshared);
+        let places: Vec<_> = (0..entries.len()).filter(is_unshared).collect();
+        let unshared: Vec<_> = places.iter().map(|at| entries[*at].clone()).collect();
+        if !unshared.is_empty() {
+            let queue = private.queues.of(queue.entity());
+            let pushing = queue.clone();
+            blocking(move || pushing.push(unshared, Timestamp::now())).await?;
+            private.start_drainer(&queue);
+        }
+        for at in places {
+            receipt.results[at] =
+                WriteResult::new(entries[at].turn_id.clone(), None, Outcome::Stored);
+        }
+        Ok(receipt)
     }
 
     /// With another entity's token every line would be refused, and that is no fault of the lines.

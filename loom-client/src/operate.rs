@@ -22,14 +22,25 @@ impl Client {
 
     /// Hides entries, or with `undo` shows them again. Their readers are told.
     pub async fn retract(&self, request: &TakeBack) -> Result<TakenBack, Error> {
-        self.json(self.post("/v1/retract", request).timeout(TAKE_BACK_TIMEOUT)).await
+        self.take_back("/v1/retract", request).await
     }
 
     /// Erases entries from every file of the server, for good. Their readers are told.
     ///
     /// With `text`, call [`Queue::mask_leak`](crate::Queue::mask_leak) on the local queues first.
     pub async fn redact(&self, request: &TakeBack) -> Result<TakenBack, Error> {
-        self.json(self.post("/v1/redact", request).timeout(TAKE_BACK_TIMEOUT)).await
+        self.take_back("/v1/redact", request).await
+    }
+
+    /// It can be asked for from work that is kept out, whose words do not go along as its reason.
+    async fn take_back(&self, path: &str, request: &TakeBack) -> Result<TakenBack, Error> {
+        let mut request = request.clone();
+        if let Some(reason) = request.reason.take()
+            && self.check_query().await.is_ok()
+        {
+            request.reason = Some(self.outgoing(&reason));
+        }
+        self.json(self.post(path, &request).timeout(TAKE_BACK_TIMEOUT)).await
     }
 
     /// Makes a token. From a loom's first on, every request needs one.

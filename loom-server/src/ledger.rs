@@ -5,6 +5,7 @@
 //! A server that finds a line which its log lacks applies it again before it serves.
 
 use std::{
+    collections::BTreeMap,
     io,
     path::{Path, PathBuf},
 };
@@ -13,7 +14,7 @@ use loom_disk::{Disk, RealDisk};
 use loom_schemas::{Hash, Head, Json, Token};
 use serde::{Deserialize, Serialize};
 
-use crate::log::{DigestKey, Tombstones};
+use crate::log::{DigestKey, Masks, Tombstones};
 
 const LINES: &str = "ledger.jsonl";
 const KEY: &str = "digest.key";
@@ -22,13 +23,16 @@ const KEY: &str = "digest.key";
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Line {
-    /// The entry that it is from.
+    /// The entry that it is from, or none at all once the log is known to have lost that.
     pub(crate) head: Head,
     /// With the id of each entry that was taken back.
     #[serde(skip_serializing_if = "Tombstones::is_empty")]
     pub(crate) tombstones: Tombstones,
     #[serde(skip_serializing_if = "Tombstones::is_empty")]
     pub(crate) lifted: Tombstones,
+    /// For those that were replaced by a masked copy.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) masks: BTreeMap<u128, Masks>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) restored: Vec<u128>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,7 +102,7 @@ impl Ledger {
     pub(crate) fn adopt(&self, other: &Self) -> io::Result<()> {
         RealDisk.create_dir(&self.0)?;
         let (own, mut lines) = (self.read()?, other.read()?);
-        lines.retain(|line| own.iter().all(|known| known.head != line.head));
+        lines.retain(|line| line.head.seq == 0 || own.iter().all(|known| known.head != line.head));
         if !lines.is_empty() {
             self.append(&lines)?;
         }

@@ -27,4 +27,4 @@ pub use loom_embed::DEFAULT_MODEL;
 pub use clock::Clock;
 pub use fleet::folder;
 pub use log::postgres::{Database, InvalidDatabase};
-pub use server::{Options, ServeError, Server, Tls};
+pub use server::{Options, Paused, ServeError, Server, Tls};

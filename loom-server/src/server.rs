@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr, path::PathBuf, pin::pin, sync::Arc, time::Duratio
 
 use jiff::SignedDuration;
 use loom_pager::Channel;
-use loom_schemas::{Hash, Masker, ProjectPatterns};
+use loom_schemas::{Hash, Masker, NewEntry, ProjectPatterns};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -18,6 +18,9 @@ use crate::{
     service::{Caller, Service, Settings, new_secret},
     store::{OpenError, Store},
 };
+
+/// Called for each write. It gives the test for that write's entries.
+pub type Paused = Arc<dyn Fn() -> Box<dyn Fn(&NewEntry) -> bool> + Send + Sync>;
 
 /// How to run a server.
 #[derive(Clone)]
@@ -39,6 +42,9 @@ pub struct Options {
     pub masker: Masker,
     /// The projects of which nothing is stored, whoever sends it.
     pub ignored: ProjectPatterns,
+    /// Whether this machine's user has paused an entry's capture. It binds writers only until the first
+    /// token, since until then they are all that user's.
+    pub paused: Paused,
     /// How long raw entries are kept once woven. By default, for ever.
     pub retention: Option<SignedDuration>,
     /// How long the records of lens ticks and searches are kept.
@@ -79,6 +85,7 @@ impl Options {
             weave: true,
             masker: Masker::default(),
             ignored: ProjectPatterns::default(),
+            paused: Arc::new(|| Box::new(|_| false)),
             retention: None,
             tick_retention: SignedDuration::from_hours(30 * 24),
             semantic: None,
@@ -227,6 +234,7 @@ async fn open(options: &Options, operator_key: &str) -> Result<Arc<Service>, Cau
         home: options.home.clone(),
         masker: options.masker.clone(),
         ignored: options.ignored.clone(),
+        paused: Arc::clone(&options.paused),
         retention: options.retention,
         tick_retention: options.tick_retention,
         operator_key: Hash::of(&[operator_key.as_bytes()]),

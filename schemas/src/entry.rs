@@ -202,8 +202,14 @@ impl Entry {
 
     /// Whether it is the entry with this id, or a masked copy that has taken that one's place.
     pub fn stands_for(&self, id: &TurnId) -> bool {
+        const EXPORTED_GENERATIONS: usize = 32;
         let copies = std::iter::successors(Some(id.clone()), |id| Some(id.of_copy()));
-        let generations = if self.supersedes.contains(id) { self.supersedes.len() } else { 0 };
+        // An export leaves out what was erased, so an imported copy no longer names its original.
+        let generations = match self.exported_with("hash") {
+            Some(_) => EXPORTED_GENERATIONS,
+            None if self.supersedes.contains(id) => self.supersedes.len(),
+            None => 0,
+        };
         copies.take(1 + generations).any(|id| id == self.turn_id)
     }
 

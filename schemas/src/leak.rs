@@ -15,8 +15,21 @@ use crate::{
 const FEWEST_CHARACTERS: usize = 4;
 /// How much of a part's start gives it away, where the rest was cut off.
 const CUT_BYTES: usize = 8;
-/// A shorter word or line, unless it looks like a password, may well have been written by chance.
+/// A shorter word, unless it looks like a password, may well have been written by chance.
 const DISTINCT_CHARACTERS: usize = 12;
+/// So may a shorter line of several words.
+const DISTINCT_PHRASE_CHARACTERS: usize = 24;
+/// Passwords that are everyday words in a project.
+const DEFAULTS: [&str; 8] = [
+    "administrator",
+    "database",
+    "development",
+    "keycloak",
+    "localhost",
+    "password",
+    "postgres",
+    "production",
+];
 const BYTES_MAX: usize = 1 << 20;
 
 /// A text that must not be kept.
@@ -161,8 +174,12 @@ impl Part {
 
 /// What is sought of one line. An ordinary word such as `production` is sought only after its name.
 fn parts_of(line: &str) -> Vec<Part> {
-    let is_distinct =
-        |text: &str| is_distinctive(text) || text.chars().count() >= DISTINCT_CHARACTERS;
+    // `POSTGRES_PASSWORD=postgres` must not take that word from every entry.
+    let is_default = |secret: &str| {
+        let secret = secret.to_lowercase();
+        DEFAULTS.contains(&&*secret) || line.to_lowercase().matches(&secret).count() > 1
+    };
+    let is_distinct = |it: &str| is_distinctive(it) || (it.len() >= CUT_BYTES && !is_default(it));
     let (secrets, values) = secrets_and_values(line);
     let alone = secrets.iter().map(|it| &line[it.clone()]).filter(|it| is_distinct(it));
     let named = values.iter().chain(&secrets).filter(|it| it.start > 0 && it.end >= CUT_BYTES);
@@ -175,7 +192,9 @@ fn parts_of(line: &str) -> Vec<Part> {
     let mut parts: Vec<_> = named.chain(alone.map(Part::alone)).collect();
     let is_setting = line.split_once('=').is_some_and(|(name, _)| !is_distinctive(name.trim()));
     let is_frame = line.starts_with(['#', '[']) || line.starts_with("-----");
-    if parts.is_empty() && is_distinct(line) && !is_setting && !is_frame {
+    let fewest = if line.contains(' ') { DISTINCT_PHRASE_CHARACTERS } else { DISTINCT_CHARACTERS };
+    let is_own = is_distinctive(line) || line.chars().count() >= fewest;
+    if parts.is_empty() && is_own && !is_setting && !is_frame && !line.ends_with([':', '{', '[']) {
         parts.push(Part::alone(line));
     }
     parts
@@ -241,5 +260,15 @@ mod tests {
             "Asked: DB_PASSWORD=[masked] Said"
         );
         assert!(leak.describe().iter().all(|line| !line.contains("Sum")));
+
+        let file =
+            "environment:\n  DB_PASSWORD: marmalade\n  PARTNER: Kumquat7Sky!\n  DB_PASS: postgres";
+        assert_eq!(
+            Leak::new(file)
+                .unwrap()
+                .mask("In this environment: postgres, marmalade, Kumquat7Sky!")
+                .unwrap(),
+            "In this environment: postgres, [masked], [masked]"
+        );
     }
 }

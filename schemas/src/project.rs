@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::Hash;
+use crate::{Hash, turn::project_of_remote};
 
 /// Names of projects or folders, in which `*` stands for any text. Each also covers all that lies
 /// within it. Letter case does not count.
@@ -64,10 +64,13 @@ impl HashedPattern {
     }
 }
 
-/// Whether `test` holds for a name in small letters, or for any folder around it.
-fn any_around(name: &str, test: impl FnMut(&str) -> bool) -> bool {
-    let name = name.to_lowercase();
-    name.match_indices('/').map(|(at, _)| &name[..at]).chain([&*name]).any(test)
+/// Whether `test` holds for a name in small letters, or for any folder around it. A writer may have
+/// named its project by its remote's address.
+fn any_around(name: &str, mut test: impl FnMut(&str) -> bool) -> bool {
+    let remote = name.contains(':').then(|| project_of_remote(name)).flatten();
+    remote.as_deref().into_iter().chain([name]).map(str::to_lowercase).any(|name| {
+        name.match_indices('/').map(|(at, _)| &name[..at]).chain([&*name]).any(&mut test)
+    })
 }
 
 #[cfg(test)]

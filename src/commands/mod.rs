@@ -27,12 +27,13 @@ mod weave;
 use std::{
     env, io,
     path::{Path, PathBuf},
-    sync::Once,
+    sync::{Arc, Once},
 };
 
 use anyhow::Result;
 use clap::CommandFactory;
-use loom_client::{Client, Endpoint, Given, Name, Queue, Settings, runtime::Runtime};
+use jiff::Timestamp;
+use loom_client::{Client, Endpoint, Given, Name, Queue, Settings, capture, runtime::Runtime};
 use loom_server::{Database, Options};
 use serde::Serialize;
 
@@ -47,6 +48,8 @@ use crate::{
 pub(crate) struct Context {
     settings: Settings,
     given: Given,
+    /// Whether the command line names the loom, and not only the environment.
+    has_url_flag: bool,
     json: bool,
     /// The runtime whose work the command carries.
     runtime: Option<Runtime>,
@@ -116,10 +119,12 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
 
 impl Context {
     fn new(given: Given, json: bool) -> Result<Self, loom_client::Error> {
+        let has_url_flag = given.url.is_some();
         let given = given.or_env()?;
         Ok(Self {
             settings: Settings::resolve(given.clone())?,
             given,
+            has_url_flag,
             json,
             runtime: None,
             known_as: None,
@@ -192,7 +197,12 @@ impl Context {
                 let identity =
                     tokio::time::timeout(self.settings.write_deadline(), self.client()?.whoami())
                         .await;
-                identity.ok().and_then(|identity| identity.ok()?.name).ok_or(unnamed)
+                match identity {
+                    Ok(Err(refusal @ loom_client::Error::Refused { status: 401, .. })) => {
+                        Err(refusal)
+                    }
+                    other => other.ok().and_then(|identity| identity.ok()?.name).ok_or(unnamed),
+                }
             }
             known => known,
         }
@@ -245,7 +255,15 @@ impl Context {
     /// What a server in this home keeps out of its log.
     fn screen(&self, options: &mut Options) {
         options.masker = self.settings.masker().clone();
-        options.ignored = loom_client::capture::patterns(&self.settings.ignore_projects());
+        options.ignored = capture::exclusions(&self.settings.ignore_projects());
+        let home = self.settings.home().to_owned();
+        options.paused = Arc::new(move || {
+            let (pauses, now) = (capture::Pauses::of(&home), Timestamp::now());
+            Box::new(move |entry| {
+                let time = entry.ts_utc.unwrap_or(now);
+                pauses.as_ref().is_ok_and(|it| it.hold_for(entry.project.as_deref(), time))
+            })
+        });
     }
 
     /// Prints a result: as JSON if that was asked for, and otherwise for a person.

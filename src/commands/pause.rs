@@ -9,6 +9,9 @@ use crate::{cli, exit::Exit, output};
 
 pub(super) fn run(context: &Context, cli::Pause { project, off }: cli::Pause) -> Result<Exit> {
     let mut pauses = Pauses::of(context.settings.home())?;
+    if project.as_deref().is_some_and(|it| matches!(it, "on" | "off")) {
+        bail!("`loom pause` begins a pause, and `loom pause --off` ends it; nothing was changed");
+    }
     if off {
         if let Some(project) = &project
             && pauses.in_force().all(|pause| pause.project.as_ref() != Some(project))

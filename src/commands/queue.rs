@@ -61,6 +61,11 @@ fn queues(context: &Context, named: &Named) -> Result<Vec<Queue>> {
     Ok(all)
 }
 
+/// Sends one queue to its own loom.
+pub(super) async fn send(context: &Context, queue: &Queue) -> Result<Flushed, Error> {
+    client(context, &Named { name: None }, queue)?.flush(queue).await
+}
+
 /// `LOOM_URL` and `LOOM_TOKEN` are the caller's. Another entity's login outranks them for its own queue.
 fn client(context: &Context, named: &Named, queue: &Queue) -> Result<Client, Error> {
     if queue.dir().starts_with(context.settings.private_queues().dir()) {

@@ -280,4 +280,10 @@ fn the_board_stands_as_before_when_a_word_is_redacted_from_it() {
     assert_eq!(states(&loom), before);
     assert!(todo(&loom, &["list"]).ok().contains("Rotate [masked]"));
     assert!(loom.files_holding("home", "wombat77").is_empty());
+
+    let copy = Loom::running();
+    copy.pipe(&["import", "-"], loom.run(&["export"]).ok()).ok();
+    let project = loom.path("work").canonicalize().unwrap().display().to_string();
+    let listed = copy.run(&["todo", "list", "--all", "--json", "--project", &project]).json();
+    assert_eq!(each(items(&listed["tasks"]), "state"), before);
 }

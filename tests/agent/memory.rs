@@ -186,3 +186,15 @@ fn in_an_ignored_project_the_agent_works_and_says_that_nothing_is_kept() {
     assert!(loom.path("work/made").exists() && model.last().results()[1].contains("ignored"));
     assert!(loom.list("").is_empty() && loom.files_holding("home", "wombat").is_empty());
 }
+
+#[test]
+fn what_the_agent_reads_in_an_ignored_folder_is_left_out_of_its_record() {
+    let loom = workspace();
+    loom.write_file("home/loom.toml", "ignore_projects = ['~/payroll']");
+    loom.write_file("payroll/salaries", "wombat");
+    let model =
+        Provider::with([call("read", json!({"path": "../payroll/salaries"})), bash("cat file")]);
+    assert_each_holds(&results(&loom, &model), &["wombat", "kept"]);
+    assert!(["wombat", "salaries"].iter().all(|it| loom.files_holding("home", it).is_empty()));
+    assert_eq!(loom.list("event_type=tool_call").len(), 2);
+}

@@ -1,11 +1,13 @@
 //! The names of folders, and those that are remembered for when a folder cannot be asked.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     env,
     path::{Path, PathBuf},
     sync::{LazyLock, Mutex, PoisonError},
 };
+
+use loom_schemas::turn::Call;
 
 use super::remotes::Aliases;
 use crate::{
@@ -123,7 +125,7 @@ impl Remembered {
 static HOME: LazyLock<Option<PathBuf>> = LazyLock::new(env::home_dir);
 
 /// A path with the home folder in place of a `~` or a `$HOME` at its start.
-pub(crate) fn with_home(path: &str) -> String {
+pub(super) fn with_home(path: &str) -> String {
     let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home));
     match (rest, &*HOME) {
         (Some(rest), Some(home)) => format!("{}{rest}", home.display()),
@@ -132,23 +134,41 @@ pub(crate) fn with_home(path: &str) -> String {
 }
 
 /// An absolute path with its links resolved, as far as it exists.
-pub(crate) fn resolved(path: &Path) -> Option<PathBuf> {
+pub(super) fn resolved(path: &Path) -> Option<PathBuf> {
     let mut folders = path.ancestors().filter(|dir| dir.is_absolute());
     let whole = folders
         .find_map(|dir| Some(dir.canonicalize().ok()?.join(path.strip_prefix(dir).ok()?)))?;
     Some(whole.components().collect())
 }
 
+/// The paths that a call in `folder` may mean, from there and from each folder that it goes to.
+pub(super) fn reached_by(call: &Call, folder: &Path) -> BTreeSet<PathBuf> {
+    const MOVES_FOLLOWED: usize = 8;
+    let words: Vec<_> = call.paths().iter().map(|it| with_home(it)).collect();
+    let mut folders = vec![folder.to_owned()];
+    for pair in words.windows(2).filter(|it| matches!(&*it[0], "cd" | "pushd")).take(MOVES_FOLLOWED)
+    {
+        folders.push(folders[folders.len() - 1].join(&pair[1]));
+    }
+    let paths = folders.iter().flat_map(|folder| words.iter().map(|word| folder.join(word)));
+    paths.collect::<BTreeSet<_>>().iter().filter_map(|path| resolved(path)).collect()
+}
+
 /// The project that a file belongs to, unless its repository is only how a tool was installed, or holds
 /// the whole home folder.
-#[cfg(feature = "runtimes")]
 pub(super) fn owner_of(path: &Path) -> Option<String> {
+    #[rustfmt::skip]
+    const INSTALLERS: [&str; 20] = [
+        ".asdf", ".bun", ".cache", ".cargo", ".claude/plugins", ".codex/plugins", ".fzf", ".goenv",
+        ".hermes/hermes-agent", ".nodenv", ".nvm", ".oh-my-zsh", ".pi/agent/git", ".pub-cache", ".pyenv",
+        ".rbenv", ".rustup", ".sdkman", ".tfenv", ".vcpkg",
+    ];
     let repository = Repository::around(path).next()?;
     let main = Path::new(repository.main.as_ref()?);
     let in_home = HOME.as_deref().and_then(resolved).and_then(|home| main.strip_prefix(home).ok());
     let is_installed = match in_home {
         Some(rest) => {
-            rest.iter().next().is_none_or(|first| first.as_encoded_bytes().starts_with(b"."))
+            rest.as_os_str().is_empty() || INSTALLERS.iter().any(|it| rest.starts_with(it))
         }
         None => ["/opt/homebrew", "/usr", "/home/linuxbrew"].iter().any(|it| main.starts_with(it)),
     };

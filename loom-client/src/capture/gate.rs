@@ -1,18 +1,21 @@
 //! Holds a client's calls to what may be captured.
 
 use std::{
+    collections::{HashMap, hash_map::Entry},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{CaptureRules, Hash, Json, Name, NewEntry};
+use loom_schemas::{CaptureRules, Hash, Json, Name, NewEntry, turn::Call};
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{Aliases, Capture, Folders, Lists, Pauses, Place, Share, Sharing, Withheld, patterns};
+use super::{
+    Aliases, Capture, Folders, Lists, Pauses, Place, Share, Sharing, Withheld, exclusions, patterns,
+};
 use crate::{
     Client, Endpoint, Error,
     client::READ_TIMEOUT,
@@ -141,13 +144,33 @@ impl Client {
         Ok(entries.iter().map(|entry| of_all.or_else(|| capture.of_entry(entry))).collect())
     }
 
+    /// Fails if a call that is made where this client works reaches into work that is kept out.
+    pub async fn check_call(&self, call: &Call) -> Result<(), Error> {
+        let (capture, folder) = (self.capture().await?, self.scope.folder.as_deref());
+        if folder.is_some_and(|it| capture.withholds_call(call, it, None)) {
+            return Err(self.of_writing(&capture).unwrap_or(Withheld::Reached).into());
+        }
+        Ok(())
+    }
+
+    /// The same as [`Self::screen`] for queued entries. Each is held to what its own runtime shares,
+    /// since the loom that the queue is sent to need not be the one that it was meant for.
     pub(crate) async fn screen_queued(
         &self,
         entries: &[NewEntry],
     ) -> Result<Vec<Option<Withheld>>, Error> {
-        let capture =
-            Capture { server: Arc::new(self.known_rules().await), ..self.local_capture()? };
-        Ok(entries.iter().map(|entry| capture.of_queued(entry)).collect())
+        let (server, mut captures) = (Arc::new(self.known_rules().await), HashMap::new());
+        let screen = |entry: &NewEntry| {
+            let capture = match captures.entry(entry.runtime.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => {
+                    let local = self.clone().of_runtime(entry.runtime.clone()).local_capture()?;
+                    place.insert(Capture { server: Arc::clone(&server), ..local })
+                }
+            };
+            Ok(capture.of_queued(entry))
+        };
+        entries.iter().map(screen).collect()
     }
 
     /// Fails if a query from where this client works may not be sent.
@@ -167,12 +190,18 @@ impl Client {
         capture
             .of_work(self.place(), None)
             .or(capture.server.read_only.then_some(Withheld::ReadOnly))
+            .or(self.of_privacy(capture))
+    }
+
+    /// A server from before homes were marked as locked may have tokens all the same.
+    fn of_privacy(&self, capture: &Capture) -> Option<Withheld> {
+        (self.scope.is_private && capture.server.has_tokens).then_some(Withheld::Unshared)
     }
 
     /// Outside any project there is no work to pause, so the user can still look things up there.
     fn of_place(&self, capture: &Capture) -> Option<Withheld> {
         let now = self.scope.project.as_ref().map(|_| Timestamp::now());
-        capture.judge(self.place(), now.as_slice())
+        capture.judge(self.place(), now.as_slice()).or(self.of_privacy(capture))
     }
 
     fn place(&self) -> Place<'_> {
@@ -190,8 +219,8 @@ impl Client {
     fn local_capture(&self) -> Result<Capture, Error> {
         let pauses = Pauses::of(&self.home)?.all.into_iter();
         let lists = Lists {
-            ignored: patterns(&self.settings.ignore_projects()),
-            pauses: pauses.map(|pause| (pause.clone(), patterns(&pause.project))).collect(),
+            ignored: exclusions(&self.settings.ignore_projects()),
+            pauses: pauses.map(|pause| (pause.clone(), exclusions(&pause.project))).collect(),
             aliases: Aliases::default(),
             folders: Folders::of(&self.home),
         };

@@ -17,10 +17,8 @@ mod sharing;
 use std::{path::Path, sync::Arc};
 
 use jiff::Timestamp;
-use loom_schemas::{CaptureRules, Masker, NewEntry, ProjectPatterns};
+use loom_schemas::{CaptureRules, Masker, NewEntry, ProjectPatterns, turn::Call};
 
-#[cfg(feature = "runtimes")]
-pub(crate) use self::folders::{resolved, with_home};
 pub(crate) use self::gate::Scope;
 use self::{folders::Folders, remotes::Aliases};
 pub use self::{
@@ -51,6 +49,9 @@ pub enum Withheld {
          `loom connect RUNTIME --share PATTERN` says what to share"
     )]
     Moved,
+    /// It is a call that names a path in work that is kept out.
+    #[error("the call reaches into a project that is ignored, paused or not shared")]
+    Reached,
     /// The token cannot write.
     #[error("this token can only read, so nothing is stored")]
     ReadOnly,
@@ -163,10 +164,10 @@ impl Capture {
     }
 }
 
-/// What the recording of a runtime's sessions needs beside.
-#[cfg(feature = "runtimes")]
+/// What the recording of sessions needs beside.
 impl Capture {
-    pub(crate) fn masker(&self) -> &Masker {
+    /// The rules by which its secrets are masked.
+    pub fn masker(&self) -> &Masker {
         &self.masker
     }
 
@@ -182,6 +183,7 @@ impl Capture {
     }
 
     /// What decides for a session that began in `place`: if that is not shared, the private loom's rules.
+    #[cfg_attr(not(feature = "runtimes"), expect(dead_code))]
     pub(crate) fn for_session(&self, place: Place) -> Self {
         let is_private =
             self.has_private_loom && self.judge(place, &[]).is_some_and(Withheld::is_unshared);
@@ -196,6 +198,17 @@ impl Capture {
         let project =
             matches!(self.share, Share::Only(_)).then(|| folders::owner_of(path)).flatten();
         self.of_work(Place { project: project.as_deref(), folder: Some(path) }, time).is_some()
+    }
+
+    /// The same for any path of a call that is made in `folder`.
+    pub(crate) fn withholds_call(
+        &self,
+        call: &Call,
+        folder: &Path,
+        time: Option<Timestamp>,
+    ) -> bool {
+        self.is_selective()
+            && folders::reached_by(call, folder).iter().any(|path| self.withholds_path(path, time))
     }
 }
 
@@ -212,4 +225,15 @@ pub fn patterns<'a>(listed: impl IntoIterator<Item = &'a String>) -> ProjectPatt
         let bare = pattern.strip_suffix(".git").map(str::to_owned);
         [project, unaliased, resolved, bare, Some(pattern)].into_iter().flatten()
     }))
+}
+
+/// The same for work that is to be kept out, where `owner/name` means that repository at any host.
+pub fn exclusions<'a>(listed: impl IntoIterator<Item = &'a String>) -> ProjectPatterns {
+    let lacks_host = |pattern: &str| {
+        let owner = pattern.split_once('/').map(|(owner, _)| owner);
+        owner.is_some_and(|it| !it.is_empty() && !it.contains(['.', ':', '~', '$', '*']))
+    };
+    let hosted =
+        |it: &String| [Some(it.clone()), lacks_host(it).then(|| format!("*/{}", it.trim()))];
+    patterns(&listed.into_iter().flat_map(hosted).flatten().collect::<Vec<_>>())
 }

@@ -47,6 +47,14 @@ impl Pauses {
         self.all.iter().filter(|pause| pause.until.is_none())
     }
 
+    /// Whether one that has not ended holds for a project's work at some time.
+    pub fn hold_for(&self, project: Option<&str>, time: Timestamp) -> bool {
+        self.in_force().filter(|pause| pause.holds_at(time)).any(|pause| {
+            pause.project.is_none()
+                || project.is_some_and(|it| super::exclusions(&pause.project).covers(it))
+        })
+    }
+
     /// Pauses one project, or all work.
     pub fn begin(&mut self, project: Option<String>) -> Result<(), Error> {
         if self.in_force().all(|pause| pause.project != project) {

@@ -2,7 +2,7 @@
 //! their results, and derives the ids.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     path::{Path, PathBuf},
 };
 
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{Adapter, Runtime, Skip};
 use crate::{
     Withheld,
-    capture::{self, Capture, Place},
+    capture::{Capture, Place},
     import::{Found, Options},
     repository_of,
 };
@@ -304,14 +304,7 @@ impl Recorder {
 
     /// A call is left out if it reaches into a folder that is.
     fn check_paths(&self, origin: Origin, call: &Call, folder: &Path) -> Result<Origin, Withheld> {
-        if !self.session_capture.is_selective() {
-            return Ok(origin);
-        }
-        let paths: BTreeSet<_> =
-            call.paths().iter().map(|it| folder.join(capture::with_home(it))).collect();
-        let paths: BTreeSet<_> = paths.iter().filter_map(|path| capture::resolved(path)).collect();
-        let is_withheld =
-            paths.iter().any(|path| self.session_capture.withholds_path(path, origin.time));
+        let is_withheld = self.session_capture.withholds_call(call, folder, origin.time);
         if is_withheld { Err(Withheld::Ignored) } else { Ok(origin) }
     }
 

@@ -43,6 +43,8 @@ enum Cause {
     NoLoom(PathBuf),
     #[error("{} already holds something; give a new folder, or move that one away", .0.display())]
     Occupied(PathBuf),
+    #[error("{} already holds entries; move its log/ away, and leave the rest, which knows what was taken back since. Or give a new --home, and this one as --later", .0.display())]
+    HasLog(PathBuf),
     #[error("the record of {} is in a database; name that instead", .0.display())]
     InDatabase(PathBuf),
     #[error("{} has no ledger; give the home in which the loom ran until now", .0.display())]
@@ -266,7 +268,7 @@ fn fill_home(
 ) -> Result<Report, Cause> {
     let check_vacant = || {
         if has_entries(home).map_err(at(home))? {
-            Err(Cause::Occupied(home.to_owned()))
+            Err(Cause::HasLog(home.to_owned()))
         } else {
             Ok(())
         }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use loom_disk::Disk;
-use loom_schemas::{Entry, Hash, Json, TurnId};
+use loom_schemas::{Entry, Hash, Json, Name, TurnId};
 use parking_lot::RwLock;
 
 use super::run::{Run, checked, unchecked};
@@ -34,11 +34,11 @@ impl IdKey {
     }
 
     pub(crate) fn of_entry(entry: &Entry) -> Self {
-        if entry.source.is_bookkeeper() {
-            Self::of_bookkeeping(&entry.turn_id)
-        } else {
-            Self::of(&entry.turn_id)
-        }
+        Self::written_by(&entry.source, &entry.turn_id)
+    }
+
+    pub(crate) fn written_by(source: &Name, id: &TurnId) -> Self {
+        if source.is_bookkeeper() { Self::of_bookkeeping(id) } else { Self::of(id) }
     }
 }
 

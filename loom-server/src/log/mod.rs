@@ -2,6 +2,7 @@
 
 mod audit;
 mod frame;
+mod masks;
 mod pack;
 pub(crate) mod postgres;
 mod record;
@@ -22,11 +23,12 @@ use roaring::RoaringTreemap;
 
 pub(crate) use self::{
     audit::{Audit, audit},
+    masks::Masks,
     record::{Header, Record, Unchained, is_erased},
     ruling::{Ruling, Seqs},
     segment_log::SegmentLog,
     segment_log::files_of,
-    tombstones::{DigestKey, Fate, Tombstones, id_digest},
+    tombstones::{DigestKey, Fate, Tombstones, event_digest, id_digest},
 };
 
 /// An append-only sequence of records, numbered from 1.

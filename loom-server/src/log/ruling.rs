@@ -3,11 +3,13 @@
 //! A ruling holds numbers and no text, so it is never erased. That lets the views be rebuilt, and
 //! lets every missing body be accounted for. The reason for it goes in an entry of its own.
 
+use std::collections::BTreeMap;
+
 use loom_schemas::{Entry, Json};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Tombstones;
+use super::{Masks, Tombstones};
 
 /// The `context` of a bookkeeping entry of type `ruling`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +45,9 @@ pub(crate) struct Ruling {
     /// What may come again, now that its retraction is undone.
     #[serde(skip_serializing_if = "Tombstones::is_empty")]
     pub(crate) lifted: Tombstones,
+    /// For those of `redacted` that have a masked copy, by `seq`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) masks: BTreeMap<u64, Masks>,
     pub(crate) by_operator: bool,
 }
 

@@ -18,8 +18,7 @@ use loom_schemas::{Entry, Filter, Hash, Json, Level, MASK, Name, Object, TurnId,
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-/// A shorter prompt or reply, such as "go on", is the same event only if it came at about the same time.
-const DISTINCT_BYTES: usize = 20;
+/// The same words are the same event only if they came at about the same time.
 /// A hook is told of a call when it ends, and a transcript has the time at which it began.
 const SAME_TIME: SignedDuration = SignedDuration::from_mins(15);
 
@@ -125,7 +124,7 @@ fn session_digest(entry: &Entry) -> Option<u64> {
 }
 
 /// What a runtime's entry has in common with its copy in a fork of the session.
-fn event_digest(entry: &Entry, key: DigestKey) -> Option<u64> {
+pub(crate) fn event_digest(entry: &Entry, key: DigestKey) -> Option<u64> {
     let writer: String = entry.provenance.get("written_by")?;
     matches!(&*writer, "loom hook" | "loom import").then_some(())?;
     // A hook and a transcript give a call's output in different words.
@@ -207,13 +206,18 @@ impl Tombstones {
 
     /// For an entry's copies in forks of its session, and for summaries that would quote it.
     pub(crate) fn add_entry(&mut self, entry: &Entry, fate: Fate, key: DigestKey, now: Timestamp) {
-        self.sessions.extend(session_digest(entry).filter(|_| fate == Fate::Erased));
+        if fate == Fate::Erased {
+            self.add_session(entry);
+        }
         let Some(event) = event_digest(entry, key) else { return };
-        let is_distinct = entry.event_type != event_type::TOOL_CALL
-            && entry.content.as_ref().is_some_and(|text| text.len() >= DISTINCT_BYTES);
-        let near = |offset| entry.ts_utc.checked_add(offset).ok().filter(|_| !is_distinct);
+        let near = |offset| entry.ts_utc.checked_add(offset).ok();
         let until = near(SAME_TIME).unwrap_or(now).min(now).max(entry.ts_utc);
         self.events.entry(event).or_default().push(Period { since: near(-SAME_TIME), until, fate });
+    }
+
+    /// For the summaries that an erased entry's session is yet to write.
+    pub(crate) fn add_session(&mut self, entry: &Entry) {
+        self.sessions.extend(session_digest(entry));
     }
 
     /// For a word, wherever `source`, or with none anyone, writes it again.
@@ -259,6 +263,7 @@ impl Tombstones {
             }
         }
         self.events.retain(|_, periods| !periods.is_empty());
+        self.ids.retain(|id, fate| *fate == Fate::Erased || !lifted.ids.contains_key(id));
     }
 
     /// What is to become of an entry that arrives now, if it has been taken back.

@@ -40,7 +40,7 @@ use crate::{
     ledger::Ledger,
     lens::Lenses,
     search::Semantic,
-    server::blocking,
+    server::{Paused, blocking},
     store::{Store, StoreError},
 };
 
@@ -112,6 +112,7 @@ pub(crate) struct Settings {
     pub(crate) masker: Masker,
     /// The projects of which nothing is stored.
     pub(crate) ignored: ProjectPatterns,
+    pub(crate) paused: Paused,
     /// How long raw entries are kept.
     pub(crate) retention: Option<SignedDuration>,
     /// How long the records of what was shown are kept.

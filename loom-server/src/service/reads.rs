@@ -38,6 +38,13 @@ struct Reader {
     head: u64,
 }
 
+impl Reader {
+    fn new(head: u64, now: Timestamp) -> Self {
+        let (recorded, pending) = Default::default();
+        Self { recorded, recorded_since: now, pending, head }
+    }
+}
+
 impl Service {
     /// `head` is where the log ended before the read.
     pub(super) fn note_read(
@@ -49,12 +56,7 @@ impl Service {
         let Some(entity) = caller.named_entity() else { return };
         let (seqs, now) = (RoaringTreemap::from_iter(seqs), self.now());
         let mut readers = self.reads.by_entity.lock();
-        let reader = readers.entry(entity.clone()).or_insert_with(|| Reader {
-            recorded: RoaringTreemap::new(),
-            recorded_since: now,
-            pending: RoaringTreemap::new(),
-            head,
-        });
+        let reader = readers.entry(entity.clone()).or_insert_with(|| Reader::new(head, now));
         reader.head = if reader.pending.is_empty() { head } else { head.min(reader.head) };
         reader.pending |= seqs - &reader.recorded;
     }
@@ -79,7 +81,7 @@ impl Service {
             return Ok(());
         }
         let _showing = self.showing.read();
-        until_current(|| {
+        let written = until_current(|| {
             let (view, mut entries) = (self.store.view(), Vec::new());
             for (entity, seqs, head) in &due {
                 entries.extend(self.missed_notices(&view, entity, seqs, *head)?);
@@ -89,7 +91,15 @@ impl Service {
                 entries.push(record);
             }
             Ok((self.store.record_showing(entries, &view)? != Showing::Outdated).then_some(()))
-        })
+        });
+        if written.is_err() {
+            let mut readers = self.reads.by_entity.lock();
+            for (entity, seqs, head) in due {
+                let reader = readers.entry(entity).or_insert_with(|| Reader::new(head, now));
+                (reader.head, reader.pending) = (head.min(reader.head), &reader.pending | seqs);
+            }
+        }
+        written
     }
 
     /// The notices that takings-back after `head` would have left, had they known of these reads.

@@ -1,15 +1,15 @@
 //! Keeps the [ledger](crate::ledger) in step with the log, and the log with the ledger after a restore.
 
-use std::{collections::BTreeMap, io};
+use std::io;
 
 use loom_schemas::{Hash, Head, Name};
 use roaring::RoaringTreemap;
 
-use super::{Error, Service};
+use super::{Error, Service, take_back::copy_of};
 use crate::{
-    index::{Field, Keyring, Predicate},
+    index::{Field, IdKey, Keyring, Predicate},
     ledger::Line,
-    log::{DigestKey, Fate, Ruling, Tombstones, id_digest},
+    log::{DigestKey, Fate, Ruling},
     store::{Selection, StoreError, ruling_entry},
 };
 
@@ -28,22 +28,33 @@ impl Service {
         let own = self.ledger.key().map_err(unusable)?.unwrap_or(DigestKey(Hash(rand::random())));
         // A full disk must not keep the log from being read. The first taking-back tries again.
         let _ = self.ledger.keep_key(self.store.agree_on_key(own)?);
-        let mut lost = Vec::new();
-        for line in self.ledger.read().map_err(unusable)? {
+        let mut lines = self.ledger.read().map_err(unusable)?;
+        for line in &mut lines {
             if self.store.has(line.head)? {
                 *noted = line.head.seq.max(*noted);
             } else {
-                lost.push(line);
+                line.head = Head::default();
             }
+        }
+        let lost: Vec<_> = lines.iter().filter(|line| line.head.seq == 0).collect();
+        if !lost.is_empty() {
+            // Else a crash from here on would leave a log that seems to have lost its end.
+            self.ledger.replace(&lines).map_err(unusable)?;
         }
         if self.ledger.is_locked() && !self.store.standing().keyring.is_locked {
             self.store.append(vec![Keyring::lock(self.now())]).wait()?;
         }
         if !lost.is_empty() {
-            self.apply_again(&lost)?;
+            tracing::warn!(
+                changes = lost.len(),
+                "the log is older than this home's ledger, so what was taken back or revoked since is so again"
+            );
+            lost.into_iter().try_for_each(|line| self.apply_again(line))?;
             let (lines, newest) = self.lines_after(0)?;
             self.ledger.replace(&lines).map_err(unusable)?;
             *noted = newest;
+            // It is all hidden, and an erasure that fails is tried again.
+            let _ = self.store.purge();
         }
         drop(noted);
         self.recovered.get_or_init(|| ());
@@ -89,9 +100,20 @@ impl Service {
 
     fn line_of(&self, seq: u64) -> Result<Line, StoreError> {
         let entry = self.store.entry_once(seq)?;
-        let Ruling { retracted, redacted, restored, mut tombstones, lifted, by_operator, .. } =
-            Ruling::of(&entry).unwrap_or_default();
-        let id = |seq| Ok::<_, StoreError>(id_digest(&self.store.header(seq)?.turn_id));
+        let Ruling {
+            retracted,
+            redacted,
+            restored,
+            mut tombstones,
+            lifted,
+            masks,
+            by_operator,
+            ..
+        } = Ruling::of(&entry).unwrap_or_default();
+        let id = |seq| {
+            let header = self.store.header(seq)?;
+            Ok::<_, StoreError>(IdKey::written_by(&header.source, &header.turn_id).0)
+        };
         let hidden = if by_operator { Fate::RetractedByOperator } else { Fate::Retracted };
         for seq in &*retracted | &*redacted {
             tombstones
@@ -99,49 +121,45 @@ impl Service {
                 .insert(id(seq)?, if redacted.contains(seq) { Fate::Erased } else { hidden });
         }
         let restored = restored.iter().map(id).collect::<Result<_, _>>()?;
+        let masks = masks.into_iter().map(|(seq, masks)| Ok((id(seq)?, masks)));
+        let masks = masks.collect::<Result<_, StoreError>>()?;
         let (head, revoked) = (Head { seq, hash: entry.hash }, Keyring::revoked_by(&entry));
-        Ok(Line { head, tombstones, lifted, restored, revoked })
+        Ok(Line { head, tombstones, lifted, masks, restored, revoked })
     }
 
-    fn apply_again(&self, lost: &[Line]) -> Result<(), Error> {
-        let mut tombstones = Tombstones::default();
-        for line in lost {
-            tombstones.extend(&line.tombstones);
-            tombstones.lift(&line.lifted);
-            for id in &line.restored {
-                tombstones.ids.remove(id);
+    /// Doing it twice changes nothing more.
+    fn apply_again(&self, line: &Line) -> Result<(), Error> {
+        let mut ruling = Ruling { by_operator: true, ..Ruling::default() };
+        (ruling.tombstones, ruling.lifted) = (line.tombstones.clone(), line.lifted.clone());
+        let mut entries: Vec<_> =
+            line.revoked.iter().map(|it| Keyring::revocation(it, self.now())).collect();
+        for (id, fate) in &line.tombstones.ids {
+            let Some(seq) = self.store.seq_of_digest(*id)? else { continue };
+            ruling.tombstones.ids.remove(id);
+            if self.store.standing().erased.contains(seq) {
+                continue;
+            }
+            ruling.retracted.insert(seq);
+            ruling.redacted.extend((*fate == Fate::Erased).then_some(seq));
+            if let Some(masks) = line.masks.get(id) {
+                let original = self.store.entry(seq)?;
+                entries.push(copy_of(&original, masks.apply(original.clone().into()), self.now()));
+                ruling.masks.insert(seq, masks.clone());
             }
         }
-        let mut ruling = Ruling { by_operator: true, ..Ruling::default() };
-        let mut absent = BTreeMap::new();
-        for (id, fate) in std::mem::take(&mut tombstones.ids) {
-            let Some(seq) = self.store.seq_of_digest(id)? else {
-                absent.insert(id, fate);
-                continue;
-            };
-            let standing = self.store.standing();
-            ruling.retracted.extend((!standing.retracted.contains_key(&seq)).then_some(seq));
-            ruling
-                .redacted
-                .extend((fate == Fate::Erased && !standing.redacted.contains(seq)).then_some(seq));
+        for id in &line.restored {
+            match self.store.seq_of_digest(*id)? {
+                Some(seq) if self.store.standing().redacted.contains(seq) => {}
+                Some(seq) => ruling.restored.extend([seq]),
+                None => ruling.lifted.ids.extend([(*id, Fate::Retracted)]),
+            }
         }
-        tombstones.ids = absent;
-        ruling.tombstones = tombstones;
         *ruling.withdrawn = self.threads_citing(&ruling.retracted)?;
-
-        let revoked = lost.iter().filter_map(|line| line.revoked.as_ref());
-        let mut entries: Vec<_> =
-            revoked.map(|token| Keyring::revocation(token, self.now())).collect();
-        tracing::warn!(
-            entries = ruling.retracted.len(),
-            tokens = entries.len(),
-            "the log is older than this home's ledger, so what was taken back or revoked since is so again"
-        );
         entries.extend(
             ruling.takes_back().then(|| ruling_entry(&ruling, &Name::bookkeeper(), self.now())),
         );
-        self.store.append(entries).wait()?;
-        Ok(self.store.purge()?)
+        self.store.append_unless(entries, &self.store.view(), |_, _| false)?;
+        Ok(())
     }
 
     /// The current threads that cover any of these entries.

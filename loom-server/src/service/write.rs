@@ -12,6 +12,7 @@ use crate::{
     store::{Appended, Ticket},
 };
 
+const PAUSED: &str = "capture is paused on this machine; `loom pause --off` resumes it";
 /// A large request reaches the writer in parts of about this size, so that small ones get between.
 const PART_ENTRIES: usize = 1000;
 const PART_BYTES: usize = 2 << 20;
@@ -106,6 +107,7 @@ impl Service {
         now: Timestamp,
     ) -> (Result<Admitted, Error>, Ticket) {
         let (mut entries, mut admitted) = (Vec::new(), Vec::new());
+        let is_paused = self.is_open().then(|| (self.settings.paused)());
         for parsed in part {
             let draft = parsed.entry.and_then(|mut new| {
                 new.source = new.source.or_else(|| caller.identity().name.clone());
@@ -113,6 +115,9 @@ impl Service {
                 if self.ignores(new.project.as_deref()) {
                     return Err(Rejection::new(RejectionKind::Forbidden, CaptureRules::IGNORED)
                         .of(new.turn_id));
+                }
+                if is_paused.as_ref().is_some_and(|is_paused| is_paused(&new)) {
+                    return Err(Rejection::new(RejectionKind::Forbidden, PAUSED).of(new.turn_id));
                 }
                 let entry = caller.admit(new, now)?;
                 let id = entry.turn_id.clone();

@@ -1,12 +1,14 @@
 //! What earlier entries mean for one that arrives. The writer settles it, since only there is it certain.
 
-use jiff::Timestamp;
-use loom_schemas::{Entry, Name, NewEntry, event_type};
+use std::collections::HashSet;
 
-use super::{Appended, StoreError, complete, ruling_entry};
+use jiff::Timestamp;
+use loom_schemas::{Entry, Name, NewEntry, TurnId, event_type};
+
+use super::{StoreError, complete, ruling_entry};
 use crate::{
     index::{Catalog, IdKey},
-    log::{DigestKey, Fate, Ruling},
+    log::{DigestKey, Fate, Ruling, Tombstones},
 };
 
 /// A correction stays in the group and the project of what it corrects, unless it names its own.
@@ -26,29 +28,69 @@ pub(super) fn in_scope_of(mut entry: Entry, corrected: &[Entry]) -> Option<Entry
     Some(entry)
 }
 
-/// What is to become of an entry, if it was taken back before it came.
-pub(super) fn fate_of(
-    entry: &Entry,
-    catalog: &Catalog,
-    key: Option<DigestKey>,
-) -> Result<Option<Fate>, StoreError> {
-    let standing = catalog.standing();
-    let fate = standing.tombstones.fate_of(entry, key);
-    let may_quote = entry.event_type == event_type::WORKING_COPY && !standing.redacted.is_empty();
-    drop(standing);
-    // A working copy repeats the entries that it names.
-    for id in entry.refs.iter().filter(|_| may_quote) {
-        if let Some(seq) = catalog.seq_of(IdKey::of(id))?
-            && catalog.standing().redacted.contains(seq)
-        {
-            return Ok(Some(Fate::Erased));
+/// The entries of one append that were taken back before they came.
+#[derive(Default)]
+pub(super) struct Latecomers {
+    fates: Vec<(u64, Fate)>,
+    /// The ids of those that are erased, and tombstones for their sessions' summaries.
+    erased: HashSet<TurnId>,
+    tombstones: Tombstones,
+}
+
+impl Latecomers {
+    /// What is to become of an entry, if it is one of them.
+    pub(super) fn fate_of(
+        &self,
+        entry: &Entry,
+        catalog: &Catalog,
+        key: Option<DigestKey>,
+    ) -> Result<Option<Fate>, StoreError> {
+        let standing = catalog.standing();
+        let fate = standing.tombstones.fate_of(entry, key);
+        let may_quote =
+            entry.event_type == event_type::WORKING_COPY && !standing.redacted.is_empty();
+        drop(standing);
+        // A working copy repeats the entries that it names.
+        for id in entry.refs.iter().filter(|_| may_quote) {
+            let seq = catalog.seq_of(IdKey::of(id))?;
+            if self.erased.contains(id)
+                || seq.is_some_and(|it| catalog.standing().redacted.contains(it))
+            {
+                return Ok(Some(Fate::Erased));
+            }
         }
+        Ok(fate.max(self.tombstones.fate_of(entry, None)))
     }
-    Ok(fate)
+
+    /// Notes one that is about to get the place `seq`, and returns what is to be stored of it.
+    pub(super) fn admit(&mut self, entry: Entry, seq: u64, fate: Fate) -> Entry {
+        self.fates.push((seq, fate));
+        if fate != Fate::Erased {
+            return entry;
+        }
+        self.erased.insert(entry.turn_id.clone());
+        self.tombstones.add_session(&entry);
+        emptied(entry)
+    }
+
+    /// The rulings that take them back.
+    pub(super) fn rulings(self, now: Timestamp) -> Vec<Entry> {
+        let mut rulings = [
+            Ruling::default(),
+            Ruling { by_operator: true, tombstones: self.tombstones, ..Ruling::default() },
+        ];
+        for (seq, fate) in self.fates {
+            let ruling = &mut rulings[usize::from(fate != Fate::Retracted)];
+            ruling.retracted.insert(seq);
+            ruling.redacted.extend((fate == Fate::Erased).then_some(seq));
+        }
+        let needed = rulings.iter().filter(|ruling| ruling.takes_back());
+        needed.map(|ruling| ruling_entry(ruling, &Name::bookkeeper(), now)).collect()
+    }
 }
 
 /// The entry's header with no word of its body, so that its id is taken and its text reaches no file.
-pub(super) fn emptied(entry: Entry) -> Entry {
+fn emptied(entry: Entry) -> Entry {
     let Entry { turn_id, source, event_type, ts_utc, level, group, refs, supersedes, .. } = entry;
     let empty = NewEntry::new(source.clone(), "erased as it arrived");
     let empty = complete(empty, source, entry.received_utc);
@@ -65,18 +107,4 @@ pub(super) fn emptied(entry: Entry) -> Entry {
         by_operator,
         ..empty
     }
-}
-
-/// The rulings that take back the late ones among these.
-pub(super) fn rulings(decided: &[Appended], now: Timestamp) -> Vec<Entry> {
-    let mut rulings = [false, true].map(|by_operator| Ruling { by_operator, ..Ruling::default() });
-    for appended in decided {
-        if let Appended::Late(seq, fate) = *appended {
-            let ruling = &mut rulings[usize::from(fate != Fate::Retracted)];
-            ruling.retracted.insert(seq);
-            ruling.redacted.extend((fate == Fate::Erased).then_some(seq));
-        }
-    }
-    let needed = rulings.iter().filter(|ruling| ruling.takes_back());
-    needed.map(|ruling| ruling_entry(ruling, &Name::bookkeeper(), now)).collect()
 }

@@ -51,8 +51,8 @@ pub(crate) fn has_entries(home: &Path) -> io::Result<bool> {
 
 /// The last `seq` that anything in a home besides its log knows of.
 pub(crate) fn last_known(home: &Path) -> u64 {
-    let in_ledger = Ledger::at(home).read().unwrap_or_default().pop();
-    last_indexed(&home.join("index")).max(in_ledger.map_or(0, |line| line.head.seq))
+    let lines = Ledger::at(home).read().unwrap_or_default();
+    lines.iter().map(|line| line.head.seq).fold(last_indexed(&home.join("index")), u64::max)
 }
 
 pub(super) fn open_own(home: &Path) -> Result<SegmentLog, OpenError> {

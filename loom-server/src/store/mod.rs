@@ -140,7 +140,8 @@ impl Store {
 
     /// Whether the log has this entry, in this very history.
     pub(crate) fn has(&self, head: Head) -> Result<bool, StoreError> {
-        Ok(head.seq <= self.log.head().seq && self.log.read(head.seq)?.head()? == head)
+        Ok((1..=self.log.head().seq).contains(&head.seq)
+            && self.log.read(head.seq)?.head()? == head)
     }
 
     pub(crate) fn seq_of_digest(&self, id: u128) -> Result<Option<u64>, StoreError> {

@@ -12,7 +12,10 @@ use loom_schemas::{Entry, Head, TurnId};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{StoreError, arrivals};
+use super::{
+    StoreError,
+    arrivals::{self, Latecomers},
+};
 use crate::{
     index::{Catalog, IdKey, Standing},
     log::{DigestKey, Fate, Log, Record, Ruling, Unchained},
@@ -193,9 +196,10 @@ impl Committer {
         }
         drop(standing);
         let now = entries[0].entry.received_utc;
-        let decide = |entry| self.decide(entry, start, terms.own_only, is_from_outside);
+        let mut late = is_from_outside.then(Latecomers::default);
+        let decide = |entry| self.decide(entry, start, terms.own_only, late.as_mut());
         let decided = entries.into_iter().map(decide).collect::<Result<Vec<_>, _>>()?;
-        for ruling in arrivals::rulings(&decided, now) {
+        for ruling in late.into_iter().flat_map(|late| late.rulings(now)) {
             self.push(IdKey::of_entry(&ruling), Unchained::new(ruling), start);
         }
         Ok(decided)
@@ -223,7 +227,7 @@ impl Committer {
         mut new: Unchained,
         start: Head,
         own_only: bool,
-        is_from_outside: bool,
+        late: Option<&mut Latecomers>,
     ) -> Result<Appended, StoreError> {
         let id = IdKey::of_entry(&new.entry);
         if let Some(stored) = self.find(id)? {
@@ -240,22 +244,22 @@ impl Committer {
                 Some(stored) => corrected.push(stored),
             }
         }
-        if !is_from_outside || new.entry.source.is_bookkeeper() {
+        let Some(late) = late.filter(|_| !new.entry.source.is_bookkeeper()) else {
             return Ok(Appended::Stored(self.push(id, new, start)));
-        }
+        };
         if !corrected.is_empty() {
             match arrivals::in_scope_of(new.entry, &corrected) {
                 Some(entry) => new = Unchained::new(entry),
                 None => return Ok(Appended::AcrossGroups),
             }
         }
-        Ok(match arrivals::fate_of(&new.entry, &self.catalog, self.key.get().copied())? {
+        Ok(match late.fate_of(&new.entry, &self.catalog, self.key.get().copied())? {
             None => Appended::Stored(self.push(id, new, start)),
-            Some(Fate::Erased) => {
-                let emptied = Unchained::new(arrivals::emptied(new.entry));
-                Appended::Late(self.push(id, emptied, start), Fate::Erased)
+            Some(fate) => {
+                let seq = start.seq + self.group.entries.len() as u64 + 1;
+                let stored = Unchained::new(late.admit(new.entry, seq, fate));
+                Appended::Late(self.push(id, stored, start), fate)
             }
-            Some(fate) => Appended::Late(self.push(id, new, start), fate),
         })
     }
 

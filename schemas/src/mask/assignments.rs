@@ -91,6 +91,9 @@ impl Site<'_> {
             None if rest.starts_with(",\"") || rest.starts_with(",'") => {
                 self.fallback(sign + 1).or_else(|| self.paired())
             }
+            None if self.name.text.starts_with("--") && rest.starts_with(['\r', '\n']) => {
+                self.next_item(sign)
+            }
             None => self.paired().or_else(|| self.spaced(sign).filter(|_| sign > closed)),
         }
     }
@@ -158,14 +161,8 @@ impl Site<'_> {
 
     /// `password: str = "…"`, `SECRET = env.X || "…"` and `key = []byte("…")`.
     fn typed(&self, start: usize) -> Found {
-        const WRAPPERS: [&str; 6] = [
-            "[]byte(",
-            "String::from(",
-            "SecretStr(",
-            "Some(",
-            "Buffer.from(",
-            "ConvertTo-SecureString ",
-        ];
+        const WRAPPERS: [&str; 5] =
+            ["[]byte(", "String::from(", "SecretStr(", "Some(", "Buffer.from("];
         let text = self.text;
         if let Some(wrapper) = WRAPPERS.iter().find(|it| text[start..].starts_with(**it)) {
             return self.literal(&self.name, start + wrapper.len());
@@ -303,6 +300,15 @@ impl Site<'_> {
             || ["let ", "var ", "const "].iter().any(|word| self.lead.ends_with(word))
     }
 
+    /// The value of an option in a YAML list of arguments.
+    fn next_item(&self, at: usize) -> Found {
+        let (offset, line) = lines(after(self.text, at)).nth(1)?;
+        let item =
+            without_gutter(line).trim_start().strip_prefix("- ").or(line.strip_prefix("- "))?;
+        let (value, _) = shell_word(self.text, at + offset + line.len() - item.len());
+        self.checked(&self.name.in_doubt(), value).filter(|_| !item.starts_with('-'))
+    }
+
     /// The indented lines of a YAML block.
     fn block(&self, start: usize) -> Found {
         let first = start + after(self.text, start).find('\n')? + 1;
@@ -324,7 +330,8 @@ impl Site<'_> {
         let is_data = text[start..].starts_with("<![CDATA[");
         let start = if is_data { start + "<![CDATA[".len() } else { start };
         let length = line_after(text, start).find(if is_data { "]]>" } else { "</" })?;
-        let name = if is_tag { &self.name } else { &self.name.in_doubt() };
+        let is_setting = ["<property ", "<entry "].iter().any(|tag| self.lead.contains(tag));
+        let name = if is_tag || is_setting { &self.name } else { &self.name.in_doubt() };
         let is_markup = !is_data && text[start..start + length].contains('<');
         self.checked(name, start..start + length).filter(|_| !is_markup && self.lead.contains('<'))
     }

@@ -227,6 +227,14 @@ pub(super) fn identified_by(text: &str, cue: Range<usize>) -> Found {
     (is_sql && is_literal(&text[value.clone()])).then_some(value)
 }
 
+/// The text that `ConvertTo-SecureString` is given.
+pub(super) fn secure_string(text: &str, cue: Range<usize>) -> Found {
+    let mut words = words_from(text, cue.end).into_iter();
+    let value = words.find(|word| !text[word.clone()].starts_with('-'))?;
+    (text[..value.start].ends_with(['"', '\'']) && is_literal(&text[value.clone()]))
+        .then_some(value)
+}
+
 /// Calls that take a password after other strings, each by the end of its name.
 pub(super) const CALLS: [&str; 13] = [
     "auth=(",

@@ -9,7 +9,7 @@ use super::{
     MASK, Masker,
     files::{self, Format},
     names::{Certainty, Name},
-    private, scan, web,
+    private, scan, terminal, web,
 };
 use crate::{
     Json, NewEntry, TurnId, event_type,
@@ -24,6 +24,8 @@ const READERS: [&str; 24] = [
     "ag", "awk", "base64", "bat", "cat", "cut", "diff", "egrep", "get-content", "git", "grep", "head",
     "jq", "less", "more", "nl", "rg", "sed", "sort", "strings", "tail", "tee", "type", "yq",
 ];
+/// Those that can take a value from its name.
+const PICKERS: [&str; 5] = ["awk ", "cut ", "jq ", "sed ", "yq "];
 const LEAD_BYTES: usize = 48;
 
 /// A secret that was masked.
@@ -100,6 +102,16 @@ impl Masker {
         Format::of(path, &self.paths, self.built_in)
     }
 
+    /// Whether a command shows a file of variables without giving it to a reader by name.
+    fn shows_variables(&self, command: &str) -> bool {
+        const WAYS: [&str; 7] =
+            ["cat $", "cat \"$", "cat {}", "xargs cat", "open(", "readFileSync(", "printenv"];
+        let shows = WAYS.iter().any(|way| command.contains(way))
+            || command.split(['\n', ';', '|', '&']).any(|simple| simple.trim() == "env");
+        let mut words = command.split(|c: char| c.is_whitespace() || ";&|()*\"'\\".contains(c));
+        shows && words.any(|word| self.format_of(word) == Some(Format::Variables))
+    }
+
     /// The formats of the files of secrets that a command shows or writes.
     fn formats_in(&self, command: &str) -> impl Iterator<Item = Format> {
         command.split(['\n', ';', '|', '&', '(', ')', '`']).flat_map(move |simple| {
@@ -173,12 +185,32 @@ impl<R: FnMut(&str, &str)> Pass<'_, R> {
                 text
             };
             self.formats.extend(self.masker.formats_in(command));
+            self.formats.extend(self.masker.shows_variables(command).then_some(Format::Variables));
+            let mut simple = command.split(['\n', ';', '|', '&']).map(str::trim_start);
+            let picks_values = |it: &str| PICKERS.iter().any(|name| it.starts_with(name));
             let prints = self.masker.built_in
-                && command.split(['\n', ';', '|', '&']).any(files::prints_secret);
+                && simple.any(|it| {
+                    files::prints_secret(it) || (!self.formats.is_empty() && picks_values(it))
+                });
             self.formats.extend(prints.then_some(Format::Printed));
         } else if is_path {
             self.formats.extend(self.masker.format_of(text));
+        } else if let Some(result) = self.result_in(key, text) {
+            result.rewrite(&mut |field, text| {
+                if let Field::Value(key) = field
+                    && PATH_KEYS.contains(&key)
+                {
+                    self.formats.extend(self.masker.format_of(text));
+                }
+                None
+            });
         }
+    }
+
+    /// Some runtimes give a tool's result as JSON in a string.
+    fn result_in(&self, key: &str, text: &str) -> Option<Json> {
+        let may_be = self.is_generated && key == "output" && text.starts_with("{\"");
+        may_be.then(|| Json::parse(text.as_bytes()).ok()).flatten()
     }
 
     fn remember(&mut self, field: Field, key: &str, text: &str) {
@@ -200,6 +232,15 @@ impl<R: FnMut(&str, &str)> Pass<'_, R> {
 
     /// The second time through an entry that names a file of secrets.
     fn mask_file(&mut self, field: Field, text: &str) -> Option<String> {
+        if let Field::Value(key) = field
+            && let Some(result) = self.result_in(key, text)
+        {
+            let masked = result.rewrite(&mut |field, text| self.mask_file(field, text));
+            // Otherwise it may be the file itself.
+            if let Some(masked) = masked {
+                return Some(masked.text().to_owned());
+            }
+        }
         let mut found = Vec::new();
         let has_file = self.formats.iter().any(|format| *format != Format::Printed);
         match field {
@@ -212,7 +253,14 @@ impl<R: FnMut(&str, &str)> Pass<'_, R> {
                 found.extend(within.into_iter().map(|it| body + it.start..body + it.end));
             }
             Field::Value(key) | Field::Item(key) if holds_contents(key) => {
-                self.formats.iter().for_each(|format| format.values(text, &mut found));
+                terminal::also_as_shown(text, &mut found, |text, found| {
+                    self.formats.iter().for_each(|format| format.values(text, found));
+                });
+                // An edit may replace a value alone.
+                let is_edit = key.starts_with("old") || key.starts_with("new");
+                found.extend(
+                    (has_file && is_edit && files::is_bare_value(text)).then_some(0..text.len()),
+                );
             }
             Field::Content if has_file => files::variables_in_command(text, &mut found),
             _ => {}

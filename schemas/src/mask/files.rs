@@ -5,6 +5,7 @@ use std::ops::Range;
 use wildmatch::WildMatch;
 
 use super::{
+    MASK,
     names::{Certainty, Name},
     syntax::{
         in_identifier, in_key, lines, quoted, run, shell_word, skip_spaces, starts_word,
@@ -224,7 +225,15 @@ fn is_secret(name: &str, value: &str) -> bool {
         name.rsplit(['_', '-', '.']).next().is_some_and(|it| it.eq_ignore_ascii_case("pin"));
     let is_number = value.parse::<u16>().is_ok() && !is_pin;
     let is_harmless = !is_under_secret_name && (is_number || is_host() || is_relative_path);
-    !(is_harmless || is_placeholder(value) || is_location(value))
+    // Its name has given away only its first word.
+    let is_half_masked = value.strip_prefix(MASK).is_some_and(|rest| rest.starts_with(' '));
+    is_half_masked || !(is_harmless || is_placeholder(value) || is_location(value))
+}
+
+/// Whether a scrap of such a file is a secret with no name before it.
+pub(super) fn is_bare_value(text: &str) -> bool {
+    let has_name = text.trim_end_matches('=').contains(['=', '\n']) || text.contains(": ");
+    !has_name && !is_upper_case(text) && !text.starts_with('#') && is_secret("", text)
 }
 
 /// Whether one simple command prints a secret by itself, as `echo $API_KEY` and `gh auth token` do.
@@ -276,13 +285,22 @@ pub(super) fn in_listing(
 ) {
     const HEADINGS: [&str; 6] =
         ["+++ ", "--- ", "*** Add File: ", "*** Update File: ", "*** Delete File: ", "==> "];
-    let mut section = None;
+    let (mut section, mut above_matches) = (None, None);
     for (offset, line) in lines(text) {
         let end = offset + line.len();
         let path = &line[run(line, 0, 256, |byte| byte > b' ' && byte != b':')];
         if let Some(path) = HEADINGS.iter().find_map(|heading| line.strip_prefix(heading)) {
             let path = path.trim_end_matches(" <==").split('\t').next().unwrap_or_default();
             section = if path == "/dev/null" { section } else { format_of(path) };
+        } else if matches!(&line[path.len()..], "" | ":") && !line.contains('=') {
+            above_matches = path.contains(['.', '/']).then(|| format_of(path)).flatten();
+        } else if let Some(format) = above_matches
+            && let numbered = line.trim_start().trim_start_matches("Line ")
+            && numbered.starts_with(|c: char| c.is_ascii_digit())
+        {
+            format.in_line(text, end - without_gutter(numbered).len()..end, found);
+        } else if let Some((format, rest)) = beside_match(line, &format_of) {
+            format.in_line(text, end - rest.len()..end, found);
         } else if line[path.len()..].starts_with(':')
             && path.contains(['.', '/'])
             && let Some(format) = format_of(path)
@@ -292,6 +310,16 @@ pub(super) fn in_listing(
             format.in_line(text, end - without_gutter(line).len()..end, found);
         }
     }
+}
+
+/// A line that `grep` shows around a match, as `.env-2-NAME=value`: its file's format, and its text.
+fn beside_match(line: &str, format_of: impl Fn(&str) -> Option<Format>) -> Option<(Format, &str)> {
+    let start = &line[run(line, 0, 256, |byte| byte > b' ' && byte != b'=')];
+    start.match_indices('-').find_map(|(at, _)| {
+        let (number, rest) = line[at + 1..].split_once('-')?;
+        number.parse::<u32>().ok()?;
+        Some((format_of(&line[..at])?, rest))
+    })
 }
 
 /// The values of a Kubernetes `Secret`, whose `kind` stands at `cue`.

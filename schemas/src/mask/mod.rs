@@ -22,6 +22,7 @@ mod private;
 mod prose;
 mod scan;
 mod syntax;
+mod terminal;
 mod values;
 mod web;
 
@@ -127,8 +128,10 @@ impl Masker {
         let mut masked = Cow::from(text);
         for _ in 0..PASSES {
             let mut found = private::parts(&masked, false);
-            also(&masked, &mut found);
-            self.find(&masked, &mut found);
+            terminal::also_as_shown(&masked, &mut found, |text, found| {
+                also(text, found);
+                self.find(text, found);
+            });
             let Some(again) = replace(&masked, found, report) else { break };
             masked = again.into();
         }
@@ -167,12 +170,14 @@ pub(crate) fn secrets_and_values(line: &str) -> (Vec<Range<usize>>, Vec<Range<us
     let (mut secrets, mut values) = (Vec::new(), Vec::new());
     scan::secrets(line, &mut secrets);
     files::Format::Fields.values(line, &mut values);
-    secrets.extend(
-        values
-            .iter()
-            .filter(|it| it.len() >= 8 && values::is_generated(&line[it.start..it.end]))
-            .cloned(),
-    );
+    let is_no_setting = |value: &str| {
+        let has_symbol = value.contains(['!', '#', '$', '%', '^', '&', '*']);
+        values::is_generated(value)
+            || (has_symbol && values::is_password_like(value))
+            || (value.bytes().all(|byte| byte.is_ascii_digit()) && !value.ends_with("00"))
+    };
+    let long = values.iter().filter(|it| it.len() >= 8);
+    secrets.extend(long.filter(|it| is_no_setting(&line[it.start..it.end])).cloned());
     (secrets, values)
 }
 

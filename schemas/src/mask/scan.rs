@@ -48,6 +48,7 @@ const CUES: &[(&str, Rule)] = &[
     ("bearer ", Rule::One(web::bearer)),
     ("cookie", Rule::Several(web::cookies)),
     ("identified ", Rule::One(commands::identified_by)),
+    ("convertto-securestring", Rule::One(commands::secure_string)),
     ("-stdin", Rule::One(commands::piped_in)),
     ("chpasswd", Rule::One(commands::piped_in)),
     ("sudo -s", Rule::One(commands::piped_in)),

@@ -105,6 +105,33 @@ fn a_file_of_secrets_keeps_its_names_and_its_harmless_values() {
 }
 
 #[test]
+fn such_a_file_is_known_however_a_tool_shows_it() {
+    let command = |text: &str| json!({"command": text});
+    let wide = "\u{fffd}\u{fffd}A\0=\0w\0o\0m\0b\0a\0t\0\r\0\n\0";
+    for (input, shown) in [
+        (json!({"path": ".env"}), r#"{"content":"1|PORT=80\n2|A=wombat\n"}"#),
+        (json!({"pattern": "A"}), r#"{"matches":[{"path":"./.env","content":"A=wombat"}]}"#),
+        (json!({"pattern": "A"}), "Found 1\n/app/.env:\n  Line 2: A=wombat"),
+        (command("rg --heading A"), ".env\n2:A=wombat"),
+        (command("grep -rn -A1 PORT ."), "./my-app/.env-2-A=wombat"),
+        (command("grep --color=always A .env"), "\u{1b}[31mA\u{1b}[m=wombat"),
+        (command("grep A .env | cut -d= -f2"), "wombat7"),
+        (command("cat .env"), "DB_PASSWORD=correct horse wombat"),
+        (command("cat .env"), wide),
+        (command("source .env && env"), "A=wombat"),
+        (command("for f in .env .env.local; do cat $f; done"), "A=wombat"),
+        (command("python3 -c \"print(open('.env').read())\""), "A=wombat"),
+        (json!({"file_path": ".env", "old_string": "wombat", "new_string": "wombat2"}), "done"),
+    ] {
+        let call = json!({"event_type": "tool_call", "raw": {"input": input, "output": shown}});
+        let stored = masked(&Masker::default(), &call).to_string().replace("\\u0000", "");
+        assert!(!stored.contains("wombat"), "{stored}");
+    }
+    let listing = ".env\n2:PORT=80\n\nrun.sh\n3:A=wombat";
+    assert_eq!(output(&Masker::default(), &command("rg ="), listing), listing);
+}
+
+#[test]
 fn a_fields_name_can_give_its_value_away() {
     let given = json!({
         "x-api-key": RANDOM.repeat(20), "Authorization": "Basic dXNlcjpwYXNz", "password": 123_456, "request_id": RANDOM,
@@ -156,7 +183,7 @@ proptest! {
 
     #[test]
     fn any_text_can_be_masked_and_masking_twice_changes_nothing_more(
-        text in "(sk-|AKIA|eyJ|://|a:|@|Bearer |authorization: |_TOKEN=|secret|PASSWORD|password|mysql -p|curl -u|cookie: a=|login\\(| is |value|<private>|</|kind: Secret|data:|\\$\\{|-----BEGIN |PRIVATE KEY-----|-----END |é|→|[ .\"'=:|>,(\\\\\n-]|Zq7xK2mP9vRt4Lw8Zq7x){0,24}",
+        text in "(sk-|AKIA|eyJ|://|a:|@|Bearer |authorization: |_TOKEN=|secret|PASSWORD|password|mysql -p|curl -u|cookie: a=|login\\(| is |value|<private>|</|kind: Secret|data:|\\$\\{|-----BEGIN |PRIVATE KEY-----|-----END |é|→|\x00|\x1b\\[1m|\\.env|-2-|[ .\"'=:|>,(\\\\\n-]|Zq7xK2mP9vRt4Lw8Zq7x){0,24}",
         path in ".env|.netrc|.pgpass|kubeconfig",
     ) {
         let once = mask(&text);

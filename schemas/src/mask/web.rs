@@ -17,7 +17,7 @@ pub(super) fn url_password(text: &str, cue: Range<usize>) -> Found {
         &text[run(text, cue.end, LOOK_AHEAD, |byte| byte > b' ' && !b"\"'`\\".contains(&byte))];
     // A password may hold any character, so it ends at the last `@` before the path that follows it.
     let first = url.find('@')?;
-    let path = url[first..].find(['/', '?', ',', ';']).map_or(url.len(), |at| first + at);
+    let path = url[first..].find(['/', '?']).map_or(url.len(), |at| first + at);
     let is_host = |at: usize| {
         url[at + 1..]
             .split(['/', '?', ',', ';'])
@@ -32,7 +32,7 @@ pub(super) fn url_password(text: &str, cue: Range<usize>) -> Found {
     // `localhost:8080/a@b` has a port and a path, not a password.
     let before = |ends: &[char]| password.split_once(ends).map(|(port, _)| port);
     let is_port = before(&['/', '?', '#', ',', ';']).is_some_and(|it| it.parse::<u16>().is_ok())
-        || before(&['/']).is_some_and(is_placeholder);
+        || before(&['/']).is_some_and(|it| !it.is_empty() && is_placeholder(it));
     let start = cue.end + user.len() + 1;
     let is_user = !user.contains(['/', '?', ';']) && !user.starts_with('[') || user == super::MASK;
     let is_syntax =

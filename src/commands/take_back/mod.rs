@@ -1,5 +1,6 @@
 //! `loom retract` and `loom redact`.
 
+mod looms;
 mod queued;
 
 use std::{
@@ -15,7 +16,7 @@ use loom_schemas::{
 };
 use serde::Serialize;
 
-use self::queued::Queued;
+use self::{looms::Looms, queued::Queued};
 use super::Context;
 use crate::{
     cli::{Redact, Retract, Selection},
@@ -77,9 +78,10 @@ fn read_secret() -> Result<String> {
     if io::stdin().is_terminal() {
         output::note("Paste the leaked text, then press Enter and Ctrl-D.");
     }
-    let mut text = String::new();
-    encoding::as_utf8(io::stdin())?.read_to_string(&mut text)?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let mut bytes = Vec::new();
+    encoding::as_utf8(io::stdin())?.read_to_end(&mut bytes)?;
+    // A loom has such bytes as U+FFFD too.
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
 
 /// `sought` has what a redaction of words is to look for.
@@ -99,17 +101,16 @@ async fn run(
     (request.turn_ids, request.reason, request.undo) = (turn_ids, reason, verb == Verb::Restore);
     (request.text, request.secrets) = (sought.text, sought.secrets);
     (request.secret_patterns, request.secret_files) = (sought.secret_patterns, sought.secret_files);
-    // An address that is given is meant, whichever loom takes the work of this folder.
-    let client = context.client()?;
-    let client = if context.given.url.is_some() { client } else { context.here(client)? };
-    let queued = Queued { context, request: &request.clone(), leak: leak.as_ref() };
+    let looms = Looms::choose(context, &request).await?;
+    let client = &looms.meant;
+    let queued = Queued::new(context, client, request.clone(), leak.as_ref()).await?;
 
     request.dry_run = true;
     if verb == Verb::Retract && !dry_run {
         queued.send_named().await?;
     }
     let waiting = if verb == Verb::Redact { queued.erase(true)? } else { 0 };
-    let planned = send(&client, verb, &request).await;
+    let planned = send(client, verb, &request).await;
     // What is only in a queue is unknown to the server.
     let is_unsent = waiting > 0 && matches!(planned, Err(Error::Refused { status: 404, .. }));
     let planned = match planned {
@@ -128,19 +129,19 @@ async fn run(
     queued.tell(queue_lines.unwrap_or(0), dry_run);
     // The queue is cleaned even with the server away, but nothing goes unasked for want of a preview.
     let reply = match planned {
-        Err(_) if is_unsent => {
-            request.dry_run = dry_run;
-            send_known(&client, request).await?
-        }
+        Err(_) if is_unsent && dry_run => TakenBack { dry_run, ..TakenBack::default() },
         planned if dry_run => planned?,
-        planned => {
-            planned?;
+        Err(error) if !is_unsent => return Err(error.into()),
+        _ => {
+            queued.send_named().await?;
             request.dry_run = false;
-            send(&client, verb, &request).await?
+            send(client, verb, &request).await?
         }
     };
     let report = Report { reply, queue_lines };
-    context.print(&report, || describe(verb, &report.reply).iter().try_for_each(output::line))
+    context.print(&report, || describe(verb, &report.reply).iter().try_for_each(output::line))?;
+    let is_left = looms.check_other(&request, async |other, it| send(other, verb, it).await).await;
+    Ok(Exit::failed_if(is_left && !dry_run))
 }
 
 /// Whether the user may not have meant all that would go.
@@ -152,20 +153,6 @@ fn needs_asking(request: &TakeBack, planned: Option<&TakenBack>, waiting: u64) -
     let is_broad =
         request.secrets || is_whole_project || planned.is_some_and(|it| !it.threads.is_empty());
     stored + waiting > if is_broad { 0 } else { MANY }
-}
-
-/// Redacts those of the named entries that the server has.
-async fn send_known(client: &Client, mut request: TakeBack) -> Result<TakenBack, Error> {
-    for id in std::mem::take(&mut request.turn_ids) {
-        match client.get(&id).await {
-            Err(Error::Refused { status: 404, .. }) => {}
-            _ => request.turn_ids.push(id),
-        }
-    }
-    if request.turn_ids.is_empty() {
-        return Ok(TakenBack { dry_run: request.dry_run, ..TakenBack::default() });
-    }
-    send(client, Verb::Redact, &request).await
 }
 
 async fn send(client: &Client, verb: Verb, request: &TakeBack) -> Result<TakenBack, Error> {

@@ -2,18 +2,50 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use loom_client::{Error, Queue};
-use loom_schemas::{Filter, Leak, Level, Masker, NewEntry, TakeBack, event_type, text::count};
+use loom_client::{Client, Error, Queue};
+use loom_schemas::{
+    Filter, Identity, Leak, Level, MASK, Masker, NewEntry, TakeBack, event_type, text::count,
+};
 
-use crate::{commands::Context, output};
+use crate::{
+    commands::{Context, queue},
+    output,
+};
 
 pub(super) struct Queued<'a> {
-    pub(super) context: &'a Context,
-    pub(super) request: &'a TakeBack,
-    pub(super) leak: Option<&'a Leak>,
+    context: &'a Context,
+    queues: Vec<Queue>,
+    request: TakeBack,
+    leak: Option<&'a Leak>,
 }
 
-impl Queued<'_> {
+impl<'a> Queued<'a> {
+    /// A text, an id or a session is the same in any queue. A source or a project is sought only in those
+    /// that are bound for this loom, and of which its server would let the caller take anything back.
+    pub(super) async fn new(
+        context: &'a Context,
+        loom: &Client,
+        request: TakeBack,
+        leak: Option<&'a Leak>,
+    ) -> Result<Self, Error> {
+        let is_broad = !(request.source.is_empty() && request.project.is_empty());
+        let mut queues = context.all_queues()?;
+        if is_broad && request.session_id.is_empty() {
+            let (settings, own) = (&context.settings, context.settings.private_loom());
+            let is_private =
+                loom.is_private() || own.is_some_and(|it| it.url() == loom.endpoint().url());
+            queues
+                .retain(|it| is_private || !it.dir().starts_with(settings.private_queues().dir()));
+            queues.retain(|it| {
+                !loom.is_private() || it.dir().starts_with(settings.private_queues().dir())
+            });
+            if let Ok(Identity { name: Some(name), operator: false, .. }) = loom.whoami().await {
+                queues.retain(|queue| *queue.entity() == name);
+            }
+        }
+        Ok(Self { context, queues, request, leak })
+    }
+
     /// Masks or erases what a redaction means, and returns in how many lines.
     pub(super) fn erase(&self, dry_run: bool) -> Result<u64> {
         let filter = self.request.filter(Timestamp::now())?;
@@ -22,22 +54,42 @@ impl Queued<'_> {
             None if self.request.secrets => {
                 queue.mask_secrets(&Masker::default().and(self.context.settings.masker()), dry_run)
             }
-            None => queue.erase(|entry| self.selects(&filter, entry), dry_run),
+            None => self.erase_entries(queue, &filter, dry_run),
         };
-        Ok(self.context.all_queues()?.iter().map(erase).sum::<Result<_, _>>()?)
+        Ok(self.queues.iter().map(erase).sum::<Result<_, _>>()?)
     }
 
-    /// Sends the queues that hold a named entry, since only what is stored can be retracted.
-    pub(super) async fn send_named(&self) -> Result<(), Error> {
-        let is_named = |entry: &NewEntry| {
-            entry.turn_id.as_ref().is_some_and(|it| self.request.turn_ids.contains(it))
+    /// A named entry leaves a stub to take its id, or else an import would store it after all.
+    fn erase_entries(
+        &self,
+        queue: &Queue,
+        filter: &Filter,
+        dry_run: bool,
+    ) -> Result<u64, loom_queue::Error> {
+        let mut stubs = Vec::new();
+        let is_meant = |entry: &NewEntry| {
+            stubs.extend((self.names(entry) && !dry_run).then(|| stub_of(entry)));
+            self.selects(filter, entry)
         };
-        for queue in self.context.settings.queues().all()? {
-            if !self.request.turn_ids.is_empty() && queue.erase(is_named, true)? > 0 {
-                self.context.client_for(queue.entity())?.flush(&queue).await?;
+        let erased = queue.erase(is_meant, dry_run)?;
+        if !stubs.is_empty() {
+            queue.push(stubs, Timestamp::now())?;
+        }
+        Ok(erased)
+    }
+
+    /// Sends the queues that hold a named entry, since only what is stored can be taken back.
+    pub(super) async fn send_named(&self) -> Result<(), Error> {
+        for queue in self.queues.iter().filter(|_| !self.request.turn_ids.is_empty()) {
+            if queue.erase(|entry| self.names(entry), true)? > 0 {
+                queue::send(self.context, queue).await?;
             }
         }
         Ok(())
+    }
+
+    fn names(&self, entry: &NewEntry) -> bool {
+        entry.turn_id.as_ref().is_some_and(|it| self.request.turn_ids.contains(it))
     }
 
     pub(super) fn tell(&self, lines: u64, dry_run: bool) {
@@ -80,4 +132,12 @@ impl Queued<'_> {
             && filter.since.is_none_or(|since| entry.ts_utc >= Some(since))
             && filter.until.is_none_or(|until| entry.ts_utc < Some(until))
     }
+}
+
+/// The entry with none of its words.
+fn stub_of(entry: &NewEntry) -> NewEntry {
+    let mut stub = entry.clone();
+    (stub.content, stub.raw) = (Some(MASK.into()), None);
+    (stub.context, stub.provenance, stub.extra) = Default::default();
+    stub
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use loom_schemas::TurnId;
 
-use super::{Action, Plan, sessions::Sessions};
+use super::{Action, Plan, scrub::Scrub, sessions::Sessions};
 use crate::{
     index::{Field, Predicate},
     log::Header,
@@ -15,8 +15,13 @@ const IDS_PER_QUERY: usize = 10_000;
 
 impl Plan<'_> {
     pub(super) fn cascade(&mut self) -> Result<(), StoreError> {
+        let mut sessions = Sessions::new();
+        // The rules mask a secret wherever it comes again.
+        if self.scrub.is_none_or(Scrub::is_of_text) {
+            sessions = self.survey()?;
+        }
         // A masked copy stands in for its entry, and a summary that has the text is a target itself.
-        let sessions = if self.scrub.is_some() { Sessions::new() } else { self.survey()? };
+        sessions.retain(|_, _| self.scrub.is_none());
         let (mut threads, mut absent) = (Vec::new(), Vec::new());
         for (seq, header) in self.built_on_targets(self.summaries_of(&sessions)?)? {
             if self.is_thread(&header) {

@@ -1,13 +1,13 @@
 //! What takes an entry's place: a masked copy, or a sealed thread with other lines.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, NewEntry};
 
 use super::{Action, Plan, scrub::Scrub};
 use crate::{
-    log::Header,
+    log::{Header, Masks},
     store::{StoreError, complete},
 };
 
@@ -20,16 +20,20 @@ impl Plan<'_> {
                 && !standing.retired.contains(header.seq)
                 && !standing.erased.contains(header.seq)
         };
-        let mut copies = Vec::new();
+        let (mut copies, mut masks) = (Vec::new(), BTreeMap::new());
         if let Some(scrub) = self.scrub {
             for header in self.targets.values().filter(|it| is_sealed(it) || !self.is_thread(it)) {
-                copies.extend(masked_copy(&self.store.entry(header.seq)?, scrub, self.store.now()));
+                let original = self.store.entry(header.seq)?;
+                let Some(copy) = masked(&original, scrub) else { continue };
+                let places = Masks::between(original.clone().into(), copy.clone());
+                masks.extend(places.map(|it| (header.seq, it)));
+                copies.push(copy_of(&original, copy, self.store.now()));
             }
         }
         for thread in self.threads.values().filter(is_sealed) {
             copies.push(self.sealed_copy(thread)?);
         }
-        self.copies = copies;
+        (self.copies, self.masks) = (copies, masks);
         Ok(())
     }
 
@@ -63,14 +67,18 @@ impl Plan<'_> {
     }
 }
 
-fn masked_copy(original: &Entry, scrub: &Scrub, now: Timestamp) -> Option<Entry> {
+fn masked(original: &Entry, scrub: &Scrub) -> Option<NewEntry> {
     // A session's anchor is served as it was written, or not at all.
-    let mut copy = scrub
+    scrub
         .masked(original)
-        .filter(|_| !(original.source.is_bookkeeper() && original.identity_hash.is_some()))?;
+        .filter(|_| !(original.source.is_bookkeeper() && original.identity_hash.is_some()))
+}
+
+/// `copy` as the entry that takes the place of `original`.
+pub(in crate::service) fn copy_of(original: &Entry, mut copy: NewEntry, now: Timestamp) -> Entry {
     copy.turn_id = Some(original.turn_id.of_copy());
     copy.supersedes.extend((!original.source.is_bookkeeper()).then(|| original.turn_id.clone()));
-    Some(in_place_of(original, copy, now))
+    in_place_of(original, copy, now)
 }
 
 fn in_place_of(original: &Entry, copy: NewEntry, now: Timestamp) -> Entry {

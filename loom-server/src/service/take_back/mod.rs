@@ -19,6 +19,7 @@ use loom_schemas::{
 };
 use roaring::RoaringTreemap;
 
+pub(super) use self::copies::copy_of;
 use self::{
     readers::Readers,
     scrub::{Holders, Scrub},
@@ -27,7 +28,7 @@ use super::{Caller, Error, Service};
 use crate::{
     index::Standing,
     lens::NoticeKind,
-    log::{Header, Ruling, Tombstones},
+    log::{Header, Masks, Ruling, Tombstones},
     store::{Store, View, bookkeeping, ruling_entry, until_current},
 };
 
@@ -78,6 +79,7 @@ struct Plan<'a> {
     threads: BTreeMap<u64, Header>,
     /// Masked copies of entries, and copies of sealed threads with other lines.
     copies: Vec<Entry>,
+    masks: BTreeMap<u64, Masks>,
     advice: Vec<String>,
 }
 
@@ -211,6 +213,7 @@ impl<'a> Plan<'a> {
             threads,
             still_flagged: RoaringTreemap::new(),
             copies: Vec::new(),
+            masks: BTreeMap::new(),
             advice,
         }
     }
@@ -275,7 +278,7 @@ impl<'a> Plan<'a> {
             *ruling.flagged |= &self.still_flagged;
             return Ruling { lifted: self.tombstones.clone(), ..ruling };
         }
-        ruling.tombstones = self.tombstones.clone();
+        (ruling.tombstones, ruling.masks) = (self.tombstones.clone(), self.masks.clone());
         ruling.flagged.extend(self.flagged.keys());
         ruling.cascaded.extend(self.knowledge.keys());
         *ruling.retracted |= &taken;
@@ -316,6 +319,9 @@ impl<'a> Plan<'a> {
         let mut threads = self.threads.values().filter(|thread| self.view.is_current(thread.seq));
         let masked =
             self.copies.iter().filter(|copy| self.scrub.is_some() && !copy.source.is_bookkeeper());
+        let is_clean = self.is_empty()
+            && self.caller.is_operator()
+            && self.scrub.is_some_and(|it| !it.is_of_text() && it.found.is_empty());
         TakenBack {
             turn_ids: ids(&mut self.targets.values()),
             derived: ids(&mut threads
@@ -328,7 +334,7 @@ impl<'a> Plan<'a> {
             copies: masked.map(|copy| copy.turn_id.clone()).collect(),
             threads: self.named_threads.clone(),
             secrets: self.scrub.map(|scrub| scrub.found.clone()).unwrap_or_default(),
-            advice: self.advice.clone(),
+            advice: if is_clean { Vec::new() } else { self.advice.clone() },
         }
     }
 

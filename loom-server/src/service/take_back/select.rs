@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use jiff::SignedDuration;
 use loom_schemas::{Filter, Level, TakeBack, TurnId, event_type};
 
 use super::{
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     index::{Field, Predicate, roster::record::HEARTBEAT},
-    log::Header,
+    log::{Header, event_digest},
     service::Error,
     store::{Selection, StoreError},
 };
@@ -22,7 +23,10 @@ impl Plan<'_> {
         let names_project = !filter.project.is_empty() && filter.project.iter().all(|it| it != "*");
         match (self.scrub, request.turn_ids.as_slice(), by_filter) {
             (Some(scrub), [], false) => self.select_holders(scrub, holders),
-            (None, ids @ [_, ..], false) => ids.iter().try_for_each(|id| self.select_id(id)),
+            (None, ids @ [_, ..], false) => {
+                ids.iter().try_for_each(|id| self.select_id(id))?;
+                self.select_twins()
+            }
             (None, [], true)
                 if names_project || !filter.source.is_empty() || !filter.session_id.is_empty() =>
             {
@@ -80,6 +84,30 @@ impl Plan<'_> {
         } else {
             self.add_target(header)
         }
+    }
+
+    /// A fork of a session has its parent's events again, at the same times and under other ids.
+    fn select_twins(&mut self) -> Result<(), Error> {
+        /// A hook's clock and a transcript's differ by less.
+        const SLACK: SignedDuration = SignedDuration::from_secs(2);
+        let Some(key) = self.store.digest_key() else { return Ok(()) };
+        for seq in self.targets.keys().copied().collect::<Vec<_>>() {
+            let entry = self.store.entry_once(seq)?;
+            let Some(event) = event_digest(&entry, key) else { continue };
+            let near = |offset| entry.ts_utc.checked_add(offset).unwrap_or(entry.ts_utc);
+            let alike = Predicate::is(Field::Source, &entry.source)
+                .and(Predicate::is(Field::EventType, &entry.event_type))
+                .and(Predicate::Since(near(-SLACK)))
+                .and(!Predicate::Since(near(SLACK)))
+                .and(self.caller.readable());
+            for other in &self.view.seqs(&Selection::with_history(alike), usize::MAX, |_| true)? {
+                let twin = self.store.entry_once(other)?;
+                if twin.session_id != entry.session_id && event_digest(&twin, key) == Some(event) {
+                    self.add_target(self.store.header(other)?)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn select_covered(&mut self, thread: Header) -> Result<(), Error> {

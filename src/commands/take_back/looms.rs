@@ -1,0 +1,65 @@
+//! Which loom something is taken back from, on a machine that has a private one beside the shared.
+
+use std::time::Duration;
+
+use loom_client::{Client, Error};
+use loom_schemas::{TakeBack, TakenBack, text::count};
+use tokio::time::timeout;
+
+use crate::{commands::Context, output};
+
+/// How long a loom that the user may not even have meant is waited for, if it is only asked for an id.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) struct Looms {
+    pub(super) meant: Client,
+    other: Option<Client>,
+}
+
+impl Looms {
+    /// That of `--url`; else the one that has the first entry named; else the one for the working folder.
+    pub(super) async fn choose(context: &Context, request: &TakeBack) -> Result<Self, Error> {
+        let shared = context.client()?;
+        if context.has_url_flag {
+            return Ok(Self { meant: shared, other: None });
+        }
+        let mut meant = context.here(shared.clone())?;
+        let mut other = if meant.is_private() { Some(shared) } else { meant.private()? };
+        if let (Some(id), Some(there)) = (request.turn_ids.first(), &mut other) {
+            if let Ok(Ok(_)) = timeout(PATIENCE, there.get(id)).await
+                && let Err(Error::Refused { status: 404, .. }) = meant.get(id).await
+            {
+                std::mem::swap(&mut meant, there);
+            }
+            other = None;
+        }
+        Ok(Self { meant, other })
+    }
+
+    /// Warns if the other loom has, or may have, what was taken back. Returns whether that is a secret.
+    pub(super) async fn check_other(
+        &self,
+        request: &TakeBack,
+        preview: impl AsyncFnOnce(&Client, &TakeBack) -> Result<TakenBack, Error>,
+    ) -> bool {
+        let Some(other) = &self.other else { return false };
+        let url = other.endpoint().url();
+        let again = format!("run this again with --url {url}");
+        if request.text.is_some() && self.meant.is_private() {
+            output::warning(format_args!(
+                "the text was not sent to the shared loom. If it may be there too, {again}"
+            ));
+            return false;
+        }
+        let mut request = request.clone();
+        (request.dry_run, request.reason) = (true, None);
+        let found = preview(other, &request).await.map_or(0, |it| it.turn_ids.len());
+        if found > 0 {
+            let entries = count(found, "such entry", "such entries");
+            output::warning(format_args!(
+                "the loom at {url} still has {entries}; to reach that, {again}"
+            ));
+        }
+        found > 0 && (request.text.is_some() || request.secrets)
+    }
+}
