@@ -2,7 +2,7 @@
 //!
 //! `LOOM_TEST_SEED=N` runs one more sequence, such as one that has failed elsewhere.
 
-use std::{collections::BTreeSet, env, fs};
+use std::{collections::BTreeSet, env, fs, ops::Range};
 
 use fastrand::Rng;
 use rustix::process::Signal;
@@ -15,6 +15,8 @@ use crate::{
 
 const SEEDS: [u64; 3] = [1, 2, 3];
 const STEPS: usize = 120;
+/// The rolls of [`Run::step`] that take something back.
+const TAKING_BACK: Range<usize> = 42..82;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum State {
@@ -145,6 +147,21 @@ impl Run {
         assert_eq!(contents(&copy), self.model.contents());
     }
 
+    /// A backup from before some takings-back, restored with the later home, is as the loom is now.
+    fn restore(&mut self) {
+        let (mut copy, home) = (Loom::embedded(), self.loom.path("home"));
+        self.loom.run(&["backup", copy.path("backup").to_str().unwrap()]).ok();
+        for _ in 0..5 {
+            let roll = self.random.usize(TAKING_BACK);
+            self.step(roll);
+        }
+        copy.run(&["restore", "backup", "--later", home.to_str().unwrap()]).ok();
+        fs::remove_dir_all(copy.path("backup")).unwrap();
+        copy.start();
+        assert_eq!(contents(&copy), self.model.contents());
+        assert!(self.model.erased_words.iter().all(|word| traces(&copy, word).is_empty()));
+    }
+
     fn restart(&mut self) {
         self.loom.stop_with(if self.random.bool() { Signal::KILL } else { Signal::TERM });
         if self.random.bool() {
@@ -154,9 +171,8 @@ impl Run {
     }
 
     /// Returns what it did, or `None` if there was nothing to do that to.
-    fn step(&mut self) -> Option<&'static str> {
+    fn step(&mut self, roll: usize) -> Option<&'static str> {
         let is_kept = |note: &Note| note.state != State::Erased;
-        let roll = self.random.usize(..100);
         let note = match roll {
             55..65 => self.pick(|it| it.state == State::Retracted),
             70..76 => self.pick(|it| is_kept(it) && !it.is_masked),
@@ -173,7 +189,8 @@ impl Run {
             76..79 => ("retract a session", self.take_back_session(&session?, State::Retracted)),
             79..81 => ("undo a session", self.take_back_session(&session?, State::Live)),
             81..82 => ("redact a session", self.take_back_session(&session?, State::Erased)),
-            82..92 => ("weave", self.weave()),
+            82..89 => ("weave", self.weave()),
+            89..92 => ("restore", self.restore()),
             92..95 => ("export", self.export()),
             _ => ("restart", self.restart()),
         };
@@ -202,7 +219,8 @@ fn what_is_current_follows_a_simple_model_and_what_is_erased_is_in_no_file() {
             Run { loom: Loom::running(), model: Model::default(), random: Rng::with_seed(seed) };
         for step in 0..STEPS {
             let erased = run.model.erased_words.clone();
-            let Some(what) = run.step() else { continue };
+            let roll = run.random.usize(..100);
+            let Some(what) = run.step(roll) else { continue };
             println!("seed {seed}, step {step}: {what}");
             assert_eq!(contents(&run.loom), run.model.contents(), "{:#?}", run.model);
             run.check_erased(&erased);

@@ -246,7 +246,11 @@ impl Site<'_> {
             let pair = all.match_indices(['&', ';', ',']).map(|(at, _)| at).find(is_pair);
             cut_at(pair.into_iter().chain(all.find("&&")).chain(all.find("</")).min());
         }
-        if !is_alone {
+        // The last of a call's arguments may have a line to itself.
+        let ends_call = value.trim_end_matches(':').ends_with(')')
+            && !is_upper_case(self.name.text)
+            && !is_noise(value);
+        if !is_alone || ends_call {
             value = value.trim_end_matches([',', ';', ':', '.', '"', '\'', '`', '\\']);
             let is_unopened =
                 |value: &str, open, close| value.ends_with(close) && !value.contains(open);

@@ -190,6 +190,8 @@ impl<'a> Name<'a> {
         value == self.text
             || is_words(value.trim_end_matches(':'))
                 && (name == said
+                    // A type that is named in a string, as `_RsaPrivateKey`.
+                    || (value.starts_with('_') && said.ends_with(&name))
                     || (has_several_words && name.ends_with(&said))
                     || (["x-", "X-", "--"].iter().any(|it| value.starts_with(it))
                         && said.ends_with(self.stem)))

@@ -224,12 +224,15 @@ pub(super) fn is_location(text: &str) -> bool {
         "txt", "yaml", "yml",
     ];
     let path = text.split_once("://").map_or(text, |(_, rest)| rest);
-    let is_path = path.len() < text.len()
+    let is_address = path.len() < text.len();
+    let is_path = is_address
         || ["/", "./", "../", "~/", "C:\\"].iter().any(|start| text.starts_with(start))
         || text.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.contains(&ending));
     is_path
-        && path.chars().all(|c| c.is_alphanumeric() || "/\\._-~: ".contains(c))
-        && !path.split(['/', '\\', '.']).any(|part| part.len() >= 8 && is_generated(part))
+        && path
+            .chars()
+            .all(|c| c.is_alphanumeric() || "/\\._-~: ".contains(c) || (c == '#' && is_address))
+        && !path.split(['/', '\\', '.', '#']).any(|part| part.len() >= 8 && is_generated(part))
 }
 
 /// Whether an unquoted value is code that computes something. `is_bare` admits `settings.password`.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    syntax::{LOOK_AHEAD, in_key, in_token, line_after, line_before, run, skip, word},
+    syntax::{LOOK_AHEAD, in_key, in_token, line_after, line_before, run, skip, starts_word, word},
     values::{
         is_expression, is_generated, is_password_like, is_placeholder, is_upper_case, is_words,
     },
@@ -77,8 +77,9 @@ pub(super) fn authorization(text: &str, cue: Range<usize>) -> Found {
         && token.len().is_multiple_of(4)
         && token.chars().skip(1).any(char::is_uppercase)
         && !token.contains(['_', '.']);
-    let is_credential =
-        is_basic || is_generated(token) || (start > first && is_password_like(token));
+    let is_credential = is_basic
+        || (is_generated(token) && (start > first || starts_word(text, cue.start)))
+        || (start > first && is_password_like(token));
     (is_header
         && is_credential
         && token.len() >= 6
