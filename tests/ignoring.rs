@@ -134,6 +134,7 @@ fn what_is_done_during_a_pause_stays_out_for_good() {
         mcp::call(&loom, "loom_append", json!({"source": "cairn", "content": "wombat"})).is_err()
     );
     assert!(loom.run(&["doctor"]).stdout.contains("paused"));
+    loom.post("/v1/entities/cairn/heartbeat", json!({"task": "wombat"}));
     loom.run(&["pause", "off"]).fails(1, "--off");
     loom.run(&["pause", "--off"]).ok();
     say("after");

@@ -95,6 +95,22 @@ fn entries_whose_text_was_redacted_since_come_back_masked() {
 }
 
 #[test]
+fn a_retraction_that_is_applied_again_flags_as_before_and_is_its_authors_to_undo() {
+    let (mut old, mut new) = (Loom::running(), Loom::stopped());
+    let token = old.token("cairn");
+    old.store(json!([note("a"), {"turn_id": "built", "source": "zed", "level": 3, "refs": ["a"], "content": "x"}]));
+    old.run(&["backup", "backup"]).ok();
+    old.with(&token, "POST /v1/retract", json!({"turn_ids": "a"}));
+    old.stop();
+    new.run(&["restore", &path_in(&old, "backup"), "--later", &path_in(&old, "home")]).ok();
+    new.start();
+    let is_flagged = || new.get("/v1/entries/built")["flagged_utc"].is_string();
+    assert!(is_flagged());
+    new.with(&token, "POST /v1/retract", json!({"turn_ids": "a", "undo": true}));
+    assert!(!is_flagged());
+}
+
+#[test]
 fn a_restore_into_the_home_that_lost_its_log_does_it_all_again_too() {
     let (mut loom, token) = changed_since_its_backup(Loom::embedded());
     fs::remove_dir_all(loom.path("home/log")).unwrap();

@@ -263,8 +263,15 @@ fn taking_back_goes_to_the_folders_loom_and_tells_of_the_other() {
     assert!(office.laptop.files_holding("home", "Kumquat").is_empty());
 
     redact("diary", &["--session", "a"], "").fails(0, &format!("--url {team}"));
-    redact("diary", &["--session", "a", "--url", &team], "").ok();
+    redact("diary", &["--session", "a", "--url", &team, "--reason", "my wombat"], "")
+        .fails(0, "reason is left out");
     office.assert_unheard("mistake");
+    office.assert_unheard("wombat");
+
+    let twice = json!({"turn_id": "twice", "source": "cairn", "content": "in both"});
+    office.laptop.store(twice.clone());
+    office.server.store(twice);
+    redact("diary", &["twice"], "").fails(0, "still has 1 such entry");
 }
 
 #[test]

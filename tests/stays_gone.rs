@@ -203,3 +203,18 @@ fn a_thread_or_a_project_is_taken_back_after_asking() {
     assert_eq!(current(&loom), ["d"]);
     assert_eq!(each(&loom.list("level=1"), "project"), ["blog"]);
 }
+
+#[test]
+fn the_same_command_with_another_result_is_no_fork() {
+    let loom = Loom::running();
+    for session in ["a", "b"] {
+        let diff = json!(format!("the diff of {session}"));
+        Session::new(&loom, "claude-code", session, "/srv/edge").call(
+            "Bash",
+            &json!({"command": "git diff"}),
+            &diff,
+        );
+    }
+    loom.run(&["redact", &text_of(&loom.list("session_id=a")[0]["turn_id"])]).ok();
+    assert_eq!(each(&loom.list("level=0"), "session_id"), ["b"]);
+}

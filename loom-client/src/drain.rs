@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::{
     Client, Error, Withheld,
+    capture::Sharing,
     client::{READ_TIMEOUT, blocking},
     failover::Repeat,
 };
@@ -27,6 +28,8 @@ pub struct Flushed {
     pub duplicate: u64,
     /// Lines that were refused, and are kept with the reason.
     pub set_aside: u64,
+    /// Entries that are not shared with this loom, and were passed on to the private one.
+    pub private: u64,
     /// Lines in which bytes that are not UTF-8 became U+FFFD.
     pub mended: u64,
 }
@@ -84,7 +87,8 @@ impl Client {
             let Some(batch) = batch? else {
                 return Ok(flushed);
             };
-            let receipt = self.write_queued(queue, batch.entries()).await?;
+            let (receipt, private) = self.write_queued(queue, batch.entries()).await?;
+            flushed.private += private;
             flushed.mended += batch.mended();
             flushed.stored += receipt.stored;
             flushed.duplicate += receipt.duplicate;
@@ -97,25 +101,38 @@ impl Client {
         }
     }
 
-    /// What is not shared with this loom goes to the private one, if there is one.
-    async fn write_queued(&self, queue: &Queue, entries: &[NewEntry]) -> Result<Receipt, Error> {
+    /// What is not shared with this loom goes to the private one, if there is one. Also returns how many did.
+    async fn write_queued(
+        &self,
+        queue: &Queue,
+        entries: &[NewEntry],
+    ) -> Result<(Receipt, u64), Error> {
         let withheld = self.screen_queued(entries).await?;
         let mut receipt = self.write_except(entries, &withheld).await?;
-        let Some(private) = self.private()? else { return Ok(receipt) };
-        let is_unshared = |at: &usize| withheld[*at].is_some_and(Withheld::is_unshared);
-        let places: Vec<_> = (0..entries.len()).filter(is_unshared).collect();
-        let unshared: Vec<_> = places.iter().map(|at| entries[*at].clone()).collect();
-        if !unshared.is_empty() {
+        let Some(private) = self.private()? else { return Ok((receipt, 0)) };
+        let sharing = Sharing::of(&self.home)?;
+        // What a runtime captured for some third loom is set aside, until the user says where it goes.
+        let was_for_it = |entry: &NewEntry| {
+            let connection = entry.runtime.as_ref().and_then(|runtime| sharing.get(runtime));
+            connection.is_some_and(|it| it.is_to(&private.endpoint))
+        };
+        let mut moved = Vec::new();
+        for ((entry, why), result) in entries.iter().zip(withheld).zip(&mut receipt.results) {
+            if why == Some(Withheld::Unshared)
+                || (why == Some(Withheld::Moved) && was_for_it(entry))
+            {
+                *result = WriteResult::new(entry.turn_id.clone(), None, Outcome::Stored);
+                moved.push(entry.clone());
+            }
+        }
+        let count = moved.len() as u64;
+        if count > 0 {
             let queue = private.queues.of(queue.entity());
             let pushing = queue.clone();
-            blocking(move || pushing.push(unshared, Timestamp::now())).await?;
+            blocking(move || pushing.push(moved, Timestamp::now())).await?;
             private.start_drainer(&queue);
         }
-        for at in places {
-            receipt.results[at] =
-                WriteResult::new(entries[at].turn_id.clone(), None, Outcome::Stored);
-        }
-        Ok(receipt)
+        Ok((receipt, count))
     }
 
     /// With another entity's token every line would be refused, and that is no fault of the lines.

@@ -30,6 +30,11 @@ pub(crate) struct Line {
     pub(crate) tombstones: Tombstones,
     #[serde(skip_serializing_if = "Tombstones::is_empty")]
     pub(crate) lifted: Tombstones,
+    /// Those of them that were only built on what was asked for, and others that were flagged for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) cascaded: Vec<u128>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) flagged: Vec<u128>,
     /// For those that were replaced by a masked copy.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) masks: BTreeMap<u128, Masks>,

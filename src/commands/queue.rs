@@ -143,6 +143,7 @@ struct Totals {
     stored: u64,
     duplicate: u64,
     set_aside: u64,
+    private: u64,
     /// Still waiting afterwards.
     queued: u64,
 }
@@ -152,6 +153,7 @@ impl Totals {
         self.stored += flushed.stored;
         self.duplicate += flushed.duplicate;
         self.set_aside += flushed.set_aside;
+        self.private += flushed.private;
         if flushed.mended > 0 {
             let lines = count(flushed.mended, "line", "lines");
             output::warning(format_args!(
@@ -174,6 +176,7 @@ impl Totals {
             (self.stored, "stored"),
             (self.duplicate, "stored already"),
             (self.set_aside, "set aside"),
+            (self.private, "passed on to the private loom"),
             (self.queued, "still queued"),
         ];
         context.print(self, || match counts.iter().map(|(number, _)| number).sum::<u64>() {

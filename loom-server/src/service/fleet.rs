@@ -132,6 +132,7 @@ impl Service {
             }
         }
         let mut carrier = NewEntry::default();
+        beat.task.take_if(|_| self.is_open() && (self.settings.paused)()(&carrier));
         (carrier.source, carrier.raw) = (Some(entity.clone()), Some(Json::of(&beat)));
         self.mask_entry(&mut carrier);
         beat = carrier.raw.and_then(|raw| raw.to()).ok_or_else(|| {

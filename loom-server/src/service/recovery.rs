@@ -100,36 +100,40 @@ impl Service {
 
     fn line_of(&self, seq: u64) -> Result<Line, StoreError> {
         let entry = self.store.entry_once(seq)?;
-        let Ruling {
-            retracted,
-            redacted,
-            restored,
-            mut tombstones,
-            lifted,
-            masks,
-            by_operator,
-            ..
-        } = Ruling::of(&entry).unwrap_or_default();
+        let ruling = Ruling::of(&entry).unwrap_or_default();
         let id = |seq| {
             let header = self.store.header(seq)?;
             Ok::<_, StoreError>(IdKey::written_by(&header.source, &header.turn_id).0)
         };
-        let hidden = if by_operator { Fate::RetractedByOperator } else { Fate::Retracted };
-        for seq in &*retracted | &*redacted {
-            tombstones
-                .ids
-                .insert(id(seq)?, if redacted.contains(seq) { Fate::Erased } else { hidden });
-        }
-        let restored = restored.iter().map(id).collect::<Result<_, _>>()?;
-        let masks = masks.into_iter().map(|(seq, masks)| Ok((id(seq)?, masks)));
-        let masks = masks.collect::<Result<_, StoreError>>()?;
-        let (head, revoked) = (Head { seq, hash: entry.hash }, Keyring::revoked_by(&entry));
-        Ok(Line { head, tombstones, lifted, masks, restored, revoked })
+        let ids = |seqs: &RoaringTreemap| seqs.iter().map(id).collect::<Result<Vec<_>, _>>();
+        let hidden = if ruling.by_operator { Fate::RetractedByOperator } else { Fate::Retracted };
+        let mut tombstones = ruling.tombstones;
+        tombstones.ids.extend(ids(&ruling.retracted)?.into_iter().map(|id| (id, hidden)));
+        tombstones.ids.extend(ids(&ruling.redacted)?.into_iter().map(|id| (id, Fate::Erased)));
+        let masks = ruling.masks.into_iter().map(|(seq, masks)| Ok((id(seq)?, masks)));
+        Ok(Line {
+            head: Head { seq, hash: entry.hash },
+            tombstones,
+            lifted: ruling.lifted,
+            cascaded: ids(&ruling.cascaded)?,
+            flagged: ids(&ruling.flagged)?,
+            masks: masks.collect::<Result<_, StoreError>>()?,
+            restored: ids(&ruling.restored)?,
+            revoked: Keyring::revoked_by(&entry),
+        })
     }
 
     /// Doing it twice changes nothing more.
     fn apply_again(&self, line: &Line) -> Result<(), Error> {
-        let mut ruling = Ruling { by_operator: true, ..Ruling::default() };
+        let by_operator = line.tombstones.ids.values().all(|fate| *fate != Fate::Retracted);
+        let mut ruling = Ruling { by_operator, ..Ruling::default() };
+        for (ids, seqs) in
+            [(&line.cascaded, &mut ruling.cascaded), (&line.flagged, &mut ruling.flagged)]
+        {
+            for id in ids {
+                seqs.extend(self.store.seq_of_digest(*id)?);
+            }
+        }
         (ruling.tombstones, ruling.lifted) = (line.tombstones.clone(), line.lifted.clone());
         let mut entries: Vec<_> =
             line.revoked.iter().map(|it| Keyring::revocation(it, self.now())).collect();

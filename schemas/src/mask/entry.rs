@@ -152,7 +152,7 @@ impl<R: FnMut(&str, &str)> Pass<'_, R> {
         };
         let is_generated = self.is_generated;
         let also = |text: &str, found: &mut Vec<Range<usize>>| {
-            if is_generated && text.contains([':', '=']) {
+            if is_generated && text.contains([':', '=', '\n']) {
                 files::in_listing(text, |path| masker.format_of(path), found);
             } else if !is_generated && matches!(field, Field::Content | Field::Value("")) {
                 found.extend(private::parts(text, true));
@@ -186,12 +186,14 @@ impl<R: FnMut(&str, &str)> Pass<'_, R> {
             };
             self.formats.extend(self.masker.formats_in(command));
             self.formats.extend(self.masker.shows_variables(command).then_some(Format::Variables));
-            let mut simple = command.split(['\n', ';', '|', '&']).map(str::trim_start);
-            let picks_values = |it: &str| PICKERS.iter().any(|name| it.starts_with(name));
+            let picks_values = |pipeline: &str| {
+                let mut simple = pipeline.split('|').map(str::trim_start);
+                simple.any(|it| PICKERS.iter().any(|name| it.starts_with(name)))
+                    && self.masker.formats_in(pipeline).next().is_some()
+            };
             let prints = self.masker.built_in
-                && simple.any(|it| {
-                    files::prints_secret(it) || (!self.formats.is_empty() && picks_values(it))
-                });
+                && (command.split(['\n', ';', '|', '&']).any(files::prints_secret)
+                    || command.split(['\n', ';', '&']).any(picks_values));
             self.formats.extend(prints.then_some(Format::Printed));
         } else if is_path {
             self.formats.extend(self.masker.format_of(text));

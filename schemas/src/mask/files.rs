@@ -289,14 +289,18 @@ pub(super) fn in_listing(
     for (offset, line) in lines(text) {
         let end = offset + line.len();
         let path = &line[run(line, 0, 256, |byte| byte > b' ' && byte != b':')];
+        // Some tools put a file's name above its matches.
+        let is_heading = matches!(&line[path.len()..], "" | ":") && !line.contains('=');
+        if is_heading {
+            above_matches = path.contains(['.', '/']).then(|| format_of(path)).flatten();
+        }
         if let Some(path) = HEADINGS.iter().find_map(|heading| line.strip_prefix(heading)) {
             let path = path.trim_end_matches(" <==").split('\t').next().unwrap_or_default();
             section = if path == "/dev/null" { section } else { format_of(path) };
-        } else if matches!(&line[path.len()..], "" | ":") && !line.contains('=') {
-            above_matches = path.contains(['.', '/']).then(|| format_of(path)).flatten();
-        } else if let Some(format) = above_matches
+        } else if let Some(format) = above_matches.filter(|_| !is_heading)
             && let numbered = line.trim_start().trim_start_matches("Line ")
-            && numbered.starts_with(|c: char| c.is_ascii_digit())
+            && (format == Format::Variables || numbered.starts_with(|c: char| c.is_ascii_digit()))
+            && !(path.contains('.') && line[path.len()..].starts_with(':') && !path.contains('='))
         {
             format.in_line(text, end - without_gutter(numbered).len()..end, found);
         } else if let Some((format, rest)) = beside_match(line, &format_of) {
@@ -316,8 +320,10 @@ pub(super) fn in_listing(
 fn beside_match(line: &str, format_of: impl Fn(&str) -> Option<Format>) -> Option<(Format, &str)> {
     let start = &line[run(line, 0, 256, |byte| byte > b' ' && byte != b'=')];
     start.match_indices('-').find_map(|(at, _)| {
-        let (number, rest) = line[at + 1..].split_once('-')?;
-        number.parse::<u32>().ok()?;
+        let rest = &line[at + 1..];
+        let numbered = rest.split_once('-').filter(|(number, _)| number.parse::<u32>().is_ok());
+        let is_variable = line[start.len()..].starts_with('=') && !start[at + 1..].contains('-');
+        let rest = numbered.map(|it| it.1).or(is_variable.then_some(rest))?;
         Some((format_of(&line[..at])?, rest))
     })
 }

@@ -114,6 +114,10 @@ fn such_a_file_is_known_however_a_tool_shows_it() {
         (json!({"pattern": "A"}), "Found 1\n/app/.env:\n  Line 2: A=wombat"),
         (command("rg --heading A"), ".env\n2:A=wombat"),
         (command("grep -rn -A1 PORT ."), "./my-app/.env-2-A=wombat"),
+        (command("rg -A1 PORT"), ".env-A=wombat"),
+        (command("rg --heading -N A"), ".env\nA=wombat"),
+        (command("git diff"), "+++ b/a.key\n+wombat"),
+        (command("head *"), "==> a.key <==\nwombat"),
         (command("grep --color=always A .env"), "\u{1b}[31mA\u{1b}[m=wombat"),
         (command("grep A .env | cut -d= -f2"), "wombat7"),
         (command("cat .env"), "DB_PASSWORD=correct horse wombat"),
@@ -127,6 +131,12 @@ fn such_a_file_is_known_however_a_tool_shows_it() {
         let stored = masked(&Masker::default(), &call).to_string().replace("\\u0000", "");
         assert!(!stored.contains("wombat"), "{stored}");
     }
+    let version = output(
+        &Masker::default(),
+        &command("grep -c . .env; jq -r .version a.json"),
+        "1.22.3-beta",
+    );
+    assert_eq!(version, "1.22.3-beta");
     let listing = ".env\n2:PORT=80\n\nrun.sh\n3:A=wombat";
     assert_eq!(output(&Masker::default(), &command("rg ="), listing), listing);
 }

@@ -17,7 +17,11 @@ pub(super) fn url_password(text: &str, cue: Range<usize>) -> Found {
         &text[run(text, cue.end, LOOK_AHEAD, |byte| byte > b' ' && !b"\"'`\\".contains(&byte))];
     // A password may hold any character, so it ends at the last `@` before the path that follows it.
     let first = url.find('@')?;
-    let path = url[first..].find(['/', '?']).map_or(url.len(), |at| first + at);
+    let starts_option = |at: usize| url[run(url, at + 1, 32, in_key).end..].starts_with('=');
+    let mut ends = url[first..].match_indices(['/', '?', ';', ',']).map(|(at, _)| first + at);
+    let path = ends
+        .find(|at| url[*at..].starts_with(['/', '?']) || starts_option(*at))
+        .unwrap_or(url.len());
     let is_host = |at: usize| {
         url[at + 1..]
             .split(['/', '?', ',', ';'])

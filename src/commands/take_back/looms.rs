@@ -1,6 +1,6 @@
 //! Which loom something is taken back from, on a machine that has a private one beside the shared.
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
 use loom_client::{Client, Error};
 use loom_schemas::{TakeBack, TakenBack, text::count};
@@ -17,7 +17,7 @@ pub(super) struct Looms {
 }
 
 impl Looms {
-    /// That of `--url`; else the one that has the first entry named; else the one for the working folder.
+    /// That of `--url`; else the one for the working folder, unless only the other has the first entry named.
     pub(super) async fn choose(context: &Context, request: &TakeBack) -> Result<Self, Error> {
         let shared = context.client()?;
         if context.has_url_flag {
@@ -25,15 +25,20 @@ impl Looms {
         }
         let mut meant = context.here(shared.clone())?;
         let mut other = if meant.is_private() { Some(shared) } else { meant.private()? };
-        if let (Some(id), Some(there)) = (request.turn_ids.first(), &mut other) {
-            if let Ok(Ok(_)) = timeout(PATIENCE, there.get(id)).await
-                && let Err(Error::Refused { status: 404, .. }) = meant.get(id).await
-            {
-                std::mem::swap(&mut meant, there);
-            }
-            other = None;
+        if let (Some(id), Some(there)) = (request.turn_ids.first(), &mut other)
+            && let Ok(Ok(_)) = timeout(PATIENCE, there.get(id)).await
+            && let Err(Error::Refused { status: 404, .. }) = meant.get(id).await
+        {
+            std::mem::swap(&mut meant, there);
         }
         Ok(Self { meant, other })
+    }
+
+    /// Whether words that are typed in the working folder may go to the loom that is meant.
+    pub(super) async fn takes_words(&self, context: &Context) -> Result<bool, Error> {
+        let dir = env::current_dir().unwrap_or_default();
+        let here = self.meant.clone().working_in(&dir, context.project_of(&dir))?;
+        Ok(here.is_private() == self.meant.is_private() && here.withheld().await?.is_none())
     }
 
     /// Warns if the other loom has, or may have, what was taken back. Returns whether that is a secret.
@@ -53,7 +58,16 @@ impl Looms {
         }
         let mut request = request.clone();
         (request.dry_run, request.reason) = (true, None);
-        let found = preview(other, &request).await.map_or(0, |it| it.turn_ids.len());
+        let found = match preview(other, &request).await {
+            Ok(planned) => planned.turn_ids.len(),
+            Err(error) if error.is_outage() => {
+                output::warning(format_args!(
+                    "the loom at {url} is away. If it may have such entries too, {again}"
+                ));
+                0
+            }
+            Err(_) => 0,
+        };
         if found > 0 {
             let entries = count(found, "such entry", "such entries");
             output::warning(format_args!(

@@ -103,6 +103,12 @@ async fn run(
     (request.secret_patterns, request.secret_files) = (sought.secret_patterns, sought.secret_files);
     let looms = Looms::choose(context, &request).await?;
     let client = &looms.meant;
+    if request.reason.is_some() && !looms.takes_words(context).await? {
+        request.reason = None;
+        output::note(
+            "The reason is left out, since nothing from this folder goes to that loom now.",
+        );
+    }
     let queued = Queued::new(context, client, request.clone(), leak.as_ref()).await?;
 
     request.dry_run = true;
@@ -131,7 +137,10 @@ async fn run(
     let reply = match planned {
         Err(_) if is_unsent && dry_run => TakenBack { dry_run, ..TakenBack::default() },
         planned if dry_run => planned?,
-        Err(error) if !is_unsent => return Err(error.into()),
+        Err(error) if !is_unsent => {
+            output::note("Nothing was changed on the server. Run this again when it can be.");
+            return Err(error.into());
+        }
         _ => {
             queued.send_named().await?;
             request.dry_run = false;

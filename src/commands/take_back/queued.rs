@@ -134,10 +134,10 @@ impl<'a> Queued<'a> {
     }
 }
 
-/// The entry with none of its words.
+/// The entry with none of its words, and no bearing on others.
 fn stub_of(entry: &NewEntry) -> NewEntry {
     let mut stub = entry.clone();
     (stub.content, stub.raw) = (Some(MASK.into()), None);
-    (stub.context, stub.provenance, stub.extra) = Default::default();
+    (stub.context, stub.provenance, stub.extra, stub.refs, stub.supersedes) = Default::default();
     stub
 }

@@ -86,23 +86,27 @@ impl Plan<'_> {
         }
     }
 
-    /// A fork of a session has its parent's events again, at the same times and under other ids.
+    /// A fork of a session has its parent's events again, word for word, at the same times and under other ids.
     fn select_twins(&mut self) -> Result<(), Error> {
-        /// A hook's clock and a transcript's differ by less.
-        const SLACK: SignedDuration = SignedDuration::from_secs(2);
         let Some(key) = self.store.digest_key() else { return Ok(()) };
         for seq in self.targets.keys().copied().collect::<Vec<_>>() {
             let entry = self.store.entry_once(seq)?;
             let Some(event) = event_digest(&entry, key) else { continue };
+            // A hook's time for a call is its end, and a transcript's is its start.
+            let is_call = entry.event_type == event_type::TOOL_CALL;
+            let slack = SignedDuration::from_secs(if is_call { 15 * 60 } else { 2 });
             let near = |offset| entry.ts_utc.checked_add(offset).unwrap_or(entry.ts_utc);
             let alike = Predicate::is(Field::Source, &entry.source)
                 .and(Predicate::is(Field::EventType, &entry.event_type))
-                .and(Predicate::Since(near(-SLACK)))
-                .and(!Predicate::Since(near(SLACK)))
+                .and(Predicate::Since(near(-slack)))
+                .and(!Predicate::Since(near(slack)))
                 .and(self.caller.readable());
             for other in &self.view.seqs(&Selection::with_history(alike), usize::MAX, |_| true)? {
                 let twin = self.store.entry_once(other)?;
-                if twin.session_id != entry.session_id && event_digest(&twin, key) == Some(event) {
+                if twin.session_id != entry.session_id
+                    && twin.raw == entry.raw
+                    && event_digest(&twin, key) == Some(event)
+                {
                     self.add_target(self.store.header(other)?)?;
                 }
             }
