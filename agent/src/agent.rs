@@ -197,6 +197,7 @@ impl Agent {
             self.0.entity.clone(),
             session,
             self.0.project.clone(),
+            self.0.executor.root().path(),
             lead,
         )
     }

@@ -1,6 +1,9 @@
 //! Who a session's entries are from.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use loom_client::{Client, Delivery, Name, NewEntry, TurnId, Withheld};
 use loom_exec::RUNTIME;
@@ -30,10 +33,12 @@ impl Author {
         entity: Name,
         session: String,
         project: String,
+        folder: &Path,
         lead: Option<String>,
     ) -> Self {
         let mut origin = Origin::new(entity, Name::known(RUNTIME), "loom agent");
         (origin.session, origin.project) = (Some(session.clone()), Some(project));
+        (origin.folder, origin.root) = (Some(folder.into()), Some(loom_client::top_of(folder)));
         origin.masker = client.masker().clone();
         let (is_queueing, has_withheld, has_reached_out) = Default::default();
         let (origin, identity_hash) = (Mutex::new(origin), Mutex::default());

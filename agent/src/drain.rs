@@ -11,6 +11,8 @@ use loom_schemas::{
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+use loom_schemas::turn::Sender;
+
 use crate::{Agent, Error, Event, Session, outage::patiently};
 
 /// Within one such stretch of the clock, only one of an entity's agents takes up a discipline.
@@ -130,7 +132,7 @@ impl Drain<'_> {
         );
         let mut excuse = String::new();
         for prompt in [briefing(task, &self.patiently(|| board.tasks()).await?), reminder] {
-            let turn = session.turn(Some(&prompt), &stop).await;
+            let turn = session.assign(Sender::Runtime, &prompt, &stop).await;
             if self.stop.is_cancelled() {
                 return Err(Error::Stopped);
             }
@@ -223,7 +225,7 @@ impl Drain<'_> {
             "Your discipline {name} is overdue. Do it now, as your anchor and your memory describe it. \
              Then record what you found with rem: action learn, discipline {name}."
         );
-        match session.turn(Some(&prompt), self.stop).await {
+        match session.assign(Sender::Schedule, &prompt, self.stop).await {
             Err(error) if !is_about_the_task(&error) => return Err(error),
             _ => {}
         }

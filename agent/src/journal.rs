@@ -11,7 +11,7 @@ use std::{
 
 use jiff::Timestamp;
 use loom_client::{Json, NewEntry, TurnId};
-use loom_schemas::{MASK, Object, event_type, turn::Call};
+use loom_schemas::{MASK, Object, event_type, turn::Call, turn::Sender};
 
 use crate::{
     Error, Front,
@@ -96,8 +96,17 @@ impl Journal {
         self.promises.clone()
     }
 
-    pub(crate) async fn prompt(&mut self, text: &str) -> Result<(), Error> {
-        self.add(self.author.said(event_type::PROMPT, text), Step::Prompt(text.into())).await
+    pub(crate) async fn prompt(
+        &mut self,
+        Prompt { text, sender }: Prompt<'_>,
+    ) -> Result<(), Error> {
+        let kind = if sender.is_some() { event_type::COORDINATION } else { event_type::PROMPT };
+        let mut entry = self.author.said(kind, text);
+        match sender {
+            Some(sender) => entry.context.set("sender", &sender),
+            None => self.author.client.vouch(&mut entry),
+        }
+        self.add(entry, Step::Prompt(text.into())).await
     }
 
     pub(crate) async fn interrupt(&mut self, text: &str) -> Result<(), Error> {
@@ -221,6 +230,14 @@ impl Journal {
     }
 }
 
+/// What begins a turn.
+#[derive(Clone, Copy)]
+pub(crate) struct Prompt<'a> {
+    pub(crate) text: &'a str,
+    /// `None` for a person.
+    pub(crate) sender: Option<Sender>,
+}
+
 fn place(entry: &NewEntry) -> Option<(u64, u32)> {
     entry.context.get("step")
 }
@@ -234,6 +251,9 @@ fn read(entry: &NewEntry) -> Option<Step> {
     let (context, words) = (&entry.context, words(entry.raw.as_ref(), entry.content.as_ref()));
     Some(match entry.event_type.as_deref()? {
         event_type::PROMPT => Step::Prompt(words?),
+        event_type::COORDINATION if context.get::<Sender>("sender").is_some() => {
+            Step::Prompt(words?)
+        }
         event_type::MODEL_RESPONSE => {
             let mut blocks: Vec<Block> = context.get("blocks")?;
             // Its signature no longer holds.

@@ -8,10 +8,13 @@ use loom_schemas::{event_type, text::one_line};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use loom_schemas::turn::Sender;
+
 use crate::{
     Agent, Error, Event, Front,
     identity::Identity,
     journal::Journal,
+    journal::Prompt,
     pulse::{Pulse, Status},
     tool::Output,
     transcript::UNKNOWN_OUTCOME,
@@ -75,9 +78,28 @@ impl Session {
     }
 
     /// Works on a prompt until the model answers, or `stop` is cancelled. With no prompt, it goes on
-    /// with an unfinished turn.
+    /// with an unfinished turn. The prompt is stored as a person's.
     pub async fn turn(
         &mut self,
+        prompt: Option<&str>,
+        stop: &CancellationToken,
+    ) -> Result<String, Error> {
+        self.turn_for(None, prompt, stop).await
+    }
+
+    /// The same, on words that no person typed.
+    pub(crate) async fn assign(
+        &mut self,
+        sender: Sender,
+        text: &str,
+        stop: &CancellationToken,
+    ) -> Result<String, Error> {
+        self.turn_for(Some(sender), Some(text), stop).await
+    }
+
+    async fn turn_for(
+        &mut self,
+        sender: Option<Sender>,
         prompt: Option<&str>,
         stop: &CancellationToken,
     ) -> Result<String, Error> {
@@ -90,6 +112,7 @@ impl Session {
         let masker = self.place().author.client.masker();
         let task = one_line(&masker.mask_words(prompt.unwrap_or("an unfinished turn")), TASK_BYTES);
         self.conversation.status.send_modify(|status| status.task = task);
+        let prompt = prompt.map(|text| Prompt { text, sender });
         let answer = Box::pin(self.conversation.turn(prompt, stop)).await;
         self.conversation.status.send_modify(|status| status.task.clear());
         answer

@@ -15,7 +15,7 @@ use crate::{
     calls::{Calls, RESULT_BYTES},
     compaction,
     identity::{Identity, Moment},
-    journal::Journal,
+    journal::{Journal, Prompt},
     message::{Block, Reply},
     model::{Answer, Limits, Model, Request},
     pulse::Status,
@@ -41,7 +41,7 @@ impl Conversation {
     /// Works until the model answers. With no prompt, it goes on from where the transcript ends.
     pub(crate) async fn turn(
         &mut self,
-        prompt: Option<&str>,
+        prompt: Option<Prompt<'_>>,
         stop: &CancellationToken,
     ) -> Result<String, Error> {
         let context = Context {
@@ -68,11 +68,11 @@ impl Conversation {
 
     async fn work(
         &mut self,
-        prompt: Option<&str>,
+        prompt: Option<Prompt<'_>>,
         calls: &mut Calls,
         stop: &CancellationToken,
     ) -> Result<String, Error> {
-        self.remember(Moment::BeforeTurn(prompt), stop).await;
+        self.remember(Moment::BeforeTurn(prompt.map(|it| it.text)), stop).await;
         if let Some(prompt) = prompt {
             self.journal.prompt(prompt).await?;
         }

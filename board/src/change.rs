@@ -61,7 +61,7 @@ impl Change {
         if !is_allowed {
             return Err(Error::Refused(refusal(task)));
         }
-        let mut record = Record::new(task.number, step, deed);
+        let mut record = Record::new(task.key.0, step, deed);
         record.text = note.trim().into();
         record.lease_seconds = lease.map(|it| it.as_secs().try_into().unwrap_or(u32::MAX).max(1));
         Ok(Some(record))

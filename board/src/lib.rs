@@ -3,6 +3,8 @@
 //! A task's changes are numbered from 0, and an entry's id is derived from the project, the task and
 //! that number. The loom keeps the first write of an id, so of two changes made from the same state,
 //! exactly one happens. That is all the locking there is, and why every change needs the server.
+//!
+//! A project with several names has one board. Each task keeps the name that it was added under for its ids.
 
 mod change;
 mod record;
@@ -41,7 +43,7 @@ pub enum Error {
 #[derive(Debug)]
 pub enum Next {
     /// This task is now the actor's.
-    Claimed(Task),
+    Claimed(Box<Task>),
     /// None is ready, and this is how the board stands.
     Idle(Tasks),
 }
@@ -71,7 +73,7 @@ impl Board {
         let now = self.client.server_time().await?;
         let mut query = ListQuery::default();
         (query.filter, query.order) = (self.filter(), Order::After(0));
-        Ok(Tasks::of(&self.project, &self.client.list_all(query).await?, now))
+        Ok(Tasks::of(&self.client.list_all(query).await?, now))
     }
 
     /// Adds a task that waits for those in `after`, and returns its number.
@@ -85,7 +87,12 @@ impl Board {
         let mut number = tasks.last_number();
         loop {
             number += 1;
-            let record = Record::of_new_task(number, text, after);
+            if tasks.get(number).is_ok() {
+                continue;
+            }
+            let mut record = Record::of_new_task(number, text, after);
+            record.board =
+                tasks.iter().any(|it| it.key.1 != self.project).then(|| self.project.clone());
             if self.write(record.entry(&self.project, &self.actor, None)).await? {
                 return Ok(number);
             }
@@ -100,9 +107,10 @@ impl Board {
             let task = tasks.get(number)?;
             // A number that was lost and does not show is that of an entry since taken back.
             let step = task.step.max(lost) + 1;
-            let Some(record) = change.record(task, &self.actor, step)? else {
+            let Some(mut record) = change.record(task, &self.actor, step)? else {
                 return Ok(task.clone());
             };
+            record.board = Some(task.key.1.clone()).filter(|board| *board != self.project);
             if self.write(record.entry(&self.project, &self.actor, Some(task))).await? {
                 return Ok(task.after_own(&record, &self.actor));
             }
@@ -120,7 +128,7 @@ impl Board {
             };
             match self.change(task.number, &Change::Claim(lease)).await {
                 Err(Error::Refused(_)) => {}
-                claimed => return claimed.map(Next::Claimed),
+                claimed => return claimed.map(|task| Next::Claimed(task.into())),
             }
         }
     }

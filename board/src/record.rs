@@ -23,6 +23,9 @@ pub(crate) enum Deed {
     Dropped,
 }
 
+/// A task's number when it was added, and the project's name at that time.
+pub(crate) type Key = (u32, String);
+
 /// An entry's `context.todo`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -37,11 +40,16 @@ pub(crate) struct Record {
     pub(crate) after: Vec<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) lease_seconds: Option<u32>,
+    /// Where a project has several names: the one that the task was added under. The numbers in `after`
+    /// are then those that the joint board shows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) board: Option<String>,
 }
 
 impl Record {
     pub(crate) fn new(task: u32, step: u32, deed: Deed) -> Self {
-        Self { task, step, deed, text: String::new(), after: Vec::new(), lease_seconds: None }
+        let (text, after, lease_seconds, board) = Default::default();
+        Self { task, step, deed, text, after, lease_seconds, board }
     }
 
     pub(crate) fn of_new_task(task: u32, text: &str, after: &[u32]) -> Self {
@@ -50,13 +58,18 @@ impl Record {
     }
 
     /// `None` unless the entry has the id that its change had to win, or is the masked copy of one that had.
-    pub(crate) fn read(project: &str, entry: &Entry) -> Option<Self> {
+    pub(crate) fn read(entry: &Entry) -> Option<(Key, Self)> {
         let record: Self = entry.context.get("todo")?;
-        entry.stands_for(&id(project, record.task, record.step)).then_some(record)
+        let board = record.board.clone().or_else(|| entry.project.clone())?;
+        entry
+            .stands_for(&id(&board, record.task, record.step))
+            .then_some(((record.task, board), record))
     }
 
     pub(crate) fn entry(&self, project: &str, actor: &Actor, task: Option<&Task>) -> NewEntry {
-        let Self { task: number, deed, text, .. } = self;
+        let Self { deed, text, .. } = self;
+        let (number, board) =
+            (task.map_or(self.task, |it| it.number), self.board.as_deref().unwrap_or(project));
         let title = task.map(|task| one_line(&task.text, TITLE_BYTES)).unwrap_or_default();
         let content = match deed {
             Deed::Added => format!("Added task {number}: {text}"),
@@ -64,7 +77,7 @@ impl Record {
             _ => format!("{deed:?} task {number}: {title}\n{text}"),
         };
         let mut entry = NewEntry::new(actor.entity.clone(), content.trim_end());
-        entry.turn_id = Some(id(project, self.task, self.step));
+        entry.turn_id = Some(id(board, self.task, self.step));
         // As a tick, a renewal stays out of lenses.
         let kind = if *deed == Deed::Renewed { event_type::CRON_TICK } else { EVENT_TYPE };
         (entry.event_type, entry.runtime) = (Some(Name::known(kind)), Some(Name::known(RUNTIME)));
@@ -76,10 +89,10 @@ impl Record {
         entry.raw = Some(Json::of(&BTreeMap::from([("nonce", fastrand::u64(..))])));
         entry.context.set("todo", self);
         if let Some(task) = task {
-            entry.refs.push(id(project, self.task, 0));
+            entry.refs.push(id(board, self.task, 0));
             // So that no renewal is left in searches and threads.
             if task.deed == Deed::Renewed && task.changed_by.entity == actor.entity {
-                entry.supersedes.push(id(project, self.task, task.step));
+                entry.supersedes.push(id(board, self.task, task.step));
             }
         }
         entry

@@ -9,8 +9,11 @@ use serde::Serialize;
 
 use crate::{
     Error,
-    record::{Deed, Record},
+    record::{Deed, Key, Record},
 };
+
+/// When two boards become one, the later of two tasks with one number gets this much more.
+const CLASH_STEP: usize = 1000;
 
 /// A session of an entity, or with no session a person.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -72,6 +75,8 @@ pub struct Task {
     pub attempts: u32,
     /// When its last claim lapses or did, unless that was given up or ended in a verdict.
     pub lapses_utc: Option<Timestamp>,
+    #[serde(skip)]
+    pub(crate) key: Key,
     #[serde(skip)]
     pub(crate) step: u32,
     #[serde(skip)]
@@ -157,42 +162,56 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub(crate) fn of(project: &str, entries: &[Entry], now: Timestamp) -> Self {
+    pub(crate) fn of(entries: &[Entry], now: Timestamp) -> Self {
         let mut records: Vec<_> =
-            entries.iter().filter_map(|it| Some((Record::read(project, it)?, it))).collect();
-        records.sort_by_key(|(record, _)| (record.task, record.step));
-        let mut by_number = BTreeMap::<u32, Task>::new();
-        for (record, entry) in records {
+            entries.iter().filter_map(|it| Some((Record::read(it)?, it))).collect();
+        // A masked copy arrives later than the change that it stands for.
+        records.sort_by_key(|((_, record), entry)| (record.step, entry.happened_utc()));
+        let (mut by_number, mut numbers) =
+            (BTreeMap::<u32, Task>::new(), BTreeMap::<Key, u32>::new());
+        for ((key, record), entry) in records {
             let actor = Actor { entity: entry.source.clone(), session: entry.session_id.clone() };
-            if let Some(task) = by_number.get_mut(&record.task) {
-                // A masked copy arrives later than the change that it stands for.
-                task.apply(&record, actor, entry.ts_utc.min(entry.received_utc), now);
+            if let Some(task) = numbers.get(&key).and_then(|number| by_number.get_mut(number)) {
+                task.apply(&record, actor, entry.happened_utc(), now);
             } else if record.step == 0 {
-                // Numbers only grow, so no task can wait for itself. One taken back blocks nothing.
-                let is_open = |number: &u32| {
-                    let earlier = by_number.get(number);
-                    earlier.is_some_and(|it| !matches!(it.state, State::Done | State::Dropped))
+                let mut free =
+                    (key.0..=u32::MAX).step_by(CLASH_STEP).filter(|it| !by_number.contains_key(it));
+                let Some(number) = free.next() else { continue };
+                let shown = |number: &u32| {
+                    let own =
+                        numbers.get(&(*number, key.1.clone())).filter(|_| record.board.is_none());
+                    *own.unwrap_or(number)
                 };
                 let task = Task {
-                    number: record.task,
+                    number,
                     text: record.text,
                     state: State::Ready,
-                    waits_for: record.after.iter().copied().filter(is_open).collect(),
-                    after: record.after,
+                    after: record.after.iter().map(shown).collect(),
+                    waits_for: Vec::new(),
                     added_by: entry.source.clone(),
                     verified: entry.verified,
                     changed_by: actor,
                     note: None,
                     attempts: 0,
                     lapses_utc: None,
+                    key: key.clone(),
                     step: 0,
                     deed: Deed::Added,
                     holders: Vec::new(),
                 };
-                by_number.insert(task.number, task);
+                by_number.insert(number, task);
+                numbers.insert(key, number);
             }
         }
-        by_number.values_mut().for_each(Task::block);
+        let open =
+            by_number.values().filter(|it| !matches!(it.state, State::Done | State::Dropped));
+        let open: BTreeMap<_, _> = open.map(|task| (task.number, task.key.0)).collect();
+        for task in by_number.values_mut() {
+            // Numbers only grow, so no task can wait for itself. One taken back blocks nothing.
+            let is_open = |number: &u32| open.get(number).is_some_and(|first| *first < task.key.0);
+            task.waits_for = task.after.iter().copied().filter(is_open).collect();
+            task.block();
+        }
         Self { by_number, now, seq: entries.last().map_or(0, |entry| entry.seq) }
     }
 
@@ -214,6 +233,6 @@ impl Tasks {
     }
 
     pub(crate) fn last_number(&self) -> u32 {
-        self.by_number.last_key_value().map_or(0, |(number, _)| *number)
+        self.iter().map(|task| task.key.0).max().unwrap_or(0)
     }
 }

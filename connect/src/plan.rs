@@ -19,6 +19,8 @@ pub struct Plan {
     pub changes: Vec<Change>,
     /// What was left as it is, and why.
     pub remarks: Vec<String>,
+    /// Loom's tools that the runtime would then call without asking.
+    pub allowed_tools: Vec<&'static str>,
 }
 
 /// A change to one file.

@@ -1,6 +1,10 @@
 //! Where each runtime keeps its MCP servers and its hooks, and what Loom puts there.
 
-use std::{env, path::PathBuf, slice};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    slice,
+};
 
 use loom_client::runtime::Runtime;
 use serde_json::{Value, json};
@@ -12,12 +16,13 @@ use crate::{
     plan,
 };
 
-const CLAUDE_CODE_EVENTS: [&str; 9] = [
+const CLAUDE_CODE_EVENTS: [&str; 10] = [
     "SessionStart",
     "UserPromptSubmit",
     "PostToolUse",
     "PostToolUseFailure",
     "Stop",
+    "StopFailure",
     "SubagentStop",
     "PreCompact",
     "PostCompact",
@@ -32,8 +37,18 @@ const CODEX_EVENTS: [&str; 7] = [
     "PreCompact",
     "SessionEnd",
 ];
-const HERMES_EVENTS: [&str; 4] =
-    ["pre_llm_call", "post_tool_call", "post_llm_call", "on_session_finalize"];
+const HERMES_EVENTS: [&str; 5] =
+    ["pre_llm_call", "post_tool_call", "post_llm_call", "api_request_error", "on_session_finalize"];
+/// The tools that only read or add. Claude Code refuses any other where it cannot ask, as in `claude -p`.
+const HARMLESS_TOOLS: [&str; 7] = [
+    "loom_search",
+    "loom_query",
+    "loom_get",
+    "loom_lens",
+    "loom_append",
+    "rig_anchor_load",
+    "rig_heartbeat",
+];
 /// The most that Codex allows at a session's end. The hook ends itself well before.
 const TIMEOUT_SECONDS: u32 = 3;
 
@@ -50,25 +65,23 @@ pub fn is_installed(runtime: Runtime) -> bool {
 
 /// Plans to register Loom's MCP server, and to install its hooks or its plugin.
 pub fn connect(runtime: Runtime, launch: &Launch) -> Result<Plan, Error> {
-    Layout::of(runtime)?.plan(Some(launch))
+    plan_all(runtime, Some(launch))
 }
 
 /// Plans to undo that.
 pub fn disconnect(runtime: Runtime) -> Result<Plan, Error> {
-    Layout::of(runtime)?.plan(None)
+    plan_all(runtime, None)
 }
 
-/// How a runtime starts Loom's hook, if it is connected.
+fn plan_all(runtime: Runtime, launch: Option<&Launch>) -> Result<Plan, Error> {
+    let mut plan = Plan::default();
+    Layout::all(runtime)?.iter().try_for_each(|layout| layout.plan(launch, &mut plan))?;
+    Ok(plan)
+}
+
+/// How a runtime starts Loom's hook, if it is connected in any of its profiles.
 pub fn connection(runtime: Runtime) -> Result<Option<Launch>, Error> {
-    let layout = Layout::of(runtime)?;
-    Ok(match layout.hooks {
-        Hooks::Plugin(_) => plan::read(&layout.hooks_file)?.and_then(|it| layout.of_plugin(&it)),
-        Hooks::Listed(events) => {
-            let document = Document::open(layout.hooks_file.clone())?;
-            let mut own = events.iter().flat_map(|event| layout.own_hooks(&document, event));
-            own.next().map(|(_, launch)| launch)
-        }
-    })
+    Layout::all(runtime)?.iter().find_map(|layout| layout.connection().transpose()).transpose()
 }
 
 /// What only the user can do, once a runtime is connected.
@@ -78,7 +91,7 @@ pub fn steps_left(runtime: Runtime) -> &'static str {
             "start Codex, type /hooks and trust Loom's hooks; until then it skips them"
         }
         Runtime::Hermes => {
-            "start `hermes` and accept Loom's hooks when it asks, or pass --accept-hooks once"
+            "start `hermes` and accept Loom's hooks when it asks, or pass --accept-hooks once; after you make a profile, connect again"
         }
         Runtime::Pi => "start pi again, or type /reload",
         Runtime::OpenCode => {
@@ -103,9 +116,14 @@ enum Hooks {
 }
 
 impl Layout {
-    fn of(runtime: Runtime) -> Result<Self, Error> {
+    /// One for each of the runtime's profiles.
+    fn all(runtime: Runtime) -> Result<Vec<Self>, Error> {
+        let all: Vec<_> = runtime.config_dirs().iter().map(|dir| Self::of(runtime, dir)).collect();
+        if all.is_empty() { Err(Error::NoHome) } else { Ok(all) }
+    }
+
+    fn of(runtime: Runtime, dir: &Path) -> Self {
         use Hooks::{Listed, Plugin};
-        let dir = runtime.config_dir().ok_or(Error::NoHome)?;
         let (servers_file, servers_key, hooks_file, hooks) = match runtime {
             Runtime::Codex => ("config.toml", "mcp_servers", "hooks.json", Listed(&CODEX_EVENTS)),
             Runtime::Hermes => {
@@ -128,22 +146,35 @@ impl Layout {
             Runtime::ClaudeCode if !is_moved => dir.with_file_name(servers_file),
             _ => dir.join(servers_file),
         };
-        Ok(Self { runtime, servers_file, servers_key, hooks_file: dir.join(hooks_file), hooks })
+        Self { runtime, servers_file, servers_key, hooks_file: dir.join(hooks_file), hooks }
     }
 
-    fn plan(&self, launch: Option<&Launch>) -> Result<Plan, Error> {
-        let mut plan = Plan::default();
+    fn connection(&self) -> Result<Option<Launch>, Error> {
+        Ok(match self.hooks {
+            Hooks::Plugin(_) => plan::read(&self.hooks_file)?.and_then(|it| self.of_plugin(&it)),
+            Hooks::Listed(events) => {
+                let document = Document::open(self.hooks_file.clone())?;
+                let mut own = events.iter().flat_map(|event| self.own_hooks(&document, event));
+                own.next().map(|(_, launch)| launch)
+            }
+        })
+    }
+
+    fn plan(&self, launch: Option<&Launch>, plan: &mut Plan) -> Result<(), Error> {
         let mut document = Document::open(self.servers_file.clone())?;
-        self.server(&mut document, launch, &mut plan)?;
+        let is_own_server = self.server(&mut document, launch, plan)?;
         match self.hooks {
-            Hooks::Plugin(source) => self.plugin(source, launch, &mut plan)?,
+            Hooks::Plugin(source) => self.plugin(source, launch, plan)?,
             Hooks::Listed(events) => {
                 if self.hooks_file != self.servers_file {
-                    document.add_to(&mut plan);
+                    document.add_to(plan);
                     document = Document::open(self.hooks_file.clone())?;
                 }
                 for event in events {
                     self.hook(&mut document, event, launch)?;
+                }
+                if self.runtime == Runtime::ClaudeCode && is_own_server {
+                    allow_tools(&mut document, launch.is_some(), plan)?;
                 }
                 if *document.get(&["disableAllHooks"]) == true && launch.is_some() {
                     let file = self.hooks_file.display();
@@ -151,16 +182,17 @@ impl Layout {
                 }
             }
         }
-        document.add_to(&mut plan);
-        Ok(plan)
+        document.add_to(plan);
+        Ok(())
     }
 
+    /// Returns whether the server named `loom` is Loom's.
     fn server(
         &self,
         document: &mut Document,
         launch: Option<&Launch>,
         plan: &mut Plan,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let mut path = vec![self.servers_key, "loom"];
         // OpenCode 2 has a layout of its own, and reads that of version 1 too.
         if self.runtime == Runtime::OpenCode && document.get(&["mcp", "servers"]).is_object() {
@@ -170,10 +202,10 @@ impl Layout {
         if !present.is_null() && !is_own_server(present) {
             let file = self.servers_file.display();
             plan.remarks.push(format!("{file} has your own server named loom, which stays"));
-            return Ok(());
+            return Ok(false);
         }
         let Some(words) = launch.map(|launch| launch.mcp(self.runtime)) else {
-            return document.remove(&path);
+            return document.remove(&path).map(|()| true);
         };
         let (command, args) = (&words[0], &words[1..]);
         let server = match self.runtime {
@@ -190,7 +222,8 @@ impl Layout {
                 .into_iter()
                 .try_for_each(|(key, value)| document.set(&[&path[..], &[&key]].concat(), &value)),
             whole => document.set(&path, &whole),
-        }
+        }?;
+        Ok(true)
     }
 
     fn hook(
@@ -270,6 +303,27 @@ impl Layout {
         let words: Vec<String> = serde_json::from_str(command.strip_suffix(';')?).ok()?;
         Launch::of_hook(&words, self.runtime)
     }
+}
+
+/// A rule of the user's that denies a tool, or asks first, outranks these.
+fn allow_tools(document: &mut Document, is_wanted: bool, plan: &mut Plan) -> Result<(), Error> {
+    const LIST: [&str; 2] = ["permissions", "allow"];
+    for tool in HARMLESS_TOOLS {
+        let rule = format!("mcp__loom__{tool}");
+        let listed = document
+            .get(&LIST)
+            .as_array()
+            .and_then(|rules| rules.iter().position(|it| *it == *rule));
+        match listed {
+            None if is_wanted => {
+                document.push(&LIST, rule.into())?;
+                plan.allowed_tools.push(tool);
+            }
+            Some(at) if !is_wanted => document.remove(&[LIST[0], LIST[1], &at.to_string()])?,
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// OpenCode has the program and its arguments in one list, and the others have them apart.

@@ -30,8 +30,9 @@ mod kernel;
 mod paths;
 pub mod rules;
 mod sandbox;
-mod script;
 pub mod snapshot;
+
+pub use loom_shell::Script;
 
 pub use crate::{
     capability::Capabilities,
@@ -39,5 +40,4 @@ pub use crate::{
     helper::{REFUSED, become_helper_if_asked},
     paths::{Root, with_home},
     sandbox::{Sandbox, Tier},
-    script::Script,
 };

@@ -88,6 +88,10 @@ impl Executor {
         let mut origin = Origin::new(self.entity.clone(), Name::known(RUNTIME), "loom exec");
         origin.session.clone_from(&request.session);
         origin.project = Some(self.project.clone());
+        let root = self.root.path();
+        origin.folder =
+            Some(request.dir.clone().filter(|dir| dir.starts_with(root)).unwrap_or(root.into()));
+        origin.root = Some(loom_client::top_of(root));
         origin.masker = self.client.masker().clone();
         origin
     }

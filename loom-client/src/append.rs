@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use jiff::Timestamp;
-use loom_schemas::{Name, NewEntry, Outcome, Receipt, Rejection, RejectionKind, TurnId};
+use jiff::{SignedDuration, Timestamp};
+use loom_schemas::{Json, Name, NewEntry, Outcome, Receipt, Rejection, RejectionKind, TurnId};
 
 use crate::{Beacon, Client, Error, Queue, client::blocking, drain::note_failure};
+
+const JUST_NOW: SignedDuration = SignedDuration::from_mins(1);
 
 /// Where one entry is now. Either way it is on a disk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,6 +75,7 @@ impl Client {
     pub async fn append_all(&self, mut entries: Vec<NewEntry>) -> Result<Deliveries, Error> {
         let now = Timestamp::now();
         let now = Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now);
+        self.place_new(&mut entries, now);
         let mut turn_ids = Vec::new();
         let mut places: BTreeMap<Name, Vec<usize>> = BTreeMap::new();
         for (at, entry) in entries.iter_mut().enumerate() {
@@ -111,6 +114,32 @@ impl Client {
             |error| error.to_string(),
         );
         Ok(Deliveries::Queued(Queued { turn_ids, reason, masked, undelivered, beacon }))
+    }
+
+    /// Gives the branch and the clone to entries that tell of this moment's work where this client works.
+    fn place_new(&self, entries: &mut [NewEntry], now: Timestamp) {
+        let mut place = None;
+        for entry in entries {
+            let is_now = entry.ts_utc.is_none_or(|time| now.duration_since(time).abs() < JUST_NOW);
+            let is_placed =
+                entry.provenance.get::<String>("checkout").is_some() || entry.is_exported();
+            if is_placed || !is_now {
+                continue;
+            }
+            if place.as_ref().is_none_or(|(project, _)| *project != entry.project) {
+                let repository = self.repository(entry.project.as_deref());
+                place = Some((entry.project.clone(), repository.map(|it| (it.branch(), it.id()))));
+            }
+            let Some((_, Some((branch, id)))) = &place else { continue };
+            if let Some(branch) =
+                branch.as_ref().filter(|_| entry.context.get::<Json>("branch").is_none())
+            {
+                entry.context.set("branch", branch);
+            }
+            if let Some(id) = id {
+                entry.provenance.set("checkout", id);
+            }
+        }
     }
 
     /// Returns how many credentials were masked, and how many older entries given up.

@@ -7,7 +7,7 @@ use loom_pager::Channel;
 use loom_queue::Queues;
 use loom_schemas::{
     Entry, Hits, Json, LensReply, LensRequest, ListQuery, Masker, Name, Page, PastTicks, Problem,
-    SearchQuery, Status, TurnId, WeaveReport, limits, text::one_line, time::parse_time,
+    SearchQuery, Show, Status, TurnId, WeaveReport, limits, text::one_line, time::parse_time,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
@@ -159,7 +159,8 @@ impl Client {
 
     /// Reads one entry.
     pub async fn get(&self, id: &TurnId) -> Result<Entry, Error> {
-        self.get_json(&format!("/v1/entries/{}", in_path(id))).await
+        let route = if is_dots(id) { "/v1/entry?turn_id=" } else { "/v1/entries/" };
+        self.get_json(&format!("{route}{}", utf8_percent_encode(id, NON_ALPHANUMERIC))).await
     }
 
     /// Finds the entries that best match a text.
@@ -186,6 +187,9 @@ impl Client {
     pub async fn lens(&self, entity: &Name, request: &LensRequest) -> Result<LensReply, Error> {
         self.check_query().await?;
         let mut request = request.clone();
+        if request.checkout.is_none() && request.show != Some(Show::News) {
+            request.checkout = self.checkout(request.project.as_deref()).await;
+        }
         request.focus = request.focus.map(|focus| self.outgoing(&focus));
         self.json(self.post_to_entity(entity, "lens", &request).timeout(READ_TIMEOUT)).await
     }
@@ -218,7 +222,7 @@ impl Client {
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let mut request = self.http.request(method, format!("{}{path}", self.servers.first()));
         if let Some(entity) = &self.acting_for {
-            request = request.header(loom_schemas::ENTITY_HEADER, in_path(entity).to_string());
+            request = request.header(loom_schemas::ENTITY_HEADER, in_path(entity));
         }
         match &self.endpoint.token {
             Some(token) => request.bearer_auth(token),
@@ -343,8 +347,18 @@ fn root_cause(error: &reqwest::Error) -> String {
     cause.split(" (os error").next().unwrap_or_default().to_lowercase()
 }
 
-pub(crate) fn in_path(text: &str) -> impl std::fmt::Display {
-    utf8_percent_encode(text, NON_ALPHANUMERIC)
+/// A name as a part of a path. The server trims the space that keeps dots from being taken for folders.
+pub(crate) fn in_path(name: &str) -> String {
+    format!(
+        "{}{}",
+        utf8_percent_encode(name, NON_ALPHANUMERIC),
+        if is_dots(name) { "%20" } else { "" }
+    )
+}
+
+/// In a URL's path, these mean a folder however they are escaped.
+fn is_dots(text: &str) -> bool {
+    matches!(text, "." | "..")
 }
 
 /// Runs work that waits on the disk or on a lock off the async threads.

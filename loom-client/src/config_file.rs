@@ -8,7 +8,7 @@ use std::{
 
 use jiff::SignedDuration;
 use loom_pager::Address;
-use loom_schemas::{Name, time::parse_duration};
+use loom_schemas::{Name, encoding::text_of, time::parse_duration};
 use serde::Deserialize;
 
 use crate::{Endpoint, Error, settings::read};
@@ -124,7 +124,7 @@ fn duration<'de, D: serde::Deserializer<'de>>(
 
 pub(crate) fn read_config(path: &Path) -> Result<ConfigFile, Error> {
     let bytes = read(path)?.unwrap_or_default();
-    let file: ConfigFile = parse_toml(path, &String::from_utf8_lossy(&bytes))?;
+    let file: ConfigFile = parse_toml(path, &text_of(&bytes))?;
     if let Some(Err(error)) = file.url.as_deref().map(|url| Endpoint::new(url, None)) {
         return Err(Error::file(path, format_args!("url: {error}")));
     }

@@ -39,20 +39,22 @@ pub mod hook;
 pub mod import;
 mod operate;
 mod project;
+mod projects;
 mod recap;
 #[cfg(feature = "runtimes")]
 pub mod runtime;
 mod settings;
 mod tail;
 mod tls;
+mod witness;
 mod write;
 
 pub use loom_queue::{Queue, Queues};
 pub use loom_schemas::{
     Alert, AlertKind, AnchorReply, AnchorRequest, Entry, Filter, Fleet, Heartbeat, HeartbeatReply,
-    Hits, Identity, Json, Leak, LensReply, LensRequest, Level, ListQuery, Masker, Name, NewEntry,
-    Order, Page, Receipt, SearchQuery, Show, Status, TailQuery, TakeBack, TakenBack, TokenRequest,
-    TurnId, WeaveReport,
+    Hits, Identity, Json, Leak, LensReply, LensRequest, Level, ListQuery, Masker, Merge, Name,
+    NewEntry, Order, Page, Projects, Receipt, Report, ReportQuery, SearchQuery, Show, Status,
+    TailQuery, TakeBack, TakenBack, TokenRequest, TurnId, WeaveReport,
 };
 
 pub use crate::{
@@ -66,7 +68,7 @@ pub use crate::{
     endpoint::Endpoint,
     error::Error,
     operate::Download,
-    project::{project_of, repository_of},
+    project::{project_of, repository_of, top_of},
     settings::{Given, Settings},
     tail::Tail,
 };

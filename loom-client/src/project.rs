@@ -3,10 +3,17 @@
 
 use std::{
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
-use loom_schemas::turn::project_of_remote;
+use jiff::Timestamp;
+use loom_schemas::{Checkout, FormerName, Hash, encoding::text_of, turn::project_of_remote};
+
+use crate::capture::Aliases;
+
+/// How many clones of clones on one machine are followed.
+const CLONE_DEPTH: usize = 8;
 
 /// The project of the git repository around `dir`: its remote as `host/owner/name`, or else the
 /// path of its main checkout. All worktrees of a repository get the same.
@@ -19,6 +26,12 @@ pub fn project_of(dir: &Path) -> String {
     repository_of(dir).unwrap_or_else(|| dir.to_string_lossy().into())
 }
 
+/// The top of the worktree that a path lies in, from which `context.files` starts, or else the path itself.
+pub fn top_of(path: &Path) -> PathBuf {
+    Repository::around(path).next().map_or_else(|| path.to_owned(), |repository| repository.root)
+}
+
+/// A git repository, as one of its worktrees shows it.
 pub(crate) struct Repository {
     /// The addresses of its remotes, `origin` first.
     pub(crate) remotes: Vec<String>,
@@ -26,6 +39,11 @@ pub(crate) struct Repository {
     pub(crate) main: Option<String>,
     pub(crate) config: String,
     pub(crate) is_submodule: bool,
+    /// The top folder of the worktree.
+    pub(crate) root: PathBuf,
+    /// Git's folder for this worktree, and the one for them all.
+    own_dir: PathBuf,
+    shared_dir: PathBuf,
 }
 
 impl Repository {
@@ -35,27 +53,89 @@ impl Repository {
     }
 
     pub(crate) fn project(&self) -> Option<String> {
-        self.remotes.first().and_then(|url| project_of_remote(url)).or_else(|| self.main.clone())
+        let chain = std::iter::successors(self.cloned_from(), Self::cloned_from);
+        let first = chain.take(CLONE_DEPTH).last();
+        let first = first.as_ref().unwrap_or(self);
+        let remote = first.remotes.first();
+        remote
+            .and_then(|url| Aliases::default().project_of(url, &first.config))
+            .or_else(|| first.main.clone())
     }
 
-    fn at(checkout: &Path) -> Option<Self> {
-        let git_dir = git_dir(checkout)?;
-        let shared = pointed_to(&git_dir.join("commondir"), "").unwrap_or(git_dir);
-        let config = fs::read_to_string(shared.join("config")).unwrap_or_default();
-        let main = shared.canonicalize().ok().and_then(|shared| {
-            let main = if shared.ends_with(".git") { shared.parent()? } else { checkout };
+    /// `None` if no branch is checked out.
+    pub(crate) fn branch(&self) -> Option<String> {
+        let head = fs::read_to_string(self.own_dir.join("HEAD")).ok()?;
+        // A repository in the reftable format has this in place of the real name.
+        head.trim().strip_prefix("ref: refs/heads/").filter(|it| *it != ".invalid").map(Into::into)
+    }
+
+    /// Tells this clone from every other, a copy of it and a later one at the same path too. It
+    /// stays the same when the clone is moved, or gets another remote.
+    pub(crate) fn id(&self) -> Option<String> {
+        let inode = self.shared_dir.metadata().ok()?.ino();
+        let parts =
+            [&inode.to_le_bytes()[..], &born(&self.shared_dir)?.as_nanosecond().to_le_bytes()];
+        Some(format!("{:.16}", Hash::of(&parts).to_string()))
+    }
+
+    /// With the names under which its work was stored if that has no id: before `git init`, or by an older Loom.
+    pub(crate) fn checkout(&self) -> Option<Checkout> {
+        // What was in the folder before a clone was some other work.
+        let log = fs::read(self.shared_dir.join("logs/HEAD")).unwrap_or_default();
+        let is_clone = text_of(&log).lines().take(1).any(|line| line.contains("\tclone: "));
+        let paths = self.main.iter().map(PathBuf::from).chain([self.root.clone()]);
+        let paths = paths.filter_map(|path| {
+            let since = born(if is_clone { &self.shared_dir } else { &path })?;
+            Some(FormerName { name: path.to_str()?.to_owned(), since_utc: Some(since) })
+        });
+        let as_written = self.remotes.first().and_then(|url| project_of_remote(url));
+        let mut former_names: Vec<_> =
+            paths.chain(as_written.map(|name| FormerName { name, since_utc: None })).collect();
+        former_names.dedup();
+        let project = self.project();
+        former_names.retain(|former| Some(&former.name) != project.as_ref());
+        Some(Checkout { id: self.id()?, former_names })
+    }
+
+    /// The repository on this machine that is its remote.
+    fn cloned_from(&self) -> Option<Self> {
+        let url = self.remotes.first()?;
+        let path = Path::new(url.strip_prefix("file://").unwrap_or(url));
+        let path = Some(path).filter(|path| path.is_absolute())?;
+        let path = if path.ends_with(".git") { path.parent()? } else { path };
+        Self::at(path).or_else(|| {
+            // A bare repository is where its clones meet, whatever it was itself cloned from.
+            let bare = Self::with_dir(path, path.to_owned());
+            path.join("objects").is_dir().then_some(Self { remotes: Vec::new(), ..bare })
+        })
+    }
+
+    fn at(root: &Path) -> Option<Self> {
+        Some(Self::with_dir(root, git_dir(root)?))
+    }
+
+    fn with_dir(root: &Path, own_dir: PathBuf) -> Self {
+        let linked_to = pointed_to(&own_dir.join("commondir"), "");
+        let shared_dir = linked_to.clone().unwrap_or_else(|| own_dir.clone());
+        let config = text_of(&fs::read(shared_dir.join("config")).unwrap_or_default()).into_owned();
+        let main = shared_dir.canonicalize().ok().and_then(|shared| {
+            let main = match linked_to {
+                _ if shared.ends_with(".git") || shared.ends_with(".bare") => shared.parent()?,
+                Some(_) => &shared,
+                None => root,
+            };
             Some(main.to_string_lossy().into_owned())
         });
         let mut remotes: Vec<_> = git_settings(&config, "remote", "url").collect();
         remotes.sort_by_key(|(name, _)| *name != "origin");
         let remotes = remotes.into_iter().map(|(_, url)| url.to_owned()).collect();
-        Some(Self {
-            remotes,
-            main,
-            config,
-            is_submodule: shared.to_string_lossy().contains(".git/modules/"),
-        })
+        let is_submodule = shared_dir.to_string_lossy().contains(".git/modules/");
+        Self { remotes, main, config, is_submodule, root: root.to_owned(), own_dir, shared_dir }
     }
+}
+
+fn born(path: &Path) -> Option<Timestamp> {
+    path.metadata().ok()?.created().ok()?.try_into().ok()
 }
 
 fn git_dir(checkout: &Path) -> Option<PathBuf> {

@@ -233,6 +233,12 @@ impl Settings {
         let mut logins = entity.into_iter().chain(self.entity()).map(|entity| self.login(entity));
         let saved = match logins.find_map(Result::transpose).transpose()? {
             Some(login) => login,
+            // A runtime's work never goes where only another entity has logged in.
+            None if entity.is_none()
+                && let Some(login) = self.only_login() =>
+            {
+                login
+            }
             None => self.default_endpoint()?,
         };
         let named =
@@ -277,6 +283,19 @@ impl Settings {
     /// The address and token that `loom login` saved for an entity.
     pub fn login(&self, entity: &Name) -> Result<Option<Endpoint>, Error> {
         read_json(&self.login_path(entity))
+    }
+
+    /// The one login that is saved, under however many entities, if nothing else says who calls which loom.
+    pub fn only_login(&self) -> Option<Endpoint> {
+        let is_told =
+            self.entity().is_some() || self.file.url.is_some() || self.file.token.is_some();
+        let files =
+            std::fs::read_dir(self.home.join("logins")).ok()?.flatten().map(|file| file.path());
+        let files = files.filter(|path| path.extension().is_some_and(|it| it == "json"));
+        let mut logins = files.map(|path| read_json::<Endpoint>(&path).ok().flatten());
+        let first = logins.next()??;
+        (!is_told && self.own_server().is_none() && logins.all(|it| it.as_ref() == Some(&first)))
+            .then_some(first)
     }
 
     /// Saves an entity's address and token, privately. Returns the file.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loom_schemas::{Json, NewEntry, Receipt, Rejection, RejectionKind};
+use loom_schemas::{Json, NewEntry, Receipt, Rejection, RejectionKind, WITNESS_HEADER};
 use reqwest::{Method, header::CONTENT_TYPE};
 
 use crate::{
@@ -62,10 +62,12 @@ impl Client {
         } else {
             Repeat::Unsafe
         };
+        let has_seals = self.check_seals(&mut entries);
         let body = Json::lines(&entries);
         let allowance = Duration::from_secs(body.len() as u64) / BYTES_PER_SECOND;
         let request =
             self.request(Method::POST, "/v1/entries").header(CONTENT_TYPE, "application/x-ndjson");
+        let request = if has_seals { request.header(WITNESS_HEADER, "1") } else { request };
         let reply = self
             .exchange(request.body(body).timeout(deadline + allowance), patience, repeat)
             .await?;

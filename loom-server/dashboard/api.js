@@ -87,7 +87,7 @@ function exact(_key, value, context) {
 export async function get(path, params = {}) {
   const query = new URLSearchParams(params);
   const text = await (await call(query.size ? `${path}?${query}` : path)).text();
-  return JSON.parse(text, path.startsWith("v1/entries/") ? exact : undefined);
+  return JSON.parse(text, path.startsWith("v1/entry?") ? exact : undefined);
 }
 
 /**

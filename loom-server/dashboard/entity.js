@@ -5,7 +5,7 @@ import { activity, spanOf } from "./chart.js";
 import { h, link, to } from "./dom.js";
 import { driftLog } from "./drift.js";
 import { stateOf } from "./fleet.js";
-import { ago, bytes, duration, isObject, number, readable, setClock, shorten } from "./format.js";
+import { ago, bytes, duration, exactly, isObject, number, readable, setClock, shorten } from "./format.js";
 import { lensTab } from "./lens.js";
 import {
   alertList,
@@ -75,7 +75,7 @@ async function overview({ status, now_utc }, params) {
   const duties = disciplines.map((it) => [
     it.name,
     it.overdue ? tag("overdue", "warn") : tag("kept", "good"),
-    duration(it.every_seconds),
+    exactly(it.every_seconds),
     ago(it.last_done_utc),
   ]);
   return [

@@ -29,7 +29,7 @@ const PLACED = new Set(
  */
 export async function entryView({ name, params }) {
   /** @type {Entry} */
-  const entry = await get(`v1/entries/${encodeURIComponent(name)}`);
+  const entry = await get(`v1/entry?turn_id=${encodeURIComponent(name)}`);
   const lines = linesOf(entry);
   if (lines) return threadView(entry, lines, null);
 

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { activity, spanOf, sparkline } from "./chart.js";
 import { h, link, to } from "./dom.js";
-import { ago, count, number, setClock, sum } from "./format.js";
+import { ago, count, dollars, number, setClock, sum } from "./format.js";
 import {
   alertList,
   entityLink,
@@ -87,6 +87,7 @@ export async function fleetView({ params }) {
           ">Undelivered",
           ">Set aside",
           ">Unwoven",
+          ">Cost to date",
         ],
         entities.toSorted(byConcern).map((entity) => row(entity, span)),
       ),
@@ -126,5 +127,6 @@ function row(entity, span) {
     ago(entity.last_seen_utc),
     sparkline(entity.activity[span]),
     ...[stored, queued, undelivered, set_aside, unwoven].map((value) => value > 0 && number(value)),
+    dollars(entity.cost),
   ];
 }

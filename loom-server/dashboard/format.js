@@ -38,6 +38,26 @@ export function duration(seconds) {
   return `${Math.floor(Math.max(0, seconds) / size)}\u00a0${name}`;
 }
 
+/**
+ * In the largest unit that loses nothing.
+ * @param {number} seconds
+ */
+export function exactly(seconds) {
+  const [name, size] = UNITS.find(([, size]) => seconds % size === 0) ?? ["s", 1];
+  return `${seconds / size}\u00a0${name}`;
+}
+
+/**
+ * An estimate has a `~`, and what has no price is never zero.
+ * @param {Cost} cost
+ */
+export function dollars({ reported_usd, estimated_usd, unpriced_tokens }) {
+  if (reported_usd === null && estimated_usd === null) return unpriced_tokens > 0 && "unknown";
+  const known = (reported_usd ?? 0) + (estimated_usd ?? 0);
+  const figure = known > 0 && known < 0.005 ? "<$0.01" : `$${known.toFixed(2)}`;
+  return `${estimated_usd === null ? "" : "~"}${figure}${unpriced_tokens > 0 ? " + unknown" : ""}`;
+}
+
 /** @param {number} value */
 export const bytes = (value) => `${(value / 2 ** 30).toFixed(1)}\u00a0GiB`;
 

@@ -90,8 +90,15 @@ interface Host {
   health: unknown;
 }
 
+interface Cost {
+  reported_usd: number | null;
+  estimated_usd: number | null;
+  unpriced_tokens: number;
+}
+
 interface EntityStatus {
   name: string;
+  cost: Cost;
   class: string | null;
   alerts: Alert[];
   stored: number;

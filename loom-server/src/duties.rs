@@ -14,6 +14,7 @@ use crate::{
 };
 
 const WEAVE_INTERVAL: Duration = Duration::from_secs(2);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const COMPACTION_INTERVAL: Duration = Duration::from_secs(1);
 /// A server that is killed forgets who has read what in the last stretch of this length.
 const READS_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,6 +29,9 @@ pub(crate) fn start(service: &Arc<Service>, options: &Options) -> JoinSet<()> {
     let mut tasks = Tasks { service, set: JoinSet::new() };
     tasks.spawn(async |service| {
         repeat(&service, "compression", COMPACTION_INTERVAL, Service::compact).await;
+    });
+    tasks.spawn(async |service| {
+        repeat(&service, "checking the log", CHECK_INTERVAL, Service::check_log).await;
     });
     // A server whose settings differ has a duty of its own, so that none goes undone.
     let expiry = format!("expiry after {:?} and {:?}", options.retention, options.tick_retention);

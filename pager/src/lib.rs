@@ -3,9 +3,9 @@
 
 use std::{error::Error as _, fmt, net::IpAddr, str::FromStr, time::Duration};
 
-use loom_schemas::{AlertKind, AlertPost, AlertState, Json, TurnId};
+use loom_schemas::{AlertKind, AlertPost, AlertState, Json, TurnId, text::shorten};
 use reqwest::{Client, RequestBuilder, StatusCode, Url, header::CONTENT_TYPE, redirect};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// Where alerts are posted. Whoever knows it can post there too, so it never prints.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
@@ -45,6 +45,34 @@ pub enum Channel {
     Webhook(Address),
     /// An ntfy topic.
     Ntfy(Address),
+}
+
+/// A post, with its text again where Discord looks for it.
+#[derive(Serialize)]
+struct WebhookBody<'a> {
+    #[serde(flatten)]
+    post: &'a AlertPost,
+    content: String,
+    allowed_mentions: NoMentions,
+}
+
+/// With this, `@everyone` calls nobody.
+#[derive(Serialize)]
+struct NoMentions {
+    parse: [(); 0],
+}
+
+impl<'a> WebhookBody<'a> {
+    /// Discord's limit, in characters.
+    const CONTENT_BYTES: usize = 2000;
+
+    fn of(post: &'a AlertPost) -> Self {
+        // In Discord's markup, brackets make links and mentions.
+        let text = format!("{}\n{}", post.title(), post.body());
+        let text = text.replace('\\', "\\\\").replace('[', "\\[").replace('<', "\\<");
+        let content = shorten(&text, Self::CONTENT_BYTES).into_owned();
+        Self { post, content, allowed_mentions: NoMentions { parse: [] } }
+    }
 }
 
 /// Why a post did not arrive. It never holds the address.
@@ -124,7 +152,7 @@ impl Channel {
     fn request(&self, client: &Client, post: &AlertPost) -> RequestBuilder {
         let mut url = self.url().clone();
         if let Self::Webhook(_) = self {
-            let body = Json::of(post).text().to_owned();
+            let body = Json::of(&WebhookBody::of(post)).text().to_owned();
             return client.post(url).header(CONTENT_TYPE, "application/json").body(body);
         }
         let (priority, tag) = match (post.state, post.alert.kind) {

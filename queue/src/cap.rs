@@ -1,4 +1,5 @@
-//! Gives up the oldest entries of a full queue, and keeps count of them.
+//! Gives up entries of a full queue, and keeps count of them: first those that can be read again, and the
+//! oldest first.
 
 use std::io;
 
@@ -6,7 +7,10 @@ use jiff::Timestamp;
 use loom_schemas::{Name, NewEntry, TurnId, event_type, text::count};
 use serde::{Deserialize, Serialize};
 
-use crate::{Queue, files::QueueFile};
+use crate::{
+    Queue,
+    files::{COPIES, QueueFile},
+};
 
 /// The most that one entity's queue holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +69,7 @@ impl Queue {
         }
         let mut entries = total(QueueFile::count_entries)?;
 
+        files.sort_by_key(|file| !file.name.contains(COPIES));
         let mut given_up = 0;
         let mut spent = Vec::new();
         for (at, file) in files.iter_mut().enumerate() {

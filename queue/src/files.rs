@@ -10,6 +10,8 @@ use crate::{Queue, state::State};
 
 const OPEN: &str = ".jsonl";
 const CLAIMED: &str = ".claimed";
+/// In the name of a file whose entries can be read again from a transcript.
+pub(crate) const COPIES: &str = "-transcripts";
 
 /// One file, as it was when listed.
 #[derive(Debug)]

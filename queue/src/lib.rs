@@ -4,6 +4,7 @@
 //! do so without a lock, so no file is ever rewritten. To send a file, or to give up its oldest
 //! lines, it is first *claimed*: renamed to a name that is never used again. That name and a
 //! line's offset give the line a lasting id, and one offset per file says how far it is done.
+//! What was read from a transcript has files of its own, so that it can be given up first.
 //!
 //! This crate knows nothing of HTTP: a [`Sender`] hands out batches and is told their results.
 
@@ -23,7 +24,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp, tz::Offset};
 use loom_disk::{Disk, RealDisk};
-use loom_schemas::{Hash, Json, Masker, Name, NewEntry};
+use loom_schemas::{Hash, Json, Masker, Name, NewEntry, turn::Reading};
 use serde::Serialize;
 
 pub use crate::{
@@ -159,11 +160,15 @@ impl Queue {
     /// Give each entry its `turn_id` first if it may already have reached the server.
     pub fn push(&self, mut entries: Vec<NewEntry>, now: Timestamp) -> Result<Pushed, Error> {
         let masked = entries.iter_mut().map(|entry| self.masker.mask_entry(entry)).sum();
-        let lines = Json::lines(&entries);
+        let (copies, originals): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_copy);
         self.run(|| {
             self.disk.create_dir(&self.dir)?;
             let _lock = self.lock()?;
-            self.append(&day_file(now), lines.as_bytes())?;
+            for (entries, name) in [(copies, copies_file(now)), (originals, day_file(now))] {
+                if !entries.is_empty() {
+                    self.append(&name, Json::lines(&entries).as_bytes())?;
+                }
+            }
             // The entries are safe. If the cap cannot be applied now, the next push applies it.
             Ok(Pushed { masked, undelivered: self.apply_cap(now).unwrap_or(0) })
         })
@@ -326,6 +331,16 @@ impl Failure {
     pub fn is_alarming(&self, now: Timestamp) -> bool {
         now.duration_since(self.since) >= SignedDuration::from_mins(30)
     }
+}
+
+/// Whether an entry was read from a runtime's transcript, from which an import can read it again.
+fn is_copy(entry: &NewEntry) -> bool {
+    entry.provenance.get("reading") == Some(Reading::Transcript)
+}
+
+/// It sorts before the day's other files, whose entries may be built on these.
+fn copies_file(now: Timestamp) -> String {
+    format!("{}{}.jsonl", Offset::UTC.to_datetime(now).date(), files::COPIES)
 }
 
 fn day_file(now: Timestamp) -> String {

@@ -25,6 +25,10 @@ pub struct Identity {
     pub read_only: bool,
 }
 
+/// The header by which Loom's client says that it saw a person type each prompt of a write that has
+/// a `provenance.witness`.
+pub const WITNESS_HEADER: &str = "loom-witness";
+
 /// What a client must know of a loom before it sends it any work.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CaptureRules {
@@ -34,6 +38,9 @@ pub struct CaptureRules {
     pub read_only: bool,
     /// The projects that it takes nothing of.
     pub ignored: Vec<HashedPattern>,
+    /// The names of each project that was merged from several.
+    #[serde(default)]
+    pub merged: Vec<Vec<String>>,
 }
 
 impl CaptureRules {

@@ -46,6 +46,8 @@ pub enum AlertKind {
     WeaveBehind,
     /// The server cannot store anything.
     WritesFailing,
+    /// Some entries cannot be read from the disk.
+    LogDamaged,
     /// The server cannot post alerts.
     ObserverFailing,
     /// A kind from a later release.

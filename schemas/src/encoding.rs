@@ -19,6 +19,11 @@ pub fn is_utf16(start: &[u8]) -> bool {
     utf16(start).is_some()
 }
 
+/// A file's text, which is in UTF-8 unless a byte-order mark says otherwise.
+pub fn text_of(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
 /// Reads JSON as UTF-8, converting it if it is in UTF-16.
 pub fn as_utf8<R: Read>(mut reader: R) -> io::Result<Utf8<R>> {
     let mut start = Vec::new();

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de, de::DeserializeOwned};
 
-use crate::{Hash, Json, Name, NewEntry, Object, ThreadContext, TurnId, WEAVER, text};
+use crate::{Hash, Json, LineKind, Name, NewEntry, Object, ThreadContext, TurnId, WEAVER, text};
 
 /// The event types that Loom itself gives a meaning. The vocabulary is open.
 pub mod event_type {
@@ -24,6 +24,8 @@ pub mod event_type {
     pub const REANCHOR: &str = "reanchor";
     /// A turn was cut short.
     pub const INTERRUPT: &str = "interrupt";
+    /// Tokens that no reply accounts for.
+    pub const USAGE: &str = "usage";
     /// A stretch of work, distilled.
     pub const THREAD: &str = "thread";
     /// Where a session stands, for its successor.
@@ -103,6 +105,7 @@ impl fmt::Display for Level {
 
 /// A stored entry (schema 0.2).
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Entry {
     /// The entry's id.
     pub turn_id: TurnId,
@@ -160,6 +163,9 @@ pub struct Entry {
     /// Whether it is verified, and that token is an operator's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_operator: bool,
+    /// Whether it is a prompt that Loom's own hook, import or agent saw a person type.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_person: bool,
     /// The hash chain up to and including this entry.
     pub hash: Hash,
     /// The entry that has since corrected it.
@@ -220,10 +226,41 @@ impl Entry {
             && self.context.get("recap") == Some(true)
     }
 
-    /// Whether it is a model's reply that says nothing, and only calls tools.
+    /// Whether it stands for a model's work that had no words, and only called tools.
     pub fn is_calls_only(&self) -> bool {
-        self.event_type == event_type::MODEL_RESPONSE
+        [event_type::MODEL_RESPONSE, event_type::USAGE].contains(&self.event_type.as_str())
             && self.context.get("calls_only") == Some(true)
+    }
+
+    /// When it happened, as far as that can be believed: no later than it arrived.
+    pub fn happened_utc(&self) -> Timestamp {
+        let of_thread = (self.level == Level::THREAD).then(|| self.context.get("arrived_utc"));
+        self.ts_utc.min(self.received_utc).min(of_thread.flatten().unwrap_or(Timestamp::MAX))
+    }
+
+    /// Whether a hook or an import made it of a runtime's record.
+    pub fn is_from_runtime(&self) -> bool {
+        let writer = self.provenance.get::<String>("written_by");
+        matches!(writer.as_deref(), Some("loom hook" | "loom import"))
+    }
+
+    /// The git branch that the work was done on.
+    pub fn branch(&self) -> Option<String> {
+        self.context.get("branch")
+    }
+
+    /// The id of the clone that the work was done in.
+    pub fn checkout(&self) -> Option<String> {
+        self.provenance.get("checkout")
+    }
+
+    /// The files that it says were changed.
+    pub fn files(&self) -> Vec<String> {
+        let Some(thread) = self.thread() else {
+            return self.context.get("files").unwrap_or_default();
+        };
+        let changed = thread.lines.into_iter().filter(|line| line.kind == LineKind::Changed);
+        changed.map(|line| line.text).collect()
     }
 
     /// What the entry says: its `content`, or failing that the longest string in `raw`.
@@ -315,6 +352,7 @@ impl<'de> Deserialize<'de> for Entry {
             hash: field(from, "hash")?,
             superseded_by: field(from, "superseded_by")?,
             by_operator: field::<Option<_>, _>(from, "by_operator")?.unwrap_or(false),
+            by_person: field::<Option<_>, _>(from, "by_person")?.unwrap_or(false),
             retracted_utc: field(from, "retracted_utc")?,
             flagged_utc: field(from, "flagged_utc")?,
             sources_expired: field::<Option<_>, _>(from, "sources_expired")?.unwrap_or(false),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Alert, Class, Entry, Hash, Json, Name, QueueReport, TurnId};
+use crate::{Alert, Class, Cost, Entry, Hash, Json, Name, QueueReport, TurnId, Usage};
 
 /// Every entity that the caller may know of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +45,12 @@ pub struct EntityStatus {
     pub drifting_since_utc: Option<Timestamp>,
     /// How much it has written.
     pub activity: Activity,
+    /// The tokens of its current entries, to date.
+    #[serde(default)]
+    pub tokens: Usage,
+    /// What those cost.
+    #[serde(default)]
+    pub cost: Cost,
 }
 
 /// How much of what an entity wrote the loom has.

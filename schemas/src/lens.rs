@@ -17,6 +17,9 @@ pub struct LensRequest {
     /// Draw only from this project, from entries with none, and from watched projects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
+    /// The clone that the session works in. What was done there under another name comes to `project`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<crate::Checkout>,
     /// Text to be relevant to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub focus: Option<String>,

@@ -27,14 +27,18 @@ mod project;
 mod query;
 mod receipt;
 mod reply;
+mod report;
 mod scrub;
 mod take_back;
 pub mod text;
 mod thread;
 pub mod time;
 pub mod turn;
+mod usage;
 
-pub use access::{CaptureRules, ENTITY_HEADER, Identity, NewToken, Token, TokenRequest, Tokens};
+pub use access::{
+    CaptureRules, ENTITY_HEADER, Identity, NewToken, Token, TokenRequest, Tokens, WITNESS_HEADER,
+};
 pub use alert::{Alert, AlertKind, AlertPost, AlertState};
 pub use entity::{AnchorReply, AnchorRequest, LensConfig, Policy, SurpriseConfig, Watch};
 pub use entity_config::{Class, ConfigFault, EntityConfig, SandboxTier};
@@ -54,12 +58,16 @@ pub use mask::{MASK, Masker, Secret, mask};
 pub use name::{InvalidText, Name, TurnId};
 pub use new_entry::{NewEntry, Rejection, RejectionKind};
 pub use pieces::{Piece, Pieces};
-pub use project::{HashedPattern, ProjectPatterns};
-pub use query::{Filter, ListQuery, Order, Parameter, QueryError, SearchQuery, TailQuery};
+pub use project::{Checkout, FormerName, HashedPattern, Merge, Project, ProjectPatterns, Projects};
+pub use query::{
+    Filter, ListQuery, Order, Parameter, QueryError, ReportQuery, SearchQuery, TailQuery,
+};
 pub use receipt::{Outcome, Receipt, WriteResult};
 pub use reply::{Behind, Explanation, Head, Hit, Hits, Page, Problem, Status, WeaveReport};
+pub use report::{Report, Subtotal, TaskSummary, Totals};
 pub use take_back::{FoundSecret, TakeBack, TakenBack};
 pub use thread::{Line, LineKind, ThreadContext, WEAVER};
+pub use usage::{Cost, Prices, Spend, Usage};
 
 /// An empty file in a server's home, from the loom's first token on.
 pub const LOCKED_FILE: &str = "locked";

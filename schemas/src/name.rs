@@ -134,6 +134,12 @@ impl TurnId {
     pub fn of_copy(&self) -> Self {
         Self::derive(&["masked", self])
     }
+
+    /// The id of the entry that corrects this one when its record is read better.
+    #[must_use]
+    pub fn of_revision(&self) -> Self {
+        Self::derive(&["revised", self])
+    }
 }
 
 impl FromStr for TurnId {

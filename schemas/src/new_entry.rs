@@ -11,12 +11,13 @@ use crate::{
 };
 
 /// Fields that the server fills in. Input that has them keeps them under `provenance.given`.
-const SERVER_FIELDS: [&str; 9] = [
+const SERVER_FIELDS: [&str; 10] = [
     "seq",
     "received_utc",
     "verified",
     "hash",
     "by_operator",
+    "by_person",
     "superseded_by",
     "retracted_utc",
     "flagged_utc",

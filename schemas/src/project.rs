@@ -1,10 +1,76 @@
-//! Patterns for projects and folders, as lists of what is ignored or shared have them.
+//! The names of projects, and patterns for them, as lists of what is ignored or shared have them.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::{Hash, turn::project_of_remote};
+use crate::Hash;
+
+/// One name for a repository, by whichever protocol it was cloned, and without any credentials.
+pub fn project_of_remote(url: &str) -> Option<String> {
+    let (authority, path) = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/')?,
+        None => url.split_once(':')?,
+    };
+    let host = authority.rsplit('@').next()?.split(':').next().filter(|host| !host.is_empty())?;
+    let path = path.trim_matches('/');
+    Some(format!("{host}/{}", path.strip_suffix(".git").unwrap_or(path)).to_lowercase())
+}
+
+/// The projects that the caller may read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Projects {
+    /// The last active first.
+    pub projects: Vec<Project>,
+}
+
+/// One project.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Project {
+    /// Its name.
+    pub name: String,
+    /// The names that were merged into it, and those that its checkouts had before.
+    pub other_names: Vec<String>,
+    /// How many current entries it has, the weave's threads aside.
+    pub entries: u64,
+    /// The time of the last.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub last_utc: Timestamp,
+}
+
+/// Asks to make two projects one, or to part them again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Merge {
+    /// The name that becomes another name of the second.
+    pub from: String,
+    /// The name that the project is listed under.
+    pub into: String,
+    /// Part them.
+    #[serde(default)]
+    pub undo: bool,
+}
+
+/// The clone of a repository that a session works in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Checkout {
+    /// The `provenance.checkout` of the entries that were written in it.
+    pub id: String,
+    /// The projects under which its work may have been stored without that id.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_names: Vec<FormerName>,
+}
+
+/// A name that a checkout has had.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FormerName {
+    /// The project.
+    pub name: String,
+    /// Before this time, the name may have been another repository's.
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub since_utc: Option<Timestamp>,
+}
 
 /// Names of projects or folders, in which `*` stands for any text. Each also covers all that lies
 /// within it. Letter case does not count.
@@ -76,6 +142,19 @@ fn any_around(name: &str, mut test: impl FnMut(&str) -> bool) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_way_to_clone_gives_one_name() {
+        for url in [
+            "https://example.com/Acme/edge.git",
+            "https://bot:hunter2@example.com/acme/edge/",
+            "git@example.com:acme/edge.git",
+            "ssh://git@example.com:2222/acme/edge",
+        ] {
+            assert_eq!(project_of_remote(url).unwrap(), "example.com/acme/edge");
+        }
+        assert_eq!(project_of_remote("/srv/git/edge.git"), None);
+    }
 
     proptest::proptest! {
         #[test]

@@ -57,6 +57,10 @@ pub struct Filter {
     pub session_id: Vec<String>,
     /// Projects. [`Filter::NO_PROJECT`] stands for entries that have none.
     pub project: Vec<String>,
+    /// Git branches, in which `*` stands for any text.
+    pub branch: Vec<String>,
+    /// Changed files, from the top of their repository, in which `*` stands for any text.
+    pub file: Vec<String>,
     /// Groups.
     pub group: Vec<String>,
     /// Levels.
@@ -80,6 +84,12 @@ impl Filter {
         many("runtime", "string", "The runtime that wrote the entry."),
         many("session_id", "string", "The session."),
         many("project", "string", "The project; `-` for entries that have none, and `*` for all."),
+        many("branch", "string", "The git branch; `*` stands for any text."),
+        many(
+            "file",
+            "string",
+            "A file that was changed, from the top of its repository; `*` stands for any text.",
+        ),
         many("group", "string", "The group."),
         many("level", "integer", "The level, 0 to 4."),
         once(
@@ -111,6 +121,8 @@ impl Filter {
             runtime: given.all("runtime")?,
             session_id: given.all("session_id")?,
             project: given.all("project")?,
+            branch: given.all("branch")?,
+            file: given.all("file")?,
             group: given.all("group")?,
             level: given.all("level")?,
             since: given.one_with("since", time)?,
@@ -126,6 +138,8 @@ impl Filter {
             .with("runtime", &self.runtime)
             .with("session_id", &self.session_id)
             .with("project", &self.project)
+            .with("branch", &self.branch)
+            .with("file", &self.file)
             .with("group", &self.group)
             .with("level", &self.level)
             .with("since", self.since)
@@ -313,6 +327,36 @@ impl TailQuery {
     /// The query string.
     pub fn encode(&self) -> String {
         self.filter.write().with("after", self.after).finish()
+    }
+}
+
+/// Asks what was done in a period, and what it cost.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ReportQuery {
+    /// Which entries. Without `since`, those of the seven days before `until`, or before now.
+    pub filter: Filter,
+    /// The zone in which days are counted; by default UTC.
+    pub time_zone: Option<String>,
+}
+
+impl ReportQuery {
+    /// The parameters beside those of [`Filter`].
+    pub const PARAMETERS: &[Parameter] = &[once(
+        "time_zone",
+        "string",
+        "The zone in which days are counted, such as `Europe/Oslo` or `-05:00`. The default is UTC.",
+    )];
+
+    /// Reads a query string. Ages count back from `now`.
+    pub fn parse(query: &str, now: Timestamp) -> Result<Self, QueryError> {
+        let given = Given::parse(query, Self::PARAMETERS)?;
+        Ok(Self { filter: Filter::read(&given, now)?, time_zone: given.all("time_zone")?.pop() })
+    }
+
+    /// The query string.
+    pub fn encode(&self) -> String {
+        self.filter.write().with("time_zone", self.time_zone.as_ref()).finish()
     }
 }
 

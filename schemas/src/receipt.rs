@@ -44,17 +44,20 @@ pub struct WriteResult {
     /// Something that was mended in order to store it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    /// Whether the id was stored already, from a poorer reading of a runtime's record. `seq` is then the correction's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub corrected: bool,
 }
 
 #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
-fn is_zero(count: &u64) -> bool {
+pub(crate) fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
 impl WriteResult {
     /// A result with nothing to remark on.
     pub fn new(turn_id: Option<TurnId>, seq: Option<u64>, status: Outcome) -> Self {
-        Self { turn_id, seq, status, error: None, masked: 0, warning: None }
+        Self { turn_id, seq, status, error: None, masked: 0, warning: None, corrected: false }
     }
 
     /// The error without its line, for a caller whose lines are not the request's.

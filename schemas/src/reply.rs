@@ -84,6 +84,9 @@ pub struct Head {
 /// How a loom stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
+    /// The server's version. Empty from one that does not say.
+    #[serde(default)]
+    pub version: String,
     /// How many entries are stored, bookkeeping aside.
     pub entries: u64,
     /// The end of the log, bookkeeping included.

@@ -30,6 +30,12 @@ pub struct TakeBack {
     /// The entries of this project.
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub project: Vec<String>,
+    /// Only those of this branch.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub branch: Vec<String>,
+    /// Only those that changed this file.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub file: Vec<String>,
     /// Only those of this group.
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub group: Vec<String>,
@@ -72,6 +78,8 @@ impl TakeBack {
             runtime,
             session_id,
             project,
+            branch,
+            file,
             group,
             level,
             since,
@@ -86,6 +94,8 @@ impl TakeBack {
             event_type,
             runtime,
             project,
+            branch,
+            file,
             group,
             level,
             since,
@@ -108,6 +118,8 @@ impl TakeBack {
             runtime: self.runtime.clone(),
             session_id: self.session_id.clone(),
             project: self.project.clone(),
+            branch: self.branch.clone(),
+            file: self.file.clone(),
             group: self.group.clone(),
             level: self.level.clone(),
             since: time("since", &self.since)?,

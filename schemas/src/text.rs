@@ -141,11 +141,16 @@ pub(crate) fn without_recall(text: &str) -> Cow<'_, str> {
 /// A number with its noun, such as `1 entry` or `2,000 entries`.
 pub fn count(number: impl TryInto<u64>, one: &str, many: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
+    format!("{} {}", figure(number), if number == 1 { one } else { many })
+}
+
+/// A number with commas between its thousands.
+pub fn figure(number: u64) -> String {
     let mut digits = number.to_string();
     for at in (1..digits.len()).rev().skip(2).step_by(3) {
         digits.insert(at, ',');
     }
-    format!("{digits} {}", if number == 1 { one } else { many })
+    digits
 }
 
 #[cfg(test)]

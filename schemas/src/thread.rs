@@ -4,19 +4,29 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, TurnId};
+use crate::{Name, Spend, TurnId};
 
 /// The `provenance.written_by` of threads from the weave.
 pub const WEAVER: &str = "loom-weave";
 
 /// The `context` of a thread from the weave.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ThreadContext {
     /// When the first entry happened. The thread's `ts_utc` is that of the last.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub started_utc: Timestamp,
     /// All that the thread quotes, in time order.
     pub lines: Vec<Line>,
+    /// The branch that the work ended on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// What its entries spent, by model.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spent: Vec<Spend>,
+    /// When its entries had all arrived, if they are dated later than that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub arrived_utc: Option<Timestamp>,
 }
 
 /// The part that a line plays in its thread.

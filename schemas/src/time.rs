@@ -73,6 +73,14 @@ pub fn format_duration(duration: SignedDuration) -> String {
     format!("{}{name}", seconds / i64::from(*unit))
 }
 
+/// Writes a duration in the largest unit that loses nothing, such as `90m`.
+pub fn format_exactly(duration: SignedDuration) -> String {
+    let seconds = duration.as_secs().max(0);
+    let divides = |(_, unit): &&(&str, u32)| seconds > 0 && seconds % i64::from(*unit) == 0;
+    let (name, unit) = UNITS.iter().find(divides).unwrap_or(&("s", 1));
+    format!("{}{name}", seconds / i64::from(*unit))
+}
+
 /// Writes a duration in words, such as `3 hours`.
 pub fn spell_duration(duration: SignedDuration) -> String {
     let seconds = duration.as_secs().max(0);

@@ -5,10 +5,14 @@
 mod agent;
 mod contain;
 mod fleet;
+mod projects;
 mod runtimes;
 mod server;
 
-use std::path::PathBuf;
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::{SignedDuration, Timestamp};
@@ -19,6 +23,7 @@ pub(crate) use self::{
     agent::{Agent, Todo, TodoCommand, Verdict},
     contain::{Contain, Exec},
     fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
+    projects::{Project, ProjectCommand, Report, ReportFormat},
     runtimes::{Choice, Connect, Doctor, Hook, Import, Mcp, Pause, Setup, pattern},
     server::{Backup, Restore, Serve, Token, Verify},
 };
@@ -106,7 +111,11 @@ pub(crate) enum Command {
     },
     /// Search the text of entries
     Search(Search),
-    /// Say how many entries there are, and how many are still to weave
+    /// Say what the agents did and what it cost, by default in the last seven days
+    Report(Report),
+    /// List projects, or merge two
+    Project(Project),
+    /// Say how many entries there are, how many are still to weave, and the versions
     Status,
     /// Distil all new entries into threads
     Weave,
@@ -262,6 +271,12 @@ pub(crate) struct Filters {
     /// Only this project, or - for entries with none; repeatable
     #[arg(long)]
     project: Vec<String>,
+    /// Only this git branch, in which * stands for any text; repeatable
+    #[arg(long)]
+    branch: Vec<String>,
+    /// Only what changed this file or folder, here or from the repository's top; * stands for any text; repeatable
+    #[arg(long, value_name = "PATH", value_parser = path_in_repository)]
+    file: Vec<String>,
     /// Only this group; repeatable
     #[arg(long)]
     group: Vec<String>,
@@ -288,6 +303,7 @@ impl From<Filters> for Filter {
             (given.session, given.project, given.group);
         (filter.level, filter.since, filter.until, filter.history) =
             (given.level, given.since, given.until, given.history);
+        (filter.branch, filter.file) = (given.branch, given.file);
         filter
     }
 }
@@ -398,4 +414,17 @@ pub(crate) struct Named {
 
 fn time_or_age(text: &str) -> Result<Timestamp, time::TimeError> {
     time::parse_time_or_age(text, Timestamp::now())
+}
+
+/// A path that is not here is taken as it is, since its file may be gone or on another machine.
+fn path_in_repository(text: &str) -> io::Result<String> {
+    let given = Path::new(text);
+    if !given.is_absolute() && !given.exists() {
+        return Ok(text.trim_start_matches("./").to_owned());
+    }
+    let path = given.canonicalize().or_else(|_| std::path::absolute(given))?;
+    let whole = if path.is_dir() { path.join("*") } else { path };
+    let within =
+        whole.strip_prefix(loom_client::top_of(&whole)).ok().filter(|it| *it != Path::new(""));
+    Ok(within.map_or(text.into(), Path::to_string_lossy).into_owned())
 }

@@ -93,6 +93,9 @@ pub(crate) struct Hook {
     /// The detached run that stores a long transcript
     #[arg(long, hide = true)]
     pub(crate) catch_up: bool,
+    /// The detached run that stores what a hook ran out of time for
+    #[arg(long, hide = true)]
+    pub(crate) record: bool,
 }
 
 #[derive(Args)]

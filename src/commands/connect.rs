@@ -23,6 +23,8 @@ pub(super) struct Report {
     sharing: Option<Connection>,
     #[serde(skip)]
     what_goes_where: Option<String>,
+    /// The tools that it may now call without asking.
+    allowed_tools: Vec<&'static str>,
     remarks: Vec<String>,
     pub(super) left_to_do: Option<&'static str>,
 }
@@ -84,6 +86,7 @@ pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Re
         login: login.map(|login| login.url().to_owned()),
         sharing: connection,
         what_goes_where,
+        allowed_tools: plan.allowed_tools,
         remarks: plan.remarks,
         left_to_do: (!remove).then(|| loom_connect::steps_left(runtime)),
     })
@@ -142,6 +145,13 @@ impl Report {
             for edit in change.edits.iter().filter(|_| self.dry_run) {
                 output::line(format_args!("        {edit}"))?;
             }
+        }
+        if !self.allowed_tools.is_empty() {
+            let (verb, tools) =
+                (if self.dry_run { "would be" } else { "are" }, self.allowed_tools.join(", "));
+            output::line(format_args!(
+                "These tools only read or add, and {verb} allowed without asking: {tools}."
+            ))?;
         }
         if let Some(url) = &self.login {
             let saved = if self.dry_run { "would be saved" } else { "is saved" };

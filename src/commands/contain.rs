@@ -14,7 +14,7 @@ use anyhow::{Context as _, Result, anyhow};
 use loom_client::{Name, NewEntry};
 use loom_contain::{Root, Sandbox, Script, job::Ending};
 use loom_exec::{ADMISSION_REFUSED, Admission, Executor, Operator, Request};
-use loom_schemas::time::format_duration;
+use loom_schemas::time::format_exactly;
 
 use super::Context;
 use crate::{
@@ -146,7 +146,7 @@ pub(super) async fn exec(context: &Context, arguments: Exec) -> Exit {
         Err(error) => return not_run(&error),
     };
     if outcome.ending == Ending::TimedOut {
-        let limit = format_duration(arguments.timeout);
+        let limit = format_exactly(arguments.timeout);
         output::error(format_args!(
             "the command was ended after {limit}; --timeout allows it longer"
         ));

@@ -99,6 +99,7 @@ impl Checks {
                 let entries = count(client.status().await?.entries, "entry", "entries");
                 self.ok("server", format_args!("{url} answers, with {entries}"));
                 self.ok("token", describe(&identity, &client));
+                self.alerts(&client).await;
             }
             Err(error) if error.is_outage() => {
                 self.problem("server", &error, cure(&error, &client));
@@ -109,6 +110,18 @@ impl Checks {
             }
         }
         Ok(())
+    }
+
+    /// Those about the loom itself, which only an operator is shown.
+    async fn alerts(&mut self, client: &Client) {
+        match client.fleet().await {
+            Ok(fleet) => {
+                for alert in fleet.alerts {
+                    self.add("server", Health::Problem, alert.message, None);
+                }
+            }
+            Err(error) => self.problem("server", error, "read its log"),
+        }
     }
 
     fn queues(&mut self, context: &Context) {

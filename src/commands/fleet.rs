@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{
     Completeness, Discipline, Drift, DriftLog, EntityStatus, Fleet, Heartbeat, HeartbeatReply,
     IdentityCheck, Json, ListQuery, limits,
-    text::{count, one_line},
-    time::format_duration,
+    text::{figure, one_line},
+    time::{format_duration, format_exactly},
 };
 
 use super::Context;
@@ -45,7 +45,7 @@ fn print_entities(Fleet { now_utc, entities, .. }: &Fleet) -> io::Result<()> {
             entity.completeness;
         let number = |number: u64| match number {
             0 => "-".to_owned(),
-            _ => count(number, "", "").trim_end().to_owned(),
+            _ => figure(number),
         };
         let task = entity.sessions.iter().find_map(|session| session.task.as_deref());
         [
@@ -56,6 +56,7 @@ fn print_entities(Fleet { now_utc, entities, .. }: &Fleet) -> io::Result<()> {
             number(undelivered),
             number(set_aside),
             number(unwoven),
+            entity.cost.to_string(),
             number(entity.alerts.len() as u64),
             one_line(task.unwrap_or_default(), TASK_BYTES),
         ]
@@ -69,6 +70,7 @@ fn print_entities(Fleet { now_utc, entities, .. }: &Fleet) -> io::Result<()> {
             ">UNDELIVERED",
             ">SET ASIDE",
             ">UNWOVEN",
+            ">COST",
             ">ALERTS",
             "TASK",
         ],
@@ -82,12 +84,12 @@ pub(super) fn seen(time: Option<Timestamp>, now: Timestamp) -> String {
 }
 
 pub(super) fn print_discipline(discipline: &Discipline) -> io::Result<()> {
-    let shown = |seconds| format_duration(SignedDuration::from_secs(seconds));
     let done = match discipline.age_seconds {
-        Some(age) => format!("done {} ago", shown(age)),
+        Some(age) => format!("done {} ago", format_duration(SignedDuration::from_secs(age))),
         None => "never done".to_owned(),
     };
-    let (name, every) = (&discipline.name, shown(discipline.every_seconds));
+    let every = format_exactly(SignedDuration::from_secs(discipline.every_seconds));
+    let name = &discipline.name;
     let overdue = if discipline.overdue { ", overdue" } else { "" };
     output::line(format_args!("discipline {name}: due every {every}, {done}{overdue}"))
 }

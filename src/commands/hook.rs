@@ -5,7 +5,10 @@ use std::{
     io::{self, Read, Write},
     os::unix::process::CommandExt,
     process::{Command, Stdio},
-    sync::mpsc::{self, RecvTimeoutError},
+    sync::{
+        Arc, OnceLock,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -13,8 +16,8 @@ use std::{
 use anyhow::Result;
 use clap::CommandFactory;
 use loom_client::{
-    Given, Json,
-    hook::{Faults, Hook},
+    Given,
+    hook::{Faults, Handover, Hook},
     runtime::Runtime,
 };
 use tokio::runtime::Builder;
@@ -28,18 +31,38 @@ use crate::{
 
 /// How long a fault may take to be written down.
 const LAST_WORDS: Duration = Duration::from_millis(50);
+const LONGEST_RECORDING: Duration = Duration::from_mins(2);
+
+/// How far the work has come, for when its time is up.
+#[derive(Default)]
+struct Progress {
+    input: OnceLock<Vec<u8>>,
+    handover: Handover,
+}
 
 pub(crate) fn run(arguments: cli::Hook, given: Given) -> Exit {
     let (runtime, deadline) = (arguments.runtime, arguments.deadline.unsigned_abs());
-    let limit = if arguments.catch_up { Duration::MAX } else { deadline };
+    let (is_detached, progress) =
+        (arguments.catch_up || arguments.record, Arc::<Progress>::default());
+    let limit = match (arguments.catch_up, arguments.record) {
+        (true, _) => Duration::MAX,
+        (_, true) => LONGEST_RECORDING,
+        _ => deadline,
+    };
     // The rest of the time is for the queue.
     let until = Instant::now() + deadline * 2 / 3;
-    let home = given.clone();
-    let faults = match within(limit, move || work(&arguments, given, until)) {
+    let (home, shared) = (given.clone(), Arc::clone(&progress));
+    let faults = match within(limit, move || work(&arguments, given, until, &shared)) {
         Ok(Ok(faults)) => faults,
         Ok(Err(error)) => vec![format!("{error:#}")],
         Err(RecvTimeoutError::Timeout) => {
-            vec![format!("it was stopped after {deadline:?}, waiting on its input or the disk")]
+            let unstored =
+                progress.input.get().filter(|_| !is_detached && progress.handover.take());
+            let rest = match unstored.map(|input| detach("--record", input)) {
+                Some(Ok(())) => "; a process in the background stores its event",
+                _ => "",
+            };
+            vec![format!("it was stopped after {limit:?}, waiting on its input or the disk{rest}")]
         }
         Err(RecvTimeoutError::Disconnected) => vec!["it crashed; please report this".into()],
     };
@@ -65,24 +88,34 @@ pub(crate) fn misused(error: &clap::Error) -> Exit {
 }
 
 /// Returns the faults.
-fn work(arguments: &cli::Hook, given: Given, until: Instant) -> Result<Vec<String>> {
+fn work(
+    arguments: &cli::Hook,
+    given: Given,
+    until: Instant,
+    progress: &Progress,
+) -> Result<Vec<String>> {
     let mut input = Vec::new();
     io::stdin().read_to_end(&mut input)?;
+    let input = progress.input.get_or_init(|| input);
     let hook = hook(arguments.runtime, given).inspect_err(|error| {
-        Hook::excuse(arguments.runtime, &input, &error.to_string()).map(|it| output::json(&it));
+        Hook::excuse(arguments.runtime, input, &error.to_string()).map(|it| output::json(&it));
     })?;
     let runtime = Builder::new_current_thread().enable_all().build()?;
     if arguments.catch_up {
-        return Ok(runtime.block_on(hook.catch_up(&input)).err().into_iter().collect());
+        return Ok(runtime.block_on(hook.catch_up(input)).err().into_iter().collect());
     }
-    let heard =
-        runtime.block_on(hook.hear(&input, until.saturating_duration_since(Instant::now())));
+    let heard = if arguments.record {
+        runtime.block_on(hook.record(input))
+    } else {
+        let patience = until.saturating_duration_since(Instant::now());
+        runtime.block_on(hook.with_handover(progress.handover.clone()).hear(input, patience))
+    };
     // A thread may still be looking up the server's name.
     runtime.shutdown_background();
     if let Some(answer) = &heard.answer {
         output::json(answer)?;
     }
-    heard.backlog.as_ref().map(catch_up).transpose()?;
+    heard.backlog.map(|backlog| detach("--catch-up", backlog.text().as_bytes())).transpose()?;
     Ok(heard.faults)
 }
 
@@ -93,13 +126,13 @@ fn hook(runtime: Runtime, given: Given) -> Result<Hook> {
     Ok(Hook::new(runtime, entity, client))
 }
 
-/// Leaves a backlog to a process for which the runtime does not wait.
-fn catch_up(backlog: &Json) -> io::Result<()> {
+/// Leaves work to a process for which the runtime does not wait.
+fn detach(flag: &str, input: &[u8]) -> io::Result<()> {
     let mut command = Command::new(env::current_exe()?);
-    command.args(env::args_os().skip(1)).arg("--catch-up").process_group(0);
+    command.args(env::args_os().skip(1)).arg(flag).process_group(0);
     let child =
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    child.stdin.map_or(Ok(()), |mut input| input.write_all(backlog.text().as_bytes()))
+    child.stdin.map_or(Ok(()), |mut pipe| pipe.write_all(input))
 }
 
 fn note(mut given: Given, runtime: Option<Runtime>, faults: Vec<String>) -> Exit {

@@ -15,8 +15,10 @@ mod lens;
 mod mcp;
 mod operate;
 mod pause;
+mod project;
 mod queue;
 mod read;
+mod report;
 mod serve;
 mod setup;
 mod sharing;
@@ -82,6 +84,8 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Log(arguments) => read::log(&context, arguments).await,
         Command::Show { turn_id } => read::show(&context, &turn_id).await,
         Command::Search(arguments) => read::search(&context, arguments).await,
+        Command::Report(arguments) => report::run(&context, arguments).await,
+        Command::Project(arguments) => project::run(&context, arguments).await,
         Command::Status => read::status(&context).await,
         Command::Export(filters) => export::run(&context, filters).await,
         Command::Weave => weave::run(&context).await,
@@ -218,7 +222,10 @@ impl Context {
     }
 
     fn has_token(&self) -> bool {
-        self.given.token.is_some() || self.settings.file().token.is_some()
+        let login = self.settings.only_login();
+        self.given.token.is_some()
+            || self.settings.file().token.is_some()
+            || login.is_some_and(|it| it.token().is_some())
     }
 
     /// The database that a flag names, else the environment, else `loom.toml`.

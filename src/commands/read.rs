@@ -146,7 +146,9 @@ fn print_hit(Hit { score, snippet, repeats, explain, entry }: &Hit) -> io::Resul
 pub(super) async fn status(context: &Context) -> Result<Exit> {
     let client = context.client()?;
     let status = client.status().await?;
-    context.print(&status, || {
+    let (own, mut result) = (env!("CARGO_PKG_VERSION"), serde_json::to_value(&status)?);
+    result["client_version"] = own.into();
+    context.print(&result, || {
         let entries = count(status.entries, "entry", "entries");
         output::line(format_args!(
             "{}: {entries}, {} still to weave",
@@ -160,6 +162,9 @@ pub(super) async fn status(context: &Context) -> Result<Exit> {
                 status.semantic
             ))?;
         }
+        let server =
+            if status.version.is_empty() { "older, and does not say" } else { &status.version };
+        output::line(format_args!("version: client {own}, server {server}"))?;
         output::line(format_args!("head {}:{}", status.head.seq, status.head.hash))
     })
 }

@@ -1,7 +1,10 @@
 //! Reduces an entry to what a thread could quote from it.
 
 use jiff::Timestamp;
-use loom_schemas::{Entry, Json, Name, Object, TurnId, event_type, text};
+use loom_schemas::{
+    Entry, Hash, Json, Name, Object, Spend, TurnId, event_type, text,
+    turn::{Call, CallOutcome, Purpose, Sender, is_scratch},
+};
 
 use crate::{
     excerpt::{self, Excerpt},
@@ -28,17 +31,48 @@ pub(crate) enum Role {
     Other,
 }
 
+/// What a call tried to do. It tells whether a later call answers an earlier one's failure.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Aim {
+    Command(Purpose),
+    /// Any other call, by its words and its input.
+    Call(u128),
+}
+
+impl Aim {
+    pub(crate) fn answers(&self, failure: &Self) -> bool {
+        match (self, failure) {
+            (Self::Command(own), Self::Command(failure)) => own.includes(failure),
+            _ => self == failure,
+        }
+    }
+
+    pub(crate) fn purpose(&self) -> Option<&Purpose> {
+        if let Self::Command(purpose) = self { Some(purpose) } else { None }
+    }
+}
+
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(crate) struct Event {
     pub(crate) turn_id: TurnId,
     pub(crate) kind: Name,
     pub(crate) ts: Timestamp,
+    pub(crate) happened: Timestamp,
     pub(crate) by_operator: bool,
     pub(crate) role: Role,
     /// How the entry begins. Empty if it has no words of its own.
     pub(crate) opening: Vec<Excerpt>,
     pub(crate) files: Vec<Excerpt>,
     pub(crate) failed: bool,
+    pub(crate) passed: bool,
+    /// Of a call that failed, and of those after it.
+    pub(crate) aim: Option<Aim>,
+    /// Whether it begins a turn as a prompt does, although no person typed it.
+    pub(crate) is_assignment: bool,
+    pub(crate) branch: Option<String>,
+    pub(crate) checkout: Option<String>,
+    pub(crate) spend: Option<Spend>,
     /// What a failed call reported, or the commit or pull request that a successful one made.
     pub(crate) outcome: Vec<Excerpt>,
     /// The sentence of a reply that best says why, after its rank.
@@ -50,7 +84,7 @@ pub(crate) struct Event {
 }
 
 impl Event {
-    pub(crate) fn of(entry: &Entry) -> Self {
+    pub(crate) fn of(entry: &Entry, follows_failure: bool) -> Self {
         let payload: Option<Object> = entry.raw.as_ref().and_then(Json::to);
         let input = payload.as_ref().and_then(|payload| payload.get::<Json>("input"));
         let words = match (&entry.content, &input) {
@@ -58,7 +92,7 @@ impl Event {
             _ => entry.gist(),
         };
         let words = words.as_deref().unwrap_or_default();
-        let (role, opening) = match entry.event_type.as_str() {
+        let (role, mut opening) = match entry.event_type.as_str() {
             _ if entry.is_recap() || entry.is_calls_only() => (Role::Other, Vec::new()),
             event_type::PROMPT => {
                 let follows_on =
@@ -75,7 +109,19 @@ impl Event {
             _ => (Role::Other, account(entry, words)),
         };
 
-        let failed = entry.context.get("failed") == Some(true);
+        let call = (role == Role::Step).then(|| Call::of(entry));
+        let verdict = call.as_ref().map(|call| CallOutcome::of(entry, call));
+        let failed = verdict.map_or_else(
+            || entry.context.get("failed") == Some(true),
+            |it| it == CallOutcome::Failed,
+        );
+        if call.as_ref().is_some_and(Call::was_stopped) {
+            opening.clear();
+        }
+        let aim = call.as_ref().filter(|_| failed || follows_failure).map(|call| {
+            let whole = || Hash::of(&[words.as_bytes(), call.input.text().as_bytes()]).short();
+            call.purpose().map_or_else(|| Aim::Call(whole()), Aim::Command)
+        });
         let output = || output_of(entry, payload).unwrap_or_default();
         let outcome = if failed {
             excerpt::error(&output(), ERROR_BYTES)
@@ -85,18 +131,34 @@ impl Event {
             Vec::new()
         };
 
-        let files: Vec<String> = entry.context.get("files").unwrap_or_default();
+        let mut files: Vec<String> = entry.context.get("files").unwrap_or_default();
+        // Whatever gave it an outcome has also listed what its command wrote.
+        if let Some(call) = call
+            .filter(|_| files.is_empty() && entry.context.get::<CallOutcome>("outcome").is_none())
+        {
+            let written = call.written().into_iter();
+            let kept =
+                written.filter(|(folder, path)| !is_scratch(&folder.join(path).to_string_lossy()));
+            files.extend(kept.map(|(_, path)| path));
+        }
         let files =
             files.iter().filter_map(|path| excerpt::opening(path, PATH_BYTES).into_iter().next());
         Self {
             turn_id: entry.turn_id.clone(),
             kind: entry.event_type.clone(),
             ts: entry.ts_utc,
+            happened: entry.happened_utc(),
             by_operator: entry.by_operator,
             role,
             opening,
             files: files.take(FILES_PER_ENTRY).collect(),
             failed,
+            passed: verdict == Some(CallOutcome::Passed),
+            aim,
+            is_assignment: role == Role::Other && entry.context.get::<Sender>("sender").is_some(),
+            branch: entry.branch(),
+            checkout: entry.checkout(),
+            spend: Spend::of(entry),
             outcome,
             reason: prose::reason(if role == Role::Reply { words } else { "" }),
             delta: (entry.context.get::<Json>("drift_delta"))
@@ -105,6 +167,11 @@ impl Event {
             bytes: entry.content.as_ref().map_or(0, String::len)
                 + entry.raw.as_ref().map_or(0, |raw| raw.text().len()),
         }
+    }
+
+    /// Its role in where turns begin and end.
+    pub(crate) fn role_in_turn(&self) -> Role {
+        if self.is_assignment { Role::Ask { follows_on: false } } else { self.role }
     }
 
     /// Its opening, as one text.

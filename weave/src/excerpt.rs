@@ -1,6 +1,9 @@
 //! Picks verbatim lines out of longer text.
 
-use loom_schemas::text::{clip, is_line_break};
+use loom_schemas::{
+    text::{clip, is_line_break},
+    turn::{Commit, is_failure_line},
+};
 
 /// A part of one line of an entry.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -70,6 +73,7 @@ pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
         "no such",
         "timed out",
     ];
+    const LINES_READ: usize = 1000;
     const SHORT_OUTPUT_LINES: usize = 5;
     let is_alarming = |line: &&str| {
         let line = clip(line, bytes).to_lowercase();
@@ -80,6 +84,8 @@ pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
 
     let chosen: Vec<&str> = if lines().any(|line| line.starts_with("Traceback")) {
         lines().next_back().into_iter().collect()
+    } else if let Some(at) = lines().take(LINES_READ).position(is_failure_line) {
+        lines().skip(at).take(2).collect()
     } else if lines().any(|line| is_alarming(&line)) {
         lines().skip_while(|line| !is_alarming(line)).take(2).collect()
     } else if (1..=SHORT_OUTPUT_LINES).contains(&lines().count()) {
@@ -102,15 +108,11 @@ pub(crate) fn is_exit_code(line: &str) -> bool {
 
 /// The line in which git or a forge confirms a commit or a pull request.
 pub(crate) fn confirmation(output: &str, bytes: usize) -> Option<Excerpt> {
-    let is_commit = |line: &str| {
-        let label = line.strip_prefix('[').and_then(|rest| rest.split_once("] "));
-        let hash = label.and_then(|(label, _)| label.rsplit_once(' '));
-        hash.is_some_and(|(_, hash)| hash.len() >= 7 && hash.bytes().all(|b| b.is_ascii_hexdigit()))
-    };
     let is_request = |line: &str| {
         line.starts_with("https://")
             && (line.contains("/pull/") || line.contains("/merge_requests/"))
     };
-    let line = worded_lines(output).find(|line| is_commit(line) || is_request(line))?;
+    let line =
+        worded_lines(output).find(|line| Commit::of_line(line).is_some() || is_request(line))?;
     Some(Excerpt::of(line, bytes))
 }

@@ -17,12 +17,15 @@ use std::mem;
 
 use jiff::{SignedDuration, Timestamp, civil::Date, tz::Offset};
 use loom_schemas::{
-    Entry, Hash, Json, Level, Line, Name, NewEntry, TurnId, WEAVER, event_type, limits,
+    Entry, Hash, Json, Level, Line, Name, NewEntry, Spend, TurnId, WEAVER, event_type, limits,
 };
 use serde::Serialize;
 
 use crate::event::{Event, Role};
 pub use crate::{likeness::likeness, render::render_lines};
+
+/// Rises when the same entries come to give other threads. It is a thread's `provenance.version`.
+const VERSION: u32 = 2;
 
 /// After this long, even "go on" starts a new thread.
 const LONG_PAUSE: SignedDuration = SignedDuration::from_hours(6);
@@ -65,6 +68,11 @@ pub struct Thread {
     runtime: Name,
     started: Timestamp,
     ended: Timestamp,
+    /// The same, but no later than the entries arrived.
+    happened: Timestamp,
+    branch: Option<String>,
+    checkout: Option<String>,
+    spent: Vec<Spend>,
     refs: Vec<TurnId>,
     lines: Vec<Line>,
     content: String,
@@ -102,6 +110,27 @@ impl Thread {
         self.by_operator
     }
 
+    /// When its first entry happened.
+    pub fn started(&self) -> Timestamp {
+        self.started
+    }
+
+    /// The branch that the work ended on.
+    pub fn branch(&self) -> Option<&str> {
+        self.branch.as_deref()
+    }
+
+    /// Whether a stored thread covers and says the same.
+    pub fn is_stored_as(&self, entry: &Entry) -> bool {
+        entry.refs == self.refs
+            && entry.content.as_ref() == Some(&self.content)
+            && entry.thread().is_some_and(|stored| {
+                stored.lines == self.lines
+                    && stored.spent.len() == self.spent.len()
+                    && (stored.arrived_utc.is_some() || self.happened >= self.ended)
+            })
+    }
+
     /// The entry that stores it, without an id.
     pub fn into_entry(self) -> NewEntry {
         let mut entry = NewEntry::default();
@@ -115,9 +144,23 @@ impl Thread {
         entry.group = self.stretch.group;
         entry.refs = self.refs;
         entry.context.set("started_utc", &self.started);
+        self.branch.inspect(|branch| entry.context.set("branch", branch));
+        self.checkout.inspect(|checkout| entry.provenance.set("checkout", checkout));
+        if !self.spent.is_empty() {
+            entry.context.set("spent", &self.spent);
+        }
+        if self.happened < self.ended {
+            entry.context.set("arrived_utc", &self.happened);
+        }
+        entry.provenance.set("version", &VERSION);
         sign(&mut entry, self.content, &self.lines);
         entry
     }
+}
+
+/// Whether a thread is from an earlier weave, which may have read its entries otherwise.
+pub fn is_outdated(thread: &Entry) -> bool {
+    thread.provenance.get::<u32>("version").is_none_or(|version| version < VERSION)
 }
 
 /// Gives a thread other lines, for when its entries are gone and it cannot be woven again.
@@ -140,14 +183,16 @@ pub struct Weaver {
     /// What the open thread takes from its first entry.
     opening: Option<(Stretch, Name)>,
     events: Vec<Event>,
+    has_failure: bool,
 }
 
 impl Weaver {
     /// Takes the next entry, and returns the thread that ends before it, if one does.
     pub fn push(&mut self, entry: &Entry) -> Option<Thread> {
-        let event = Event::of(entry);
+        let event = Event::of(entry, self.has_failure);
         let closed = if self.ends_before(&event) { mem::take(self).finish() } else { None };
         self.opening.get_or_insert_with(|| (Stretch::of(entry), entry.runtime.clone()));
+        self.has_failure |= event.failed;
         self.events.push(event);
         closed
     }
@@ -157,11 +202,33 @@ impl Weaver {
         let (stretch, runtime) = self.opening?;
         let (started, ended) = (self.events.first()?.ts, self.events.last()?.ts);
         let choices = lines::choose(&self.events);
-        let content = render::content(&self.events, &choices);
+        let branch = self.events.iter().rev().find_map(|event| event.branch.clone());
+        let content = render::content(&self.events, &choices, branch.as_deref());
+        let happened = self.events.iter().map(|event| event.happened).max()?;
+        let mut checkouts = self.events.iter().filter_map(|event| event.checkout.clone());
+        let checkout = checkouts.next().filter(|first| checkouts.all(|other| other == *first));
+        let mut spent = Vec::new();
+        self.events
+            .iter()
+            .filter_map(|event| event.spend.clone())
+            .for_each(|it| it.add_to(&mut spent));
         let lines = choices.into_iter().map(|choice| choice.line).collect();
         let by_operator = self.events.iter().all(|event| event.by_operator);
         let refs = self.events.into_iter().map(|event| event.turn_id).collect();
-        Some(Thread { stretch, runtime, started, ended, refs, lines, content, by_operator })
+        Some(Thread {
+            stretch,
+            runtime,
+            started,
+            ended,
+            happened,
+            branch,
+            checkout,
+            spent,
+            refs,
+            lines,
+            content,
+            by_operator,
+        })
     }
 
     fn ends_before(&self, next: &Event) -> bool {
@@ -171,7 +238,7 @@ impl Weaver {
         if self.events.len() == limits::THREAD_ENTRIES {
             return true;
         }
-        let Role::Ask { follows_on } = next.role else {
+        let Role::Ask { follows_on } = next.role_in_turn() else {
             return false;
         };
         let work_began =

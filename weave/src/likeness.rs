@@ -42,6 +42,39 @@ pub(crate) fn pattern(text: &str) -> String {
     pattern
 }
 
+/// For each of some texts of one pattern, the range that each of its figures lies in. A range ends where the
+/// next larger figure at that place is several times its last, so counters stay in one and outliers do not.
+pub(crate) fn ranges(texts: &[String]) -> Vec<Vec<usize>> {
+    const LEAP: f64 = 5.0;
+    let figures = |text: &String| -> Vec<f64> {
+        let words = text.split(|c: char| c.is_whitespace() || "=;()[]{}\"".contains(c));
+        let figure = |word: &str| {
+            let unit = |c: char| c.is_alphabetic() || ".,:".contains(c);
+            // An id may end in letters too, but no unit is so long.
+            let number = Some(word.trim_end_matches(unit))
+                .filter(|it| it.len() == word.len() || word.len() <= NAME_BYTES)?;
+            number.replace(',', "").parse().ok().filter(|_| !number.contains(char::is_alphabetic))
+        };
+        words.filter_map(|word| figure(word.trim_end_matches(['.', ',', ':']))).collect()
+    };
+    let figures: Vec<_> = texts.iter().map(figures).collect();
+    let places = figures
+        .iter()
+        .map(Vec::len)
+        .min()
+        .filter(|_| figures.iter().all(|it| it.len() == figures[0].len()));
+    let starts = |place: usize| {
+        let mut all: Vec<_> = figures.iter().map(|it| it[place].abs()).collect();
+        all.sort_by(f64::total_cmp);
+        all.windows(2).filter(|pair| pair[1] > LEAP * (pair[0] + 1.0)).map(|pair| pair[1]).collect()
+    };
+    let starts: Vec<Vec<f64>> = (0..places.unwrap_or(0)).map(starts).collect();
+    let range = |(starts, figure): (&Vec<f64>, &f64)| {
+        starts.partition_point(|start| *start <= figure.abs())
+    };
+    figures.iter().map(|own| starts.iter().zip(own).map(range).collect()).collect()
+}
+
 fn steady(part: &str) -> &str {
     let is_name = part.len() <= NAME_BYTES && part.starts_with(char::is_alphabetic);
     if is_name || !part.contains(|c: char| c.is_ascii_digit()) { part } else { "#" }

@@ -7,12 +7,12 @@ use std::{
     slice,
 };
 
-use loom_schemas::{Line, LineKind};
+use loom_schemas::{Line, LineKind, event_type};
 
 use crate::{
-    event::{Event, Role},
+    event::{Aim, Event, Role},
     excerpt::{Excerpt, is_exit_code},
-    likeness::{likeness, pattern},
+    likeness::{likeness, pattern, ranges},
     prose::{LEAD_BYTES, MINOR_REASON, is_chatter},
 };
 
@@ -95,14 +95,16 @@ impl<'a> Chosen<'a> {
 
     /// Each failure, and where the same call later passed, what was done in between.
     fn failures(&mut self) {
+        let events = self.events;
         // Each different failure since its call last passed, and the line that counts it.
-        let mut told: HashMap<&str, HashMap<_, usize>> = HashMap::new();
-        let mut failing: HashMap<_, (usize, Worth)> = HashMap::new();
+        let mut told: HashMap<Option<&Aim>, HashMap<_, usize>> = HashMap::new();
+        let mut failing: HashMap<Option<&Aim>, (usize, Worth)> = HashMap::new();
         let mut different = 0;
-        for (at, event) in self.events.iter().enumerate() {
+        for (at, event) in events.iter().enumerate() {
+            let aim = event.aim.as_ref();
             if event.failed {
                 let is_mute = event.outcome.iter().all(|line| is_exit_code(&line.text));
-                let told = told.entry(command(event)).or_default();
+                let told = told.entry(aim).or_default();
                 let failure = (&event.opening, &event.outcome);
                 let worth = if (is_mute && only_looks(event)) || event.opening.is_empty() {
                     if is_mute { Worth::Cited } else { Worth::Useful }
@@ -118,26 +120,45 @@ impl<'a> Chosen<'a> {
                 self.quote(at, LineKind::Failed, worth, &event.opening);
                 self.quote(at, LineKind::Error, worth, error);
                 self.quote(at, LineKind::Error, worth.max(Worth::Detail), more);
-                let last = failing.entry(command(event)).or_insert((at, worth));
+                let last = failing.entry(aim).or_insert((at, worth));
                 *last = (at, last.1.min(worth));
-            } else if event.role == Role::Step
-                && let Some((failed_at, worth)) = failing.remove(command(event))
-            {
-                told.remove(command(event));
-                self.fix(failed_at + 1..at, worth);
+            } else if let Some(aim) = aim.filter(|_| event.passed) {
+                let is_answered = |failure: Option<&Aim>| failure.is_some_and(|it| aim.answers(it));
+                told.retain(|failure, _| !is_answered(*failure));
+                let answered: Vec<_> =
+                    failing.extract_if(|failure, _| is_answered(*failure)).collect();
+                let Some(worth) = answered.iter().map(|(_, (_, worth))| *worth).min() else {
+                    continue;
+                };
+                if let Some((_, (failed_at, _))) = answered.iter().find(|(it, _)| *it == Some(aim))
+                {
+                    self.fix(*failed_at, at, worth);
+                }
                 self.quote(at, LineKind::Passed, worth, &event.opening);
             }
         }
     }
 
-    /// The last edit in between, or else the last step that did more than look.
-    fn fix(&mut self, between: std::ops::Range<usize>, worth: Worth) {
+    /// What made a command pass, if only one thing was changed after it had failed.
+    fn fix(&mut self, failed_at: usize, passed_at: usize, worth: Worth) {
         let events = self.events;
-        let steps = between.filter(|at| events[*at].role == Role::Step && !events[*at].failed);
-        let edit = steps.clone().rfind(|at| !events[*at].files.is_empty());
-        let fix = edit.or_else(|| steps.clone().rfind(|at| !only_looks(&events[*at])));
-        if let Some(at) = fix.filter(|at| !self.quotes(*at)) {
-            self.quote(at, LineKind::Fixed, worth, &events[at].opening);
+        let purpose = |at: usize| events[at].aim.as_ref().and_then(Aim::purpose);
+        let Some(failure) = purpose(failed_at) else { return };
+        let changes =
+            |at: &usize| !events[*at].files.is_empty() || purpose(*at).is_some_and(|it| it.acts);
+        let changes: Vec<_> = (failed_at + 1..passed_at).filter(changes).collect();
+        let Some(&last) = changes.last() else { return };
+        let is_evident = match events[last].files.as_slice() {
+            // What git does between two runs of a test mostly sets the work aside, or saves it.
+            [] => {
+                changes.len() == 1
+                    && events[last].passed
+                    && !(failure.checks && command(&events[last]).contains("git "))
+            }
+            files => failure.checks && changes.iter().all(|at| events[*at].files == files),
+        };
+        if is_evident && !self.quotes(last) {
+            self.quote(last, LineKind::Fixed, worth, &events[last].opening);
         }
     }
 
@@ -186,7 +207,7 @@ impl<'a> Chosen<'a> {
         let replies = (0..events.len()).filter(|at| events[*at].role == Role::Reply);
         let replies: Vec<_> = replies.filter(|at| !events[*at].failed).collect();
         let next = |at: usize| {
-            events[at + 1..].iter().map(|event| event.role).find(|role| *role != Role::Other)
+            events[at + 1..].iter().map(Event::role_in_turn).find(|role| *role != Role::Other)
         };
         let answers = replies.iter().filter(|at| matches!(next(**at), Some(Role::Ask { .. })));
         let mut answers: Vec<_> = answers.copied().take(ASKS).collect();
@@ -228,23 +249,38 @@ impl<'a> Chosen<'a> {
     /// The successful events that pass `wanted`, with repeats folded: prompts and steps into their
     /// first, and the others into their last, which tells how things were left.
     fn distinct(&self, wanted: impl Fn(&'a Event) -> bool) -> Vec<Repeat> {
-        let mut repeats: Vec<Repeat> = Vec::new();
-        let mut places = HashMap::new();
+        let mut alike: HashMap<_, Vec<usize>> = HashMap::new();
         for (at, event) in self.events.iter().enumerate() {
-            if event.failed || event.opening.is_empty() || !wanted(event) {
-                continue;
-            }
-            let saying = likeness(&event.kind, &event.words()).into_owned();
-            let place = *places.entry((&event.kind, saying, &event.delta)).or_insert(repeats.len());
-            if let Some(repeat) = repeats.get_mut(place) {
-                repeat.count += 1;
-                repeat.varies |= self.events[repeat.at].opening != event.opening;
-                repeat.at = if event.role == Role::Other { at } else { repeat.at };
-            } else {
-                repeats.push(Repeat { at, count: 1, varies: false });
+            if !event.failed && !event.opening.is_empty() && wanted(event) {
+                let saying = likeness(&event.kind, &event.words()).into_owned();
+                alike.entry((&event.kind, saying, &event.delta)).or_default().push(at);
             }
         }
-        repeats
+        let mut groups: Vec<_> =
+            alike.into_values().flat_map(|group| self.without_outliers(group)).collect();
+        groups.sort_unstable();
+        let repeat = |group: Vec<usize>| {
+            let (first, last) = (&self.events[group[0]], group[group.len() - 1]);
+            Repeat {
+                at: if first.role == Role::Other { last } else { group[0] },
+                count: u32::try_from(group.len()).unwrap_or(u32::MAX),
+                varies: group.iter().any(|at| self.events[*at].opening != first.opening),
+            }
+        };
+        groups.into_iter().map(repeat).collect()
+    }
+
+    /// Parts the repeats of a scheduled job where their figures are far apart.
+    fn without_outliers(&self, group: Vec<usize>) -> Vec<Vec<usize>> {
+        if self.events[group[0]].kind != event_type::CRON_TICK {
+            return vec![group];
+        }
+        let texts: Vec<_> = group.iter().map(|at| self.events[*at].words()).collect();
+        let mut parts: HashMap<_, Vec<usize>> = HashMap::new();
+        for (ranges, at) in ranges(&texts).into_iter().zip(group) {
+            parts.entry(ranges).or_default().push(at);
+        }
+        parts.into_values().collect()
     }
 
     fn quotes(&self, at: usize) -> bool {

@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, fmt::Write};
 
-use loom_schemas::{Line, LineKind, text::count};
+use loom_schemas::{
+    Line, LineKind,
+    text::{count, one_line},
+};
 
 use crate::{
     event::{Event, Role},
@@ -13,6 +16,7 @@ use crate::{
 const COMPRESSION: usize = 60;
 /// What a line costs beside its text.
 const LABEL_BYTES: usize = 8;
+const BRANCH_BYTES: usize = 120;
 
 /// Lines as a thread's `content` shows them: each under a label, or indented beneath one.
 pub fn render_lines<'a>(lines: impl IntoIterator<Item = &'a Line>) -> String {
@@ -60,7 +64,7 @@ pub fn render_lines<'a>(lines: impl IntoIterator<Item = &'a Line>) -> String {
 }
 
 /// A thread's `content`: the lines that matter most, then what it covers.
-pub(crate) fn content(events: &[Event], choices: &[Choice]) -> String {
+pub(crate) fn content(events: &[Event], choices: &[Choice], branch: Option<&str>) -> String {
     let lines =
         fitting(choices, events.iter().map(|event| event.bytes).sum::<usize>() / COMPRESSION);
     let mut facts = vec![count(events.len(), "entry", "entries")];
@@ -81,6 +85,8 @@ pub(crate) fn content(events: &[Event], choices: &[Choice]) -> String {
     if has(LineKind::Asked) && !has(LineKind::Ended) {
         facts.push("no closing reply".to_owned());
     }
+
+    facts.extend(branch.map(|branch| format!("on branch {}", one_line(branch, BRANCH_BYTES))));
 
     let body = render_lines(lines);
     let separator = if body.is_empty() { "" } else { "\n" };

@@ -32,7 +32,8 @@ fn said(event_type: &str, content: &str) -> Value {
 
 fn call(command: &str, output: &str, context: Value) -> Value {
     let mut call = said("tool_call", command);
-    call["raw"] = json!({"input": {"command": command}, "output": output});
+    call["raw"] =
+        json!({"input": {"command": command.trim_start_matches("Bash: ")}, "output": output});
     call["context"] = context;
     call
 }
@@ -100,7 +101,7 @@ fn a_thread_keeps_reasons_and_fixes_and_drops_chatter() {
          Then passed: Bash: make\n\
          Ended: It builds.\n\
          [drift] left the checklist\n  skipped step 3\n\
-         (11 entries, 6 tool calls, 2 failed, 1 of them not listed)"
+         (11 entries, 6 tool calls, 1 failed)"
     );
 }
 
@@ -155,6 +156,30 @@ fn folding_keeps_the_odd_one_out_and_the_last_state() {
     let acks = (0..60).map(|n| said("coordination", &format!("ack ticket {n}")));
     let busy = content([said("coordination", "freeze deploys")].into_iter().chain(acks).collect());
     assert!(busy.contains("freeze deploys") && busy.ends_with("21 events not listed)"), "{busy}");
+}
+
+#[test]
+fn an_outlier_among_ticks_keeps_its_line() {
+    let ticks = [5000, 0, 5100].map(|rows| said("cron_tick", &format!("wrote {rows} rows")));
+    assert_eq!(
+        weave(&entries(ticks))[0].content(),
+        "[cron_tick] wrote 0 rows\n[cron_tick] wrote 5100 rows (×2, figures vary)\n(3 entries)"
+    );
+}
+
+#[test]
+fn a_fix_is_named_only_if_nothing_else_was_changed() {
+    let content = |between: &[&str]| {
+        let steps = between.iter().map(|command| call(command, "", json!({})));
+        let failure = call("make test", "no such file", json!({"failed": true}));
+        let all = [failure].into_iter().chain(steps).chain([call("make test", "", json!({}))]);
+        weave(&entries(all))[0].content().to_owned()
+    };
+    assert!(content(&["ls", "mkdir out"]).contains("Fixed by: mkdir out\nThen passed"));
+    for between in [&["mkdir out", "chmod +x run"][..], &["git stash"], &["cat Makefile"]] {
+        let content = content(between);
+        assert!(content.contains("Then passed") && !content.contains("Fixed"), "{content}");
+    }
 }
 
 #[test]

@@ -2,98 +2,16 @@
 
 #![expect(clippy::cast_precision_loss, reason = "no count here is near 2^52")]
 
-use std::{str::FromStr, time::Duration};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use loom_schemas::{Prices, Usage};
+use serde::Serialize;
 use tokio::sync::watch;
 
 use crate::Error;
 
 /// A reply with less room than this is not worth its prompt.
 const LEAST_OUTPUT: u64 = 64;
-const MILLION: f64 = 1e6;
-
-/// US dollars for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Prices {
-    input: Price,
-    output: Price,
-    /// As `input`, unless given.
-    cache_read: Option<Price>,
-    cache_write: Option<Price>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "f64")]
-struct Price(f64);
-
-impl TryFrom<f64> for Price {
-    type Error = &'static str;
-
-    fn try_from(price: f64) -> Result<Self, Self::Error> {
-        if price.is_finite() && price >= 0.0 {
-            Ok(Self(price))
-        } else {
-            Err("give a price from 0 up")
-        }
-    }
-}
-
-impl FromStr for Prices {
-    type Err = &'static str;
-
-    /// Reads `INPUT,OUTPUT`, which the prices of cache reads and cache writes may follow.
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let prices = text.split(',').map(|it| it.trim().parse::<f64>().ok()?.try_into().ok());
-        match prices.collect::<Option<Vec<Price>>>().as_deref() {
-            Some(&[input, output, ref cache @ ..]) if cache.len() <= 2 => Ok(Self {
-                input,
-                output,
-                cache_read: cache.first().copied(),
-                cache_write: cache.get(1).copied(),
-            }),
-            _ => Err("give US dollars for a million tokens of input and of output, as in 3,15"),
-        }
-    }
-}
-
-impl Prices {
-    fn of(&self, usage: &Usage) -> f64 {
-        let cost =
-            |tokens: u64, price: Option<Price>| tokens as f64 * price.unwrap_or(self.input).0;
-        let input = cost(usage.input, None)
-            + cost(usage.cache_read, self.cache_read)
-            + cost(usage.cache_write, self.cache_write);
-        (input + cost(usage.output, Some(self.output))) / MILLION
-    }
-
-    /// The most that a prompt of this size can cost.
-    fn of_prompt(&self, tokens: u64) -> f64 {
-        tokens as f64 * self.cache_write.map_or(0.0, |it| it.0).max(self.input.0) / MILLION
-    }
-}
-
-/// Counts of tokens. None is part of another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Of the prompt, with no part in a cache.
-    pub input: u64,
-    /// Of the prompt, read from the provider's cache.
-    pub cache_read: u64,
-    /// Of the prompt, written to that cache.
-    pub cache_write: u64,
-    /// Of the reply.
-    pub output: u64,
-}
-
-impl Usage {
-    /// All of them.
-    pub fn total(&self) -> u64 {
-        self.input + self.cache_read + self.cache_write + self.output
-    }
-}
 
 /// What an agent's calls have come to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]

@@ -16,8 +16,10 @@ use futures_util::future::BoxFuture;
 use loom_schemas::turn::Origin;
 
 pub(crate) use self::router::Router;
+pub use loom_schemas::{Prices, Usage};
+
 pub use self::{
-    meter::{Prices, Spending, Usage},
+    meter::Spending,
     routes::{Routing, Wire},
 };
 use crate::{

@@ -89,8 +89,7 @@ impl Protocol for OpenAi {
             // Some count reasoning only in the total.
             let beyond = tokens(&usage["total_tokens"]).map(|total| total.saturating_sub(prompt));
             let output = tokens(&usage["completion_tokens"]).max(beyond).unwrap_or(0);
-            draft.usage =
-                Some(Usage { input: prompt - cached, cache_read: cached, cache_write: 0, output });
+            draft.usage = Some(Usage::of_inclusive(prompt, cached, 0, output));
         }
         if let Some(reason) = choice["finish_reason"].as_str().filter(|it| !it.is_empty()) {
             draft.is_finished = reason != "error";

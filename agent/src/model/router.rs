@@ -219,7 +219,7 @@ impl Source {
                 Ok(String::new())
             }
             Err(error) => Err(format!("{}: {error}", self.path.display())),
-            Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+            Ok(bytes) => Ok(loom_schemas::encoding::text_of(&bytes).into_owned()),
         }
     }
 

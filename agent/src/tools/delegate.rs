@@ -2,6 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use loom_schemas::text::quotation;
+use loom_schemas::turn::Sender;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -67,7 +68,7 @@ fn work(
             std::future::pending().await
         };
         let answer = tokio::select! {
-            answer = worker.turn(Some(&prompt), &stop) => answer,
+            answer = worker.assign(Sender::Agent, &prompt, &stop) => answer,
             never = time_limit => never,
         };
         worker.close().await;

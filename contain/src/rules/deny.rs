@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{swept_by, tidied};
-use crate::{Script, paths::homes, script::Call, with_home};
+use loom_shell::Call;
+
+use crate::{Script, paths::homes, with_home};
 
 const SYSTEM: &str =
     "/bin /boot /dev /etc /home /lib /lib64 /opt /proc /root /sbin /srv /sys /usr /var /Users";

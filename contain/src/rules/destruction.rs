@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{swept_by, tidied};
-use crate::{Root, Script, script::Call, snapshot::Extent, with_home};
+use loom_shell::Call;
+
+use crate::{Root, Script, snapshot::Extent, with_home};
 
 /// Git's own options that take a value.
 const GIT_OPTIONS: &str = "-C -c --git-dir --work-tree";

@@ -12,7 +12,7 @@ pub use self::{
     deny::{Denial, denial},
     destruction::destruction,
 };
-use crate::script::Call;
+use loom_shell::Call;
 
 /// The folders that a `find` deletes under, if it deletes.
 fn swept_by(find: &Call) -> Vec<&str> {

@@ -44,7 +44,7 @@ impl Folders {
         let names = |it: Repository| {
             let remotes: Vec<_> =
                 it.remotes.iter().flat_map(|url| aliases.projects_of(url, &it.config)).collect();
-            remotes.into_iter().chain(it.main)
+            remotes.into_iter().chain(it.project()).chain(it.main)
         };
         let names: Vec<_> = Repository::around(folder).flat_map(names).collect();
         let is_listed = names.iter().any(|name| is_listed(name));
@@ -142,7 +142,7 @@ pub(super) fn resolved(path: &Path) -> Option<PathBuf> {
 }
 
 /// The paths that a call in `folder` may mean, from there and from each folder that it goes to.
-pub(super) fn reached_by(call: &Call, folder: &Path) -> BTreeSet<PathBuf> {
+pub(crate) fn reached_by(call: &Call, folder: &Path) -> BTreeSet<PathBuf> {
     const MOVES_FOLLOWED: usize = 8;
     let words: Vec<_> = call.paths().iter().map(|it| with_home(it)).collect();
     let mut folders = vec![folder.to_owned()];
@@ -156,7 +156,7 @@ pub(super) fn reached_by(call: &Call, folder: &Path) -> BTreeSet<PathBuf> {
 
 /// The project that a file belongs to, unless its repository is only how a tool was installed, or holds
 /// the whole home folder.
-pub(super) fn owner_of(path: &Path) -> Option<String> {
+pub(crate) fn owner_of(path: &Path) -> Option<String> {
     #[rustfmt::skip]
     const INSTALLERS: [&str; 20] = [
         ".asdf", ".bun", ".cache", ".cargo", ".claude/plugins", ".codex/plugins", ".fzf", ".goenv",

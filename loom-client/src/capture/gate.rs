@@ -8,7 +8,7 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{CaptureRules, Hash, Json, Name, NewEntry, turn::Call};
+use loom_schemas::{CaptureRules, Checkout, Hash, Json, Name, NewEntry, turn::Call};
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Mutex, time::Instant};
@@ -20,11 +20,13 @@ use crate::{
     Client, Endpoint, Error,
     client::READ_TIMEOUT,
     failover::Repeat,
+    project::Repository,
     settings::{read_json, write_json},
 };
 
 /// How long a server's rules are trusted. Meanwhile the server enforces any change itself.
 const FRESH_FOR: SignedDuration = SignedDuration::from_mins(1);
+const RULES_FOLDER: &str = "cache/capture";
 const RULES_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Whose work a client carries.
@@ -181,6 +183,30 @@ impl Client {
         self.of_place(&self.capture().await?).map_or(Ok(()), |why| Err(why.into()))
     }
 
+    /// The repository that this client works in, if that is `project`.
+    pub(crate) fn repository(&self, project: Option<&str>) -> Option<Repository> {
+        let repository = Repository::around(self.scope.folder.as_deref()?).next()?;
+        (project.is_some() && repository.project().as_deref() == project).then_some(repository)
+    }
+
+    /// The clone that this client works in, less any of its names that the loom is not to hear.
+    pub(crate) async fn checkout(&self, project: Option<&str>) -> Option<Checkout> {
+        let (mut checkout, capture) =
+            (self.repository(project)?.checkout()?, self.capture().await.ok()?);
+        let is_kept_out = |name: &str| {
+            capture.judge(Place { project: Some(name), folder: None }, &[])
+                == Some(Withheld::Ignored)
+        };
+        checkout.former_names.retain(|former| !is_kept_out(&former.name));
+        Some(checkout)
+    }
+
+    /// Has the next call ask for the server's rules again, in any process.
+    pub(crate) async fn forget_rules(&self) {
+        *self.scope.rules.lock().await = None;
+        let _ = std::fs::remove_dir_all(self.home.join(RULES_FOLDER));
+    }
+
     /// The group in which its runtime's entries go.
     pub(crate) fn group(&self) -> Option<String> {
         self.local_capture().ok()?.group
@@ -229,6 +255,7 @@ impl Client {
             lists: Arc::new(lists),
             has_private_loom: !matches!(share, Share::Everything)
                 && self.private_endpoint().is_some(),
+            is_private: self.scope.is_private,
             share,
             server: Arc::default(),
             group,
@@ -257,7 +284,7 @@ impl Client {
     async fn known_rules(&self) -> CaptureRules {
         let mut kept = self.scope.rules.lock().await;
         let key = Hash::of(&[Json::of(&self.endpoint).text().as_bytes()]).to_string();
-        let file = self.home.join(format!("cache/capture/{key:.16}.json"));
+        let file = self.home.join(format!("{RULES_FOLDER}/{key:.16}.json"));
         let last = kept.take().or_else(|| read_json(&file).ok()?);
         let now = Timestamp::now();
         let known = match last {

@@ -19,13 +19,15 @@ use std::{path::Path, sync::Arc};
 use jiff::Timestamp;
 use loom_schemas::{CaptureRules, Masker, NewEntry, ProjectPatterns, turn::Call};
 
-pub(crate) use self::gate::Scope;
-use self::{folders::Folders, remotes::Aliases};
+use self::folders::Folders;
+#[cfg(feature = "runtimes")]
+pub(crate) use self::folders::{owner_of, reached_by};
 pub use self::{
     gate::Routes,
     pauses::{Pause, Pauses},
     sharing::{Connection, Sharing},
 };
+pub(crate) use self::{gate::Scope, remotes::Aliases};
 
 /// Why some work is not sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,6 +75,7 @@ pub struct Capture {
     group: Option<String>,
     masker: Masker,
     has_private_loom: bool,
+    is_private: bool,
 }
 
 /// What holds on this machine for every loom.
@@ -147,8 +150,13 @@ impl Capture {
     /// Whether `is_listed` holds for any name of a place.
     fn is_named(&self, Place { project, folder }: Place, is_listed: impl Fn(&str) -> bool) -> bool {
         let Lists { aliases, folders, .. } = &*self.lists;
-        let is_listed =
-            |name: &str| is_listed(name) || aliases.resolve(name).is_some_and(|it| is_listed(&it));
+        let is_listed = |name: &str| {
+            let mut merged =
+                self.server.merged.iter().filter(|names| names.iter().any(|it| it == name));
+            is_listed(name)
+                || aliases.resolve(name).is_some_and(|it| is_listed(&it))
+                || merged.any(|names| names.iter().any(|it| is_listed(it)))
+        };
         project.is_some_and(is_listed)
             || folder.is_some_and(|it| folders.is_named(it, aliases, is_listed))
     }
@@ -190,7 +198,18 @@ impl Capture {
         if !is_private {
             return self.clone();
         }
-        Self { lists: self.lists.clone(), masker: self.masker.clone(), ..Self::default() }
+        Self {
+            lists: self.lists.clone(),
+            masker: self.masker.clone(),
+            is_private,
+            ..Self::default()
+        }
+    }
+
+    /// Whether it is the private loom's.
+    #[cfg_attr(not(feature = "runtimes"), expect(dead_code))]
+    pub(crate) fn is_private(&self) -> bool {
+        self.is_private
     }
 
     /// Whether a session that may be captured reaches, with this path, into work that may not.

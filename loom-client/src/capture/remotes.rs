@@ -4,6 +4,7 @@
 
 use std::{
     env, fs,
+    net::IpAddr,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -18,7 +19,7 @@ use crate::project::git_settings;
 const INCLUDE_DEPTH: usize = 16;
 
 #[derive(Debug, Default)]
-pub(super) struct Aliases {
+pub(crate) struct Aliases {
     /// Each `HostName`, with the patterns of the `Host` line above it.
     hosts: OnceLock<Vec<(Vec<String>, String)>>,
     git_config: OnceLock<String>,
@@ -48,6 +49,27 @@ impl Aliases {
         // Hosts take ssh on port 443 under these names.
         let name = ["ssh.", "altssh."].iter().find_map(|it| name.strip_prefix(it)).unwrap_or(&name);
         Some(format!("{name}/{path}"))
+    }
+
+    /// The project of a remote, under its host's own name.
+    pub(crate) fn project_of(&self, url: &str, repository_config: &str) -> Option<String> {
+        let written = project_of_remote(url)?;
+        // A whole name of a host stands, whichever mirror or address it is reached at.
+        let is_whole =
+            |project: &str| project.split('/').next().is_some_and(|host| host.contains('.'));
+        let project = match self.projects_of(url, repository_config).into_iter().next() {
+            Some(rewritten) if !is_whole(&written) => rewritten,
+            _ => written,
+        };
+        let real = self.resolve(&project).filter(|real| {
+            let [alias, host] = [&project, real].map(|it| it.split('/').next().unwrap_or_default());
+            let is_named = host.contains('.') && host.parse::<IpAddr>().is_err();
+            let first_part = format!("{}-", host.split('.').next().unwrap_or_default());
+            let is_alias =
+                !alias.contains('.') || alias.contains(host) || alias.contains(&first_part);
+            is_named && is_alias && !url.starts_with("http")
+        });
+        Some(real.unwrap_or(project))
     }
 
     /// The project of a remote as it is written, and as git would rewrite it.

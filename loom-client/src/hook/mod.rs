@@ -8,12 +8,17 @@
 mod briefing;
 mod faults;
 mod heartbeat;
+mod moving;
 mod session;
 mod transcript;
 mod working_copy;
 
 use std::{
     path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -21,6 +26,7 @@ use jiff::Timestamp;
 use loom_schemas::{
     CaptureRules, Json, Name, NewEntry, Object, Outcome,
     text::{count, framed},
+    turn::Reading,
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -32,12 +38,14 @@ use crate::{
     capture::Capture,
     client::blocking,
     import::{Found, Options},
-    runtime::{Cue, Recorder, Runtime, Save, Skip, project_of},
+    runtime::{Cue, Memo, Recorder, Runtime, Save, Site, Skip, Visit},
 };
 
 /// The most of a transcript that is read while the runtime waits.
 const INLINE_BYTES: u64 = 1 << 20;
 const BATCH_ENTRIES: usize = 100;
+/// How long a run that nobody waits for waits for its turn in the session.
+const LONG_WAIT: Duration = Duration::from_mins(5);
 
 /// What every runtime's hook input has.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,13 +75,31 @@ pub struct Hook {
     entity: Name,
     client: Client,
     capture: Capture,
+    handover: Handover,
+}
+
+/// Settles whether a run that is out of time has stored its entries, or another process is to.
+#[derive(Clone, Debug, Default)]
+pub struct Handover(Arc<AtomicBool>);
+
+impl Handover {
+    /// True for only the first to ask: the run once its entries are safe, or else whoever stops it.
+    pub fn take(&self) -> bool {
+        !self.0.swap(true, Ordering::SeqCst)
+    }
 }
 
 impl Hook {
     /// A hook that writes and reads through `client`.
     pub fn new(runtime: Runtime, entity: Name, client: Client) -> Self {
         let client = client.of_runtime(Some(runtime.entity()));
-        Self { runtime, entity, client, capture: Capture::default() }
+        Self { runtime, entity, client, capture: Capture::default(), handover: Handover::default() }
+    }
+
+    /// The same, for a caller that may stop it and have another process [record](Self::record) its input.
+    #[must_use]
+    pub fn with_handover(self, handover: Handover) -> Self {
+        Self { handover, ..self }
     }
 
     /// When a hook of this runtime last ran in this home.
@@ -96,7 +122,15 @@ impl Hook {
     pub async fn hear(mut self, input: &[u8], patience: Duration) -> Heard {
         self.client.until = Some(Instant::now() + patience);
         let mut heard = Heard::default();
-        let result = self.act(input, patience / 4, &mut heard).await;
+        let result = Box::pin(self.act(input, patience / 4, true, &mut heard)).await;
+        heard.faults.extend(result.err());
+        heard
+    }
+
+    /// Stores what an input tells, however long that takes, and says nothing to the model.
+    pub async fn record(mut self, input: &[u8]) -> Heard {
+        let mut heard = Heard::default();
+        let result = Box::pin(self.act(input, LONG_WAIT, false, &mut heard)).await;
         heard.faults.extend(result.err());
         heard
     }
@@ -105,15 +139,21 @@ impl Hook {
     pub async fn catch_up(mut self, backlog: &[u8]) -> Result<(), String> {
         let (_, envelope) = parse(backlog)?;
         let path = envelope.transcript_path.as_deref().ok_or("no transcript is named")?;
-        let mut session = self.session(&envelope, Duration::from_mins(5)).await?;
-        self.enter(&session.state, envelope.cwd.as_deref().unwrap_or_default()).await?;
+        let mut session = self.session(&envelope, LONG_WAIT).await?;
+        self.enter(&mut session.state, envelope.cwd.as_deref().unwrap_or_default()).await?;
         let read = self.follow(&mut session.state, path, u64::MAX, false);
         let entries = read.map(|read| read.entries).unwrap_or_default();
         self.store(session.state.stamped(entries)).await?;
         session.save()
     }
 
-    async fn act(&mut self, input: &[u8], wait: Duration, heard: &mut Heard) -> Result<(), String> {
+    async fn act(
+        &mut self,
+        input: &[u8],
+        wait: Duration,
+        is_heard: bool,
+        heard: &mut Heard,
+    ) -> Result<(), String> {
         let (input, envelope) = parse(input)?;
         let mut session = self.session(&envelope, wait).await.unwrap_or_else(|fault| {
             heard.faults.push(fault);
@@ -124,8 +164,9 @@ impl Hook {
         let folder = envelope.cwd.clone().or_else(here).unwrap_or_default();
         self.enter(state, &folder).await?;
         let mut recorder = self.recorder();
-        recorder.memo = std::mem::take(&mut state.memo);
-        recorder.session(&envelope.session_id);
+        state.memo.session.clone_from(&envelope.session_id);
+        let was_nowhere = state.memo.turn_visit == Visit::Nowhere;
+        (recorder.memo, recorder.reading) = (std::mem::take(&mut state.memo), Reading::Hook);
         recorder.enter(&folder, None);
         let (event, mut adapter) = (&envelope.hook_event_name, self.runtime.adapter());
         let mut cue = match adapter.hear(event, &input, &mut recorder) {
@@ -133,8 +174,14 @@ impl Hook {
             Err(Skip::Unknown) => return Ok(()),
             Err(Skip::Broken) => return Err(format!("the input of {event} is not as expected")),
         };
+        recorder.end(!matches!(cue.save, Some(Save::Exit)));
         state.memo = recorder.memo.clone();
-        let origin = match recorder.origin() {
+        state.forked_at = state.forked_at.or(cue.is_fork.then(Timestamp::now));
+        cue.may_speak &= is_heard;
+        // A working copy tells of the whole session.
+        let visit =
+            if cue.save.is_some() { &state.memo.session_visit } else { &state.memo.turn_visit };
+        let origin = match recorder.origin_after(visit) {
             Ok(origin) => origin,
             Err(why) => {
                 state.is_briefed &= !cue.has_forgotten;
@@ -151,7 +198,10 @@ impl Hook {
         };
 
         let told = entries_of(&mut recorder);
-        let entries = self.with_transcript(told, &envelope, &cue, state, heard);
+        let mut entries = self.with_transcript(told, &envelope, &cue, state, heard);
+        if was_nowhere && matches!(state.memo.turn_visit, Visit::One(_)) {
+            entries.splice(..0, self.moved_to(&origin, &state.memo).await);
+        }
         let entries = state.stamped(entries);
         state.is_briefed &= !cue.has_forgotten;
         let mut save = cue.save.take();
@@ -175,6 +225,9 @@ impl Hook {
         heard.answer = answer;
         // If the entries are nowhere, the next run has to read them again.
         let is_server_there = written?;
+        if !self.handover.take() {
+            return Ok(());
+        }
         if is_server_there {
             self.beat(origin.session.as_deref(), state, is_over).await;
         }
@@ -185,10 +238,18 @@ impl Hook {
     }
 
     /// Turns to the loom that takes the session's work, and learns what may go there.
-    async fn enter(&mut self, state: &State, folder: &str) -> Result<(), String> {
-        let first = state.memo.project.as_ref().map_or(folder, |_| &state.memo.first_folder);
-        let project = state.memo.project.clone().unwrap_or_else(|| project_of(folder, None));
-        let client = self.client.clone().working_in(Path::new(first), Some(project));
+    async fn enter(&mut self, state: &mut State, folder: &str) -> Result<(), String> {
+        let Memo { first_folder, site, .. } = &mut state.memo;
+        if first_folder.is_empty() {
+            folder.clone_into(first_folder);
+        }
+        // The repository may have been made since, or have got another remote. A folder that is gone tells nothing.
+        let site = match site.take() {
+            Some(known) if !Path::new(first_folder).is_dir() => site.insert(known),
+            _ => site.insert(Site::of(first_folder, None)),
+        };
+        let client =
+            self.client.clone().working_in(Path::new(first_folder), Some(site.project.clone()));
         self.client = client.map_err(|error| error.to_string())?;
         self.capture = self.client.capture().await.map_err(|error| error.to_string())?;
         Ok(())
@@ -217,8 +278,8 @@ impl Hook {
             }
         }
         if envelope.transcript_path.is_some() {
-            for id in told.iter().flat_map(|entry| &entry.turn_id) {
-                state.sent.count(&[id]);
+            for entry in &told {
+                state.sent.count(&[&transcript::fingerprint(entry)]);
             }
         }
         entries.extend(told);
@@ -226,7 +287,10 @@ impl Hook {
     }
 
     /// Returns whether the server has them all, as opposed to the queue.
-    async fn store(&self, entries: Vec<NewEntry>) -> Result<bool, String> {
+    async fn store(&self, mut entries: Vec<NewEntry>) -> Result<bool, String> {
+        for entry in &mut entries {
+            self.client.seal(entry);
+        }
         let lost = |error: Error| format!("entries were neither stored nor queued: {error}");
         let mut is_stored = true;
         for batch in entries.chunks(BATCH_ENTRIES) {
@@ -262,8 +326,12 @@ impl Hook {
 
     fn recorder(&self) -> Recorder {
         let source = Some(self.entity.clone());
-        let mut recorder =
-            Recorder::new(self.runtime, Options { source, growing: true }, "loom hook");
+        let mut recorder = Recorder::new(
+            self.runtime,
+            Options { source, growing: true, ..Options::default() },
+            "loom hook",
+        );
+        recorder.is_live = true;
         recorder.keep_to(self.capture.clone());
         recorder
     }

@@ -29,7 +29,9 @@ pub(super) struct State {
     /// What the hooks themselves have told.
     pub(super) memo: Memo,
     pub(super) bookmarks: BTreeMap<PathBuf, Bookmark>,
-    /// The ids that have been sent from beyond a bookmark.
+    /// When the session was forked from another.
+    pub(super) forked_at: Option<Timestamp>,
+    /// What has been sent from beyond a bookmark.
     pub(super) sent: Tally,
     /// The last tick of the lens that this session was given.
     pub(super) tick: Option<u64>,

@@ -5,16 +5,20 @@ use std::{
     collections::HashSet,
     fs::File,
     io::{self, BufRead, BufReader, Seek, SeekFrom},
+    ops::Range,
     path::Path,
 };
 
-use loom_schemas::{NewEntry, Piece, TurnId};
+use loom_schemas::{Json, NewEntry, Piece, TurnId};
 use serde::{Deserialize, Serialize};
 
 use super::{Hook, entries_of, session::State};
 use crate::runtime::{Memo, Recorder};
 
-/// A place at which no call was waiting for its result.
+/// About the most that is read again at each run.
+const REREAD_BYTES: u64 = 256 << 10;
+
+/// A place at which no call was waiting for its result, and no reply for its tokens.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     offset: u64,
@@ -44,47 +48,82 @@ impl Hook {
         let bookmark = state.bookmarks.get(path).filter(|bookmark| bookmark.offset <= size);
         let Bookmark { offset, memo } = bookmark.cloned().unwrap_or_else(|| {
             // A subagent's transcript belongs to the project of its session.
-            let Memo { session, project, first_folder, .. } = state.memo.clone();
-            Bookmark { offset: 0, memo: Memo { session, project, first_folder, ..Memo::default() } }
+            let Memo { session, site, first_folder, .. } = state.memo.clone();
+            Bookmark { offset: 0, memo: Memo { session, first_folder, site, ..Memo::default() } }
         });
         if size - offset > limit {
             return None;
         }
-        let mut recorder = self.recorder();
-        recorder.resume(memo);
-        let Ok(offset) = self.read(path, offset, &mut recorder) else {
+        let resumed = || {
+            let mut recorder = self.recorder();
+            (recorder.path, recorder.forked_at) = (Some(path.to_owned()), state.forked_at);
+            recorder.resume(Memo {
+                site: state.memo.site.clone(),
+                first_folder: state.memo.first_folder.clone(),
+                ..memo.clone()
+            });
+            recorder
+        };
+        let mut recorder = resumed();
+        let Ok((end, rest)) = self.read(path, offset..size, &mut recorder) else {
             return Some(Read::default());
         };
         let mut ids: HashSet<_> = recorder.running().cloned().collect();
-        let is_at_rest = ids.is_empty() || is_over;
+        let is_at_rest = recorder.is_at_rest() || is_over;
         recorder.end(!is_over);
-
         let mut entries = entries_of(&mut recorder);
-        entries.retain(|entry| {
-            let Some(id) = &entry.turn_id else { return true };
-            ids.insert(id.clone());
-            if is_at_rest { !state.sent.take(&[id]) } else { state.sent.count(&[id]) == 1 }
-        });
-        if is_at_rest {
-            state.bookmarks.insert(path.to_owned(), Bookmark { offset, memo: recorder.memo });
+        ids.extend(entries.iter().filter_map(|entry| entry.turn_id.clone()));
+        let fingerprints: Vec<_> = entries.iter().map(fingerprint).collect();
+
+        // Some transcripts never end at rest, and the part that is read again must not grow without end.
+        let passed = if is_at_rest {
+            Some((fingerprints.clone(), Bookmark { offset: end, memo: recorder.memo }))
+        } else if rest - offset > REREAD_BYTES {
+            let mut recorder = resumed();
+            self.read(path, offset..rest, &mut recorder).ok().map(|_| {
+                let passed = entries_of(&mut recorder).iter().map(fingerprint).collect();
+                (passed, Bookmark { offset: rest, memo: recorder.memo })
+            })
+        } else {
+            None
+        };
+        let mut is_unsent = fingerprints.iter().map(|it| state.sent.count(&[it]) == 1);
+        entries.retain(|_| is_unsent.next() == Some(true));
+        if let Some((passed, bookmark)) = passed {
+            for fingerprint in &passed {
+                state.sent.take(&[fingerprint]);
+            }
+            state.bookmarks.insert(path.to_owned(), bookmark);
         }
         Some(Read { entries, ids })
     }
 
-    /// Returns where the last whole line ends.
-    fn read(&self, path: &Path, mut offset: u64, recorder: &mut Recorder) -> io::Result<u64> {
+    /// Returns where the last whole line ends, and the last place at which the recorder was at rest.
+    fn read(
+        &self,
+        path: &Path,
+        span: Range<u64>,
+        recorder: &mut Recorder,
+    ) -> io::Result<(u64, u64)> {
         let mut file = BufReader::new(File::open(path)?);
-        file.seek(SeekFrom::Start(offset))?;
-        let mut adapter = self.runtime.adapter();
+        file.seek(SeekFrom::Start(span.start))?;
+        let (mut adapter, mut offset, mut rest) = (self.runtime.adapter(), span.start, span.start);
         for line in 1.. {
             let mut bytes = Vec::new();
             let end = offset + file.read_until(b'\n', &mut bytes)? as u64;
-            if !bytes.ends_with(b"\n") {
+            if !bytes.ends_with(b"\n") || end > span.end {
                 break;
             }
             recorder.read(&mut *adapter, &Piece { line, span: offset..end, bytes });
             offset = end;
+            rest = if recorder.is_at_rest() { end } else { rest };
         }
-        Ok(offset)
+        Ok((offset, rest))
     }
+}
+
+/// An entry's id, with what a transcript may know better than a hook. One that differs is sent again.
+pub(super) fn fingerprint(entry: &NewEntry) -> String {
+    let known = ["usage", "outcome"].map(|key| entry.context.get::<Json>(key));
+    Json::of(&(&entry.turn_id, &entry.event_type, known)).text().to_owned()
 }

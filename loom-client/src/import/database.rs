@@ -68,6 +68,14 @@ pub(super) fn sessions(path: &Path) -> Result<Option<(Runtime, Records)>> {
     Ok(runtime.map(|runtime| (runtime, Box::new(records) as Records)))
 }
 
+/// One session's row in a database of Hermes's, without its messages.
+pub(crate) fn hermes_session(path: &Path, id: &str) -> Option<Object> {
+    let database = open(path).ok()?;
+    // A hook cannot wait for a writer.
+    database.busy_timeout(Duration::from_millis(100)).ok()?;
+    rows(&database, "SELECT * FROM sessions WHERE id = ?", id).ok()?.pop()
+}
+
 fn open(path: &Path) -> Result<Connection> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let is_in_use = ["-wal", "-journal"]

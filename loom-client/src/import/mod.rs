@@ -16,10 +16,11 @@ use flate2::bufread::MultiGzDecoder;
 use jiff::SignedDuration;
 use loom_schemas::{Json, Name, NewEntry, Object, Piece, Pieces, Rejection, encoding::as_utf8};
 
+pub(crate) use self::database::hermes_session;
 use crate::{
     Withheld,
     capture::Capture,
-    runtime::{Adapter, Recorder, Runtime, Skip},
+    runtime::{Adapter, Forks, Recorder, Runtime, Skip},
 };
 
 /// How many records are looked at to tell a file's format.
@@ -52,6 +53,8 @@ pub struct Options {
     pub source: Option<Name>,
     /// Whether the file may still be written to, so that a last call may yet get its result.
     pub growing: bool,
+    /// Shared by the copies of these options, so that one folder is searched for forks only once.
+    pub(crate) forks: Forks,
 }
 
 impl Options {
@@ -143,7 +146,12 @@ impl Import {
             None if records.is_empty() || records.iter().any(native::is_record) => Format::Loom,
             None => return Ok(None),
         };
-        Ok(Some(Self::new(format, Box::new(sample.into_iter().map(Ok).chain(rest)), options)))
+        let mut import =
+            Self::new(format, Box::new(sample.into_iter().map(Ok).chain(rest)), options);
+        if let Reader::Transcript(_, recorder) = &mut import.reader {
+            recorder.path = path.canonicalize().ok().filter(|_| path.as_os_str() != "-");
+        }
+        Ok(Some(import))
     }
 
     fn new(format: Format, records: Records, options: Options) -> Self {
@@ -182,7 +190,9 @@ impl Iterator for Import {
     type Item = io::Result<Found>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.found().is_empty() {
+        while self.found().is_empty()
+            || matches!(&self.reader, Reader::Transcript(_, it) if it.is_holding())
+        {
             let piece = match self.records.as_mut()?.next().transpose() {
                 Ok(piece) => piece,
                 Err(error) => return Some(Err(error)),
@@ -196,7 +206,10 @@ impl Iterator for Import {
                 (Reader::Transcript(adapter, recorder), Some(piece)) => {
                     recorder.read(&mut **adapter, &piece);
                 }
-                (Reader::Transcript(_, recorder), None) => recorder.end_session(),
+                (Reader::Transcript(adapter, recorder), None) => {
+                    adapter.end(recorder);
+                    recorder.end_session();
+                }
             }
         }
         self.found().pop_front().map(Ok)

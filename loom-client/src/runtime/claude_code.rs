@@ -5,28 +5,28 @@
 //! the transcript holds: so it may pass over a repeat, which the transcript then supplies, but it
 //! never stores one twice.
 
+mod prompts;
+mod results;
+
 use std::{collections::HashMap, path::PathBuf};
 
-use loom_schemas::{Json, NewEntry, Object, event_type, turn::Call};
+use loom_schemas::{
+    Json, Object, TurnId, Usage, event_type,
+    turn::{Call, Sender},
+};
 use serde::Deserialize;
 use serde_json::json;
 
+use self::{
+    prompts::{Prompt, sender},
+    results::{read_saved, refusal, response_text, whole},
+};
 use super::{
-    Adapter, Cue, Recorder, Save, Skip,
+    Adapter, Cue, Recorder, Runtime, Save, Skip,
     payload::{self, has, parse},
 };
 
 const EDITING_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "Write", "NotebookEdit"];
-/// Text that the runtime puts in a user's message, and no person typed.
-const INJECTED: [&str; 7] = [
-    "<local-command-",
-    "<system-reminder>",
-    "<task-notification>",
-    "<ide_",
-    "<bash-std",
-    "<bash-input>",
-    "<user-prompt-submit-hook>",
-];
 /// How the types of the runtime's own bookkeeping begin.
 const BOOKKEEPING: [&str; 19] = [
     "agent-",
@@ -52,6 +52,7 @@ const BOOKKEEPING: [&str; 19] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "they are the transcript's")]
 struct Record {
     r#type: String,
     uuid: Option<String>,
@@ -63,14 +64,28 @@ struct Record {
     is_meta: bool,
     is_compact_summary: bool,
     origin: Option<Object>,
+    git_branch: Option<String>,
+    forked_from: Option<Object>,
+    prompt_source: Option<String>,
+    turn_origin: Option<String>,
+    scheduled_task_id: Option<Json>,
+    plan_content: Option<Json>,
+    tool_denial_kind: Option<Json>,
+    permission_decision: Option<Object>,
+    is_api_error_message: bool,
+    #[serde(rename = "costUSD")]
+    cost_usd: Option<f64>,
     message: Option<Message>,
     attachment: Option<Object>,
 }
 
 #[derive(Deserialize)]
 struct Message {
+    id: Option<String>,
     model: Option<String>,
     content: Json,
+    usage: Option<Object>,
+    stop_reason: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -103,6 +118,7 @@ struct Told {
     tool_input: Option<Json>,
     tool_response: Option<Json>,
     error: Option<Json>,
+    is_interrupt: bool,
 }
 
 #[derive(Default)]
@@ -111,6 +127,8 @@ pub(super) struct ClaudeCode {
     local_command: bool,
     /// A result can be written before its call.
     early: HashMap<String, (String, bool)>,
+    /// Whether the request that is being read has been counted before.
+    is_repeat: bool,
 }
 
 impl Adapter for ClaudeCode {
@@ -126,21 +144,42 @@ impl Adapter for ClaudeCode {
             let is_known = BOOKKEEPING.iter().any(|known| kind.starts_with(known));
             return if is_known { Ok(()) } else { Err(Skip::Unknown) };
         }
-        let record: Record = parse(record)?;
-        recorder.session(record.session_id.as_ref().ok_or(Skip::Broken)?);
+        let (whole, record) = (record, parse::<Record>(record)?);
+        let own = record.session_id.as_deref().ok_or(Skip::Broken)?;
+        let time = payload::time(record.timestamp.as_ref());
+        let marked =
+            record.forked_from.as_ref().and_then(|parent| parent.get::<String>("sessionId"));
+        if recorder.is_live && (marked.is_some() || (time.is_some() && time < recorder.forked_at)) {
+            return Ok(());
+        }
+        let found = (!recorder.is_live)
+            .then(|| recorder.options.forks.first_session(recorder.path.as_deref(), whole));
+        let first = found.flatten().map(|it| it.to_string()).filter(|it| it != own).or(marked);
+        recorder.session(first.as_deref().unwrap_or(own));
+        recorder.copied_into(first.is_some().then_some(own));
         recorder.enter(&record.cwd, None);
-        recorder.time = payload::time(record.timestamp.as_ref());
-        let sender = record.origin.as_ref().and_then(|origin| origin.get::<String>("kind"));
-        recorder.memo.is_subagent = record.is_sidechain || sender.is_some_and(|it| it != "human");
+        recorder.time = time;
+        if let Some(branch) = &record.git_branch {
+            recorder.memo.branch = Some(branch.clone()).filter(|it| !matches!(&**it, "" | "HEAD"));
+        }
+        recorder.memo.is_subagent = record.is_sidechain;
         recorder.memo.model = record.message.as_ref().and_then(|message| message.model.clone());
 
         match (&*record.r#type, &record.message) {
             ("attachment", _) => mid_turn(&record, recorder),
             (_, None) => return Err(Skip::Broken),
             ("user", Some(message)) => self.user(&record, blocks(&message.content), recorder),
-            // The runtime's stand-ins for a reply, such as an API error.
-            (_, Some(message)) if message.model.as_deref() == Some("<synthetic>") => {}
-            (_, Some(message)) => self.assistant(&record, blocks(&message.content), recorder),
+            // The runtime's stand-ins for a reply.
+            (_, Some(message)) if message.model.as_deref() == Some("<synthetic>") => {
+                let text = payload::text(&message.content);
+                if (record.is_api_error_message || text.starts_with("API Error"))
+                    && record.is_new(recorder)
+                {
+                    recorder.memo.model = None;
+                    failure(&record.agent_id, text.trim(), recorder);
+                }
+            }
+            (_, Some(message)) => self.assistant(&record, message, recorder),
         }
         Ok(())
     }
@@ -154,22 +193,52 @@ impl Adapter for ClaudeCode {
             "SessionStart" => {
                 (cue.may_speak, cue.is_start) = (true, true);
                 cue.has_forgotten = input.source.as_deref() != Some("resume");
+                cue.is_fork = input.source.as_deref() == Some("fork");
             }
             "UserPromptSubmit" => {
-                let text = typed(&blocks(input.prompt.as_ref().ok_or(Skip::Broken)?));
-                if let Some(text) = text.as_ref().filter(|text| input.is_new(event, text, recorder))
+                let told = Prompt::of(&blocks(input.prompt.as_ref().ok_or(Skip::Broken)?));
+                if let Some(told) =
+                    told.as_ref().filter(|it| input.is_new(event, &it.key, recorder))
                 {
-                    prompt(agent, text, recorder);
+                    recorder.end_turn();
+                    told.record(agent, input.source.as_deref().and_then(sender), recorder);
                 }
+                let text = told
+                    .map(|it| if it.message.typed.is_empty() { it.key } else { it.message.typed });
                 cue = Cue { may_speak: true, prompt: text, ..Cue::default() };
             }
             "PostToolUse" | "PostToolUseFailure" => {
                 let (key, tool) = input.tool_use_id.zip(input.tool_name).ok_or(Skip::Broken)?;
-                let output = input.tool_response.or(input.error);
-                let output = output.as_ref().map(response_text).unwrap_or_default();
-                let call = call(tool, input.tool_input).answered(output, event != "PostToolUse");
-                recorder.call(recorder.id(&[event_type::TOOL_CALL, &key]), &call);
+                let response = input.tool_response.or(input.error);
+                let fields: Object = response.as_ref().and_then(Json::to).unwrap_or_default();
+                let saved = fields.get::<String>("persistedOutputPath").filter(|_| tool == "Bash");
+                let output = response.as_ref().map(response_text).unwrap_or_default();
+                let transcript = input.transcript_path.as_deref();
+                let output = saved
+                    .and_then(|path| read_saved(&path, transcript))
+                    .unwrap_or_else(|| whole(output, transcript));
+                let is_unfinished = input.is_interrupt
+                    || fields.get("interrupted") == Some(true)
+                    || has(&fields, "backgroundTaskId");
+                let call = call(tool, input.tool_input);
+                let call = if is_unfinished {
+                    call.unconfirmed(output)
+                } else {
+                    call.answered(output, event != "PostToolUse")
+                };
+                let id = recorder.id(&[event_type::TOOL_CALL, &key]);
+                recorder.call(id, call);
                 cue.transcript = None;
+            }
+            "StopFailure" => {
+                let kind = input.error.as_ref().map(payload::text).unwrap_or_default();
+                let text = input
+                    .last_assistant_message
+                    .clone()
+                    .unwrap_or_else(|| format!("API Error: {kind}"));
+                if input.is_new(event, text.trim(), recorder) {
+                    failure(agent, text.trim(), recorder);
+                }
             }
             // An agent of no type is the runtime's own, which writes titles and summaries.
             "SubagentStop" if input.agent_type.as_deref() == Some("") => cue.transcript = None,
@@ -225,6 +294,17 @@ impl Record {
     fn is_new(&self, recorder: &mut Recorder) -> bool {
         self.uuid.as_ref().is_none_or(|uuid| recorder.memo.tally.count(&[uuid]) == 1)
     }
+
+    /// Who sent it, if the record says that no person did.
+    fn sender(&self) -> Option<Sender> {
+        let kind = self.origin.as_ref().and_then(|origin| origin.get::<String>("kind"));
+        let turn = self.turn_origin.as_deref().filter(|it| *it == "scheduled");
+        let mut labels =
+            turn.into_iter().chain(kind.as_deref()).chain(self.prompt_source.as_deref());
+        (self.scheduled_task_id.as_ref().map(|_| Sender::Schedule))
+            .or_else(|| labels.find_map(sender))
+            .or(self.plan_content.as_ref().map(|_| Sender::Runtime))
+    }
 }
 
 impl ClaudeCode {
@@ -233,25 +313,58 @@ impl ClaudeCode {
         let is_local_command =
             std::mem::replace(&mut self.local_command, begins("<local-command-caveat>"))
                 && begins("<command-");
-        let is_own = record.is_meta || record.is_compact_summary || is_local_command;
-        let text = typed(&blocks).filter(|_| !is_own && record.is_new(recorder));
+        let sender = record.sender();
+        let is_hidden = record.is_meta && !matches!(sender, Some(Sender::Agent | Sender::Schedule));
+        let is_own = is_hidden || record.is_compact_summary || is_local_command;
+        let prompt = Prompt::of(&blocks).filter(|_| !is_own && record.is_new(recorder));
 
+        let decision =
+            record.permission_decision.as_ref().and_then(|it| it.get::<String>("decision"));
+        let was_denied =
+            record.tool_denial_kind.is_some() || decision.is_some_and(|it| it == "reject");
         for block in blocks {
             let Some(key) = block.tool_use_id else { continue };
             let output = block.content.as_ref().map(payload::text).unwrap_or_default();
             let failed = block.is_error == Some(true);
-            let unclaimed = recorder.finish(&key, output, failed);
+            if let Some((refusal, words)) = refusal(&output).filter(|_| failed) {
+                recorder.refuse(&key, refusal.to_owned(), words, was_denied);
+                continue;
+            }
+            let unclaimed = recorder.finish(&key, whole(output, recorder.path.as_deref()), failed);
             self.early.extend(unclaimed.map(|output| (key, (output, failed))));
         }
-        if let Some(text) = text {
-            if !recorder.memo.is_subagent {
-                recorder.abandon_calls();
+        if let Some(prompt) = prompt {
+            if !record.is_sidechain {
+                recorder.end_turn();
             }
-            prompt(&record.agent_id, &text, recorder);
+            prompt.record(&record.agent_id, sender, recorder);
         }
     }
 
-    fn assistant(&mut self, record: &Record, blocks: Vec<Block>, recorder: &mut Recorder) {
+    /// One request is told in several records, each with its tokens so far.
+    fn assistant(&mut self, record: &Record, message: &Message, recorder: &mut Recorder) {
+        let key = message.id.as_ref().or(record.uuid.as_ref());
+        let request = key.zip(message.usage.as_ref()).map(|(key, counts)| {
+            (
+                TurnId::derive(&[
+                    Runtime::ClaudeCode.name(),
+                    &recorder.memo.session,
+                    event_type::USAGE,
+                    key,
+                ]),
+                usage(counts),
+            )
+        });
+        if let Some((request, usage)) = request.clone() {
+            if !recorder.is_at(&request) {
+                recorder.settle();
+                self.is_repeat = recorder.memo.tally.count(&[&request]) > 1;
+            }
+            if !self.is_repeat {
+                recorder.count(request, usage, record.cost_usd);
+            }
+        }
+        let blocks = blocks(&message.content);
         let is_new = blocks.iter().any(|block| block.text.is_some()) && record.is_new(recorder);
         for block in blocks {
             match (block.r#type.as_str(), block.text, block.id, block.name) {
@@ -268,6 +381,21 @@ impl ClaudeCode {
                 _ => {}
             }
         }
+        if request.is_none() || message.stop_reason.as_deref() == Some("end_turn") {
+            recorder.settle();
+        }
+    }
+}
+
+fn usage(counts: &Object) -> Usage {
+    let count = |key| counts.get(key).unwrap_or(0);
+    let by_lifetime: Object = counts.get("cache_creation").unwrap_or_default();
+    Usage {
+        input: count("input_tokens"),
+        cache_read: count("cache_read_input_tokens"),
+        cache_write: count("cache_creation_input_tokens"),
+        output: count("output_tokens"),
+        cache_write_1h: by_lifetime.get("ephemeral_1h_input_tokens").unwrap_or(0),
     }
 }
 
@@ -275,23 +403,27 @@ impl ClaudeCode {
 fn mid_turn(record: &Record, recorder: &mut Recorder) {
     let Some(attachment) = &record.attachment else { return };
     let is = |key, value: &str| attachment.get::<String>(key).as_deref() == Some(value);
+    let kind = attachment.get::<Object>("origin").and_then(|origin| origin.get::<String>("kind"));
+    let is_hidden = attachment.get("isMeta") == Some(true);
+    let sender = kind
+        .as_deref()
+        .and_then(sender)
+        .or(record.sender())
+        .or(is_hidden.then_some(Sender::Runtime));
     if is("type", "queued_command")
         && is("commandMode", "prompt")
-        && let Some(text) = attachment.get("prompt").and_then(|prompt| typed(&blocks(&prompt)))
+        && let Some(prompt) =
+            attachment.get("prompt").and_then(|prompt| Prompt::of(&blocks(&prompt)))
         && record.is_new(recorder)
-        && let Some(entry) = prompt(&record.agent_id, &text, recorder)
+        && let Some(entry) = prompt.record(&record.agent_id, sender, recorder)
     {
         entry.context.set("mid_turn", &true);
     }
 }
 
-fn prompt<'a>(agent: &str, text: &str, recorder: &'a mut Recorder) -> Option<&'a mut NewEntry> {
-    let id = recorder.next_id(&[event_type::PROMPT, agent, text]);
-    if text.starts_with("[Request interrupted") {
-        recorder.say(id, event_type::INTERRUPT, text)
-    } else {
-        recorder.prompt(id, text)
-    }
+fn failure(agent: &str, text: &str, recorder: &mut Recorder) {
+    let id = recorder.next_id(&[event_type::INTERRUPT, agent, text]);
+    recorder.interrupt(id, text, true);
 }
 
 fn reply(agent: &str, text: &str, recorder: &mut Recorder) {
@@ -319,41 +451,4 @@ fn blocks(content: &Json) -> Vec<Block> {
         Some(text) => vec![Block { r#type: "text".into(), text: Some(text), ..Block::default() }],
         None => content.to::<Vec<Json>>().unwrap_or_default().iter().filter_map(Json::to).collect(),
     }
-}
-
-/// What a person typed, if anything. A slash command is put back as it was typed.
-fn typed(blocks: &[Block]) -> Option<String> {
-    let texts = blocks.iter().filter_map(|block| Some(block.text.as_ref()?.trim()));
-    let own: Vec<_> =
-        texts.filter(|text| !INJECTED.iter().any(|tag| text.starts_with(tag))).collect();
-    let text = own.join("\n");
-    let tagged = |tag: &str| {
-        Some(text.split_once(&format!("<{tag}>"))?.1.split_once(&format!("</{tag}>"))?.0)
-    };
-    let text = match tagged("command-name").filter(|_| text.starts_with("<command-")) {
-        Some(name) => format!("{name} {}", tagged("command-args").unwrap_or_default()),
-        None => text,
-    };
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
-}
-
-/// A hook is given a tool's result as data. This is close to the text that the model was given.
-fn response_text(response: &Json) -> String {
-    /// Copies of the input, or of a whole file.
-    const ECHOES: [&str; 6] =
-        ["originalFile", "structuredPatch", "oldString", "newString", "content", "file"];
-    let Some(mut fields) = response.to::<Object>() else { return payload::text(response) };
-    let streams: Vec<String> =
-        ["stdout", "stderr"].iter().filter_map(|it| fields.get(it)).collect();
-    if !streams.is_empty() {
-        return streams.join("\n").trim_matches('\n').to_owned();
-    }
-    let read = fields.get::<Object>("file").and_then(|file| file.get("content"));
-    let content = fields.get::<Json>("content").filter(|_| !has(&fields, "filePath"));
-    read.or_else(|| content.as_ref().map(payload::text)).unwrap_or_else(|| {
-        for echo in ECHOES {
-            fields.take(echo);
-        }
-        Json::of(&fields).text().to_owned()
-    })
 }

@@ -3,20 +3,33 @@
 //! It stores no id that its hooks are told, and some providers' call ids are counters. So
 //! everything is known by what it is and how often that has come in the session.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, fs, path::PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Json, Object, event_type, turn::Call};
+use loom_schemas::{Json, Object, Usage, event_type, turn::Call};
 use serde::Deserialize;
 
 use super::{
-    Adapter, Cue, Recorder, Save, Skip,
+    Adapter, Cue, Recorder, Runtime, Save, Skip,
     payload::{self, has, parse},
 };
+use crate::import::hermes_session;
 
 const SUMMARY_MARKS: [&str; 3] = ["[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[PRIOR CONTEXT"];
 /// The messages that a compaction writes again all get their times within this span.
 const REWRITE_SPAN: SignedDuration = SignedDuration::from_secs(1);
+
+/// The folders of the profiles in a home, and the home itself: the one in use first.
+pub(super) fn profiles(home: PathBuf) -> Vec<PathBuf> {
+    let named = fs::read_dir(home.join("profiles")).into_iter().flatten().flatten();
+    let mut all: Vec<_> = named.map(|it| it.path()).filter(|it| it.is_dir()).collect();
+    all.sort();
+    let active = fs::read_to_string(home.join("active_profile")).unwrap_or_default();
+    let active = home.join("profiles").join(active.trim().to_lowercase());
+    all.insert(0, home);
+    all.sort_by_key(|folder| *folder != active);
+    all
+}
 
 #[derive(Deserialize)]
 struct Session {
@@ -26,6 +39,7 @@ struct Session {
     parent: Option<String>,
     source: Option<String>,
     model: Option<String>,
+    git_branch: Option<String>,
     messages: Vec<Json>,
 }
 
@@ -68,6 +82,11 @@ struct Extra {
     tool_call_id: Option<String>,
     result: Option<Json>,
     status: Option<String>,
+    turn_id: Option<String>,
+    error: Option<Object>,
+    retryable: Option<bool>,
+    retry_count: Option<u32>,
+    max_retries: Option<u32>,
 }
 
 #[derive(Default)]
@@ -84,18 +103,21 @@ impl Adapter for Hermes {
     }
 
     fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip> {
-        let Session { id, cwd, parent, source, model, messages } = parse(record)?;
+        let Session { id, cwd, parent, source, model, git_branch, messages } = parse(record)?;
         recorder.session(&id);
         let folder = cwd.or_else(|| self.folders.get(&parent?).cloned()).unwrap_or_default();
         recorder.enter(&folder, None);
         self.folders.insert(id, folder);
         recorder.memo.is_subagent = source.as_deref() == Some("subagent");
-        recorder.memo.model = model;
+        recorder.memo.is_scheduled = source.as_deref() == Some("cron");
+        (recorder.memo.model, recorder.memo.branch) =
+            (model, git_branch.filter(|it| !it.is_empty()));
         let readable = Message::all(&messages);
         recorder.found.extend((readable.len()..messages.len()).map(|_| Skip::Broken.into()));
         for message in without_copies(readable) {
             message.record(recorder);
         }
+        record_totals(&parse(record)?, recorder);
         recorder.end_session();
         Ok(())
     }
@@ -109,6 +131,7 @@ impl Adapter for Hermes {
         match event {
             "pre_llm_call" => {
                 recorder.memo.is_subagent = extra.platform.as_deref() == Some("subagent");
+                recorder.memo.is_scheduled = extra.platform.as_deref() == Some("cron");
                 let prompt = text(&extra.user_message);
                 history.pop_if(|last| last.role == "user");
                 let summary = history.iter().rfind(|it| it.is_summary()).map(|it| it.text.clone());
@@ -117,7 +140,7 @@ impl Adapter for Hermes {
                     for message in history {
                         message.record(recorder);
                     }
-                    recorder.abandon_calls();
+                    recorder.end(false);
                     recorder.found.clear();
                 }
                 // No hook tells of a compaction, but it leaves a summary behind.
@@ -133,9 +156,13 @@ impl Adapter for Hermes {
                 let call = call(tool_name.ok_or(Skip::Broken)?, tool_input);
                 let key = extra.tool_call_id.unwrap_or_default();
                 let id = recorder.next_id(&[event_type::TOOL_CALL, &key, &call.tool]);
-                let (output, failed) = outcome(text(&extra.result));
-                let failed = failed || extra.status.is_some_and(|status| status != "ok");
-                recorder.call(id, &call.answered(output, failed));
+                recorder.start(&key, id, call);
+                finish(
+                    &key,
+                    text(&extra.result),
+                    extra.status.is_some_and(|it| it != "ok"),
+                    recorder,
+                );
             }
             "post_llm_call" => {
                 let turn = history.iter().rposition(|it| it.role == "user").unwrap_or_default();
@@ -147,8 +174,26 @@ impl Adapter for Hermes {
                 for reply in replies {
                     Message::said("assistant", reply.text).record(recorder);
                 }
+                record_live_totals(recorder);
             }
-            "on_session_finalize" => cue.save = Some(Save::Exit),
+            "on_session_finalize" => {
+                record_live_totals(recorder);
+                cue.save = Some(Save::Exit);
+            }
+            "api_request_error" => {
+                let error = extra.error.and_then(|error| error.get::<String>("message"));
+                if let Some(error) = error.filter(|_| {
+                    extra.retryable == Some(false)
+                        || extra
+                            .retry_count
+                            .zip(extra.max_retries)
+                            .is_some_and(|(tries, most)| tries + 1 >= most)
+                }) {
+                    let id =
+                        recorder.id(&[event_type::INTERRUPT, &extra.turn_id.unwrap_or_default()]);
+                    recorder.interrupt(id, &error, true);
+                }
+            }
             _ => return Err(Skip::Unknown),
         }
         Ok(cue)
@@ -193,22 +238,19 @@ impl Message {
         let text = if self.is_summary() { "" } else { self.text.trim() };
         match &*self.role {
             "user" => {
-                recorder.abandon_calls();
                 let id = recorder.next_id(&[event_type::PROMPT, text]);
                 recorder.prompt(id, text);
             }
             "assistant" => {
                 let id = recorder.next_id(&[event_type::MODEL_RESPONSE, text]);
                 recorder.reply(id, text);
+                recorder.settle();
                 for (key, call) in self.calls {
                     let id = recorder.next_id(&[event_type::TOOL_CALL, &key, &call.tool]);
                     recorder.start(&key, id, call);
                 }
             }
-            "tool" => {
-                let (output, failed) = outcome(self.text);
-                recorder.finish(&self.answers, output, failed);
-            }
+            "tool" => finish(&self.answers, self.text, false, recorder),
             _ => {}
         }
     }
@@ -244,16 +286,61 @@ fn call(tool: String, input: Option<Json>) -> Call {
     call
 }
 
-/// A result's text, and whether it failed. Hermes's own tools answer in JSON.
-fn outcome(text: String) -> (String, bool) {
+/// Gives a call its result. Hermes's own tools answer in JSON.
+fn finish(key: &str, text: String, failed: bool, recorder: &mut Recorder) {
     let Some(result) = Json::parse(text.as_bytes()).ok().and_then(|json| json.to::<Object>())
     else {
-        return (text, false);
+        recorder.finish(key, text, failed);
+        return;
     };
     let error = result.get::<String>("error").filter(|error| !error.is_empty());
-    let failed = error.is_some()
+    if let Some((refusal, words)) = error.as_deref().and_then(refusal) {
+        return recorder.refuse(key, refusal.to_owned(), words, false);
+    }
+    let failed = failed
+        || error.is_some()
         || result.get("success") == Some(false)
         || result.get::<i64>("exit_code").is_some_and(|code| code != 0);
-    let parts: Vec<String> = result.get("output").into_iter().chain(error).collect();
-    (if parts.is_empty() { text } else { parts.join("\n") }, failed)
+    let parts = result.get::<String>("output").into_iter().chain(error);
+    let output = parts.reduce(
+        |output, error| if output.is_empty() { error } else { format!("{output}\n{error}") },
+    );
+    recorder.finish(key, output.unwrap_or(text), failed);
+}
+
+/// The runtime's part of a refused call's error, and the words that the person typed.
+fn refusal(error: &str) -> Option<(&str, &str)> {
+    let (own, rest) = error.split_once(" Reason given by the user: \"")?;
+    let is_refusal = own.starts_with("BLOCKED: ")
+        && own.ends_with(" denied by user.")
+        && own.split(' ').count() <= 7;
+    Some((own, rest.rsplit_once("\". The user ")?.0)).filter(|_| is_refusal)
+}
+
+/// Hermes keeps only a session's totals, so they are one entry, which is corrected as they grow.
+fn record_totals(session: &Object, recorder: &mut Recorder) {
+    let count = |key| session.get(key).unwrap_or(0);
+    let usage = Usage {
+        input: count("input_tokens"),
+        cache_read: count("cache_read_tokens"),
+        cache_write: count("cache_write_tokens"),
+        output: count("output_tokens"),
+        cache_write_1h: 0,
+    };
+    if usage.total() > 0 {
+        let (id, spend) = (
+            recorder.id(&[event_type::USAGE]),
+            recorder.spend(usage, session.get("actual_cost_usd")),
+        );
+        recorder.record_tokens(id, &spend);
+    }
+}
+
+/// No hook is told the totals.
+fn record_live_totals(recorder: &mut Recorder) {
+    let mut databases = Runtime::Hermes.history().into_iter().filter(|path| path.is_file());
+    if let Some(session) = databases.find_map(|path| hermes_session(&path, &recorder.memo.session))
+    {
+        record_totals(&session, recorder);
+    }
 }

@@ -3,18 +3,28 @@
 
 mod claude_code;
 mod codex;
+mod forks;
 mod hermes;
+mod meter;
 mod opencode;
 mod payload;
 mod pi;
 mod recorder;
+mod site;
+mod speaker;
+mod tally;
 
 use std::{env, fmt, path::PathBuf, str::FromStr};
 
 use loom_schemas::{Json, Name, Object};
 use serde::{Serialize, Serializer};
 
-pub(crate) use self::recorder::{Memo, Recorder, Tally, project_of};
+pub(crate) use self::{
+    forks::Forks,
+    recorder::{Memo, Recorder, move_to},
+    site::{Site, Visit},
+    tally::Tally,
+};
 
 /// An agent runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,24 +69,36 @@ impl Runtime {
             Self::ClaudeCode => folder("CLAUDE_CONFIG_DIR", ".claude"),
             Self::Codex => folder("CODEX_HOME", ".codex"),
             Self::OpenCode => Some(folder("XDG_CONFIG_HOME", ".config")?.join("opencode")),
-            Self::Hermes => folder("HERMES_HOME", ".hermes"),
+            Self::Hermes => {
+                Some(hermes::profiles(folder("HERMES_HOME", ".hermes")?).swap_remove(0))
+            }
             Self::Pi => folder("PI_CODING_AGENT_DIR", ".pi/agent"),
+        }
+    }
+
+    /// The same for each of its profiles, the one in use first.
+    pub fn config_dirs(self) -> Vec<PathBuf> {
+        match self {
+            Self::Hermes => {
+                folder("HERMES_HOME", ".hermes").map(hermes::profiles).unwrap_or_default()
+            }
+            _ => self.config_dir().into_iter().collect(),
         }
     }
 
     /// The folders and files in which it keeps its sessions, whether or not they exist.
     pub fn history(self) -> Vec<PathBuf> {
-        let (dir, names): (_, &[_]) = match self {
-            Self::ClaudeCode => (self.config_dir(), &["projects"]),
-            Self::Codex => (self.config_dir(), &["sessions", "archived_sessions"]),
+        let names: &[_] = match self {
+            Self::ClaudeCode => &["projects"],
+            Self::Codex => &["sessions", "archived_sessions"],
             Self::OpenCode => {
                 let data = folder("XDG_DATA_HOME", ".local/share");
                 return data.map(|data| opencode::databases(&data)).unwrap_or_default();
             }
-            Self::Hermes => (self.config_dir(), &["state.db"]),
-            Self::Pi => (self.config_dir(), &["sessions"]),
+            Self::Hermes => &["state.db"],
+            Self::Pi => &["sessions"],
         };
-        dir.iter().flat_map(|dir| names.iter().map(|name| dir.join(name))).collect()
+        self.config_dirs().iter().flat_map(|dir| names.iter().map(|name| dir.join(name))).collect()
     }
 
     pub(crate) fn adapter(self) -> Box<dyn Adapter> {
@@ -128,6 +150,9 @@ pub(crate) trait Adapter: Send {
     /// Records what one record of a transcript tells.
     fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip>;
 
+    /// Records what it has kept back, once a whole transcript is read.
+    fn end(&mut self, _recorder: &mut Recorder) {}
+
     /// Records what a hook's input tells, and says what else is to be done.
     fn hear(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Result<Cue, Skip>;
 
@@ -154,6 +179,7 @@ pub(crate) enum Skip {
 
 /// What a hook is to do, beside storing what its input told.
 #[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(crate) struct Cue {
     /// Whether what it prints now reaches the model.
     pub(crate) may_speak: bool,
@@ -161,6 +187,8 @@ pub(crate) struct Cue {
     pub(crate) is_start: bool,
     /// Whether the model has lost what it was told before.
     pub(crate) has_forgotten: bool,
+    /// Whether the session has just been forked from another.
+    pub(crate) is_fork: bool,
     /// The prompt that has just been given.
     pub(crate) prompt: Option<String>,
     /// A transcript that may tell more than the hooks do.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use loom_schemas::{Json, Object, event_type, turn::Call};
+use loom_schemas::{Json, Object, Usage, event_type, turn::Call};
 use serde::Deserialize;
 
 use super::{
@@ -15,6 +15,9 @@ use super::{
 };
 
 const EDITING_TOOLS: [&str; 5] = ["edit", "multiedit", "write", "patch", "apply_patch"];
+
+const REFUSAL: &str =
+    "The user rejected permission to use this specific tool call with the following feedback:";
 
 /// The name of the database differs between release channels.
 pub(super) fn databases(data: &Path) -> Vec<PathBuf> {
@@ -66,6 +69,9 @@ struct Message {
     model: Option<Object>,
     summary: Option<Json>,
     text: Option<String>,
+    tokens: Option<Object>,
+    cost: Option<f64>,
+    error: Option<Object>,
     #[serde(alias = "content")]
     parts: Vec<Json>,
 }
@@ -165,16 +171,21 @@ fn read(
             (recorder.time, recorder.memo.model) = (created, None);
             let texts = parts.iter().filter(|part| is_said(part)).map(|part| &*part.text);
             let text = message.text.unwrap_or_else(|| texts.collect::<Vec<_>>().join("\n"));
-            recorder.prompt(recorder.id(&[event_type::PROMPT, &message.id, text.trim()]), &text);
+            let id = recorder.id(&[event_type::PROMPT, &message.id, text.trim()]);
+            recorder.prompt(id, &text);
         }
-        // A compaction's summary.
-        "assistant" if message.summary.is_some_and(|it| it.to() == Some(true)) => {}
         "assistant" => {
             recorder.abandon_calls();
             recorder.memo.model = message.model_id.or_else(|| message.model?.get("id"));
             // Text is written as it streams, so it counts once it has ended.
             let is_over = has(&message.time, "completed") || !recorder.may_be_running(created);
-            for part in parts {
+            recorder.time = created;
+            if let Some(tokens) = message.tokens.filter(|_| is_over) {
+                let request = recorder.id(&[event_type::USAGE, &message.id]);
+                recorder.count(request, usage(&tokens), message.cost);
+            }
+            let is_summary = message.summary.is_some_and(|it| it.to() == Some(true));
+            for part in parts.into_iter().filter(|_| !is_summary) {
                 let times = part.state.get("time").unwrap_or_else(|| part.time.clone());
                 let began = times.get("start").or_else(|| times.get("created"));
                 recorder.time = payload::time(began.as_ref()).or(created);
@@ -182,13 +193,41 @@ fn read(
                     tool(&message.id, part, recorder);
                 } else if is_said(&part) && (is_over || has(&times, "end")) {
                     let key = [event_type::MODEL_RESPONSE, &message.id, part.text.trim()];
-                    recorder.reply(recorder.id(&key), &part.text);
+                    let id = recorder.id(&key);
+                    recorder.reply(id, &part.text);
                 }
             }
+            recorder.settle();
+            message.error.inspect(|error| interrupt(&message.id, error, recorder));
         }
         _ => {}
     }
     Ok(())
+}
+
+fn usage(tokens: &Object) -> Usage {
+    let count = |within: &Object, key| within.get::<u64>(key).unwrap_or(0);
+    let cache: Object = tokens.get("cache").unwrap_or_default();
+    let mut usage = Usage {
+        input: count(tokens, "input"),
+        cache_read: count(&cache, "read"),
+        cache_write: count(&cache, "write"),
+        output: count(tokens, "output"),
+        cache_write_1h: 0,
+    };
+    // Some versions count the reasoning within the output, as their total then shows.
+    if tokens.get("total") != Some(usage.total()) {
+        usage.output = usage.output.saturating_add(count(tokens, "reasoning"));
+    }
+    usage
+}
+
+/// Version 1 has an error's message under `data`.
+fn interrupt(message: &str, error: &Object, recorder: &mut Recorder) {
+    let kind = error.get::<String>("name").or_else(|| error.get("type")).unwrap_or_default();
+    let text = error.get::<Object>("data").as_ref().unwrap_or(error).get::<String>("message");
+    let id = recorder.id(&[event_type::INTERRUPT, message]);
+    recorder.interrupt(id, text.as_ref().unwrap_or(&kind), !kind.to_lowercase().contains("abort"));
 }
 
 fn tool(message: &str, Part { id, call_id, tool, state, .. }: Part, recorder: &mut Recorder) {
@@ -197,16 +236,27 @@ fn tool(message: &str, Part { id, call_id, tool, state, .. }: Part, recorder: &m
     if EDITING_TOOLS.contains(&&*call.tool) {
         call.files = payload::edited_files(&call.input);
     }
-    recorder.start(&key, recorder.id(&[event_type::TOOL_CALL, message, &key]), call);
+    let id = recorder.id(&[event_type::TOOL_CALL, message, &key]);
+    recorder.start(&key, id, call);
 
     let error = state.get::<Object>("error").and_then(|error| error.get("message"));
     let output =
         error.or_else(|| ["error", "output", "content"].iter().find_map(|it| state.get(it)));
     let output = output.as_ref().map(payload::text).unwrap_or_default();
-    let exit = state.get::<Object>("metadata").and_then(|metadata| metadata.get::<i64>("exit"));
-    match state.get::<String>("status").as_deref() {
-        Some("completed") => recorder.finish(&key, output, exit.is_some_and(|code| code != 0)),
-        Some("error") => recorder.finish(&key, output, true),
-        _ => None,
-    };
+    let exit =
+        state.get::<Object>("metadata").and_then(|metadata| metadata.get::<Option<i64>>("exit"));
+    let words = output.trim_start_matches("Error: ").strip_prefix(REFUSAL);
+    match (state.get::<String>("status").as_deref(), words) {
+        (Some("error"), Some(words)) => recorder.refuse(&key, REFUSAL.to_owned(), words, false),
+        (Some("error"), None) => drop(recorder.finish(&key, output, true)),
+        // A command that was stopped has no exit code.
+        (Some("completed"), _) if exit == Some(None) => {
+            recorder.progress(&key, &output, None);
+            recorder.abandon(&key);
+        }
+        (Some("completed"), _) => {
+            drop(recorder.finish(&key, output, exit.flatten().is_some_and(|code| code != 0)));
+        }
+        _ => {}
+    }
 }

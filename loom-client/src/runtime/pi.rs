@@ -4,7 +4,7 @@
 //! random ids when it next opens it.
 
 use jiff::Timestamp;
-use loom_schemas::{Json, Object, TurnId, event_type, turn::Call};
+use loom_schemas::{Json, Object, TurnId, Usage, event_type, turn::Call};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -35,6 +35,7 @@ struct Record {
     cwd: String,
     parent_session: Option<String>,
     message: Option<Message>,
+    usage: Option<Object>,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,6 +44,10 @@ struct Message {
     role: String,
     content: Option<Json>,
     model: Option<String>,
+    usage: Option<Object>,
+    stop_reason: String,
+    #[serde(rename = "errorMessage")]
+    error: Option<String>,
     tool_call_id: String,
     is_error: bool,
     command: Option<String>,
@@ -96,7 +101,10 @@ impl Adapter for Pi {
                 self.fork = parent.zip(recorder.time);
             }
             "message" => self.message(record.message.ok_or(Skip::Broken)?, recorder),
-            known if BOOKKEEPING.contains(&known) => {}
+            // A compaction's summary, for one, is a request of its own.
+            known if BOOKKEEPING.contains(&known) => {
+                record.usage.iter().for_each(|it| self.count(it, recorder));
+            }
             _ => return Err(Skip::Unknown),
         }
         Ok(())
@@ -128,7 +136,6 @@ impl Pi {
         let text = || message.content.as_ref().map(payload::text).unwrap_or_default();
         match (&*message.role, message.command) {
             ("user", _) => {
-                recorder.abandon_calls();
                 let text = text();
                 let id = self.id(event_type::PROMPT, &text, recorder);
                 recorder.prompt(id, &text);
@@ -136,8 +143,18 @@ impl Pi {
             ("assistant", _) => {
                 recorder.abandon_calls();
                 recorder.memo.model = message.model;
+                message.usage.inspect(|usage| self.count(usage, recorder));
                 for block in message.content.iter().filter_map(Json::to::<Vec<Block>>).flatten() {
                     self.block(block, recorder);
+                }
+                recorder.settle();
+                if matches!(&*message.stop_reason, "error" | "aborted") {
+                    let text = message.error.as_ref().unwrap_or(&message.stop_reason);
+                    recorder.interrupt(
+                        self.id(event_type::INTERRUPT, "", recorder),
+                        text,
+                        message.stop_reason == "error",
+                    );
                 }
             }
             ("toolResult", _) => {
@@ -147,10 +164,29 @@ impl Pi {
             ("bashExecution", Some(command)) if !message.exclude_from_context => {
                 let id = self.id(event_type::TOOL_CALL, &command, recorder);
                 let call = Call::new("bash", Some(Json::of(&json!({"command": command}))));
-                recorder.call(id, &call.answered(message.output, message.exit_code != Some(0)));
+                recorder.call(
+                    id,
+                    match message.exit_code {
+                        Some(code) => call.answered(message.output, code != 0),
+                        None => call.unconfirmed(message.output),
+                    },
+                );
             }
             _ => {}
         }
+    }
+
+    fn count(&self, counts: &Object, recorder: &mut Recorder) {
+        let count = |key| counts.get(key).unwrap_or(0);
+        let usage = Usage {
+            input: count("input"),
+            cache_read: count("cacheRead"),
+            cache_write: count("cacheWrite"),
+            output: count("output"),
+            cache_write_1h: count("cacheWrite1h"),
+        };
+        let cost = counts.get::<Object>("cost").and_then(|cost| cost.get("total"));
+        recorder.count(self.id(event_type::USAGE, Json::of(&usage).text(), recorder), usage, cost);
     }
 
     fn block(&self, block: Block, recorder: &mut Recorder) {

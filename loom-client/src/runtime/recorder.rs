@@ -1,94 +1,85 @@
 //! Makes entries of what an adapter reads: it knows the session and the project, pairs calls with
 //! their results, and derives the ids.
+//!
+//! An entry is not always finished when it is made. A reply learns its tokens only when its request is
+//! over, and a prompt in a loose folder learns its project from the calls after it. Until then the
+//! recorder [holds](Recorder::is_holding) what it has found.
+
+mod calls;
+mod words;
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
     path::{Path, PathBuf},
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{
-    Hash, Json, Masker, NewEntry, Piece, TurnId, event_type,
-    turn::{Call, Origin, project_of_remote},
+    Json, NewEntry, Piece, TurnId,
+    turn::{Origin, Reading},
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Adapter, Runtime, Skip};
+pub(super) use self::calls::Started;
+use super::{
+    Adapter, Runtime, Skip, Tally,
+    meter::Meter,
+    site::{Site, Visit},
+};
 use crate::{
     Withheld,
     capture::{Capture, Place},
     import::{Found, Options},
-    repository_of,
+    project::Repository,
 };
 
-/// Counts equal things, so that their ids can differ. It holds only hashes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Tally(BTreeMap<u64, u32>);
-
-impl Tally {
-    /// Counts one more of these, and says how many that makes.
-    pub(crate) fn count(&mut self, parts: &[&str]) -> u32 {
-        let count = self.0.entry(Self::key(parts)).or_default();
-        *count += 1;
-        *count
-    }
-
-    /// Counts one of these less, if there is one.
-    pub(crate) fn take(&mut self, parts: &[&str]) -> bool {
-        self.0.remove(&Self::key(parts)).is_some()
-    }
-
-    /// The id of the next of these.
-    pub(crate) fn id(&mut self, parts: &[&str]) -> TurnId {
-        Self::nth_id(parts, self.count(parts))
-    }
-
-    pub(super) fn nth_id(parts: &[&str], nth: u32) -> TurnId {
-        let first = TurnId::derive(parts);
-        if nth == 1 { first } else { TurnId::derive(&[&first, &nth.to_string()]) }
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    fn key(parts: &[&str]) -> u64 {
-        let bytes: Vec<_> = parts.iter().flat_map(|part| [part.as_bytes(), b"\0"]).collect();
-        (Hash::of(&bytes).short() >> 64) as u64
-    }
-}
+/// A hook takes the branch that is checked out now for that of an event this recent.
+const JUST_NOW: SignedDuration = SignedDuration::from_mins(10);
 
 /// What earlier records told that later ones need. A hook keeps it on disk, so it has no words.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(crate) struct Memo {
     pub(crate) session: String,
-    /// From the first folder named. The working folder moves during a session; its project does not.
-    pub(crate) project: Option<String>,
     pub(crate) first_folder: String,
+    /// That of the first folder.
+    pub(crate) site: Option<Site>,
+    /// In a loose folder, where this turn has worked, and where the whole session has.
+    pub(crate) turn_visit: Visit,
+    pub(crate) session_visit: Visit,
+    /// When this turn began.
+    pub(crate) turn_began: Option<Timestamp>,
+    /// As the transcript last told.
+    pub(crate) branch: Option<String>,
     pub(crate) model: Option<String>,
     pub(crate) turn: String,
     /// Whether another agent, and not a person, gives the prompts.
     pub(crate) is_subagent: bool,
+    /// Whether a timer does.
+    pub(crate) is_scheduled: bool,
     /// Whether anything was left out, which a summary of the session might tell all the same.
     pub(crate) has_withheld: bool,
+    /// Of Codex: whether the rollout tells its words as events, its running total of tokens, and the
+    /// commands that outlasted their call.
+    pub(crate) has_events: bool,
+    pub(crate) total_tokens: Option<[u64; 2]>,
+    pub(crate) processes: BTreeSet<i64>,
+    pub(crate) meter: Meter,
     pub(crate) tally: Tally,
-}
-
-/// A call that waits for its result.
-struct Started {
-    line: u64,
-    id: TurnId,
-    origin: Result<Origin, Withheld>,
-    folder: PathBuf,
-    call: Call,
 }
 
 pub(crate) struct Recorder {
     runtime: Runtime,
-    options: Options,
+    pub(super) options: Options,
     written_by: &'static str,
+    pub(crate) reading: Reading,
+    /// Whether the session is going on now, in a folder that can be asked for its branch.
+    pub(crate) is_live: bool,
+    /// The file that is being read, if it is one.
+    pub(crate) path: Option<PathBuf>,
+    /// When the session was forked, if a hook was told that. Earlier records are copies of its parent's.
+    pub(crate) forked_at: Option<Timestamp>,
     pub(crate) memo: Memo,
     pub(crate) line: u64,
     pub(crate) time: Option<Timestamp>,
@@ -97,7 +88,17 @@ pub(crate) struct Recorder {
     capture: Capture,
     session_capture: Capture,
     folder: PathBuf,
+    /// The repository around `folder`, for a session that began in a loose one.
+    folder_site: Option<Site>,
     waiting: HashMap<String, Started>,
+    /// The reply that waits for its tokens.
+    open_reply: Option<TurnId>,
+    /// The entries of this turn that wait to learn their project.
+    unplaced: Vec<TurnId>,
+    /// The fork in whose file this session's records are being read, with the counts of its own ids.
+    fork: Option<(String, Tally)>,
+    /// For some entries, the ids of stored ones that they take the place of.
+    replaced: HashMap<TurnId, Vec<TurnId>>,
     /// A transcript can tell one thing twice.
     given: HashSet<TurnId>,
 }
@@ -108,6 +109,10 @@ impl Recorder {
             runtime,
             options,
             written_by,
+            reading: Reading::Transcript,
+            is_live: false,
+            path: None,
+            forked_at: None,
             memo: Memo::default(),
             line: 0,
             time: None,
@@ -115,7 +120,12 @@ impl Recorder {
             capture: Capture::default(),
             session_capture: Capture::default(),
             folder: PathBuf::new(),
+            folder_site: None,
             waiting: HashMap::new(),
+            open_reply: None,
+            unplaced: Vec::new(),
+            fork: None,
+            replaced: HashMap::new(),
             given: HashSet::new(),
         }
     }
@@ -136,27 +146,44 @@ impl Recorder {
     /// Goes on in this session, or else begins it.
     pub(crate) fn session(&mut self, session: &str) {
         if self.memo.session != session {
-            self.abandon_calls();
+            self.end_turn();
             self.memo = Memo { session: session.to_owned(), ..Memo::default() };
             (self.session_capture, self.folder) = (self.capture.clone(), PathBuf::new());
         }
     }
 
-    /// Notes the working folder. `remote` names its project if the folder is gone.
+    /// Says which fork's file holds the records that follow, if they are copies. An older Loom stored
+    /// them under that session too.
+    pub(super) fn copied_into(&mut self, fork: Option<&str>) {
+        if self.fork.as_ref().map(|(session, _)| &**session) != fork {
+            self.fork = fork.map(|session| (session.to_owned(), Tally::default()));
+        }
+    }
+
+    /// Notes the working folder. `remote` is its repository's, if the record says.
     pub(crate) fn enter(&mut self, folder: &str, remote: Option<&str>) {
-        if self.memo.project.is_none() && !folder.is_empty() {
-            self.memo.project = Some(project_of(folder, remote));
+        if self.memo.site.is_none() && !(folder.is_empty() && remote.is_none()) {
+            self.memo.site = Some(Site::of(folder, remote)).filter(|site| !site.project.is_empty());
             folder.clone_into(&mut self.memo.first_folder);
         }
         if self.folder.as_os_str() != folder && !folder.is_empty() {
             self.folder = folder.into();
             self.session_capture = self.capture.for_session(self.first_place());
+            let is_there = self.is_loose() && self.folder.is_dir();
+            self.folder_site = is_there.then(|| Site::around(&self.folder)).flatten();
         }
     }
 
     fn first_place(&self) -> Place<'_> {
         let folder = Some(Path::new(&self.memo.first_folder)).filter(|it| it.is_absolute());
-        Place { project: self.memo.project.as_deref(), folder }
+        Place { project: self.memo.site.as_ref().map(|site| &*site.project), folder }
+    }
+
+    /// Whether the session's work may belong to other projects than its first folder's. What the private
+    /// loom takes stays there.
+    fn is_loose(&self) -> bool {
+        self.memo.site.as_ref().is_some_and(|site| site.is_loose)
+            && !self.session_capture.is_private()
     }
 
     /// Goes on from what an earlier recorder knew.
@@ -167,6 +194,11 @@ impl Recorder {
 
     /// What the next entry has in common with its neighbours, unless it may not be captured.
     pub(crate) fn origin(&self) -> Result<Origin, Withheld> {
+        self.origin_after(&self.memo.turn_visit)
+    }
+
+    /// The same, for an entry that tells of the work in these places.
+    pub(crate) fn origin_after(&self, visit: &Visit) -> Result<Origin, Withheld> {
         let capture = &self.session_capture;
         if let Some(why) = capture.of_work(self.first_place(), self.time) {
             return Err(why);
@@ -174,8 +206,7 @@ impl Recorder {
         let has_moved =
             self.folder.is_absolute() && self.folder.as_os_str() != &*self.memo.first_folder;
         // A session whose folder is unknown may have worked anywhere.
-        let is_stray =
-            self.memo.project.is_none() && (self.memo.is_subagent || !capture.shares_all());
+        let is_stray = self.memo.site.is_none() && (self.memo.is_subagent || !capture.shares_all());
         if capture.is_selective()
             && (is_stray || (has_moved && capture.withholds_path(&self.folder, self.time)))
         {
@@ -184,105 +215,89 @@ impl Recorder {
         let source = self.options.source.clone().unwrap_or_else(|| self.runtime.entity());
         let mut origin = Origin::new(source, self.runtime.entity(), self.written_by);
         origin.session = Some(self.memo.session.clone()).filter(|session| !session.is_empty());
-        (origin.project, origin.model) = (self.memo.project.clone(), self.memo.model.clone());
-        (origin.time, origin.group) = (self.time, capture.group().map(Into::into));
-        origin.masker = capture.masker().clone();
+        (origin.model, origin.time) = (self.memo.model.clone(), self.time);
+        (origin.group, origin.masker) = (capture.group().map(Into::into), capture.masker().clone());
+        origin.folder = Some(self.folder.clone()).filter(|folder| folder.is_absolute());
+        let visited = match visit {
+            Visit::One(site) => Some(site),
+            Visit::Nowhere => self.folder_site.as_ref(),
+            Visit::Several => None,
+        };
+        if let Some(site) = visited.or(self.memo.site.as_ref()) {
+            self.place(&mut origin, site);
+        }
         Ok(origin)
     }
 
+    fn place(&self, origin: &mut Origin, site: &Site) {
+        (origin.project, origin.checkout) = (Some(site.project.clone()), site.checkout.clone());
+        origin.root = Some(site.root_for(&self.folder));
+        let is_recent = |time| Timestamp::now().duration_since(time) < JUST_NOW;
+        let is_own =
+            self.memo.site.as_ref() == Some(site) || self.folder_site.as_ref() == Some(site);
+        let told = self.memo.branch.clone().filter(|_| is_own);
+        // Only Claude Code tells the branch of each record.
+        let is_exact = self.runtime == Runtime::ClaudeCode && told.is_some();
+        let root = origin
+            .root
+            .as_deref()
+            .filter(|_| self.is_live && !is_exact && self.time.is_none_or(is_recent));
+        let repository = root.and_then(|root| Repository::around(root).next());
+        origin.branch = repository.and_then(|it| it.branch()).or(told);
+    }
+
     /// The id of the one thing in this session that has this key.
-    pub(super) fn id(&self, key: &[&str]) -> TurnId {
-        TurnId::derive(&[&[self.runtime.name(), &self.memo.session], key].concat())
+    pub(super) fn id(&mut self, key: &[&str]) -> TurnId {
+        let name = self.runtime.name();
+        let id = TurnId::derive(&[&[name, &self.memo.session], key].concat());
+        if let Some((fork, _)) = &self.fork {
+            self.replaced.insert(id.clone(), vec![TurnId::derive(&[&[name, fork], key].concat())]);
+        }
+        id
     }
 
     /// The id of the next thing in this session that has this key.
     pub(super) fn next_id(&mut self, key: &[&str]) -> TurnId {
-        self.memo.tally.id(&[&[self.runtime.name(), &self.memo.session], key].concat())
-    }
-
-    /// Records what the agent was told. One agent's brief to another is no person's prompt.
-    pub(super) fn prompt(&mut self, id: TurnId, text: &str) -> Option<&mut NewEntry> {
-        let kind =
-            if self.memo.is_subagent { event_type::COORDINATION } else { event_type::PROMPT };
-        self.say(id, kind, text)
-    }
-
-    pub(super) fn reply(&mut self, id: TurnId, text: &str) {
-        self.say(id, event_type::MODEL_RESPONSE, text);
-    }
-
-    pub(super) fn say(
-        &mut self,
-        id: TurnId,
-        event_type: &'static str,
-        text: &str,
-    ) -> Option<&mut NewEntry> {
-        let may_tell = event_type == event_type::WORKING_COPY && self.memo.has_withheld;
-        let origin =
-            self.origin().and_then(|it| if may_tell { Err(Withheld::Ignored) } else { Ok(it) });
-        self.memo.has_withheld |=
-            event_type == event_type::PROMPT && Masker::off().mask_words(text) != text;
-        self.give(self.line, id, origin, |origin, id| origin.said(id, event_type, text))
-    }
-
-    /// Records a call that has its result, or never will.
-    pub(super) fn call(&mut self, id: TurnId, call: &Call) {
-        let origin = self.origin().and_then(|origin| self.check_paths(origin, call, &self.folder));
-        self.give(self.line, id, origin, |origin, id| origin.called(id, call));
-    }
-
-    /// Holds a call until the result with the same key is read.
-    pub(super) fn start(&mut self, key: &str, id: TurnId, call: Call) {
-        let started = Started {
-            line: self.line,
-            id,
-            origin: self.origin(),
-            folder: self.folder.clone(),
-            call,
-        };
-        // Some providers use a key again.
-        if let Some(earlier) = self.waiting.insert(key.to_owned(), started) {
-            self.close(earlier);
+        let name = self.runtime.name();
+        let id = self.memo.tally.id(&[&[name, &self.memo.session], key].concat());
+        if let Some((fork, tally)) = &mut self.fork {
+            self.replaced.insert(id.clone(), vec![tally.id(&[&[name, fork], key].concat())]);
         }
+        id
     }
 
-    /// Records a waiting call with its result. Returns the result if no call waits for it.
-    pub(super) fn finish(&mut self, key: &str, output: String, failed: bool) -> Option<String> {
-        let Some(started) = self.waiting.remove(key) else { return Some(output) };
-        self.close(Started { call: started.call.answered(output, failed), ..started });
-        None
+    /// Whether an entry that has been found may yet change.
+    pub(crate) fn is_holding(&self) -> bool {
+        self.open_reply.is_some() || !self.unplaced.is_empty()
     }
 
-    /// Drops a waiting call, which other entries tell better.
-    pub(super) fn forget(&mut self, key: &str) {
-        self.waiting.remove(key);
+    /// Whether reading could stop here, and go on from the memo alone.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.waiting.is_empty() && self.open_reply.is_none()
     }
 
-    pub(super) fn is_waiting_for(&self, key: &str) -> bool {
-        self.waiting.contains_key(key)
+    /// Ends a turn: its calls will get no result, and its tokens no reply.
+    pub(super) fn end_turn(&mut self) {
+        self.abandon_calls();
+        self.settle();
+        self.record_unclaimed_tokens();
+        self.unplaced.clear();
+        (self.memo.turn_visit, self.memo.turn_began) = (
+            Visit::Nowhere,
+            self.time
+                .or_else(|| Timestamp::from_millisecond(Timestamp::now().as_millisecond()).ok()),
+        );
     }
 
-    /// The ids of the calls that wait.
-    pub(crate) fn running(&self) -> impl Iterator<Item = &TurnId> {
-        self.waiting.values().map(|started| &started.id)
-    }
-
-    /// The session has moved on, so the calls that wait will get no result.
-    pub(super) fn abandon_calls(&mut self) {
-        let mut calls: Vec<_> = self.waiting.drain().map(|(_, started)| started).collect();
-        calls.sort_by_key(|started| started.line);
-        for started in calls {
-            self.close(started);
-        }
-    }
-
-    /// Ends a transcript. The first write of an id stands, so a call that may yet get its result
-    /// is not recorded without it.
+    /// Ends a transcript. A call that may yet get its result is not recorded without it.
     pub(crate) fn end(&mut self, is_growing: bool) {
         if is_growing {
             self.found.extend(self.waiting.drain().map(|_| Found::Running));
+            self.settle();
+            self.unplaced.clear();
+        } else {
+            self.end_turn();
         }
-        self.abandon_calls();
         self.given.clear();
     }
 
@@ -297,17 +312,6 @@ impl Recorder {
         self.options.growing && began.is_none_or(is_recent)
     }
 
-    fn close(&mut self, Started { line, id, origin, folder, call }: Started) {
-        let origin = origin.and_then(|origin| self.check_paths(origin, &call, &folder));
-        self.give(line, id, origin, |origin, id| origin.called(id, &call));
-    }
-
-    /// A call is left out if it reaches into a folder that is.
-    fn check_paths(&self, origin: Origin, call: &Call, folder: &Path) -> Result<Origin, Withheld> {
-        let is_withheld = self.session_capture.withholds_call(call, folder, origin.time);
-        if is_withheld { Err(Withheld::Ignored) } else { Ok(origin) }
-    }
-
     fn give(
         &mut self,
         line: u64,
@@ -315,25 +319,41 @@ impl Recorder {
         origin: Result<Origin, Withheld>,
         entry: impl FnOnce(&Origin, TurnId) -> Option<NewEntry>,
     ) -> Option<&mut NewEntry> {
+        let replaced = self.replaced.remove(&id);
         if !self.given.insert(id.clone()) {
             return None;
         }
         self.memo.has_withheld |= origin.is_err();
-        self.found.push_back(match origin {
-            Ok(origin) => Found::Entry(line, Box::new(entry(&origin, id)?)),
-            Err(why) => Found::Withheld(why),
-        });
-        match self.found.back_mut() {
-            Some(Found::Entry(_, entry)) => Some(entry),
+        let mut entry = match origin {
+            Ok(origin) => entry(&origin, id.clone())?,
+            Err(why) => {
+                self.found.push_back(Found::Withheld(why));
+                return None;
+            }
+        };
+        entry.provenance.set("reading", &self.reading);
+        replaced.inspect(|ids| entry.provenance.set("replaces", ids));
+        if self.is_loose() && self.memo.turn_visit == Visit::Nowhere && self.folder_site.is_none() {
+            self.unplaced.push(id);
+        }
+        match self.found.push_back_mut(Found::Entry(line, Box::new(entry))) {
+            Found::Entry(_, entry) => Some(entry),
             _ => None,
         }
     }
+
+    /// An entry that has been found and not yet taken.
+    fn entry(&mut self, id: &TurnId) -> Option<&mut NewEntry> {
+        self.found.iter_mut().rev().find_map(|found| match found {
+            Found::Entry(_, entry) if entry.turn_id.as_ref() == Some(id) => Some(&mut **entry),
+            _ => None,
+        })
+    }
 }
 
-pub(crate) fn project_of(folder: &str, remote: Option<&str>) -> String {
-    // Claude Code's worktrees are often gone by now, and belong to the repository that held them.
-    let dir = folder.split_once("/.claude/worktrees/").map_or(folder, |(repository, _)| repository);
-    let path = Path::new(dir);
-    let here = (path.is_absolute() && path.is_dir()).then(|| repository_of(path)).flatten();
-    here.or_else(|| project_of_remote(remote?)).unwrap_or_else(|| dir.to_owned())
+/// Gives an entry the place of another's origin.
+pub(crate) fn move_to(entry: &mut NewEntry, origin: &Origin) {
+    entry.project.clone_from(&origin.project);
+    origin.branch.as_ref().inspect(|branch| entry.context.set("branch", branch));
+    origin.checkout.as_ref().inspect(|id| entry.provenance.set("checkout", id));
 }

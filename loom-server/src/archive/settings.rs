@@ -3,6 +3,7 @@
 use std::{io, path::Path};
 
 use loom_disk::{Disk, RealDisk};
+use loom_schemas::encoding::text_of;
 use toml::{Table, Value};
 
 pub(crate) const FILE: &str = "loom.toml";
@@ -46,5 +47,5 @@ fn read(dir: &Path) -> io::Result<Option<Table>> {
     // The parser's own message quotes the line, which may hold a token.
     let invalid = |error: toml::de::Error| io::Error::other(format!("{FILE}: {}", error.message()));
     let bytes = RealDisk.read(&dir.join(FILE))?;
-    bytes.map(|bytes| String::from_utf8_lossy(&bytes).parse().map_err(invalid)).transpose()
+    bytes.map(|bytes| text_of(&bytes).parse().map_err(invalid)).transpose()
 }

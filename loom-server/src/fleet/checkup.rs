@@ -4,13 +4,15 @@ use std::{cmp::Reverse, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{
-    Completeness, Discipline, EntityStatus, Heartbeat, HostStatus, Name, QueueReport, SessionStatus,
+    Completeness, Cost, Discipline, EntityStatus, Heartbeat, HostStatus, Name, QueueReport,
+    SessionStatus, Usage,
 };
 use roaring::RoaringTreemap;
 
 use super::files::{EntityFiles, Profile};
 use crate::{
     index::roster::{Key, Mark, Session, Tally, Track, record},
+    prices::PriceTable,
     store::{Store, StoreError},
 };
 
@@ -50,8 +52,24 @@ impl<'a> Sight<'a> {
         (status.completeness.stored > 0).then_some(status)
     }
 
-    fn with_profile(self, entity: &'a Name, profile: Profile) -> Checkup<'a> {
+    /// With no table, no cost is estimated.
+    pub(crate) fn spent_by(self, entity: &Name, prices: Option<&PriceTable>) -> (Usage, Cost) {
+        let (mut tokens, mut cost) = <(Usage, Cost)>::default();
         let standing = self.store.standing();
+        for (_, spend) in standing.spending.of(entity).filter(|(group, _)| (self.may_read)(*group))
+        {
+            tokens += spend.usage;
+            cost.add(spend, prices.and_then(|prices| prices.of(spend)));
+        }
+        (tokens, cost)
+    }
+
+    fn with_profile(self, entity: &'a Name, profile: Profile) -> Checkup<'a> {
+        let damage = self.store.damage();
+        let standing = self.store.standing();
+        let with_damaged = |seqs: &Arc<RoaringTreemap>| {
+            damage.as_ref().map_or_else(|| Arc::clone(seqs), |it| Arc::new(&**seqs | &*it.seqs))
+        };
         let waiting = || {
             let all = standing.backlog.unwoven_of(entity);
             all.filter(|(group, _)| (self.may_read)(*group)).map(|(_, seqs)| seqs)
@@ -60,8 +78,8 @@ impl<'a> Sight<'a> {
             sight: self,
             entity,
             track: standing.roster.tracks.get(entity).cloned().unwrap_or_default(),
-            hidden: Arc::clone(&standing.hidden),
-            erased: Arc::clone(&standing.erased),
+            hidden: with_damaged(&standing.hidden),
+            erased: with_damaged(&standing.erased),
             profile,
             unwoven: (
                 waiting().map(RoaringTreemap::len).sum(),
@@ -72,7 +90,7 @@ impl<'a> Sight<'a> {
 }
 
 impl Checkup<'_> {
-    pub(crate) fn status(&self) -> Result<EntityStatus, StoreError> {
+    pub(crate) fn status(&self, prices: Option<&PriceTable>) -> Result<EntityStatus, StoreError> {
         let hosts = self.hosts()?;
         let mut status = self.outline();
         let total = |count: fn(&QueueReport) -> u64| {
@@ -91,7 +109,10 @@ impl Checkup<'_> {
         };
         let live = self.recent_sessions().into_iter().filter(|session| !session.has_ended());
         let sessions = live.map(|session| self.session_status(session));
+        let (tokens, cost) = self.sight.spent_by(self.entity, prices);
         Ok(EntityStatus {
+            tokens,
+            cost,
             class: Some(self.profile.config.class.unwrap_or_default()),
             alerts: self.alerts(&hosts)?,
             disciplines: self.disciplines(),
@@ -118,6 +139,8 @@ impl Checkup<'_> {
             sessions: Vec::new(),
             hosts: Vec::new(),
             drifting_since_utc: None,
+            tokens: Usage::default(),
+            cost: Cost::default(),
             activity: Tally::activity(&tallies, self.sight.now),
         }
     }

@@ -19,8 +19,8 @@ const FILE_BYTES: u64 = 512 << 10;
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
 pub(crate) struct FileError {
-    path: PathBuf,
-    problem: String,
+    pub(crate) path: PathBuf,
+    pub(crate) problem: String,
 }
 
 /// What an entity's `entity.json` says, as far as it can be read.
@@ -180,7 +180,7 @@ fn as_text(bytes: &[u8]) -> Vec<u8> {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).to_vec()
 }
 
-fn read(path: PathBuf) -> Result<Option<Vec<u8>>, FileError> {
+pub(crate) fn read(path: PathBuf) -> Result<Option<Vec<u8>>, FileError> {
     let mut bytes = Vec::new();
     match File::open(&path).and_then(|file| file.take(FILE_BYTES + 1).read_to_end(&mut bytes)) {
         Ok(length) if length as u64 <= FILE_BYTES => Ok(Some(bytes)),

@@ -43,7 +43,7 @@ impl Checkup<'_> {
 
     pub(crate) fn reply(&self, heard: Heard) -> Result<HeartbeatReply, StoreError> {
         let Heard { identity, notices, silence, session } = heard;
-        let status = self.status()?;
+        let status = self.status(None)?;
         let mut alerts = status.alerts;
         alerts.retain(|alert| concerns(alert, session.as_deref()));
         alerts.extend(silence.filter(|silence| alerts.iter().all(|it| it.id != silence.id)));

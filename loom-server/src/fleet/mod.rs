@@ -12,5 +12,5 @@ pub(crate) use self::{
     alerts::broken_file,
     anchor::Anchor,
     checkup::{Checkup, Sight},
-    files::{EntityFiles, FileError},
+    files::{EntityFiles, FileError, read as read_file},
 };

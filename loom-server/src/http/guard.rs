@@ -11,7 +11,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use loom_schemas::{ENTITY_HEADER, Hash};
+use loom_schemas::{ENTITY_HEADER, Hash, WITNESS_HEADER};
 use percent_encoding::percent_decode;
 
 use super::{
@@ -41,7 +41,7 @@ pub(super) async fn identify(State(app): State<App>, mut request: Request, next:
         return error.into_response();
     }
     if !is_public {
-        let credentials = credentials(request.headers());
+        let credentials = credentials(&request);
         match app.service.authenticate(&credentials) {
             Ok(caller) => request.extensions_mut().insert(caller),
             // A browser has no token until the page has asked for one.
@@ -56,7 +56,8 @@ pub(super) async fn identify(State(app): State<App>, mut request: Request, next:
     next.run(request).await
 }
 
-fn credentials(headers: &HeaderMap) -> Credentials {
+fn credentials(request: &Request) -> Credentials {
+    let headers = request.headers();
     let bearer = headers
         .get(header::AUTHORIZATION)
         .and_then(|value| value.to_str().ok()?.trim().split_once(' '));
@@ -66,6 +67,8 @@ fn credentials(headers: &HeaderMap) -> Credentials {
         acting_for: headers
             .get(ENTITY_HEADER)
             .and_then(|name| percent_decode(name.as_bytes()).decode_utf8_lossy().parse().ok()),
+        // What a model writes through MCP is never a person's.
+        is_witness: headers.contains_key(WITNESS_HEADER) && request.uri().path() == "/v1/entries",
     }
 }
 

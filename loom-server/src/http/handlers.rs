@@ -10,8 +10,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use loom_schemas::{
-    CaptureRules, Identity, ListQuery, Name, QueryError, Receipt, RejectionKind, SearchQuery,
-    Status, TurnId,
+    CaptureRules, Identity, ListQuery, Name, QueryError, Receipt, RejectionKind, ReportQuery,
+    SearchQuery, Status, TurnId,
 };
 use serde::Serialize;
 
@@ -127,6 +127,27 @@ pub(super) async fn entry(call: Call, id: Named, _: NoQuery) -> Reply {
     let id: TurnId =
         id?.parse().map_err(|problem| Error::NotFound(format!("turn_id: {problem}")))?;
     call.answer(move |service, caller| service.get(caller, &id)).await
+}
+
+pub(super) async fn entry_by_query(call: Call, RawQuery(query): RawQuery) -> Reply {
+    let query = query.unwrap_or_default();
+    match &form_urlencoded::parse(query.as_bytes()).collect::<Vec<_>>()[..] {
+        [(name, id)] if name == "turn_id" => entry(call, Ok(Path(id.to_string())), NoQuery).await,
+        _ => Err(QueryError::new("turn_id", "must be the one parameter here").into()),
+    }
+}
+
+pub(super) async fn projects(call: Call, _: NoQuery) -> Reply {
+    call.answer(Service::projects).await
+}
+
+pub(super) async fn merge(call: Call, _: NoQuery, body: Bytes) -> Reply {
+    call.answer(move |service, caller| service.merge(caller, &body::arguments(&body)?)).await
+}
+
+pub(super) async fn report(call: Call, RawQuery(query): RawQuery) -> Reply {
+    let query = ReportQuery::parse(&query.unwrap_or_default(), call.app.service.now())?;
+    call.answer(move |service, caller| service.report(caller, &query)).await
 }
 
 pub(super) async fn search(call: Call, RawQuery(query): RawQuery) -> Reply {

@@ -1,6 +1,6 @@
 //! Metrics for Prometheus, and a log line for each request.
 
-use std::time::Instant;
+use std::{sync::atomic::AtomicU64, time::Instant};
 
 use axum::{
     Extension,
@@ -9,13 +9,13 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use loom_schemas::Receipt;
+use loom_schemas::{Cost, Name, Receipt, Usage};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
         counter::Counter,
         family::Family,
-        gauge::ConstGauge,
+        gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
@@ -92,6 +92,8 @@ pub(super) async fn report(
         "Entries still to embed",
         ConstGauge::new(status.behind.embeddings),
     );
+    let asker = caller.clone();
+    register_spending(&mut registry, app.service.call(move |it| it.spending(&asker)).await);
     // These count everyone's doings, in every group.
     if caller.is_operator() {
         registry.register(
@@ -109,4 +111,36 @@ pub(super) async fn report(
     let mut text = String::new();
     encode(&mut text, &registry).expect("writing to a string cannot fail");
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}
+
+/// They are gauges, since taking an entry back lowers them.
+fn register_spending(registry: &mut Registry, spending: Vec<(Name, Usage, Cost)>) {
+    let tokens = Family::<Labels<2>, Gauge<u64, AtomicU64>>::default();
+    let unpriced = Family::<Labels<1>, Gauge<u64, AtomicU64>>::default();
+    let dollars = Family::<Labels<2>, Gauge<f64, AtomicU64>>::default();
+    for (entity, usage, cost) in spending {
+        // The encoder writes a label as it is given.
+        let entity = ("entity", entity.replace('\\', r"\\").replace('"', r#"\""#));
+        let Usage { input, cache_read, cache_write, output, .. } = usage;
+        let kinds = [
+            ("input", input),
+            ("cache_read", cache_read),
+            ("cache_write", cache_write),
+            ("output", output),
+        ];
+        for (kind, count) in kinds.into_iter().filter(|_| usage.total() > 0) {
+            tokens.get_or_create(&[entity.clone(), ("kind", kind.into())]).set(count);
+        }
+        for (basis, usd) in [("reported", cost.reported_usd), ("estimated", cost.estimated_usd)] {
+            usd.map(|usd| {
+                dollars.get_or_create(&[entity.clone(), ("basis", basis.into())]).set(usd)
+            });
+        }
+        if cost.unpriced_tokens > 0 {
+            unpriced.get_or_create(&[entity]).set(cost.unpriced_tokens);
+        }
+    }
+    registry.register("tokens", "Tokens to date", tokens);
+    registry.register("cost_usd", "What they cost, as reported or as estimated", dollars);
+    registry.register("unpriced_tokens", "Tokens whose cost is not known", unpriced);
 }

@@ -3,9 +3,9 @@
 use axum::routing::{MethodRouter, delete, get, post};
 use loom_schemas::{
     AnchorReply, AnchorRequest, CaptureRules, DriftLog, EntityDetail, Entry, Fleet, Heartbeat,
-    HeartbeatReply, Hits, Identity, LensReply, LensRequest, ListQuery, NewEntry, NewToken, Page,
-    Parameter, PastTicks, Policy, Receipt, SearchQuery, Status, TailQuery, TakeBack, TakenBack,
-    TokenRequest, Tokens, WeaveReport,
+    HeartbeatReply, Hits, Identity, LensReply, LensRequest, ListQuery, Merge, NewEntry, NewToken,
+    Page, Parameter, PastTicks, Policy, Projects, Receipt, Report, ReportQuery, SearchQuery,
+    Status, TailQuery, TakeBack, TakenBack, TokenRequest, Tokens, WeaveReport,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
@@ -88,6 +88,32 @@ pub(super) fn all() -> Vec<Route> {
             json::<Entry>(),
             get(to::entry),
         ),
+        route(
+            "GET /v1/entry",
+            "The same with the id as ?turn_id=, for the ids . and .. that no path can hold",
+            json::<Entry>(),
+            get(to::entry_by_query),
+        ),
+        route(
+            "GET /v1/projects",
+            "List projects with their other names",
+            json::<Projects>(),
+            get(to::projects),
+        ),
+        route(
+            "POST /v1/projects/merge",
+            "Make two projects one, or undo that (operators)",
+            json::<Projects>(),
+            post(to::merge),
+        )
+        .taking(json::<Merge>()),
+        route(
+            "GET /v1/report",
+            "Say what was done in a period, and what it cost",
+            json::<Report>(),
+            get(to::report),
+        )
+        .with(ReportQuery::PARAMETERS),
         route("GET /v1/search", "Search the text of entries", json::<Hits>(), get(to::search))
             .with(SearchQuery::PARAMETERS),
         route(

@@ -8,6 +8,10 @@ use loom_weave::Stretch;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
+use crate::{log::Seqs, store::bookkeeping};
+
+const THREADS_KEPT: &str = "threads_kept";
+
 /// The work that waits in one stretch.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Pending {
@@ -36,6 +40,8 @@ pub(crate) struct Backlog {
     /// The last entry that each of them covers, which tells the thread, since no two cover one entry.
     /// A map from one to the other would be most of what a checkpoint copies and a start reads.
     ends: RoaringTreemap,
+    /// Those of `threads` that an earlier weave wrote, and this one has not yet checked.
+    outdated: RoaringTreemap,
     /// The unwoven entries again, by their source and then their group, which is empty for none.
     by_source: BTreeMap<Name, BTreeMap<String, RoaringTreemap>>,
 }
@@ -60,6 +66,25 @@ impl Backlog {
 
     pub(crate) fn is_thread(&self, seq: u64) -> bool {
         self.threads.contains(seq)
+    }
+
+    pub(crate) fn outdated(&self) -> &RoaringTreemap {
+        &self.outdated
+    }
+
+    /// Says that the weave would write these outdated threads as they are.
+    pub(crate) fn record_of_kept(threads: RoaringTreemap, now: Timestamp) -> Entry {
+        let content = "threads of an earlier weave were checked, and stay".to_owned();
+        let mut record = bookkeeping(THREADS_KEPT, &Name::bookkeeper(), content, now);
+        record.context.set("threads", &Seqs(threads));
+        record
+    }
+
+    /// Takes in one of the loom's own records.
+    pub(super) fn note_record(&mut self, record: &Entry) {
+        if record.event_type == THREADS_KEPT {
+            self.outdated -= &*record.context.get::<Seqs>("threads").unwrap_or_default();
+        }
     }
 
     /// The last entry of each current thread that covers nothing later than `seq`.
@@ -97,6 +122,7 @@ impl Backlog {
         let last = covers.max().filter(|_| self.awaits(Stretch::of(thread).key(), covers));
         if let Some(last) = last {
             self.threads.insert(thread.seq);
+            self.outdated.extend(loom_weave::is_outdated(thread).then_some(thread.seq));
             self.ends.insert(last);
             self.change(thread, thread.received_utc, |pending, of_source| {
                 pending.threads_until = thread.seq;
@@ -115,6 +141,7 @@ impl Backlog {
         now: Timestamp,
     ) {
         self.threads.remove(thread.seq);
+        self.outdated.remove(thread.seq);
         self.ends -= covered;
         self.change(thread, now, |pending, of_source| {
             pending.unwoven |= covered - hidden;
@@ -126,6 +153,7 @@ impl Backlog {
     /// The weave has nothing more to do with these threads. Their entries are among `expired`.
     pub(super) fn seal(&mut self, threads: &RoaringTreemap, expired: &RoaringTreemap) {
         self.threads -= threads;
+        self.outdated -= threads;
         self.ends -= expired;
     }
 

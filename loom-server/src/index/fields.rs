@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     hash::{BuildHasher, BuildHasherDefault, Hash, Hasher},
 };
 
@@ -11,7 +12,7 @@ use loom_weave::Stretch;
 use roaring::RoaringTreemap;
 use siphasher::sip::SipHasher13;
 use tantivy::{
-    Index, IndexBuilder, IndexSettings, Term,
+    Index, IndexBuilder, IndexSettings, Searcher, Term,
     schema::{
         self, FAST, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions,
     },
@@ -27,6 +28,8 @@ pub(super) const GIST: &str = "gist";
 pub(super) const KIND: &str = "kind";
 /// Nearly every entry has a gist of its own, and a term for each would be much of the cost of indexing.
 const GIST_BUCKETS: u64 = 1 << 14;
+/// `context` may hold anything, and a longer text is no branch or path.
+const TERM_BYTES: usize = 512;
 
 // Fields are numbered in the order in which `schema` adds them.
 pub(super) const SEQ_FIELD: schema::Field = schema::Field::from_field_id(0);
@@ -76,10 +79,17 @@ pub(crate) enum Field {
     Ref,
     /// Each `seq` that a bookkeeping entry says was shown, and the [block](blocks_of) of each that was read.
     Shown,
+    Branch,
+    /// Each file that was changed.
+    File,
+    /// The clone that the work was done in.
+    Checkout,
+    /// `yes`, if that is known.
+    HasCheckout,
 }
 
 impl Field {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 16] = [
         Self::Source,
         Self::EventType,
         Self::Runtime,
@@ -92,10 +102,14 @@ impl Field {
         Self::HasGroup,
         Self::Ref,
         Self::Shown,
+        Self::Branch,
+        Self::File,
+        Self::Checkout,
+        Self::HasCheckout,
     ];
 
     /// The one definition of a field, for the index and for entries that it has yet to reach.
-    pub(super) fn values(self, entry: &Entry) -> impl Iterator<Item = Cow<'_, str>> {
+    pub(crate) fn values(self, entry: &Entry) -> impl Iterator<Item = Cow<'_, str>> {
         let is_bookkeeping = entry.source.is_bookkeeper();
         let mut many = Vec::new();
         let one: Option<Cow<str>> = match self {
@@ -124,9 +138,34 @@ impl Field {
                 many.extend(blocks_of(&read).map(Into::into));
                 None
             }
+            Self::Branch => entry.branch().filter(|it| it.len() <= TERM_BYTES).map(Into::into),
+            Self::File => {
+                let files = entry.files().into_iter().filter(|it| it.len() <= TERM_BYTES);
+                many.extend(files.map(Into::into));
+                None
+            }
+            Self::Checkout => entry.checkout().filter(|it| it.len() <= TERM_BYTES).map(Into::into),
+            Self::HasCheckout => entry.checkout().map(|_| "yes".into()),
             Self::Subject | Self::Stretch | Self::Shown => None,
         };
         one.into_iter().chain(many)
+    }
+
+    /// Those of its values in the index that `keep` accepts. Some may be of erased entries alone.
+    pub(super) fn indexed_values(
+        self,
+        searcher: &Searcher,
+        keep: impl Fn(&str) -> bool,
+    ) -> tantivy::Result<BTreeSet<String>> {
+        let mut values = BTreeSet::new();
+        for segment in searcher.segment_readers() {
+            let index = segment.inverted_index(self.id())?;
+            let mut terms = index.terms().stream()?;
+            while let Some((value, _)) = terms.next() {
+                values.extend(str::from_utf8(value).ok().filter(|it| keep(it)).map(str::to_owned));
+            }
+        }
+        Ok(values)
     }
 
     pub(super) fn id(self) -> schema::Field {

@@ -1,14 +1,16 @@
 //! Lists the entries in one committed state of the search index.
 
 use std::{
-    collections::{BinaryHeap, HashMap},
+    collections::{BTreeSet, BinaryHeap, HashMap},
     sync::Arc,
 };
 
 use loom_schemas::Entry;
 use tantivy::{DocSet, IndexWriter, Searcher, query::EnableScoring};
 
-use super::{IndexError, Predicate, UNUSED_ARENA_BYTES, columns::Columns, draft::Draft, fields};
+use super::{
+    Field, IndexError, Predicate, UNUSED_ARENA_BYTES, columns::Columns, draft::Draft, fields,
+};
 
 /// A segment with no more matches than about this is read in one go.
 const FEW_MATCHES: u32 = 1000;
@@ -86,6 +88,10 @@ impl Finder {
         let reader =
             index.reader_builder().reload_policy(tantivy::ReloadPolicy::Manual).try_into()?;
         Self::new(reader.searcher(), entries.last().map_or(0, |entry| entry.seq), None)
+    }
+
+    pub(crate) fn values(&self, field: Field) -> Result<BTreeSet<String>, IndexError> {
+        Ok(field.indexed_values(&self.searcher, |_| true)?)
     }
 
     /// The first `limit` positions that pass both `predicate` and `keep`.

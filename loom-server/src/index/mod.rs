@@ -17,6 +17,7 @@ mod postings;
 mod predicate;
 pub(crate) mod roster;
 mod run;
+mod spending;
 mod standing;
 mod stems;
 mod vectors;
@@ -27,7 +28,7 @@ use loom_schemas::Head;
 
 pub(crate) use self::{
     analyzer::mentions,
-    backlog::Pending,
+    backlog::{Backlog, Pending},
     catalog::Catalog,
     fields::{Field, Kind, blocks_of, time_key},
     finder::{Finder, Position, Sort},
@@ -42,9 +43,9 @@ pub(crate) use self::{
 use crate::log::{Log, LogError};
 
 /// Views written in another layout are rebuilt, not migrated.
-const LAYOUT: u32 = 5;
+const LAYOUT: u32 = 6;
 /// The catalog has its own, since it changes most and is the quickest to rebuild.
-const CATALOG_LAYOUT: u32 = 6;
+const CATALOG_LAYOUT: u32 = 7;
 
 const CHECKED_BYTES: u64 = 128 << 20;
 

@@ -93,6 +93,8 @@ impl Predicate {
             ),
             Self::among(Field::Group, &filter.group),
             Self::among(Field::Level, &filter.level),
+            Self::like_any(Field::Branch, &filter.branch),
+            Self::like_any(Field::File, &filter.file),
         ];
         let given = lists
             .into_iter()
@@ -156,20 +158,8 @@ impl Predicate {
                 Box::new(TermSetQuery::new(values.iter().map(|value| field.term(value))))
             }
             Self::Like(field, pattern) => {
-                let mut values = BTreeSet::new();
-                for segment in searcher.segment_readers() {
-                    let index = segment.inverted_index(field.id())?;
-                    let mut terms = index.terms().stream()?;
-                    while let Some((value, _)) = terms.next() {
-                        values.extend(
-                            str::from_utf8(value)
-                                .ok()
-                                .filter(|it| pattern.matches(it))
-                                .map(str::to_owned),
-                        );
-                    }
-                }
-                Self::among(*field, values).query(searcher)?
+                let values = field.indexed_values(searcher, |value| pattern.matches(value))?;
+                Self::OneOf(*field, values).query(searcher)?
             }
             Self::Mentions(phrase) => Phrase::of(&analyzer::words(phrase)).query(),
             Self::Since(time) => from(Bound::Included(Term::from_field_i64(

@@ -17,8 +17,12 @@ use super::{
     backlog::Backlog,
     keyring::Keyring,
     roster::{Arrival, Roster},
+    spending::Spending,
 };
-use crate::log::{Ruling, Tombstones, is_erased};
+use crate::{
+    log::{Ruling, Tombstones, is_erased},
+    projects,
+};
 
 /// How the entries up to `head` stand.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -55,6 +59,11 @@ pub(crate) struct Standing {
     /// The entries that a restore must not undo: takings-back, and changes of tokens.
     pub(crate) binding: RoaringTreemap,
 
+    /// The records that join and part projects.
+    pub(crate) project_records: RoaringTreemap,
+
+    /// Of raw entries, and of the threads that have outlived theirs.
+    pub(crate) spending: Spending,
     pub(crate) backlog: Backlog,
     pub(crate) keyring: Keyring,
     pub(crate) roster: Roster,
@@ -146,6 +155,8 @@ impl Standing {
         if entry.source.is_bookkeeper() {
             self.binding.extend(Keyring::rests_on(entry).then_some(entry.seq));
             self.keyring.apply(entry);
+            self.project_records.extend(projects::is_record(entry).then_some(entry.seq));
+            self.backlog.note_record(entry);
             return Ruling::of(entry).map_or(Ok(()), |ruling| self.rule(&ruling, now, earlier));
         }
 
@@ -160,6 +171,7 @@ impl Standing {
         }
         if entry.level == Level::RAW && !self.hidden.contains(entry.seq) {
             self.backlog.add_entry(entry, now);
+            self.spending.add(entry);
         } else if entry.looks_woven() {
             self.add_thread(entry, &earlier.resolve(&entry.refs)?);
         }
@@ -201,6 +213,9 @@ impl Standing {
         let with_bodies = covers - &*self.erased;
         if is_whole && with_bodies.is_empty() {
             self.sealed.insert(thread.seq);
+            if !self.hidden.contains(thread.seq) {
+                self.spending.add(thread);
+            }
         } else if !(covers.is_empty() || is_whole && self.backlog.add_thread(thread, &with_bodies))
         {
             // An imported thread whose entries this loom weaves for itself is only history.
@@ -309,11 +324,17 @@ impl Standing {
             hidden.remove(seq)
         };
         let entry = earlier.entry(seq)?;
+        let is_raw = entry.level == Level::RAW && !entry.source.is_bookkeeper();
+        match is_hidden {
+            _ if !is_raw && !self.sealed.contains(seq) => {}
+            true => self.spending.remove(&entry),
+            false => self.spending.add(&entry),
+        }
         if self.backlog.is_thread(seq) {
             self.retired.insert(seq);
             let covered = earlier.resolve(&entry.refs)?;
             self.backlog.remove_thread(&entry, &covered, &self.hidden, now);
-        } else if entry.level == Level::RAW && !entry.source.is_bookkeeper() {
+        } else if is_raw {
             if is_hidden {
                 self.backlog.remove_entry(&entry, now);
             } else {

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use jiff::Timestamp;
 use loom_schemas::{Entry, Level, Line, LineKind, Name, Ranking, event_type, text::shorten};
 use loom_weave::likeness;
 use roaring::RoaringTreemap;
 
 use super::{Scene, pool::Pool};
-use crate::{index::Position, store::StoreError};
+use crate::store::StoreError;
 
 /// The most of one entry that is shown.
 const TEXT_BYTES: usize = 32 << 10;
@@ -23,6 +24,7 @@ const CROWDING_FLOOR: f64 = 0.05;
 #[derive(Debug)]
 pub(super) struct Candidate {
     pub(super) entry: Entry,
+    pub(super) happened: Timestamp,
     pub(super) reason: String,
     pub(super) body: Body,
     /// `None` for a working copy or a surprise, which have room of their own.
@@ -60,6 +62,10 @@ impl Candidate {
     fn saying(&self) -> Option<Saying> {
         let Body::Text { text, .. } = &self.body else { return None };
         Some(saying(&self.entry.source, &self.entry.event_type, self.entry.level, text))
+    }
+
+    fn moment(&self) -> (Timestamp, u64) {
+        (self.happened, self.entry.seq)
     }
 
     fn score(&self) -> f64 {
@@ -115,7 +121,7 @@ impl Scene<'_> {
         }
 
         let by_score = |a: &Candidate, b: &Candidate| {
-            let by_time = || Position::of(&b.entry).cmp(&Position::of(&a.entry));
+            let by_time = || b.moment().cmp(&a.moment());
             b.score().total_cmp(&a.score()).then_with(by_time)
         };
         candidates.sort_by(by_score);
@@ -170,7 +176,7 @@ impl Scene<'_> {
             .gist()
             .or_else(|| Some(entry.raw.as_ref().filter(|_| wordless)?.text().into()))?;
         let text = shorten(&words, self.tick.bytes.clamp(TEXT_BYTES / 16, TEXT_BYTES)).into_owned();
-        let failed = entry.context.get::<bool>("failed");
+        let (failed, branch) = (entry.context.get::<bool>("failed"), entry.branch());
         let changed =
             entry.context.get::<Vec<String>>("files").is_some_and(|files| !files.is_empty());
         let is_step =
@@ -180,6 +186,7 @@ impl Scene<'_> {
         (entry.content, entry.raw, entry.refs, entry.supersedes) = Default::default();
         (entry.context, entry.provenance, entry.extra) = Default::default();
         entry.context.set("failed", &failed);
+        entry.context.set("branch", &branch);
         let body = Body::Text {
             text,
             repeats: Vec::new(),
@@ -232,7 +239,8 @@ impl Scene<'_> {
             Body::Lines { lines, .. } => lines.iter().map(|it| it.priority).fold(0.0, f64::max),
             Body::Text { .. } => 1.0,
         };
-        let hours = (self.tick.now.duration_since(entry.ts_utc).as_secs_f64() / 3600.0).max(0.0);
+        let hours =
+            (self.tick.now.duration_since(candidate.happened).as_secs_f64() / 3600.0).max(0.0);
         let fresh = 1.0 / (1.0 + 0.5 * hours.ln_1p());
         // Knowledge is written to last.
         let fresh = if entry.level >= Level::GROUP { fresh.max(0.5) } else { fresh };
@@ -254,7 +262,15 @@ impl Scene<'_> {
 }
 
 fn candidate(entry: Entry, reason: &str, body: Body, substance: f64) -> Candidate {
-    Candidate { entry, reason: reason.to_owned(), body, ranking: None, substance, perimeter: 1.0 }
+    Candidate {
+        happened: entry.happened_utc(),
+        entry,
+        reason: reason.to_owned(),
+        body,
+        ranking: None,
+        substance,
+        perimeter: 1.0,
+    }
 }
 
 /// A thread cites every failure. Until something passes, the first of a kind speaks for the rest.
@@ -276,18 +292,22 @@ fn without_repeated_events(
     mut threads: Vec<Candidate>,
     mut said: HashSet<Saying>,
 ) -> Vec<Candidate> {
-    threads.sort_by_key(|thread| std::cmp::Reverse(Position::of(&thread.entry)));
+    threads.sort_by_key(|thread| std::cmp::Reverse(thread.moment()));
     threads.retain_mut(|Candidate { entry, body, .. }| {
         let Body::Lines { lines, .. } = body else { return true };
-        let mut repeats = Vec::new();
+        // Within one thread, the weave has folded the repeats and kept the outliers.
+        let (mut repeats, mut own) = (Vec::new(), Vec::new());
         for event in
             lines.chunk_by(|a, b| a.seq == b.seq).filter(|it| it[0].line.kind == LineKind::Event)
         {
             let text: String = event.iter().map(|cited| &*cited.line.text).collect();
-            let is_new =
-                said.insert(saying(&entry.source, &event[0].line.event_type, Level::RAW, &text));
-            repeats.extend((!is_new && event[0].priority <= 1.0).then_some(event[0].seq));
+            let saying = saying(&entry.source, &event[0].line.event_type, Level::RAW, &text);
+            repeats.extend(
+                (said.contains(&saying) && event[0].priority <= 1.0).then_some(event[0].seq),
+            );
+            own.push(saying);
         }
+        said.extend(own);
         lines.retain(|cited| !repeats.contains(&cited.seq));
         !lines.is_empty()
     });

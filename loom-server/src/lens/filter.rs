@@ -36,7 +36,11 @@ impl<'a> LensFilter<'a> {
                 "a source that you watch",
                 WATCHED,
             ),
-            way(Predicate::among(Field::Project, &tick.project), "this project", OWN_PROJECT),
+            way(
+                Predicate::Any(tick.of_project.iter().cloned().collect()),
+                "this project",
+                OWN_PROJECT,
+            ),
             way(projects, "a project that you watch", 1.0),
         ];
         ways.extend(watch.terms.iter().map(|term| {
@@ -129,11 +133,12 @@ impl<'a> LensFilter<'a> {
     }
 
     fn in_scope(&self) -> Predicate {
-        let Some(project) = &self.tick.project else {
+        let Some(of_project) = &self.tick.of_project else {
             return self.tick.readable.clone();
         };
         Predicate::Any(vec![
-            Predicate::among(Field::Project, [project, Filter::NO_PROJECT]),
+            of_project.clone(),
+            Predicate::is(Field::Project, Filter::NO_PROJECT),
             Predicate::like_any(Field::Project, &self.tick.config.watch.projects),
         ])
         .and(self.tick.readable.clone())

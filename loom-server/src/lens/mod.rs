@@ -45,6 +45,8 @@ pub(crate) struct Tick<'a> {
     pub(crate) readable: Predicate,
     pub(crate) session: Option<String>,
     pub(crate) project: Option<String>,
+    /// Its entries, under any of its names.
+    pub(crate) of_project: Option<Predicate>,
     pub(crate) focus: Option<String>,
     /// The most that the text may take.
     pub(crate) bytes: usize,
@@ -76,7 +78,8 @@ impl Lenses {
     ) -> Result<(LensReply, Vec<u64>), StoreError> {
         let memory = self.of(tick.entity, tick.now);
         let mut memory = memory.lock();
-        until_current(|| Self::try_tick(&mut memory, store, semantic, tick))
+        store
+            .despite_damage(|| until_current(|| Self::try_tick(&mut memory, store, semantic, tick)))
     }
 
     /// `None` if another server took this tick first, or took something back meanwhile.
@@ -213,9 +216,7 @@ impl Scene<'_> {
                 Sort::NewestFirst,
                 1,
             )?);
-            Ok::<_, StoreError>(
-                copies.into_iter().max_by_key(|copy| copy.ts_utc.min(copy.received_utc)),
-            )
+            Ok::<_, StoreError>(copies.into_iter().max_by_key(loom_schemas::Entry::happened_utc))
         };
         if let Some(own) = newest(self.filter.working_copies().and(self.filter.this_session()))? {
             return Ok(self.whole(own, "your working copy").filter(|_| !self.tick.memory_only));

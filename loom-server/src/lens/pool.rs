@@ -34,7 +34,23 @@ impl Scene<'_> {
     /// The windows count entries already shown, so that ticks do not dig ever deeper into the past.
     pub(super) fn pool(&self) -> Result<Pool, StoreError> {
         let inside = || self.filter.inside();
-        let newest = |predicate, limit| self.window(predicate, Sort::NewestFirst, limit, |_| true);
+        // What is dated ahead has a window of its own, or it would fill all of them until that date.
+        let ahead = Predicate::Since(self.tick.now);
+        let is_any_ahead =
+            !self.view.positions(&ahead.clone().into(), Sort::NewestFirst, 1, |_| true)?.is_empty();
+        let newest = |predicate: Predicate, limit| {
+            if !is_any_ahead {
+                return self.window(predicate, Sort::NewestFirst, limit, |_| true);
+            }
+            let past = self.window(
+                predicate.clone().and(!ahead.clone()),
+                Sort::NewestFirst,
+                limit,
+                |_| true,
+            )?;
+            Ok(past
+                | self.window(predicate.and(ahead.clone()), Sort::LastArrived, limit, |_| true)?)
+        };
         let level = |level: Level| inside().and(Predicate::is(Field::Level, &level));
         let singled_out = newest(inside().and(self.filter.mentions()), SINGLED_OUT)?
             | newest(inside().and(self.filter.urgent()), SINGLED_OUT)?;

@@ -87,7 +87,7 @@ pub(super) fn fit(text: &str, room: usize, size: impl Fn(&str) -> usize) -> Opti
     }
 }
 
-fn heading(Candidate { entry, body, .. }: &Candidate, now: Timestamp) -> String {
+fn heading(Candidate { entry, body, happened, .. }: &Candidate, now: Timestamp) -> String {
     let mut facts = vec![entry.attribution()];
     facts.push(match body {
         Body::Lines { continued: true, .. } => "new lines of a thread".to_owned(),
@@ -102,12 +102,15 @@ fn heading(Candidate { entry, body, .. }: &Candidate, now: Timestamp) -> String 
         entry.flagged_utc.map(|_| "flagged: built on something since taken back".to_owned()),
     );
     facts.extend(entry.sources_expired.then(|| "its sources have expired".to_owned()));
-    facts.push(format!("{} ago", format_duration(now.duration_since(entry.ts_utc))));
+    facts.push(format!("{} ago", format_duration(now.duration_since(*happened))));
     facts.extend(
         entry
             .project
             .as_ref()
             .map(|project| format!("in {}", label(&shorten(project, LABEL_BYTES)))),
+    );
+    facts.extend(
+        entry.branch().map(|it| format!("on branch {}", label(&shorten(&it, LABEL_BYTES)))),
     );
     format!("{}, id {}:\n", facts.join(", "), label(&entry.turn_id))
 }

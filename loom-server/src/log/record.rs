@@ -60,6 +60,8 @@ struct Body<'a> {
     provenance: Cow<'a, Object>,
     #[serde(default, skip_serializing_if = "is_default")]
     extra: Cow<'a, Object>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    by_person: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -91,6 +93,7 @@ impl Unchained {
                 context: Cow::Borrowed(&entry.context),
                 provenance: Cow::Borrowed(&entry.provenance),
                 extra: Cow::Borrowed(&entry.extra),
+                by_person: entry.by_person,
             },
         );
         Self { entry, digest: Hash::of(&[&salted_body]), salted_body }
@@ -250,6 +253,7 @@ impl Record {
             received_utc: header.received_utc,
             verified: header.verified,
             by_operator: header.by_operator,
+            by_person: body.by_person,
             hash,
             superseded_by: None,
             retracted_utc: None,

@@ -14,7 +14,10 @@ use std::{
 
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Entry, Filter, Hash, Json, Level, MASK, Name, Object, TurnId, event_type};
+use loom_schemas::{
+    Entry, Filter, Hash, HashedPattern, Json, Level, MASK, Name, Object, ProjectPatterns, TurnId,
+    event_type,
+};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
@@ -51,7 +54,7 @@ pub(crate) struct Tombstones {
     words: BTreeMap<usize, BTreeSet<Word>>,
 }
 
-/// A filter, with digests in place of its sessions and projects. An empty list admits everything.
+/// A filter, with digests in place of its sessions, projects, branches and files. An empty list admits everything.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Selector {
     source: Vec<Name>,
@@ -61,6 +64,10 @@ struct Selector {
     project: Vec<u64>,
     group: Vec<String>,
     level: Vec<Level>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    branch: Vec<HashedPattern>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    file: Vec<HashedPattern>,
 }
 
 /// When an entry must have happened for a tombstone to hold, and what then becomes of it.
@@ -125,8 +132,7 @@ fn session_digest(entry: &Entry) -> Option<u64> {
 
 /// What a runtime's entry has in common with its copy in a fork of the session.
 pub(crate) fn event_digest(entry: &Entry, key: DigestKey) -> Option<u64> {
-    let writer: String = entry.provenance.get("written_by")?;
-    matches!(&*writer, "loom hook" | "loom import").then_some(())?;
+    entry.is_from_runtime().then_some(())?;
     // A hook and a transcript give a call's output in different words.
     let input = entry.raw.as_ref().and_then(|raw| raw.to::<Object>()?.get::<Json>("input"));
     let parts = [
@@ -174,12 +180,18 @@ impl Selector {
             },
             group: filter.group.clone(),
             level: filter.level.clone(),
+            branch: ProjectPatterns::new(filter.branch.clone()).hashed(),
+            file: ProjectPatterns::new(filter.file.clone()).hashed(),
         }
     }
 
     fn admits(&self, entry: &Entry) -> bool {
         fn has<T: PartialEq>(list: &[T], value: Option<&T>) -> bool {
             list.is_empty() || value.is_some_and(|value| list.contains(value))
+        }
+        fn fits(patterns: &[HashedPattern], values: impl FnOnce() -> Vec<String>) -> bool {
+            let is_covered = |value: &String| patterns.iter().any(|it| it.covers(value));
+            patterns.is_empty() || values().iter().any(is_covered)
         }
         let project = entry.project.as_deref().unwrap_or(Filter::NO_PROJECT);
         has(&self.source, Some(&entry.source))
@@ -189,6 +201,8 @@ impl Selector {
             && has(&self.level, Some(&entry.level))
             && has(&self.session, entry.session_id.as_deref().map(label_digest).as_ref())
             && has(&self.project, Some(&label_digest(project)))
+            && fits(&self.branch, || entry.branch().into_iter().collect())
+            && fits(&self.file, || entry.files())
     }
 }
 

@@ -11,14 +11,47 @@ use super::schema::Spec;
 #[derive(Debug)]
 pub(super) struct Arguments(JsonObject);
 
+/// Gemini CLI adds it to every tool, and passes it on.
+const CLIENTS_OWN: &str = "wait_for_previous";
+/// Zero is no possible value of these.
+const COUNTS: [&str; 3] = ["limit", "budget_tokens", "timeout_seconds"];
+/// Zero is a value of these, and it narrows a read.
+const NARROWING: [&str; 2] = ["level", "after"];
+
 impl Arguments {
-    /// Drops blank arguments, and checks that the required ones remain.
+    /// Drops blank arguments, and checks that the required ones remain. Some models fill in every argument,
+    /// with zero for a number that they do not need. So in a call with blanks, a zero is one too.
     pub(super) fn new(spec: &Spec, mut given: JsonObject) -> Result<Self, String> {
-        given.retain(|_, value| !value.is_null() && value != "");
+        given.shift_remove(CLIENTS_OWN);
+        let is_filled_in =
+            given.iter().any(|(name, value)| !value.is_null() && is_blank(name, value));
+        given.retain(|name, value| {
+            let is_filler =
+                is_filled_in && spec.read_only && NARROWING.contains(&&**name) && is_zero(value);
+            !is_filler && !is_blank(name, value)
+        });
+        if given.get("order").is_some_and(|order| order == "desc")
+            && given.get("after").is_some_and(is_zero)
+        {
+            given.shift_remove("after");
+        }
         match spec.required.iter().find(|name| !given.contains_key(**name)) {
             Some(missing) => Err(format!("{missing}: is missing; {} needs it", spec.name)),
             None => Ok(Self(given)),
         }
+    }
+
+    /// What a zero that was taken at its word has done to a read.
+    pub(super) fn warning(&self) -> Option<String> {
+        let effects = ["left out threads and knowledge", "listed the oldest first"];
+        let zeros = NARROWING
+            .iter()
+            .zip(effects)
+            .filter(|(name, _)| self.0.get(**name).is_some_and(is_zero));
+        let said: Vec<_> = zeros
+            .map(|(name, effect)| format!("{name}: 0 {effect}; omit it if you did not mean that."))
+            .collect();
+        (!said.is_empty()).then(|| said.join(" "))
     }
 
     /// Refuses an argument that the tool does not have, so that a misspelt filter is not ignored.
@@ -85,6 +118,17 @@ impl Arguments {
     pub(super) fn into_object(self) -> JsonObject {
         self.0
     }
+}
+
+fn is_blank(name: &str, value: &Value) -> bool {
+    value.is_null()
+        || value == ""
+        || value.as_array().is_some_and(Vec::is_empty)
+        || (COUNTS.contains(&name) && is_zero(value))
+}
+
+fn is_zero(value: &Value) -> bool {
+    value.as_f64() == Some(0.0) || value == "0"
 }
 
 fn values_of(value: Value) -> Vec<Value> {

@@ -29,6 +29,8 @@ const FILTERS: &[Argument] = &[
     argument("runtime", Text, ""),
     argument("session_id", Text, ""),
     argument("project", Text, "Only this project; * for all"),
+    argument("branch", Text, "Only this git branch"),
+    argument("file", Text, "Only what changed this path, from the repository's top"),
     argument("group", Text, ""),
     argument("level", Number, "0 raw events, 1 threads, 2 to 4 knowledge"),
     argument("since", Text, "A time, or an age such as 2h or 7d"),
@@ -229,6 +231,7 @@ impl<B: Backend> Handler<B> {
 
     async fn query(&self, mut arguments: Arguments) -> Answer {
         arguments.scope_to(self.defaults.project.as_deref());
+        let warning = arguments.warning();
         let mut query = ListQuery::parse(&arguments.into_query(), Timestamp::now())
             .map_err(|error| error.to_string())?;
         let usual = query.around.is_none().then_some(PAGE_ENTRIES);
@@ -245,7 +248,9 @@ impl<B: Backend> Handler<B> {
                         bytes,
                     )
                 };
-                json!({"note": FRAMING, "entries": entries.iter().map(summary).collect::<Vec<_>>(), "next_cursor": next_cursor})
+                let mut result = json!({"note": FRAMING, "entries": entries.iter().map(summary).collect::<Vec<_>>(), "next_cursor": next_cursor});
+                warning.as_deref().inspect(|warning| result["warning"] = (*warning).into());
+                result
             };
             match results::roomiest(render) {
                 Some(text) => return Ok(text),
@@ -261,6 +266,7 @@ impl<B: Backend> Handler<B> {
         let text: Option<String> = arguments.take("query")?;
         arguments.or_default("q", text.as_deref());
         arguments.scope_to(self.defaults.project.as_deref());
+        let warning = arguments.warning();
         let mut query = SearchQuery::parse(&arguments.into_query(), Timestamp::now())
             .map_err(|error| error.to_string())?;
         query.compact = true;
@@ -273,6 +279,7 @@ impl<B: Backend> Handler<B> {
                 if let Some(note) = &note {
                     result["search"] = note.as_str().into();
                 }
+                warning.as_deref().inspect(|warning| result["warning"] = (*warning).into());
                 if count < hits.len() {
                     result["left_out"] = format!(
                         "{} weaker hits; narrow the search with filters",

@@ -101,6 +101,16 @@ impl Reading<'_> {
         ] {
             self.value(attribute).inspect(|value| entry.context.set(key, value));
         }
+        let count = |name: &str| self.text(&[&format!("gen_ai.usage.{name}")])?.parse().ok();
+        let cached = ["cache_read.input_tokens", "cache_creation.input_tokens"].map(count);
+        if cached != [None; 2] {
+            let [read, written] = cached.map(Option::unwrap_or_default);
+            let [input, output] =
+                ["input_tokens", "output_tokens"].map(|it| count(it).unwrap_or(0));
+            entry
+                .context
+                .set("usage", &loom_schemas::Usage::of_inclusive(input, read, written, output));
+        }
         let provider = self.text(&["gen_ai.provider.name", "gen_ai.system"]);
         provider.inspect(|provider| entry.provenance.set("provider", provider));
         Some(entry)

@@ -2,12 +2,12 @@
 
 use loom_schemas::{
     EntityConfig, Entry, Filter, Hash, Identity, Level, Name, NewEntry, NewToken, Rejection,
-    RejectionKind, Token, TokenRequest, Tokens, text::count, time::parse_duration,
+    RejectionKind, Token, TokenRequest, Tokens, event_type, text::count, time::parse_duration,
 };
 
 use super::{Error, Service};
 use crate::{
-    index::{DAY_SECONDS, Field, Keyring, Predicate, Sort},
+    index::{DAY_SECONDS, Field, Keyring, Predicate},
     store::Selection,
 };
 
@@ -21,6 +21,8 @@ pub(crate) struct Credentials {
     pub(crate) secret: Option<Hash>,
     /// The entity that it says it acts for. That grants nothing.
     pub(crate) acting_for: Option<Name>,
+    /// Whether it comes from Loom's own client, which has checked who typed its prompts.
+    pub(crate) is_witness: bool,
 }
 
 /// A caller whose credentials have been checked. Only [`Service::authenticate`] makes one from a request.
@@ -32,6 +34,7 @@ pub(crate) struct Caller {
     broken_file: Option<String>,
     /// How many bytes it may store in a day.
     quota: Option<u64>,
+    is_witness: bool,
 }
 
 impl Caller {
@@ -44,7 +47,7 @@ impl Caller {
             max_level: Level::BASE,
             read_only: false,
         };
-        Self { identity, acting_for: None, broken_file: None, quota: None }
+        Self { identity, acting_for: None, broken_file: None, quota: None, is_witness: false }
     }
 
     pub(crate) fn identity(&self) -> &Identity {
@@ -89,7 +92,11 @@ impl Caller {
     }
 
     /// Completes an entry as this caller's, if the caller may write it.
-    pub(super) fn admit(&self, new: NewEntry, now: jiff::Timestamp) -> Result<Entry, Rejection> {
+    pub(super) fn admit(
+        &self,
+        mut new: NewEntry,
+        now: jiff::Timestamp,
+    ) -> Result<Entry, Rejection> {
         let Identity { name, operator, max_level, .. } = &self.identity;
         let source = new.writer()?.clone();
         let refusal = if self.identity.read_only {
@@ -117,7 +124,11 @@ impl Caller {
             )
         } else {
             let verified = name.as_ref() == Some(&source);
+            let by_person = self.is_witness
+                && new.provenance.take("witness").is_some()
+                && new.event_type.as_ref().is_some_and(|kind| kind == event_type::PROMPT);
             return Ok(Entry {
+                by_person,
                 verified,
                 by_operator: verified && *operator,
                 ..crate::store::complete(new, source, now)
@@ -150,8 +161,9 @@ impl Service {
 
     pub(crate) fn authenticate(&self, credentials: &Credentials) -> Result<Caller, Error> {
         let acting_for = credentials.acting_for.clone().filter(|name| !name.is_bookkeeper());
+        let is_witness = credentials.is_witness;
         if self.is_open() || credentials.secret == Some(self.settings.operator_key) {
-            return Ok(Caller { acting_for, ..Caller::server() });
+            return Ok(Caller { acting_for, is_witness, ..Caller::server() });
         }
         let Some(secret) = credentials.secret else {
             return Err(Error::Unauthenticated(
@@ -170,7 +182,7 @@ impl Service {
         }
         let mut caller = self.as_entity(&token.name, token.operator);
         caller.identity.read_only = token.read_only;
-        Ok(Caller { acting_for, quota: token.quota_bytes, ..caller })
+        Ok(Caller { acting_for, is_witness, quota: token.quota_bytes, ..caller })
     }
 
     /// Keeps of a caller's entries as many as its quota has room for today. If that is not all, it says so.
@@ -236,7 +248,7 @@ impl Service {
             max_level,
             read_only: false,
         };
-        Caller { identity, acting_for: None, broken_file, quota: None }
+        Caller { identity, acting_for: None, broken_file, quota: None, is_witness: false }
     }
 
     pub(crate) fn add_token(
@@ -287,20 +299,20 @@ impl Service {
     }
 
     fn projects_read_by(&self, reader: &Caller) -> Result<Vec<String>, Error> {
-        let (view, mut known) = (self.store.view(), vec![Filter::NO_PROJECT.to_owned()]);
-        while known.len() <= PROJECTS_LISTED {
-            let others = reader
+        let view = self.store.view();
+        let mut projects = Vec::new();
+        for name in view.values(Field::Project)?.into_iter().filter(|it| it != Filter::NO_PROJECT) {
+            let of_project = reader
                 .readable()
                 .and(!Predicate::bookkeeping())
-                .and(!Predicate::among(Field::Project, &known));
-            let first =
-                view.positions(&Selection::with_history(others), Sort::FirstArrived, 1, |_| true)?;
-            let first = first.first().map(|it| self.store.entry(it.seq)).transpose()?;
-            let Some(project) = first.and_then(|entry| entry.project) else { break };
-            known.push(project);
+                .and(Predicate::is(Field::Project, &name));
+            if !view.seqs(&Selection::with_history(of_project), 1, |_| true)?.is_empty() {
+                projects.push(name);
+            }
+            if projects.len() == PROJECTS_LISTED {
+                break;
+            }
         }
-        let mut projects = known.split_off(1);
-        projects.sort_unstable();
         Ok(projects)
     }
 

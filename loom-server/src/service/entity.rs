@@ -81,34 +81,47 @@ impl Service {
         if self.ignores(request.project.as_deref()) {
             return Err(Error::Forbidden(CaptureRules::IGNORED.into()));
         }
-        let config = self.files.lens(entity)?;
+        let mut config = self.files.lens(entity)?;
         let budget_tokens = match request.budget_tokens {
             Some(0) => return Err(Error::Invalid("budget_tokens: give a number from 1 up".into())),
             given => given.unwrap_or(config.budget_tokens),
         };
         let session = label("session_id", request.session_id)?.map(|it| self.masked(it));
         // An entry's words reach a prompt only through the filter.
-        let alerts =
-            self.sight(&|group| group.is_none()).of(entity).alerts_for(session.as_deref())?;
+        let alerts = self.store.despite_damage(|| {
+            self.sight(&|group| group.is_none()).of(entity).alerts_for(session.as_deref())
+        })?;
+        let (readable, peek) = (self.readable_by(entity), request.peek.unwrap_or(false));
+        let project =
+            label("project", request.project)?.filter(|it| it != "*").map(|it| self.masked(it));
+        let checkout = self.check_checkout(request.checkout)?;
+        let is_noted = !peek && !caller.identity().read_only;
+        let entries_of = |project| {
+            let find = || self.entries_of_project(project, checkout.as_ref(), &readable, is_noted);
+            self.store.despite_damage(find)
+        };
+        let of_project = project.as_deref().map(entries_of).transpose()?;
+        let names = self.store.projects()?;
+        config.watch.projects =
+            config.watch.projects.iter().flat_map(|it| names.names_of(it)).collect();
         let tick = Tick {
             entity,
             alerts: alerts.into_iter().map(|alert| alert.quoting(None)).collect(),
             anchor: self.anchor_of(entity, session.as_deref())?,
             memory_only: request.memory_only == Some(true),
             session,
-            project: label("project", request.project)?
-                .filter(|project| project != "*")
-                .map(|it| self.masked(it)),
+            project,
+            of_project,
             focus: request.focus.filter(|focus| !focus.trim().is_empty()),
             bytes: budget_tokens
                 .saturating_mul(limits::BYTES_PER_TOKEN)
                 .min(request.max_bytes.unwrap_or(usize::MAX)),
-            peek: request.peek.unwrap_or(false),
+            peek,
             received: request.received,
             show: request.show,
             explain: request.explain.unwrap_or(false),
             config,
-            readable: self.readable_by(entity),
+            readable,
             now: self.store.now(),
         };
         if self.reads_may_be_taken_back() {
@@ -133,7 +146,7 @@ impl Service {
         query.filter.source = vec![Name::bookkeeper()];
         query.filter.event_type = vec![Name::known(LENS_TICK)];
         query.limit = Some(query.limit.unwrap_or(PAST_TICKS).min(10 * PAST_TICKS));
-        let page = self.list_where(caller, &query, Predicate::is(Field::Subject, entity))?;
+        let page = self.list_where(caller, &query, &Predicate::is(Field::Subject, entity))?;
         let mut ticks: Vec<_> = page.entries.iter().filter_map(|it| past_tick(it)).collect();
         for item in ticks.iter_mut().flat_map(|tick| &mut tick.shown) {
             let entry = self

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use loom_schemas::{
-    Drift, DriftLog, EntityDetail, Fleet, Heartbeat, HeartbeatReply, Json, ListQuery, Name,
-    NewEntry, event_type, text::shorten,
+    Cost, Drift, DriftLog, EntityDetail, Fleet, Heartbeat, HeartbeatReply, Json, ListQuery, Name,
+    NewEntry, Usage, event_type, text::shorten,
 };
 
 use super::{
@@ -14,6 +14,7 @@ use super::{
 use crate::{
     fleet::{Sight, broken_file},
     index::{Field, Position, Predicate, Sort, roster::Mark, time_key},
+    prices::PriceTable,
 };
 
 const TEXT_BYTES: usize = 500;
@@ -38,10 +39,11 @@ impl Service {
         names.extend(standing.roster.tracks.keys().cloned());
         drop(standing);
 
-        let mut entities = Vec::new();
+        let (mut entities, prices) = (Vec::new(), PriceTable::load(&self.settings.home));
         for name in &names {
             if caller.speaks_for(name) {
-                entities.push(sight.of(name).status()?);
+                let status = || sight.of(name).status(prices.as_ref().ok());
+                entities.push(self.store.despite_damage(status)?);
             } else {
                 entities.extend(sight.outline(name));
             }
@@ -49,7 +51,13 @@ impl Service {
         let mut alerts = Vec::new();
         if caller.is_operator() {
             alerts.extend(self.writes_failing());
-            alerts.extend(faults.iter().map(|fault| broken_file(&Name::bookkeeper(), fault)));
+            alerts.extend(self.log_damaged());
+            alerts.extend(
+                faults
+                    .iter()
+                    .chain(prices.as_ref().err())
+                    .map(|fault| broken_file(&Name::bookkeeper(), fault)),
+            );
             alerts.extend(self.failing_channels.lock().values().cloned());
         }
         let complete = caller.is_operator();
@@ -57,11 +65,25 @@ impl Service {
         Ok(Fleet { now_utc: sight.now, entities, alerts, complete, entities_dir })
     }
 
+    /// The tokens of each entity that the caller speaks for, and their cost.
+    pub(crate) fn spending(&self, caller: &Caller) -> Vec<(Name, Usage, Cost)> {
+        let prices = PriceTable::load(&self.settings.home).ok();
+        let may_read = |group: Option<&String>| caller.may_read_group(group);
+        let (sight, sources) = (self.sight(&may_read), self.store.standing().sources.clone());
+        let of = |name: Name| {
+            let (tokens, cost) = sight.spent_by(&name, prices.as_ref());
+            (name, tokens, cost)
+        };
+        sources.into_iter().filter(|name| caller.speaks_for(name)).map(of).collect()
+    }
+
     pub(crate) fn entity(&self, caller: &Caller, entity: &Name) -> Result<EntityDetail, Error> {
         check_entity(caller, entity)?;
         let may_read = |group: Option<&String>| caller.may_read_group(group);
         let sight = self.sight(&may_read);
-        let (status, files) = (sight.of(entity).status()?, self.files.contents(entity));
+        let prices = PriceTable::load(&self.settings.home).ok();
+        let (status, files) =
+            (sight.of(entity).status(prices.as_ref())?, self.files.contents(entity));
         let standing = self.store.standing();
         let is_known = standing.roster.tracks.contains_key(entity)
             || standing.keyring.named(entity).next().is_some();
@@ -99,7 +121,7 @@ impl Service {
     /// Drifts, each with the reanchor that followed it.
     pub(crate) fn drift_log(&self, caller: &Caller, query: &ListQuery) -> Result<DriftLog, Error> {
         let drifts = Predicate::is(Field::EventType, event_type::DRIFT);
-        let page = self.list_where(caller, query, drifts)?;
+        let page = self.list_where(caller, query, &drifts)?;
         let view = self.store.view();
         let mut drifts = Vec::new();
         for entry in page.entries {

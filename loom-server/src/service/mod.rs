@@ -8,9 +8,11 @@ mod backup;
 mod entity;
 mod fleet;
 mod observer;
+mod projects;
 mod read;
 mod reads;
 mod recovery;
+mod report;
 mod retention;
 mod screening;
 mod sharing;
@@ -198,6 +200,10 @@ impl Service {
         Ok(())
     }
 
+    pub(crate) fn check_log(&self) -> Result<(), Error> {
+        Ok(self.store.check_some()?)
+    }
+
     pub(crate) fn is_flooded(&self) -> bool {
         self.store.is_flooded()
     }
@@ -222,6 +228,7 @@ impl Service {
             .filter(|(_, pending)| caller.may_read_group(pending.group.as_ref()));
         let entries = standing.entries - unreadable.map(|(_, entries)| entries).sum::<u64>();
         Status {
+            version: env!("CARGO_PKG_VERSION").into(),
             entries,
             semantic: self
                 .semantic

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use loom_pager::Channel;
-use loom_schemas::{Alert, AlertKind, AlertPost, AlertState, Name, TurnId};
+use loom_schemas::{Alert, AlertKind, AlertPost, AlertState, Name, TurnId, text::count};
 
 use super::{Caller, Error, Service};
 use crate::{index::roster::record, store::StoreError};
@@ -92,6 +92,20 @@ impl Service {
         Some(
             Alert::new(&Name::bookkeeper(), AlertKind::WritesFailing, &cause, message)
                 .since(*since),
+        )
+    }
+
+    pub(super) fn log_damaged(&self) -> Option<Alert> {
+        let damage = self.store.damage()?;
+        let message = format!(
+            "{} cannot be read, and reads go on without: {}. Stop the server, run `loom verify`, and follow its advice.",
+            count(damage.seqs.len(), "entry", "entries"),
+            damage.cause.split(". ").next().unwrap_or_default(),
+        );
+        let cause = damage.since.to_string();
+        Some(
+            Alert::new(&Name::bookkeeper(), AlertKind::LogDamaged, &cause, message)
+                .since(damage.since),
         )
     }
 

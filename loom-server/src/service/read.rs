@@ -39,17 +39,18 @@ impl Service {
         if query.filter.wants_bookkeeping() {
             self.record_reads()?;
         }
-        self.list_where(caller, query, Predicate::All(Vec::new()))
+        self.list_where(caller, query, &Predicate::All(Vec::new()))
     }
 
     pub(super) fn list_where(
         &self,
         caller: &Caller,
         query: &ListQuery,
-        condition: Predicate,
+        condition: &Predicate,
     ) -> Result<Listing, Error> {
         let head = self.store.standing().head.seq;
-        let mut listing = self.page(caller, query, condition)?;
+        let mut listing =
+            self.store.despite_damage(|| self.page(caller, query, condition.clone()))?;
         for thread in
             listing.entries.iter_mut().filter(|it| it.retracted_utc.is_some() && it.looks_woven())
         {
@@ -72,7 +73,7 @@ impl Service {
         query: &ListQuery,
         condition: Predicate,
     ) -> Result<Listing, Error> {
-        let (view, mut selection) = self.open(caller, &query.filter);
+        let (view, mut selection) = self.open(caller, &query.filter)?;
         selection.predicate = selection.predicate.and(condition);
         if let Some(id) = &query.citing {
             selection.predicate = selection.predicate.and(Predicate::is(Field::Ref, id));
@@ -120,7 +121,7 @@ impl Service {
         };
         let project = middle.project.as_deref().unwrap_or(Filter::NO_PROJECT);
         selection.predicate = (selection.predicate.and(company))
-            .and(Predicate::is(Field::Project, project))
+            .and(self.store.projects()?.entries_of(project))
             .and(Predicate::is(Field::Level, &middle.level));
         let (at, others) = (Position::of(&middle), limit.unwrap_or(AROUND_ENTRIES) - 1);
         let before = view.positions(&selection, Sort::NewestFirst, others, |it| it < at)?;
@@ -178,12 +179,12 @@ impl Service {
 
     pub(crate) fn search(&self, caller: &Caller, query: &SearchQuery) -> Result<Hits, Error> {
         let _showing = self.showing.read();
-        until_current(|| self.try_search(caller, query))
+        self.store.despite_damage(|| until_current(|| self.try_search(caller, query)))
     }
 
     /// `None` if another server took something back meanwhile.
     fn try_search(&self, caller: &Caller, query: &SearchQuery) -> Result<Option<Hits>, Error> {
-        let (view, selection) = self.open(caller, &query.filter);
+        let (view, selection) = self.open(caller, &query.filter)?;
         let text = Query::new(&query.text, &self.store.standing().sources, self.store.now());
         let semantic = self.semantic.as_ref();
         let trouble = semantic.and_then(Semantic::trouble);
@@ -229,18 +230,21 @@ impl Service {
         filter: &Filter,
         seq: u64,
     ) -> Result<(Vec<Entry>, u64), Error> {
-        let (view, selection) = self.open(caller, filter);
+        let (view, selection) = self.open(caller, filter)?;
         let (entries, end) = view.scan(&selection, seq)?;
         self.note_read(caller, view.head, entries.iter().filter_map(place_of));
         Ok((entries, end))
     }
 
     /// Where every filtered read begins.
-    fn open(&self, caller: &Caller, filter: &Filter) -> (View<'_>, Selection) {
+    fn open(&self, caller: &Caller, filter: &Filter) -> Result<(View<'_>, Selection), Error> {
         let view =
             if filter.wants_bookkeeping() { self.store.settled_view() } else { self.store.view() };
-        let predicate = Predicate::of(filter).and(caller.readable());
-        (view, if filter.history { Selection::with_history(predicate) } else { predicate.into() })
+        let predicate = self.store.projects()?.passing(filter).and(caller.readable());
+        Ok((
+            view,
+            if filter.history { Selection::with_history(predicate) } else { predicate.into() },
+        ))
     }
 
     fn load(&self, seqs: impl Iterator<Item = u64>) -> Result<Vec<SharedEntry>, Error> {

@@ -85,13 +85,7 @@ impl Service {
     /// The last `seq` that arrived longer ago than `age`.
     fn last_arrived_before(&self, head: u64, age: SignedDuration) -> Result<u64, StoreError> {
         let cutoff = self.store.now().checked_sub(age).unwrap_or(Timestamp::MIN);
-        let (mut old, mut young) = (0, head + 1);
-        while young - old > 1 {
-            let middle = old.midpoint(young);
-            *if self.store.header(middle)?.received_utc < cutoff { &mut old } else { &mut young } =
-                middle;
-        }
-        Ok(old)
+        self.store.last_arrived_before(head, cutoff)
     }
 
     /// Seals the threads whose every entry is old, and returns those entries.

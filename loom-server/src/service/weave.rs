@@ -4,13 +4,13 @@ use std::{collections::HashMap, mem, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{Entry, TurnId, WeaveReport};
-use loom_weave::{Thread, Weaver};
+use loom_weave::{Stretch, Thread, Weaver};
 use parking_lot::MutexGuard;
 use roaring::RoaringTreemap;
 
 use super::{Caller, Error, Service};
 use crate::{
-    index::{Field, Pending, Position, Predicate, Sort},
+    index::{Backlog, Field, Pending, Position, Predicate, Sort},
     store::{Store, StoreError, View, bookkeeping, complete},
 };
 
@@ -23,6 +23,15 @@ const DOUBLING_FLOOR: u64 = 32;
 const THREADS_PER_APPEND: usize = 32;
 /// How often a stretch is woven again at once because it changed meanwhile.
 const ATTEMPTS: usize = 20;
+/// How many threads of an earlier weave are checked between two looks at new work.
+const OUTDATED_PER_ROUND: usize = 200;
+
+/// How much of a stretch is woven.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    Changes,
+    Whole,
+}
 
 impl Service {
     /// Weaves everything that is not yet woven. The report leaves out what the caller may not read.
@@ -32,10 +41,30 @@ impl Service {
         let is_readable = |pending: &Pending| caller.may_read_group(pending.group.as_ref());
         let report = self.weave_stretches(
             self.waiting_stretches(is_readable).into_iter().map(|(stretch, ..)| stretch),
+            Extent::Changes,
         );
         let others = self.waiting_stretches(|pending| !is_readable(pending));
-        let others = self.weave_stretches(others.into_iter().map(|(stretch, ..)| stretch));
-        others.and(report).inspect(|_| self.note_woven())
+        let others =
+            self.weave_stretches(others.into_iter().map(|(stretch, ..)| stretch), Extent::Changes);
+        let outdated = self.weave_outdated(usize::MAX);
+        let (mut report, outdated) = (others.and(report)?, outdated?);
+        if caller.is_operator() {
+            report.threads += outdated.threads;
+            report.superseded += outdated.superseded;
+        }
+        self.note_woven();
+        Ok(report)
+    }
+
+    /// Weaves again the stretches of the newest threads that an earlier weave wrote.
+    fn weave_outdated(&self, threads: usize) -> Result<WeaveReport, Error> {
+        let outdated: Vec<_> =
+            self.store.standing().backlog.outdated().iter().rev().take(threads).collect();
+        let is_still = |seq: &u64| self.store.standing().backlog.outdated().contains(*seq);
+        // One that cannot be read is left to the alert about damage.
+        let threads =
+            outdated.into_iter().filter(is_still).flat_map(|seq| self.store.entry_once(seq));
+        self.weave_stretches(threads.map(|thread| Stretch::of(&thread).key()), Extent::Whole)
     }
 
     /// Weaves the stretches in which any of these entries wait.
@@ -47,7 +76,7 @@ impl Service {
         let waiting = self.waiting_stretches(|pending| {
             !pending.unwoven.is_disjoint(seqs) || !pending.stale.is_disjoint(seqs)
         });
-        self.weave_stretches(waiting.into_iter().map(|(stretch, ..)| stretch))
+        self.weave_stretches(waiting.into_iter().map(|(stretch, ..)| stretch), Extent::Changes)
     }
 
     /// Weaves the stretches that have gone quiet or doubled.
@@ -65,7 +94,9 @@ impl Service {
                 );
             }
         }
-        self.weave_stretches(due.into_iter()).inspect(|_| self.note_woven())
+        let report =
+            self.weave_stretches(due.into_iter(), Extent::Changes).inspect(|_| self.note_woven());
+        self.weave_outdated(OUTDATED_PER_ROUND).and(report)
     }
 
     pub(crate) fn note_woven(&self) {
@@ -84,7 +115,11 @@ impl Service {
             .collect()
     }
 
-    fn weave_stretches(&self, stretches: impl Iterator<Item = u128>) -> Result<WeaveReport, Error> {
+    fn weave_stretches(
+        &self,
+        stretches: impl Iterator<Item = u128>,
+        extent: Extent,
+    ) -> Result<WeaveReport, Error> {
         let mut report = WeaveReport::default();
         // One stretch that cannot be woven must not hold up the others.
         let mut first_error = None;
@@ -96,7 +131,7 @@ impl Service {
                 ));
             }
             for attempt in 1..=ATTEMPTS {
-                match Pass::run(&self.store, &view, stretch, &mut report) {
+                match Pass::run(&self.store, &view, stretch, extent, &mut report) {
                     Err(StoreError::Outdated) if attempt < ATTEMPTS => view = self.store.view(),
                     result => {
                         first_error = first_error.or(result.err());
@@ -147,6 +182,8 @@ struct Draft {
     replaces: RoaringTreemap,
     /// What the threads in `replaces` cover.
     releases: RoaringTreemap,
+    /// Threads of an earlier weave that need no change.
+    kept: RoaringTreemap,
     report: WeaveReport,
 }
 
@@ -155,9 +192,11 @@ impl<'a> Pass<'a> {
         store: &'a Store,
         view: &View,
         stretch: u128,
+        extent: Extent,
         report: &'a mut WeaveReport,
     ) -> Result<(), StoreError> {
-        let Some(pending) = store.standing().backlog.pending(stretch).cloned() else {
+        let pending = store.standing().backlog.pending(stretch).cloned();
+        let Some(pending) = pending.or((extent == Extent::Whole).then(Pending::default)) else {
             return Ok(());
         };
         // Another server has woven here since the view was taken.
@@ -180,9 +219,8 @@ impl<'a> Pass<'a> {
         let (mut in_order, mut wanted) = (timed(&pending.unwoven)?, RoaringTreemap::new());
         let earliest = in_order.iter().map(|(time, _)| *time).min().unwrap_or(Timestamp::MAX);
         // An imported thread's time need not be its entries', so a stale entry's thread is sought in them all.
-        for seq in
-            affected_threads(store, view, stretch, pending.stale.is_empty().then_some(earliest))?
-        {
+        let is_partial = extent == Extent::Changes && pending.stale.is_empty();
+        for seq in affected_threads(store, view, stretch, is_partial.then_some(earliest))? {
             let entry = store.entry(seq)?;
             let covers = store.places(&entry.refs)?;
             wanted |= &covers;
@@ -217,9 +255,11 @@ impl<'a> Pass<'a> {
         let replaced: Vec<Old> =
             overlapped.iter().filter_map(|seq| self.old.remove(&seq)).collect();
         if let [old] = replaced.as_slice()
-            && old.entry.refs == thread.refs()
-            && old.entry.content.as_deref() == Some(thread.content())
+            && thread.is_stored_as(&old.entry)
         {
+            if self.store.standing().backlog.outdated().contains(old.entry.seq) {
+                self.draft.kept.insert(old.entry.seq);
+            }
             return Ok(());
         }
         self.draft.report.threads += 1;
@@ -251,7 +291,9 @@ impl<'a> Pass<'a> {
     }
 
     fn append(&mut self) -> Result<(), StoreError> {
-        let Draft { entries, covers, replaces, releases, report } = mem::take(&mut self.draft);
+        let Draft { mut entries, covers, replaces, releases, kept, report } =
+            mem::take(&mut self.draft);
+        entries.extend((!kept.is_empty()).then(|| Backlog::record_of_kept(kept, self.store.now())));
         if entries.is_empty() {
             return Ok(());
         }

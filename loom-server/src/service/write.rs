@@ -201,7 +201,16 @@ fn result(
             Err(Rejection::invalid("group", problem).of(id))
         }
         Appended::Duplicate(seq) => Ok(WriteResult::new(id, Some(seq), Outcome::Duplicate)),
-        Appended::Conflict { seq, field, group } => {
+        Appended::Revised(seq) => {
+            Ok(WriteResult { corrected: true, ..WriteResult::new(id, Some(seq), Outcome::Stored) })
+        }
+        // To anyone else, that would confirm guesses at its text a piece at a time.
+        Appended::Conflict { seq, group, is_masking: true, .. }
+            if caller.may_read_group(group.as_ref()) =>
+        {
+            Ok(WriteResult::new(id, Some(seq), Outcome::Duplicate))
+        }
+        Appended::Conflict { seq, field, group, .. } => {
             // Of an entry that the caller may not read, only that its id is taken can be said.
             let (seq, field) = if caller.may_read_group(group.as_ref()) {
                 (Some(seq), field)

@@ -3,8 +3,10 @@
 
 mod arrivals;
 mod cache;
+mod damage;
 mod home;
 mod relay;
+mod revision;
 mod sharing;
 mod view;
 mod writer;
@@ -36,6 +38,7 @@ use crate::{
     Clock, Options,
     index::{Catalog, Follower, IdKey, IndexError, Standing, Vectors},
     log::{DigestKey, Header, Log, LogError, Record, Ruling, Unchained, files_of},
+    projects::ProjectNames,
 };
 
 /// How much of the log is read at a time. Each subscriber to the tail holds about this much.
@@ -87,6 +90,9 @@ pub(crate) struct Store {
     purging: parking_lot::Mutex<()>,
     /// All that was ruled erased up to this `seq` is gone from every file.
     purged: watch::Sender<u64>,
+    health: damage::Health,
+    /// With the records that they were read from.
+    projects: parking_lot::Mutex<(RoaringTreemap, Arc<ProjectNames>)>,
 }
 
 impl Store {
@@ -120,6 +126,8 @@ impl Store {
             relay,
             purging: parking_lot::Mutex::default(),
             purged: watch::Sender::new(0),
+            health: damage::Health::default(),
+            projects: parking_lot::Mutex::default(),
         })
     }
 
@@ -272,7 +280,7 @@ impl Store {
         if is_erased {
             return self.entry_once(seq).map(Into::into);
         }
-        let entry = self.cache.read(&*self.log, seq)?;
+        let entry = self.checked(seq, self.cache.read(&*self.log, seq))?;
         if is_as_written {
             Ok(entry)
         } else {
@@ -282,12 +290,41 @@ impl Store {
 
     /// The same, for an entry that will not soon be read again.
     pub(crate) fn entry_once(&self, seq: u64) -> Result<Entry, StoreError> {
-        self.with_standing(self.log.read(seq)?.entry()?)
+        self.with_standing(self.checked(seq, self.log.read(seq))?.entry()?)
     }
 
     /// What is kept of an entry for ever. Cheaper than reading all of it.
     pub(crate) fn header(&self, seq: u64) -> Result<Header, StoreError> {
-        Ok(self.log.read(seq)?.header()?)
+        Ok(self.checked(seq, self.log.read(seq))?.header()?)
+    }
+
+    /// The last `seq` that arrived before a time.
+    pub(crate) fn last_arrived_before(
+        &self,
+        head: u64,
+        time: Timestamp,
+    ) -> Result<u64, StoreError> {
+        let (mut old, mut young) = (0, head + 1);
+        while young - old > 1 {
+            let middle = old.midpoint(young);
+            *if self.header(middle)?.received_utc < time { &mut old } else { &mut young } = middle;
+        }
+        Ok(old)
+    }
+
+    /// Which names are one project's.
+    pub(crate) fn projects(&self) -> Result<Arc<ProjectNames>, StoreError> {
+        let standing = self.standing();
+        let mut records = standing.project_records.clone();
+        records -= &*standing.erased;
+        drop(standing);
+        self.damage().inspect(|damage| records -= &*damage.seqs);
+        let mut known = self.projects.lock();
+        if known.0 != records {
+            let read = records.iter().map(|seq| self.entry_once(seq)).collect::<Result<_, _>>()?;
+            *known = (records, Arc::new(ProjectNames::of(read)));
+        }
+        Ok(Arc::clone(&known.1))
     }
 
     /// The places of those of `ids` that are stored.
@@ -297,7 +334,8 @@ impl Store {
 
     /// The next stretch of the log, as it is stored.
     pub(crate) fn records_after(&self, seq: u64) -> Result<Vec<Record>, StoreError> {
-        Ok(self.log.scan(seq.saturating_add(1), SCAN_BYTES)?)
+        let next = seq.saturating_add(1);
+        self.checked(next, self.log.scan(next, SCAN_BYTES))
     }
 
     fn with_standing(&self, mut entry: Entry) -> Result<Entry, StoreError> {
@@ -349,6 +387,7 @@ pub(crate) fn complete(new: NewEntry, source: Name, now: Timestamp) -> Entry {
         verified: false,
         hash: Hash::default(),
         by_operator: false,
+        by_person: false,
         superseded_by: None,
         retracted_utc: None,
         flagged_utc: None,

@@ -1,13 +1,13 @@
 //! Reads that see every acknowledged entry, however far behind the search index is.
 
-use std::{cell::OnceCell, sync::Arc};
+use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
 
 use loom_schemas::Entry;
 use roaring::RoaringTreemap;
 
 use super::{Store, StoreError};
 use crate::{
-    index::{Finder, Position, Postings, Predicate, Sort},
+    index::{Field, Finder, Position, Postings, Predicate, Sort},
     log::{Record, is_erased},
 };
 
@@ -61,12 +61,14 @@ pub(crate) struct View<'a> {
     pub(super) searchable: u64,
     hidden: Arc<RoaringTreemap>,
     erased: Arc<RoaringTreemap>,
+    damaged: Option<Arc<RoaringTreemap>>,
     /// The index, and the entries from there to `head`.
     sources: OnceCell<(Arc<Finder>, Vec<Entry>)>,
 }
 
 impl<'a> View<'a> {
     pub(super) fn of(store: &'a Store) -> Self {
+        let damaged = store.damage().map(|damage| damage.seqs);
         let standing = store.standing();
         let (head, searchable) = (standing.head.seq, standing.last_entry);
         Self {
@@ -75,6 +77,7 @@ impl<'a> View<'a> {
             searchable,
             hidden: Arc::clone(&standing.hidden),
             erased: Arc::clone(&standing.erased),
+            damaged,
             sources: OnceCell::new(),
         }
     }
@@ -158,14 +161,26 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn is_current(&self, seq: u64) -> bool {
-        !self.hidden.contains(seq)
+        !self.hidden.contains(seq) && self.is_sound(seq)
+    }
+
+    fn is_sound(&self, seq: u64) -> bool {
+        self.damaged.as_ref().is_none_or(|damaged| !damaged.contains(seq))
+    }
+
+    /// The values that a field has had, in any entry.
+    pub(crate) fn values(&self, field: Field) -> Result<BTreeSet<String>, StoreError> {
+        let (finder, unindexed) = self.sources()?;
+        let mut values = finder.values(field)?;
+        values.extend(unindexed.iter().flat_map(|entry| field.values(entry)).map(Into::into));
+        Ok(values)
     }
 
     fn shows(&self, selection: &Selection, seq: u64) -> bool {
         seq <= self.head
             && match selection.reach {
                 Reach::Current => self.is_current(seq),
-                Reach::History => !self.erased.contains(seq),
+                Reach::History => !self.erased.contains(seq) && self.is_sound(seq),
                 Reach::Erased => true,
             }
     }

@@ -8,13 +8,14 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use loom_schemas::{Entry, Head, TurnId};
+use loom_schemas::{Entry, Head, Json, TurnId};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::{
     StoreError,
     arrivals::{self, Latecomers},
+    revision::{self, Verdict},
 };
 use crate::{
     index::{Catalog, IdKey, Standing},
@@ -37,11 +38,15 @@ pub(crate) enum Appended {
     /// Stored, and at once hidden or erased, since it had been taken back before it came.
     Late(u64, Fate),
     Duplicate(u64),
+    /// Stored as a correction of the entry that has its id.
+    Revised(u64),
     /// The id is stored at `seq` with another value in `field`.
     Conflict {
         seq: u64,
         field: &'static str,
         group: Option<String>,
+        /// Whether the two differ only in what is masked.
+        is_masking: bool,
     },
     /// It supersedes an entry of another source, and may not.
     NotOwn {
@@ -212,6 +217,10 @@ impl Committer {
         Ok(self.catalog.standing().head)
     }
 
+    fn is_taken(&self, key: IdKey) -> Result<bool, StoreError> {
+        Ok(self.group.ids.contains_key(&key) || self.catalog.seq_of(key)?.is_some())
+    }
+
     /// The entry with this id, be it durable or only decided.
     fn find(&self, key: IdKey) -> Result<Option<Entry>, StoreError> {
         match self.group.ids.get(&key) {
@@ -229,6 +238,17 @@ impl Committer {
         own_only: bool,
         late: Option<&mut Latecomers>,
     ) -> Result<Appended, StoreError> {
+        // Most are new, and need not be encoded again.
+        if let Some(late) = late.as_ref()
+            && revision::is_reading(&new.entry)
+            && (revision::names_others(&new.entry) || self.is_taken(IdKey::of_entry(&new.entry))?)
+        {
+            match revision::judge(new.entry, self)? {
+                Verdict::Known(seq) => return Ok(Appended::Duplicate(seq)),
+                Verdict::Plain(entry) => new = Unchained::new(entry),
+                Verdict::Revision(entry) => return self.revise(entry, start, late),
+            }
+        }
         let id = IdKey::of_entry(&new.entry);
         if let Some(stored) = self.find(id)? {
             let is_erased = self.catalog.standing().erased.contains(stored.seq);
@@ -261,6 +281,20 @@ impl Committer {
                 Appended::Late(self.push(id, stored, start), fate)
             }
         })
+    }
+
+    fn revise(
+        &mut self,
+        entry: Entry,
+        start: Head,
+        late: &Latecomers,
+    ) -> Result<Appended, StoreError> {
+        if late.fate_of(&entry, &self.catalog, self.key.get().copied())?.is_some()
+            && let Some(stored) = self.find(IdKey::of(&entry.supersedes[0]))?
+        {
+            return Ok(Appended::Duplicate(stored.seq));
+        }
+        Ok(Appended::Revised(self.push(IdKey::of_entry(&entry), Unchained::new(entry), start)))
     }
 
     /// Gives an entry the next place, and returns that.
@@ -300,6 +334,21 @@ impl Committer {
     }
 }
 
+impl revision::Stored for Committer {
+    fn find(&self, id: &TurnId) -> Result<Option<Entry>, StoreError> {
+        self.find(IdKey::of(id))
+    }
+
+    fn is_taken_back(&self, seq: u64) -> bool {
+        let standing = self.catalog.standing();
+        standing.erased.contains(seq) || standing.retracted.contains_key(&seq)
+    }
+
+    fn is_current(&self, seq: u64) -> bool {
+        !self.catalog.standing().hidden.contains(seq)
+    }
+}
+
 fn not_written(error: impl std::error::Error) -> StoreError {
     StoreError::NotWritten(error.to_string())
 }
@@ -312,7 +361,13 @@ fn compare(stored: Entry, new: &Entry, is_erased: bool) -> Appended {
         ("raw", !is_erased && stored.raw != new.raw),
     ];
     match differences.into_iter().find(|(_, differs)| *differs) {
-        Some((field, _)) => Appended::Conflict { seq: stored.seq, field, group: stored.group },
+        Some((field, _)) => {
+            let [old, own] = [&stored, new].map(|entry| entry.raw.as_ref().map(Json::text));
+            let is_masking = matches!(field, "content" | "raw")
+                && revision::is_alike(stored.content.as_deref(), new.content.as_deref())
+                && revision::is_alike(old, own);
+            Appended::Conflict { seq: stored.seq, field, group: stored.group, is_masking }
+        }
         None => Appended::Duplicate(stored.seq),
     }
 }

@@ -18,7 +18,7 @@ pub(super) fn read_task(argument: &str) -> Result<String> {
         bytes.clear();
         io::stdin().read_to_end(&mut bytes)?;
     }
-    let task = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().to_owned();
+    let task = loom_schemas::encoding::text_of(&bytes).trim().to_owned();
     if task.is_empty() { Err(Error::Setting("the task is empty".into()).into()) } else { Ok(task) }
 }
 

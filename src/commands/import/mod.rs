@@ -51,7 +51,9 @@ pub(super) async fn run(context: &Context, arguments: cli::Import) -> Result<Exi
     }
     let report = all(context, sources, arguments.source).await?;
     context.print(&report, || report.print())?;
-    Ok(report.exit().max(Exit::failed_if(report.files.is_empty())))
+    Ok(report.exit().max(Exit::failed_if(
+        report.files.iter().all(|it| it.format != "loom" && it.counts.is_empty()),
+    )))
 }
 
 pub(super) async fn all(
@@ -74,8 +76,13 @@ pub(super) async fn all(
         options.growing = is_recent(&path);
         match importer.open(&path, options.clone()) {
             Ok(Some(import)) if keeper.is_none_or(|it| import.format() == Format::Of(it)) => {
+                let is_transcript = import.format() != Format::Loom;
                 let sent = importer.import(&path, import, options.source.as_ref()).await;
                 sent.context("the import stopped; it is safe to run again")?;
+                let is_empty = importer.report.files.last().is_some_and(|it| it.counts.is_empty());
+                if is_empty && is_transcript && how == sources::Found::Named {
+                    importer.fail(&path, "it has no prompt, reply or call that Loom can read");
+                }
             }
             Ok(_) if keeper.is_some() => {}
             Ok(_) if how == sources::Found::Named => {
@@ -149,7 +156,11 @@ impl Importer<'_> {
         for found in import {
             let counts = &mut upload.counts;
             match found {
-                Ok(Found::Entry(line, entry)) => {
+                Ok(Found::Entry(line, mut entry)) => {
+                    // In Loom's own JSON, anyone could have written the claim.
+                    if format != Format::Loom {
+                        upload.client.seal(&mut entry);
+                    }
                     let event_type = entry.event_type.as_deref().unwrap_or(event_type::NOTE);
                     *counts.event_types.entry(event_type.to_owned()).or_default() += 1;
                     counts.failed_calls += u64::from(entry.context.get("failed") == Some(true));
@@ -213,6 +224,7 @@ impl Importer<'_> {
             // An adapter derives its ids, so a conflict is the same event, captured another way.
             let is_captured = result.status == Outcome::Conflict && *format != Format::Loom;
             *match result.status {
+                Outcome::Stored if result.corrected => &mut counts.corrected,
                 Outcome::Stored => &mut counts.stored,
                 Outcome::Rejected => &mut counts.rejected,
                 Outcome::Conflict if !is_captured => &mut counts.conflict,

@@ -15,6 +15,8 @@ const FILES_SHOWN: usize = 30;
 #[derive(Default, Serialize)]
 pub(super) struct Counts {
     pub(super) stored: u64,
+    /// Stored in place of an entry that an earlier reading of the same record made.
+    pub(super) corrected: u64,
     pub(super) duplicate: u64,
     pub(super) conflict: u64,
     pub(super) rejected: u64,
@@ -74,6 +76,14 @@ impl Report {
         if let Some(more) = self.errors.len().checked_sub(ERRORS_SHOWN).filter(|more| *more > 0) {
             output::error(format_args!("and {more} more; --json lists them all"));
         }
+        let mut empty = self.files.iter().filter(|file| file.counts.is_empty());
+        if let Some(first) = empty.next().filter(|_| self.errors.is_empty()) {
+            let files = count(empty.count() + 1, "file has", "files have");
+            output::warning(format_args!(
+                "{files} no prompt, reply or call that Loom can read, such as {}",
+                first.path
+            ));
+        }
         match count(self.files.len(), "file", "files") {
             _ if self.files.len() == 1 => Ok(()),
             files => output::line(format_args!("In all, from {files}: {}", self.counts.tally())),
@@ -88,6 +98,7 @@ impl Report {
 impl Counts {
     pub(super) fn add(&mut self, other: &Self) {
         self.stored += other.stored;
+        self.corrected += other.corrected;
         self.duplicate += other.duplicate;
         self.conflict += other.conflict;
         self.rejected += other.rejected;
@@ -114,10 +125,17 @@ impl Counts {
         } += 1;
     }
 
+    /// Whether nothing was found that is or could have been an entry.
+    pub(super) fn is_empty(&self) -> bool {
+        self.event_types.is_empty()
+            && self.rejected + self.ignored + self.unshared + self.paused + self.running == 0
+    }
+
     fn tally(&self) -> String {
         output::tally([
             (self.stored, "stored"),
             (self.private, "of them in the private loom"),
+            (self.corrected, "corrected"),
             (self.duplicate, "stored already"),
             (self.conflict, "in conflict"),
             (self.rejected, "rejected"),

@@ -81,7 +81,7 @@ fn read_secret() -> Result<String> {
     let mut bytes = Vec::new();
     encoding::as_utf8(io::stdin())?.read_to_end(&mut bytes)?;
     // A loom has such bytes as U+FFFD too.
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    Ok(loom_schemas::encoding::text_of(&bytes).into_owned())
 }
 
 /// `sought` has what a redaction of words is to look for.

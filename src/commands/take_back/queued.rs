@@ -4,7 +4,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use loom_client::{Client, Error, Queue};
 use loom_schemas::{
-    Filter, Identity, Leak, Level, MASK, Masker, NewEntry, TakeBack, event_type, text::count,
+    Filter, Identity, Leak, Level, MASK, Masker, NewEntry, ProjectPatterns, TakeBack, event_type,
+    text::count,
 };
 
 use crate::{
@@ -113,6 +114,10 @@ impl<'a> Queued<'a> {
         fn has<T: PartialEq>(list: &[T], value: Option<&T>) -> bool {
             list.is_empty() || value.is_some_and(|value| list.contains(value))
         }
+        fn fits(patterns: &[String], values: impl IntoIterator<Item = String>) -> bool {
+            let patterns = ProjectPatterns::new(patterns.to_vec());
+            patterns.is_empty() || values.into_iter().any(|value| patterns.covers(&value))
+        }
         let (ids, kind) =
             (&self.request.turn_ids, entry.event_type.as_deref().unwrap_or(event_type::NOTE));
         if !ids.is_empty() {
@@ -124,6 +129,8 @@ impl<'a> Queued<'a> {
             && has(&filter.session_id, entry.session_id.as_ref())
             && has(&filter.source, entry.source.as_ref())
             && has(&filter.project, Some(&project))
+            && fits(&filter.branch, entry.context.get::<String>("branch"))
+            && fits(&filter.file, entry.context.get::<Vec<String>>("files").unwrap_or_default())
             && has(&filter.runtime, entry.runtime.as_ref())
             && has(&filter.group, entry.group.as_ref())
             && has(&filter.level, Some(&entry.level.unwrap_or(Level::RAW)))

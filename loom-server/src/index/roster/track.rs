@@ -52,8 +52,11 @@ impl Track {
     ) -> Result<(), IndexError> {
         let (mark, kind) = (Mark::of(entry), entry.event_type.as_str());
         // An operator writes these in an entity's name too, and they say nothing of its life.
+        let is_excuse =
+            entry.session_id.is_none() && entry.context.get::<Name>("discipline").is_some();
         let is_about_it = !entry.verified
-            && [event_type::RESOLVED, event_type::REANCHOR, event_type::DRIFT].contains(&kind);
+            && (is_excuse
+                || [event_type::RESOLVED, event_type::REANCHOR, event_type::DRIFT].contains(&kind));
         if kind != event_type::RESOLVED || original.is_some() {
             for replaced in &earlier.resolve(&entry.supersedes)? {
                 self.distress.replace(replaced, entry.seq);

@@ -1,6 +1,12 @@
 //! A database's URL, read as libpq reads it.
 
-use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
+use std::{
+    fmt,
+    path::PathBuf,
+    str::FromStr,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::{
@@ -20,6 +26,8 @@ pub struct Database {
     /// In the order in which they are tried, each with its name.
     pub(super) hosts: Vec<(String, Config)>,
     pub(super) tls: MakeRustlsConnect,
+    /// Whether it has been seen to give each connection a session of its own.
+    pub(super) keeps_sessions: Arc<AtomicBool>,
 }
 
 /// Why a text is not a database's URL. It does not quote the text.
@@ -59,6 +67,17 @@ impl FromStr for Database {
                 }
                 "sslcert" => files.certificate = file(),
                 "sslkey" => files.key = file(),
+                "gssencmode" if !matches!(value, "disable" | "prefer") => {
+                    return Err(invalid(
+                        "gssencmode must be disable or prefer, since Loom has no GSSAPI encryption; use sslmode",
+                    ));
+                }
+                "target_session_attrs" if !matches!(value, "any" | "read-write" | "primary") => {
+                    return Err(invalid(
+                        "target_session_attrs must be any, read-write or primary, since Loom writes",
+                    ));
+                }
+                "gssencmode" | "target_session_attrs" => {}
                 _ => others.push(parameter),
             }
         }
@@ -98,6 +117,7 @@ impl FromStr for Database {
             Ok((format!("{host}{path}"), config))
         };
         Ok(Self {
+            keeps_sessions: Arc::default(),
             hosts: hosts.split(',').map(host).collect::<Result<_, _>>()?,
             tls: MakeRustlsConnect::new(files.configure(check).map_err(InvalidDatabase)?),
         })

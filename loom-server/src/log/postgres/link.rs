@@ -3,11 +3,12 @@
 //! The calling thread drives the socket itself, so a call wakes no other. Every call has a time limit,
 //! and any failure closes the connection, which ends its transaction and frees its locks.
 
-use std::{error::Error as _, future, io, time::Duration};
+use std::{error::Error as _, future, io, sync::atomic::Ordering, time::Duration};
 
 use tokio::{runtime::Runtime, time::timeout};
 use tokio_postgres::{
-    AsyncMessage, Client, Connection, Error, Socket, error::SqlState, tls::MakeTlsConnect,
+    AsyncMessage, Client, Config, Connection, Error, SimpleQueryMessage, Socket, error::SqlState,
+    tls::MakeTlsConnect,
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -67,6 +68,7 @@ enum Failure {
     Closed,
     /// PostgreSQL then reports success, with a warning.
     Unconfirmed,
+    Pooled,
 }
 
 impl Link {
@@ -159,12 +161,12 @@ impl Link {
         for at in (0..hosts.len()).map(|nth| (self.primary + nth) % hosts.len()) {
             let (name, config) = &hosts[at];
             let open = async {
-                let limit = config.get_connect_timeout().copied().unwrap_or(CONNECT_LIMIT);
-                let connected = timeout(limit, config.connect(self.database.tls.clone())).await;
-                let (client, connection) =
-                    connected.map_err(|_| Failure::Silent)?.map_err(Failure::Driver)?;
-                let mut session =
-                    Session { client, wire: Wire { connection, senders: Vec::new() } };
+                let mut session = Session::open(config, &self.database).await?;
+                // Before any setting is made, which a pool would hand on to its other clients.
+                if !self.database.keeps_sessions.load(Ordering::Relaxed) {
+                    session.refuse_pool(Session::open(config, &self.database).await?).await?;
+                    self.database.keeps_sessions.store(true, Ordering::Relaxed);
+                }
                 let greet = async |client: &Client| {
                     client.batch_execute(SETTINGS).await?;
                     (self.greeting)(client).await
@@ -210,6 +212,33 @@ impl Drop for Link {
 }
 
 impl Session {
+    async fn open(config: &Config, database: &Database) -> Result<Self, Failure> {
+        let limit = config.get_connect_timeout().copied().unwrap_or(CONNECT_LIMIT);
+        let connected = timeout(limit, config.connect(database.tls.clone())).await;
+        let (client, connection) =
+            connected.map_err(|_| Failure::Silent)?.map_err(Failure::Driver)?;
+        Ok(Self { client, wire: Wire { connection, senders: Vec::new() } })
+    }
+
+    /// Behind a pool that lends by the transaction, two connections share a process, or one changes its own.
+    async fn refuse_pool(&mut self, mut other: Self) -> Result<(), Failure> {
+        let own = self.process().await?;
+        for _ in 0..3 {
+            if other.process().await? == own || self.process().await? != own {
+                return Err(Failure::Pooled);
+            }
+        }
+        Ok(())
+    }
+
+    async fn process(&mut self) -> Result<Option<String>, Failure> {
+        let ask = async |client: &Client| client.simple_query("SELECT pg_backend_pid()").await;
+        Ok(self.run(QUICK, ask).await?.iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(0).map(Into::into),
+            _ => None,
+        }))
+    }
+
     async fn run<T>(
         &mut self,
         limit: Duration,
@@ -252,13 +281,13 @@ impl Failure {
         match self {
             Self::Driver(error) => error.as_db_error().is_none_or(|it| it.severity() == "FATAL"),
             Self::Closed => true,
-            Self::Silent | Self::Unconfirmed => false,
+            Self::Silent | Self::Unconfirmed | Self::Pooled => false,
         }
     }
 
     /// Whether only an operator can mend it: a wrong password, name, right or certificate.
     fn is_refusal(&self) -> bool {
-        let Self::Driver(error) = self else { return false };
+        let Self::Driver(error) = self else { return matches!(self, Self::Pooled) };
         match (error.code(), error.source().and_then(|cause| cause.downcast_ref::<io::Error>())) {
             (Some(state), _) => {
                 ["28", "3D", "42"].iter().any(|class| state.code().starts_with(class))
@@ -274,6 +303,9 @@ impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Driver(error) => f.write_str(&describe(error)),
+            Self::Pooled => f.write_str(
+                "it is behind a pool in transaction mode, such as PgBouncer's, where Loom's locks cannot hold; connect directly, or set pool_mode = session",
+            ),
             Self::Silent => f.write_str("no reply in time"),
             Self::Closed => f.write_str("the connection was closed"),
             Self::Unconfirmed => f.write_str("the wait for its standby was cancelled"),
@@ -285,6 +317,9 @@ impl std::fmt::Display for Failure {
 pub(super) fn describe(error: &Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(said), _) => said.message().to_owned(),
+        (None, Some(cause)) if cause.to_string().contains("UnsupportedCertVersion") => {
+            "its certificate is of X.509 version 1, which is not supported; make it again with an extension, such as subjectAltName, which makes it version 3".into()
+        }
         (None, Some(cause)) if cause.to_string().contains("certificate") => {
             format!("{cause}; check sslrootcert and the host's name")
         }

@@ -85,6 +85,7 @@ fn in_place_of(original: &Entry, copy: NewEntry, now: Timestamp) -> Entry {
     Entry {
         verified: original.verified,
         by_operator: original.by_operator,
+        by_person: original.by_person,
         ..complete(copy, original.source.clone(), now)
     }
 }

@@ -3,7 +3,8 @@
 use std::mem;
 
 use jiff::SignedDuration;
-use loom_schemas::{Filter, Level, TakeBack, TurnId, event_type};
+use loom_schemas::{Filter, Level, TakeBack, TurnId, event_type, turn::Reading};
+use roaring::RoaringTreemap;
 
 use super::{
     Action, Plan,
@@ -18,21 +19,25 @@ use crate::{
 
 impl Plan<'_> {
     pub(super) fn select(&mut self, request: &TakeBack, holders: Holders) -> Result<(), Error> {
-        let filter = request.filter(self.store.now())?;
+        let mut filter = request.filter(self.store.now())?;
         let by_filter = filter != Filter::default();
         let names_project = !filter.project.is_empty() && filter.project.iter().all(|it| it != "*");
         match (self.scrub, request.turn_ids.as_slice(), by_filter) {
             (Some(scrub), [], false) => self.select_holders(scrub, holders),
             (None, ids @ [_, ..], false) => {
                 ids.iter().try_for_each(|id| self.select_id(id))?;
-                self.select_twins()
+                self.select_twins()?;
+                self.select_revisions()
             }
             (None, [], true)
                 if names_project || !filter.source.is_empty() || !filter.session_id.is_empty() =>
             {
                 self.select_filtered(&filter)?;
+                let names = self.store.projects()?;
+                filter.project = filter.project.iter().flat_map(|it| names.names_of(it)).collect();
+                self.select_links(&filter)?;
                 self.filter = Some(filter);
-                Ok(())
+                self.select_revisions()
             }
             (None, [], _) => Err(Error::Invalid(
                 "say what to take back: give turn_ids, session_id, source or project".into(),
@@ -114,6 +119,46 @@ impl Plan<'_> {
         Ok(())
     }
 
+    /// The other readings of the same record. An earlier one would else be current again.
+    fn select_revisions(&mut self) -> Result<(), Error> {
+        let is_linked = |it: &&Header| !it.supersedes.is_empty() || !self.view.is_current(it.seq);
+        let mut next: Vec<_> = self.targets.values().filter(is_linked).map(|it| it.seq).collect();
+        let mut passed: RoaringTreemap = next.iter().collect();
+        while let Some(seq) = next.pop() {
+            let entry = self.store.entry_once(seq)?;
+            let is_reading =
+                entry.is_from_runtime() && entry.provenance.get::<Reading>("reading").is_some();
+            let earlier = entry
+                .supersedes
+                .iter()
+                .filter(|id| is_reading || id.of_revision() == entry.turn_id);
+            let ids: Vec<_> = earlier.cloned().chain([entry.turn_id.of_revision()]).collect();
+            for seq in &self.store.places(&ids)? {
+                let seq = self.store.standing().latest_copy(seq);
+                let header = self.store.header(seq)?;
+                if header.source == entry.source && passed.insert(seq) {
+                    next.push(seq);
+                    self.add_target(header)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The records that tell of a project's clones are erased with the whole of it.
+    fn select_links(&mut self, filter: &Filter) -> Result<(), Error> {
+        let mut whole = Filter::default();
+        whole.project.clone_from(&filter.project);
+        if self.action == Action::Redact && self.caller.is_operator() && *filter == whole {
+            for (seq, link) in self.store.projects()?.links() {
+                if filter.project.contains(&link.into) || filter.project.contains(&link.from) {
+                    self.targets.insert(*seq, self.store.header(*seq)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn select_covered(&mut self, thread: Header) -> Result<(), Error> {
         for seq in &self.store.places(&thread.refs)? {
             let seq = self.store.standing().latest_copy(seq);
@@ -145,12 +190,15 @@ impl Plan<'_> {
             || filter.event_type.iter().any(|it| it == event_type::THREAD);
         let is_narrow = !(filter.event_type.is_empty()
             && filter.level.is_empty()
+            && filter.file.is_empty()
             && filter.since.or(filter.until).is_none());
         let by_entries = is_narrow && !names_threads;
         if by_entries {
             self.select_expired(filter)?;
         }
-        let selection = Selection::with_history(Predicate::of(filter).and(self.caller.readable()));
+        let selection = Selection::with_history(
+            self.store.projects()?.passing(filter).and(self.caller.readable()),
+        );
         for seq in &self.view.seqs(&selection, usize::MAX, |_| true)? {
             let header = self.store.header(seq)?;
             // A thread follows its entries, unless it has outlived them.
@@ -162,6 +210,7 @@ impl Plan<'_> {
         }
         let is_whole = !is_narrow
             && filter.project.is_empty()
+            && filter.branch.is_empty()
             && filter.group.is_empty()
             && filter.runtime.is_empty();
         if self.action == Action::Redact && is_whole {
@@ -252,8 +301,11 @@ impl Plan<'_> {
         let (mut shared, mut own) = (filter.clone(), Filter::default());
         (own.event_type, own.level) =
             (mem::take(&mut shared.event_type), mem::take(&mut shared.level));
+        own.file = mem::take(&mut shared.file);
         (own.since, own.until) = (shared.since.take(), shared.until.take());
-        let threads = Selection::with_history(Predicate::of(&shared).and(self.caller.readable()));
+        let threads = Selection::with_history(
+            self.store.projects()?.passing(&shared).and(self.caller.readable()),
+        );
         let is_wanted = Predicate::of(&own);
         for thread in &self
             .view

@@ -1,9 +1,14 @@
 //! What a command line says that it will run, as far as its text tells.
 
+mod wiring;
+
 use std::ffi::OsString;
 
 use tree_sitter::{Node, Parser};
 use wildmatch::WildMatch;
+
+pub use crate::wiring::Wiring;
+use crate::wiring::{Options, is_substituted, redirects_of};
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ksh", "ash"];
 /// Programs that run the rest of their arguments, each with those of its options that take a value.
@@ -26,27 +31,34 @@ const WRAPPERS: [(&str, &str); 13] = [
 const DEPTH: usize = 16;
 
 /// One program with its arguments, unquoted. Variables and patterns stand as they were written.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Call {
-    pub(crate) program: String,
-    pub(crate) arguments: Vec<String>,
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Call {
+    /// The first word.
+    pub program: String,
+    /// The others.
+    pub arguments: Vec<String>,
     /// Whether it names a function that the script has defined.
-    pub(crate) is_function: bool,
+    pub is_function: bool,
+    /// How it is joined to the rest of the script.
+    pub wiring: Wiring,
+    /// Whether it only runs another call, as `sudo` does, or gives another its arguments, as in `$(date)`.
+    is_auxiliary: bool,
 }
 
 impl Call {
-    fn of(words: impl IntoIterator<Item = String>) -> Option<Self> {
+    fn of(words: impl IntoIterator<Item = String>, wiring: Wiring) -> Option<Self> {
         let mut words = words.into_iter();
-        Some(Self { program: words.next()?, arguments: words.collect(), is_function: false })
+        Some(Self { program: words.next()?, arguments: words.collect(), wiring, ..Self::default() })
     }
 
     /// The program without its folder.
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         self.program.rsplit('/').next().unwrap_or_default()
     }
 
     /// Whether it has a short option, alone or in a bunch, or a long one.
-    pub(crate) fn has(&self, shorts: &str, long: &str) -> bool {
+    pub fn has(&self, shorts: &str, long: &str) -> bool {
         self.arguments.iter().take_while(|word| *word != "--").any(|word| {
             match (word.strip_prefix("--"), word.strip_prefix('-')) {
                 (Some(name), _) => name == long,
@@ -56,12 +68,13 @@ impl Call {
         })
     }
 
-    pub(crate) fn operands(&self) -> impl Iterator<Item = &str> {
+    /// Its arguments that are no options.
+    pub fn operands(&self) -> impl Iterator<Item = &str> {
         self.arguments.iter().map(String::as_str).filter(|word| !word.starts_with('-'))
     }
 
     /// The call that follows its options, of which those in `valued` take a value.
-    pub(crate) fn after_options(&self, valued: &str) -> Option<Self> {
+    pub fn after_options(&self, valued: &str) -> Option<Self> {
         let mut words = self.arguments.iter();
         loop {
             let word = words.next()?;
@@ -69,7 +82,7 @@ impl Call {
             if valued.split(' ').any(|option| option == word) {
                 words.next();
             } else if !(word.starts_with('-') || is_setting) {
-                return Self::of([word].into_iter().chain(words).cloned());
+                return Self::of([word].into_iter().chain(words).cloned(), self.wiring.clone());
             }
         }
     }
@@ -77,24 +90,41 @@ impl Call {
 
 /// A command, seen through shells and wrappers such as `sudo` and `xargs`.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Script {
-    pub(crate) calls: Vec<Call>,
+    /// In the order in which they are written, each before any wrapper around it.
+    pub calls: Vec<Call>,
     /// The files that its output is redirected to.
-    pub(crate) outputs: Vec<String>,
+    pub outputs: Vec<String>,
     functions: Vec<String>,
-    pub(crate) has_fork_bomb: bool,
+    options: Options,
+    /// Whether it defines a function that starts itself twice.
+    pub has_fork_bomb: bool,
     /// Whether some of it could not be read.
-    pub(crate) is_obscure: bool,
+    pub is_obscure: bool,
 }
 
 impl Script {
     /// Reads a program and its arguments.
     pub fn of(command: &[OsString]) -> Self {
         let mut script = Self::default();
-        if let Some(call) = Call::of(command.iter().map(|word| word.to_string_lossy().into())) {
+        let words = command.iter().map(|word| word.to_string_lossy().into());
+        if let Some(call) = Call::of(words, Wiring::alone()) {
             script.add_call(call, DEPTH);
         }
         script
+    }
+
+    /// Reads a shell's command line.
+    pub fn parse(text: &str) -> Self {
+        let mut script = Self::default();
+        script.add_text(text, &Wiring::alone(), DEPTH);
+        script
+    }
+
+    /// The calls that do its work, without wrappers and substitutions.
+    pub fn commands(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter().filter(|call| !call.is_auxiliary)
     }
 
     /// The names of the programs that it runs.
@@ -114,33 +144,37 @@ impl Script {
         })
     }
 
-    fn add_call(&mut self, call: Call, depth: usize) {
+    fn add_call(&mut self, mut call: Call, depth: usize) {
         let Some(depth) = depth.checked_sub(1) else {
             self.is_obscure = true;
             return;
         };
         let name = call.name();
+        if name == "set" || SHELLS.contains(&name) {
+            self.options.note(&call);
+        }
         if name == "eval" {
-            return self.add_text(&call.arguments.join(" "), depth);
+            return self.add_text(&call.arguments.join(" "), &call.wiring, depth);
         }
         if SHELLS.contains(&name)
             && call.has("c", "")
             && let Some(text) = script_of(&call)
         {
-            return self.add_text(text, depth);
+            return self.add_text(text, &call.wiring, depth);
         }
         if let Some((_, valued)) = WRAPPERS.iter().find(|(wrapper, _)| *wrapper == name) {
             // `command -v` only looks a name up.
             let inner = call.after_options(valued);
             if let Some(inner) = inner.filter(|_| !(name == "command" && call.arguments[0] == "-v"))
             {
-                self.add_call(inner, depth);
+                self.add_call(Call { is_auxiliary: call.is_auxiliary, ..inner }, depth);
+                call.is_auxiliary = true;
             }
         } else if name == "find" {
             let is_exec = |word: &String| matches!(word.as_str(), "-exec" | "-execdir" | "-ok");
             for part in call.arguments.split(is_exec).skip(1) {
                 let words = part.iter().take_while(|it| *it != ";" && *it != "+");
-                if let Some(inner) = Call::of(words.cloned()) {
+                if let Some(inner) = Call::of(words.cloned(), Wiring::default()) {
                     self.add_call(inner, depth);
                 }
             }
@@ -148,7 +182,7 @@ impl Script {
         self.calls.push(call);
     }
 
-    fn add_text(&mut self, text: &str, depth: usize) {
+    fn add_text(&mut self, text: &str, outer: &Wiring, depth: usize) {
         if depth == 0 {
             self.is_obscure = true;
             return;
@@ -178,12 +212,14 @@ impl Script {
                     let program = word(name);
                     let is_function = self.functions.contains(&program);
                     let arguments = words.into_iter().map(word).collect();
-                    let call = Call { program, arguments, is_function };
+                    let wiring = Wiring::of(node, text, self.options).within(outer);
+                    let is_auxiliary = is_substituted(node);
+                    let call = Call { program, arguments, is_function, wiring, is_auxiliary };
                     if SHELLS.contains(&call.name()) && call.operands().next().is_none() {
                         for redirect in redirects {
                             let mut parts = redirect.named_children(&mut cursor);
                             if let Some(body) = parts.find(|part| part.kind() == "heredoc_body") {
-                                self.add_text(source(body), depth.saturating_sub(1));
+                                self.add_text(source(body), &call.wiring, depth.saturating_sub(1));
                             }
                         }
                     }
@@ -203,23 +239,6 @@ impl Script {
             waiting.extend(children.into_iter().rev());
         }
     }
-}
-
-/// The grammar hangs a command's redirections on the whole pipeline or list that it ends.
-fn redirects_of(command: Node<'_>) -> Vec<Node<'_>> {
-    let mut last = command;
-    while let Some(parent) = last.parent() {
-        match parent.kind() {
-            "redirected_statement" => {
-                return parent.children_by_field_name("redirect", &mut parent.walk()).collect();
-            }
-            "pipeline" | "list" | "negated_command" if last.next_named_sibling().is_none() => {
-                last = parent;
-            }
-            _ => break,
-        }
-    }
-    Vec::new()
 }
 
 /// The text that `sh -c` is given.

@@ -1,0 +1,35 @@
+//! Projects, and reports on them.
+
+use std::time::Duration;
+
+use loom_schemas::{Merge, Projects, Report, ReportQuery};
+use reqwest::Method;
+
+use crate::{Client, Error, client::READ_TIMEOUT};
+
+/// A report reads every entry of its period.
+const REPORT_TIMEOUT: Duration = Duration::from_mins(10);
+
+impl Client {
+    /// Lists the projects, with their other names.
+    pub async fn projects(&self) -> Result<Projects, Error> {
+        self.get_json("/v1/projects").await
+    }
+
+    /// Makes two projects one, or parts them again. Returns the projects that have those names now.
+    pub async fn merge(&self, request: &Merge) -> Result<Projects, Error> {
+        let projects =
+            self.json(self.post("/v1/projects/merge", request).timeout(READ_TIMEOUT)).await?;
+        self.forget_rules().await;
+        Ok(projects)
+    }
+
+    /// Says what was done in a period, and what it cost.
+    pub async fn report(&self, query: &ReportQuery) -> Result<Report, Error> {
+        if !query.filter.project.is_empty() {
+            self.check_query().await?;
+        }
+        let request = self.request(Method::GET, &format!("/v1/report?{}", query.encode()));
+        self.json(request.timeout(REPORT_TIMEOUT)).await
+    }
+}

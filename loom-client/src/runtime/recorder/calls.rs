@@ -1,0 +1,181 @@
+//! Pairs calls with their results, and records them.
+
+use std::path::PathBuf;
+
+use loom_schemas::{
+    TurnId, event_type,
+    turn::{Call, Origin},
+};
+
+use super::{Recorder, move_to};
+use crate::{Withheld, runtime::site::Visit};
+
+/// A call that waits for its result.
+#[derive(Clone)]
+pub(in crate::runtime) struct Started {
+    line: u64,
+    id: TurnId,
+    origin: Result<Origin, Withheld>,
+    folder: PathBuf,
+    call: Call,
+}
+
+impl Recorder {
+    /// Records a call that has its result, or never will.
+    pub(in crate::runtime) fn call(&mut self, id: TurnId, call: Call) {
+        let started = self.begin(id, call);
+        self.close(started);
+    }
+
+    /// Holds a call until the result with the same key is read.
+    pub(in crate::runtime) fn start(&mut self, key: &str, id: TurnId, call: Call) {
+        let started = self.begin(id, call);
+        // Some providers use a key again.
+        if let Some(earlier) = self.waiting.insert(key.to_owned(), started) {
+            self.close(earlier);
+        }
+    }
+
+    /// Records a waiting call with its result. Returns the result if no call waits for it.
+    pub(in crate::runtime) fn finish(
+        &mut self,
+        key: &str,
+        output: String,
+        failed: bool,
+    ) -> Option<String> {
+        let Some(started) = self.waiting.remove(key) else { return Some(output) };
+        self.close(Started { call: started.call.answered(output, failed), ..started });
+        None
+    }
+
+    /// Records a waiting call that a person refused, and the words that they typed as they did so.
+    /// `is_certain` says that the runtime tells so other than in the result, which a foreign tool could write.
+    pub(in crate::runtime) fn refuse(
+        &mut self,
+        key: &str,
+        output: String,
+        words: &str,
+        is_certain: bool,
+    ) {
+        const OWN_TOOLS: [&str; 4] = ["apply_patch", "execute_code", "read_file", "write_file"];
+        let Some(Started { id, call, .. }) = self.waiting.get(key) else { return };
+        // Every runtime joins a server's name to its tool's with this mark.
+        let is_foreign = call.tool.contains('_') && !OWN_TOOLS.contains(&&*call.tool);
+        let call = id.clone();
+        self.finish(key, output, true);
+        let is_stored = self.entry(&call).is_some();
+        let id = TurnId::derive(&[&call, event_type::PROMPT]);
+        if let Some(prompt) = self.typed(id, words, is_certain || !is_foreign) {
+            prompt.context.set("mid_turn", &true);
+            prompt.refs.extend(is_stored.then_some(call));
+        }
+    }
+
+    /// Adds to the output of a call that is still running. `part` is the id of the call that brought it.
+    pub(in crate::runtime) fn progress(&mut self, key: &str, more: &str, part: Option<TurnId>) {
+        let Some(Started { id, call, .. }) = self.waiting.get_mut(key) else { return };
+        call.output.get_or_insert_default().push_str(more);
+        call.is_unconfirmed = true;
+        if let Some(part) = part {
+            self.replaced.entry(id.clone()).or_default().push(part);
+        }
+    }
+
+    /// What a waiting call has printed so far.
+    pub(in crate::runtime) fn output_of(&self, key: &str) -> &str {
+        self.waiting.get(key).and_then(|it| it.call.output.as_deref()).unwrap_or_default()
+    }
+
+    /// Records a waiting call as it stands, with no word of how it ended.
+    pub(in crate::runtime) fn abandon(&mut self, key: &str) {
+        self.waiting.remove(key).into_iter().for_each(|started| self.close(started));
+    }
+
+    /// A copy of a waiting call, with which it can be [taken up again](Self::restart).
+    pub(in crate::runtime) fn started(&self, key: &str) -> Option<Started> {
+        self.waiting.get(key).cloned()
+    }
+
+    /// Has a call wait again that was recorded before it had ended.
+    pub(in crate::runtime) fn restart(&mut self, key: &str, started: Started) {
+        self.given.remove(&started.id);
+        self.waiting.insert(key.to_owned(), started);
+    }
+
+    /// Drops a waiting call, which other entries tell better.
+    pub(in crate::runtime) fn forget(&mut self, key: &str) {
+        self.waiting.remove(key);
+    }
+
+    pub(in crate::runtime) fn is_waiting_for(&self, key: &str) -> bool {
+        self.waiting.contains_key(key)
+    }
+
+    /// The ids of the calls that wait.
+    pub(crate) fn running(&self) -> impl Iterator<Item = &TurnId> {
+        self.waiting.values().map(|started| &started.id)
+    }
+
+    /// The session has moved on, so the calls that wait will get no result.
+    pub(in crate::runtime) fn abandon_calls(&mut self) {
+        let mut calls: Vec<_> = self.waiting.drain().map(|(_, started)| started).collect();
+        calls.sort_by_key(|started| started.line);
+        for started in calls {
+            self.close(started);
+        }
+    }
+
+    fn begin(&mut self, id: TurnId, call: Call) -> Started {
+        let mut origin = self.origin();
+        let loose = self.memo.site.as_ref().filter(|_| self.is_loose() && origin.is_ok());
+        if let Some(loose) =
+            loose.filter(|_| !self.session_capture.withholds_call(&call, &self.folder, self.time))
+        {
+            let mut visit = Visit::Nowhere;
+            let named = loose.visited_by(&call, &self.folder);
+            for site in named.iter().chain(self.folder_site.as_ref().filter(|_| named.is_empty())) {
+                for visit in [&mut visit, &mut self.memo.turn_visit, &mut self.memo.session_visit] {
+                    visit.add(site);
+                }
+            }
+            if visit != Visit::Nowhere {
+                origin = self.origin_after(&visit);
+                self.place_turn();
+            }
+        }
+        if let (Ok(origin), Some(site), [file, ..]) =
+            (&mut origin, &self.memo.site, &call.files[..])
+            && origin.project.as_ref() == Some(&site.project)
+        {
+            origin.root = Some(site.root_for(&self.folder.join(file)));
+        }
+        Started { line: self.line, id, origin, folder: self.folder.clone(), call }
+    }
+
+    /// Gives what came earlier in this turn the project that the turn has turned out to be about.
+    fn place_turn(&mut self) {
+        let Ok(origin) = self.origin() else { return };
+        for id in std::mem::take(&mut self.unplaced) {
+            self.entry(&id).into_iter().for_each(|entry| move_to(entry, &origin));
+        }
+    }
+
+    fn close(&mut self, Started { line, id, origin, folder, call }: Started) {
+        // A call is left out if it reaches into a folder that is.
+        let origin = origin.and_then(|origin| {
+            let is_withheld = self.session_capture.withholds_call(&call, &folder, origin.time);
+            if is_withheld { Err(Withheld::Ignored) } else { Ok(origin) }
+        });
+        if let Some(branch) = branch_after(&call) {
+            self.memo.branch = Some(branch.to_owned());
+        }
+        self.give(line, id, origin, |origin, id| origin.called(id, &call));
+    }
+}
+
+/// The branch that git says that a call has switched to.
+fn branch_after(call: &Call) -> Option<&str> {
+    let mut lines = call.output.as_deref()?.lines().rev();
+    let line = lines.find(|line| line.starts_with("Switched to") && line.contains("branch '"))?;
+    line.split('\'').nth(1).filter(|_| call.runs("git checkout") || call.runs("git switch"))
+}

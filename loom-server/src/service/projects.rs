@@ -1,0 +1,133 @@
+//! Listing projects, merging them, and following a clone to its new name.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use jiff::Timestamp;
+use loom_schemas::{Checkout, Filter, Merge, Project, Projects};
+use roaring::RoaringTreemap;
+
+use super::{Caller, Error, Service, entity::label};
+use crate::{
+    index::{Field, Predicate, Sort},
+    projects::{Link, merge_record},
+    store::StoreError,
+};
+
+/// The most names that a clone brings along at one time.
+const FORMER_NAMES: usize = 8;
+
+impl Service {
+    pub(crate) fn projects(&self, caller: &Caller) -> Result<Projects, Error> {
+        let (names, view) = (self.store.projects()?, self.store.view());
+        let links = names
+            .links()
+            .rev()
+            .map(|(_, link)| (link.from.clone(), link.into.clone(), link.entries()));
+        let own = view.values(Field::Project)?.into_iter().filter(|it| it != Filter::NO_PROJECT);
+        let own =
+            own.map(|name| (name.clone(), name.clone(), Predicate::is(Field::Project, &name)));
+        let (mut projects, mut counted) = (BTreeMap::new(), RoaringTreemap::new());
+        for (name, project, entries) in links.chain(own) {
+            let entries = entries.and(caller.readable()).and(!Predicate::bookkeeping());
+            let is_new = |seq| !counted.contains(seq) && !self.store.standing().is_woven(seq);
+            let found = view
+                .positions(&entries.into(), Sort::OldestFirst, usize::MAX, |it| is_new(it.seq))?;
+            let Some(last) = found.last() else { continue };
+            counted.extend(found.iter().map(|it| it.seq));
+            let last_utc =
+                Timestamp::from_nanosecond(last.time.into()).unwrap_or_default().min(self.now());
+            let main = names.main_name(&project).to_owned();
+            let project = projects.entry(main.clone()).or_insert_with(|| Project {
+                name: main,
+                other_names: Vec::new(),
+                entries: 0,
+                last_utc,
+            });
+            project.entries += found.len() as u64;
+            project.last_utc = project.last_utc.max(last_utc);
+            if name != project.name && !project.other_names.contains(&name) {
+                project.other_names.push(name);
+            }
+        }
+        let mut projects: Vec<_> = projects.into_values().collect();
+        projects.sort_by_key(|project| Reverse(project.last_utc));
+        Ok(Projects { projects })
+    }
+
+    pub(crate) fn merge(&self, caller: &Caller, merge: &Merge) -> Result<Projects, Error> {
+        caller.require_operator("merge projects")?;
+        caller.require_write("merge projects")?;
+        let (Merge { from, into, undo }, names) = (merge, self.store.projects()?);
+        let is_one = names.main_name(from) == names.main_name(into);
+        if from == into {
+            return Err(Error::Invalid("from: is the same as into; name two projects".into()));
+        } else if *undo && !names.can_part(from, into) {
+            let problem = if is_one {
+                "were joined through others; undo those merges"
+            } else {
+                "are not merged"
+            };
+            return Err(Error::Invalid(format!("{from:?} and {into:?} {problem}")));
+        }
+        let known = self.store.view().values(Field::Project)?;
+        let is_known = |name: &String| known.contains(name) && name != Filter::NO_PROJECT;
+        if let Some(name) = [from, into].into_iter().find(|name| !*undo && !is_known(name)) {
+            return Err(Error::NotFound(format!(
+                "no project is named {name:?}; `loom project` lists them"
+            )));
+        }
+        if *undo || !is_one {
+            self.store.append(vec![merge_record(merge, self.now())]).wait()?;
+        }
+        let (names, mut projects) = (self.store.projects()?, self.projects(caller)?);
+        projects
+            .projects
+            .retain(|it| [from, into].iter().any(|name| names.main_name(name) == it.name));
+        Ok(projects)
+    }
+
+    /// A project's entries, with all that was done in this clone of it. If that is more than was known,
+    /// and `is_noted`, it is recorded for every other reader.
+    pub(super) fn entries_of_project(
+        &self,
+        project: &str,
+        checkout: Option<&Checkout>,
+        readable: &Predicate,
+        is_noted: bool,
+    ) -> Result<Predicate, StoreError> {
+        let names = self.store.projects()?;
+        let mut entries = vec![names.entries_of(project)];
+        let Some(checkout) = checkout else { return Ok(Predicate::Any(entries)) };
+        let (view, now, mut records) = (self.store.view(), self.now(), Vec::new());
+        let mut strays = Link::work_in(checkout, now)
+            .and(readable.clone())
+            .and(!entries[0].clone())
+            .and(!Predicate::is(Field::Project, Filter::NO_PROJECT));
+        for _ in 0..FORMER_NAMES {
+            let stray = view.entries(strays.clone(), Sort::LastArrived, 1)?.pop();
+            let Some(from) = stray.and_then(|entry| entry.project) else { break };
+            strays = strays.and(!Predicate::is(Field::Project, &from));
+            if !names.are_parted(&from, project) {
+                let mut checkout = checkout.clone();
+                checkout.former_names.retain(|former| former.name == from);
+                let link = Link { from, into: project.to_owned(), checkout, made_utc: now };
+                entries.push(link.entries());
+                records.push(link.record());
+            }
+        }
+        if is_noted && !records.is_empty() {
+            self.record(records)?;
+        }
+        Ok(Predicate::Any(entries))
+    }
+
+    pub(super) fn check_checkout(
+        &self,
+        checkout: Option<Checkout>,
+    ) -> Result<Option<Checkout>, Error> {
+        let Some(mut checkout) = checkout else { return Ok(None) };
+        checkout.former_names.truncate(FORMER_NAMES);
+        Ok(label("checkout", Some(checkout.id))?
+            .map(|id| Checkout { id: self.masked(id), ..checkout }))
+    }
+}

@@ -1,0 +1,87 @@
+//! Entries that the disk no longer gives back. Reads go on without them, and the operator is told.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use roaring::RoaringTreemap;
+
+use super::{Store, StoreError};
+use crate::log::LogError;
+
+/// How much of the log one step of a check reads, and what an unreadable entry counts for.
+const STEP_BYTES: usize = 4 << 20;
+const FAILURE_BYTES: usize = 16 << 10;
+const CHECK_INTERVAL: SignedDuration = SignedDuration::from_hours(24);
+
+/// What has been found since the server started.
+#[derive(Clone)]
+pub(crate) struct Damage {
+    pub(crate) seqs: Arc<RoaringTreemap>,
+    pub(crate) since: Timestamp,
+    /// What was wrong with the first.
+    pub(crate) cause: String,
+}
+
+#[derive(Default)]
+pub(super) struct Health {
+    damage: Mutex<Option<Damage>>,
+    /// When the present check began, and what it has yet to read.
+    check: Mutex<Option<(Timestamp, std::ops::Range<u64>)>>,
+}
+
+impl Store {
+    pub(crate) fn damage(&self) -> Option<Damage> {
+        self.health.damage.lock().clone()
+    }
+
+    /// Passes on the result of reading the log at `seq`, and notes any damage.
+    pub(super) fn checked<T>(&self, seq: u64, read: Result<T, LogError>) -> Result<T, StoreError> {
+        if let Err(error @ (LogError::Damaged { .. } | LogError::DamagedCopy(_))) = &read {
+            let mut damage = self.health.damage.lock();
+            let damage = damage.get_or_insert_with(|| {
+                tracing::error!(%error, "an entry cannot be read");
+                Damage { seqs: Arc::default(), since: self.now(), cause: error.to_string() }
+            });
+            Arc::make_mut(&mut damage.seqs).insert(seq);
+        }
+        Ok(read?)
+    }
+
+    /// Reads again for as long as a failure has found new damage, which the next view leaves out.
+    pub(crate) fn despite_damage<T, E>(
+        &self,
+        mut read: impl FnMut() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let known = || self.damage().map(|damage| damage.seqs.len());
+        loop {
+            let before = known();
+            match read() {
+                Err(_) if known() > before => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// Reads a little more of the log, so that all of it is checked after each start and each day.
+    pub(crate) fn check_some(&self) -> Result<(), StoreError> {
+        let (mut check, now) = (self.health.check.lock(), self.now());
+        check.take_if(|(began, left)| {
+            left.is_empty() && now.duration_since(*began) > CHECK_INTERVAL
+        });
+        let (_, left) = check.get_or_insert_with(|| (now, 1..self.log.head().seq + 1));
+        let mut bytes = 0;
+        while !left.is_empty() && bytes < STEP_BYTES {
+            let (count, size) = match self.records_after(left.start - 1) {
+                Ok(records) => (records.len(), records.iter().map(crate::log::Record::size).sum()),
+                Err(_) if self.damage().is_some_and(|it| it.seqs.contains(left.start)) => {
+                    (1, FAILURE_BYTES)
+                }
+                Err(error) => return Err(error),
+            };
+            left.start += count.max(1) as u64;
+            bytes += size;
+        }
+        Ok(())
+    }
+}
