@@ -31,6 +31,7 @@ fn fleet() -> (Loom, [String; 3]) {
         "POST /v1/entries",
         json!([
             {"turn_id": "hidden", "group": "ops", "content": SECRET},
+            {"group": "ops", "type": "prompt", "project": SECRET, "content": SECRET},
             {"group": "ops", "level": 2, "content": SECRET},
             {"turn_id": "public", "content": "for all"},
             {"group": "ops", "type": "distress", "content": SECRET},
@@ -77,6 +78,10 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("GET /v1/entries/{turn_id}", "/v1/entries/hidden", none(), [Status(404), Secret, Secret]),
         ("GET /v1/search", "/v1/search?q=vaultcode&history=true", none(), [OK, Secret, Secret]),
         ("GET /v1/tail", "/v1/tail?after=0", none(), [OK, Secret, Secret]),
+        ("GET /v1/entry", "/v1/entry?turn_id=hidden", none(), [Status(404), Secret, Secret]),
+        ("GET /v1/report", "", none(), [OK, Secret, Secret]),
+        ("GET /v1/projects", "", none(), [OK, Secret, Secret]),
+        ("POST /v1/projects/merge", "", json!({"from": "a", "into": "b"}), [Status(403), Status(403), Status(404)]),
         ("GET /v1/status", "", none(), [OK; 3]),
         ("POST /v1/entities/{name}/anchor/load", "/v1/entities/member/anchor/load", none(), [Status(403), Secret, Secret]),
         ("POST /v1/entities/{name}/lens", "/v1/entities/member/lens", none(), [Status(403), Secret, Secret]),

@@ -40,7 +40,9 @@ fn what_is_appended_can_be_listed_shown_and_found() {
     );
     assert_eq!(loom.run(&["show", "f1", "--json"]).json(), loom.get("/v1/entries/f1"));
     assert_eq!(loom.run(&["log", "--json"]).json(), loom.get("/v1/entries"));
-    assert_eq!(loom.run(&["status", "--json"]).json(), loom.get("/v1/status"));
+    let mut status = loom.get("/v1/status");
+    status["client_version"] = status["version"].clone();
+    assert_eq!(loom.run(&["status", "--json"]).json(), status);
     loom.run(&["show", "f2"]).fails(1, "no entry");
     loom.run(&["append", "whose?"]).fails(2, "--source");
 }

@@ -97,7 +97,7 @@ fn hermess_settings_are_edited_in_whichever_style_they_have() {
         let ran = loom.run(&["connect", "hermes"]);
         assert_eq!(ran.code, 0, "{text:?}: {ran:?}");
         let edited = read(&loom, ".hermes/config.yaml");
-        assert_eq!(edited.matches(" hook hermes").count(), 4, "{edited}");
+        assert_eq!(edited.matches(" hook hermes").count(), 5, "{edited}");
         assert!(text.lines().filter(|line| line.contains('#')).all(|line| edited.contains(line)));
         let ran = loom.run(&["connect", "hermes", "--remove"]);
         assert_eq!(ran.code, 0, "{edited:?}: {ran:?}");
@@ -161,4 +161,40 @@ fn the_hook_needs_no_environment_and_the_token_stays_in_looms_home() {
         json!({"hook_event_name": "Stop", "session_id": "s", "last_assistant_message": "Done."});
     run(&mut shell, input.to_string().as_bytes()).ok();
     assert_eq!(server.list("source=cairn&runtime=codex")[0]["verified"], true);
+}
+
+#[test]
+fn claude_code_is_allowed_the_tools_that_only_read_or_add_until_it_is_disconnected() {
+    let loom = Loom::stopped();
+    let own = r#"{"permissions": {"allow": ["Bash(ls)"]}}"#;
+    let path = loom.write_file(".claude/settings.json", own);
+    assert!(
+        loom.run(&["connect", "claude-code"])
+            .ok()
+            .contains("are allowed without asking: loom_search")
+    );
+    let settings = fs::read_to_string(&path).unwrap();
+    assert!(settings.contains("mcp__loom__loom_append") && settings.contains("StopFailure"));
+    assert!(!settings.contains("loom_retract") && !settings.contains("rig_exec"));
+    loom.run(&["connect", "claude-code", "--remove"]).ok();
+    let read = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+    assert_eq!(read(&fs::read_to_string(&path).unwrap()), read(own));
+
+    loom.write_file(".claude.json", r#"{"mcpServers": {"loom": {"command": "weaver"}}}"#);
+    loom.run(&["connect", "claude-code"]).ok();
+    assert!(!fs::read_to_string(&path).unwrap().contains("mcp__loom"));
+}
+
+#[test]
+fn hermess_profiles_are_followed() {
+    let loom = Loom::running();
+    loom.run(&["connect", "hermes"]).ok();
+    let work = loom.write_file(".hermes/profiles/work/config.yaml", "model: m\n");
+    loom.write_file(".hermes/active_profile", "work\n");
+    let doctor = loom.run(&["doctor"]);
+    assert!(doctor.code == 1 && doctor.stdout.contains("profiles/work"), "{doctor:?}");
+    assert!(loom.run(&["connect", "hermes"]).ok().contains("profiles/work/config.yaml"));
+    assert!(fs::read_to_string(&work).unwrap().contains("hook hermes"));
+    loom.run(&["connect", "hermes", "--remove"]).ok();
+    assert!(loom.files_holding(".hermes", "hook hermes").is_empty());
 }

@@ -91,7 +91,7 @@ fn a_transcript_gives_each_prompt_reply_and_call_once() {
     );
     assert_eq!(
         entries[3]["context"],
-        json!({"tool": "Edit", "failed": false, "files": ["/srv/edge/login.rs"]})
+        json!({"tool": "Edit", "outcome": "passed", "failed": false, "files": ["/srv/edge/login.rs"]})
     );
     let cut = text_of(&entries[6]["raw"]["output"]);
     assert!(cut.starts_with("start") && cut.contains("bytes cut by loom") && cut.ends_with("end"));

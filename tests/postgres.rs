@@ -176,7 +176,7 @@ impl Drop for Postgres {
 }
 
 /// PostgreSQL refuses to run as root, and in a user namespace is not.
-fn unprivileged(program: &str) -> Command {
+pub(crate) fn unprivileged(program: &str) -> Command {
     if !geteuid().is_root() {
         return Command::new(program);
     }

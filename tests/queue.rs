@@ -22,7 +22,7 @@ fn status(loom: &Loom) -> Value {
 }
 
 /// Appends as a shell's `>>` does.
-fn shell_append(loom: &Loom, entity: &str, text: &str) {
+pub(crate) fn shell_append(loom: &Loom, entity: &str, text: &str) {
     let dir = loom.path(&format!("home/queue/{entity}"));
     fs::create_dir_all(&dir).unwrap();
     let today = jiff::Timestamp::now().strftime("%F.jsonl").to_string();

@@ -100,8 +100,7 @@ impl Journal {
         &mut self,
         Prompt { text, sender }: Prompt<'_>,
     ) -> Result<(), Error> {
-        let kind = if sender.is_some() { event_type::COORDINATION } else { event_type::PROMPT };
-        let mut entry = self.author.said(kind, text);
+        let mut entry = self.author.said(event_type::PROMPT, text);
         match sender {
             Some(sender) => entry.context.set("sender", &sender),
             None => self.author.client.vouch(&mut entry),
@@ -251,9 +250,7 @@ fn read(entry: &NewEntry) -> Option<Step> {
     let (context, words) = (&entry.context, words(entry.raw.as_ref(), entry.content.as_ref()));
     Some(match entry.event_type.as_deref()? {
         event_type::PROMPT => Step::Prompt(words?),
-        event_type::COORDINATION if context.get::<Sender>("sender").is_some() => {
-            Step::Prompt(words?)
-        }
+
         event_type::MODEL_RESPONSE => {
             let mut blocks: Vec<Block> = context.get("blocks")?;
             // Its signature no longer holds.

@@ -3,7 +3,10 @@
 //! What was asked and how it ended comes from weaving them afresh, so that a report needs no stored thread
 //! and follows its filter exactly. A thread that has outlived its entries speaks for them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+};
 
 use jiff::{Timestamp, tz::TimeZone};
 use loom_schemas::{
@@ -32,7 +35,8 @@ struct Place {
 #[derive(Default)]
 struct Row {
     totals: Totals,
-    sessions: HashSet<(Name, String)>,
+    /// Each with whether it has tokens in this row.
+    sessions: HashMap<(Name, String), bool>,
 }
 
 /// The thread that is being woven in one stretch, and what its entries have come to.
@@ -115,8 +119,11 @@ impl<'a> Reporter<'a> {
         self.keep_last_tasks();
         let (tasks, quoted): (_, Vec<_>) = self.tasks.into_iter().unzip();
         let subtotal = |(name, row): (String, Row)| Subtotal { name, totals: row.finish() };
-        let [projects, agents, models, days] =
+        let [mut projects, mut agents, mut models, days]: [Vec<_>; 4] =
             self.rows.map(|rows| rows.into_iter().map(subtotal).collect());
+        for rows in [&mut projects, &mut agents, &mut models] {
+            rows.sort_by_key(|row| Reverse((row.totals.tasks, row.totals.tokens.total())));
+        }
         let report = Report {
             since_utc: period.start,
             until_utc: period.end,
@@ -217,9 +224,12 @@ impl<'a> Reporter<'a> {
             .zip(names)
             .filter_map(|(rows, name)| Some(rows.entry(name?.to_owned()).or_default()));
         for row in rows.chain([&mut self.total]) {
-            row.sessions
-                .extend(place.session.clone().map(|session| (place.agent.clone(), session)));
+            let before = row.totals.tokens;
             change(&mut row.totals);
+            if let Some(session) = place.session.clone() {
+                *row.sessions.entry((place.agent.clone(), session)).or_default() |=
+                    row.totals.tokens != before;
+            }
         }
     }
 }
@@ -240,6 +250,13 @@ impl Row {
         let tokens = self.totals.tokens;
         let cache_hit_rate =
             (tokens.prompt() > 0).then(|| tokens.cache_read as f64 / tokens.prompt() as f64);
-        Totals { sessions: self.sessions.len() as u64, cache_hit_rate, ..self.totals }
+        let sessions_without_tokens =
+            self.sessions.values().filter(|has_tokens| !**has_tokens).count() as u64;
+        Totals {
+            sessions: self.sessions.len() as u64,
+            sessions_without_tokens,
+            cache_hit_rate,
+            ..self.totals
+        }
     }
 }

@@ -48,6 +48,8 @@ pub struct Subtotal {
 pub struct Totals {
     /// Sessions that were active.
     pub sessions: u64,
+    /// Those of them that recorded no tokens, and so are in no cost.
+    pub sessions_without_tokens: u64,
     /// Things that were asked for. A prompt that only urges the work on is none.
     pub tasks: u64,
     /// Tool calls.

@@ -70,7 +70,7 @@ fn print_entities(Fleet { now_utc, entities, .. }: &Fleet) -> io::Result<()> {
             ">UNDELIVERED",
             ">SET ASIDE",
             ">UNWOVEN",
-            ">COST",
+            ">COST TO DATE",
             ">ALERTS",
             "TASK",
         ],

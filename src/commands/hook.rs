@@ -2,11 +2,11 @@
 
 use std::{
     env,
-    io::{self, Read, Write},
+    io::{self, Write},
     os::unix::process::CommandExt,
     process::{Command, Stdio},
     sync::{
-        Arc, OnceLock,
+        Arc,
         mpsc::{self, RecvTimeoutError},
     },
     thread,
@@ -20,6 +20,11 @@ use loom_client::{
     hook::{Faults, Handover, Hook},
     runtime::Runtime,
 };
+use rustix::{
+    buffer::spare_capacity,
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::retry_on_intr,
+};
 use tokio::runtime::Builder;
 
 use super::Context;
@@ -32,41 +37,60 @@ use crate::{
 /// How long a fault may take to be written down.
 const LAST_WORDS: Duration = Duration::from_millis(50);
 const LONGEST_RECORDING: Duration = Duration::from_mins(2);
-
-/// How far the work has come, for when its time is up.
-#[derive(Default)]
-struct Progress {
-    input: OnceLock<Vec<u8>>,
-    handover: Handover,
-}
+const INPUT_BYTES: usize = 256 << 20;
 
 pub(crate) fn run(arguments: cli::Hook, given: Given) -> Exit {
     let (runtime, deadline) = (arguments.runtime, arguments.deadline.unsigned_abs());
-    let (is_detached, progress) =
-        (arguments.catch_up || arguments.record, Arc::<Progress>::default());
+    let (began, is_detached) = (Instant::now(), arguments.catch_up || arguments.record);
+    let input: Arc<[u8]> =
+        match read_input(began + if is_detached { LONGEST_RECORDING } else { deadline }) {
+            Ok(input) => input.into(),
+            Err(error) => {
+                return note(
+                    given,
+                    Some(runtime),
+                    vec![format!("its input cannot be read: {error}")],
+                );
+            }
+        };
     let limit = match (arguments.catch_up, arguments.record) {
         (true, _) => Duration::MAX,
         (_, true) => LONGEST_RECORDING,
         _ => deadline,
     };
     // The rest of the time is for the queue.
-    let until = Instant::now() + deadline * 2 / 3;
-    let (home, shared) = (given.clone(), Arc::clone(&progress));
-    let faults = match within(limit, move || work(&arguments, given, until, &shared)) {
+    let until = began + deadline * 2 / 3;
+    let (home, told, handover) = (given.clone(), Arc::clone(&input), Handover::default());
+    let shared = handover.clone();
+    let work = move || work(&arguments, given, &told, until, shared);
+    let faults = match within(limit.saturating_sub(began.elapsed()), work) {
         Ok(Ok(faults)) => faults,
         Ok(Err(error)) => vec![format!("{error:#}")],
         Err(RecvTimeoutError::Timeout) => {
-            let unstored =
-                progress.input.get().filter(|_| !is_detached && progress.handover.take());
-            let rest = match unstored.map(|input| detach("--record", input)) {
-                Some(Ok(())) => "; a process in the background stores its event",
-                _ => "",
-            };
-            vec![format!("it was stopped after {limit:?}, waiting on its input or the disk{rest}")]
+            let is_handed_over =
+                !is_detached && handover.take() && detach("--record", &input).is_ok();
+            let rest = if is_handed_over { "; another process stores its event" } else { "" };
+            vec![format!("it was stopped after {limit:?}, on a busy machine or a slow disk{rest}")]
         }
         Err(RecvTimeoutError::Disconnected) => vec!["it crashed; please report this".into()],
     };
     note(home, Some(runtime), faults)
+}
+
+/// What has been sent is read even if a busy machine lets the time run out first.
+fn read_input(until: Instant) -> io::Result<Vec<u8>> {
+    let (stdin, mut input) = (io::stdin(), Vec::new());
+    while input.len() <= INPUT_BYTES {
+        let left = Timespec::try_from(until.saturating_duration_since(Instant::now())).ok();
+        if retry_on_intr(|| poll(&mut [PollFd::new(&stdin, PollFlags::IN)], left.as_ref()))? == 0 {
+            return Err(io::Error::new(io::ErrorKind::TimedOut, "it did not end in time"));
+        }
+        input.reserve(64 << 10);
+        if retry_on_intr(|| rustix::io::read(&stdin, spare_capacity(&mut input)))? == 0 {
+            return Ok(input);
+        }
+    }
+    Err(io::Error::other("it is over 256 MiB"))
 }
 
 /// Whether a command line that cannot be parsed was meant for this command.
@@ -91,12 +115,10 @@ pub(crate) fn misused(error: &clap::Error) -> Exit {
 fn work(
     arguments: &cli::Hook,
     given: Given,
+    input: &[u8],
     until: Instant,
-    progress: &Progress,
+    handover: Handover,
 ) -> Result<Vec<String>> {
-    let mut input = Vec::new();
-    io::stdin().read_to_end(&mut input)?;
-    let input = progress.input.get_or_init(|| input);
     let hook = hook(arguments.runtime, given).inspect_err(|error| {
         Hook::excuse(arguments.runtime, input, &error.to_string()).map(|it| output::json(&it));
     })?;
@@ -108,7 +130,7 @@ fn work(
         runtime.block_on(hook.record(input))
     } else {
         let patience = until.saturating_duration_since(Instant::now());
-        runtime.block_on(hook.with_handover(progress.handover.clone()).hear(input, patience))
+        runtime.block_on(hook.with_handover(handover).hear(input, patience))
     };
     // A thread may still be looking up the server's name.
     runtime.shutdown_background();

@@ -5,7 +5,7 @@ use std::{fmt::Display, io};
 use anyhow::Result;
 use jiff::{Timestamp, fmt::temporal::DateTimeParser, tz::TimeZone};
 use loom_schemas::{
-    Filter, Report, ReportQuery, Subtotal, TaskSummary, Totals,
+    Cost, Filter, Report, ReportQuery, Subtotal, TaskSummary, Totals,
     text::{count, figure, one_line},
 };
 
@@ -69,8 +69,17 @@ impl Page<'_> {
     }
 
     fn summary(&self) -> io::Result<()> {
-        let Totals { sessions, tasks, calls, failures, commits, tokens, cache_hit_rate, cost } =
-            &self.report.total;
+        let Totals {
+            sessions,
+            sessions_without_tokens,
+            tasks,
+            calls,
+            failures,
+            commits,
+            tokens,
+            cache_hit_rate,
+            cost,
+        } = &self.report.total;
         output::line(format_args!(
             "{}, {}, {}, {} and {}.",
             count(*sessions, "session", "sessions"),
@@ -86,19 +95,30 @@ impl Page<'_> {
                 percent(*rate)
             ))?;
         }
-        if *cost != loom_schemas::Cost::default() {
-            let why = if cost.estimated_usd.is_some() {
-                " A figure with ~ is an estimate from the table of prices."
-            } else {
-                ""
-            };
-            output::line(format_args!("Cost: {}.{why}", self.text(cost)))?;
+        let basis = match (cost.reported_usd, cost.estimated_usd) {
+            (Some(reported), Some(_)) => {
+                format!(" Runtimes reported ${reported:.2}, and the rest is an estimate (~).")
+            }
+            (None, Some(_)) => " A figure with ~ is an estimate from the table of prices.".into(),
+            (_, None) => String::new(),
+        };
+        if *cost != Cost::default() {
+            output::line(self.text(format_args!("Cost: {cost}.{basis}")))?;
         }
         if cost.unpriced_tokens > 0 {
             let models = self.text(self.report.unpriced_models.join(", "));
             let tokens = count(cost.unpriced_tokens, "token has", "tokens have");
             output::line(format_args!(
-                "{tokens} no price ({models}); add it to prices.toml in the server's home."
+                "{tokens} no price ({models}). To give one, write a line like this in prices.toml in the server's home:"
+            ))?;
+            output::line(
+                r#"    "MODEL" = { input = 3, output = 15, cache_read = 0.3 }  # dollars for a million tokens"#,
+            )?;
+        }
+        if *sessions_without_tokens > 0 {
+            let sessions = count(*sessions_without_tokens, "session", "sessions");
+            output::line(format_args!(
+                "{sessions} recorded no tokens, so that cost is not known."
             ))?;
         }
         Ok(())

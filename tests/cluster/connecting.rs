@@ -1,9 +1,17 @@
 //! Passwords, TLS and the schema's version.
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+};
 
 use super::servers;
-use crate::{durability::note, harness::Loom, postgres::Postgres};
+use crate::{
+    durability::note,
+    harness::{Loom, eventually, free_port},
+    postgres::{Postgres, sql, try_sql, unprivileged},
+};
 
 const SERVE: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
 const SIGNED: &str = "-CA authority.crt -CAkey authority.key -addext basicConstraints=CA:FALSE";
@@ -107,4 +115,57 @@ fn a_newer_schema_is_refused_and_stops_an_older_server() {
     assert_eq!(loom.try_post("/v1/entries", note("a").to_string()).0, 503);
     Loom::on(&postgres.url()).run(&SERVE).fails(1, "of version 9, and this loom knows version 1");
     assert!(postgres.sql("SELECT seq FROM loom.records").is_empty());
+}
+
+#[test]
+fn a_pool_in_transaction_mode_is_refused_before_it_is_changed() {
+    let (postgres, port) = (Postgres::running(), free_port());
+    let database = |mode| {
+        format!(
+            "{mode} = host=127.0.0.1 port={} dbname=postgres user=loom pool_mode={mode}",
+            postgres.port
+        )
+    };
+    let settings = format!(
+        "[databases]\n{}\n{}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n",
+        database("transaction"),
+        database("session"),
+    );
+    fs::write(postgres.path("pool.ini"), settings).unwrap();
+    let pool = unprivileged("/usr/sbin/pgbouncer")
+        .arg(postgres.path("pool.ini"))
+        .stderr(Stdio::null())
+        .spawn();
+    let _pool = crate::harness::Running(pool.unwrap());
+    let url = |mode| format!("postgres://loom@127.0.0.1:{port}/{mode}");
+    eventually("the pool answers", || try_sql(&url("transaction"), "SELECT 1").is_ok());
+
+    Loom::on(&url("transaction")).run(&SERVE).fails(1, "PgBouncer");
+    assert_eq!(sql(&url("transaction"), "SHOW lock_timeout"), ["0"]);
+    let [loom] = servers(&url("session"), &[]);
+    assert_eq!(loom.store(note("through the pool"))["stored"], 1);
+}
+
+#[test]
+fn libpqs_other_options_work_or_are_refused_by_name() {
+    let mut postgres = Postgres::running();
+    let with = |query| format!("{}?{query}", postgres.url());
+    let [loom] = servers(&with("gssencmode=disable&target_session_attrs=primary"), &[]);
+    assert_eq!(loom.store(note("let in"))["stored"], 1);
+    Loom::on(&with("gssencmode=require")).run(&SERVE).fails(2, "no GSSAPI");
+    Loom::on(&with("target_session_attrs=standby")).run(&SERVE).fails(2, "since Loom writes");
+
+    drop(loom);
+    // With no settings file OpenSSL adds no extension, and from 3.2 on it must also be asked for version 1.
+    let help = Command::new("openssl").args(["req", "-help"]).output().unwrap();
+    let must_ask =
+        String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).contains("-x509v1");
+    certify(
+        &postgres.path(""),
+        "server",
+        if must_ask { "-config /dev/null -x509v1" } else { "-config /dev/null" },
+    );
+    postgres.kill();
+    postgres.start_with(&["ssl=on"]);
+    Loom::on(&postgres.url()).run(&SERVE).fails(1, "X.509 version 1");
 }

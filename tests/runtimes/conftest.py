@@ -18,7 +18,7 @@ class User:
         self.binary = os.environ["LOOM_BIN"]
         self.env = {"HOME": str(home), "PATH": f"{Path(shutil.which('node')).parent}:/usr/bin:/bin"}
 
-    def run(self, command, repository=".", env=None):
+    def run(self, command, repository=".", env=None, may_fail=False):
         done = subprocess.run(
             command,
             cwd=self.home / repository,
@@ -29,7 +29,7 @@ class User:
             timeout=300,
             check=False,
         )
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert may_fail or done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
     def loom(self, *arguments):
@@ -43,13 +43,14 @@ class User:
         self.loom("connect", runtime.name)
         return runtime
 
-    def ask(self, package, repository, task, wrapper=()):
+    def ask(self, package, repository, task, wrapper=(), how="command", may_fail=False):
         """Gives a runtime one task, and returns all that its model was sent."""
         runtime = self.runtimes[package]
         self.model.requests.clear()
         # A busy machine must not cost a briefing.
         env = {"PATH": f"{runtime.bin}:{self.env['PATH']}", "LOOM_HOOK_DEADLINE": "2.5s"}
-        self.run([*wrapper, *runtime.command(task)], repository, env | runtime.env)
+        command = [*wrapper, *getattr(runtime, how)(task)]
+        self.run(command, repository, env | runtime.env, may_fail)
         return json.dumps(self.model.requests)
 
 
@@ -61,7 +62,7 @@ def user(tmp_path):
     )
     user = User(tmp_path)
     for name in ("edge", "billing"):
-        user.run(["git", "init", "--quiet", name])
+        user.run(["git", "init", "--quiet", "--initial-branch", "trunk", name])
         user.run(["git", "remote", "add", "origin", f"git@example.com:acme/{name}.git"], name)
     command = [user.binary, "serve", "--listen", "127.0.0.1:0", "--log-json"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, env=user.env) as server:

@@ -11,7 +11,11 @@ def write(path, contents):
 
 
 class Runtime:
-    """`package` is the folder under LOOM_RUNTIMES_DIR that holds it, and `name` is Loom's."""
+    """`package` is the folder under LOOM_RUNTIMES_DIR that holds it, and `name` is Loom's.
+
+    `command` gives it a task. Where the runtime has such a thing, `refusing` does so with no leave to
+    remove files, `resume` in its last session, and `fork` in a fork of that.
+    """
 
     env = {}
 
@@ -26,9 +30,6 @@ class ClaudeCode(Runtime):
     package = name = "claude-code"
 
     def configure(self):
-        write(
-            self.home / ".claude/settings.json", {"permissions": {"allow": ["Bash", "mcp__loom"]}}
-        )
         self.env = {
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": "none",
@@ -37,7 +38,13 @@ class ClaudeCode(Runtime):
         }
 
     def command(self, task):
+        return [*self.refusing(task), "--allowedTools", "Bash"]
+
+    def refusing(self, task):
         return ["claude", "--permission-mode", "default", "-p", task]
+
+    def fork(self, task):
+        return [*self.command(task), "--continue", "--fork-session"]
 
 
 class Codex(Runtime):
@@ -58,6 +65,15 @@ base_url = "{self.url}/v1"
         # The flag stands in for the user's trusting the hooks in /hooks.
         return ["codex", "exec", "--dangerously-bypass-hook-trust", task]
 
+    def refusing(self, task):
+        rule = 'prefix_rule(pattern=["rm"], decision="forbidden")\n'
+        write(self.home / ".codex/rules/own.rules", rule)
+        return self.command(task)
+
+    def fork(self, task):
+        [rollout] = self.home.glob(".codex/sessions/**/*.jsonl")
+        return [*self.command("fork"), rollout.stem[-36:], task]
+
 
 class OpenCode1(Runtime):
     package, name = "opencode-1", "opencode"
@@ -75,6 +91,17 @@ class OpenCode1(Runtime):
 
     def command(self, task):
         return ["opencode", "run", task]
+
+    def refusing(self, task):
+        path = self.home / ".config/opencode/opencode.json"
+        write(path, json.loads(path.read_text()) | {"permission": {"bash": "ask"}})
+        return self.command(task)
+
+    def resume(self, task):
+        return [*self.command(task), "--continue"]
+
+    def fork(self, task):
+        return [*self.resume(task), "--fork"]
 
 
 class OpenCode2(OpenCode1):
@@ -102,6 +129,9 @@ model:
         # The flag stands in for the user's consent to the hooks.
         return ["hermes", "chat", "--accept-hooks", "--quiet", "--query", task]
 
+    # It asks before a dangerous command, and nobody answers.
+    refusing = command
+
 
 class Pi(Runtime):
     package = name = "pi"
@@ -114,6 +144,10 @@ class Pi(Runtime):
 
     def command(self, task):
         return ["pi", "--model", "local/scripted", "-p", task]
+
+    def fork(self, task):
+        [session] = self.home.glob(".pi/agent/sessions/*/*.jsonl")
+        return [*self.command(task), "--fork", str(session)]
 
 
 RUNTIMES = {it.package: it for it in (ClaudeCode, Codex, OpenCode1, OpenCode2, Hermes, Pi)}

@@ -1,7 +1,8 @@
 """A scripted model on loopback. It speaks Anthropic's Messages and both of OpenAI's protocols.
 
 A prompt of `run: COMMAND` makes it call the runtime's shell, and `search: WORDS` Loom's MCP tool.
-It then answers with the tool's output. It keeps every request that it is sent.
+It waits for a slow command, and then answers with the tool's output. It answers `break down` with an
+error. It keeps every request that it is sent.
 """
 
 import itertools
@@ -12,6 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SHELLS = {"bash": "command", "shell": "command", "terminal": "command", "exec_command": "cmd"}
 ORDER = re.compile(r"^\"?(run|search): (.*?)\"?$", re.MULTILINE)
+RUNNING = re.compile(r"running with session ID (\d+)")
+INPUT_TOKENS, OUTPUT_TOKENS = 100, 7
 numbers = itertools.count(1)
 
 
@@ -37,32 +40,41 @@ def tools_of(request):
             yield name, tool["name"] if "tools" in tool else None
 
 
+def call_of(name, arguments, namespace=None):
+    call = {"id": f"call_{next(numbers)}", "name": name, "arguments": json.dumps(arguments)}
+    return call | {"namespace": namespace}
+
+
 def decide(request):
     """The words of the reply, and its call if it makes one."""
     tools = dict(tools_of(request))
     for message in reversed(request.get("messages") or request["input"]):
         if is_result(message):
+            if running := RUNNING.search(text_of(message)):
+                poll = {"session_id": int(running[1]), "chars": "", "yield_time_ms": 5000}
+                return "I will wait.", call_of("write_stdin", poll)
             return f"It said: {text_of(message).strip()[-200:]}", None
         order = ORDER.search(text_of(message)) if message.get("role") == "user" else None
         if order and tools:
             if order[1] == "run":
                 name = next(name for name in tools if name.lower() in SHELLS)
                 arguments = {SHELLS[name.lower()]: order[2]}
+                if name == "exec_command":
+                    arguments["yield_time_ms"] = 1500
             else:
                 # OpenCode 2 offers MCP tools only to scripts.
                 name = next((name for name in tools if name.endswith("loom_search")), "execute")
                 arguments = {"query": order[2]}
                 if name == "execute":
                     arguments = {"code": f"return tools.loom.loom_search({json.dumps(arguments)})"}
-            call = {"id": f"call_{next(numbers)}", "name": name, "arguments": json.dumps(arguments)}
-            return "I will look.", call | {"namespace": tools.get(name)}
+            return "I will look.", call_of(name, arguments, tools.get(name))
         if message.get("role") == "assistant":
             break
     return "Noted.", None
 
 
 def messages(words, call):
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
     message = {"id": f"msg_{next(numbers)}", "type": "message", "role": "assistant", "content": []}
     yield {"type": "message_start", "message": message | {"model": "scripted", "usage": usage}}
     blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": words})]
@@ -88,7 +100,9 @@ def completions(words, call):
         function = {"name": call["name"], "arguments": call["arguments"]}
         called = {"index": 0, "id": call["id"], "type": "function", "function": function}
         yield chunk({"tool_calls": [called]})
-    yield chunk({}, "tool_calls" if call else "stop")
+    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+    usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
+    yield chunk({}, "tool_calls" if call else "stop") | {"usage": usage}
 
 
 def responses(words, call):
@@ -100,7 +114,8 @@ def responses(words, call):
     if call:
         item = call | {"type": "function_call", "id": f"fc_{next(numbers)}", "call_id": call["id"]}
         yield {"type": "response.output_item.done", "item": item}
-    usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+    usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
     yield {"type": "response.completed", "response": response | {"usage": usage}}
 
 
@@ -113,6 +128,9 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         self.server.requests.append(request)
+        if "break down" in json.dumps((request.get("messages") or request["input"])[-3:]):
+            self.refuse()
+            return
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -122,6 +140,13 @@ class Handler(BaseHTTPRequestHandler):
             self.server.gate.wait()
         if protocol is completions:
             self.wfile.write(b"data: [DONE]\n\n")
+
+    def refuse(self):
+        self.send_response(400)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        error = {"type": "invalid_request_error", "message": "the model has broken down"}
+        self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
 
     def log_message(self, *_):
         pass

@@ -3,9 +3,15 @@
 import os
 
 import pytest
+from launch import RUNTIMES
+from model import INPUT_TOKENS, OUTPUT_TOKENS
 
 PACKAGES = os.environ["LOOM_RUNTIMES"].split()
 TURN = ["--type", "prompt", "--type", "model_response", "--type", "tool_call"]
+
+
+def those_with(ability):
+    return [package for package in PACKAGES if hasattr(RUNTIMES[package], ability)]
 
 
 @pytest.mark.parametrize("package", PACKAGES)
@@ -23,11 +29,19 @@ def test_a_task_is_captured_once(user, package):
     assert call["content"].endswith(": echo the relay is down; exit 3")
     assert "the relay is down" in call["raw"]["output"]
     assert call["context"]["failed"] is True
+    assert [it["event_type"] for it in entries if it.get("by_person")] == ["prompt"]
+    assert {it["context"].get("branch") for it in entries} == {"trunk"}
+    if package != "hermes":
+        assert user.loom("report")["total"]["tokens"]["input"] == 2 * INPUT_TOKENS
     [copy] = user.entries("--type", "working_copy")
     assert "the relay is down" in copy["content"]
 
     imported = user.loom("import")
-    assert (imported["stored"], imported["duplicate"], imported["unknown"]) == (0, 4, 0)
+    # Only its database has Hermes's tokens.
+    assert (imported["stored"], imported["unknown"]) == (int(package == "hermes"), 0)
+    assert len(user.entries(*TURN)) == 4
+    tokens = user.loom("report")["total"]["tokens"]
+    assert (tokens["input"], tokens["output"]) == (2 * INPUT_TOKENS, 2 * OUTPUT_TOKENS)
     assert user.loom("doctor")["problems"] == 0
 
 
@@ -68,3 +82,65 @@ def test_with_its_preset_a_runtime_works_contained(user, package):
     assert (user.home / "edge/inside").exists()
     assert not (user.home / "outside").exists()
     assert "ermission denied" in user.entries("--type", "tool_call")[-1]["raw"]["output"]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_a_slow_command_that_fails_is_one_failed_call(user, package):
+    user.connect(package)
+    user.ask(package, "edge", "run: echo compiling; sleep 4; echo the relay is down; exit 3")
+    for _ in range(2):
+        [call] = user.entries("--type", "tool_call")
+        assert call["context"]["outcome"] == "failed"
+        assert "compiling" in call["raw"]["output"]
+        assert "the relay is down" in call["raw"]["output"]
+        user.loom("import")
+
+
+@pytest.mark.parametrize("package", those_with("refusing"))
+def test_a_refused_call_has_neither_failed_nor_passed(user, package):
+    user.connect(package)
+    (user.home / "edge/build").mkdir()
+    user.ask(package, "edge", "run: rm -rf build", how="refusing", may_fail=True)
+    assert (user.home / "edge/build").exists()
+    for _ in range(2):
+        [call] = user.entries("--type", "tool_call")
+        assert call["context"]["outcome"] == "unknown", call["raw"]
+        user.loom("import")
+
+
+@pytest.mark.parametrize("package", those_with("fork"))
+def test_a_fork_adds_only_its_own_turns(user, package):
+    user.connect(package)
+    user.ask(package, "edge", "run: echo first")
+    user.ask(package, "edge", "run: echo second", how="fork")
+    for _ in range(2):
+        calls = user.entries("--type", "tool_call")
+        assert [call["content"].split()[-1] for call in calls] == ["first", "second"]
+        assert calls[0]["session_id"] != calls[1]["session_id"]
+        assert len(user.entries(*TURN)) == 8
+        user.loom("import")
+    assert user.loom("report")["total"]["tokens"]["input"] == 4 * INPUT_TOKENS
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_a_turn_that_dies_of_an_api_error_leaves_an_interrupt(user, package):
+    user.connect(package)
+    user.ask(package, "edge", "break down", may_fail=True)
+    for _ in range(2):
+        [interrupt] = user.entries("--type", "interrupt")
+        assert "has broken down" in interrupt["content"]
+        user.loom("import")
+
+
+@pytest.mark.parametrize("package", those_with("resume"))
+def test_a_resumed_session_keeps_its_briefing_where_it_was(user, package):
+    user.connect(package)
+    user.loom("append", "--source", "atlas", "--project", "example.com/acme/edge", "port 48213")
+
+    def first_prompt(task, how):
+        assert user.ask(package, "edge", task, how=how).count("port 48213") > 0
+        request = [it for it in user.model.requests if it.get("tools")][-1]
+        assert str(request).count("port 48213") == 1
+        return next(it for it in request["messages"] if it["role"] == "user")
+
+    assert first_prompt("Hello", "command") == first_prompt("Hello again", "resume")

@@ -61,7 +61,7 @@ pub(crate) fn first<'a>(lines: impl Iterator<Item = &'a str>, bytes: usize) -> V
 
 /// The line or two of a failed call's output that best say what went wrong.
 pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
-    const SIGNS: [&str; 10] = [
+    const SIGNS: [&str; 13] = [
         "error",
         "fail",
         "fatal",
@@ -72,8 +72,12 @@ pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
         "cannot",
         "no such",
         "timed out",
+        "unknown ",
+        "unbound ",
+        "conflict",
     ];
     const LINES_READ: usize = 1000;
+    const VERDICT_LINES: usize = 3;
     const SHORT_OUTPUT_LINES: usize = 5;
     let is_alarming = |line: &&str| {
         let line = clip(line, bytes).to_lowercase();
@@ -85,7 +89,14 @@ pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
     let chosen: Vec<&str> = if lines().any(|line| line.starts_with("Traceback")) {
         lines().next_back().into_iter().collect()
     } else if let Some(at) = lines().take(LINES_READ).position(is_failure_line) {
-        lines().skip(at).take(2).collect()
+        // A tool's verdict comes after its cause, and an error comes before its details.
+        let cause = lines()
+            .take(at)
+            .filter(is_alarming)
+            .last()
+            .filter(|_| lines().count() <= at + VERDICT_LINES);
+        let detail = lines().nth(at + 1).filter(|line| cause.is_none() && !line.contains("PASS"));
+        cause.into_iter().chain(lines().nth(at)).chain(detail).collect()
     } else if lines().any(|line| is_alarming(&line)) {
         lines().skip_while(|line| !is_alarming(line)).take(2).collect()
     } else if (1..=SHORT_OUTPUT_LINES).contains(&lines().count()) {

@@ -151,7 +151,9 @@ impl<'a> Chosen<'a> {
         let is_evident = match events[last].files.as_slice() {
             // What git does between two runs of a test mostly sets the work aside, or saves it.
             [] => {
-                changes.len() == 1
+                // If the command itself was changed, that may have been the fix.
+                events[failed_at].opening == events[passed_at].opening
+                    && changes.len() == 1
                     && events[last].passed
                     && !(failure.checks && command(&events[last]).contains("git "))
             }

@@ -10,6 +10,7 @@ use std::{
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
+    time::UNIX_EPOCH,
 };
 
 use loom_schemas::{Hash, Json};
@@ -87,8 +88,9 @@ impl Index {
     }
 }
 
-/// Whether a file is known to be a fork's, and when it was made.
-type Age = (bool, Option<std::time::SystemTime>);
+/// Whether a file is known to be a fork's, the second in which it was made, and for files that were
+/// copied together its length.
+type Age = (bool, Option<u64>, usize);
 
 /// The digests of some records' ids, each with its session.
 type Records = Vec<(u128, Arc<str>)>;
@@ -98,7 +100,7 @@ fn read(path: &Path) -> Option<(Age, Records)> {
     const SAMPLE_LINES: usize = 50;
     let file = File::open(path).ok()?;
     let made = file.metadata().and_then(|it| it.created().or_else(|_| it.modified())).ok();
-    let (mut keys, mut is_fork) = (Vec::<(u128, Arc<str>)>::new(), false);
+    let (mut keys, mut is_fork) = (Records::new(), false);
     for (nth, line) in BufReader::new(file).split(b'\n').map_while(Result::ok).enumerate() {
         let Ok(record) = serde_json::from_slice::<Record>(&line) else {
             if nth > SAMPLE_LINES && keys.is_empty() {
@@ -110,5 +112,6 @@ fn read(path: &Path) -> Option<(Age, Records)> {
         let last = keys.last().map(|(_, session)| session).filter(|it| ***it == *record.session_id);
         keys.push((record.key(), last.cloned().unwrap_or_else(|| record.session_id.into())));
     }
-    Some(((is_fork, made), keys))
+    let second = made.and_then(|time| Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs()));
+    Some(((is_fork, second, keys.len()), keys))
 }

@@ -70,6 +70,7 @@ impl<'a> Sight<'a> {
         let with_damaged = |seqs: &Arc<RoaringTreemap>| {
             damage.as_ref().map_or_else(|| Arc::clone(seqs), |it| Arc::new(&**seqs | &*it.seqs))
         };
+        let is_sound = |seq| damage.as_ref().is_none_or(|it| !it.seqs.contains(seq));
         let waiting = || {
             let all = standing.backlog.unwoven_of(entity);
             all.filter(|(group, _)| (self.may_read)(*group)).map(|(_, seqs)| seqs)
@@ -83,7 +84,7 @@ impl<'a> Sight<'a> {
             profile,
             unwoven: (
                 waiting().map(RoaringTreemap::len).sum(),
-                waiting().filter_map(RoaringTreemap::min).min(),
+                waiting().filter_map(|seqs| seqs.iter().find(|seq| is_sound(*seq))).min(),
             ),
         }
     }
@@ -155,7 +156,8 @@ impl Checkup<'_> {
     }
 
     pub(super) fn last_seen(&self) -> Option<Mark> {
-        self.track.wrote.max(self.track.heard)
+        let sure = self.track.wrote.max(self.track.heard);
+        self.track.reports.last_sign(sure, self.profile.config.silent_after())
     }
 
     pub(super) fn last_done(&self, discipline: &Name) -> Option<Mark> {

@@ -23,8 +23,10 @@ impl Arguments {
     /// with zero for a number that they do not need. So in a call with blanks, a zero is one too.
     pub(super) fn new(spec: &Spec, mut given: JsonObject) -> Result<Self, String> {
         given.shift_remove(CLIENTS_OWN);
-        let is_filled_in =
-            given.iter().any(|(name, value)| !value.is_null() && is_blank(name, value));
+        // A loop over pages begins with an empty cursor.
+        let is_filled_in = given
+            .iter()
+            .any(|(name, value)| name != "cursor" && !value.is_null() && is_blank(name, value));
         given.retain(|name, value| {
             let is_filler =
                 is_filled_in && spec.read_only && NARROWING.contains(&&**name) && is_zero(value);

@@ -35,6 +35,10 @@ impl Store {
         self.health.damage.lock().clone()
     }
 
+    pub(super) fn is_damaged(&self, seq: u64) -> bool {
+        self.damage().is_some_and(|damage| damage.seqs.contains(seq))
+    }
+
     /// Passes on the result of reading the log at `seq`, and notes any damage.
     pub(super) fn checked<T>(&self, seq: u64, read: Result<T, LogError>) -> Result<T, StoreError> {
         if let Err(error @ (LogError::Damaged { .. } | LogError::DamagedCopy(_))) = &read {
@@ -74,9 +78,7 @@ impl Store {
         while !left.is_empty() && bytes < STEP_BYTES {
             let (count, size) = match self.records_after(left.start - 1) {
                 Ok(records) => (records.len(), records.iter().map(crate::log::Record::size).sum()),
-                Err(_) if self.damage().is_some_and(|it| it.seqs.contains(left.start)) => {
-                    (1, FAILURE_BYTES)
-                }
+                Err(_) if self.is_damaged(left.start) => (1, FAILURE_BYTES),
                 Err(error) => return Err(error),
             };
             left.start += count.max(1) as u64;

@@ -307,7 +307,13 @@ impl Store {
         let (mut old, mut young) = (0, head + 1);
         while young - old > 1 {
             let middle = old.midpoint(young);
-            *if self.header(middle)?.received_utc < time { &mut old } else { &mut young } = middle;
+            // A damaged entry arrived no later than the next.
+            let arrival = (middle..young).find_map(|seq| match self.header(seq) {
+                Err(_) if self.is_damaged(seq) => None,
+                header => Some(header.map(|header| header.received_utc)),
+            });
+            let is_old = arrival.transpose()?.is_some_and(|arrival| arrival < time);
+            *if is_old { &mut old } else { &mut young } = middle;
         }
         Ok(old)
     }

@@ -163,7 +163,9 @@ impl Importer<'_> {
                     }
                     let event_type = entry.event_type.as_deref().unwrap_or(event_type::NOTE);
                     *counts.event_types.entry(event_type.to_owned()).or_default() += 1;
-                    counts.failed_calls += u64::from(entry.context.get("failed") == Some(true));
+                    let has_failed = entry.context.get("failed") == Some(true);
+                    counts.failed_calls +=
+                        u64::from(has_failed && event_type == event_type::TOOL_CALL);
                     changed.extend(entry.context.get::<Vec<String>>("files").unwrap_or_default());
                     bytes += Json::of(&entry).text().len();
                     upload.batch.push((line, *entry));

@@ -68,7 +68,9 @@ impl Recorder {
 
     /// Records a reply, which gets its tokens once its request is [settled](Self::settle).
     pub(in crate::runtime) fn reply(&mut self, id: TurnId, text: &str) {
-        if self.say(id.clone(), event_type::MODEL_RESPONSE, text).is_some() {
+        // The tokens of a reply that is told twice were counted the first time.
+        let is_repeat = self.given.contains(&id);
+        if self.say(id.clone(), event_type::MODEL_RESPONSE, text).is_some() || is_repeat {
             self.open_reply = Some(id);
         }
     }

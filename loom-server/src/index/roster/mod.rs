@@ -7,6 +7,7 @@
 mod calls;
 mod marks;
 pub(crate) mod record;
+mod reports;
 mod session;
 mod tally;
 mod track;
@@ -25,7 +26,7 @@ pub(crate) use self::{
     tally::Tally,
     track::Track,
 };
-use self::{calls::Calls, marks::Marks};
+use self::{calls::Calls, marks::Marks, reports::Reports};
 use super::{IndexError, standing::Earlier};
 
 /// Stands for the name of a session, a machine or a discipline, or for the lack of one.

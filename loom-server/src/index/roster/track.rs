@@ -6,7 +6,7 @@ use loom_schemas::{Entry, Heartbeat, Name, event_type};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::{Arrival, Calls, Key, Mark, Marks, Session, Tally, record};
+use super::{Arrival, Calls, Key, Mark, Marks, Reports, Session, Tally, record};
 use crate::index::{IndexError, standing::Earlier};
 
 const SESSIONS: usize = 64;
@@ -20,6 +20,7 @@ pub(crate) struct Track {
     /// Its last entry that is a sign of life, and its last heartbeat.
     pub(crate) wrote: Option<Mark>,
     pub(crate) heard: Option<Mark>,
+    pub(crate) reports: Reports,
     /// Those that were last active.
     pub(crate) sessions: Vec<Session>,
     /// The last heartbeat that told of each machine.
@@ -52,10 +53,10 @@ impl Track {
     ) -> Result<(), IndexError> {
         let (mark, kind) = (Mark::of(entry), entry.event_type.as_str());
         // An operator writes these in an entity's name too, and they say nothing of its life.
-        let is_excuse =
+        let is_report =
             entry.session_id.is_none() && entry.context.get::<Name>("discipline").is_some();
         let is_about_it = !entry.verified
-            && (is_excuse
+            && (is_report
                 || [event_type::RESOLVED, event_type::REANCHOR, event_type::DRIFT].contains(&kind));
         if kind != event_type::RESOLVED || original.is_some() {
             for replaced in &earlier.resolve(&entry.supersedes)? {
@@ -85,6 +86,8 @@ impl Track {
         }
         if !is_about_it {
             mark.advance(&mut self.wrote);
+        } else if is_report {
+            self.reports.add(mark, self.wrote.max(self.heard));
         }
         if original.is_none() {
             self.tallies.entry(entry.group.clone().unwrap_or_default()).or_default().add(entry);

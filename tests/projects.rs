@@ -1,0 +1,200 @@
+//! A project is a repository, and two are joined only by what is known or by a person.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::{
+    harness::{Loom, each, items, text_of},
+    session::Session,
+};
+
+fn git(loom: &Loom, folder: &str, arguments: &str) {
+    fs::create_dir_all(loom.path(folder)).unwrap();
+    let mut command = loom.isolated("git");
+    command
+        .args(["-c", "user.name=a", "-c", "user.email=a@example.com"])
+        .args(arguments.split(' '));
+    let done = command.current_dir(loom.path(folder)).output().unwrap();
+    assert!(done.status.success(), "{done:?}");
+}
+
+fn session<'a>(loom: &'a Loom, folder: &str) -> Session<'a> {
+    let (id, folder) = (fastrand::u64(..).to_string(), loom.path(folder).canonicalize().unwrap());
+    Session::new(loom, "claude-code", &id, folder.to_str().unwrap())
+}
+
+fn work(loom: &Loom, folder: &str, words: &str) {
+    let session = session(loom, folder);
+    session.prompt(words);
+    session.stop("Done.");
+}
+
+fn briefing(loom: &Loom, folder: &str) -> String {
+    session(loom, folder).start("startup")
+}
+
+fn clone(loom: &Loom, folder: &str, remote: &str) {
+    git(loom, folder, "init -q -b main");
+    git(loom, folder, &format!("remote add origin {remote}"));
+}
+
+fn listed(loom: &Loom) -> Vec<Value> {
+    let mut projects = items(&loom.run(&["project", "--json"]).json()["projects"]).to_vec();
+    projects.sort_by_key(|it| text_of(&it["name"]));
+    projects.iter().map(|it| json!([it["name"], it["other_names"], it["entries"]])).collect()
+}
+
+#[test]
+fn memory_follows_a_checkout_to_its_new_remote() {
+    let mut loom = Loom::running();
+    git(&loom, "shop", "init -q");
+    work(&loom, "shop", "The till rounds down");
+    git(&loom, "shop", "remote add origin git@example.com:me/shop.git");
+    assert!(briefing(&loom, "shop").contains("rounds down"));
+    work(&loom, "shop", "The cart is a map");
+
+    git(&loom, "shop", "remote set-url origin https://example.com/acme/shop");
+    loom.weave();
+    let told = briefing(&loom, "shop");
+    assert!(told.contains("rounds down") && told.contains("is a map"), "{told}");
+    loom.restart();
+    clone(&loom, "elsewhere", "git@example.com:acme/shop");
+    assert!(briefing(&loom, "elsewhere").contains("rounds down"));
+    assert_eq!(loom.list("project=example.com/acme/shop&event_type=prompt").len(), 2);
+    let [project] = &listed(&loom)[..] else { panic!("{:?}", listed(&loom)) };
+    assert_eq!(
+        (&project[0], items(&project[1]).len(), &project[2]),
+        (&json!("example.com/acme/shop"), 2, &json!(4))
+    );
+
+    loom.run(&["project", "merge", "--undo", "example.com/me/shop", "example.com/acme/shop"]).ok();
+    let told = briefing(&loom, "shop");
+    assert!(told.contains("rounds down") && !told.contains("is a map"), "{told}");
+}
+
+#[test]
+fn no_guess_puts_one_clients_work_in_anothers_prompts() {
+    let loom = Loom::running();
+    clone(&loom, "a/app", "git@example.com:first/app");
+    clone(&loom, "b/app", "git@example.com:second/app");
+    work(&loom, "a/app", "The first client pays late");
+    assert!(!briefing(&loom, "b/app").contains("pays late"));
+
+    // A clone that is pointed elsewhere brings only what was done in it.
+    clone(&loom, "template", "git@example.com:first/app");
+    git(&loom, "template", "remote set-url origin git@example.com:third/app");
+    assert!(!briefing(&loom, "template").contains("pays late"));
+
+    git(&loom, "work", "init -q");
+    work(&loom, "work", "The fourth client is leaving");
+    fs::remove_dir_all(loom.path("work")).unwrap();
+    clone(&loom, "work", "git@example.com:fifth/app");
+    assert!(!briefing(&loom, "work").contains("is leaving"));
+}
+
+#[test]
+fn aliases_worktrees_and_local_clones_are_one_project() {
+    let loom = Loom::running();
+    loom.write_file(".ssh/config", "Host work\n  HostName example.com\n");
+    clone(&loom, "shop", "git@work:acme/shop.git");
+    git(&loom, "shop", "commit -q --allow-empty -m first");
+    git(&loom, "shop", "worktree add -q ../spike -b spike/graphql");
+    git(&loom, ".", "clone -q shop copy");
+    for folder in ["shop", "spike", "copy"] {
+        work(&loom, folder, "Count the stock");
+    }
+    let gone = loom.path("shop").canonicalize().unwrap().join(".claude/worktrees/gone");
+    Session::new(&loom, "claude-code", "gone", gone.to_str().unwrap()).prompt("Count it again");
+    assert_eq!(listed(&loom), [json!(["example.com/acme/shop", [], 7])]);
+}
+
+#[test]
+fn a_briefing_says_on_which_branch_the_work_was_done() {
+    let loom = Loom::running();
+    clone(&loom, "shop", "git@example.com:acme/shop");
+    git(&loom, "shop", "checkout -q -b spike/graphql");
+    let spike = session(&loom, "shop");
+    spike.prompt("Try GraphQL");
+    spike.stop("The API is now GraphQL.");
+    git(&loom, "shop", "checkout -q -b main");
+    for _ in 0..2 {
+        let told = briefing(&loom, "shop");
+        assert!(told.contains("now GraphQL") && told.contains("on branch spike/graphql"), "{told}");
+        loom.weave();
+    }
+}
+
+#[test]
+fn work_that_began_above_a_repository_belongs_to_it() {
+    let loom = Loom::running();
+    clone(&loom, "src/shop", "git@example.com:acme/shop");
+    clone(&loom, "src/bank", "git@example.com:acme/bank");
+    let (above, file) =
+        (session(&loom, "src"), loom.write_file("src/shop/till.rs", "").canonicalize().unwrap());
+    above.prompt("Make the till round down");
+    above.call("Edit", &json!({"file_path": file}), &json!("updated"));
+    above.stop("It rounds down now.");
+    let entries = loom.list("order=asc&project=example.com/acme/shop");
+    assert_eq!(each(&entries, "event_type"), ["prompt", "tool_call", "model_response"]);
+    assert_eq!(entries[1]["context"]["files"], json!(["till.rs"]));
+    assert!(
+        briefing(&loom, "src/shop").contains("rounds down")
+            && !briefing(&loom, "src/bank").contains("round")
+    );
+}
+
+#[test]
+fn a_merge_rewrites_nothing_holds_everywhere_and_can_be_undone() {
+    let mut loom = Loom::running();
+    let note = |project| json!({"source": "cairn", "project": project, "content": format!("a note of {project}")});
+    loom.store(["old", "new", "other"].map(note).to_vec());
+    let todo = |loom: &Loom, project, arguments: &[&str]| {
+        loom.run(&[&["todo", "--entity", "cairn", "--project", project], arguments].concat()).ok()
+    };
+    todo(&loom, "old", &["add", "Paint the shed"]);
+    todo(&loom, "new", &["add", "Oil the gate"]);
+    let before = loom.run(&["export"]).ok();
+    loom.run(&["project", "merge", "odl", "new"]).fails(1, "no project is named \"odl\"");
+    loom.run(&["project", "merge", "--undo", "old", "new"]).fails(1, "are not merged");
+    assert!(loom.run(&["project", "merge", "old", "new"]).ok().contains("also old"));
+    assert_eq!(loom.run(&["export"]).ok(), before);
+
+    loom.write_file("home/loom.toml", r#"ignore_projects = ["other"]"#);
+    loom.restart();
+    assert_eq!(listed(&loom), [json!(["new", ["old"], 4]), json!(["other", [], 1])]);
+    for name in ["old", "new"] {
+        assert_eq!(loom.search("note", &format!("project={name}")).len(), 2);
+        let told = loom.run(&["lens", "atlas", "--project", name]).ok();
+        assert!(told.contains("of old") && told.contains("of new") && !told.contains("of other"));
+    }
+    todo(&loom, "new", &["add", "Hang the gate", "--after", "1", "--after", "1001"]);
+    todo(&loom, "new", &["done", "1"]);
+    assert_eq!(todo(&loom, "old", &["list"]), todo(&loom, "new", &["list"]));
+    assert!(todo(&loom, "old", &["list"]).contains("blocked by 1001"));
+
+    loom.run(&["project", "merge", "other", "new"]).ok();
+    assert_eq!(loom.try_post("/v1/entries", note("old").to_string()).0, 403);
+    loom.run(&["project", "merge", "--undo", "old", "other"]).fails(1, "joined through others");
+    loom.run(&["project", "merge", "--undo", "new", "old"]).ok();
+    assert_eq!(loom.search("note", "project=old").len(), 1);
+    loom.store(note("old"));
+}
+
+#[test]
+fn redacting_a_project_erases_it_under_all_its_names() {
+    let loom = Loom::running();
+    git(&loom, "shop", "init -q");
+    work(&loom, "shop", "The till rounds down");
+    git(&loom, "shop", "remote add origin git@example.com:acme/shop");
+    briefing(&loom, "shop");
+    loom.store(json!({"source": "cairn", "project": "old", "content": "The cart is a map"}));
+    work(&loom, "shop", "Count the stock");
+    loom.run(&["project", "merge", "old", "example.com/acme/shop"]).ok();
+    loom.run(&["redact", "--project", "example.com/acme/shop", "--yes"]).ok();
+    assert!(
+        loom.files_holding("home", "rounds down").is_empty()
+            && loom.files_holding("home", "is a map").is_empty()
+    );
+    assert_eq!(listed(&loom), Vec::<Value>::new());
+}
