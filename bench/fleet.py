@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 ENTITIES = [f"agent-{nth}" for nth in range(200)]
@@ -52,9 +52,9 @@ def entry(nth: int, size: int, now: float) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def filled(binary: str, size: int) -> Iterator[Loom]:
+def serving(binary: str, entities: Sequence[str] = ()) -> Iterator[Loom]:
     with tempfile.TemporaryDirectory() as home:
-        for name in ENTITIES:
+        for name in entities:
             add = [binary, "entity", "add", name, "--entities-dir", f"{home}/entities"]
             subprocess.run([*add, "--home", home], env={}, capture_output=True, check=True)
             with open(f"{home}/entities/{name}/entity.json", "w") as file:
@@ -63,15 +63,20 @@ def filled(binary: str, size: int) -> Iterator[Loom]:
         with subprocess.Popen([*command, "--no-weave"], stderr=subprocess.PIPE, env={}) as server:
             try:
                 events = map(json.loads, server.stderr or [])
-                loom = Loom(next(it["url"] for it in events if it["message"] == "listening"))
-                now = time.time()
-                for start in range(0, size, BATCH):
-                    loom.send("/v1/entries", [entry(start + n, size, now) for n in range(BATCH)])
-                loom.send("/v1/weave", {})
-                loom.send("/v1/search?q=relay")
-                yield loom
+                yield Loom(next(it["url"] for it in events if it["message"] == "listening"))
             finally:
                 server.terminate()
+
+
+@contextlib.contextmanager
+def filled(binary: str, size: int) -> Iterator[Loom]:
+    with serving(binary, ENTITIES) as loom:
+        now = time.time()
+        for start in range(0, size, BATCH):
+            loom.send("/v1/entries", [entry(start + n, size, now) for n in range(BATCH)])
+        loom.send("/v1/weave", {})
+        loom.send("/v1/search?q=relay")
+        yield loom
 
 
 def beat(loom: Loom, run: int, task: str) -> None:
