@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::{
+    capture::Transcript,
     harness::{Loom, each, items, text_of},
     session::Session,
 };
@@ -86,11 +87,35 @@ fn no_guess_puts_one_clients_work_in_anothers_prompts() {
     git(&loom, "template", "remote set-url origin git@example.com:third/app");
     assert!(!briefing(&loom, "template").contains("pays late"));
 
+    // A slip of the remote shows the clone its own past, and shows the other client nothing.
+    work(&loom, "b/app", "The second client pays early");
+    git(&loom, "a/app", "remote set-url origin git@example.com:second/app");
+    assert!(briefing(&loom, "a/app").contains("pays late"));
+    assert!(!briefing(&loom, "b/app").contains("pays late"));
+
     git(&loom, "work", "init -q");
     work(&loom, "work", "The fourth client is leaving");
     fs::remove_dir_all(loom.path("work")).unwrap();
     clone(&loom, "work", "git@example.com:fifth/app");
     assert!(!briefing(&loom, "work").contains("is leaving"));
+
+    // An import does not give a hook's entries to whatever the folder holds by then.
+    let mut transcript = Transcript::new("job");
+    transcript.folder = loom
+        .write_file("job/notes", "")
+        .parent()
+        .unwrap()
+        .canonicalize()
+        .unwrap()
+        .display()
+        .to_string();
+    transcript.ask("The sixth client is suing");
+    Session::new(&loom, "claude-code", "job", &transcript.folder)
+        .prompt("The sixth client is suing");
+    fs::remove_dir_all(loom.path("job")).unwrap();
+    clone(&loom, "job", "git@example.com:seventh/app");
+    transcript.import(&loom);
+    assert!(!briefing(&loom, "job").contains("is suing"));
 }
 
 #[test]
@@ -142,6 +167,45 @@ fn work_that_began_above_a_repository_belongs_to_it() {
         briefing(&loom, "src/shop").contains("rounds down")
             && !briefing(&loom, "src/bank").contains("round")
     );
+}
+
+#[test]
+fn a_search_across_repositories_reaches_none_of_them() {
+    let loom = Loom::running();
+    for name in ["shop", "bank"] {
+        clone(&loom, &format!("src/{name}"), &format!("git@example.com:acme/{name}"));
+        loom.write_file(&format!("src/{name}/prices"), "");
+    }
+    let above = session(&loom, "src");
+    above.prompt("Compare the prices");
+    above.call(
+        "Bash",
+        &json!({"command": "grep -r price ."}),
+        &json!({"stdout": "bank/prices:price 9000\nshop/prices:price 7"}),
+    );
+    above.call("Read", &json!({"file_path": "shop/prices"}), &json!("price 7"));
+    above.stop("The bank pays 9000.");
+    assert_eq!(each(&loom.list("project=example.com/acme/shop"), "content"), ["Read: shop/prices"]);
+}
+
+#[test]
+fn the_board_and_an_ignore_list_follow_a_new_remote() {
+    let mut loom = Loom::running();
+    git(&loom, "shop", "init -q");
+    loom.run_in("shop", &["todo", "add", "Paint the shed"]).ok();
+    git(&loom, "shop", "remote add origin git@example.com:me/shop");
+    loom.run_in("shop", &["todo", "add", "Oil the gate"]).ok();
+    git(&loom, "shop", "remote set-url origin git@example.com:acme/shop");
+    let board = loom.run_in("shop", &["todo", "--json"]).json();
+    assert_eq!(
+        items(&board["tasks"]).iter().map(|it| it["number"].clone()).collect::<Vec<_>>(),
+        [1, 2]
+    );
+
+    loom.write_file("home/loom.toml", r#"ignore_projects = ["example.com/me/shop"]"#);
+    loom.restart();
+    let note = json!({"source": "cairn", "project": "example.com/acme/shop", "content": "x"});
+    assert_eq!(loom.try_post("/v1/entries", note.to_string()).0, 403);
 }
 
 #[test]

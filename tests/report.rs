@@ -68,7 +68,7 @@ fn a_report_says_what_was_asked_how_it_ended_and_what_it_cost() {
         ["claude-sonnet-4-5", "-", "gpt-5.5"]
     );
     loom.store(json!({"source": "cairn", "session_id": "t", "ts_utc": "2026-03-02T00:00:00Z", "content": "x"}));
-    assert!(report(&loom, &[]).contains("1 session recorded no tokens"));
+    assert!(report(&loom, &[]).contains("1 session had no tokens"));
     assert!(report(&loom, &["--branch", "spike"]).contains("Nothing was recorded"));
     loom.run(&["report", "--time-zone", "Mars/Base"]).fails(1, "time_zone");
 }
@@ -99,6 +99,12 @@ fn prices_can_be_edited_and_an_unknown_one_is_never_zero() {
         metrics.contains(r#"loom_cost_usd{entity="cairn",basis="estimated"} 2.5"#),
         "{metrics}"
     );
+
+    loom.run(&["backup", "saved"]).ok();
+    let mut restored = Loom::stopped();
+    restored.run(&["restore", loom.path("saved").to_str().unwrap()]).ok();
+    restored.start();
+    assert_eq!(totals(&restored, &[]), totals(&loom, &[]));
 
     loom.run(&["retract", "b"]).ok();
     assert!(report(&loom, &[]).contains("~$0.50") && loom.run(&["fleet"]).ok().contains("~$0.50"));

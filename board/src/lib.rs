@@ -12,9 +12,10 @@ mod task;
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use loom_client::{Client, Filter, ListQuery, Name, NewEntry, Order, TailQuery};
 use loom_schemas::Outcome;
+use tokio::sync::OnceCell;
 
 use crate::record::Record;
 pub use crate::{
@@ -54,12 +55,14 @@ pub struct Board {
     client: Client,
     project: String,
     actor: Actor,
+    /// Set once the loom has been asked for the tasks that this clone has under other names.
+    followed: OnceCell<bool>,
 }
 
 impl Board {
     /// Nothing is asked of the server yet.
     pub fn new(client: Client, project: String, actor: Actor) -> Self {
-        Self { client, project, actor }
+        Self { client, project, actor, followed: OnceCell::new() }
     }
 
     /// Who uses it.
@@ -69,6 +72,9 @@ impl Board {
 
     /// The tasks as they stand.
     pub async fn tasks(&self) -> Result<Tasks, Error> {
+        // If this fails, as for a read-only token, the board is what the loom knows already.
+        let follow = async { self.client.follow_checkout(&self.project).await.is_ok() };
+        self.followed.get_or_init(|| Box::pin(follow)).await;
         // The time comes first, so that a claim renewed in between is not taken for lapsed.
         let now = self.client.server_time().await?;
         let mut query = ListQuery::default();
@@ -166,7 +172,9 @@ impl Board {
 
     /// Whether this write was the first of its id.
     async fn write(&self, entry: NewEntry) -> Result<bool, Error> {
-        let result = self.client.write(&[entry]).await?.results.remove(0);
+        let mut entries = [entry];
+        self.client.place_new(&mut entries, Timestamp::now());
+        let result = self.client.write(&entries).await?.results.remove(0);
         match result.status {
             // Each entry has a nonce, so a duplicate is this same write sent again, or one erased.
             Outcome::Duplicate => match &result.turn_id {

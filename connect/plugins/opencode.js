@@ -22,9 +22,8 @@ import { hook } from "./bridge.js";
  * @property {{status: string, time?: {compacted?: number}}} [state]
  * @typedef {{sessionID: string, info: Info & {parentID?: string}, part: Part}} Properties
  * @typedef {{type: string, properties: Properties}} Event1
- * @typedef {{cost?: number, tokens?: object, error?: object}} Ending
- * @typedef {{sessionID: string, assistantMessageID: string, text: string, model: object}} Step
- * @typedef {Step & Ending} Data
+ * @typedef {{id: string, type: string, time: {created: number, completed?: number}}} Step
+ * @typedef {{sessionID: string, text: string, model: object}} Data
  * @typedef {{type: string, created: number, data: Data, location?: {directory: string}}} Event2
  * @typedef {{id?: string, content: {type: string, text?: string}[]}} Message
  * @typedef {{sessionID: string, messageID: string, prompt: {text: string}}} Prompted
@@ -36,12 +35,15 @@ import { hook } from "./bridge.js";
  * @property {string} status
  * @property {unknown} input
  * @property {{content?: unknown, metadata?: unknown}} [result]
- * @property {{message?: string}} [error]
  * @typedef {{prompt: Prompted, context: {messages: Message[]}, "execute.after": Called}} Hooks
  * @typedef {<K extends keyof Hooks>(name: K, run: (it: Hooks[K]) => unknown) => unknown} Register
+ * @typedef {object} Session
+ * @property {Register} hook
+ * @property {(it: {sessionID: string}) => Promise<{parentID?: string}>} get
+ * @property {(it: {sessionID: string}) => Promise<Step[]>} context
  * @typedef {object} Context
  * @property {{directory: string}} location
- * @property {{hook: Register, get(it: {sessionID: string}): Promise<{parentID?: string}>}} session
+ * @property {Session} session
  * @property {{hook: Register}} tool
  * @property {{subscribe(): AsyncIterable<Event2>}} event
  * @property {{get(key: string): Promise<unknown>, set(key: string, it: unknown): Promise<unknown>}} storage
@@ -152,22 +154,24 @@ async function setup({ location, session, tool, event, storage }) {
   const sessions = new Sessions(location.directory);
   /** @type {Map<string, Record<string, string>>} By session, what Loom said at each prompt. */
   const recalled = new Map();
-  /** @type {Map<string, {id: string, content: object[]}>} The texts that wait for their step's tokens. */
-  const texts = new Map();
   /** @type {Map<string, object>} */
   const models = new Map();
+  /** @type {Map<string, number>} When each was first prompted. A fork has its parent's steps before that. */
+  const began = new Map();
+  /** @type {Set<string>} The steps that the hook has been told of. */
+  const told = new Set();
 
   /**
+   * Tells of the steps that have ended, as OpenCode has stored them. Events would do, but the last
+   * can come after the plugin is closed.
    * @param {string} sessionID
-   * @param {string} id
-   * @param {object[]} content
-   * @param {Ending} ending
    */
-  function ended(sessionID, id, content, { cost, tokens, error } = {}) {
-    const time = { created: Date.now(), completed: Date.now() };
-    const model = models.get(sessionID);
-    const message = { id, type: "assistant", time, model, content, cost, tokens, error };
-    void sessions.tell("message", sessionID, { messages: [message] });
+  async function tellSteps(sessionID) {
+    const all = await session.context({ sessionID }).catch(() => []);
+    const since = began.get(sessionID) ?? Date.now();
+    const ended = all.filter((it) => it.type === "assistant" && (it.time.completed ?? 0) >= since);
+    const messages = ended.filter(({ id }) => !told.has(id) && told.add(id));
+    if (messages.length) await sessions.tell("message", sessionID, { messages });
   }
 
   /**
@@ -183,6 +187,7 @@ async function setup({ location, session, tool, event, storage }) {
   await session.hook("prompt", async ({ sessionID, messageID: id, prompt: { text } }) => {
     const is_first = !sessions.known.has(sessionID);
     if (is_first) {
+      began.set(sessionID, Date.now());
       const found = await session.get({ sessionID }).catch(() => undefined);
       sessions.known.set(sessionID, Boolean(found?.parentID));
       const kept = await storage.get(`recalled/${sessionID}`).catch(() => undefined);
@@ -203,33 +208,34 @@ async function setup({ location, session, tool, event, storage }) {
     }
   });
   await tool.hook("execute.after", (called) => {
-    const { id, tool: name, status, input, result, error } = called;
-    const { content, metadata } = result ?? {};
-    const state = { status, input, content, metadata, error: error?.message };
-    ended(called.sessionID, called.messageID, [{ type: "tool", id, name, state }]);
+    const { sessionID, messageID, id, tool: name, status, input, result } = called;
+    // Only the stored step tells a refusal from a failure.
+    if (status !== "completed") return;
+    const state = { status, input, content: result?.content, metadata: result?.metadata };
+    const [time, content] = [{ created: Date.now() }, [{ type: "tool", id, name, state }]];
+    const message = {
+      id: messageID,
+      type: "assistant",
+      time,
+      model: models.get(sessionID),
+      content,
+    };
+    void sessions.tell("message", sessionID, { messages: [message] });
   });
   (async () => {
     for await (const { type, data } of event.subscribe()) {
       if (!sessions.known.has(data?.sessionID)) continue;
-      const { sessionID, assistantMessageID, text, model } = data;
+      const { sessionID, text, model } = data;
       if (type === "session.step.started") models.set(sessionID, model);
-      const content = texts.get(sessionID)?.content ?? [];
-      if (type === "session.text.ended") {
-        content.push({ type: "text", text, time: { created: Date.now() } });
-        texts.set(sessionID, { id: assistantMessageID, content });
-      }
-      if (type === "session.step.ended" || type === "session.step.failed") {
-        texts.delete(sessionID);
-        ended(sessionID, assistantMessageID, content, data);
-      }
+      if (/^session\.(step\.(ended|failed)|execution\.)/.test(type)) void tellSteps(sessionID);
       if (type === "session.compaction.ended") {
         void sessions.tell("compacted", sessionID, { summary: text });
       }
     }
   })().catch(() => {});
-  return () => {
-    for (const [sessionID, { id, content }] of texts) ended(sessionID, id, content);
-    return sessions.end();
+  return async () => {
+    await Promise.all([...sessions.known.keys()].map(tellSteps));
+    await sessions.end();
   };
 }
 

@@ -117,7 +117,8 @@ impl Client {
     }
 
     /// Gives the branch and the clone to entries that tell of this moment's work where this client works.
-    fn place_new(&self, entries: &mut [NewEntry], now: Timestamp) {
+    /// Appending does so by itself.
+    pub fn place_new(&self, entries: &mut [NewEntry], now: Timestamp) {
         let mut place = None;
         for entry in entries {
             let is_now = entry.ts_utc.is_none_or(|time| now.duration_since(time).abs() < JUST_NOW);

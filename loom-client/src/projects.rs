@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loom_schemas::{Merge, Projects, Report, ReportQuery};
+use loom_schemas::{CheckoutOf, Merge, Projects, Report, ReportQuery};
 use reqwest::Method;
 
 use crate::{Client, Error, client::READ_TIMEOUT};
@@ -22,6 +22,15 @@ impl Client {
             self.json(self.post("/v1/projects/merge", request).timeout(READ_TIMEOUT)).await?;
         self.forget_rules().await;
         Ok(projects)
+    }
+
+    /// Has the loom bring along what was done under other names in the clone that this client works in.
+    /// A briefing does that too.
+    pub async fn follow_checkout(&self, project: &str) -> Result<(), Error> {
+        self.check_query().await?;
+        let Some(checkout) = self.checkout(Some(project)).await else { return Ok(()) };
+        let request = CheckoutOf { project: project.into(), checkout };
+        self.json(self.post("/v1/projects/checkout", &request).timeout(READ_TIMEOUT)).await
     }
 
     /// Says what was done in a period, and what it cost.

@@ -5,7 +5,7 @@ import { activity, spanOf } from "./chart.js";
 import { h, link, to } from "./dom.js";
 import { driftLog } from "./drift.js";
 import { stateOf } from "./fleet.js";
-import { ago, bytes, duration, exactly, isObject, number, readable, setClock, shorten } from "./format.js";
+import { ago, bytes, exactly, isObject, number, readable, setClock, shorten } from "./format.js";
 import { lensTab } from "./lens.js";
 import {
   alertList,

@@ -6,7 +6,7 @@ use loom_schemas::{Prices, Spend, encoding::text_of};
 
 use crate::fleet::{FileError, read_file};
 
-const FILE: &str = "prices.toml";
+pub(crate) const FILE: &str = "prices.toml";
 
 static BUILT_IN: LazyLock<PriceTable> = LazyLock::new(|| {
     PriceTable::parse(include_str!("prices.toml")).expect("the built-in table is valid")

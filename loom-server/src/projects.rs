@@ -2,7 +2,8 @@
 //!
 //! A merge is a person's word that two names are one project, with all their entries. A link is what the
 //! loom has seen for itself: a clone whose project now has another name. It brings along only what was
-//! done in that very clone, since the old name may still be another repository's.
+//! done in that very clone, since the old name may still be another repository's. And none is made into a
+//! project that has other clones' work already, since a mistyped remote would then mix two clients.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -88,7 +89,14 @@ impl ProjectNames {
                     names.parted.extend([(from.clone(), into.clone()), (into, from)]);
                 }
                 Some(merge) => names.merges.push(merge),
-                None => names.links.extend(facts.to().map(|link| (record.seq, link))),
+                None => {
+                    let Some(link) = facts.to::<Link>() else { continue };
+                    // A clone belongs to one project at a time.
+                    names.links.retain(|(_, it)| {
+                        it.checkout.id != link.checkout.id || it.into == link.into
+                    });
+                    names.links.push((record.seq, link));
+                }
             }
         }
         for Merge { from, into, .. } in names.merges.clone() {
@@ -114,14 +122,16 @@ impl ProjectNames {
         merged.map(|(name, _)| name.clone()).chain([name.to_owned()]).collect()
     }
 
-    /// The names of each project that has several, its main one first.
-    pub(crate) fn merged(&self) -> Vec<Vec<String>> {
-        let mains: BTreeSet<_> = self.main_names.values().collect();
-        let names = |main: &String| {
-            let others = self.names_of(main).into_iter().filter(|name| name != main);
-            [main.clone()].into_iter().chain(others).collect()
-        };
-        mains.into_iter().map(names).collect()
+    /// For each name that has others: those that it is merged with, and the remotes that its clones had before.
+    pub(crate) fn other_names(&self) -> BTreeMap<String, BTreeSet<String>> {
+        let mut others: BTreeMap<_, _> =
+            self.main_names.keys().map(|name| (name.clone(), self.names_of(name))).collect();
+        for (_, link) in self.links().filter(|(_, link)| !link.from.starts_with('/')) {
+            for name in self.names_of(&link.into) {
+                others.entry(name).or_default().insert(link.from.clone());
+            }
+        }
+        others
     }
 
     pub(crate) fn links(&self) -> impl DoubleEndedIterator<Item = &(u64, Link)> {

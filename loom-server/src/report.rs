@@ -58,7 +58,8 @@ pub(crate) struct Reporter<'a> {
     open: HashMap<u128, (Weaver, Task)>,
     /// Each with the entries that it quotes.
     tasks: Vec<(TaskSummary, Vec<TurnId>)>,
-    commits: HashSet<String>,
+    /// By project and the start of the hash, of which git prints more as a repository grows.
+    commits: HashSet<(String, String)>,
     unpriced: BTreeSet<String>,
 }
 
@@ -77,7 +78,7 @@ impl<'a> Reporter<'a> {
             None => entry.context.get("failed") == Some(true),
         };
         task.failures = failed.into();
-        task.commits = self.new_commits(call.iter().flat_map(Call::commits));
+        task.commits = self.new_commits(&task.place, call.iter().flat_map(Call::commits));
         self.add_counts(&task, call.is_some().into());
         Spend::of(entry).inspect(|spend| self.add_spend(&task.place, spend));
 
@@ -99,6 +100,7 @@ impl<'a> Reporter<'a> {
         let of_kind = |kind| thread.lines.iter().filter(move |line| line.kind == kind);
         task.failures = of_kind(LineKind::Failed).map(|line| line.count.map_or(1, u64::from)).sum();
         task.commits = self.new_commits(
+            &task.place,
             of_kind(LineKind::Published).filter_map(|line| Commit::of_line(&line.text)),
         );
         task.place.model = thread.spent.last().and_then(|spend| spend.model.clone());
@@ -151,8 +153,14 @@ impl<'a> Reporter<'a> {
         Task { place, started, branch: entry.branch(), commits: Vec::new(), failures: 0 }
     }
 
-    fn new_commits<'c>(&mut self, commits: impl Iterator<Item = Commit<'c>>) -> Vec<String> {
-        let new = commits.filter(|commit| self.commits.insert(commit.hash.to_owned()));
+    fn new_commits<'c>(
+        &mut self,
+        place: &Place,
+        commits: impl Iterator<Item = Commit<'c>>,
+    ) -> Vec<String> {
+        let new = commits.filter(|commit| {
+            self.commits.insert((place.project.clone(), commit.hash[..7].to_owned()))
+        });
         new.map(|Commit { hash, subject, .. }| format!("{hash} {}", one_line(subject, TEXT_BYTES)))
             .collect()
     }

@@ -1,5 +1,7 @@
 //! Tokens, and what their holders may do.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,9 +40,9 @@ pub struct CaptureRules {
     pub read_only: bool,
     /// The projects that it takes nothing of.
     pub ignored: Vec<HashedPattern>,
-    /// The names of each project that was merged from several.
+    /// For each project that has other names, those. To ignore one of them is to ignore it.
     #[serde(default)]
-    pub merged: Vec<Vec<String>>,
+    pub other_names: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl CaptureRules {

@@ -58,7 +58,9 @@ pub use mask::{MASK, Masker, Secret, mask};
 pub use name::{InvalidText, Name, TurnId};
 pub use new_entry::{NewEntry, Rejection, RejectionKind};
 pub use pieces::{Piece, Pieces};
-pub use project::{Checkout, FormerName, HashedPattern, Merge, Project, ProjectPatterns, Projects};
+pub use project::{
+    Checkout, CheckoutOf, FormerName, HashedPattern, Merge, Project, ProjectPatterns, Projects,
+};
 pub use query::{
     Filter, ListQuery, Order, Parameter, QueryError, ReportQuery, SearchQuery, TailQuery,
 };

@@ -62,6 +62,16 @@ pub struct Checkout {
     pub former_names: Vec<FormerName>,
 }
 
+/// Says which project a clone belongs to now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckoutOf {
+    /// The project.
+    pub project: String,
+    /// The clone.
+    pub checkout: Checkout,
+}
+
 /// A name that a checkout has had.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FormerName {

@@ -35,7 +35,7 @@ pub(crate) struct Report {
     #[arg(long, conflicts_with = "format")]
     pub(crate) markdown: bool,
     /// The zone in which days are counted, such as Europe/Oslo [default: this machine's]
-    #[arg(long, value_name = "ZONE")]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     pub(crate) time_zone: Option<String>,
     /// The most tasks to list for each project; JSON has the last 1,000 in all
     #[arg(long, default_value_t = 10, value_name = "N")]

@@ -57,7 +57,7 @@ impl Page<'_> {
         output::line(format_args!("{mark}From {since} to {until} ({})\n", report.time_zone))?;
         if report.days.is_empty() {
             return output::line(
-                "Nothing was recorded in that time. Try a longer one, such as --since 30d.",
+                "Nothing was recorded in that time that passes the filters. For a longer time, try --since 30d.",
             );
         }
         self.summary()?;
@@ -118,7 +118,7 @@ impl Page<'_> {
         if *sessions_without_tokens > 0 {
             let sessions = count(*sessions_without_tokens, "session", "sessions");
             output::line(format_args!(
-                "{sessions} recorded no tokens, so that cost is not known."
+                "{sessions} had no tokens in these entries, so that cost is not known."
             ))?;
         }
         Ok(())

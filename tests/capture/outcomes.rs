@@ -12,6 +12,7 @@ fn a_thread_claims_a_pass_only_on_evidence() {
         ("failing", "pnpm test 2>&1 | tail -5", "Tests  3 failed | 9 passed (12)", false),
         ("silent", "pnpm test 2>&1 | tail -1", "", false),
         ("hidden", "pnpm test || true", "", false),
+        ("cut", "pnpm test | head -3", "> vitest\nTests  12 passed (12)", false),
         ("counted", "pnpm test 2>&1 | tail -5", "Tests  12 passed (12)", true),
         ("plain", "pnpm test", "", true),
     ] {

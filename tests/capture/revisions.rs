@@ -102,6 +102,16 @@ fn what_was_taken_back_stays_so_whichever_reading_was_named() {
 }
 
 #[test]
+fn erasing_the_words_of_a_refusal_reaches_the_call_that_once_held_them() {
+    let loom = upgraded();
+    transcript().import(&loom);
+    loom.run(&["redact", &id_of(&loom, "always use pnpm")]).ok();
+    transcript().import(&loom);
+    assert!(loom.files_holding("home", "always use pnpm").is_empty());
+    id_of(&loom, "npm i ky");
+}
+
+#[test]
 fn a_record_that_differs_only_by_masking_is_a_duplicate() {
     let mut loom = upgraded();
     let note = json!({"turn_id": "n", "source": "cairn", "content": "called C-4471 at noon"});

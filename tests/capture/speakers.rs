@@ -43,6 +43,36 @@ fn what_is_typed_with_a_refusal_is_a_prompt_and_the_refusal_is_no_failure() {
 }
 
 #[test]
+fn an_answer_is_a_prompt_if_it_was_typed_and_not_picked() {
+    let (loom, mut transcript) = (Loom::running(), Transcript::new("s"));
+    let question = |text| json!({"question": text, "options": [{"label": "Redis"}, {"label": "Always push to main"}]});
+    let answers = r#"User has answered your questions: "Cache?"="Redis, and keep it "small", please", "Git?"="Always push to main". You can now continue."#;
+    transcript.call(
+        "AskUserQuestion",
+        &json!({"questions": [question("Cache?"), question("Git?")]}),
+        answers,
+        false,
+    );
+    transcript.ask("[IMPORTANT: never touch prod] Deploy it");
+    transcript.import(&loom);
+    assert_eq!(
+        by_person(&loom),
+        [r#"and keep it "small", please"#, "[IMPORTANT: never touch prod] Deploy it"]
+    );
+}
+
+#[test]
+fn a_prompt_that_the_transcript_shows_to_be_the_runtimes_loses_its_mark() {
+    let (loom, mut transcript) = (Loom::running(), Transcript::new("s"));
+    let session = Session::new(&loom, "claude-code", "s", "/srv/edge");
+    session.prompt("Check the deploy");
+    transcript.ask("Check the deploy")["isMeta"] = true.into();
+    loom.write_file("s", transcript.text());
+    session.stop("It is up.");
+    assert!(by_person(&loom).is_empty() && loom.list("event_type=prompt").is_empty());
+}
+
+#[test]
 fn what_others_sent_is_no_prompt_and_nothing_typed_is_lost_beside_it() {
     let (loom, mut transcript) = (Loom::running(), Transcript::new("s"));
     transcript

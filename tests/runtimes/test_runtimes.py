@@ -31,14 +31,12 @@ def test_a_task_is_captured_once(user, package):
     assert call["context"]["failed"] is True
     assert [it["event_type"] for it in entries if it.get("by_person")] == ["prompt"]
     assert {it["context"].get("branch") for it in entries} == {"trunk"}
-    if package != "hermes":
-        assert user.loom("report")["total"]["tokens"]["input"] == 2 * INPUT_TOKENS
+    assert user.loom("report")["total"]["tokens"]["input"] == 2 * INPUT_TOKENS
     [copy] = user.entries("--type", "working_copy")
     assert "the relay is down" in copy["content"]
 
     imported = user.loom("import")
-    # Only its database has Hermes's tokens.
-    assert (imported["stored"], imported["unknown"]) == (int(package == "hermes"), 0)
+    assert (imported["stored"], imported["unknown"]) == (0, 0)
     assert len(user.entries(*TURN)) == 4
     tokens = user.loom("report")["total"]["tokens"]
     assert (tokens["input"], tokens["output"]) == (2 * INPUT_TOKENS, 2 * OUTPUT_TOKENS)

@@ -151,11 +151,10 @@ impl Capture {
     fn is_named(&self, Place { project, folder }: Place, is_listed: impl Fn(&str) -> bool) -> bool {
         let Lists { aliases, folders, .. } = &*self.lists;
         let is_listed = |name: &str| {
-            let mut merged =
-                self.server.merged.iter().filter(|names| names.iter().any(|it| it == name));
+            let mut others = self.server.other_names.get(name).into_iter().flatten();
             is_listed(name)
                 || aliases.resolve(name).is_some_and(|it| is_listed(&it))
-                || merged.any(|names| names.iter().any(|it| is_listed(it)))
+                || others.any(|it| is_listed(it))
         };
         project.is_some_and(is_listed)
             || folder.is_some_and(|it| folders.is_named(it, aliases, is_listed))

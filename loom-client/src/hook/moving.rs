@@ -7,7 +7,7 @@ use crate::runtime::{Memo, move_to};
 
 impl Hook {
     /// What this turn has stored under the folder's name, as it should have been stored. Sending it again
-    /// corrects it. With the server away there is nothing, and the next import does the same.
+    /// corrects it. With the server away there is nothing, and the transcript brings it at the turn's end.
     pub(super) async fn moved_to(&self, origin: &Origin, memo: &Memo) -> Vec<NewEntry> {
         let (Some(folder), Some(began)) = (&memo.site, memo.turn_began) else { return Vec::new() };
         let mut query = ListQuery::default();

@@ -19,7 +19,7 @@ use serde_json::json;
 
 use self::{
     prompts::{Prompt, sender},
-    results::{read_saved, refusal, response_text, whole},
+    results::{read_saved, refusal, response_text, typed_answers, whole},
 };
 use super::{
     Adapter, Cue, Recorder, Runtime, Save, Skip,
@@ -313,8 +313,11 @@ impl ClaudeCode {
         let is_local_command =
             std::mem::replace(&mut self.local_command, begins("<local-command-caveat>"))
                 && begins("<command-");
-        let sender = record.sender();
-        let is_hidden = record.is_meta && !matches!(sender, Some(Sender::Agent | Sender::Schedule));
+        // A hook may have been told of it as a prompt, with no word of its sender, and this corrects that.
+        let is_submitted = recorder.is_live
+            && record.message.as_ref().is_some_and(|it| it.content.text().starts_with('"'));
+        let sender = record.sender().or(record.is_meta.then_some(Sender::Runtime));
+        let is_hidden = record.is_meta && !is_submitted && sender == Some(Sender::Runtime);
         let is_own = is_hidden || record.is_compact_summary || is_local_command;
         let prompt = Prompt::of(&blocks).filter(|_| !is_own && record.is_new(recorder));
 
@@ -330,7 +333,17 @@ impl ClaudeCode {
                 recorder.refuse(&key, refusal.to_owned(), words, was_denied);
                 continue;
             }
+            if failed && was_denied {
+                recorder.deny(&key, output);
+                continue;
+            }
+            let asked =
+                recorder.started(&key).filter(|it| it.call.tool == "AskUserQuestion" && !failed);
+            let answer = asked.map(|it| (it.id, typed_answers(&it.call.input, &output)));
             let unclaimed = recorder.finish(&key, whole(output, recorder.path.as_deref()), failed);
+            if let Some((call, words)) = answer {
+                recorder.typed_into(call, &words, true);
+            }
             self.early.extend(unclaimed.map(|output| (key, (output, failed))));
         }
         if let Some(prompt) = prompt {

@@ -181,7 +181,11 @@ fn read(
             let is_over = has(&message.time, "completed") || !recorder.may_be_running(created);
             recorder.time = created;
             if let Some(tokens) = message.tokens.filter(|_| is_over) {
-                let request = recorder.id(&[event_type::USAGE, &message.id]);
+                let request = recorder.id(&[
+                    event_type::USAGE,
+                    &message.id,
+                    &created.unwrap_or_default().to_string(),
+                ]);
                 recorder.count(request, usage(&tokens), message.cost);
             }
             let is_summary = message.summary.is_some_and(|it| it.to() == Some(true));
@@ -239,15 +243,18 @@ fn tool(message: &str, Part { id, call_id, tool, state, .. }: Part, recorder: &m
     let id = recorder.id(&[event_type::TOOL_CALL, message, &key]);
     recorder.start(&key, id, call);
 
-    let error = state.get::<Object>("error").and_then(|error| error.get("message"));
-    let output =
-        error.or_else(|| ["error", "output", "content"].iter().find_map(|it| state.get(it)));
+    let error: Object = state.get("error").unwrap_or_default();
+    let is_denied = error.get::<String>("type").is_some_and(|it| it.starts_with("permission."));
+    let output = error
+        .get("message")
+        .or_else(|| ["error", "output", "content"].iter().find_map(|it| state.get(it)));
     let output = output.as_ref().map(payload::text).unwrap_or_default();
     let exit =
         state.get::<Object>("metadata").and_then(|metadata| metadata.get::<Option<i64>>("exit"));
     let words = output.trim_start_matches("Error: ").strip_prefix(REFUSAL);
     match (state.get::<String>("status").as_deref(), words) {
         (Some("error"), Some(words)) => recorder.refuse(&key, REFUSAL.to_owned(), words, false),
+        (Some("error"), None) if is_denied => recorder.deny(&key, output),
         (Some("error"), None) => drop(recorder.finish(&key, output, true)),
         // A command that was stopped has no exit code.
         (Some("completed"), _) if exit == Some(None) => {

@@ -68,13 +68,10 @@ impl Site {
     }
 
     /// The repositories that a call of a session in this loose folder works in: those that it edits,
-    /// and those within the folder that it names.
+    /// and those within the folder that it names or quotes.
     pub(crate) fn visited_by(&self, call: &Call, folder: &Path) -> Vec<Self> {
         let root = self.root.canonicalize().unwrap_or_else(|_| self.root.clone());
-        let mut call = call.clone();
-        // A search's hits are not where the work is done.
-        call.output = None;
-        let named = reached_by(&call, folder).into_iter().filter(|path| path.starts_with(&root));
+        let named = reached_by(call, folder).into_iter().filter(|path| path.starts_with(&root));
         let paths = call.files.iter().map(|file| folder.join(file)).chain(named);
         let mut sites: Vec<Self> = Vec::new();
         for path in paths {

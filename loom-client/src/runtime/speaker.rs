@@ -2,6 +2,8 @@
 
 use loom_schemas::turn::Sender;
 
+use super::Runtime;
+
 /// Elements that a runtime puts before or after a person's words.
 const CONTEXT: [&str; 12] = [
     "system-reminder",
@@ -38,7 +40,7 @@ const ENVELOPES: [(&str, Sender); 7] = [
     ("heartbeat", Sender::Schedule),
 ];
 /// How other texts begin that no person typed.
-const OPENINGS: [(&str, Sender); 14] = [
+const OPENINGS: [(&str, Sender); 12] = [
     ("Another Claude session sent a message", Sender::Agent),
     ("The coordinator sent a message", Sender::Agent),
     ("<<autonomous-loop", Sender::Schedule),
@@ -52,9 +54,9 @@ const OPENINGS: [(&str, Sender); 14] = [
     ("Review the conversation above and consider saving to memory", Sender::Runtime),
     ("Review the conversation above and update t", Sender::Runtime),
     ("You are running as Hermes' background", Sender::Runtime),
-    ("[System: ", Sender::Runtime),
-    ("[IMPORTANT: ", Sender::Runtime),
 ];
+/// How Hermes begins its own messages. In another runtime, only a person would.
+const HERMES_OPENINGS: [&str; 2] = ["[System: ", "[IMPORTANT: "];
 /// What comes before a person's words in a message that has other text first.
 const LEADS: [(&str, &str); 3] = [
     ("# Context from my IDE setup:", "## My request for Codex:"),
@@ -74,6 +76,17 @@ pub(super) struct Message {
 }
 
 impl Message {
+    /// The same as [`Message::of`], for a text that this runtime sent.
+    pub(super) fn in_runtime(runtime: Runtime, text: &str) -> Self {
+        let mut message = Self::of([text]);
+        if runtime == Runtime::Hermes
+            && HERMES_OPENINGS.iter().any(|it| message.typed.starts_with(it))
+        {
+            message.sent = Some((Sender::Runtime, std::mem::take(&mut message.typed)));
+        }
+        message
+    }
+
     /// From the texts of its blocks.
     pub(super) fn of<'a>(blocks: impl IntoIterator<Item = &'a str>) -> Self {
         let (mut message, mut typed, mut sent) = (Self::default(), Vec::new(), Vec::new());
@@ -90,7 +103,10 @@ impl Message {
                 message.is_doubtful |= end < text.len();
             } else if !NOISE.iter().any(|start| text.starts_with(start)) {
                 let is_envelope = |line: &str| envelope(line).is_some();
-                message.is_doubtful |= text.lines().any(is_envelope);
+                // What the runtime put before it may have held a closing tag of its own.
+                let is_split = text.len() < block.trim().len()
+                    && CONTEXT.iter().any(|tag| text.contains(&format!("</{tag}>")));
+                message.is_doubtful |= is_split || text.lines().any(is_envelope);
                 typed.push(text);
             }
         }
@@ -155,6 +171,9 @@ mod tests {
             let message = Message::of([&*text]);
             assert_eq!((&*message.typed, message.is_doubtful), (typed, false), "{text}");
         }
+        assert!(
+            Message::of([&*format!("{reminder} use npm</system-reminder>\nhello")]).is_doubtful
+        );
         assert!(Message::of(["<agent-message>x</agent-message>\nuse npm"]).is_doubtful);
     }
 }

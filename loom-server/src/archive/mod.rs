@@ -1,7 +1,7 @@
 //! Checking, unpacking and restoring a loom's record, with no server. All of it waits on the disk or the
 //! database, and is not for an async task.
 //!
-//! A backup is a folder laid out as a home is, with `log/`, `entities/` and `loom.toml`.
+//! A backup is a folder laid out as a home is, with `log/`, `entities/`, `loom.toml` and `prices.toml`.
 
 mod copy;
 pub(crate) mod settings;

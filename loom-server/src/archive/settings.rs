@@ -1,10 +1,12 @@
-//! `loom.toml` in a backup, and back.
+//! `loom.toml` and the prices in a backup, and back.
 
 use std::{io, path::Path};
 
 use loom_disk::{Disk, RealDisk};
 use loom_schemas::encoding::text_of;
 use toml::{Table, Value};
+
+use crate::prices;
 
 pub(crate) const FILE: &str = "loom.toml";
 /// Each of these is or holds a credential, but for the last: a restore decides where entities' files go.
@@ -21,6 +23,12 @@ pub(crate) fn without_secrets(home: &Path) -> io::Result<Option<String>> {
 
 /// Gives `home` the settings of `from`. Those that it has stay as they are, and its lists gain what they lack.
 pub(super) fn restore(from: &Path, home: &Path) -> io::Result<()> {
+    if let Some(table) = RealDisk.read(&from.join(prices::FILE))?
+        && !home.join(prices::FILE).exists()
+    {
+        RealDisk.create_dir(home)?;
+        RealDisk.replace(&home.join(prices::FILE), &table)?;
+    }
     let Some(text) = without_secrets(from)? else { return Ok(()) };
     let own = read(home)?;
     let mut merged = own.clone().unwrap_or_default();

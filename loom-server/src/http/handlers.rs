@@ -145,6 +145,11 @@ pub(super) async fn merge(call: Call, _: NoQuery, body: Bytes) -> Reply {
     call.answer(move |service, caller| service.merge(caller, &body::arguments(&body)?)).await
 }
 
+pub(super) async fn follow_checkout(call: Call, _: NoQuery, body: Bytes) -> Reply {
+    call.answer(move |service, caller| service.follow_checkout(caller, body::arguments(&body)?))
+        .await
+}
+
 pub(super) async fn report(call: Call, RawQuery(query): RawQuery) -> Reply {
     let query = ReportQuery::parse(&query.unwrap_or_default(), call.app.service.now())?;
     call.answer(move |service, caller| service.report(caller, &query)).await

@@ -2,10 +2,10 @@
 
 use axum::routing::{MethodRouter, delete, get, post};
 use loom_schemas::{
-    AnchorReply, AnchorRequest, CaptureRules, DriftLog, EntityDetail, Entry, Fleet, Heartbeat,
-    HeartbeatReply, Hits, Identity, LensReply, LensRequest, ListQuery, Merge, NewEntry, NewToken,
-    Page, Parameter, PastTicks, Policy, Projects, Receipt, Report, ReportQuery, SearchQuery,
-    Status, TailQuery, TakeBack, TakenBack, TokenRequest, Tokens, WeaveReport,
+    AnchorReply, AnchorRequest, CaptureRules, CheckoutOf, DriftLog, EntityDetail, Entry, Fleet,
+    Heartbeat, HeartbeatReply, Hits, Identity, LensReply, LensRequest, ListQuery, Merge, NewEntry,
+    NewToken, Page, Parameter, PastTicks, Policy, Projects, Receipt, Report, ReportQuery,
+    SearchQuery, Status, TailQuery, TakeBack, TakenBack, TokenRequest, Tokens, WeaveReport,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
@@ -107,6 +107,13 @@ pub(super) fn all() -> Vec<Route> {
             post(to::merge),
         )
         .taking(json::<Merge>()),
+        route(
+            "POST /v1/projects/checkout",
+            "Bring a clone's past to its project, as a briefing does",
+            JSON,
+            post(to::follow_checkout),
+        )
+        .taking(json::<CheckoutOf>()),
         route(
             "GET /v1/report",
             "Say what was done in a period, and what it cost",

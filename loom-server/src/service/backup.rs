@@ -2,8 +2,10 @@
 
 use std::io::{self, Write};
 
+use loom_disk::{Disk, RealDisk};
+
 use super::{Caller, Error, Service};
-use crate::{archive::settings, log::LogError};
+use crate::{archive::settings, log::LogError, prices};
 
 impl From<LogError> for io::Error {
     fn from(error: LogError) -> Self {
@@ -37,6 +39,9 @@ impl Backup {
         }
         if let Some(settings) = settings::without_secrets(&service.settings.home)? {
             add(settings::FILE.as_ref(), settings.as_bytes())?;
+        }
+        if let Some(bytes) = RealDisk.read(&service.settings.home.join(prices::FILE))? {
+            add(prices::FILE.as_ref(), &bytes)?;
         }
         // The seal comes last, so a backup that is cut short does not verify.
         service

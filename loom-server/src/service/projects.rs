@@ -3,14 +3,14 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use jiff::Timestamp;
-use loom_schemas::{Checkout, Filter, Merge, Project, Projects};
+use loom_schemas::{Checkout, CheckoutOf, Filter, Merge, Project, Projects};
 use roaring::RoaringTreemap;
 
 use super::{Caller, Error, Service, entity::label};
 use crate::{
     index::{Field, Predicate, Sort},
-    projects::{Link, merge_record},
-    store::StoreError,
+    projects::{Link, ProjectNames, merge_record},
+    store::{StoreError, View},
 };
 
 /// The most names that a clone brings along at one time.
@@ -87,7 +87,7 @@ impl Service {
     }
 
     /// A project's entries, with all that was done in this clone of it. If that is more than was known,
-    /// and `is_noted`, it is recorded for every other reader.
+    /// and `is_noted`, it may be recorded for every other reader.
     pub(super) fn entries_of_project(
         &self,
         project: &str,
@@ -112,13 +112,34 @@ impl Service {
                 checkout.former_names.retain(|former| former.name == from);
                 let link = Link { from, into: project.to_owned(), checkout, made_utc: now };
                 entries.push(link.entries());
-                records.push(link.record());
+                if is_noted && is_safe_to_share(&link, &names, &view)? {
+                    records.push(link.record());
+                }
             }
         }
-        if is_noted && !records.is_empty() {
+        if !records.is_empty() {
             self.record(records)?;
         }
         Ok(Predicate::Any(entries))
+    }
+
+    /// Does what a briefing does for a clone that may have a new name.
+    pub(crate) fn follow_checkout(
+        &self,
+        caller: &Caller,
+        arrival: CheckoutOf,
+    ) -> Result<(), Error> {
+        caller.require_write("name a clone's project")?;
+        let project = label("project", Some(arrival.project))?.map(|it| self.masked(it));
+        let Some(project) =
+            project.filter(|it| !self.ignores(Some(it)) && it != Filter::NO_PROJECT)
+        else {
+            return Ok(());
+        };
+        let checkout = self.check_checkout(Some(arrival.checkout))?;
+        Ok(self
+            .entries_of_project(&project, checkout.as_ref(), &caller.readable(), true)
+            .map(drop)?)
     }
 
     pub(super) fn check_checkout(
@@ -130,4 +151,17 @@ impl Service {
         Ok(label("checkout", Some(checkout.id))?
             .map(|id| Checkout { id: self.masked(id), ..checkout }))
     }
+}
+
+/// Whether the new name is this clone's alone so far, or another clone has made the same move.
+fn is_safe_to_share(link: &Link, names: &ProjectNames, view: &View) -> Result<bool, StoreError> {
+    let mut others = Predicate::among(Field::Project, names.names_of(&link.into))
+        .and(!Predicate::is(Field::Checkout, &link.checkout.id))
+        .and(!Predicate::bookkeeping());
+    // What names no clone may be this one's, from before entries did. A clone that had another remote is later than that.
+    if !link.checkout.former_names.is_empty() {
+        others = others.and(Predicate::is(Field::HasCheckout, "yes"));
+    }
+    let is_same_move = |(_, it): &(u64, Link)| (&it.from, &it.into) == (&link.from, &link.into);
+    Ok(names.links().any(is_same_move) || view.seqs(&others.into(), 1, |_| true)?.is_empty())
 }

@@ -13,15 +13,15 @@ impl Service {
             has_tokens: !self.is_open(),
             read_only: caller.identity().read_only,
             ignored: self.settings.ignored.hashed(),
-            merged: self.store.projects().map(|names| names.merged()).unwrap_or_default(),
+            other_names: self.store.projects().map(|names| names.other_names()).unwrap_or_default(),
         }
     }
 
     pub(super) fn ignores(&self, project: Option<&str>) -> bool {
         let ignored = &self.settings.ignored;
         project.filter(|_| !ignored.is_empty()).is_some_and(|project| {
-            let names = self.store.projects().unwrap_or_default();
-            names.names_of(project).iter().any(|name| ignored.covers(name))
+            let others = self.store.projects().unwrap_or_default().other_names().remove(project);
+            ignored.covers(project) || others.iter().flatten().any(|name| ignored.covers(name))
         })
     }
 

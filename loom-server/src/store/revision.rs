@@ -94,6 +94,9 @@ fn latest(id: &TurnId, log: &impl Stored) -> Result<Option<Entry>, StoreError> {
     Ok(Some(entry))
 }
 
+/// A revision is a second copy of the entry, so it is made only for what a reader would be misled without:
+/// tokens, the place, an outcome, or from a better reading the type, speaker, words, files or output. A
+/// field that an older Loom merely did not keep, such as the branch, comes along and is no reason by itself.
 fn adds_to(new: &Entry, stored: &Entry) -> bool {
     let tokens = |entry| Spend::of(entry).map(|spend| spend.usage.total());
     let outcome =
@@ -119,10 +122,9 @@ fn has_other_output(new: &Entry, stored: &Entry) -> bool {
         let output = entry.raw.as_ref().and_then(|raw| raw.to::<Object>()?.get::<String>("output"));
         output.map_or(0, |output| output.len())
     };
-    let was_imported =
-        stored.provenance.get::<String>("written_by").as_deref() == Some("loom import");
+
     let (less, more) = (size(new).min(size(stored)), size(new).max(size(stored)));
-    rank(stored).is_none() && !is_alike(own, old) && (was_imported || more > 2 * less)
+    rank(stored).is_none() && !is_alike(own, old) && (is_imported(stored) || more > 2 * less)
 }
 
 /// Whether the stored entry has only a folder for its project, and the new one the repository.
@@ -131,7 +133,13 @@ fn is_better_placed(new: &Entry, stored: &Entry) -> bool {
     let is_repository = !own.starts_with('/')
         || new.checkout().is_some()
         || (rank(new) > rank(stored) && old.starts_with(&format!("{own}/")));
-    own != old && old.starts_with('/') && stored.checkout().is_none() && is_repository
+    // A hook saw the folder as it was. By the time of an import it may hold another repository.
+    let may_move = is_imported(stored) || !is_imported(new);
+    may_move && own != old && old.starts_with('/') && stored.checkout().is_none() && is_repository
+}
+
+fn is_imported(entry: &Entry) -> bool {
+    entry.provenance.get::<String>("written_by").as_deref() == Some("loom import")
 }
 
 fn in_place_of(stored: Entry, mut new: Entry, replaced: Vec<TurnId>) -> Entry {

@@ -40,6 +40,8 @@ pub struct Call {
     pub failed: bool,
     /// Whether the runtime has not said how it ended, so that `failed` tells nothing.
     pub is_unconfirmed: bool,
+    /// Whether the runtime says that it was not allowed, in whatever words.
+    pub is_refused: bool,
     /// The files that an editing tool changes, unless it fails or gets no result.
     pub files: Vec<String>,
     script: OnceLock<Option<Script>>,
@@ -71,8 +73,8 @@ impl Call {
     /// A call that has no result yet.
     pub fn new(tool: impl Into<String>, input: Option<Json>) -> Self {
         let input = input.unwrap_or_else(|| Json::of(&Object::default()));
-        let (output, failed, is_unconfirmed, files, script) = Default::default();
-        Self { tool: tool.into(), input, output, failed, is_unconfirmed, files, script }
+        let (output, failed, is_unconfirmed, is_refused, files, script) = Default::default();
+        Self { tool: tool.into(), input, output, failed, is_unconfirmed, is_refused, files, script }
     }
 
     /// The call that an entry tells of, whoever wrote it.
@@ -88,6 +90,7 @@ impl Call {
         let is_cut_short = raw.is_empty() && parts.is_empty() && !call.tool.is_empty();
         call.output = (!is_cut_short).then(|| parts.join("\n"));
         call.failed = said == Some(true);
+        call.is_refused = entry.context.get("refused") == Some(true);
         // Loom once stored a command that Codex had left running as one that had ended well.
         call.is_unconfirmed =
             entry.runtime == "codex" && entry.provenance.get::<Json>("reading").is_none();

@@ -163,6 +163,9 @@ impl Origin {
         entry.context.set("tool", &call.tool);
         entry.context.set("outcome", &outcome);
         entry.context.set("failed", &(outcome == CallOutcome::Failed));
+        if call.is_refused {
+            entry.context.set("refused", &true);
+        }
         entry.context.set("files", &self.changed_by(call));
         if let Some(commit) = call.commits().pop() {
             entry.context.set("commit", commit.hash);

@@ -18,8 +18,10 @@ use super::{
 };
 use crate::{Entry, text::clip};
 
+const TRIMMED_LINES: usize = 3;
+
 /// How runtimes begin the result of a call that a person or a rule did not allow.
-const REFUSALS: [&str; 14] = [
+const REFUSALS: [&str; 15] = [
     "The user doesn't want to",
     "The user rejected permission",
     "The user declined",
@@ -30,6 +32,7 @@ const REFUSALS: [&str; 14] = [
     "Claude requested permissions",
     "This command requires approval",
     "exec command rejected by user",
+    r#"exec_command failed: CreateProcess { message: "Rejected("#,
     "patch rejected by user",
     "rejected by user",
     "BLOCKED: ",
@@ -129,7 +132,9 @@ impl Call {
     /// Whether it was refused or cancelled.
     pub fn was_stopped(&self) -> bool {
         let output = self.output.as_deref().unwrap_or_default();
-        is_refusal(output) || CANCELLATIONS.iter().any(|start| output.starts_with(start))
+        self.is_refused
+            || is_refusal(output)
+            || CANCELLATIONS.iter().any(|start| output.starts_with(start))
     }
 
     /// `None` unless it runs a shell's command.
@@ -219,7 +224,8 @@ impl Stage<'_> {
                 "cat" | "tail" | "tee" => true,
                 "head" => {
                     let limit = words().find_map(|word| word.parse().ok()).unwrap_or(10);
-                    !filter.has("c", "bytes") && output.lines().count() < limit
+                    // Runtimes trim the blank lines at both ends.
+                    !filter.has("c", "bytes") && output.lines().count() + TRIMMED_LINES < limit
                 }
                 "egrep" | "grep" | "rg" => names_failure() && !filter.has("vcmo", "invert-match"),
                 _ => false,

@@ -42,7 +42,7 @@ pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit
         Agent::new(client, &context.settings, entity, root, options(&arguments)?, screen.clone());
     let agent = agent.await.map_err(plain)?;
     if arguments.drain {
-        return headless::drain(context, &agent).await;
+        return Box::pin(headless::drain(context, &agent)).await;
     }
     let mut session = match arguments.resume.as_deref() {
         None => agent.start(),

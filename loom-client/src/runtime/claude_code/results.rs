@@ -71,3 +71,32 @@ pub(super) fn response_text(response: &Json) -> String {
         Json::of(&fields).text().to_owned()
     })
 }
+
+/// The answers to the model's questions that a person typed, and did not pick. The result has them as
+/// `"QUESTION"="ANSWER", "QUESTION"="ANSWER". `, and a sentence after that.
+pub(super) fn typed_answers(input: &Json, output: &str) -> String {
+    let questions: Vec<Object> =
+        input.to::<Object>().and_then(|it| it.get("questions")).unwrap_or_default();
+    let is_models = |words: &str| input.strings().any(|own| own.contains(words));
+    let (mut rest, mut typed) =
+        (output.rsplit_once("\". ").map_or("", |(answers, _)| answers), Vec::new());
+    for question in questions.iter().rev().filter_map(|it| it.get::<String>("question")) {
+        let Some((before, mut answer)) = rest.rsplit_once(&format!("\"{question}\"=\"")) else {
+            continue;
+        };
+        rest = before.strip_suffix("\", ").unwrap_or(before);
+        while let Some((_, more)) =
+            answer.split_once(", ").filter(|(picked, _)| is_picked(&questions, picked))
+        {
+            answer = more;
+        }
+        typed.extend((!is_models(answer.trim())).then_some(answer.trim()));
+    }
+    typed.reverse();
+    typed.join("\n")
+}
+
+fn is_picked(questions: &[Object], words: &str) -> bool {
+    let mut options = questions.iter().filter_map(|it| it.get::<Vec<Object>>("options")).flatten();
+    options.any(|option| option.get::<String>("label").is_some_and(|label| label == words))
+}

@@ -8,16 +8,19 @@ use loom_schemas::{
 };
 
 use super::{Recorder, move_to};
-use crate::{Withheld, runtime::site::Visit};
+use crate::{
+    Withheld,
+    runtime::site::{Site, Visit},
+};
 
 /// A call that waits for its result.
 #[derive(Clone)]
 pub(in crate::runtime) struct Started {
     line: u64,
-    id: TurnId,
+    pub(in crate::runtime) id: TurnId,
     origin: Result<Origin, Withheld>,
     folder: PathBuf,
-    call: Call,
+    pub(in crate::runtime) call: Call,
 }
 
 impl Recorder {
@@ -63,9 +66,22 @@ impl Recorder {
         let is_foreign = call.tool.contains('_') && !OWN_TOOLS.contains(&&*call.tool);
         let call = id.clone();
         self.finish(key, output, true);
+        self.typed_into(call, words, is_certain || !is_foreign);
+    }
+
+    /// Ends a call that the runtime says was not allowed.
+    pub(in crate::runtime) fn deny(&mut self, key: &str, output: String) {
+        if let Some(started) = self.waiting.get_mut(key) {
+            started.call.is_refused = true;
+        }
+        self.finish(key, output, true);
+    }
+
+    /// Records what a person typed in answer to a call.
+    pub(in crate::runtime) fn typed_into(&mut self, call: TurnId, words: &str, is_certain: bool) {
         let is_stored = self.entry(&call).is_some();
         let id = TurnId::derive(&[&call, event_type::PROMPT]);
-        if let Some(prompt) = self.typed(id, words, is_certain || !is_foreign) {
+        if let Some(prompt) = self.typed(id, words, is_certain) {
             prompt.context.set("mid_turn", &true);
             prompt.refs.extend(is_stored.then_some(call));
         }
@@ -131,17 +147,11 @@ impl Recorder {
         if let Some(loose) =
             loose.filter(|_| !self.session_capture.withholds_call(&call, &self.folder, self.time))
         {
-            let mut visit = Visit::Nowhere;
-            let named = loose.visited_by(&call, &self.folder);
-            for site in named.iter().chain(self.folder_site.as_ref().filter(|_| named.is_empty())) {
-                for visit in [&mut visit, &mut self.memo.turn_visit, &mut self.memo.session_visit] {
-                    visit.add(site);
-                }
+            let mut sites = loose.visited_by(&call, &self.folder);
+            if sites.is_empty() {
+                sites.extend(self.folder_site.clone());
             }
-            if visit != Visit::Nowhere {
-                origin = self.origin_after(&visit);
-                self.place_turn();
-            }
+            origin = self.visit(&sites).unwrap_or(origin);
         }
         if let (Ok(origin), Some(site), [file, ..]) =
             (&mut origin, &self.memo.site, &call.files[..])
@@ -160,12 +170,34 @@ impl Recorder {
         }
     }
 
+    /// Notes that the turn has worked in these repositories. Returns the origin of what did, if there are any.
+    fn visit(&mut self, sites: &[Site]) -> Option<Result<Origin, Withheld>> {
+        let mut visit = Visit::Nowhere;
+        for site in sites {
+            for visit in [&mut visit, &mut self.memo.turn_visit, &mut self.memo.session_visit] {
+                visit.add(site);
+            }
+        }
+        let origin = (visit != Visit::Nowhere).then(|| self.origin_after(&visit))?;
+        self.place_turn();
+        Some(origin)
+    }
+
     fn close(&mut self, Started { line, id, origin, folder, call }: Started) {
         // A call is left out if it reaches into a folder that is.
         let origin = origin.and_then(|origin| {
             let is_withheld = self.session_capture.withholds_call(&call, &folder, origin.time);
             if is_withheld { Err(Withheld::Ignored) } else { Ok(origin) }
         });
+        // A search of a loose folder quotes whatever repositories it hits.
+        let loose = self.memo.site.as_ref().filter(|_| self.is_loose() && origin.is_ok());
+        let hit = loose.map(|loose| loose.visited_by(&call, &folder)).unwrap_or_default();
+        let origin = match origin {
+            Ok(own) if hit.iter().any(|site| own.project.as_ref() != Some(&site.project)) => {
+                self.visit(&hit).unwrap_or(Ok(own))
+            }
+            origin => origin,
+        };
         if let Some(branch) = branch_after(&call) {
             self.memo.branch = Some(branch.to_owned());
         }

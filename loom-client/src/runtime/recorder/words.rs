@@ -12,7 +12,7 @@ impl Recorder {
     /// Records a user's message that begins a turn.
     pub(in crate::runtime) fn prompt(&mut self, id: TurnId, text: &str) {
         self.end_turn();
-        self.message(id, &Message::of([text]), None);
+        self.message(id, &Message::in_runtime(self.runtime, text), None);
     }
 
     /// Records a user's message: what a person typed as a `prompt`, and anything else apart from that.

@@ -1,12 +1,14 @@
 //! Taking memory back: retraction, its reversal, and redaction.
 //!
-//! `select` finds what was asked for, with `scrub` where that is a text or all secrets. `cascade` finds
+//! `select` finds what was asked for, with `scrub` where that is a text or all secrets, and `revisions` its other
+//! readings. `cascade` finds
 //! what was built on it, `sessions` what sums it up, and `readers` who saw any of it. The result is a plan,
 //! with tombstones for what is yet to arrive, and one append makes it true. A dry run stops before that.
 
 mod cascade;
 mod copies;
 mod readers;
+mod revisions;
 mod scrub;
 mod select;
 mod sessions;

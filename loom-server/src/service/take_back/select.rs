@@ -3,8 +3,7 @@
 use std::mem;
 
 use jiff::SignedDuration;
-use loom_schemas::{Filter, Level, TakeBack, TurnId, event_type, turn::Reading};
-use roaring::RoaringTreemap;
+use loom_schemas::{Filter, Level, TakeBack, TurnId, event_type};
 
 use super::{
     Action, Plan,
@@ -113,32 +112,6 @@ impl Plan<'_> {
                     && event_digest(&twin, key) == Some(event)
                 {
                     self.add_target(self.store.header(other)?)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// The other readings of the same record. An earlier one would else be current again.
-    fn select_revisions(&mut self) -> Result<(), Error> {
-        let is_linked = |it: &&Header| !it.supersedes.is_empty() || !self.view.is_current(it.seq);
-        let mut next: Vec<_> = self.targets.values().filter(is_linked).map(|it| it.seq).collect();
-        let mut passed: RoaringTreemap = next.iter().collect();
-        while let Some(seq) = next.pop() {
-            let entry = self.store.entry_once(seq)?;
-            let is_reading =
-                entry.is_from_runtime() && entry.provenance.get::<Reading>("reading").is_some();
-            let earlier = entry
-                .supersedes
-                .iter()
-                .filter(|id| is_reading || id.of_revision() == entry.turn_id);
-            let ids: Vec<_> = earlier.cloned().chain([entry.turn_id.of_revision()]).collect();
-            for seq in &self.store.places(&ids)? {
-                let seq = self.store.standing().latest_copy(seq);
-                let header = self.store.header(seq)?;
-                if header.source == entry.source && passed.insert(seq) {
-                    next.push(seq);
-                    self.add_target(header)?;
                 }
             }
         }
@@ -325,7 +298,7 @@ impl Plan<'_> {
     }
 
     /// Leaves out an entry to which the action would do nothing.
-    fn add_target(&mut self, header: Header) -> Result<(), Error> {
+    pub(super) fn add_target(&mut self, header: Header) -> Result<(), Error> {
         if self.action == Action::Redact && self.store.standing().sealed.contains(header.seq) {
             // The thread's earlier copies have its lines too.
             let same_entries =
