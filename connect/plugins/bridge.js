@@ -27,7 +27,12 @@ export function hook(input) {
 async function run(input) {
   const text = JSON.stringify(input);
   const [program, ...words] = COMMAND;
-  const child = spawn(program, words, { stdio: ["pipe", "pipe", "ignore"], timeout: TIMEOUT_MS });
+  const child = spawn(program, words, {
+    stdio: ["pipe", "pipe", "ignore"],
+    timeout: TIMEOUT_MS,
+    // A runtime that exits may signal its whole process group, just as its last reply is being stored.
+    detached: true,
+  });
   let printed = "";
   child.stdout.setEncoding("utf8").on("data", (chunk) => {
     printed += chunk;
