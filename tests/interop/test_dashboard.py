@@ -136,6 +136,20 @@ def test_an_entity_shows_its_alerts_its_drift_and_its_lens(loom, page):
     expect(page.locator("summary")).to_have_count(1)
 
 
+def test_costs_periods_and_odd_ids_are_shown_as_they_are(loom, page):
+    settings = loom.home / "entities/cairn/entity.json"
+    settings.write_text(json.dumps({"disciplines": {"audit": "90m"}}))
+    for turn_id, model in [("..", "gpt-5.5"), ("b", "unheard-of")]:
+        spent = {"context": {"usage": {"input": 1_000_000}}, "provenance": {"model": model}}
+        post(loom, "entries", {"turn_id": turn_id, "source": "cairn", "content": model} | spent)
+    page.goto("/")
+    expect(page.get_by_role("cell", name="~$5.00 + unknown")).to_be_visible()
+    page.get_by_role("table").get_by_role("link", name="cairn").click()
+    expect(page.get_by_role("cell", name="90 min")).to_be_visible()
+    page.goto("/#/entry/..")
+    expect(page.locator("pre").first).to_contain_text("gpt-5.5")
+
+
 def test_signing_in_shows_what_the_token_may_read(loom, page):
     post(loom, "entries", {"source": "cairn", "content": "for all"})
     post(loom, "entries", {"source": "cairn", "group": "ops", "content": "for ops"})
