@@ -152,7 +152,7 @@ impl<'a> Chosen<'a> {
             // What git does between two runs of a test mostly sets the work aside, or saves it.
             [] => {
                 // If the command itself was changed, that may have been the fix.
-                events[failed_at].opening == events[passed_at].opening
+                command(&events[failed_at]) == command(&events[passed_at])
                     && changes.len() == 1
                     && events[last].passed
                     && !(failure.checks && command(&events[last]).contains("git "))
