@@ -58,5 +58,5 @@ def test_spans_arrive_and_a_repeated_export_adds_nothing(loom, monkeypatch, comp
     assert (prompt["event_type"], prompt["content"]) == ("prompt", "Is the relay up?")
     assert (response["content"], response["provenance"]["model"]) == ("I will ping it.", "m1")
     assert response["context"]["input_tokens"] == 12
-    assert call["context"] == {"tool": "ping", "failed": True, "files": []}
+    assert call["context"] == {"tool": "ping", "outcome": "failed", "failed": True, "files": []}
     assert call["raw"] == {"input": {"host": "relay"}, "output": "TimeoutError: no answer"}
