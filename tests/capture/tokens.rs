@@ -105,3 +105,30 @@ fn pi_and_opencode_report_their_cost_and_hermes_a_total_that_grows() {
     let cost = &loom.get("/v1/report?since=2026-01-01")["total"]["cost"];
     assert_eq!(*cost, json!({"reported_usd": 0.75, "estimated_usd": null, "unpriced_tokens": 700}));
 }
+
+#[test]
+fn a_reply_that_one_file_tells_twice_counts_once_and_a_reused_id_twice() {
+    let (loom, event) = (Loom::running(), |payload| ("event_msg", payload));
+    let usage = json!({"input_tokens": 100, "output_tokens": 7, "total_tokens": 107});
+    let turn = rollout(&[
+        ("turn_context", json!({"turn_id": "t", "model": "m", "cwd": "/srv/edge"})),
+        event(json!({"type": "user_message", "message": "Mend the cart"})),
+        event(json!({"type": "agent_message", "message": "Mended."})),
+        event(
+            json!({"type": "token_count", "info": {"total_token_usage": usage, "last_token_usage": usage}}),
+        ),
+    ]);
+    // A fork repeats its parent's records after a header of its own.
+    let fork = json!({"type": "session_meta", "payload": {"id": "fork", "forked_from_id": "s", "cwd": "/srv/edge"}});
+    loom.pipe(&["import", "-"], format!("{turn}{fork}\n{turn}")).ok();
+    assert_eq!(tokens(&loom), expected([100, 0, 0, 7]));
+
+    let message = |second: u64| {
+        let time = (1_772_701_200 + second) * 1000;
+        let info = json!({"id": "m", "role": "assistant", "modelID": "m", "time": {"created": time, "completed": time}, "tokens": {"input": 10, "output": 1}});
+        json!({"info": info, "parts": [{"type": "text", "text": format!("Step {second}.")}]})
+    };
+    let export = json!({"info": {"id": "o", "directory": "/srv/edge"}, "messages": [message(1), message(2)]});
+    loom.pipe(&["import", "-"], export.to_string()).ok();
+    assert_eq!(tokens(&loom), expected([120, 0, 0, 9]));
+}
