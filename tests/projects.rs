@@ -119,6 +119,111 @@ fn no_guess_puts_one_clients_work_in_anothers_prompts() {
 }
 
 #[test]
+fn an_import_gives_no_session_to_a_repository_that_came_later() {
+    let loom = Loom::running();
+    let import = |session, folder: &str, words| {
+        let mut transcript = Transcript::new(session);
+        transcript.folder = loom.path(folder).canonicalize().unwrap().display().to_string();
+        transcript.ask(words);
+        (loom.pipe(&["import", "-"], transcript.text()), transcript.folder)
+    };
+    clone(&loom, "begun", "git@example.com:first/app");
+    git(&loom, "begun", "commit -q --allow-empty -m first");
+    git(&loom, "begun", "commit -q --allow-empty -m second");
+    import("begun", "begun", "The old client pays late").0.ok();
+    assert!(!briefing(&loom, "begun").contains("pays late"));
+
+    git(&loom, ".", "clone -q begun cloned");
+    git(&loom, "cloned", "remote set-url origin git@example.com:second/app");
+    let (printed, folder) = import("cloned", "cloned", "The till rounds down");
+    let merge = format!("loom project merge {folder} example.com/second/app");
+    assert!(printed.stderr.contains(&merge), "{}", printed.stderr);
+    loom.run(&merge.split(' ').skip(1).collect::<Vec<_>>()).ok();
+    assert_eq!(loom.list("project=example.com/second/app&event_type=prompt").len(), 1);
+
+    // A copy from another disk has the reflog of the original.
+    git(&loom, ".", "clone -q begun restored");
+    git(&loom, "restored", "remote set-url origin git@example.com:third/app");
+    let (none, commit) = ("0".repeat(40), "1".repeat(40));
+    let line = format!("{none} {commit} a <a@example.com> 1700000000 +0000\tclone: from begun\n");
+    loom.write_file("restored/.git/logs/HEAD", line);
+    import("restored", "restored", "The cart is a map").0.ok();
+    assert_eq!(loom.list("project=example.com/third/app").len(), 1);
+
+    // What is there now is still asked whether the folder is ignored.
+    git(&loom, ".", "clone -q begun hidden");
+    git(&loom, "hidden", "remote set-url origin git@example.com:fourth/app");
+    loom.write_file("home/loom.toml", r#"ignore_projects = ["example.com/fourth/*"]"#);
+    import("hidden", "hidden", "The fourth client is leaving").0.ok();
+    assert!(loom.search("leaving", "").is_empty());
+}
+
+#[test]
+fn a_path_that_machines_may_share_follows_no_clone() {
+    let loom = Loom::running();
+    let folder = loom.write_file("workspace/notes", "").parent().unwrap().canonicalize().unwrap();
+    loom.store(
+        json!({"source": "cairn", "project": folder, "content": "The other client pays late"}),
+    );
+    loom.token("cairn");
+    clone(&loom, "workspace", "git@example.com:acme/shop");
+    work(&loom, "workspace", "The till rounds down");
+    let told = briefing(&loom, "workspace");
+    assert!(told.contains("rounds down") && !told.contains("pays late"), "{told}");
+}
+
+#[test]
+fn a_turn_that_goes_on_to_a_second_repository_leaves_its_words_with_the_folder() {
+    let loom = Loom::running();
+    let [shop, bank] = ["shop", "bank"].map(|name| {
+        clone(&loom, &format!("src/{name}"), &format!("git@example.com:acme/{name}"));
+        loom.write_file(&format!("src/{name}/prices"), "").canonicalize().unwrap()
+    });
+    let words = || {
+        let of = |kind| {
+            loom.list(&format!(
+                "project=example.com/acme/shop&project=example.com/acme/bank&event_type={kind}"
+            ))
+        };
+        each(&[of("prompt"), of("model_response")].concat(), "content")
+    };
+    let above = session(&loom, "src");
+    above.prompt("Give the shop the bank's prices");
+    above.call("Edit", &json!({"file_path": shop}), &json!("updated"));
+    assert!(words().is_empty());
+    above.call("Edit", &json!({"file_path": bank}), &json!("updated"));
+    above.stop("Both pay 9000.");
+    // A person who interrupts a turn gives the next prompt with no `Stop` before it.
+    above.prompt("Round the shop's down");
+    above.call("Edit", &json!({"file_path": shop}), &json!("updated"));
+    above.prompt("What does the bank pay?");
+    assert_eq!(words(), ["Round the shop's down"]);
+
+    let mut transcript = Transcript::new("s");
+    transcript.folder = loom.path("src").canonicalize().unwrap().display().to_string();
+    transcript.ask("Compare them");
+    transcript.edit("shop/prices");
+    transcript.reply("Now for the bank, which pays 9000.");
+    transcript.edit("bank/prices");
+    transcript.ask("Mend the shop's");
+    transcript.edit("shop/prices");
+    transcript.reply("Mended.");
+    transcript.import(&loom);
+    assert_eq!(words(), ["Round the shop's down", "Mend the shop's", "Mended."]);
+
+    // The same through hooks, which read the transcript as it grows.
+    transcript.session = "live";
+    transcript.records.drain(..6);
+    let live = Session::new(&loom, "claude-code", "live", &transcript.folder);
+    live.prompt("Mend the shop's");
+    live.call("Edit", &json!({"file_path": shop}), &json!("updated"));
+    loom.write_file("live", transcript.text());
+    live.stop("Mended.");
+    let said = loom.list("session_id=live");
+    assert!(said.len() > 2 && said.iter().all(|it| it["project"] == "example.com/acme/shop"));
+}
+
+#[test]
 fn aliases_worktrees_and_local_clones_are_one_project() {
     let loom = Loom::running();
     loom.write_file(".ssh/config", "Host work\n  HostName example.com\n");

@@ -81,8 +81,7 @@ impl Repository {
     /// With the names under which its work was stored if that has no id: before `git init`, or by an older Loom.
     pub(crate) fn checkout(&self) -> Option<Checkout> {
         // What was in the folder before a clone was some other work.
-        let log = fs::read(self.shared_dir.join("logs/HEAD")).unwrap_or_default();
-        let is_clone = text_of(&log).lines().take(1).any(|line| line.contains("\tclone: "));
+        let is_clone = Reflog::read(&self.shared_dir).is_of_clone();
         let paths = self.main.iter().map(PathBuf::from).chain([self.root.clone()]);
         let paths = paths.filter_map(|path| {
             let since = born(if is_clone { &self.shared_dir } else { &path })?;
@@ -95,6 +94,20 @@ impl Repository {
         let project = self.project();
         former_names.retain(|former| Some(&former.name) != project.as_ref());
         Some(Checkout { id: self.id()?, former_names })
+    }
+
+    /// Whether it came to its folder after `time`, with a history of its own. What was done in that
+    /// folder before may then have been any other project's work. A first commit alone is no such
+    /// history: it only puts under git what the folder held.
+    pub(crate) fn came_after(&self, time: Timestamp) -> bool {
+        if born(&self.shared_dir).is_some_and(|born| born <= time) {
+            return false;
+        }
+        let reflog = Reflog::read(&self.shared_dir);
+        let folder = self.main.as_deref().filter(|_| !reflog.is_of_clone());
+        // A copy from another disk is new here, but its reflog is not.
+        let mut starts = folder.and_then(|it| born(it.as_ref())).into_iter().chain(reflog.began());
+        reflog.has_history() && starts.all(|start| start > time)
     }
 
     /// The repository on this machine that is its remote.
@@ -131,6 +144,35 @@ impl Repository {
         let remotes = remotes.into_iter().map(|(_, url)| url.to_owned()).collect();
         let is_submodule = shared_dir.to_string_lossy().contains(".git/modules/");
         Self { remotes, main, config, is_submodule, root: root.to_owned(), own_dir, shared_dir }
+    }
+}
+
+/// Git's log of where `HEAD` has been. A line is `OLD NEW NAME <EMAIL> SECONDS ZONE`, a tab, and the reason.
+struct Reflog(String);
+
+impl Reflog {
+    fn read(git_dir: &Path) -> Self {
+        Self(text_of(&fs::read(git_dir.join("logs/HEAD")).unwrap_or_default()).into_owned())
+    }
+
+    fn lines(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter_map(|line| line.split_once('\t'))
+    }
+
+    fn is_of_clone(&self) -> bool {
+        self.lines().next().is_some_and(|(_, reason)| reason.starts_with("clone: "))
+    }
+
+    fn began(&self) -> Option<Timestamp> {
+        let (facts, _) = self.lines().next()?;
+        Timestamp::from_second(facts.rsplit(' ').nth(1)?.parse().ok()?).ok()
+    }
+
+    /// Whether it has been at any commit but a first one that was made here.
+    fn has_history(&self) -> bool {
+        let commits = || self.lines().map(|(facts, reason)| (facts.split(' ').nth(1), reason));
+        let first = commits().find(|(_, reason)| reason.starts_with("commit (initial)"));
+        commits().any(|(commit, _)| first.is_none_or(|(first, _)| commit != first))
     }
 }
 

@@ -32,13 +32,16 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 pub use self::faults::{Fault, Faults};
-use self::session::{Session, State};
+use self::{
+    session::{Session, State},
+    transcript::Ended,
+};
 use crate::{
     Client, Deliveries, Error, Withheld,
     capture::Capture,
     client::blocking,
     import::{Found, Options},
-    runtime::{Cue, Memo, Recorder, Runtime, Save, Site, Skip, Visit},
+    runtime::{Cue, Memo, Recorder, Runtime, Save, Site, Skip},
 };
 
 /// The most of a transcript that is read while the runtime waits.
@@ -141,7 +144,7 @@ impl Hook {
         let path = envelope.transcript_path.as_deref().ok_or("no transcript is named")?;
         let mut session = self.session(&envelope, LONG_WAIT).await?;
         self.enter(&mut session.state, envelope.cwd.as_deref().unwrap_or_default()).await?;
-        let read = self.follow(&mut session.state, path, u64::MAX, false);
+        let read = self.follow(&mut session.state, path, u64::MAX, Ended::Nothing);
         let entries = read.map(|read| read.entries).unwrap_or_default();
         self.store(session.state.stamped(entries)).await?;
         session.save()
@@ -165,7 +168,6 @@ impl Hook {
         self.enter(state, &folder).await?;
         let mut recorder = self.recorder();
         state.memo.session.clone_from(&envelope.session_id);
-        let was_nowhere = state.memo.turn_visit == Visit::Nowhere;
         (recorder.memo, recorder.reading) = (std::mem::take(&mut state.memo), Reading::Hook);
         recorder.enter(&folder, None);
         let (event, mut adapter) = (&envelope.hook_event_name, self.runtime.adapter());
@@ -187,7 +189,7 @@ impl Hook {
                 state.is_briefed &= !cue.has_forgotten;
                 // Passed over now, so that the next run does not take it for news.
                 if let Some(path) = cue.transcript.as_ref().filter(|_| why == Withheld::Paused) {
-                    self.follow(state, path, INLINE_BYTES, false);
+                    self.follow(state, path, INLINE_BYTES, Ended::Nothing);
                 }
                 if why == Withheld::Moved && cue.may_speak && cue.is_start {
                     let warning = format!("Loom is not capturing this session: {why}.");
@@ -198,9 +200,14 @@ impl Hook {
         };
 
         let told = entries_of(&mut recorder);
-        let mut entries = self.with_transcript(told, &envelope, &cue, state, heard);
-        if was_nowhere && matches!(state.memo.turn_visit, Visit::One(_)) {
-            entries.splice(..0, self.moved_to(&origin, &state.memo).await);
+        let ended = match cue.save {
+            Some(Save::Exit) => Ended::Session,
+            _ if recorder.placed.is_some() => Ended::Turn,
+            _ => Ended::Nothing,
+        };
+        let mut entries = self.with_transcript(told, &envelope, &cue, ended, state, heard);
+        if let Some(turn) = &recorder.placed {
+            entries.splice(..0, self.moved_to(turn, &state.memo).await);
         }
         let entries = state.stamped(entries);
         state.is_briefed &= !cue.has_forgotten;
@@ -208,7 +215,7 @@ impl Hook {
         if let Some(Save::Compaction(summary)) = &mut save {
             summary.take_if(|_| state.has_withheld());
         }
-        let is_over = matches!(save, Some(Save::Exit));
+        let is_over = ended == Ended::Session;
         let write = async {
             let is_stored = self.store(entries).await?;
             let Some(save) = save else { return Ok(is_stored) };
@@ -246,7 +253,7 @@ impl Hook {
         // The repository may have been made since, or have got another remote. A folder that is gone tells nothing.
         let site = match site.take() {
             Some(known) if !Path::new(first_folder).is_dir() => site.insert(known),
-            _ => site.insert(Site::of(first_folder, None)),
+            _ => site.insert(Site::of(first_folder, None, None)),
         };
         let client =
             self.client.clone().working_in(Path::new(first_folder), Some(site.project.clone()));
@@ -261,13 +268,13 @@ impl Hook {
         mut told: Vec<NewEntry>,
         envelope: &Envelope,
         cue: &Cue,
+        ended: Ended,
         state: &mut State,
         heard: &mut Heard,
     ) -> Vec<NewEntry> {
         let mut entries = Vec::new();
         if let Some(path) = &cue.transcript {
-            let is_over = matches!(cue.save, Some(Save::Exit));
-            if let Some(read) = self.follow(state, path, INLINE_BYTES, is_over) {
+            if let Some(read) = self.follow(state, path, INLINE_BYTES, ended) {
                 told.retain(|entry| {
                     !entry.turn_id.as_ref().is_some_and(|id| read.ids.contains(id))
                 });

@@ -25,6 +25,14 @@ pub(super) struct Bookmark {
     pub(super) memo: Memo,
 }
 
+/// What the hook knows to be over, which the transcript may not say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ended {
+    Nothing,
+    Turn,
+    Session,
+}
+
 #[derive(Default)]
 pub(super) struct Read {
     /// Those that have not been sent yet.
@@ -41,7 +49,7 @@ impl Hook {
         state: &mut State,
         path: &Path,
         limit: u64,
-        is_over: bool,
+        ended: Ended,
     ) -> Option<Read> {
         let size = path.metadata().ok().filter(|it| it.is_file() && path.to_str().is_some());
         let Some(size) = size.map(|file| file.len()) else { return Some(Read::default()) };
@@ -69,8 +77,11 @@ impl Hook {
             return Some(Read::default());
         };
         let mut ids: HashSet<_> = recorder.running().cloned().collect();
-        let is_at_rest = recorder.is_at_rest() || is_over;
-        recorder.end(!is_over);
+        let is_at_rest = recorder.is_at_rest() || ended == Ended::Session;
+        if ended == Ended::Turn {
+            recorder.place_turn();
+        }
+        recorder.end(ended != Ended::Session);
         let mut entries = entries_of(&mut recorder);
         ids.extend(entries.iter().filter_map(|entry| entry.turn_id.clone()));
         let fingerprints: Vec<_> = entries.iter().map(fingerprint).collect();
@@ -125,5 +136,5 @@ impl Hook {
 /// An entry's id, with what a transcript may know better than a hook. One that differs is sent again.
 pub(super) fn fingerprint(entry: &NewEntry) -> String {
     let known = ["usage", "outcome"].map(|key| entry.context.get::<Json>(key));
-    Json::of(&(&entry.turn_id, &entry.event_type, known)).text().to_owned()
+    Json::of(&(&entry.turn_id, &entry.event_type, &entry.project, known)).text().to_owned()
 }

@@ -157,8 +157,8 @@ impl Adapter for ClaudeCode {
         let first = found.flatten().map(|it| it.to_string()).filter(|it| it != own).or(marked);
         recorder.session(first.as_deref().unwrap_or(own));
         recorder.copied_into(first.is_some().then_some(own));
-        recorder.enter(&record.cwd, None);
         recorder.time = time;
+        recorder.enter(&record.cwd, None);
         if let Some(branch) = &record.git_branch {
             recorder.memo.branch = Some(branch.clone()).filter(|it| !matches!(&**it, "" | "HEAD"));
         }
@@ -246,6 +246,9 @@ impl Adapter for ClaudeCode {
                 let text = input.last_assistant_message.as_deref().unwrap_or_default().trim();
                 if input.is_new(event, text, recorder) {
                     reply(agent, text, recorder);
+                }
+                if event == "Stop" {
+                    recorder.place_turn();
                 }
                 cue.transcript = input.agent_transcript_path.or(cue.transcript);
             }

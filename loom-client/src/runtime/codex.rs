@@ -139,6 +139,9 @@ impl Adapter for Codex {
             }
             "Stop" | "SubagentStop" => {
                 say(event, false, &input.last_assistant_message.unwrap_or_default(), recorder);
+                if event == "Stop" {
+                    recorder.place_turn();
+                }
             }
             "PreCompact" | "PostCompact" => {
                 (cue.save, cue.has_forgotten) = (Some(Save::Compaction(None)), true);

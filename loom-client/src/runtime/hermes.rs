@@ -38,6 +38,7 @@ struct Session {
     #[serde(rename = "parent_session_id")]
     parent: Option<String>,
     source: Option<String>,
+    started_at: Option<Json>,
     model: Option<String>,
     git_branch: Option<String>,
     messages: Vec<Json>,
@@ -103,9 +104,11 @@ impl Adapter for Hermes {
     }
 
     fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip> {
-        let Session { id, cwd, parent, source, model, git_branch, messages } = parse(record)?;
+        let Session { id, cwd, parent, source, started_at, model, git_branch, messages } =
+            parse(record)?;
         recorder.session(&id);
         let folder = cwd.or_else(|| self.folders.get(&parent?).cloned()).unwrap_or_default();
+        recorder.time = payload::time(started_at.as_ref());
         recorder.enter(&folder, None);
         self.folders.insert(id, folder);
         recorder.memo.is_subagent = source.as_deref() == Some("subagent");
@@ -175,6 +178,9 @@ impl Adapter for Hermes {
                     Message::said("assistant", reply.text).record(recorder);
                 }
                 record_live_totals(recorder);
+                if !recorder.memo.is_subagent {
+                    recorder.place_turn();
+                }
             }
             "on_session_finalize" => {
                 record_live_totals(recorder);

@@ -21,8 +21,8 @@ use serde::{Serialize, Serializer};
 
 pub(crate) use self::{
     forks::Forks,
-    recorder::{Memo, Recorder, move_to},
-    site::{Site, Visit},
+    recorder::{Memo, PlacedTurn, Recorder, move_to},
+    site::Site,
     tally::Tally,
 };
 

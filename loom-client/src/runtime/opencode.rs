@@ -50,8 +50,12 @@ impl Session {
     /// When it was forked, if it was. Its earlier messages are copies of its parent's.
     fn forked(&self) -> Option<Timestamp> {
         let is_named_so = self.title.as_ref().is_some_and(|title| title.contains("(fork #"));
+        self.created().filter(|_| is_named_so || self.fork.is_some())
+    }
+
+    fn created(&self) -> Option<Timestamp> {
         let created = self.time_created.clone().or_else(|| self.time.as_ref()?.get("created"));
-        payload::time(created.as_ref()).filter(|_| is_named_so || self.fork.is_some())
+        payload::time(created.as_ref())
     }
 }
 
@@ -114,6 +118,7 @@ impl Adapter for OpenCode {
         let Export { info, messages } = parse(record)?;
         recorder.session(&info.id);
         let forked = info.forked();
+        recorder.time = info.created();
         let folder = info.directory.or_else(|| info.location?.get("directory"));
         recorder.enter(&folder.unwrap_or_default(), None);
         recorder.memo.is_subagent = info.parent.is_some();
@@ -189,6 +194,7 @@ fn read(
                 recorder.count(request, usage(&tokens), message.cost);
             }
             let is_summary = message.summary.is_some_and(|it| it.to() == Some(true));
+            let is_last = is_over && !is_summary && parts.iter().all(|part| part.r#type != "tool");
             for part in parts.into_iter().filter(|_| !is_summary) {
                 let times = part.state.get("time").unwrap_or_else(|| part.time.clone());
                 let began = times.get("start").or_else(|| times.get("created"));
@@ -203,6 +209,9 @@ fn read(
             }
             recorder.settle();
             message.error.inspect(|error| interrupt(&message.id, error, recorder));
+            if is_last {
+                recorder.place_turn();
+            }
         }
         _ => {}
     }

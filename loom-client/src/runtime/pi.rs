@@ -156,6 +156,9 @@ impl Pi {
                         message.stop_reason == "error",
                     );
                 }
+                if recorder.is_at_rest() {
+                    recorder.place_turn();
+                }
             }
             ("toolResult", _) => {
                 recorder.finish(&message.tool_call_id, text(), message.is_error);

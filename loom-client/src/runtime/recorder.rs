@@ -2,7 +2,7 @@
 //! their results, and derives the ids.
 //!
 //! An entry is not always finished when it is made. A reply learns its tokens only when its request is
-//! over, and a prompt in a loose folder learns its project from the calls after it. Until then the
+//! over, and a prompt in a loose folder learns its project only when its turn is over. Until then the
 //! recorder [holds](Recorder::is_holding) what it has found.
 
 mod calls;
@@ -69,6 +69,13 @@ pub(crate) struct Memo {
     pub(crate) tally: Tally,
 }
 
+/// A turn in a loose folder that has turned out to be about one repository.
+pub(crate) struct PlacedTurn {
+    pub(crate) origin: Origin,
+    pub(crate) began: Option<Timestamp>,
+    pub(crate) ended: Option<Timestamp>,
+}
+
 pub(crate) struct Recorder {
     runtime: Runtime,
     pub(super) options: Options,
@@ -94,7 +101,9 @@ pub(crate) struct Recorder {
     /// The reply that waits for its tokens.
     open_reply: Option<TurnId>,
     /// The entries of this turn that wait to learn their project.
-    unplaced: Vec<TurnId>,
+    unplaced: HashSet<TurnId>,
+    /// The last turn that has learnt it.
+    pub(crate) placed: Option<PlacedTurn>,
     /// The fork in whose file this session's records are being read, with the counts of its own ids.
     fork: Option<(String, Tally)>,
     /// For some entries, the ids of stored ones that they take the place of.
@@ -123,7 +132,8 @@ impl Recorder {
             folder_site: None,
             waiting: HashMap::new(),
             open_reply: None,
-            unplaced: Vec::new(),
+            unplaced: HashSet::new(),
+            placed: None,
             fork: None,
             replaced: HashMap::new(),
             given: HashSet::new(),
@@ -163,15 +173,22 @@ impl Recorder {
     /// Notes the working folder. `remote` is its repository's, if the record says.
     pub(crate) fn enter(&mut self, folder: &str, remote: Option<&str>) {
         if self.memo.site.is_none() && !(folder.is_empty() && remote.is_none()) {
-            self.memo.site = Some(Site::of(folder, remote)).filter(|site| !site.project.is_empty());
+            self.memo.site = Some(Site::of(folder, remote, self.past_time()))
+                .filter(|site| !site.project.is_empty());
             folder.clone_into(&mut self.memo.first_folder);
         }
         if self.folder.as_os_str() != folder && !folder.is_empty() {
             self.folder = folder.into();
             self.session_capture = self.capture.for_session(self.first_place());
             let is_there = self.is_loose() && self.folder.is_dir();
-            self.folder_site = is_there.then(|| Site::around(&self.folder)).flatten();
+            self.folder_site =
+                is_there.then(|| Site::around(&self.folder, self.past_time())).flatten();
         }
+    }
+
+    /// The time of the record, unless a hook sees the folders as they are.
+    fn past_time(&self) -> Option<Timestamp> {
+        self.time.filter(|_| !self.is_live)
     }
 
     fn first_place(&self) -> Place<'_> {
@@ -192,9 +209,10 @@ impl Recorder {
         self.enter(&self.memo.first_folder.clone(), None);
     }
 
-    /// What the next entry has in common with its neighbours, unless it may not be captured.
+    /// What the next entry has in common with its neighbours, unless it may not be captured. In a
+    /// loose folder it is the folder's, since the turn may yet go to any repository.
     pub(crate) fn origin(&self) -> Result<Origin, Withheld> {
-        self.origin_after(&self.memo.turn_visit)
+        self.origin_after(&Visit::Several)
     }
 
     /// The same, for an entry that tells of the work in these places.
@@ -281,12 +299,31 @@ impl Recorder {
         self.abandon_calls();
         self.settle();
         self.record_unclaimed_tokens();
-        self.unplaced.clear();
+        self.place_turn();
         (self.memo.turn_visit, self.memo.turn_began) = (
             Visit::Nowhere,
             self.time
                 .or_else(|| Timestamp::from_millisecond(Timestamp::now().as_millisecond()).ok()),
         );
+    }
+
+    /// Once the model has had its last word, gives the turn's words to the one repository that it worked
+    /// in, if there is one. Any sooner, they could be about a second one too.
+    pub(crate) fn place_turn(&mut self) {
+        let unplaced = std::mem::take(&mut self.unplaced);
+        let origin = self.origin_after(&self.memo.turn_visit).ok();
+        let Some(origin) = origin.filter(|it| it.project.as_deref() != self.first_place().project)
+        else {
+            return;
+        };
+        for found in &mut self.found {
+            if let Found::Entry(_, entry) = found
+                && entry.turn_id.as_ref().is_some_and(|id| unplaced.contains(id))
+            {
+                move_to(entry, &origin);
+            }
+        }
+        self.placed = Some(PlacedTurn { origin, began: self.memo.turn_began, ended: self.time });
     }
 
     /// Ends a transcript. A call that may yet get its result is not recorded without it.
@@ -333,8 +370,8 @@ impl Recorder {
         };
         entry.provenance.set("reading", &self.reading);
         replaced.inspect(|ids| entry.provenance.set("replaces", ids));
-        if self.is_loose() && self.memo.turn_visit == Visit::Nowhere && self.folder_site.is_none() {
-            self.unplaced.push(id);
+        if self.is_loose() && entry.project.as_deref() == self.first_place().project {
+            self.unplaced.insert(id);
         }
         match self.found.push_back_mut(Found::Entry(line, Box::new(entry))) {
             Found::Entry(_, entry) => Some(entry),

@@ -1,10 +1,12 @@
 //! The project that a session's work belongs to.
 //!
 //! A session that starts in a repository stays that repository's, wherever it goes. One that starts in
-//! a plain folder, such as `~/src`, belongs turn by turn to the repository that it works in.
+//! a plain folder, such as `~/src`, belongs turn by turn to the repository that it works in. A repository
+//! that came to a folder after the session is not taken for the one that it worked in.
 
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use loom_schemas::turn::Call;
 use serde::{Deserialize, Serialize};
 
@@ -29,8 +31,9 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    /// That of a session's first folder. `remote` is the one that it had at the time.
-    pub(crate) fn of(folder: &str, remote: Option<&str>) -> Self {
+    /// That of a session's first folder. `remote` is the one that it had at the time, and `time` is
+    /// `None` for the present.
+    pub(crate) fn of(folder: &str, remote: Option<&str>, time: Option<Timestamp>) -> Self {
         let path = Path::new(folder);
         let is_there = |path: &Path| path.is_absolute() && path.is_dir();
         let worktree = WORKTREES.iter().find_map(|(mark, is_one_name)| {
@@ -39,8 +42,8 @@ impl Site {
             Some((main, PathBuf::from(format!("{main}{mark}{name}"))))
         });
         let (main, root) = worktree.clone().unwrap_or((folder, path.to_owned()));
-        let repository =
-            is_there(Path::new(main)).then(|| Repository::around(Path::new(main)).next());
+        let time = time.filter(|_| remote.is_none());
+        let repository = is_there(Path::new(main)).then(|| repository_at(Path::new(main), time));
         let mut site = match repository.flatten().as_ref().and_then(Self::of_repository) {
             Some(site) if worktree.is_some() => Self { root, ..site },
             Some(site) => Self { is_loose: owner_of(path).is_none(), ..site },
@@ -62,14 +65,19 @@ impl Site {
     }
 
     /// That of the repository around a path, unless that is only how a tool was installed.
-    pub(crate) fn around(path: &Path) -> Option<Self> {
+    pub(crate) fn around(path: &Path, time: Option<Timestamp>) -> Option<Self> {
         owner_of(path)?;
-        Self::of_repository(&Repository::around(path).next()?)
+        Self::of_repository(&repository_at(path, time)?)
     }
 
     /// The repositories that a call of a session in this loose folder works in: those that it edits,
     /// and those within the folder that it names or quotes.
-    pub(crate) fn visited_by(&self, call: &Call, folder: &Path) -> Vec<Self> {
+    pub(crate) fn visited_by(
+        &self,
+        call: &Call,
+        folder: &Path,
+        time: Option<Timestamp>,
+    ) -> Vec<Self> {
         let root = self.root.canonicalize().unwrap_or_else(|_| self.root.clone());
         let named = reached_by(call, folder).into_iter().filter(|path| path.starts_with(&root));
         let paths = call.files.iter().map(|file| folder.join(file)).chain(named);
@@ -77,7 +85,7 @@ impl Site {
         for path in paths {
             if sites.iter().all(|site| !path.starts_with(&site.root)) {
                 sites.extend(
-                    Self::around(&path)
+                    Self::around(&path, time)
                         .filter(|new| sites.iter().all(|it| it.project != new.project)),
                 );
             }
@@ -92,6 +100,12 @@ impl Site {
         let own = around.filter(|it| it.project().as_ref() == Some(&self.project));
         own.map_or_else(|| self.root.clone(), |it| it.root)
     }
+}
+
+/// The repository around a path, unless it came there after `time`.
+fn repository_at(path: &Path, time: Option<Timestamp>) -> Option<Repository> {
+    let repository = Repository::around(path).next()?;
+    time.is_none_or(|time| !repository.came_after(time)).then_some(repository)
 }
 
 /// Where the present turn of a session in a loose folder has worked.

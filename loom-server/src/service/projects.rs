@@ -70,7 +70,11 @@ impl Service {
             return Err(Error::Invalid(format!("{from:?} and {into:?} {problem}")));
         }
         let known = self.store.view().values(Field::Project)?;
-        let is_known = |name: &String| known.contains(name) && name != Filter::NO_PROJECT;
+        // A folder's past may be all that its repository has so far.
+        let is_known = |name: &String| {
+            (known.contains(name) || (name == into && from.starts_with('/') && name.contains('/')))
+                && name != Filter::NO_PROJECT
+        };
         if let Some(name) = [from, into].into_iter().find(|name| !*undo && !is_known(name)) {
             return Err(Error::NotFound(format!(
                 "no project is named {name:?}; `loom project` lists them"
@@ -147,6 +151,10 @@ impl Service {
         checkout: Option<Checkout>,
     ) -> Result<Option<Checkout>, Error> {
         let Some(mut checkout) = checkout else { return Ok(None) };
+        // With tokens there may be several machines, on each of which a path is another folder.
+        if self.store.standing().keyring.is_locked {
+            checkout.former_names.retain(|former| !former.name.starts_with('/'));
+        }
         checkout.former_names.truncate(FORMER_NAMES);
         Ok(label("checkout", Some(checkout.id))?
             .map(|id| Checkout { id: self.masked(id), ..checkout }))

@@ -167,6 +167,9 @@ impl Importer<'_> {
                     counts.failed_calls +=
                         u64::from(has_failed && event_type == event_type::TOOL_CALL);
                     changed.extend(entry.context.get::<Vec<String>>("files").unwrap_or_default());
+                    if format != Format::Loom {
+                        self.report.note_project(entry.project.as_deref());
+                    }
                     bytes += Json::of(&entry).text().len();
                     upload.batch.push((line, *entry));
                 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, io};
 
-use loom_client::Withheld;
+use loom_client::{Withheld, repository_of};
 use loom_schemas::{event_type, text::count};
 use serde::Serialize;
 
@@ -54,9 +54,31 @@ pub(crate) struct Report {
     pub(super) counts: Counts,
     pub(super) files: Vec<FileReport>,
     pub(super) errors: Vec<String>,
+    /// The folders that sessions were stored under, each with the project that it lies in today.
+    #[serde(skip)]
+    folders: BTreeMap<String, Option<String>>,
 }
 
 impl Report {
+    pub(super) fn note_project(&mut self, project: Option<&str>) {
+        let is_new = |it: &&str| it.starts_with('/') && !self.folders.contains_key(*it);
+        if let Some(folder) = project.filter(is_new) {
+            let today = repository_of(folder.as_ref()).filter(|today| today != folder);
+            self.folders.insert(folder.to_owned(), today);
+        }
+    }
+
+    fn suggest_merges(&self) {
+        for (folder, today) in &self.folders {
+            let Some(today) = today else { continue };
+            let Ok(names) = shlex::try_join([&**folder, today]) else { continue };
+            output::note(format_args!(
+                "Sessions in {folder} are kept apart from {today}, since nothing shows that it was \
+                 there at the time. If they are its sessions, run: loom project merge {names}"
+            ));
+        }
+    }
+
     pub(crate) fn print(&self) -> io::Result<()> {
         if self.files.len() <= FILES_SHOWN {
             for FileReport { path, format, counts } in &self.files {
@@ -84,6 +106,7 @@ impl Report {
                 first.path
             ));
         }
+        self.suggest_merges();
         match count(self.files.len(), "file", "files") {
             _ if self.files.len() == 1 => Ok(()),
             files => output::line(format_args!("In all, from {files}: {}", self.counts.tally())),

@@ -7,7 +7,7 @@ use loom_schemas::{
     turn::{Call, Origin},
 };
 
-use super::{Recorder, move_to};
+use super::Recorder;
 use crate::{
     Withheld,
     runtime::site::{Site, Visit},
@@ -147,7 +147,7 @@ impl Recorder {
         if let Some(loose) =
             loose.filter(|_| !self.session_capture.withholds_call(&call, &self.folder, self.time))
         {
-            let mut sites = loose.visited_by(&call, &self.folder);
+            let mut sites = loose.visited_by(&call, &self.folder, self.past_time());
             if sites.is_empty() {
                 sites.extend(self.folder_site.clone());
             }
@@ -162,14 +162,6 @@ impl Recorder {
         Started { line: self.line, id, origin, folder: self.folder.clone(), call }
     }
 
-    /// Gives what came earlier in this turn the project that the turn has turned out to be about.
-    fn place_turn(&mut self) {
-        let Ok(origin) = self.origin() else { return };
-        for id in std::mem::take(&mut self.unplaced) {
-            self.entry(&id).into_iter().for_each(|entry| move_to(entry, &origin));
-        }
-    }
-
     /// Notes that the turn has worked in these repositories. Returns the origin of what did, if there are any.
     fn visit(&mut self, sites: &[Site]) -> Option<Result<Origin, Withheld>> {
         let mut visit = Visit::Nowhere;
@@ -178,9 +170,7 @@ impl Recorder {
                 visit.add(site);
             }
         }
-        let origin = (visit != Visit::Nowhere).then(|| self.origin_after(&visit))?;
-        self.place_turn();
-        Some(origin)
+        (visit != Visit::Nowhere).then(|| self.origin_after(&visit))
     }
 
     fn close(&mut self, Started { line, id, origin, folder, call }: Started) {
@@ -191,7 +181,9 @@ impl Recorder {
         });
         // A search of a loose folder quotes whatever repositories it hits.
         let loose = self.memo.site.as_ref().filter(|_| self.is_loose() && origin.is_ok());
-        let hit = loose.map(|loose| loose.visited_by(&call, &folder)).unwrap_or_default();
+        let hit = loose
+            .map(|loose| loose.visited_by(&call, &folder, self.past_time()))
+            .unwrap_or_default();
         let origin = match origin {
             Ok(own) if hit.iter().any(|site| own.project.as_ref() != Some(&site.project)) => {
                 self.visit(&hit).unwrap_or(Ok(own))
