@@ -115,7 +115,11 @@ impl Drop for Rig {
 impl Rig {
     pub(crate) fn running() -> Self {
         // In the past, so that the times that clients give count as the moment of arrival.
-        let now = Arc::new(Mutex::new(Timestamp::now() - SignedDuration::from_hours(365 * 24)));
+        Self::at(Timestamp::now() - SignedDuration::from_hours(365 * 24))
+    }
+
+    pub(crate) fn at(now: Timestamp) -> Self {
+        let now = Arc::new(Mutex::new(now));
         let (loom, webhook) = (Loom::stopped(), Webhook::start());
         let mut rig = Self { loom, webhook, now, server: None, retention: None };
         rig.start();

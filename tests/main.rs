@@ -19,6 +19,7 @@ mod export;
 mod files;
 mod fleet;
 mod fleet_rig;
+mod golden;
 mod harness;
 mod heartbeat;
 mod hooks;
