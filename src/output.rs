@@ -103,7 +103,7 @@ pub(crate) fn summary(entry: &Entry, text: &str) -> io::Result<()> {
         printable(&entry.event_type),
         one_line(&entry.turn_id, SUMMARY_BYTES),
     )?;
-    if entry.looks_woven() && entry.content.as_deref() == Some(text) {
+    if entry.is_derived() && entry.content.as_deref() == Some(text) {
         printable(text).lines().try_for_each(|line| writeln!(out, "    {line}"))
     } else {
         writeln!(out, "    {}", one_line(text, SUMMARY_BYTES))
@@ -115,7 +115,7 @@ pub(crate) fn whole(entry: &Entry) -> io::Result<()> {
     let mut out = anstream::stdout().lock();
     let mut fields: loom_schemas::Object = Json::of(entry).to().unwrap_or_default();
     let (content, raw) = (fields.take("content"), fields.take("raw"));
-    if entry.looks_woven() {
+    if entry.is_derived() {
         // Its text says the same, and `--json` has every citation.
         fields.take("context");
         fields.set("refs", &loom_schemas::text::count(entry.refs.len(), "entry", "entries"));

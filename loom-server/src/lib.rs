@@ -1,33 +1,60 @@
-//! The Loom server.
+//! The Loom server: its features over one [store](loom_store), and the ways in to them.
 //!
-//! From the bottom up: `log` keeps the record, `index` derives views from it, and `store` joins
-//! the two. `lens` and `fleet` read through the store. One `service` holds every rule, and `http`
-//! and [`mcp`] only translate to and from it.
+//! A feature owns its records, its state, its operations and its jobs. The modules are listed from the
+//! bottom up, and each uses only those before it. `tests/layers.rs` checks that.
 
-pub mod archive;
-mod clock;
-mod duties;
-mod fleet;
+mod error;
+
+mod options;
+
 mod home_lock;
-mod http;
-mod index;
+
+mod jobs;
+
+mod entity_files;
+
+mod access;
+
 mod ledger;
-mod lens;
-mod log;
-pub mod mcp;
-mod observer;
-mod otlp;
-mod prices;
+
+mod tokens;
+
+mod masking;
+
 mod projects;
-mod report;
+
+mod readers;
+
+mod entries;
+
 mod search;
+
+mod weave;
+
+mod cost;
+
+mod report;
+
+mod fleet;
+
+mod lens;
+
+mod take_back;
+
+pub mod backup;
+
+mod app;
+
+mod api;
+
 mod server;
-mod service;
-mod store;
 
 pub use loom_embed::DEFAULT_MODEL;
+pub use loom_store::{Clock, Database, InvalidDatabase};
 
-pub use clock::Clock;
-pub use fleet::folder;
-pub use log::postgres::{Database, InvalidDatabase};
-pub use server::{Options, Paused, ServeError, Server, Tls};
+pub use self::{
+    api::mcp,
+    entity_files::folder,
+    options::{Options, Paused, Tls},
+    server::{ServeError, Server},
+};

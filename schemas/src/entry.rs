@@ -8,6 +8,11 @@ use crate::{Hash, Json, LineKind, Name, NewEntry, Object, ThreadContext, TurnId,
 
 /// The event types that Loom itself gives a meaning. The vocabulary is open.
 pub mod event_type {
+    /// Whether derived entries have this level and type. That is all that tells one once it is erased.
+    pub fn is_derived(level: super::Level, event_type: &str) -> bool {
+        level == super::Level::THREAD && event_type == THREAD
+    }
+
     /// The default.
     pub const NOTE: &str = "note";
     /// What a person asked.
@@ -274,18 +279,23 @@ impl Entry {
         text::own_words(&longest).map(|words| words.to_owned().into())
     }
 
-    /// Whether the entry is a thread as the weave wrote it. A copy with other words is not.
-    pub fn looks_woven(&self) -> bool {
-        self.level == Level::THREAD
-            && self.event_type == event_type::THREAD
+    /// Whether a server made the entry from those in its `refs`, as the weave makes a thread. A copy with
+    /// other words is not derived.
+    pub fn is_derived(&self) -> bool {
+        event_type::is_derived(self.level, &self.event_type)
             && self.provenance.get::<String>("written_by").as_deref() == Some(WEAVER)
             && self.provenance.get("content_hash")
                 == self.content.as_ref().map(|text| Hash::of(&[text.as_bytes()]))
     }
 
+    /// The discipline that the entry marks as done.
+    pub fn discipline(&self) -> Option<Name> {
+        self.context.get("discipline")
+    }
+
     /// The lines and span of a thread from the weave.
     pub fn thread(&self) -> Option<ThreadContext> {
-        self.looks_woven().then(|| Json::of(&self.context).to())?
+        self.is_derived().then(|| Json::of(&self.context).to())?
     }
 }
 

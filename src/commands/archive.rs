@@ -12,7 +12,7 @@ use loom_client::Download;
 use loom_schemas::text::count;
 use loom_server::{
     Database,
-    archive::{self, Home, Place, Report},
+    backup::{self, Home, Place, Report},
 };
 use tokio::{runtime::Handle, task::spawn_blocking};
 use walkdir::WalkDir;
@@ -78,7 +78,7 @@ pub(super) async fn backup(
             let (bar, home, entities) =
                 (bar(), context.settings.home().to_owned(), context.entities_dir(None));
             spawn_blocking(move || {
-                archive::dump(
+                backup::dump(
                     &database,
                     Home { dir: &home, entities_dir: &entities },
                     &dir,
@@ -94,7 +94,7 @@ pub(super) async fn backup(
                     runtime: Handle::current(),
                     chunk: io::Cursor::default(),
                 });
-                Ok(spawn_blocking(move || archive::unpack(tar, &dir)).await??)
+                Ok(spawn_blocking(move || backup::unpack(tar, &dir)).await??)
             })
             .await?
         }
@@ -148,7 +148,7 @@ pub(super) async fn verify(
     };
     let bar = location.progress("verifying");
     let report =
-        spawn_blocking(move || archive::verify(location.place(), head, |bytes| bar.inc(bytes)))
+        spawn_blocking(move || backup::verify(location.place(), head, |bytes| bar.inc(bytes)))
             .await??;
     let advice = format!(
         "{} intact. Restore a backup, or save them with `loom restore --salvage {source} --home NEW`.",
@@ -179,7 +179,7 @@ pub(super) async fn restore(
     let home = context.settings.home().to_owned();
     let restore = move || {
         let home = Home { dir: &home, entities_dir: &entities };
-        archive::restore(from.place(), to.place(), home, later.as_deref(), salvage, |bytes| {
+        backup::restore(from.place(), to.place(), home, later.as_deref(), salvage, |bytes| {
             bar.inc(bytes);
         })
     };

@@ -81,7 +81,7 @@ struct Plan {
 impl Plan {
     fn note(&mut self, entry: &Entry) {
         let successor = entry.superseded_by.as_ref().map(key);
-        if entry.retracted_utc.is_some() || (entry.looks_woven() && successor.is_some()) {
+        if entry.retracted_utc.is_some() || (entry.is_derived() && successor.is_some()) {
             return;
         }
         self.successors.insert(key(&entry.turn_id), successor);

@@ -10,7 +10,7 @@ use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LensReply, LensRequest,
     ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId,
 };
-use loom_server::mcp::{self, Appended, Backend, Defaults, Executed, Execution};
+use loom_server::mcp::{self, Backend, Defaults, Delivery, Executed, Execution};
 use tokio::sync::watch;
 
 use super::Context;
@@ -116,7 +116,7 @@ fn explain(error: Error) -> String {
 }
 
 impl Backend for Remote {
-    async fn append(&self, mut entry: NewEntry) -> Result<Appended, String> {
+    async fn append(&self, mut entry: NewEntry) -> Result<Delivery, String> {
         let source = entry.check().map_err(|rejection| rejection.reason)?;
         let client = self.client_for(source)?;
         // A correction stays where what it corrects is.
@@ -124,8 +124,8 @@ impl Backend for Remote {
             entry.group = client.capture().await.map_err(explain)?.group().map(Into::into);
         }
         Ok(match client.append_all(vec![entry]).await.map_err(explain)? {
-            Deliveries::Answered(mut receipt) => Appended::Answered(receipt.results.remove(0)),
-            Deliveries::Queued(mut queued) => Appended::Queued {
+            Deliveries::Answered(mut receipt) => Delivery::Answered(receipt.results.remove(0)),
+            Deliveries::Queued(mut queued) => Delivery::Queued {
                 turn_id: queued.turn_ids.remove(0),
                 beacon: queued.beacon.map(|beacon| beacon.to_string()),
             },

@@ -8,12 +8,13 @@ use loom_schemas::{
     text::{count, one_line, shell_word},
     time::spell_duration,
 };
+use loom_store::StoreError;
 
-use super::{Checkup, FileError};
-use crate::{
-    index::roster::{Call, Key, Mark, Session},
-    store::StoreError,
+use super::{
+    health::EntityHealth,
+    state::{Key, Mark, OperatorCall, SessionStats},
 };
+use crate::error::FileError;
 
 const QUEUE_PATIENCE: SignedDuration = SignedDuration::from_mins(30);
 const CALL_MEMORY: SignedDuration = SignedDuration::from_hours(24);
@@ -25,7 +26,7 @@ pub(crate) fn broken_file(entity: &Name, fault: &FileError) -> Alert {
     Alert::new(entity, Kind::BrokenFile, &fault, format!("Have an operator mend {fault}"))
 }
 
-impl Checkup<'_> {
+impl EntityHealth<'_> {
     /// Those that concern a session: the entity's, and its own. With none named, every session's.
     pub(crate) fn alerts_for(&self, session: Option<&str>) -> Result<Vec<Alert>, StoreError> {
         let mut alerts = self.alerts(&self.hosts()?)?;
@@ -59,31 +60,32 @@ impl Checkup<'_> {
 
     fn quoting(&self, alert: Alert, entry: &Entry) -> Alert {
         let is_readable =
-            (self.sight.may_read)(entry.group.as_ref()) && !self.hidden.contains(entry.seq);
+            (self.view.may_read)(entry.group.as_ref()) && !self.hidden.contains(entry.seq);
         alert.quoting(entry.gist().filter(|_| is_readable).as_deref())
     }
 
     fn calls(&self) -> Result<Vec<Alert>, StoreError> {
-        let distress = self.track.distress.open(&self.hidden, self.sight.now);
-        let gaps = self.track.gaps.open(&self.hidden, self.sight.now);
-        let gap = |call: &Call| self.call(call, |entity, id| Alert::gap(entity, id, call.lost));
+        let distress = self.stats.distress.open(&self.hidden, self.view.now);
+        let gaps = self.stats.gaps.open(&self.hidden, self.view.now);
+        let gap =
+            |call: &OperatorCall| self.call(call, |entity, id| Alert::gap(entity, id, call.lost));
         distress.map(|call| self.call(call, Alert::distress)).chain(gaps.map(gap)).collect()
     }
 
     /// The distress calls that arrived in the last day, open or not.
     pub(crate) fn recent_distress(&self) -> Result<Vec<Alert>, StoreError> {
-        let recent = self.track.distress.all().filter(|call| self.age(call.arrived) < CALL_MEMORY);
+        let recent = self.stats.distress.all().filter(|call| self.age(call.arrived) < CALL_MEMORY);
         recent.map(|call| self.call(call, Alert::distress)).collect()
     }
 
     /// Its id stays that of the first entry, so that a masked copy pages nobody again.
     fn call(
         &self,
-        call: &Call,
+        call: &OperatorCall,
         alert: impl Fn(&Name, &TurnId) -> Alert,
     ) -> Result<Alert, StoreError> {
-        let entry = self.sight.store.entry(call.mark.seq)?;
-        let mut alert = alert(self.entity, &self.sight.store.header(call.first)?.turn_id);
+        let entry = self.view.store.entry(call.mark.seq)?;
+        let mut alert = alert(self.entity, &self.view.store.header(call.first)?.turn_id);
         alert.turn_id = Some(entry.turn_id.clone());
         Ok(self.quoting(alert, &entry).since(call.mark.at))
     }
@@ -91,7 +93,7 @@ impl Checkup<'_> {
     pub(super) fn silence(&self) -> Option<Alert> {
         let config = Some(&self.profile.config).filter(|config| config.is_cumulative())?;
         let last = self.last_seen();
-        let from = last.map(|it| it.at).or_else(|| self.sight.files.configured_at(self.entity))?;
+        let from = last.map(|it| it.at).or_else(|| self.view.files.configured_at(self.entity))?;
         let message = match last {
             Some(_) => format!(
                 "Nothing was heard for {}: check that it runs and reaches the loom, and what it has missed.",
@@ -117,7 +119,7 @@ impl Checkup<'_> {
             "It drifted {} ago and has not reanchored: review its work since then (`loom drift --source {name}`), then run `{reanchor}`.",
             spell_duration(self.age(drift.at))
         );
-        let entry = self.sight.store.entry(drift.seq)?;
+        let entry = self.view.store.entry(drift.seq)?;
         let mut alert = self.alert(Kind::DriftReview, &entry.turn_id, message);
         alert.turn_id = Some(entry.turn_id.clone());
         Ok(Some(self.quoting(alert, &entry).since(drift.at + limit)))
@@ -146,9 +148,9 @@ impl Checkup<'_> {
     fn weave(&self) -> Result<Option<Alert>, StoreError> {
         let limit = self.profile.config.weave_max_age();
         // A weave that runs may leave a slow, steady stretch for days, and that is no fault.
-        let is_idle = self.sight.woven_at.is_none_or(|time| self.age(time) > limit);
+        let is_idle = self.view.woven_at.is_none_or(|time| self.age(time) > limit);
         let (waiting, Some(first)) = self.unwoven else { return Ok(None) };
-        let arrived = is_idle.then(|| self.sight.store.header(first)).transpose()?;
+        let arrived = is_idle.then(|| self.view.store.header(first)).transpose()?;
         let overdue = arrived.map(|it| it.received_utc).filter(|time| self.age(*time) > limit);
         Ok(overdue.map(|arrived| {
             let message = format!(
@@ -194,7 +196,7 @@ impl Checkup<'_> {
         alerts
     }
 
-    fn mismatch(&self, session: &Session) -> Result<Option<Alert>, StoreError> {
+    fn mismatch(&self, session: &SessionStats) -> Result<Option<Alert>, StoreError> {
         let loaded = self.loaded(session);
         let is_open = |mark: &Mark| !self.hidden.contains(mark.seq) && Some(*mark) >= loaded;
         let (entry, beat) =
@@ -208,12 +210,12 @@ impl Checkup<'_> {
                 "{who} {deed} another identity_hash than its anchor's: load the anchor again with {load}, use the hash that it gives, and check what was done meanwhile."
             )
         })?;
-        let header = entry.map(|mark| self.sight.store.header(mark.seq)).transpose()?;
+        let header = entry.map(|mark| self.view.store.header(mark.seq)).transpose()?;
         alert.turn_id = header.map(|header| header.turn_id);
         Ok(Some(alert.since(entry.or(beat).map(|mark| mark.at))))
     }
 
-    fn stale_anchor(&self, session: &Session) -> Result<Option<Alert>, StoreError> {
+    fn stale_anchor(&self, session: &SessionStats) -> Result<Option<Alert>, StoreError> {
         let config = &self.profile.config;
         // An entry outside any session may be a script's or an operator's, who need no anchor.
         let sign = if session.key == Key::of(None) { session.beat } else { Some(session.active) };
@@ -222,11 +224,11 @@ impl Checkup<'_> {
         };
         // One that has loaded none is given as long to do so, from its start or any other load.
         let from = session.loaded.filter(|_| session.key != Key::of(None)).unwrap_or_else(|| {
-            let loads = self.track.sessions.iter().filter_map(|it| it.loaded);
+            let loads = self.stats.sessions.iter().filter_map(|it| it.loaded);
             loads.chain(self.last_reanchor()).fold(session.began, Mark::max)
         });
         // A session that rests is not acting on what it has forgotten.
-        let until = if config.is_cumulative() { self.sight.now } else { sign.at };
+        let until = if config.is_cumulative() { self.view.now } else { sign.at };
         if self.profile.anchor.is_none() || until.duration_since(from.at) <= config.anchor_max_age()
         {
             return Ok(None);
@@ -238,7 +240,7 @@ impl Checkup<'_> {
         Ok(Some(alert.since(from.at + config.anchor_max_age())))
     }
 
-    fn crowded(&self, session: &Session) -> Result<Option<Alert>, StoreError> {
+    fn crowded(&self, session: &SessionStats) -> Result<Option<Alert>, StoreError> {
         let beat = self.heartbeat_at(session.crowded.and(session.beat))?;
         let Some(used) = beat.and_then(|beat| beat.context_used) else { return Ok(None) };
         let alert = self.about(session, Kind::ContextHigh, session.crowded, |who, _| {
@@ -253,7 +255,7 @@ impl Checkup<'_> {
     /// `message` is given words for the session, and for how it loads its anchor.
     fn about(
         &self,
-        session: &Session,
+        session: &SessionStats,
         kind: Kind,
         cause: Option<Mark>,
         message: impl FnOnce(&str, &str) -> String,

@@ -2,20 +2,23 @@
 
 use jiff::SignedDuration;
 use loom_schemas::{Alert, Entry, Hash, Heartbeat, HeartbeatReply, IdentityCheck, Notice};
+use loom_store::{StoreError, SystemRecord};
 
-use super::{Anchor, Checkup, alerts::concerns};
-use crate::{
-    index::roster::{CONTEXT_HIGH, Key, record},
-    lens::NoticeRecord,
-    store::StoreError,
+use super::{
+    alerts::concerns,
+    anchor::pinned_anchor,
+    health::EntityHealth,
+    records::{HeartbeatRecord, host_in},
+    state::{CONTEXT_HIGH, Key},
 };
+use crate::readers::NoticeRecord;
 
 /// A heartbeat that changes nothing is stored this often at most.
 const KEEP_ALIVE: SignedDuration = SignedDuration::from_mins(5);
 const NOTICES_PER_REPLY: usize = 20;
 
 /// What is known of a heartbeat before it is stored.
-pub(crate) struct Heard {
+pub(crate) struct Received {
     identity: IdentityCheck,
     notices: Vec<Notice>,
     /// The silence that it ends.
@@ -23,26 +26,33 @@ pub(crate) struct Heard {
     session: Option<String>,
 }
 
-impl Checkup<'_> {
+impl EntityHealth<'_> {
     /// Also returns its record, if it is worth storing.
-    pub(crate) fn hear(&self, mut beat: Heartbeat) -> Result<(Heard, Option<Entry>), StoreError> {
+    pub(crate) fn receive(
+        &self,
+        mut beat: Heartbeat,
+    ) -> Result<(Received, Option<Entry>), StoreError> {
         let identity = self.identity(&beat)?;
         let (mut notices, mut notified) = (Vec::new(), None);
-        for seq in self.track.notices.iter().take(NOTICES_PER_REPLY) {
-            notices.extend(NoticeRecord::read(&self.sight.store.entry(seq)?));
+        for seq in self.stats.notices.iter().take(NOTICES_PER_REPLY) {
+            notices.extend(
+                NoticeRecord::from_entry(&self.view.store.entry(seq)?)
+                    .map(NoticeRecord::into_notice),
+            );
             notified = Some(seq);
         }
         let is_news =
             self.complete_session(&mut beat, identity)? | self.complete_host(&mut beat)?;
         let silence = self.last_seen().and_then(|_| self.silence());
-        let heard = Heard { identity, notices, silence, session: beat.session_id.clone() };
-        let record = (is_news || notified.is_some())
-            .then(|| record::heartbeat(self.entity, beat, identity, notified, self.sight.now));
-        Ok((heard, record))
+        let received = Received { identity, notices, silence, session: beat.session_id.clone() };
+        let record = (is_news || notified.is_some()).then(|| {
+            HeartbeatRecord { identity, notified }.with_beat(self.entity, beat, self.view.now)
+        });
+        Ok((received, record))
     }
 
-    pub(crate) fn reply(&self, heard: Heard) -> Result<HeartbeatReply, StoreError> {
-        let Heard { identity, notices, silence, session } = heard;
+    pub(crate) fn reply(&self, received: Received) -> Result<HeartbeatReply, StoreError> {
+        let Received { identity, notices, silence, session } = received;
         let status = self.status(None)?;
         let mut alerts = status.alerts;
         alerts.retain(|alert| concerns(alert, session.as_deref()));
@@ -59,7 +69,7 @@ impl Checkup<'_> {
         let on_file = self.profile.anchor.as_ref().map(|anchor| anchor.hash);
         let expected = match &beat.session_id {
             // With none loaded, another hash may well be that of an earlier file.
-            Some(session) => Anchor::pinned(self.sight.store, self.entity, session)?
+            Some(session) => pinned_anchor(self.view.store, self.entity, session)?
                 .map(|anchor| anchor.hash)
                 .or(on_file.filter(|hash| Some(*hash) == claimed)),
             None => on_file,
@@ -77,7 +87,7 @@ impl Checkup<'_> {
         beat: &mut Heartbeat,
         identity: IdentityCheck,
     ) -> Result<bool, StoreError> {
-        let session = self.track.session(beat.session_id.as_deref());
+        let session = self.stats.session(beat.session_id.as_deref());
         let Some((session, mark)) = session.and_then(|it| Some((it, it.beat?))) else {
             return Ok(true);
         };
@@ -92,7 +102,7 @@ impl Checkup<'_> {
         let fullness = |used: f64| (used > CONTEXT_HIGH, (used * 10.0).floor());
         let is_stray = session.stray_beat.is_some_and(|stray| Some(stray) > self.loaded(session));
         let config = &self.profile.config;
-        // Often enough for the rules that go by when it was last heard.
+        // Often enough for the rules that go by when it was last received.
         let keep_alive = KEEP_ALIVE.min(config.silent_after().min(config.anchor_max_age()) / 4);
         Ok(self.age(mark.at) >= keep_alive
             || beat.task != last.task
@@ -106,7 +116,7 @@ impl Checkup<'_> {
         if beat.queue.is_none() && beat.health.is_none() {
             return Ok(false);
         }
-        let mark = self.track.hosts.get(&Key::of(record::host_in(beat).as_deref())).copied();
+        let mark = self.stats.hosts.get(&Key::of(host_in(beat).as_deref())).copied();
         let Some(last) = self.heartbeat_at(mark)? else { return Ok(true) };
         beat.queue = beat.queue.take().or_else(|| last.queue.clone());
         beat.health = beat.health.take().or(last.health);

@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, Level, Line, LineKind, Name, Ranking, event_type, text::shorten};
+use loom_store::StoreError;
 use loom_weave::likeness;
 use roaring::RoaringTreemap;
 
-use super::{Scene, pool::Pool};
-use crate::store::StoreError;
+use super::{pool::Pool, tick::Scene};
+use crate::weave::Backlog;
 
 /// The most of one entry that is shown.
 const TEXT_BYTES: usize = 32 << 10;
@@ -95,7 +96,7 @@ impl Scene<'_> {
         let pool = self.pool()?;
         let (mut threads, mut others) = (Vec::new(), Vec::new());
         for &seq in pool.relevance.keys().filter(|seq| !recapped.contains(seq)) {
-            let is_thread = self.store.standing().is_woven(seq);
+            let is_thread = self.store.visibility().derived.contains(seq);
             if is_thread && !self.is_wanted(seq) {
                 continue;
             }
@@ -214,7 +215,8 @@ impl Scene<'_> {
         for mut candidate in untold.into_iter().rev() {
             let (seq, saying) = (candidate.entry.seq, candidate.saying());
             let is_singled_out = pool.singled_out.contains(seq);
-            let is_woven = shows_threads && self.store.standing().is_in_thread(&candidate.entry);
+            let is_woven =
+                shows_threads && self.store.projection::<Backlog>().has_woven(&candidate.entry);
             // Something urgent is news each time that it happens.
             let is_repeat = said.contains(&saying) && (is_woven || !is_singled_out);
             // What a thread had no room to quote still counts, unless it is the detail of a task.

@@ -1,9 +1,9 @@
 //! What a tick may draw on, and why.
 
 use loom_schemas::{Entry, Filter, Level, Name, event_type};
+use loom_store::{Field, Predicate, mentions};
 
-use super::Tick;
-use crate::index::{Field, Predicate, mentions};
+use super::tick::Tick;
 
 /// How much it counts that an entry is of the tick's project, or of something watched.
 const OWN_PROJECT: f64 = 1.5;

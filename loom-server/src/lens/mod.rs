@@ -1,228 +1,175 @@
-//! The lens: what reaches an entity's context on one tick.
+//! The lens: what reaches an entity's context on one *tick*, which is one request for it.
 //!
-//! `filter` says what may be shown, `pool` gathers from that, `candidates` and `surprises` pick, `quote` makes
-//! each safe for a prompt, `layout` fits them to the budget, and `memory` keeps what was shown.
+//! A session's first tick is its briefing, and later ones bring only what is new. A tick goes in stages:
+//!
+//! 1. `history` recalls what the session has been shown.
+//! 2. `filter` says what may be shown at all: what the entity may read, in its project or watched.
+//! 3. `pool` gathers the newest of that, and what fits the focus.
+//! 4. `candidates` folds entries into the threads that quote them, drops repeats, and ranks the rest.
+//! 5. Each of the `sections` takes its share of the `page`, and `quote` makes its words safe for a prompt.
+//! 6. The tick is recorded in the log, as ids and reasons, so that a taking-back knows whom to tell.
+//!
+//! # Invariants
+//!
+//! - The text never exceeds its budget, and says what it had to leave out.
+//! - A lens draws on what its *entity* may read, whoever asks for the tick.
+//! - Stored words reach the text only as quotations. The anchor, which the operator wrote, is the exception.
+//! - A session is shown an entry once, unless it says that it has lost its context, or never got the tick.
+//! - Whatever is shown is recorded before anything more is taken back. A peek changes nothing in the lens.
+//!
+//! # Locks
+//!
+//! A tick shares `Readers::showing`, which a taking-back holds alone, and then takes its entity's history.
+//! So one entity's ticks take turns, and different entities' run side by side. Other servers are not bound by
+//! these, so a tick's id is derived from its number, and its record is refused if a taking-back came first.
 
 mod candidates;
 mod filter;
-mod layout;
-mod memory;
-mod notices;
+mod history;
+mod page;
 mod pool;
 mod quote;
-mod surprises;
+mod sections;
+mod tick;
 
-use jiff::Timestamp;
-use loom_schemas::{Alert, AlertKind, LensConfig, LensReply, Name, Show};
+use std::sync::Arc;
 
-use self::{
-    candidates::Candidate,
-    filter::LensFilter,
-    layout::Offer,
-    memory::{EntityMemory, Rounds, Session, TickRecord},
+use loom_schemas::{
+    CaptureRules, LensReply, LensRequest, ListQuery, Name, PastTicks, limits, text::one_line,
 };
-pub(crate) use self::{
-    memory::{LENS_TICK, Lenses, SEARCH_RECORD, past_tick, search_record},
-    notices::{NoticeKind, NoticeRecord},
+use loom_store::{Field, Predicate, Store, SystemRecord, until_current};
+
+pub(crate) use self::history::{Histories, TickRecord};
+use self::{
+    history::past_tick,
+    tick::{Tick, try_tick},
 };
 use crate::{
-    fleet::Anchor,
-    index::{Predicate, Sort},
-    search::Semantic,
-    store::{Showing, Store, StoreError, View, until_current},
+    access::{Access, Caller},
+    entries::Entries,
+    error::{Error, check_label},
+    fleet::FleetMonitor,
+    masking::Masking,
+    projects::ProjectIndex,
+    readers::Readers,
+    search::Searcher,
 };
 
-/// What one tick was asked for.
-#[derive(Debug)]
-pub(crate) struct Tick<'a> {
-    pub(crate) entity: &'a Name,
-    pub(crate) anchor: Option<Anchor>,
-    pub(crate) memory_only: bool,
-    pub(crate) config: LensConfig,
-    /// Those of the entity's that concern the session.
-    pub(crate) alerts: Vec<Alert>,
-    /// What the entity may read at all.
-    pub(crate) readable: Predicate,
-    pub(crate) session: Option<String>,
-    pub(crate) project: Option<String>,
-    /// Its entries, under any of its names.
-    pub(crate) of_project: Option<Predicate>,
-    pub(crate) focus: Option<String>,
-    /// The most that the text may take.
-    pub(crate) bytes: usize,
-    pub(crate) peek: bool,
-    /// The session's last tick that reached the caller, if the caller keeps count.
-    pub(crate) received: Option<u64>,
-    pub(crate) show: Option<Show>,
-    pub(crate) explain: bool,
-    pub(crate) now: Timestamp,
+const PAST_TICKS: usize = 10;
+const SUMMARY_BYTES: usize = 120;
+
+pub(crate) struct Lens {
+    pub(crate) store: Arc<Store>,
+    pub(crate) access: Arc<Access>,
+    pub(crate) masking: Arc<Masking>,
+    pub(crate) projects: Arc<ProjectIndex>,
+    pub(crate) readers: Arc<Readers>,
+    pub(crate) entries: Arc<Entries>,
+    pub(crate) search: Arc<Searcher>,
+    pub(crate) fleet: Arc<FleetMonitor>,
+    pub(crate) histories: Histories,
 }
 
-/// All that the parts of the lens consult during one tick.
-struct Scene<'a> {
-    store: &'a Store,
-    semantic: Option<&'a Semantic>,
-    view: View<'a>,
-    tick: &'a Tick<'a>,
-    filter: LensFilter<'a>,
-    session: &'a Session,
-}
-
-impl Lenses {
-    /// Also returns every `seq` that the reply speaks for.
+impl Lens {
     pub(crate) fn tick(
         &self,
-        store: &Store,
-        semantic: Option<&Semantic>,
-        tick: &Tick,
-    ) -> Result<(LensReply, Vec<u64>), StoreError> {
-        let memory = self.of(tick.entity, tick.now);
-        let mut memory = memory.lock();
-        store
-            .despite_damage(|| until_current(|| Self::try_tick(&mut memory, store, semantic, tick)))
+        caller: &Caller,
+        entity: &Name,
+        request: LensRequest,
+    ) -> Result<LensReply, Error> {
+        caller.require_entity(entity)?;
+        if self.projects.ignores(request.project.as_deref()) {
+            return Err(Error::Forbidden(CaptureRules::IGNORED.into()));
+        }
+        let mut config = self.fleet.files.lens(entity)?;
+        let budget_tokens = match request.budget_tokens {
+            Some(0) => return Err(Error::Invalid("budget_tokens: give a number from 1 up".into())),
+            given => given.unwrap_or(config.budget_tokens),
+        };
+        let session =
+            check_label("session_id", request.session_id)?.map(|it| self.masking.text(it));
+        // An entry's words reach a prompt only through the filter.
+        let alerts = self.store.despite_damage(|| {
+            self.fleet.view(&|group| group.is_none()).of(entity).alerts_for(session.as_deref())
+        })?;
+        let (readable, peek) = (self.access.readable_by(entity), request.peek.unwrap_or(false));
+        let project = check_label("project", request.project)?
+            .filter(|it| it != "*")
+            .map(|it| self.masking.text(it));
+        let checkout = self.projects.check_checkout(request.checkout)?;
+        let is_noted = !peek && !caller.identity().read_only;
+        let entries_of = |project| {
+            let find = || self.projects.entries_of(project, checkout.as_ref(), &readable, is_noted);
+            self.store.despite_damage(find)
+        };
+        let of_project = project.as_deref().map(entries_of).transpose()?;
+        let names = self.projects.names()?;
+        config.watch.projects =
+            config.watch.projects.iter().flat_map(|it| names.names_of(it)).collect();
+        let tick = Tick {
+            entity,
+            alerts: alerts.into_iter().map(|alert| alert.quoting(None)).collect(),
+            anchor: self.fleet.anchor_of(entity, session.as_deref())?,
+            memory_only: request.memory_only == Some(true),
+            session,
+            project,
+            of_project,
+            focus: request.focus.filter(|focus| !focus.trim().is_empty()),
+            bytes: budget_tokens
+                .saturating_mul(limits::BYTES_PER_TOKEN)
+                .min(request.max_bytes.unwrap_or(usize::MAX)),
+            peek,
+            received: request.received,
+            show: request.show,
+            explain: request.explain.unwrap_or(false),
+            config,
+            readable,
+            now: self.store.now(),
+        };
+        self.readers.record_if_taken_back()?;
+        let (_showing, head) = (self.readers.showing.read(), self.store.head().seq);
+        let history = self.histories.of(entity, tick.now);
+        let mut history = history.lock();
+        let mut attempt =
+            || try_tick(&mut history, &self.store, self.search.semantic.as_ref(), &tick);
+        let (reply, seen) = self.store.despite_damage(|| until_current(&mut attempt))?;
+        if tick.peek {
+            self.readers.note(caller, head, seen);
+        }
+        Ok(reply)
     }
 
-    /// `None` if another server took this tick first, or took something back meanwhile.
-    fn try_tick(
-        memory: &mut EntityMemory,
-        store: &Store,
-        semantic: Option<&Semantic>,
-        tick: &Tick,
-    ) -> Result<Option<(LensReply, Vec<u64>)>, StoreError> {
-        let view = store.view();
-        let (rounds, session) = memory.recall(store, &view, tick)?;
-        let lost = session.lost_after(tick.received);
-        let notified =
-            lost.map_or(rounds.notified, |lost| lost.entity_notified.min(rounds.notified));
-        let (session, follows_lost) = (lost.map_or(session, |lost| &lost.session), lost.is_some());
-        let forgetful = (tick.show == Some(Show::Briefing)).then(|| session.forgetting());
-        let session = forgetful.as_ref().unwrap_or(session);
-        let scene = Scene { store, semantic, view, tick, filter: LensFilter::new(tick), session };
-        let (mut reply, record) = scene.show(rounds, notified)?;
-        let record = TickRecord { follows_lost, ..record };
-        for item in reply.entries.iter_mut().filter(|_| !tick.explain) {
-            item.ranking = None;
-        }
-        if !tick.peek {
-            let pinned =
-                tick.anchor.as_ref().zip(tick.session.as_deref()).filter(|_| session.is_new());
-            let mut entries = pinned.map_or_else(Vec::new, |(anchor, session)| {
-                anchor.pin(tick.entity, session, tick.now)
-            });
-            entries.push(record.to_entry(tick));
-            match store.record_showing(entries, &scene.view)? {
-                Showing::Recorded => memory.note(tick, &record),
-                Showing::InDoubt => {}
-                Showing::Outdated => return Ok(None),
-            }
-        }
-        Ok(Some((reply, record.seen)))
-    }
-}
-
-impl Scene<'_> {
-    fn show(
+    /// What an entity's lens has shown, and why.
+    pub(crate) fn past_ticks(
         &self,
-        rounds: &Rounds,
-        notified_before: u64,
-    ) -> Result<(LensReply, TickRecord), StoreError> {
-        let number = rounds.ticks + 1;
-        let due = rounds.next_due(self.tick);
-        let wants_anchor = self.session.is_new() || self.tick.show == Some(Show::Anchor);
-        let anchor = self.tick.anchor.as_ref().filter(|_| wants_anchor && !self.tick.memory_only);
-        let working_copy = self.working_copy()?;
-        let entries = self.candidates(working_copy.as_ref())?;
-        let (notices, all_noticed) = self.notices(notified_before)?;
-        // An anchor that is being shown is about to be fresh.
-        let is_due = |alert: &&Alert| {
-            self.session.is_due(alert, self.tick.now)
-                && !(alert.kind == AlertKind::AnchorStale && anchor.is_some())
-        };
-        let offer = Offer {
-            alerts: self.tick.alerts.iter().filter(is_due).collect(),
-            notices: &notices,
-            anchor,
-            working_copy_is_news: working_copy
-                .as_ref()
-                .is_some_and(|copy| self.is_wanted(copy.entry.seq) && self.news_from().is_none()),
-            working_copy,
-            surprises: if number >= due { self.surprises(rounds, &entries)? } else { Vec::new() },
-            entries,
-            is_briefing: self.session.is_new(),
-        };
-        let page = layout::lay_out(offer, self.tick);
-
-        // A notice that found no room in the text stays due.
-        let notified = notices.get(page.notices).map_or(all_noticed, |untold| untold.seq - 1);
-        let record = TickRecord {
-            notified: notified.max(rounds.notified),
-            session_notified: notified,
-            notified_before: self.tick.received.map(|_| notified_before),
-            follows_lost: false,
-            alerts: page.alerts.iter().map(|alert| (alert.id.clone(), self.tick.now)).collect(),
-            tick: number,
-            head: self.view.head,
-            shown: page.working_copy.iter().chain(&page.entries).map(memory::shown).collect(),
-            surprises: page.surprises.iter().map(memory::shown).collect(),
-            seen: page.seen,
-            // A round that found nothing to show stays due.
-            next_surprise: if page.surprises.is_empty() {
-                due
-            } else {
-                number.saturating_add(surprises::interval(self.tick, number))
-            },
-            last_source: page
-                .surprises
-                .last()
-                .map(|item| &item.source)
-                .or(rounds.last_source.as_ref())
-                .cloned(),
-            left_out: page.left_out,
-            briefed: !page.lacks_essentials,
-            afresh: self.tick.show == Some(Show::Briefing),
-        };
-        let reply = LensReply {
-            tick: number,
-            anchor: page.anchor,
-            identity_hash: anchor.map(|anchor| anchor.hash),
-            working_copy: page.working_copy,
-            entries: page.entries,
-            surprises: page.surprises,
-            notices: notices.into_iter().take(page.notices.max(1)).map(|due| due.notice).collect(),
-            alerts: page.alerts,
-            left_out: page.left_out,
-            text: page.text,
-        };
-        Ok((reply, record))
-    }
-
-    /// Where the log ended at the session's briefing, if the tick is only for what came later.
-    fn news_from(&self) -> Option<u64> {
-        self.session.began.filter(|_| self.tick.show.is_some() && !self.session.is_new())
-    }
-
-    /// Whether an entry is neither shown already, nor older than the tick asks for.
-    fn is_wanted(&self, seq: u64) -> bool {
-        !self.session.seen.contains(seq) && self.news_from().is_none_or(|began| seq > began)
-    }
-
-    /// The session's own working copy, or in a briefing the newest that another session left.
-    fn working_copy(&self) -> Result<Option<Candidate>, StoreError> {
-        // A writer's clock that runs ahead must not outrank every later copy.
-        let newest = |predicate: Predicate| {
-            let mut copies = self.view.entries(predicate.clone(), Sort::NewestFirst, 1)?;
-            copies.extend(self.view.entries(
-                predicate.and(!Predicate::Since(self.tick.now)),
-                Sort::NewestFirst,
-                1,
-            )?);
-            Ok::<_, StoreError>(copies.into_iter().max_by_key(loom_schemas::Entry::happened_utc))
-        };
-        if let Some(own) = newest(self.filter.working_copies().and(self.filter.this_session()))? {
-            return Ok(self.whole(own, "your working copy").filter(|_| !self.tick.memory_only));
+        caller: &Caller,
+        entity: &Name,
+        mut query: ListQuery,
+    ) -> Result<PastTicks, Error> {
+        caller.require_entity(entity)?;
+        query.filter.source = vec![Name::bookkeeper()];
+        query.filter.event_type = vec![Name::known(TickRecord::TYPE)];
+        query.limit = Some(query.limit.unwrap_or(PAST_TICKS).min(10 * PAST_TICKS));
+        let page =
+            self.entries.list_where(caller, &query, &Predicate::is(Field::Subject, entity))?;
+        let mut ticks: Vec<_> = page.entries.iter().filter_map(|it| past_tick(it)).collect();
+        for item in ticks.iter_mut().flat_map(|tick| &mut tick.shown) {
+            let entry = self
+                .entries
+                .readable_entry(caller, &item.turn_id)
+                .ok()
+                .filter(|it| it.retracted_utc.is_none());
+            // A thread that is no longer current may quote what has been taken back since.
+            let hidden = Arc::clone(&self.store.visibility().hidden);
+            let entry = entry.filter(|it| !(it.is_derived() && hidden.contains(it.seq)));
+            item.summary = entry.map(|entry| {
+                format!(
+                    "{}: {}",
+                    entry.source,
+                    one_line(&entry.gist().unwrap_or_default(), SUMMARY_BYTES)
+                )
+            });
         }
-        let handover =
-            if self.session.is_new() { newest(self.filter.working_copies())? } else { None };
-        Ok(handover.and_then(|entry| self.whole(entry, "handover from your last session")))
+        Ok(PastTicks { ticks, next_cursor: page.next_cursor })
     }
 }

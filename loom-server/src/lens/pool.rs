@@ -3,14 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use loom_schemas::Level;
+use loom_store::{Field, Position, Predicate, Sort, StoreError};
 use roaring::RoaringTreemap;
 
-use super::{Scene, filter::knowledge};
-use crate::{
-    index::{Field, Position, Predicate, Sort},
-    search::{Query, Search},
-    store::StoreError,
-};
+use super::{filter::knowledge, tick::Scene};
+use crate::search::{Found, Query, Search};
 
 // How far back each kind of memory is considered. Anything older is for `focus` and for search.
 const RAW_ENTRIES: usize = 200;
@@ -75,12 +72,12 @@ impl Scene<'_> {
     }
 
     fn add_focus(&self, focus: &str, pool: &mut Pool) -> Result<(), StoreError> {
-        let query = Query::new(focus, &self.store.standing().sources, self.tick.now);
+        let query = Query::new(focus, &self.store.state().counts.sources, self.tick.now);
         let (store, semantic, selection) =
             (self.store, self.semantic, &self.filter.inside().into());
         let hits =
             Search { store, view: &self.view, semantic, selection }.run(&query, SINGLED_OUT)?;
-        let best = hits.iter().map(crate::search::Found::fit).fold(f32::MIN_POSITIVE, f32::max);
+        let best = hits.iter().map(Found::fit).fold(f32::MIN_POSITIVE, f32::max);
         for (nth, hit) in hits.iter().enumerate() {
             let relevance = if hit.why.exact > 0.0 { 1.0 } else { hit.fit() / best };
             pool.relevance.insert(hit.seq, relevance.into());

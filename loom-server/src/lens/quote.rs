@@ -58,7 +58,7 @@ pub(super) fn quote(candidate: &Candidate, bytes: usize, now: Timestamp) -> Opti
 }
 
 /// A notice within `bytes`: the loom's own words, as many ids as fit, and the reason as a quotation.
-pub(super) fn notice(notice: &Notice, bytes: usize) -> Option<String> {
+pub(super) fn quote_notice(notice: &Notice, bytes: usize) -> Option<String> {
     const IDS: usize = 8;
     let with_ids = |named: usize| {
         let ids: Vec<_> = notice.turn_ids[..named].iter().map(|id| label(id)).collect();

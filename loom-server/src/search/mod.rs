@@ -4,18 +4,16 @@
 //! session, `semantic` adds their meaning if there is a model, and `snippet` shows the match.
 
 mod dates;
+mod hits;
 mod query;
 mod rank;
 mod semantic;
 mod snippet;
 
 use loom_schemas::Explanation;
+use loom_store::{Position, Selection, Sort, Store, StoreError, View};
 
-pub(crate) use self::{query::Query, semantic::Semantic, snippet::snippet};
-use crate::{
-    index::{Position, Sort},
-    store::{Selection, Store, StoreError, View},
-};
+pub(crate) use self::{hits::Searcher, query::Query, semantic::Semantic};
 
 /// How many of the newest entries are searched for text that has no words.
 const LITERAL_ENTRIES: usize = 10_000;
@@ -71,7 +69,7 @@ impl Search<'_> {
         let found = self.run(query, limit + limit.min(SPARE_HITS))?;
         let mut hits = Vec::new();
         for hit in &found {
-            let is_thread = self.store.standing().is_woven(hit.seq);
+            let is_thread = self.store.visibility().derived.contains(hit.seq);
             if is_thread
                 && let [only] = self.store.entry(hit.seq)?.refs.as_slice()
                 && let Some(seq) = self.store.seq_of(only)?

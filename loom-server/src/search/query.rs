@@ -4,10 +4,9 @@ use std::{borrow::Cow, collections::BTreeSet, ops::Range};
 
 use jiff::Timestamp;
 use loom_schemas::{Name, text::clip};
-use tantivy::tokenizer::Token;
+use loom_store::{Phrase, analyzer};
 
 use super::dates;
-use crate::index::{Phrase, analyzer};
 
 /// A pasted page is searched by this much of it.
 const QUERY_WORDS: usize = 128;
@@ -84,17 +83,22 @@ impl Query {
     }
 
     /// Each word and its parts. A path or an id also counts whole.
-    fn add_terms(&mut self, words: &[Token], weight_of: impl Fn(&Token) -> f32) {
+    fn add_terms(
+        &mut self,
+        words: &[analyzer::Token],
+        weight_of: impl Fn(&analyzer::Token) -> f32,
+    ) {
         let text = &self.text;
-        let mut add = |words: &[Token], weight: f32| {
+        let mut add = |words: &[analyzer::Token], weight: f32| {
             let term = Term::of(text, words, weight * weight_of(&words[0]));
             if self.terms.iter().all(|known| known.phrase != term.phrase) {
                 self.terms.push(term);
             }
         };
         let has_only_stop_words = words.iter().all(|word| is_stop_word(typed(text, word)));
-        let is_telling = |word: &Token| has_only_stop_words || !is_stop_word(typed(text, word));
-        let stands_alone = |word: &Token| word.text.starts_with(analyzer::stands_alone);
+        let is_telling =
+            |word: &analyzer::Token| has_only_stop_words || !is_stop_word(typed(text, word));
+        let stands_alone = |word: &analyzer::Token| word.text.starts_with(analyzer::stands_alone);
         for run in words
             .chunk_by(|a, b| stands_alone(a) && stands_alone(b) && a.offset_to == b.offset_from)
         {
@@ -109,14 +113,14 @@ impl Query {
                 add(std::slice::from_ref(token), PART_WEIGHT);
             }
         });
-        let is_joined = |a: &Token, b: &Token| {
+        let is_joined = |a: &analyzer::Token, b: &analyzer::Token| {
             !text[a.offset_to..b.offset_from]
                 .contains(|c: char| c.is_whitespace() || "'’".contains(c))
         };
         words.chunk_by(is_joined).filter(|run| run.len() > 1).for_each(|run| add(run, 1.0));
     }
 
-    fn add_exact(&mut self, words: &[Token]) {
+    fn add_exact(&mut self, words: &[analyzer::Token]) {
         let text = &self.text;
         let within = |span: Range<usize>| {
             let from = words.partition_point(|word| word.offset_from < span.start);
@@ -146,7 +150,7 @@ impl Query {
 }
 
 impl Term {
-    fn of(text: &str, words: &[Token], weight: f32) -> Self {
+    fn of(text: &str, words: &[analyzer::Token], weight: f32) -> Self {
         let span = words[0].offset_from..words[words.len() - 1].offset_to;
         Self { phrase: Phrase::of(words), weight, text: text[span].to_owned() }
     }
@@ -183,7 +187,7 @@ fn names(text: &str, known: &BTreeSet<Name>) -> Vec<(Range<usize>, Name)> {
     named.collect()
 }
 
-fn typed<'a>(text: &'a str, word: &Token) -> &'a str {
+fn typed<'a>(text: &'a str, word: &analyzer::Token) -> &'a str {
     &text[word.offset_from..word.offset_to]
 }
 

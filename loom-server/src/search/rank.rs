@@ -5,12 +5,11 @@
 
 use foldhash::HashMap;
 use loom_schemas::Explanation;
-
-use super::{Found, Query, Search, semantic::Nearness};
-use crate::{
-    index::{Document, Field, Kind, Postings, Predicate, Sittings, Vector, time_key},
-    store::StoreError,
+use loom_store::{
+    Document, Field, Kind, Postings, Predicate, SessionDays, StoreError, Vector, time_key,
 };
+
+use super::{Found, Search, query::Query, semantic::Nearness};
 
 /// How many entries each way of finding them proposes, at the least.
 const CANDIDATES: usize = 100;
@@ -64,8 +63,8 @@ pub(super) fn rank(
     seeds
         .extend(postings.with_seqs(&nearness.iter().flat_map(Nearness::seqs).collect::<Vec<_>>())?);
 
-    let sittings = Sittings::of(postings, &seeds, NEIGHBOURS.len() + VICINITY_ENTRIES)?;
-    let near = seeds.iter().flat_map(|seed| sittings.around(seed, NEIGHBOURS.len()));
+    let session_days = SessionDays::of(postings, &seeds, NEIGHBOURS.len() + VICINITY_ENTRIES)?;
+    let near = seeds.iter().flat_map(|seed| session_days.around(seed, NEIGHBOURS.len()));
     let mut documents = seeds.clone();
     documents.extend(near.map(|(_, it)| postings.document(*it)));
     documents.sort_unstable_by_key(|it| it.position.seq);
@@ -73,7 +72,7 @@ pub(super) fn rank(
 
     let mut candidates = by_words(postings, query, &documents)?;
     nearness.inspect(|nearness| add_meaning(&mut candidates, nearness));
-    add_context(&mut candidates, &sittings);
+    add_context(&mut candidates, &session_days);
     let named = postings.which(&documents, &Predicate::among(Field::Source, &query.sources))?;
     add_names(&mut candidates, query, &named);
 
@@ -214,16 +213,18 @@ fn add_meaning(candidates: &mut [Candidate], nearness: &Nearness) {
 }
 
 /// An answer often has few of the question's words, since what led up to it had them.
-fn add_context(candidates: &mut [Candidate], sittings: &Sittings) {
+fn add_context(candidates: &mut [Candidate], session_days: &SessionDays) {
     let by_seq: HashMap<_, _> =
         candidates.iter().map(|it| (it.document.position.seq, it)).collect();
     let mut session_best: HashMap<u64, f32> = HashMap::default();
-    for Candidate { document, own, .. } in candidates.iter().filter(|it| it.document.sitting != 0) {
-        let best = session_best.entry(document.sitting).or_default();
+    for Candidate { document, own, .. } in
+        candidates.iter().filter(|it| it.document.session_day != 0)
+    {
+        let best = session_best.entry(document.session_day).or_default();
         *best = best.max(*own);
     }
     let context = |this: &Candidate| {
-        let around = sittings.around(&this.document, VICINITY_ENTRIES);
+        let around = session_days.around(&this.document, VICINITY_ENTRIES);
         let around =
             around.filter_map(|(distance, it)| Some((distance, by_seq.get(&it.position.seq)?)));
         let (mut lent, mut beside, mut vicinity) = (this.terms.clone(), 0.0, this.own);
@@ -238,7 +239,7 @@ fn add_context(candidates: &mut [Candidate], sittings: &Sittings) {
         }
         let complement = lent.iter().sum::<f32>() - this.terms.iter().sum::<f32>();
         let share = if this.document.kind == Kind::ToolCall { 0.5 } else { 1.0 };
-        let session = session_best.get(&this.document.sitting).copied().unwrap_or(this.own);
+        let session = session_best.get(&this.document.session_day).copied().unwrap_or(this.own);
         (
             share * (COMPLEMENT * complement + NEIGHBOUR * beside),
             VICINITY * vicinity + SESSION * session,

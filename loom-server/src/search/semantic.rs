@@ -16,14 +16,9 @@ use std::{
 
 use loom_embed::Encoder;
 use loom_schemas::{Entry, Head, event_type, text::clip};
+use loom_store::{IndexError, Postings, Store, StoreError, Vector, is_erased};
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
-
-use crate::{
-    index::{IndexError, Postings, Vector},
-    log::is_erased,
-    store::{Store, StoreError},
-};
 
 /// About three sentences. In longer passages, one fact is lost among the others.
 const PASSAGE_BYTES: usize = 280;
@@ -139,7 +134,7 @@ impl Worker {
     fn embed_some(&self, encoder: &Encoder, width: usize, store: &Store) -> Result<bool, Halt> {
         let (reached, _) = store.vectors().read().reached();
         // Bookkeeping at the end is not worth a write.
-        let end = store.standing().last_entry;
+        let end = store.state().counts.last;
         if reached >= end {
             return Ok(false);
         }
@@ -148,7 +143,7 @@ impl Worker {
         let mut known: HashMap<String, Vector> = HashMap::new();
         for record in store.records_after(reached)?.into_iter().take_while(|it| it.seq <= end) {
             let entry = record.entry()?;
-            let is_outdated = entry.looks_woven() && store.standing().hidden.contains(entry.seq);
+            let is_outdated = entry.is_derived() && store.visibility().hidden.contains(entry.seq);
             if !(entry.source.is_bookkeeper() || is_erased(&entry) || is_outdated) {
                 for passage in passages(&entry) {
                     self.answer(encoder, Duration::ZERO)?;
@@ -170,7 +165,7 @@ impl Worker {
         }
         // Under the lock that an erasure takes, so that none can come between this test and the write.
         let mut vectors = store.vectors().write();
-        let erased = Arc::clone(&store.standing().erased);
+        let erased = Arc::clone(&store.visibility().erased);
         added.retain(|(seq, _)| !erased.contains(*seq));
         vectors.add(&added, entries, head)?;
         Ok(true)
@@ -193,7 +188,7 @@ impl Worker {
 
 /// An entry's text in runs of whole sentences and lines, as far as those are short enough.
 pub(super) fn passages(entry: &Entry) -> Vec<String> {
-    let is_bulk = entry.event_type == event_type::TOOL_CALL || entry.looks_woven();
+    let is_bulk = entry.event_type == event_type::TOOL_CALL || entry.is_derived();
     let most = if is_bulk { BULK_PASSAGES } else { PASSAGES };
     let mut passages: Vec<String> = Vec::new();
     for text in entry.texts() {

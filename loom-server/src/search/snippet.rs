@@ -6,9 +6,9 @@ use loom_schemas::{
     Entry,
     text::{is_line_break, one_line},
 };
+use loom_store::analyzer;
 
-use super::{Found, Query, rank::densest, semantic::passages};
-use crate::index::analyzer;
+use super::{Found, query::Query, rank::densest, semantic::passages};
 
 const SNIPPET_BYTES: usize = 240;
 /// The most that is shown before the match, to begin where its sentence does.

@@ -1,0 +1,299 @@
+//! What the writer must know to decide an append: which ids are taken, and how each entry stands.
+//!
+//! The catalog has two parts. `ids` maps the digest of each id to its `seq`. The [`CatalogState`] holds the
+//! counts, the [`Visibility`] and every feature's [`Projection`]. Both follow the log one entry at a time,
+//! in memory. Now and then a *checkpoint* saves them, and a start replays the log from the last one.
+//!
+//! # Invariants
+//!
+//! - It changes only after the log's sync and before the writer's reply. So it has every acknowledged entry,
+//!   and none that a crash could take away.
+//! - A group of entries is applied under one lock, so a reader sees all of it or none.
+//! - A checkpoint saves the ids and the state of one head, all or nothing. Losing it loses only time.
+//! - A body is erased from the log only after a checkpoint that is past its erasure. An earlier one would
+//!   need that body to replay what followed.
+//! - If an entry cannot be applied, the catalog refuses all others, since it could miss a duplicate.
+//!
+//! # Locks
+//!
+//! `checkpointing` admits one checkpoint at a time, and is taken before `inner`, which guards all that is
+//! in memory. `inner` is not reentrant: whoever holds it, even to read, must not take it again, or a
+//! waiting writer stops them both. Only the log and the table of ids are read under it.
+
+mod ids;
+mod projection;
+mod run;
+mod state;
+mod visibility;
+
+use std::{
+    collections::HashMap,
+    mem,
+    path::Path,
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
+
+use loom_disk::RealDisk;
+use loom_schemas::{Entry, Head, Json, TurnId};
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
+use roaring::RoaringTreemap;
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+
+use self::ids::IdTable;
+pub use self::{
+    ids::IdKey,
+    projection::{Event, History, Past, Projection, Projections},
+    state::{CatalogState, Counts},
+    visibility::{Derived, Retraction, Visibility},
+};
+use crate::{
+    derived_files::{
+        CATALOG_LAYOUT, Checkpoint, IndexError, SCAN_BYTES, is_quick_to_check, open_or_rebuild,
+    },
+    log::{Log, Record},
+};
+
+/// Ids held in memory between checkpoints. More makes writing cheaper, and a start after a kill longer.
+const RECENT_IDS: usize = 1 << 16;
+
+#[derive(Default)]
+struct Inner {
+    state: CatalogState,
+    ids: RecentIds,
+    /// Set if an entry could not be taken in, after which duplicates could go unnoticed.
+    broken: Option<String>,
+}
+
+impl Inner {
+    fn check(&self) -> Result<(), IndexError> {
+        let broken = |cause| {
+            Err(IndexError::Unusable(format!(
+                "cannot follow the log ({cause}); restart the server"
+            )))
+        };
+        self.broken.as_ref().map_or(Ok(()), broken)
+    }
+}
+
+#[derive(Debug, Default)]
+struct RecentIds {
+    /// Since the last checkpoint.
+    new: HashMap<IdKey, u64>,
+    /// On their way into the table.
+    saving: Arc<HashMap<IdKey, u64>>,
+}
+
+/// The catalog, to one who holds its lock already.
+struct Lookup<'a> {
+    catalog: &'a Catalog,
+    ids: &'a RecentIds,
+}
+
+impl Lookup<'_> {
+    fn seq_of(&self, key: IdKey) -> Result<Option<u64>, IndexError> {
+        match self.ids.new.get(&key).or_else(|| self.ids.saving.get(&key)) {
+            Some(seq) => Ok(Some(*seq)),
+            None => Ok(self.catalog.table.get(key)?),
+        }
+    }
+}
+
+impl History for Lookup<'_> {
+    fn entry(&self, seq: u64) -> Result<Entry, IndexError> {
+        Ok(self.catalog.log.read(seq)?.entry()?)
+    }
+
+    fn bookkeeping(&self, id: &TurnId) -> Result<Option<Entry>, IndexError> {
+        self.seq_of(IdKey::of_bookkeeping(id))?.map(|seq| self.entry(seq)).transpose()
+    }
+
+    fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap, IndexError> {
+        ids.iter().filter_map(|id| self.seq_of(IdKey::of(id)).transpose()).collect()
+    }
+}
+
+pub(crate) struct Catalog {
+    log: Arc<dyn Log>,
+    table: IdTable,
+    inner: RwLock<Inner>,
+    published: watch::Sender<u64>,
+    checkpointer: Mutex<Option<JoinHandle<()>>>,
+    checkpointing: Mutex<()>,
+}
+
+impl Catalog {
+    /// Opens the catalog and brings it up to the log's head.
+    pub(crate) fn open(
+        dir: &Path,
+        log: &Arc<dyn Log>,
+        projections: fn() -> Projections,
+    ) -> Result<Arc<Self>, IndexError> {
+        open_or_rebuild(dir, || {
+            let (table, summary) = IdTable::open(Arc::new(RealDisk), dir, is_quick_to_check(dir)?)?;
+            let mut inner = Inner::default();
+            if let Some(summary) = summary {
+                let unreadable =
+                    |error| IndexError::Unusable(format!("has an unreadable summary: {error}"));
+                let (checkpoint, state, saved): (Checkpoint, &RawValue, Vec<(String, Json)>) =
+                    serde_json::from_slice(&summary).map_err(unreadable)?;
+                checkpoint.confirm_layout(CATALOG_LAYOUT, &**log)?;
+                inner.state = serde_json::from_str(state.get()).map_err(unreadable)?;
+                inner.state.projections = projections();
+                let loaded = inner.state.projections.load(&saved);
+                loaded.ok_or_else(|| IndexError::Unusable("has other projections".into()))?;
+            } else {
+                inner.state.projections = projections();
+            }
+            Self::following(log, table, inner)
+        })
+    }
+
+    /// How far the catalog in `dir` has been saved, read without opening it.
+    pub(crate) fn saved_head(dir: &Path) -> Option<Head> {
+        let saved: Vec<Json> = serde_json::from_slice(&IdTable::saved(&RealDisk, dir)?).ok()?;
+        Some(saved.first()?.to::<Checkpoint>()?.head)
+    }
+
+    /// A catalog that keeps nothing on any disk.
+    #[cfg(test)]
+    pub(crate) fn in_memory(log: &Arc<dyn Log>) -> Result<Arc<Self>, IndexError> {
+        let (disk, dir) = (loom_disk::sim::SimDisk::new(0), Path::new("ids"));
+        loom_disk::Disk::create_dir(&disk, dir)?;
+        Self::following(log, IdTable::open(Arc::new(disk), dir, false)?.0, Inner::default())
+    }
+
+    fn following(
+        log: &Arc<dyn Log>,
+        table: IdTable,
+        inner: Inner,
+    ) -> Result<Arc<Self>, IndexError> {
+        let published = watch::Sender::new(inner.state.head.seq);
+        let (log, inner) = (Arc::clone(log), RwLock::new(inner));
+        let catalog = Self {
+            log,
+            table,
+            inner,
+            published,
+            checkpointer: Mutex::default(),
+            checkpointing: Mutex::default(),
+        };
+        while catalog.advance()? {
+            if catalog.inner.read().ids.new.len() >= RECENT_IDS {
+                let done = catalog.state().head.seq;
+                tracing::info!(done, of = catalog.log.head().seq, "indexing the log");
+                catalog.checkpoint()?;
+            }
+        }
+        Ok(Arc::new(catalog))
+    }
+
+    /// Takes in what other servers have added to the log.
+    pub(crate) fn catch_up(self: &Arc<Self>) -> Result<(), IndexError> {
+        while self.advance()? {
+            self.checkpoint_if_due();
+        }
+        self.inner.read().check()
+    }
+
+    /// Returns whether there was anything to take in.
+    fn advance(&self) -> Result<bool, IndexError> {
+        let next = self.state().head.seq + 1;
+        let records = self.log.scan(next, SCAN_BYTES)?;
+        if !records.is_empty() {
+            self.apply(&records.iter().map(Record::entry).collect::<Result<Vec<_>, _>>()?)?;
+        }
+        Ok(!records.is_empty())
+    }
+
+    /// Tells of each new head.
+    pub(crate) fn follow(&self) -> watch::Receiver<u64> {
+        self.published.subscribe()
+    }
+
+    pub(crate) fn state(&self) -> MappedRwLockReadGuard<'_, CatalogState> {
+        RwLockReadGuard::map(self.inner.read(), |inner| &inner.state)
+    }
+
+    pub(crate) fn visibility(&self) -> MappedRwLockReadGuard<'_, Visibility> {
+        RwLockReadGuard::map(self.inner.read(), |inner| &inner.state.visibility)
+    }
+
+    pub(crate) fn seq_of(&self, key: IdKey) -> Result<Option<u64>, IndexError> {
+        Lookup { catalog: self, ids: &self.inner.read().ids }.seq_of(key)
+    }
+
+    /// Takes in entries that have just become durable, unless another thread has. Readers see all of them or none.
+    pub(crate) fn apply(&self, entries: &[Entry]) -> Result<(), IndexError> {
+        let mut inner = self.inner.write();
+        inner.check()?;
+        let Inner { state, ids, broken } = &mut *inner;
+        for entry in &entries[entries.partition_point(|entry| entry.seq <= state.head.seq)..] {
+            let applied = state.apply(entry, &Lookup { catalog: self, ids });
+            applied.inspect_err(|error| *broken = Some(error.to_string()))?;
+            ids.new.insert(IdKey::of_entry(entry), entry.seq);
+        }
+        let head = state.head.seq;
+        drop(inner);
+        self.published.send_modify(|published| *published = head.max(*published));
+        Ok(())
+    }
+
+    /// Erases from the log whatever has been ruled erased and may still be there.
+    pub(crate) fn purge(&self) -> Result<(), IndexError> {
+        let seqs = self.visibility().to_purge.clone();
+        if !seqs.is_empty() {
+            // A checkpoint that knew these entries whole could not replay their ruling without them.
+            self.checkpoint()?;
+            self.log.erase(&seqs)?;
+            self.inner.write().state.visibility.to_purge -= seqs;
+        }
+        Ok(())
+    }
+
+    /// Starts a checkpoint in the background, if enough ids have gathered and none is under way.
+    pub(crate) fn checkpoint_if_due(self: &Arc<Self>) {
+        let mut running = self.checkpointer.lock();
+        if self.inner.read().ids.new.len() < RECENT_IDS
+            || running.as_ref().is_some_and(|it| !it.is_finished())
+        {
+            return;
+        }
+        let catalog = Arc::clone(self);
+        *running = Some(thread::spawn(move || {
+            if let Err(error) = catalog.checkpoint() {
+                tracing::error!(%error, "a checkpoint failed; its ids stay in memory until the next");
+            }
+        }));
+    }
+
+    /// Saves everything, so that the next start has nothing to replay.
+    pub(crate) fn close(&self) -> Result<(), IndexError> {
+        if let Some(running) = self.checkpointer.lock().take() {
+            let _ = running.join();
+        }
+        self.checkpoint()
+    }
+
+    fn checkpoint(&self) -> Result<(), IndexError> {
+        let _alone = self.checkpointing.lock();
+        let (ids, summary) = {
+            let mut inner = self.inner.write();
+            inner.check()?;
+            let mut ids = mem::take(&mut inner.ids.new);
+            ids.extend(inner.ids.saving.iter());
+            inner.ids.saving = Arc::new(ids);
+            let checkpoint = Checkpoint { layout: CATALOG_LAYOUT, head: inner.state.head };
+            (
+                Arc::clone(&inner.ids.saving),
+                Json::of(&(checkpoint, &inner.state, inner.state.projections.save())),
+            )
+        };
+        if !ids.is_empty() {
+            self.table.checkpoint(&ids, summary.text().as_bytes())?;
+            self.inner.write().ids.saving = Arc::default();
+        }
+        Ok(())
+    }
+}

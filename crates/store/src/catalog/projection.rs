@@ -1,0 +1,123 @@
+//! How a feature keeps state of its own, worked out from the log.
+
+use std::any::Any;
+
+use jiff::Timestamp;
+use loom_schemas::{Entry, Json, TurnId};
+use roaring::RoaringTreemap;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::visibility::Visibility;
+use crate::derived_files::IndexError;
+
+/// State that is a function of the log. The catalog feeds it each entry before the append is acknowledged,
+/// saves it, and rebuilds it when the saved one cannot be used.
+///
+/// It runs under the catalog's write lock, so it must be quick. It keeps numbers, digests and what headers
+/// hold, and no other text, since an erasure does not reach it.
+pub trait Projection: Any + Default + Send + Sync + Serialize + DeserializeOwned {
+    /// What it is saved under. Change it when its fields or its rules change, and it is rebuilt.
+    const NAME: &str;
+
+    fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError>;
+
+    /// Whether it takes a derived entry with these sources as one of its own, which makes that live.
+    fn adopt(&mut self, _entry: &Entry, _sources: &RoaringTreemap) -> bool {
+        false
+    }
+}
+
+/// What a projection is told. Only `Appended` is told of the server's own records.
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    /// Every entry, in the log's order. `original` is the one whose masked copy it is.
+    Appended { entry: &'a Entry, original: Option<u64> },
+    /// The entry has become current: as it arrived, or again.
+    Shown(&'a Entry),
+    /// The entry is no longer current.
+    Hidden(&'a Entry),
+    /// A live derived entry has been replaced or withdrawn. This comes in place of `Hidden`.
+    Retired(&'a Entry),
+    /// `entries` are erased for their age, with no `Hidden` for each. `sealed` were derived from them, and stay.
+    Expired { entries: &'a RoaringTreemap, sealed: &'a RoaringTreemap },
+}
+
+/// What a projection may consult.
+pub struct Past<'a> {
+    pub history: &'a dyn History,
+    pub visibility: &'a Visibility,
+    /// When the entry arrived that has caused the event.
+    pub now: Timestamp,
+}
+
+/// Reads earlier entries, for one who is under the catalog's lock.
+pub trait History {
+    fn entry(&self, seq: u64) -> Result<Entry, IndexError>;
+
+    fn bookkeeping(&self, id: &TurnId) -> Result<Option<Entry>, IndexError>;
+
+    /// The places of those of `ids` that are stored.
+    fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap, IndexError>;
+}
+
+/// The projections of one store.
+#[derive(Default)]
+pub struct Projections(Vec<(&'static str, Box<dyn AnyProjection>)>);
+
+impl Projections {
+    #[must_use]
+    pub fn with<P: Projection>(mut self) -> Self {
+        self.0.push((P::NAME, Box::<P>::default()));
+        self
+    }
+
+    pub(super) fn get<P: Projection>(&self) -> &P {
+        let found =
+            self.0.iter().find_map(|(_, projection)| (&**projection as &dyn Any).downcast_ref());
+        found.expect("every projection is registered")
+    }
+
+    pub(super) fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError> {
+        self.0.iter_mut().try_for_each(|(_, projection)| projection.apply(event, past))
+    }
+
+    pub(super) fn adopt(&mut self, entry: &Entry, sources: &RoaringTreemap) -> bool {
+        self.0.iter_mut().any(|(_, projection)| projection.adopt(entry, sources))
+    }
+
+    pub(super) fn save(&self) -> Vec<(&'static str, Json)> {
+        self.0.iter().map(|(name, projection)| (*name, projection.save())).collect()
+    }
+
+    pub(super) fn load(&mut self, saved: &[(String, Json)]) -> Option<()> {
+        self.0.iter_mut().try_for_each(|(name, projection)| {
+            projection.load(&saved.iter().find(|(key, _)| key == name)?.1)
+        })
+    }
+}
+
+/// A [`Projection`] of any type.
+trait AnyProjection: Any + Send + Sync {
+    fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError>;
+    fn adopt(&mut self, entry: &Entry, sources: &RoaringTreemap) -> bool;
+    fn save(&self) -> Json;
+    fn load(&mut self, saved: &Json) -> Option<()>;
+}
+
+impl<P: Projection> AnyProjection for P {
+    fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError> {
+        Projection::apply(self, event, past)
+    }
+
+    fn adopt(&mut self, entry: &Entry, sources: &RoaringTreemap) -> bool {
+        Projection::adopt(self, entry, sources)
+    }
+
+    fn save(&self) -> Json {
+        Json::of(self)
+    }
+
+    fn load(&mut self, saved: &Json) -> Option<()> {
+        saved.to().map(|saved| *self = saved)
+    }
+}

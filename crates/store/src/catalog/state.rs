@@ -1,0 +1,61 @@
+//! What the entries up to one head add up to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use loom_schemas::{Entry, Head, Name};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    projection::{History, Projection, Projections},
+    visibility::{Step, Visibility},
+};
+use crate::derived_files::IndexError;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct CatalogState {
+    pub head: Head,
+    pub counts: Counts,
+    pub visibility: Visibility,
+    #[serde(skip)]
+    pub(super) projections: Projections,
+}
+
+/// Of all entries but the server's own records, current or not.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Counts {
+    pub entries: u64,
+    pub in_group: BTreeMap<String, u64>,
+    /// The `seq` of the last.
+    pub last: u64,
+    pub sources: BTreeSet<Name>,
+}
+
+impl CatalogState {
+    pub fn projection<P: Projection>(&self) -> &P {
+        self.projections.get()
+    }
+
+    pub(super) fn apply(&mut self, entry: &Entry, history: &dyn History) -> Result<(), IndexError> {
+        assert_eq!(entry.seq, self.head.seq + 1, "the catalog follows the log in order");
+        self.head = Head { seq: entry.seq, hash: entry.hash };
+        if !entry.source.is_bookkeeper() {
+            self.counts.add(entry);
+        }
+        let mut step =
+            Step { history, projections: &mut self.projections, now: entry.received_utc };
+        self.visibility.apply(entry, &mut step)
+    }
+}
+
+impl Counts {
+    fn add(&mut self, entry: &Entry) {
+        self.entries += 1;
+        self.last = entry.seq;
+        if let Some(group) = &entry.group {
+            *self.in_group.entry(group.clone()).or_default() += 1;
+        }
+        if !self.sources.contains(&entry.source) {
+            self.sources.insert(entry.source.clone());
+        }
+    }
+}

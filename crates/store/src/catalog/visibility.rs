@@ -1,0 +1,328 @@
+//! Which entries are current, and why the others are not.
+//!
+//! The log changes no entry. Later entries change how earlier ones stand, and [`Visibility`] is their sum:
+//!
+//! | An entry is | Because | It returns |
+//! |---|---|---|
+//! | superseded | a later one names it in `supersedes` | if that one is retracted |
+//! | retracted | a [`VisibilityChange`] says so | if another restores it |
+//! | erased | one redacts it, or it has expired | never |
+//! | retired | it was [derived](Derived) from others, and has been replaced | never |
+//!
+//! Any of these puts it in `hidden`, the one set that reads consult. For example, if B corrects A and C
+//! corrects B, then only C is current. Retract C, and B is. Retract B alone, and A stays hidden, since C
+//! stands in for B.
+//!
+//! A redaction of some words replaces an entry by a masked *copy*, which inherits how the original stood.
+//! Whatever later names the original means its latest copy.
+//!
+//! # Invariants
+//!
+//! - It is worked out from the log alone, one entry at a time, and comes to the same whether or not erased
+//!   entries still have their bodies. So it can be rebuilt at any time.
+//! - `redacted` and `to_purge` lie within `erased`, and that within `hidden`.
+//! - Projections are told of every entry that enters or leaves `hidden`, expiry aside, exactly once.
+//!
+//! # Locks
+//!
+//! It has none, and lives under the catalog's. A reader takes a reference to `hidden`, which a change then
+//! copies, so one read sees one set.
+
+use std::{collections::HashMap, sync::Arc};
+
+use jiff::Timestamp;
+use loom_schemas::{Entry, event_type};
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
+
+use super::projection::{Event, History, Past, Projections};
+use crate::{
+    derived_files::IndexError,
+    log::{Tombstones, VisibilityChange, is_erased},
+    records::SystemRecord,
+};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Visibility {
+    /// Entries that are not current, for any reason. Readers share it, to have one fixed set per read.
+    pub hidden: Arc<RoaringTreemap>,
+    /// Those of them that have, or are about to have, no body.
+    pub erased: Arc<RoaringTreemap>,
+    pub redacted: RoaringTreemap,
+    /// Those of `erased` whose bodies may still be on the disk.
+    pub(crate) to_purge: RoaringTreemap,
+    /// The last ruling that erased something.
+    pub(crate) last_erasure: u64,
+    /// The last that retracted, restored or redacted something.
+    pub last_take_back: u64,
+    pub retracted: HashMap<u64, Retraction>,
+    pub flagged: HashMap<u64, Timestamp>,
+    superseders: HashMap<u64, Vec<u64>>,
+    /// From an entry to the copy that has taken its place.
+    copies: HashMap<u64, u64>,
+    pub derived: Derived,
+    pub tombstones: Arc<Tombstones>,
+    /// The visibility changes that were more than an expiry.
+    pub take_backs: RoaringTreemap,
+}
+
+/// The entries that the server made from others, their *sources*, as the weave makes threads. One is live
+/// from when a projection [adopts](Projection::adopt) it, until it is either retired or sealed.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Derived {
+    /// It follows its sources, and is made again if they change.
+    pub live: RoaringTreemap,
+    /// It has been replaced, and never returns.
+    pub retired: RoaringTreemap,
+    /// It has outlived its sources, and speaks for them.
+    pub sealed: RoaringTreemap,
+}
+
+impl Derived {
+    pub fn contains(&self, seq: u64) -> bool {
+        self.live.contains(seq) || self.sealed.contains(seq) || self.retired.contains(seq)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Retraction {
+    pub at: Timestamp,
+    pub by_operator: bool,
+    /// Whether the entry was only built on what was asked for.
+    pub cascaded: bool,
+}
+
+/// What one entry is applied with.
+pub(super) struct Step<'a> {
+    pub(super) history: &'a dyn History,
+    pub(super) projections: &'a mut Projections,
+    /// When that entry arrived.
+    pub(super) now: Timestamp,
+}
+
+impl Visibility {
+    pub fn is_retracted(&self, seq: u64) -> bool {
+        self.retracted.contains_key(&seq)
+    }
+
+    /// The entry itself, or the last of the copies that have taken its place.
+    pub fn latest_copy(&self, seq: u64) -> u64 {
+        std::iter::successors(Some(seq), |seq| self.copies.get(seq).copied()).last().unwrap_or(seq)
+    }
+
+    /// The entry that has corrected `seq`. Where that has been taken back, its own correction stands in.
+    pub(crate) fn superseder(&self, seq: u64) -> Option<u64> {
+        let mut next = self.superseders.get(&seq)?.clone();
+        let mut passed = RoaringTreemap::new();
+        while let Some(by) = next.pop() {
+            if self.copies.contains_key(&by) || !passed.insert(by) {
+                continue;
+            }
+            if !self.is_retracted(by) {
+                return Some(by);
+            }
+            next.splice(..0, self.superseders.get(&by).into_iter().flatten().copied());
+        }
+        None
+    }
+
+    /// Whether there is nothing to tell of this entry beyond its record.
+    pub(crate) fn is_as_written(&self, seq: u64) -> bool {
+        !(self.is_retracted(seq)
+            || self.flagged.contains_key(&seq)
+            || self.derived.sealed.contains(seq)
+            || self.derived.retired.contains(seq)
+            || self.superseders.contains_key(&seq))
+    }
+
+    pub(super) fn apply(&mut self, entry: &Entry, step: &mut Step) -> Result<(), IndexError> {
+        let (earlier, now) = (step.history, step.now);
+        let original = entry.supersedes.iter().find(|id| id.of_copy() == entry.turn_id);
+        let original = earlier.resolve(original.cloned().as_slice())?.min();
+        if let Some(original) = original {
+            self.inherit(entry.seq, original);
+        }
+        for target in
+            earlier.resolve(&entry.supersedes)?.iter().filter(|target| *target < entry.seq)
+        {
+            let target = if Some(target) == original { target } else { self.latest_copy(target) };
+            // A copy also names the copies before it, which lead back to itself.
+            if target != entry.seq {
+                self.superseders.entry(target).or_default().push(entry.seq);
+                self.refresh_chain(target, step)?;
+            }
+        }
+        if original.is_none() && self.arrives_flagged(entry, earlier)? {
+            self.flagged.insert(entry.seq, now);
+        }
+        if is_erased(entry) {
+            Arc::make_mut(&mut self.erased).insert(entry.seq);
+            Arc::make_mut(&mut self.hidden).insert(entry.seq);
+        }
+        self.tell(Event::Appended { entry, original }, step)?;
+        if entry.source.is_bookkeeper() {
+            let change = VisibilityChange::from_entry(entry);
+            return change.map_or(Ok(()), |change| self.change(entry.seq, &change, step));
+        }
+        if entry.is_derived() {
+            self.add_derived(entry, &earlier.resolve(&entry.refs)?, step.projections);
+        }
+        if self.hidden.contains(entry.seq) { Ok(()) } else { self.tell(Event::Shown(entry), step) }
+    }
+
+    fn tell(&self, event: Event, step: &mut Step) -> Result<(), IndexError> {
+        step.projections
+            .apply(event, &Past { history: step.history, visibility: self, now: step.now })
+    }
+
+    /// Whether an entry rests on something that has been taken back, here or where it was exported.
+    fn arrives_flagged(&self, entry: &Entry, earlier: &dyn History) -> Result<bool, IndexError> {
+        if event_type::is_derived(entry.level, &entry.event_type) || entry.source.is_bookkeeper() {
+            return Ok(false);
+        }
+        if entry.exported_with("flagged_utc").is_some() {
+            return Ok(true);
+        }
+        if self.retracted.is_empty() && self.flagged.is_empty() {
+            return Ok(false);
+        }
+        let mut bases = earlier.resolve(&entry.refs)?;
+        for retired in &(&bases & &self.derived.retired) {
+            bases |= earlier.resolve(&earlier.entry(retired)?.refs)?;
+        }
+        let mut latest = bases.iter().map(|seq| self.latest_copy(seq));
+        Ok(latest.any(|seq| self.is_retracted(seq) || self.flagged.contains_key(&seq)))
+    }
+
+    fn inherit(&mut self, copy: u64, original: u64) {
+        self.copies.insert(original, copy);
+        self.retracted.extend(self.retracted.get(&original).map(|retraction| (copy, *retraction)));
+        self.flagged.extend(self.flagged.get(&original).map(|time| (copy, *time)));
+        self.superseders.extend(self.superseders.get(&original).map(|by| (copy, by.clone())));
+        if self.is_retracted(copy) || self.superseder(copy).is_some() {
+            Arc::make_mut(&mut self.hidden).insert(copy);
+        }
+    }
+
+    fn add_derived(
+        &mut self,
+        entry: &Entry,
+        sources: &RoaringTreemap,
+        projections: &mut Projections,
+    ) {
+        let is_whole = !sources.is_empty() && sources.len() == entry.refs.len() as u64;
+        let with_bodies = sources - &*self.erased;
+        if is_whole && with_bodies.is_empty() {
+            self.derived.sealed.insert(entry.seq);
+        } else if is_whole && projections.adopt(entry, &with_bodies) {
+            self.derived.live.insert(entry.seq);
+        } else if !sources.is_empty() {
+            // An imported one is only history, if this loom derives its own from the same sources.
+            self.derived.retired.insert(entry.seq);
+            Arc::make_mut(&mut self.hidden).insert(entry.seq);
+        }
+    }
+
+    fn change(
+        &mut self,
+        at: u64,
+        ruling: &VisibilityChange,
+        step: &mut Step,
+    ) -> Result<(), IndexError> {
+        let (earlier, now) = (step.history, step.now);
+        let erased = ruling.erased();
+        if !erased.is_empty() {
+            self.last_erasure = at;
+            self.to_purge |= &erased - &*self.erased;
+            *Arc::make_mut(&mut self.erased) |= &erased;
+            self.redacted |= &*ruling.redacted;
+        }
+        if ruling.takes_back() {
+            self.last_take_back = at;
+            self.take_backs.insert(at);
+            let tombstones = Arc::make_mut(&mut self.tombstones);
+            tombstones.extend(&ruling.tombstones);
+            tombstones.lift(&ruling.lifted);
+        }
+        // Expired entries leave quietly: their thread stays as it is.
+        self.derived.sealed |= &*ruling.sealed;
+        self.derived.live -= &*ruling.sealed;
+        self.tell(Event::Expired { entries: &ruling.expired, sealed: &ruling.sealed }, step)?;
+        *Arc::make_mut(&mut self.hidden) |= &*ruling.expired;
+
+        for seq in &*ruling.retracted {
+            let retraction = Retraction {
+                at: now,
+                by_operator: ruling.by_operator,
+                cascaded: ruling.cascaded.contains(seq),
+            };
+            self.retracted.insert(seq, retraction);
+        }
+        for seq in &*ruling.restored {
+            self.retracted.remove(&seq);
+            self.flagged.remove(&seq);
+        }
+        self.flagged.extend(ruling.flagged.iter().map(|seq| (seq, now)));
+        self.derived.retired |= &*ruling.withdrawn;
+
+        let changed = &*ruling.retracted | &*ruling.restored;
+        let mut all = (&*ruling.withdrawn | &*ruling.redacted) | &changed;
+        all |= self.corrected_by(changed, earlier)?;
+        all.iter().try_for_each(|seq| self.refresh(seq, step))
+    }
+
+    /// Refreshes an entry that has just been corrected. If it was taken back, what it had corrected goes again.
+    fn refresh_chain(&mut self, seq: u64, step: &mut Step) -> Result<(), IndexError> {
+        let mut all = RoaringTreemap::from([seq]);
+        if self.is_retracted(seq) {
+            all |= self.corrected_by(all.clone(), step.history)?;
+        }
+        all.iter().try_for_each(|seq| self.refresh(seq, step))
+    }
+
+    /// What these entries supersede, and on through whatever of that has been taken back.
+    fn corrected_by(
+        &self,
+        mut next: RoaringTreemap,
+        earlier: &dyn History,
+    ) -> Result<RoaringTreemap, IndexError> {
+        let mut found = RoaringTreemap::new();
+        while let Some(seq) = next.max() {
+            next.remove(seq);
+            for corrected in &earlier.resolve(&earlier.entry(seq)?.supersedes)? {
+                let corrected = self.latest_copy(corrected);
+                if found.insert(corrected) && self.is_retracted(corrected) {
+                    next.insert(corrected);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Hides or shows an entry as its marks now demand, and tells the projections.
+    fn refresh(&mut self, seq: u64, step: &mut Step) -> Result<(), IndexError> {
+        let is_hidden = self.erased.contains(seq)
+            || self.derived.retired.contains(seq)
+            || self.is_retracted(seq)
+            || self.superseder(seq).is_some();
+        if is_hidden == self.hidden.contains(seq) {
+            return Ok(());
+        }
+        let hidden = Arc::make_mut(&mut self.hidden);
+        if is_hidden {
+            hidden.insert(seq)
+        } else {
+            hidden.remove(seq)
+        };
+        let entry = step.history.entry(seq)?;
+        if self.derived.live.remove(seq) {
+            self.derived.retired.insert(seq);
+            return self.tell(Event::Retired(&entry), step);
+        }
+        match is_hidden {
+            _ if entry.source.is_bookkeeper() => Ok(()),
+            true => self.tell(Event::Hidden(&entry), step),
+            false => self.tell(Event::Shown(&entry), step),
+        }
+    }
+}

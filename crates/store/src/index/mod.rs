@@ -1,0 +1,45 @@
+//! The text index: which entries have these words, or this value in that field?
+//!
+//! It is a tantivy index that stores no entry. A hit is a `seq`, and the entry is read from the log.
+//! `fields` defines what is indexed, and a [`Predicate`] asks for entries in a form that both the index and
+//! a plain scan can answer. `segment_builder` writes segments, `indexer` commits and merges them, and
+//! `worker` is the thread that drives it. An [`IndexSnapshot`] lists entries, and [`Postings`] reads their words.
+//!
+//! # Invariants
+//!
+//! - The index is behind the log, by about a second, and never ahead of it. No write waits for it. A
+//!   [`View`](crate::View) makes up the difference, by reading the log or by waiting for one commit.
+//! - Each commit names the log's head that it reached. An index whose head is not in the log is rebuilt.
+//! - It does not know which entries are hidden. A reader leaves those out, by its view's set.
+//! - An erased entry keeps only its header's fields, and only if it has `refs`, so that what was built on
+//!   it can still be found. Its words are in no file once [`IndexWorker::purge_to`] has returned.
+//!
+//! # Locks
+//!
+//! The worker has one mutex, with a condition variable on which readers ask for a commit and are told of
+//! it. It is held only to swap the snapshot, and no other lock is taken under it. A snapshot never changes.
+
+pub mod analyzer;
+mod columns;
+mod fields;
+mod having_seq;
+mod indexer;
+mod inverter;
+mod postings;
+mod predicate;
+mod segment_builder;
+mod snapshot;
+mod stems;
+mod worker;
+
+pub use self::{
+    analyzer::mentions,
+    fields::{Field, Kind, blocks_of, time_key},
+    postings::{Document, Phrase, Place, Postings, SessionDays},
+    predicate::Predicate,
+    snapshot::{Position, Sort},
+};
+pub(crate) use self::{indexer::saved_index_head, snapshot::IndexSnapshot, worker::IndexWorker};
+
+/// The least that tantivy accepts for a writer of documents, which is never given any.
+const UNUSED_ARENA_BYTES: usize = 15_000_000;

@@ -1,0 +1,194 @@
+//! Keeps the search index close behind the log, off the path of any reply.
+
+use std::{
+    path::Path,
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::{indexer::Indexer, snapshot::IndexSnapshot};
+use crate::{
+    derived_files::{IndexError, open_or_rebuild},
+    log::Log,
+};
+
+/// How far the index may lag when no reader is waiting for it. Each commit has a fixed cost, and leaves
+/// a segment that must be merged.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+/// The same while entries pour in.
+const BUSY_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
+/// So many new entries are indexed at once, ahead of the commit.
+const BUSY_ENTRIES: u64 = 1000;
+/// How often it looks whether there are that many.
+const GLANCE: Duration = Duration::from_millis(100);
+
+pub(crate) struct IndexWorker {
+    shared: Arc<Shared>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    /// Signals both ways: a reader's demand, and a new commit.
+    changed: Condvar,
+}
+
+struct State {
+    snapshot: Arc<IndexSnapshot>,
+    /// Up to here, no file of the index holds the words of an erased entry.
+    purged: u64,
+    /// The furthest `seq` that a reader or an erasure is waiting for.
+    wanted: u64,
+    /// The same for readers alone.
+    wanted_to_read: u64,
+    /// Why the last attempt to catch up failed.
+    failure: Option<String>,
+    stopping: bool,
+}
+
+impl IndexWorker {
+    pub(crate) fn start(dir: &Path, log: &Arc<dyn Log>) -> Result<Self, IndexError> {
+        let indexer = open_or_rebuild(dir, || Indexer::open(dir, log))?;
+        let state = State {
+            snapshot: Arc::new(indexer.snapshot(None)?),
+            purged: 0,
+            wanted: 0,
+            wanted_to_read: 0,
+            failure: None,
+            stopping: false,
+        };
+        let shared = Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() });
+        let thread = thread::Builder::new().name("indexer".into()).spawn({
+            let shared = Arc::clone(&shared);
+            move || follow(indexer, &shared)
+        })?;
+        Ok(Self { shared, thread: Mutex::new(Some(thread)) })
+    }
+
+    /// The index as it is.
+    pub(crate) fn snapshot(&self) -> Arc<IndexSnapshot> {
+        Arc::clone(&self.shared.state.lock().snapshot)
+    }
+
+    /// The index once it has reached `seq`. All who wait share one commit.
+    pub(crate) fn snapshot_at(&self, seq: u64) -> Result<Arc<IndexSnapshot>, IndexError> {
+        let mut state = self.shared.state.lock();
+        state.wanted_to_read = state.wanted_to_read.max(seq);
+        self.wait(state, seq, |state| state.snapshot.seq)
+    }
+
+    /// Returns once those who are waiting now have their commit, or after `limit`.
+    pub(crate) fn wait_for_readers(&self, limit: Duration) {
+        let mut state = self.shared.state.lock();
+        let wanted = state.wanted_to_read;
+        let is_awaited = |state: &mut State| state.failure.is_none() && state.snapshot.seq < wanted;
+        self.shared.changed.wait_while_for(&mut state, is_awaited, limit);
+    }
+
+    /// Returns once every erasure up to `seq` has reached the index's files.
+    pub(crate) fn purge_to(&self, seq: u64) -> Result<(), IndexError> {
+        self.wait(self.shared.state.lock(), seq, |state| state.purged).map(drop)
+    }
+
+    fn wait(
+        &self,
+        mut state: MutexGuard<State>,
+        seq: u64,
+        reached: impl Fn(&State) -> u64,
+    ) -> Result<Arc<IndexSnapshot>, IndexError> {
+        while reached(&state) < seq {
+            if let Some(failure) = &state.failure {
+                return Err(IndexError::Unusable(format!("cannot catch up: {failure}")));
+            }
+            if state.wanted < seq {
+                state.wanted = seq;
+                self.shared.changed.notify_all();
+            }
+            self.shared.changed.wait(&mut state);
+        }
+        Ok(Arc::clone(&state.snapshot))
+    }
+
+    /// Stops after one more commit. What that leaves out is indexed at the next start.
+    pub(crate) fn stop(&self) {
+        self.shared.state.lock().stopping = true;
+        self.shared.changed.notify_all();
+        if let Some(thread) = self.thread.lock().take() {
+            let _ = thread.join();
+        }
+    }
+}
+
+fn follow(mut indexer: Indexer, shared: &Shared) {
+    // However this thread ends, no reader may be left waiting for it.
+    struct Farewell<'a>(&'a Shared);
+    impl Drop for Farewell<'_> {
+        fn drop(&mut self) {
+            self.0.state.lock().failure = Some("the indexer has stopped".into());
+            self.0.changed.notify_all();
+        }
+    }
+    let _farewell = Farewell(shared);
+
+    // The first commit is at once, since a crash may have left erased words behind.
+    let (mut last_commit, mut last_busy) = (None::<Instant>, None::<Instant>);
+    loop {
+        let mut state = shared.state.lock();
+        let is_wanted = |state: &State| {
+            state.stopping || (state.failure.is_none() && state.wanted > state.purged)
+        };
+        let is_busy = state.failure.is_none() && indexer.unfed() >= BUSY_ENTRIES;
+        if is_busy {
+            last_busy = Some(Instant::now());
+        } else if last_commit.is_some() {
+            shared.changed.wait_while_for(&mut state, |state| !is_wanted(state), GLANCE);
+        }
+        let is_within =
+            |time: Option<Instant>, interval| time.is_some_and(|it| it.elapsed() < interval);
+        let is_quiet = !is_within(last_busy, COMMIT_INTERVAL);
+        let interval = if is_quiet { COMMIT_INTERVAL } else { BUSY_COMMIT_INTERVAL };
+        let may_tidy = is_quiet && !is_wanted(&state);
+        let is_due = is_wanted(&state) || !is_within(last_commit, interval);
+        let (stopping, earlier) = (state.stopping, Arc::clone(&state.snapshot));
+        drop(state);
+
+        let outcome = if is_due {
+            let committed = indexer.feed(BUSY_COMMIT_INTERVAL).and_then(|()| indexer.commit());
+            last_commit = Some(Instant::now());
+            committed.and_then(|()| if may_tidy { indexer.tidy() } else { Ok(()) })
+        } else if is_busy && let Err(error) = indexer.feed(GLANCE) {
+            Err(error)
+        } else {
+            continue;
+        };
+        shared.publish(outcome, indexer.snapshot(Some(&earlier)));
+        if stopping {
+            return indexer.finish();
+        }
+    }
+}
+
+impl Shared {
+    /// Even after a failure the snapshot is replaced, so that no erased file is kept open.
+    fn publish(
+        &self,
+        outcome: Result<(), IndexError>,
+        snapshot: Result<IndexSnapshot, IndexError>,
+    ) {
+        let mut state = self.state.lock();
+        let replaced = snapshot.map(|snapshot| state.snapshot = Arc::new(snapshot));
+        let failure = outcome.and(replaced).err().map(|error| error.to_string());
+        match &failure {
+            None => state.purged = state.snapshot.seq,
+            Some(error) if state.failure.is_none() => {
+                tracing::error!(error, "indexing failed, and will be tried again");
+            }
+            Some(_) => {}
+        }
+        state.failure = failure;
+        self.changed.notify_all();
+    }
+}

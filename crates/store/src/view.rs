@@ -1,0 +1,222 @@
+//! Reads that see every acknowledged entry, however far behind the search index is.
+
+use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
+
+use loom_schemas::Entry;
+use roaring::RoaringTreemap;
+
+use crate::{
+    index::{Field, IndexSnapshot, Position, Postings, Predicate, Sort},
+    log::{Record, is_erased},
+    store::{Store, StoreError},
+};
+
+/// Up to this many entries beyond the index are read from the log, which beats waiting for a commit.
+const UNINDEXED_ENTRIES: u64 = 256;
+const UNINDEXED_BYTES: usize = 2 << 20;
+/// While the index cannot be written, as on a full disk, up to this much is read from the log.
+const UNINDEXABLE_BYTES: usize = 32 << 20;
+
+/// Which entries to read.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub predicate: Predicate,
+    reach: Reach,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reach {
+    Current,
+    /// Also superseded and retracted entries.
+    History,
+    /// Also erased ones, if they have `refs`. Only their headers can be matched.
+    Erased,
+}
+
+impl Selection {
+    pub fn with_history(predicate: Predicate) -> Self {
+        Self { predicate, reach: Reach::History }
+    }
+
+    pub fn has_history(&self) -> bool {
+        self.reach != Reach::Current
+    }
+
+    pub fn with_erased(predicate: Predicate) -> Self {
+        Self { predicate, reach: Reach::Erased }
+    }
+}
+
+impl From<Predicate> for Selection {
+    fn from(predicate: Predicate) -> Self {
+        Self { predicate, reach: Reach::Current }
+    }
+}
+
+/// The store at one moment.
+pub struct View<'a> {
+    store: &'a Store,
+    pub head: u64,
+    /// How far a search must see. It need not wait for bookkeeping, which every read may add.
+    pub(super) searchable: u64,
+    hidden: Arc<RoaringTreemap>,
+    erased: Arc<RoaringTreemap>,
+    damaged: Option<Arc<RoaringTreemap>>,
+    /// The index, and the entries from there to `head`.
+    sources: OnceCell<(Arc<IndexSnapshot>, Vec<Entry>)>,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn of(store: &'a Store) -> Self {
+        let damaged = store.damage().map(|damage| damage.seqs);
+        let state = store.state();
+        Self {
+            store,
+            head: state.head.seq,
+            searchable: state.counts.last,
+            hidden: Arc::clone(&state.visibility.hidden),
+            erased: Arc::clone(&state.visibility.erased),
+            damaged,
+            sources: OnceCell::new(),
+        }
+    }
+
+    /// The first `limit` positions in the selection that `keep` accepts.
+    pub fn positions(
+        &self,
+        selection: &Selection,
+        sort: Sort,
+        limit: usize,
+        keep: impl Fn(Position) -> bool,
+    ) -> Result<Vec<Position>, StoreError> {
+        let (snapshot, unindexed) = self.sources()?;
+        let keep = |position: Position| self.shows(selection, position.seq) && keep(position);
+        let mut found = snapshot.list(&selection.predicate, sort, limit, keep)?;
+        let later = unindexed
+            .iter()
+            .filter(|entry| keep(Position::of(entry)) && selection.predicate.holds(entry));
+        found.extend(later.map(Position::of));
+        found.sort_unstable_by_key(|position| sort.key(*position));
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    /// The same, as the first `limit` to arrive.
+    pub fn seqs(
+        &self,
+        selection: &Selection,
+        limit: usize,
+        keep: impl Fn(Position) -> bool,
+    ) -> Result<RoaringTreemap, StoreError> {
+        Ok(self
+            .positions(selection, Sort::FirstArrived, limit, keep)?
+            .iter()
+            .map(|position| position.seq)
+            .collect())
+    }
+
+    /// The first `limit` current entries for which `predicate` holds.
+    pub fn entries(
+        &self,
+        predicate: Predicate,
+        sort: Sort,
+        limit: usize,
+    ) -> Result<Vec<Entry>, StoreError> {
+        let positions = self.positions(&predicate.into(), sort, limit, |_| true)?;
+        positions.iter().map(|position| self.store.entry(position.seq)).collect()
+    }
+
+    /// Lets `search` read the words of the selection. It is called twice if the index cannot catch up.
+    pub fn with_postings(
+        &self,
+        selection: &Selection,
+        mut search: impl FnMut(&Postings) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let is_shown = |seq| self.shows(selection, seq);
+        let mut search = |snapshot: &IndexSnapshot| {
+            search(&Postings::of(snapshot, &selection.predicate, &is_shown)?)
+        };
+        if let Ok(snapshot) = self.store.index.snapshot_at(self.searchable) {
+            return search(&snapshot);
+        }
+        let (snapshot, unindexed) = self.sources()?;
+        search(snapshot)?;
+        search(&IndexSnapshot::of_entries(unindexed)?)
+    }
+
+    /// The next stretch of the log after `seq`: the selected entries in it, and where it ends.
+    pub fn scan(&self, selection: &Selection, seq: u64) -> Result<(Vec<Entry>, u64), StoreError> {
+        let read = self.read_after(seq)?;
+        let end = read.last().map_or(seq, |entry| entry.seq);
+        let selected = read.into_iter().filter(|entry| {
+            self.shows(selection, entry.seq)
+                && !is_erased(entry)
+                && selection.predicate.holds(entry)
+        });
+        Ok((selected.map(|entry| self.store.with_standing(entry)).collect::<Result<_, _>>()?, end))
+    }
+
+    pub fn is_current(&self, seq: u64) -> bool {
+        !self.hidden.contains(seq) && self.is_sound(seq)
+    }
+
+    fn is_sound(&self, seq: u64) -> bool {
+        self.damaged.as_ref().is_none_or(|damaged| !damaged.contains(seq))
+    }
+
+    /// The values that a field has had, in any entry.
+    pub fn values(&self, field: Field) -> Result<BTreeSet<String>, StoreError> {
+        let (snapshot, unindexed) = self.sources()?;
+        let mut values = snapshot.values(field)?;
+        values.extend(unindexed.iter().flat_map(|entry| field.values(entry)).map(Into::into));
+        Ok(values)
+    }
+
+    fn shows(&self, selection: &Selection, seq: u64) -> bool {
+        seq <= self.head
+            && match selection.reach {
+                Reach::Current => self.is_current(seq),
+                Reach::History => !self.erased.contains(seq) && self.is_sound(seq),
+                Reach::Erased => true,
+            }
+    }
+
+    fn sources(&self) -> Result<&(Arc<IndexSnapshot>, Vec<Entry>), StoreError> {
+        if let Some(sources) = self.sources.get() {
+            return Ok(sources);
+        }
+        let mut snapshot = self.store.index.snapshot();
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        while let next = snapshot.seq + 1 + records.len() as u64
+            && next <= self.head
+        {
+            if bytes > UNINDEXED_BYTES || self.head - snapshot.seq > UNINDEXED_ENTRIES {
+                match self.store.index.snapshot_at(self.head) {
+                    Ok(caught_up) => {
+                        (snapshot, records) = (caught_up, Vec::new());
+                        break;
+                    }
+                    Err(error) if bytes > UNINDEXABLE_BYTES => return Err(error.into()),
+                    Err(_) => {}
+                }
+            }
+            let read = self.store.records_after(next - 1)?;
+            bytes += read.iter().map(Record::size).sum::<usize>();
+            records.extend(read.into_iter().take_while(|record| record.seq <= self.head));
+        }
+        let unindexed = records.iter().map(Record::entry).collect::<Result<_, _>>()?;
+        Ok(self.sources.get_or_init(|| (snapshot, unindexed)))
+    }
+
+    fn read_after(&self, seq: u64) -> Result<Vec<Entry>, StoreError> {
+        if seq >= self.head {
+            return Ok(Vec::new());
+        }
+        let records = self.store.records_after(seq)?;
+        records
+            .iter()
+            .take_while(|record| record.seq <= self.head)
+            .map(|record| Ok(record.entry()?))
+            .collect()
+    }
+}

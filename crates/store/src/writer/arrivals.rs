@@ -1,0 +1,115 @@
+//! What earlier entries mean for one that arrives. The writer settles it, since only there is it certain.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use loom_schemas::{Entry, Name, NewEntry, TurnId, event_type};
+
+use crate::{
+    catalog::{Catalog, IdKey},
+    log::{DigestKey, Disposition, Tombstones, VisibilityChange},
+    records::{SystemRecord, complete},
+    store::StoreError,
+};
+
+/// A correction stays in the group and the project of what it corrects, unless it names its own.
+/// `None` if no one group is theirs. An exported entry stands as it was stored.
+pub(super) fn in_scope_of(mut entry: Entry, corrected: &[Entry]) -> Option<Entry> {
+    if entry.exported_with("hash").is_some() {
+        return Some(entry);
+    }
+    if entry.group.is_none() {
+        let mut groups = corrected.iter().filter_map(|it| it.group.as_ref());
+        entry.group = groups.next().cloned();
+        if groups.any(|other| Some(other) != entry.group.as_ref()) {
+            return None;
+        }
+    }
+    entry.project = entry.project.or_else(|| corrected.iter().find_map(|it| it.project.clone()));
+    Some(entry)
+}
+
+/// The entries of one append that were taken back before they came.
+#[derive(Default)]
+pub(super) struct LateArrivals {
+    fates: Vec<(u64, Disposition)>,
+    /// The ids of those that are erased, and tombstones for their sessions' summaries.
+    erased: HashSet<TurnId>,
+    tombstones: Tombstones,
+}
+
+impl LateArrivals {
+    /// What is to become of an entry, if it is one of them.
+    pub(super) fn fate_of(
+        &self,
+        entry: &Entry,
+        catalog: &Catalog,
+        key: Option<DigestKey>,
+    ) -> Result<Option<Disposition>, StoreError> {
+        let visibility = catalog.visibility();
+        let fate = visibility.tombstones.fate_of(entry, key);
+        let may_quote =
+            entry.event_type == event_type::WORKING_COPY && !visibility.redacted.is_empty();
+        drop(visibility);
+        // A working copy repeats the entries that it names.
+        for id in entry.refs.iter().filter(|_| may_quote) {
+            let seq = catalog.seq_of(IdKey::of(id))?;
+            if self.erased.contains(id)
+                || seq.is_some_and(|it| catalog.visibility().redacted.contains(it))
+            {
+                return Ok(Some(Disposition::Erased));
+            }
+        }
+        Ok(fate.max(self.tombstones.fate_of(entry, None)))
+    }
+
+    /// Notes one that is about to get the place `seq`, and returns what is to be stored of it.
+    pub(super) fn admit(&mut self, entry: Entry, seq: u64, fate: Disposition) -> Entry {
+        self.fates.push((seq, fate));
+        if fate != Disposition::Erased {
+            return entry;
+        }
+        self.erased.insert(entry.turn_id.clone());
+        self.tombstones.add_session(&entry);
+        emptied(entry)
+    }
+
+    /// The rulings that take them back.
+    pub(super) fn rulings(self, now: Timestamp) -> Vec<Entry> {
+        let mut rulings = [
+            VisibilityChange::default(),
+            VisibilityChange {
+                by_operator: true,
+                tombstones: self.tombstones,
+                ..VisibilityChange::default()
+            },
+        ];
+        for (seq, fate) in self.fates {
+            let ruling = &mut rulings[usize::from(fate != Disposition::Retracted)];
+            ruling.retracted.insert(seq);
+            ruling.redacted.extend((fate == Disposition::Erased).then_some(seq));
+        }
+        let needed = rulings.iter().filter(|ruling| ruling.takes_back());
+        needed.map(|ruling| ruling.to_entry(&Name::bookkeeper(), now)).collect()
+    }
+}
+
+/// The entry's header with no word of its body, so that its id is taken and its text reaches no file.
+fn emptied(entry: Entry) -> Entry {
+    let Entry { turn_id, source, event_type, ts_utc, level, group, refs, supersedes, .. } = entry;
+    let empty = NewEntry::new(source.clone(), "erased as it arrived");
+    let empty = complete(empty, source, entry.received_utc);
+    let (verified, by_operator) = (entry.verified, entry.by_operator);
+    Entry {
+        turn_id,
+        event_type,
+        ts_utc,
+        level,
+        group,
+        refs,
+        supersedes,
+        verified,
+        by_operator,
+        ..empty
+    }
+}

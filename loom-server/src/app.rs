@@ -1,0 +1,233 @@
+//! Puts the features together over one store. Each is given only those that it uses.
+
+use std::{sync::Arc, time::Duration};
+
+use loom_schemas::{Behind, Hash, Status};
+use loom_store::{IndexError, OpenError, Projections, Store, StoreOptions};
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+
+use crate::{
+    access::{Access, Caller, TokenTable},
+    cost::Spending,
+    entity_files::EntityFiles,
+    entries::Entries,
+    error::Error,
+    fleet::{FleetMonitor, FleetState},
+    jobs::{Jobs, call},
+    ledger::{Ledger, LedgerFile},
+    lens::{Histories, Lens},
+    masking::Masking,
+    options::Options,
+    projects::{ProjectIndex, ProjectRecords},
+    readers::Readers,
+    report::Reports,
+    search::{Searcher, Semantic},
+    take_back::Retractor,
+    tokens::TokenAdmin,
+    weave::{Backlog, Pending, Weave},
+};
+
+/// How often a little more of the log is compressed, and checked.
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// The state that features keep in the catalog. A new projection is one more line here.
+fn projections() -> Projections {
+    Projections::default()
+        .with::<TokenTable>()
+        .with::<ProjectRecords>()
+        .with::<Backlog>()
+        .with::<Spending>()
+        .with::<FleetState>()
+}
+
+/// Everything that the server can be asked to do. HTTP and MCP call these and nothing below them, so a
+/// rule that a feature makes holds on every path.
+pub(crate) struct App {
+    pub(crate) store: Arc<Store>,
+    pub(crate) options: Arc<Options>,
+    pub(crate) access: Arc<Access>,
+    pub(crate) tokens: TokenAdmin,
+    pub(crate) projects: Arc<ProjectIndex>,
+    pub(crate) entries: Arc<Entries>,
+    pub(crate) search: Arc<Searcher>,
+    pub(crate) weave: Arc<Weave>,
+    pub(crate) fleet: Arc<FleetMonitor>,
+    pub(crate) lens: Lens,
+    pub(crate) reports: Reports,
+    pub(crate) take_back: Arc<Retractor>,
+    readers: Arc<Readers>,
+    ledger: Arc<Ledger>,
+}
+
+impl App {
+    /// Opens the store, recovering it if need be. It waits on the disk.
+    pub(crate) fn open(options: Arc<Options>, operator_key: Hash) -> Result<Self, OpenError> {
+        let ledger = LedgerFile::at(&options.home);
+        let store = Arc::new(Store::open(StoreOptions {
+            home: &options.home,
+            database: options.database.as_ref(),
+            waits_for_database: options.waits_for_database,
+            last_known: ledger.last_seq(),
+            clock: options.clock.clone(),
+            projections,
+        })?);
+        let start = |model| Semantic::start(&store, model, options.home.join("models"));
+        let semantic = options.semantic.clone().map(start).transpose()?;
+        let files = Arc::new(EntityFiles::at(options.entities_dir.clone()));
+        let access = Arc::new(Access { store: store.clone(), files: files.clone(), operator_key });
+        let ledger = Arc::new(Ledger::new(store.clone(), ledger));
+        let masking = Arc::new(Masking { store: store.clone(), masker: options.masker.clone() });
+        let readers = Arc::new(Readers::new(store.clone()));
+        let projects = Arc::new(ProjectIndex {
+            store: store.clone(),
+            options: options.clone(),
+            masking: masking.clone(),
+            names: Mutex::default(),
+        });
+        let entries = Arc::new(Entries {
+            store: store.clone(),
+            options: options.clone(),
+            access: access.clone(),
+            masking: masking.clone(),
+            projects: projects.clone(),
+            readers: readers.clone(),
+        });
+        let search = Arc::new(Searcher {
+            store: store.clone(),
+            entries: entries.clone(),
+            readers: readers.clone(),
+            semantic,
+        });
+        let woven_at = Mutex::new(options.weave.then(|| store.now()));
+        let weave = Arc::new(Weave { store: store.clone(), weaving: Mutex::default(), woven_at });
+        let fleet = Arc::new(FleetMonitor {
+            files,
+            entries: entries.clone(),
+            weave: weave.clone(),
+            failing_channels: Mutex::default(),
+            store: store.clone(),
+            options: options.clone(),
+            access: access.clone(),
+            masking: masking.clone(),
+            readers: readers.clone(),
+        });
+        Ok(Self {
+            tokens: TokenAdmin {
+                store: store.clone(),
+                access: access.clone(),
+                ledger: ledger.clone(),
+            },
+            lens: Lens {
+                store: store.clone(),
+                access: access.clone(),
+                masking: masking.clone(),
+                projects: projects.clone(),
+                readers: readers.clone(),
+                entries: entries.clone(),
+                search: search.clone(),
+                fleet: fleet.clone(),
+                histories: Histories::default(),
+            },
+            reports: Reports {
+                store: store.clone(),
+                options: options.clone(),
+                projects: projects.clone(),
+                readers: readers.clone(),
+            },
+            take_back: Arc::new(Retractor {
+                store: store.clone(),
+                options: options.clone(),
+                masking,
+                projects: projects.clone(),
+                readers: readers.clone(),
+                weave: weave.clone(),
+                ledger: ledger.clone(),
+            }),
+            store,
+            options,
+            access,
+            projects,
+            entries,
+            search,
+            weave,
+            fleet,
+            readers,
+            ledger,
+        })
+    }
+
+    /// The tasks end when the store stops.
+    pub(crate) fn start_jobs(&self) -> JoinSet<()> {
+        let mut jobs = Jobs { store: Arc::clone(&self.store), tasks: JoinSet::new() };
+        jobs.spawn(
+            jobs.repeat("compression", UPKEEP_INTERVAL, &self.store, |store| Ok(store.compact()?)),
+        );
+        jobs.spawn(jobs.repeat("checking the log", UPKEEP_INTERVAL, &self.store, |store| {
+            Ok(store.check_some()?)
+        }));
+        self.take_back.schedule(&mut jobs);
+        if self.options.weave {
+            self.weave.schedule(&mut jobs);
+        }
+        self.fleet.schedule(&mut jobs);
+        self.readers.schedule(&mut jobs);
+        jobs.tasks
+    }
+
+    /// Returns once this server knows all that was acknowledged by now, tokens included.
+    pub(crate) async fn catch_up(&self) -> Result<(), Error> {
+        self.store.catch_up().await?;
+        if !self.ledger.has_recovered() {
+            call(&self.ledger, Ledger::recover).await?;
+        }
+        // A start refuses this too, but may have been without the database, or on another history.
+        if !self.options.listen.ip().is_loopback() && self.access.is_open() {
+            return Err(Error::Unavailable(
+                "this loom has no token, and so is served only on loopback; make one with `loom token add NAME`".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Catches up, and returns once no redacted text is left in this server's files.
+    pub(crate) async fn get_ready(&self) -> Result<(), Error> {
+        self.catch_up().await?;
+        Ok(self.store.wait_for_purge().await?)
+    }
+
+    /// The counts leave out what the caller may not read.
+    pub(crate) fn status(&self, caller: &Caller) -> Status {
+        let embeddings = self.search.still_to_embed(caller);
+        let semantic = self.search.semantic.as_ref().map(Semantic::trouble);
+        let state = self.store.state();
+        let waiting = state.projection::<Backlog>().stretches().map(|(_, pending)| pending);
+        let waiting = waiting.filter(|pending| caller.may_read_group(pending.group.as_ref()));
+        Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            entries: caller.readable_count(&state.counts),
+            semantic: semantic.map_or("off".into(), |trouble| trouble.unwrap_or("on".into())),
+            head: state.head,
+            last_take_back: state.visibility.last_take_back,
+            behind: Behind { weave: waiting.map(Pending::len).sum(), embeddings },
+        }
+    }
+
+    /// A weave or an expiry that is under way ends first.
+    pub(crate) fn close(&self) -> Result<(), IndexError> {
+        let _weaving = self.weave.weaving.lock();
+        // Neither is worth failing a stop for: the next start makes the ledger good.
+        let _ = (self.readers.record(), self.ledger.update());
+        self.store.close()
+    }
+
+    /// Returns once no request uses its files any more.
+    pub(crate) async fn release(self: Arc<Self>) {
+        let store = Arc::downgrade(&self.store);
+        drop(self);
+        while store.strong_count() > 0 {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+}

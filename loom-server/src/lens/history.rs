@@ -1,0 +1,294 @@
+//! What each entity and session has been shown. The ticks in the log are the facts; this is a
+//! cache of them, which also knows the ticks that are still on their way to the disk.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::Arc,
+};
+
+use jiff::{SignedDuration, Timestamp};
+use loom_schemas::{Alert, Entry, LensItem, Name, PastItem, PastTick, TurnId, text::count};
+use loom_store::{Field, Predicate, Sort, Store, StoreError, SystemRecord, View};
+use parking_lot::Mutex;
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
+
+use super::{sections::surprise_interval, tick::Tick};
+
+/// A surprise is not repeated within this many ticks.
+const REMEMBERED_TICKS: usize = 256;
+/// A session is told again of an alert that still holds after this long.
+const REMINDER: SignedDuration = SignedDuration::from_hours(1);
+/// Anything unused for this long has long been synced, and can be read back from the log.
+const IDLE: SignedDuration = SignedDuration::from_hours(1);
+
+/// The `context` of a tick's entry: ids and reasons, never the text of a focus.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct TickRecord {
+    pub(super) tick: u64,
+    /// The end of the log as the tick saw it.
+    pub(super) head: u64,
+    pub(super) shown: Vec<PastItem>,
+    pub(super) surprises: Vec<PastItem>,
+    /// Every `seq` that the text spoke for, those that threads cite and repeats included.
+    pub(super) seen: Vec<u64>,
+    pub(super) left_out: usize,
+    /// Whether the session has had all of its briefing that must not be missed.
+    pub(super) briefed: bool,
+    /// Whether the session had lost all that it was shown before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) afresh: bool,
+    /// For a tick whose arrival the caller will confirm: how far the entity had had its notices before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) notified_before: Option<u64>,
+    /// Whether the last such tick of the session never arrived, and so counts for nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) follows_lost: bool,
+    /// The entity, and the session, have had their notices up to these `seq`s.
+    pub(super) notified: u64,
+    pub(super) session_notified: u64,
+    /// The alerts that the session was told of, and when.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) alerts: BTreeMap<TurnId, Timestamp>,
+    pub(super) next_surprise: u64,
+    pub(super) last_source: Option<Name>,
+}
+
+pub(super) fn past_item(item: &LensItem) -> PastItem {
+    let (turn_id, reason) = (item.turn_id.clone(), item.reason.clone());
+    PastItem { turn_id, seq: item.seq, reason, ranking: item.ranking, summary: None }
+}
+
+/// What a tick's entry says was shown.
+pub(crate) fn past_tick(entry: &Entry) -> Option<PastTick> {
+    let TickRecord { tick, shown, surprises, left_out, .. } = TickRecord::from_entry(entry)?;
+    let (session_id, project) = (entry.session_id.clone(), entry.project.clone());
+    let shown = [shown, surprises].concat();
+    Some(PastTick { tick, ts_utc: entry.ts_utc, session_id, project, shown, left_out })
+}
+
+/// Of two servers that take the same tick, the first to write it wins.
+fn tick_id(entity: &Name, number: u64) -> TurnId {
+    TurnId::derive(&[TickRecord::TYPE, entity, &number.to_string()])
+}
+
+impl SystemRecord for TickRecord {
+    const TYPE: &str = "lens_tick";
+
+    fn describe(&self, entity: &Name) -> String {
+        let shown = count(self.shown.len() + self.surprises.len(), "entry", "entries");
+        format!("tick {} of {entity} showed {shown}", self.tick)
+    }
+}
+
+impl TickRecord {
+    pub(super) fn of_tick(&self, tick: &Tick) -> Entry {
+        Entry {
+            turn_id: tick_id(tick.entity, self.tick),
+            session_id: tick.session.clone(),
+            project: tick.project.clone(),
+            ..self.to_entry(tick.entity, tick.now)
+        }
+    }
+
+    /// The last `limit` ticks for which `predicate` holds, the oldest first.
+    fn read(
+        view: &View,
+        entity: &Name,
+        predicate: Predicate,
+        limit: usize,
+    ) -> Result<Vec<Self>, StoreError> {
+        let ticks = predicate
+            .and(Predicate::is(Field::Subject, entity))
+            .and(Predicate::is(Field::EventType, TickRecord::TYPE));
+        let entries = view.entries(ticks, Sort::LastArrived, limit)?;
+        Ok(entries.iter().rev().filter_map(Self::from_entry).collect())
+    }
+}
+
+/// An entity's count of ticks, and where its surprises stand.
+#[derive(Debug, Default)]
+pub(super) struct Rounds {
+    pub(super) ticks: u64,
+    pub(super) notified: u64,
+    /// The tick at which surprises are next due; 0 before the first.
+    next_surprise: u64,
+    /// The source that had the last turn.
+    pub(super) last_source: Option<Name>,
+    /// The recent surprises.
+    pub(super) shown: VecDeque<u64>,
+}
+
+impl Rounds {
+    /// When surprises are due, under an interval that may have been edited since it was drawn.
+    pub(super) fn next_due(&self, tick: &Tick) -> u64 {
+        match self.next_surprise {
+            0 => surprise_interval(tick, 0),
+            due => due.min(self.ticks.saturating_add(tick.config.surprise.every[1])),
+        }
+    }
+
+    fn note(&mut self, record: &TickRecord) {
+        if record.tick <= self.ticks {
+            // The masked copy of an old tick.
+            return;
+        }
+        self.ticks = record.tick;
+        self.notified = record.notified;
+        self.next_surprise = record.next_surprise;
+        self.last_source.clone_from(&record.last_source);
+        self.shown.extend(record.surprises.iter().map(|shown| shown.seq));
+        self.shown.drain(..self.shown.len().saturating_sub(REMEMBERED_TICKS * 4));
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct SessionHistory {
+    pub(super) seen: RoaringTreemap,
+    /// The end of the log at the session's first tick, and at its last.
+    pub(super) began: Option<u64>,
+    pub(super) last_head: Option<u64>,
+    pub(super) notified: u64,
+    alerts: BTreeMap<TurnId, Timestamp>,
+    briefed: bool,
+    last_used: Timestamp,
+    unconfirmed: Option<Box<Unconfirmed>>,
+}
+
+/// A tick that the caller may have given up on, and how things stood before it.
+#[derive(Clone, Debug)]
+pub(super) struct Unconfirmed {
+    tick: u64,
+    pub(super) session: SessionHistory,
+    pub(super) entity_notified: u64,
+}
+
+impl SessionHistory {
+    /// The session's last tick, if that came after the last that the caller has received.
+    pub(super) fn lost_after(&self, received: Option<u64>) -> Option<&Unconfirmed> {
+        self.unconfirmed.as_deref().filter(|last| received.is_some_and(|tick| tick < last.tick))
+    }
+
+    pub(super) fn is_new(&self) -> bool {
+        !self.briefed
+    }
+
+    pub(super) fn is_due(&self, alert: &Alert, now: Timestamp) -> bool {
+        self.alerts.get(&alert.id).is_none_or(|told| now.duration_since(*told) >= REMINDER)
+    }
+
+    /// The session as it is once its context is lost. Its notices are not due again.
+    pub(super) fn forgetting(&self) -> Self {
+        Self { notified: self.notified, last_used: self.last_used, ..Self::default() }
+    }
+
+    fn note(&mut self, record: &TickRecord) {
+        let mut unconfirmed = self.unconfirmed.take();
+        if let Some(lost) = unconfirmed.take_if(|_| record.follows_lost) {
+            *self = Self { last_used: self.last_used, ..lost.session };
+        }
+        if let Some(entity_notified) = record.notified_before {
+            let (tick, session) = (record.tick, self.clone());
+            unconfirmed = Some(Box::new(Unconfirmed { tick, session, entity_notified }));
+        }
+        if record.afresh {
+            *self = self.forgetting();
+        }
+        self.unconfirmed = unconfirmed;
+        self.seen.extend(&record.seen);
+        self.alerts.extend(record.alerts.clone());
+        self.began.get_or_insert(record.head);
+        self.last_head = Some(record.head);
+        self.briefed |= record.briefed;
+        self.notified = self.notified.max(record.session_notified);
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct EntityHistory {
+    rounds: Option<Rounds>,
+    /// Under `None`, a session that never gets a past: a tick without one is always a briefing.
+    sessions: HashMap<Option<String>, SessionHistory>,
+}
+
+impl EntityHistory {
+    pub(super) fn recall(
+        &mut self,
+        store: &Store,
+        view: &View,
+        tick: &Tick,
+    ) -> Result<(&Rounds, &SessionHistory), StoreError> {
+        if self.rounds.is_none() {
+            let mut rounds = Rounds::default();
+            for record in
+                TickRecord::read(view, tick.entity, Predicate::bookkeeping(), REMEMBERED_TICKS)?
+            {
+                rounds.note(&record);
+            }
+            self.rounds = Some(rounds);
+        }
+        self.catch_up(store, view, tick.entity)?;
+        if !self.sessions.contains_key(&tick.session) {
+            self.sessions.retain(|_, session| tick.now.duration_since(session.last_used) < IDLE);
+            let mut session = SessionHistory::default();
+            for record in TickRecord::read(
+                view,
+                tick.entity,
+                Predicate::among(Field::Session, &tick.session),
+                usize::MAX,
+            )? {
+                session.note(&record);
+            }
+            self.sessions.insert(tick.session.clone(), session);
+        }
+        let session = self.sessions.entry(tick.session.clone()).or_default();
+        session.last_used = tick.now;
+        Ok((self.rounds.get_or_insert_default(), session))
+    }
+
+    /// Takes in the ticks that other servers have given the entity.
+    fn catch_up(&mut self, store: &Store, view: &View, entity: &Name) -> Result<(), StoreError> {
+        let rounds = self.rounds.get_or_insert_default();
+        while let Some(entry) = store.bookkeeping(&tick_id(entity, rounds.ticks + 1))?
+            && entry.seq <= view.head
+        {
+            let next = rounds.ticks + 1;
+            // Of one that is erased, only the number is left.
+            if let Some(record) = TickRecord::from_entry(&entry) {
+                rounds.note(&record);
+                if entry.session_id.is_some()
+                    && let Some(session) = self.sessions.get_mut(&entry.session_id)
+                {
+                    session.note(&record);
+                }
+            }
+            rounds.ticks = next;
+        }
+        Ok(())
+    }
+
+    pub(super) fn note(&mut self, tick: &Tick, record: &TickRecord) {
+        self.rounds.get_or_insert_default().note(record);
+        if tick.session.is_some() {
+            self.sessions.entry(tick.session.clone()).or_default().note(record);
+        }
+    }
+}
+
+type Shared = Arc<Mutex<EntityHistory>>;
+
+/// Every entity's.
+#[derive(Debug, Default)]
+pub(crate) struct Histories(Mutex<HashMap<Name, (Timestamp, Shared)>>);
+
+impl Histories {
+    pub(super) fn of(&self, entity: &Name, now: Timestamp) -> Shared {
+        let mut entities = self.0.lock();
+        if !entities.contains_key(entity) {
+            entities.retain(|_, (last_used, _)| now.duration_since(*last_used) < IDLE);
+        }
+        let (last_used, history) = entities.entry(entity.clone()).or_default();
+        *last_used = now;
+        Arc::clone(history)
+    }
+}

@@ -1,0 +1,102 @@
+//! A tick's text as it is written: the room that is left, and what the sections have shown.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use loom_schemas::{
+    Alert, Json, LensItem, Notice,
+    text::{RECALL_CLOSE, RECALL_OPEN, count, shorten},
+};
+
+use super::{candidates::Candidate, quote::quote};
+
+const NOTHING_YET: &str = "Nothing in the loom concerns you yet.\n";
+/// Room for the longest note of what was left out.
+const LEFT_OUT_BYTES: usize =
+    "\nLeft out for lack of room: a notice, an alert, your anchor, 1,000 entries.\n".len();
+/// No budget buys more than this.
+const TEXT_BYTES: usize = 16 << 20;
+/// An item is allowed this much even when its fair share is less.
+pub(super) const ITEM_BYTES: usize = 320;
+
+#[derive(Default)]
+pub(super) struct Page {
+    /// The most that the text may take, and how much of that is for the sections.
+    pub(super) budget: usize,
+    pub(super) total: usize,
+    /// What no section has taken yet.
+    pub(super) room: usize,
+    pub(super) now: Timestamp,
+    /// Each section's text, by its position.
+    texts: BTreeMap<u8, String>,
+    /// What found no room, in words, but for the entries that `left_out` counts.
+    pub(super) missing: Vec<&'static str>,
+    pub(super) left_out: usize,
+    /// Whether the anchor or the working copy found none.
+    pub(super) lacks_essentials: bool,
+    /// Every `seq` that the text speaks for.
+    pub(super) seen: Vec<u64>,
+    /// No notice up to this `seq` is still due.
+    pub(super) notified: u64,
+    pub(super) notices: Vec<Notice>,
+    pub(super) alerts: Vec<Alert>,
+    pub(super) anchor: Option<Json>,
+    pub(super) working_copy: Option<LensItem>,
+    pub(super) entries: Vec<LensItem>,
+    pub(super) surprises: Vec<LensItem>,
+}
+
+impl Page {
+    pub(super) fn new(budget: usize, now: Timestamp) -> Self {
+        let frame = RECALL_OPEN.len() + RECALL_CLOSE.len() + LEFT_OUT_BYTES;
+        let total = budget.min(TEXT_BYTES).saturating_sub(frame);
+        Self { budget, total, room: total, now, ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, position: u8, text: String) {
+        self.room -= text.len();
+        self.texts.insert(position, text);
+    }
+
+    /// Quotes candidates in order, within `share`. Each gets at most `cap(room, candidates left)`.
+    pub(super) fn quote_all(
+        &mut self,
+        title: &str,
+        candidates: &[Candidate],
+        share: usize,
+        cap: impl Fn(usize, usize) -> usize,
+    ) -> (String, Vec<LensItem>) {
+        let (mut text, mut items) = (String::new(), Vec::new());
+        for (at, candidate) in candidates.iter().enumerate() {
+            let lead = if items.is_empty() { title } else { "\n" };
+            let room = self.room.min(share).saturating_sub(text.len() + lead.len());
+            let quoted = |bytes| quote(candidate, bytes, self.now);
+            // Long names can leave no room for words within the cap.
+            let quoted = quoted(cap(room, candidates.len() - at).min(room))
+                .or_else(|| quoted(room.min(3 * ITEM_BYTES)));
+            if let Some(quoted) = quoted {
+                text.extend([lead, &quoted.text]);
+                items.push(quoted.item);
+                self.seen.extend(quoted.seen);
+            }
+        }
+        (text, items)
+    }
+
+    pub(super) fn text(&self, is_briefing: bool) -> String {
+        let entries = (self.left_out > 0).then(|| count(self.left_out, "entry", "entries"));
+        let missing: Vec<_> = self.missing.iter().copied().chain(entries.as_deref()).collect();
+        let left_out = format!("Left out for lack of room: {}.", missing.join(", "));
+        let body: String = self.texts.values().map(String::as_str).collect();
+        let framed = |body: &str| [RECALL_OPEN, body, RECALL_CLOSE].concat();
+        let text = match (body.is_empty(), missing.is_empty()) {
+            (true, true) if is_briefing && self.total > 0 => framed(NOTHING_YET),
+            (true, true) => String::new(),
+            (true, false) => shorten(&left_out, self.budget).into_owned(),
+            (false, true) => framed(&body),
+            (false, false) => framed(&format!("{body}\n{left_out}\n")),
+        };
+        debug_assert!(text.len() <= self.budget, "the text stays within its budget");
+        text
+    }
+}

@@ -1,0 +1,71 @@
+//! The records of what an entity was given, and of takings-back.
+
+use jiff::Timestamp;
+use loom_schemas::{Entry, Json, Name, TurnId, text::count};
+use loom_store::{Seqs, SystemRecord, bookkeeping, with_context};
+use serde::{Deserialize, Serialize};
+
+/// What an entity has read by a list, an id, the tail or a peek.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ReadRecord {
+    pub(super) read: Seqs,
+}
+
+impl SystemRecord for ReadRecord {
+    const TYPE: &str = "read";
+
+    fn describe(&self, entity: &Name) -> String {
+        format!("{entity} read {}", count(self.read.len(), "entry", "entries"))
+    }
+}
+
+/// What a search showed an entity, without the query.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SearchRecord {
+    turn_ids: Vec<TurnId>,
+    seen: Vec<u64>,
+}
+
+impl SearchRecord {
+    pub(crate) fn of(hits: &[Entry]) -> Option<Self> {
+        let hits = hits.iter().filter(|hit| !hit.source.is_bookkeeper());
+        let (turn_ids, seen): (_, Vec<_>) = hits.map(|hit| (hit.turn_id.clone(), hit.seq)).unzip();
+        (!seen.is_empty()).then_some(Self { turn_ids, seen })
+    }
+}
+
+impl SystemRecord for SearchRecord {
+    const TYPE: &str = "search";
+
+    fn describe(&self, entity: &Name) -> String {
+        format!("a search showed {entity} {}", count(self.seen.len(), "entry", "entries"))
+    }
+}
+
+/// A taking-back as a person reads it. Its visibility change has the whole of what was done.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TakeBackRecord {
+    pub(crate) reason: Option<String>,
+    /// The first few.
+    pub(crate) turn_ids: Vec<TurnId>,
+    pub(crate) count: usize,
+    pub(crate) shown_to: Vec<Name>,
+}
+
+impl TakeBackRecord {
+    pub(crate) const TYPES: [&str; 3] = ["retraction", "restoration", "redaction"];
+
+    pub(crate) fn to_entry(
+        &self,
+        event_type: &'static str,
+        subject: &Name,
+        now: Timestamp,
+    ) -> Entry {
+        let content = format!("{event_type} of {}", count(self.count, "entry", "entries"));
+        with_context(bookkeeping(event_type, subject, content, now), self)
+    }
+
+    pub(super) fn reason_in(entry: &Entry) -> Option<String> {
+        Json::of(&entry.context).to::<Self>()?.reason
+    }
+}

@@ -1,0 +1,78 @@
+//! What was done in a period, and what it cost.
+
+mod totals;
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp, fmt::temporal::DateTimeParser};
+use loom_schemas::{Level, QueryError, Report, ReportQuery};
+use loom_store::{Field, Predicate, Sort, Store, is_erased};
+
+use self::totals::Reporter;
+use crate::{
+    access::Caller, cost::PriceTable, error::Error, options::Options, projects::ProjectIndex,
+    readers::Readers,
+};
+
+const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+pub(crate) struct Reports {
+    pub(crate) store: Arc<Store>,
+    pub(crate) options: Arc<Options>,
+    pub(crate) projects: Arc<ProjectIndex>,
+    pub(crate) readers: Arc<Readers>,
+}
+
+impl Reports {
+    pub(crate) fn report(&self, caller: &Caller, query: &ReportQuery) -> Result<Report, Error> {
+        self.store.despite_damage(|| self.try_report(caller, query))
+    }
+
+    fn try_report(&self, caller: &Caller, query: &ReportQuery) -> Result<Report, Error> {
+        let zone_name = query.time_zone.clone().unwrap_or("UTC".into());
+        let zone = DateTimeParser::new().parse_time_zone(&zone_name).map_err(|_| {
+            QueryError::new(
+                "time_zone",
+                "is not known here; give a name such as Europe/Oslo, or an offset such as -05:00",
+            )
+        })?;
+        if query.filter.history {
+            return Err(QueryError::new(
+                "history",
+                "cannot be had in a report, which counts each thing once",
+            )
+            .into());
+        }
+        let (prices, names) = (PriceTable::load(&self.options.home)?, self.projects.names()?);
+        let (view, mut filter) = (self.store.view(), query.filter.clone());
+        let until = filter.until.take().unwrap_or_else(|| self.store.now());
+        let since = *filter.since.get_or_insert(until.checked_sub(WEEK).unwrap_or(Timestamp::MIN));
+        if since >= until {
+            return Err(QueryError::new("since", "must be before until, and in the past").into());
+        }
+        // An entry that is dated ahead counts from when it arrived.
+        let arrived = self.store.last_arrived_before(view.head, until)?;
+        let wanted = (names.passing(&filter).and(caller.readable()))
+            .and(!Predicate::Since(until).and(Predicate::After(arrived)))
+            .and(Predicate::among(Field::Level, [Level::RAW, Level::THREAD]))
+            .and(!Predicate::bookkeeping());
+        let is_counted = |seq| !self.store.visibility().derived.live.contains(seq);
+        let mut reporter = Reporter::new(&prices, &names, zone);
+        for position in
+            view.positions(&wanted.into(), Sort::OldestFirst, usize::MAX, |it| is_counted(it.seq))?
+        {
+            if self.store.stopping().is_cancelled() {
+                return Err(Error::Unavailable("the server is stopping".into()));
+            }
+            match self.store.entry_once(position.seq)? {
+                entry if is_erased(&entry) || !(since..until).contains(&entry.happened_utc()) => {}
+                entry if entry.level == Level::RAW => reporter.add_entry(&entry),
+                entry if entry.sources_expired => reporter.add_thread(&entry),
+                _ => {}
+            }
+        }
+        let (report, quoted) = reporter.finish(since..until, zone_name);
+        self.readers.note(caller, view.head, self.store.places(&quoted)?);
+        Ok(report)
+    }
+}

@@ -1,0 +1,111 @@
+//! Finds who was shown what is taken back, and writes their notices.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use loom_schemas::{Entry, Name};
+use loom_store::{
+    Field, Predicate, Seqs, Shown, StoreError, SystemRecord, View, blocks_of, subject_of,
+};
+use roaring::RoaringTreemap;
+
+use super::{Action, Plan};
+use crate::readers::{NoticeKind, NoticeRecord};
+
+/// Each entity that was given any of it.
+pub(super) type Audience = BTreeMap<Name, Seen>;
+
+#[derive(Default)]
+pub(super) struct Seen {
+    seqs: RoaringTreemap,
+    /// Whether some of it came by a route that knows no session.
+    outside_sessions: bool,
+}
+
+impl Plan<'_> {
+    pub(super) fn readers(&self) -> Result<Audience, StoreError> {
+        self.readers_in(&self.view)
+    }
+
+    /// Tells those whom another server showed it between the plan and its ruling. Returns all who have been told.
+    pub(super) fn tell_late_readers(
+        &self,
+        told: &Audience,
+        reason: Option<&str>,
+    ) -> Result<Vec<Name>, StoreError> {
+        let mut late = self.readers_in(&self.store.view())?;
+        late.retain(|entity, seen| {
+            told.get(entity).is_none_or(|told| !seen.seqs.is_subset(&told.seqs))
+        });
+        self.store.append(self.notices_to_readers(&late, reason)).wait()?;
+        Ok(told.keys().chain(late.keys()).cloned().collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    fn readers_in(&self, view: &View) -> Result<Audience, StoreError> {
+        let affected: RoaringTreemap =
+            self.taken().chain(self.threads.values()).map(|header| header.seq).collect();
+        let terms = affected.iter().map(|seq| seq.to_string()).chain(blocks_of(&affected));
+        let showings = Predicate::bookkeeping().and(Predicate::one_of(Field::Shown, terms));
+        let mut readers = Audience::new();
+        for seq in &view.seqs(&showings.into(), usize::MAX, |_| true)? {
+            let record = self.store.entry(seq)?;
+            let Shown { seen, read: Seqs(mut seqs) } = Shown::of(&record);
+            seqs.extend(seen);
+            seqs &= &affected;
+            if let Some(entity) = subject_of(&record).filter(|_| !seqs.is_empty()) {
+                let seen: &mut Seen = readers.entry(entity).or_default();
+                seen.seqs |= seqs;
+                seen.outside_sessions |= record.session_id.is_none();
+            }
+        }
+        Ok(readers)
+    }
+
+    pub(super) fn notices_to_readers(
+        &self,
+        readers: &Audience,
+        reason: Option<&str>,
+    ) -> Vec<Entry> {
+        let notice = |(entity, Seen { seqs: seen, outside_sessions }): (&Name, &Seen)| {
+            // Each is told only of what it saw: the rest may be of a group that it is not in.
+            let threads: Vec<_> =
+                self.threads.values().filter(|thread| seen.contains(thread.seq)).collect();
+            let covered: HashSet<_> = threads.iter().flat_map(|thread| &thread.refs).collect();
+            let about: Vec<_> = self
+                .taken()
+                .filter(|it| seen.contains(it.seq) || covered.contains(&it.turn_id))
+                .collect();
+            NoticeRecord::new(
+                self.action.into(),
+                &about,
+                &threads,
+                (!outside_sessions).then(|| seen.clone()),
+                self.taker(),
+                reason,
+            )
+            .to_entry(entity, self.store.now())
+        };
+        readers.iter().map(notice).collect()
+    }
+
+    pub(super) fn notices_to_authors(&self, reason: Option<&str>) -> Vec<Entry> {
+        let kind =
+            if self.action == Action::Restore { NoticeKind::Cleared } else { NoticeKind::Flagged };
+        let notice = |author: &Name| {
+            let own: Vec<_> =
+                self.flagged.values().filter(|header| header.source == *author).collect();
+            NoticeRecord::new(kind, &own, &[], Some(RoaringTreemap::new()), self.taker(), reason)
+                .to_entry(author, self.store.now())
+        };
+        self.flagged
+            .values()
+            .map(|header| &header.source)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(notice)
+            .collect()
+    }
+
+    fn taker(&self) -> Option<&Name> {
+        self.caller.identity().name.as_ref().or(self.caller.reader())
+    }
+}
