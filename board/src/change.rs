@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     Actor, Error, State, Task,
-    record::{Deed, Record},
+    record::{Record, TaskAction},
 };
 
 /// A change of one task. A verdict carries a note, which may be empty.
@@ -36,13 +36,13 @@ impl Change {
         step: u32,
     ) -> Result<Option<Record>, Error> {
         let (deed, lease, note) = match self {
-            Self::Claim(lease) => (Deed::Claimed, Some(lease), ""),
-            Self::Renew(lease) => (Deed::Renewed, Some(lease), ""),
-            Self::Release => (Deed::Released, None, ""),
-            Self::Reopen => (Deed::Reopened, None, ""),
-            Self::Done(note) => (Deed::Done, None, note.as_str()),
-            Self::Fail(note) => (Deed::Failed, None, note.as_str()),
-            Self::Drop(note) => (Deed::Dropped, None, note.as_str()),
+            Self::Claim(lease) => (TaskAction::Claimed, Some(lease), ""),
+            Self::Renew(lease) => (TaskAction::Renewed, Some(lease), ""),
+            Self::Release => (TaskAction::Released, None, ""),
+            Self::Reopen => (TaskAction::Reopened, None, ""),
+            Self::Done(note) => (TaskAction::Done, None, note.as_str()),
+            Self::Fail(note) => (TaskAction::Failed, None, note.as_str()),
+            Self::Drop(note) => (TaskAction::Dropped, None, note.as_str()),
         };
         let (is_own, is_open) =
             (task.is_held_by(actor), matches!(task.state, State::Ready | State::Blocked));
@@ -50,12 +50,12 @@ impl Change {
             _ if lease.is_none() && deed == task.deed && task.changed_by == *actor => {
                 return Ok(None);
             }
-            Deed::Reopened if is_open && task.lapses_utc.is_none() => return Ok(None),
-            Deed::Reopened => true,
-            Deed::Renewed | Deed::Released => is_own,
+            TaskAction::Reopened if is_open && task.lapses_utc.is_none() => return Ok(None),
+            TaskAction::Reopened => true,
+            TaskAction::Renewed | TaskAction::Released => is_own,
             // With no session, it may be another person under the same name.
-            Deed::Claimed if actor.session.is_none() => task.is_ready(),
-            Deed::Dropped => is_own || is_open || task.state == State::Failed,
+            TaskAction::Claimed if actor.session.is_none() => task.is_ready(),
+            TaskAction::Dropped => is_own || is_open || task.state == State::Failed,
             _ => is_own || task.is_ready(),
         };
         if !is_allowed {

@@ -12,7 +12,7 @@ const TITLE_BYTES: usize = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Deed {
+pub(crate) enum TaskAction {
     Added,
     Claimed,
     Renewed,
@@ -32,7 +32,7 @@ pub(crate) struct Record {
     pub(crate) task: u32,
     /// Which change of the task this is.
     pub(crate) step: u32,
-    pub(crate) deed: Deed,
+    pub(crate) deed: TaskAction,
     /// The task's text, or a note with a verdict.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) text: String,
@@ -47,14 +47,14 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(crate) fn new(task: u32, step: u32, deed: Deed) -> Self {
+    pub(crate) fn new(task: u32, step: u32, deed: TaskAction) -> Self {
         let (text, after, lease_seconds, board) = Default::default();
         Self { task, step, deed, text, after, lease_seconds, board }
     }
 
     pub(crate) fn of_new_task(task: u32, text: &str, after: &[u32]) -> Self {
         let after = BTreeSet::from_iter(after).into_iter().copied().collect();
-        Self { text: text.into(), after, ..Self::new(task, 0, Deed::Added) }
+        Self { text: text.into(), after, ..Self::new(task, 0, TaskAction::Added) }
     }
 
     /// `None` unless the entry has the id that its change had to win, or is the masked copy of one that had.
@@ -72,17 +72,18 @@ impl Record {
             (task.map_or(self.task, |it| it.number), self.board.as_deref().unwrap_or(project));
         let title = task.map(|task| one_line(&task.text, TITLE_BYTES)).unwrap_or_default();
         let content = match deed {
-            Deed::Added => format!("Added task {number}: {text}"),
-            Deed::Renewed => format!("Still at task {number}"),
+            TaskAction::Added => format!("Added task {number}: {text}"),
+            TaskAction::Renewed => format!("Still at task {number}"),
             _ => format!("{deed:?} task {number}: {title}\n{text}"),
         };
         let mut entry = NewEntry::new(actor.entity.clone(), content.trim_end());
         entry.turn_id = Some(id(board, self.task, self.step));
         // As a tick, a renewal stays out of lenses.
-        let kind = if *deed == Deed::Renewed { event_type::CRON_TICK } else { EVENT_TYPE };
+        let kind = if *deed == TaskAction::Renewed { event_type::CRON_TICK } else { EVENT_TYPE };
         (entry.event_type, entry.runtime) = (Some(Name::known(kind)), Some(Name::known(RUNTIME)));
         // A retention of raw entries must lose no task, and reopen none.
-        let is_passing = matches!(deed, Deed::Claimed | Deed::Renewed | Deed::Released);
+        let is_passing =
+            matches!(deed, TaskAction::Claimed | TaskAction::Renewed | TaskAction::Released);
         entry.level = Some(if is_passing { Level::RAW } else { Level::THREAD });
         (entry.project, entry.session_id) = (Some(project.into()), actor.session.clone());
         // Only this makes two sessions' equal changes a conflict, and not duplicates.
@@ -91,7 +92,7 @@ impl Record {
         if let Some(task) = task {
             entry.refs.push(id(board, self.task, 0));
             // So that no renewal is left in searches and threads.
-            if task.deed == Deed::Renewed && task.changed_by.entity == actor.entity {
+            if task.deed == TaskAction::Renewed && task.changed_by.entity == actor.entity {
                 entry.supersedes.push(id(board, self.task, task.step));
             }
         }

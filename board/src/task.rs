@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::{
     Error,
-    record::{Deed, Key, Record},
+    record::{Key, Record, TaskAction},
 };
 
 /// When two boards become one, the later of two tasks with one number gets this much more.
@@ -80,7 +80,7 @@ pub struct Task {
     #[serde(skip)]
     pub(crate) step: u32,
     #[serde(skip)]
-    pub(crate) deed: Deed,
+    pub(crate) deed: TaskAction,
     #[serde(skip)]
     holders: Vec<Actor>,
 }
@@ -111,7 +111,7 @@ impl Task {
 
     /// Whether the last claim is this actor's. A lapsed one counts until another takes the task.
     pub fn is_held_by(&self, actor: &Actor) -> bool {
-        matches!(self.deed, Deed::Claimed | Deed::Renewed) && self.changed_by == *actor
+        matches!(self.deed, TaskAction::Claimed | TaskAction::Renewed) && self.changed_by == *actor
     }
 
     /// Whether this actor has claimed it at any time.
@@ -131,13 +131,13 @@ impl Task {
         let lease = record.lease_seconds.map(|it| SignedDuration::from_secs(it.into()));
         self.lapses_utc = lease.and_then(|lease| received.checked_add(lease).ok());
         self.state = match record.deed {
-            Deed::Done => State::Done,
-            Deed::Failed => State::Failed,
-            Deed::Dropped => State::Dropped,
+            TaskAction::Done => State::Done,
+            TaskAction::Failed => State::Failed,
+            TaskAction::Dropped => State::Dropped,
             _ if self.lapses_utc.is_some_and(|time| time > now) => State::Claimed,
             _ => State::Ready,
         };
-        if record.deed == Deed::Claimed {
+        if record.deed == TaskAction::Claimed {
             self.attempts += 1;
             self.holders.push(actor.clone());
         }
@@ -196,7 +196,7 @@ impl Tasks {
                     lapses_utc: None,
                     key: key.clone(),
                     step: 0,
-                    deed: Deed::Added,
+                    deed: TaskAction::Added,
                     holders: Vec::new(),
                 };
                 by_number.insert(number, task);

@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
+use loom_disk::blocking;
 use loom_schemas::{AnchorReply, AnchorRequest, Name, Policy};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Client, Error,
-    client::blocking,
     settings::{read_json, write_json},
 };
 
@@ -30,6 +30,13 @@ pub struct LoadedAnchor {
     pub reply: AnchorReply,
     /// When it was sent, if the server is away and this is the copy kept from then.
     pub cached_at: Option<Timestamp>,
+}
+
+impl LoadedAnchor {
+    /// The anchor as a model is given it.
+    pub fn text(&self) -> String {
+        self.reply.anchor.to().unwrap_or_else(|| self.reply.anchor.text().to_owned())
+    }
 }
 
 /// What decides how an entity's commands run.

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
+use loom_disk::blocking;
 use loom_schemas::{Json, Name, NewEntry, Outcome, Receipt, Rejection, RejectionKind, TurnId};
 
-use crate::{Beacon, Client, Error, Queue, client::blocking, drain::note_failure};
+use crate::{Client, DirectAlert, Error, Queue, drain::note_failure};
 
 const JUST_NOW: SignedDuration = SignedDuration::from_mins(1);
 
@@ -47,7 +48,7 @@ pub struct Queued {
     /// How many older entries a full queue gave up to make room.
     pub undelivered: u64,
     /// If one of them is a distress call, whether the operator was reached directly.
-    pub beacon: Option<Beacon>,
+    pub beacon: Option<DirectAlert>,
 }
 
 impl Client {
@@ -107,7 +108,7 @@ impl Client {
         let calls = self.distress_calls(&entries);
         let pushed = self.enqueue(entries, places, outage.as_ref(), now).await;
         // A queue that cannot be written is all the more reason to call for help.
-        let beacon = self.send_beacon(&calls).await;
+        let beacon = self.send_direct_alert(&calls).await;
         let (masked, undelivered) = pushed?;
         let reason = outage.map_or_else(
             || "it supersedes an entry that may still be queued".to_owned(),

@@ -1,6 +1,11 @@
 //! One call for each route.
 
-use std::{error::Error as _, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    error::Error as _,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use loom_pager::Channel;
@@ -29,7 +34,7 @@ pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// A little longer than a server waits for its database.
 pub(crate) const READY_TIMEOUT: Duration = Duration::from_secs(7);
 /// How long, in all, a call waits for a server that asks it to come back.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(12);
+pub(crate) const WAIT_LIMIT: Duration = Duration::from_secs(12);
 /// Less than the server's own limit, so that no request meets a connection as it closes.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -87,10 +92,10 @@ impl Client {
         })
     }
 
-    /// Sets how long an append tries the network before it queues, in place of the settings'.
+    /// Makes every call give up at this moment, whatever its own limit.
     #[must_use]
-    pub fn with_write_deadline(self, write_deadline: Duration) -> Self {
-        Self { write_deadline, ..self }
+    pub fn with_deadline(self, deadline: Instant) -> Self {
+        Self { until: Some(deadline), ..self }
     }
 
     /// Sets the `loom` program that is started to drain a queue; by default, the one on the `PATH`.
@@ -110,6 +115,11 @@ impl Client {
     /// The server that this client calls.
     pub fn endpoint(&self) -> &Endpoint {
         &self.endpoint
+    }
+
+    /// The home folder on this machine.
+    pub fn home(&self) -> &Path {
+        &self.home
     }
 
     /// The offline queues of this loom.
@@ -238,7 +248,7 @@ impl Client {
         &self,
         request: RequestBuilder,
     ) -> Result<T, Error> {
-        self.json_of(&self.exchange(request, PATIENCE, Repeat::Safe).await?)
+        self.json_of(&self.exchange(request, WAIT_LIMIT, Repeat::Safe).await?)
     }
 
     pub(crate) fn json_of<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, Error> {
@@ -256,14 +266,14 @@ impl Client {
         Err(self.problem(&Reply::of(response).await.map_err(|error| self.failed(&error))?))
     }
 
-    /// Sends a request, and again when the server says, for as long as `patience` lasts.
+    /// Sends a request, and again when the server says, for as long as `wait_limit` lasts.
     pub(crate) async fn exchange(
         &self,
         request: RequestBuilder,
-        patience: Duration,
+        wait_limit: Duration,
         repeat: Repeat,
     ) -> Result<Reply, Error> {
-        let Some(until) = self.until else { return self.insist(request, patience, repeat).await };
+        let Some(until) = self.until else { return self.insist(request, wait_limit, repeat).await };
         let reply = timeout_at(until, self.insist(request, Duration::ZERO, repeat)).await;
         reply.unwrap_or_else(|_| Err(self.unreachable("no reply in time")))
     }
@@ -271,7 +281,7 @@ impl Client {
     async fn insist(
         &self,
         mut request: RequestBuilder,
-        mut patience: Duration,
+        mut wait_limit: Duration,
         repeat: Repeat,
     ) -> Result<Reply, Error> {
         loop {
@@ -279,12 +289,13 @@ impl Client {
             let reply = Reply::of(self.send(request, repeat).await?)
                 .await
                 .map_err(|error| self.failed(&error))?;
-            let Some((wait, again)) = reply.retry_after.filter(|wait| *wait <= patience).zip(again)
+            let Some((wait, again)) =
+                reply.retry_after.filter(|wait| *wait <= wait_limit).zip(again)
             else {
                 return Ok(reply);
             };
             tokio::time::sleep(wait).await;
-            (request, patience) = (again, patience.saturating_sub(wait));
+            (request, wait_limit) = (again, wait_limit.saturating_sub(wait));
         }
     }
 
@@ -359,13 +370,4 @@ pub(crate) fn in_path(name: &str) -> String {
 /// In a URL's path, these mean a folder however they are escaped.
 fn is_dots(text: &str) -> bool {
     matches!(text, "." | "..")
-}
-
-/// Runs work that waits on the disk or on a lock off the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        Err(_cancelled) => std::future::pending().await,
-    }
 }

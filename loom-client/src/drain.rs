@@ -3,17 +3,13 @@
 use std::{fs::File, process::Stdio, time::Duration};
 
 use jiff::Timestamp;
+use loom_disk::blocking;
 use loom_queue::Queue;
 use loom_schemas::{Hash, Identity, Json, NewEntry, Outcome, Receipt, WriteResult};
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
 
-use crate::{
-    Client, Error, Withheld,
-    capture::Sharing,
-    client::{READ_TIMEOUT, blocking},
-    failover::Repeat,
-};
+use crate::{Client, Error, Withheld, capture::Sharing, client::READ_TIMEOUT, failover::Repeat};
 
 /// How often a waiting drainer looks whether its queue is gone, or the server is known to be back.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
@@ -89,7 +85,7 @@ impl Client {
             };
             let (receipt, private) = self.write_queued(queue, batch.entries()).await?;
             flushed.private += private;
-            flushed.mended += batch.mended();
+            flushed.mended += batch.repaired();
             flushed.stored += receipt.stored;
             flushed.duplicate += receipt.duplicate;
             let set_aside;

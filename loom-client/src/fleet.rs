@@ -2,6 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
+use loom_disk::blocking;
 use loom_queue::{Queue, Status};
 use loom_schemas::{
     DriftLog, EntityDetail, Fleet, Heartbeat, HeartbeatReply, Json, ListQuery, Name, QueueReport,
@@ -9,10 +10,7 @@ use loom_schemas::{
 use serde::Serialize;
 use sysinfo::System;
 
-use crate::{
-    Client, Error,
-    client::{blocking, in_path},
-};
+use crate::{Client, Error, client::in_path};
 
 /// A heartbeat is neither queued nor worth a long wait: the next one says the same.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -19,34 +19,28 @@
 //! # }
 //! ```
 //!
-//! The methods run on tokio. `examples/remember.rs` is a whole program. The `runtimes` feature
-//! adds what `loom import` and `loom hook` are made of.
+//! The methods run on tokio. `examples/remember.rs` is a whole program.
 
 mod anchor;
 mod append;
-mod beacon;
 pub mod capture;
 mod client;
 mod config_file;
+mod direct_alert;
 mod drain;
 mod endpoint;
 mod error;
 mod failover;
 mod fleet;
-#[cfg(feature = "runtimes")]
-pub mod hook;
-#[cfg(feature = "runtimes")]
-pub mod import;
 mod operate;
-mod project;
+pub mod project;
 mod projects;
 mod recap;
-#[cfg(feature = "runtimes")]
-pub mod runtime;
+pub mod session;
 mod settings;
 mod tail;
 mod tls;
-mod witness;
+pub mod witness;
 mod write;
 
 pub use loom_queue::{Queue, Queues};
@@ -60,10 +54,10 @@ pub use loom_schemas::{
 pub use crate::{
     anchor::{LoadedAnchor, LoadedPolicy},
     append::{Deliveries, Delivery, Queued},
-    beacon::Beacon,
     capture::Withheld,
     client::Client,
     config_file::{ConfigFile, ProjectConfig, ProviderConfig, Switch, parse_toml},
+    direct_alert::DirectAlert,
     drain::Flushed,
     endpoint::Endpoint,
     error::Error,

@@ -32,7 +32,7 @@ pub fn top_of(path: &Path) -> PathBuf {
 }
 
 /// A git repository, as one of its worktrees shows it.
-pub(crate) struct Repository {
+pub struct Repository {
     /// The addresses of its remotes, `origin` first.
     pub(crate) remotes: Vec<String>,
     /// The path of its main checkout.
@@ -40,7 +40,7 @@ pub(crate) struct Repository {
     pub(crate) config: String,
     pub(crate) is_submodule: bool,
     /// The top folder of the worktree.
-    pub(crate) root: PathBuf,
+    pub root: PathBuf,
     /// Git's folder for this worktree, and the one for them all.
     own_dir: PathBuf,
     shared_dir: PathBuf,
@@ -48,11 +48,12 @@ pub(crate) struct Repository {
 
 impl Repository {
     /// Those that `path` lies in, the nearest first.
-    pub(crate) fn around(path: &Path) -> impl Iterator<Item = Self> {
+    pub fn around(path: &Path) -> impl Iterator<Item = Self> {
         path.ancestors().filter(|dir| dir.is_absolute()).filter_map(Self::at)
     }
 
-    pub(crate) fn project(&self) -> Option<String> {
+    /// Its remote as `host/owner/name`, or else the path of its main checkout.
+    pub fn project(&self) -> Option<String> {
         let chain = std::iter::successors(self.cloned_from(), Self::cloned_from);
         let first = chain.take(CLONE_DEPTH).last();
         let first = first.as_ref().unwrap_or(self);
@@ -63,7 +64,7 @@ impl Repository {
     }
 
     /// `None` if no branch is checked out.
-    pub(crate) fn branch(&self) -> Option<String> {
+    pub fn branch(&self) -> Option<String> {
         let head = fs::read_to_string(self.own_dir.join("HEAD")).ok()?;
         // A repository in the reftable format has this in place of the real name.
         head.trim().strip_prefix("ref: refs/heads/").filter(|it| *it != ".invalid").map(Into::into)
@@ -71,7 +72,7 @@ impl Repository {
 
     /// Tells this clone from every other, a copy of it and a later one at the same path too. It
     /// stays the same when the clone is moved, or gets another remote.
-    pub(crate) fn id(&self) -> Option<String> {
+    pub fn id(&self) -> Option<String> {
         let inode = self.shared_dir.metadata().ok()?.ino();
         let parts =
             [&inode.to_le_bytes()[..], &born(&self.shared_dir)?.as_nanosecond().to_le_bytes()];
@@ -99,7 +100,7 @@ impl Repository {
     /// Whether it came to its folder after `time`, with a history of its own. What was done in that
     /// folder before may then have been any other project's work. A first commit alone is no such
     /// history: it only puts under git what the folder held.
-    pub(crate) fn came_after(&self, time: Timestamp) -> bool {
+    pub fn came_after(&self, time: Timestamp) -> bool {
         if born(&self.shared_dir).is_some_and(|born| born <= time) {
             return false;
         }

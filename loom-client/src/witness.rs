@@ -15,7 +15,7 @@ const KEY_FILE: &str = "witness.key";
 const FIELD: &str = "witness";
 
 /// Says that a person typed an entry. It counts only once it is [sealed](Client::seal).
-pub(crate) fn claim(entry: &mut NewEntry) {
+pub fn claim(entry: &mut NewEntry) {
     entry.provenance.set(FIELD, &true);
 }
 

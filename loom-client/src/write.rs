@@ -7,7 +7,7 @@ use reqwest::{Method, header::CONTENT_TYPE};
 
 use crate::{
     Client, Error, Withheld,
-    client::{PATIENCE, READ_TIMEOUT},
+    client::{READ_TIMEOUT, WAIT_LIMIT},
     failover::Repeat,
 };
 
@@ -23,7 +23,7 @@ impl Client {
 
     /// The same whatever is ignored, paused or shared, for entries that tell of nobody's work.
     pub async fn write_unscreened(&self, entries: Vec<NewEntry>) -> Result<Receipt, Error> {
-        self.write_within(entries, READ_TIMEOUT, PATIENCE).await
+        self.write_within(entries, READ_TIMEOUT, WAIT_LIMIT).await
     }
 
     pub(crate) async fn write_except(
@@ -48,7 +48,7 @@ impl Client {
         &self,
         mut entries: Vec<NewEntry>,
         deadline: Duration,
-        patience: Duration,
+        wait_limit: Duration,
     ) -> Result<Receipt, Error> {
         if entries.is_empty() {
             return Ok(Receipt::default());
@@ -69,7 +69,7 @@ impl Client {
             self.request(Method::POST, "/v1/entries").header(CONTENT_TYPE, "application/x-ndjson");
         let request = if has_seals { request.header(WITNESS_HEADER, "1") } else { request };
         let reply = self
-            .exchange(request.body(body).timeout(deadline + allowance), patience, repeat)
+            .exchange(request.body(body).timeout(deadline + allowance), wait_limit, repeat)
             .await?;
         // Only a receipt that accounts for every entry counts, whatever the status says.
         let receipt = serde_json::from_slice::<Receipt>(&reply.body).ok();

@@ -2,7 +2,8 @@
 
 use std::{pin::Pin, sync::Arc, time::Duration};
 
-use loom_store::{Store, blocking};
+use loom_disk::blocking;
+use loom_store::Store;
 use tokio::{
     task::JoinSet,
     time::{Instant, sleep},

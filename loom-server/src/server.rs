@@ -2,8 +2,9 @@
 
 use std::{io, net::SocketAddr, path::PathBuf, pin::pin, sync::Arc};
 
+use loom_disk::blocking;
 use loom_schemas::Hash;
-use loom_store::{IndexError, OpenError, blocking};
+use loom_store::{IndexError, OpenError};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 

@@ -25,7 +25,7 @@ pub struct Sender {
 #[derive(Debug, Default)]
 pub struct Batch {
     entries: Vec<NewEntry>,
-    mended: u64,
+    repaired: u64,
     /// Lines that are no valid entries.
     refusals: Vec<Refusal>,
     /// The claimed file, and the offset at which each line of the batch ends.
@@ -34,8 +34,8 @@ pub struct Batch {
 
 impl Batch {
     /// How many of its lines held bytes that are not UTF-8.
-    pub fn mended(&self) -> u64 {
-        self.mended
+    pub fn repaired(&self) -> u64 {
+        self.repaired
     }
 
     /// The entries, each with its `turn_id`, `source` and time. There may be none.
@@ -185,7 +185,7 @@ fn read_batch(
                     entry.source.get_or_insert_with(|| queue.entity.clone());
                     entry.ts_utc.get_or_insert(modified);
                     batch.entries.push(entry);
-                    batch.mended += u64::from(piece.warning().is_some());
+                    batch.repaired += u64::from(piece.warning().is_some());
                 }
                 Err(rejection) => {
                     batch.refusals.push(Refusal::new(

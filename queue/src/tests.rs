@@ -97,8 +97,9 @@ fn refused_and_broken_lines_are_set_aside_and_can_be_mended() {
     assert_eq!(loom.contents(), ["after a half", "onto a half"]);
     assert_eq!(queue.status().unwrap().set_aside, 3);
 
-    let mended = fs::read_to_string(queue.set_aside_path()).unwrap().replace("bad one", "good one");
-    fs::write(queue.set_aside_path(), mended).unwrap();
+    let repaired =
+        fs::read_to_string(queue.set_aside_path()).unwrap().replace("bad one", "good one");
+    fs::write(queue.set_aside_path(), repaired).unwrap();
     assert_eq!(queue.requeue_set_aside(NOW).unwrap(), 3);
     loom.drain(&queue);
     assert_eq!(loom.contents().last(), Some(&"good one"));

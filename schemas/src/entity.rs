@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{ConfigFault, EntityConfig, Hash, Json, Name, event_type};
+use crate::{ConfigError, EntityConfig, Hash, Json, Name, event_type};
 
 /// The types that a lens favours unless it says otherwise.
 const URGENT: [(&str, f64); 3] =
@@ -46,7 +46,7 @@ pub struct Policy {
 
 impl Policy {
     /// Reads `entity`, as [`EntityConfig::read`] does.
-    pub fn config(&self) -> (EntityConfig, Vec<ConfigFault>) {
+    pub fn config(&self) -> (EntityConfig, Vec<ConfigError>) {
         let Some(file) = &self.entity else { return Default::default() };
         let text = file.to::<String>().unwrap_or_else(|| file.text().to_owned());
         EntityConfig::read(text.as_bytes())

@@ -96,14 +96,14 @@ pub struct EntityConfig {
 /// What is wrong with one part of an `entity.json`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct ConfigFault {
+pub struct ConfigError {
     /// The field, and what to do about it.
     pub problem: String,
     /// The key that is wrong or was meant. With none, it is the whole file.
     key: Option<String>,
 }
 
-impl ConfigFault {
+impl ConfigError {
     /// Whether it leaves the entity's groups or levels in doubt.
     pub fn concerns_access(&self) -> bool {
         self.key.as_deref().is_none_or(|key| matches!(key, "groups" | "max_level"))
@@ -118,11 +118,11 @@ impl ConfigFault {
 
 impl EntityConfig {
     /// Reads all that is sound in the file's bytes, so that one wrong field costs only itself.
-    pub fn read(bytes: &[u8]) -> (Self, Vec<ConfigFault>) {
+    pub fn read(bytes: &[u8]) -> (Self, Vec<ConfigError>) {
         let fields: Object = match parse_file(bytes) {
             Ok(fields) => fields,
             Err(problem) => {
-                return (Self::default(), vec![ConfigFault { problem, key: None }]);
+                return (Self::default(), vec![ConfigError { problem, key: None }]);
             }
         };
         let parse = |fields: &Object| parse_file::<Self>(Json::of(fields).text().as_bytes());
@@ -131,12 +131,12 @@ impl EntityConfig {
             let mut alone = Object::default();
             alone.set(key, value);
             match (parse(&alone), meant_by(key)) {
-                (Err(problem), _) => faults.push(ConfigFault {
+                (Err(problem), _) => faults.push(ConfigError {
                     // The place is in the field alone, and not in the file.
                     problem: problem.split(" at line ").next().unwrap_or_default().to_owned(),
                     key: Some(key.to_owned()),
                 }),
-                (_, Some(meant)) => faults.push(ConfigFault {
+                (_, Some(meant)) => faults.push(ConfigError {
                     problem: format!("{key}: means nothing; write {meant}"),
                     key: Some(meant.to_owned()),
                 }),

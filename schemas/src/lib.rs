@@ -41,7 +41,7 @@ pub use access::{
 };
 pub use alert::{Alert, AlertKind, AlertPost, AlertState};
 pub use entity::{AnchorReply, AnchorRequest, LensConfig, Policy, SurpriseConfig, Watch};
-pub use entity_config::{Class, ConfigFault, EntityConfig, SandboxTier};
+pub use entity_config::{Class, ConfigError, EntityConfig, SandboxTier};
 pub use entry::{Entry, Level, event_type};
 pub use fleet::{
     Activity, Completeness, Discipline, Drift, DriftLog, EntityDetail, EntityFiles, EntityStatus,

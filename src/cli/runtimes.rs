@@ -7,7 +7,7 @@ use clap::{
     builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
 };
 use jiff::SignedDuration;
-use loom_client::runtime::Runtime;
+use loom_runtimes::Runtime;
 use loom_schemas::{Name, time};
 
 #[derive(Args)]
@@ -125,7 +125,7 @@ pub(crate) fn pattern(text: &str) -> Result<String, &'static str> {
 
 fn runtime() -> impl TypedValueParser<Value = Runtime> {
     let value = |runtime: &Runtime| {
-        let alias = (*runtime == Runtime::ClaudeCode).then_some("claude");
+        let alias = Some(runtime.program()).filter(|program| *program != runtime.name());
         PossibleValue::new(runtime.name()).aliases(alias)
     };
     PossibleValuesParser::new(Runtime::ALL.iter().map(value)).try_map(|name| name.parse())

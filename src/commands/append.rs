@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, env, io, thread, time::Duration};
 
 use anyhow::{Context as _, Result};
-use loom_client::{Beacon, Deliveries, Error, Queued};
+use loom_client::{Deliveries, DirectAlert, Error, Queued};
 use loom_schemas::{
     Filter, Name, NewEntry, Outcome, Piece, Pieces, Rejection, RejectionKind, TurnId, WriteResult,
     encoding, text::count,
@@ -34,7 +34,7 @@ struct Report {
     #[serde(skip)]
     undelivered: u64,
     #[serde(skip)]
-    beacon: Option<Beacon>,
+    beacon: Option<DirectAlert>,
 }
 
 #[derive(Serialize)]
@@ -87,7 +87,7 @@ pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit
 
     context.print(&report, || report.print())?;
     match &report.beacon {
-        Some(Beacon::Posted) => output::note(Beacon::Posted),
+        Some(DirectAlert::Posted) => output::note(DirectAlert::Posted),
         Some(unheard) => output::warning(unheard),
         None => {}
     }

@@ -3,8 +3,11 @@
 use std::{env, io, path};
 
 use anyhow::Result;
-use loom_client::{Endpoint, Name, capture::Connection, runtime::Runtime};
-use loom_connect::{Change, Launch};
+use loom_client::{Endpoint, Name, capture::Connection};
+use loom_runtimes::{
+    Runtime,
+    connect::{Change, Launch},
+};
 use serde::Serialize;
 
 use super::{Context, sharing};
@@ -48,16 +51,19 @@ pub(super) async fn named_entity(
         named => named.unwrap_or_default(),
     };
     // Connecting again, as after an upgrade, keeps the entity.
-    Ok(named.or_else(|| entity_of(&loom_connect::connection(runtime).ok()??)))
+    Ok(named.or_else(|| entity_of(&loom_runtimes::connect::connection(runtime).ok()??)))
 }
 
 pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Report> {
     let Connect { runtime, dry_run, remove, .. } = *arguments;
     let named = named_entity(context, runtime, remove).await?;
     let plan = if remove {
-        loom_connect::disconnect(runtime)?
+        loom_runtimes::connect::disconnect(runtime)?
     } else {
-        loom_connect::connect(runtime, &launch(context)?.with("--entity", named.as_ref()))?
+        loom_runtimes::connect::connect(
+            runtime,
+            &launch(context)?.with("--entity", named.as_ref()),
+        )?
     };
     let entity = named.unwrap_or_else(|| runtime.entity());
     let login = if remove { None } else { login(context, &entity)? };
@@ -88,7 +94,7 @@ pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Re
         what_goes_where,
         allowed_tools: plan.allowed_tools,
         remarks: plan.remarks,
-        left_to_do: (!remove).then(|| loom_connect::steps_left(runtime)),
+        left_to_do: (!remove).then(|| runtime.steps_left()),
     })
 }
 

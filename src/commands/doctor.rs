@@ -7,10 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use loom_client::{
     Client, Error, Identity, ListQuery, Name, Withheld,
     capture::{Connection, Pauses},
-    hook::{Faults, Hook},
-    runtime::Runtime,
 };
-use loom_connect::Launch;
+use loom_runtimes::{
+    Runtime,
+    connect::Launch,
+    hook::{ErrorLog, Hook},
+};
 use loom_schemas::text::count;
 use serde::Serialize;
 use serde_json::json;
@@ -18,9 +20,9 @@ use serde_json::json;
 use super::{Context, connect::entity_of, pause, sharing};
 use crate::{cli::Doctor, exit::Exit, output};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const WAIT_LIMIT: Duration = Duration::from_secs(5);
 const RECENT: SignedDuration = SignedDuration::from_hours(24);
-const FAULTS_SHOWN: usize = 5;
+const ERRORS_SHOWN: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,7 +44,7 @@ struct Check {
 struct Checks(Vec<Check>);
 
 pub(super) async fn run(context: &Context, arguments: &Doctor) -> Result<Exit> {
-    let faults = Faults::at(context.settings.home());
+    let faults = ErrorLog::at(context.settings.home());
     if arguments.clear {
         faults.clear()?;
     }
@@ -160,8 +162,8 @@ impl Checks {
 
     async fn runtime(&mut self, context: &Context, runtime: Runtime) -> Result<()> {
         let again = format!("run `loom connect {runtime}`");
-        let Some(launch) = loom_connect::connection(runtime)? else {
-            if loom_connect::is_installed(runtime) {
+        let Some(launch) = loom_runtimes::connect::connection(runtime)? else {
+            if loom_runtimes::connect::is_installed(runtime) {
                 self.add(runtime, Health::Note, "installed, and not connected", Some(again));
             }
             return Ok(());
@@ -169,7 +171,7 @@ impl Checks {
         if let Err(program) = launch.program() {
             self.problem(runtime, format_args!("its hooks run {program}, which is gone"), &again);
         }
-        let plan = loom_connect::connect(runtime, &launch)?;
+        let plan = loom_runtimes::connect::connect(runtime, &launch)?;
         for change in plan.changes {
             let finding = format_args!("{} is not as Loom needs it", change.path.display());
             self.problem(runtime, finding, &again);
@@ -205,7 +207,7 @@ impl Checks {
                     self.ok(runtime, format_args!("{connected}, {wrote}"));
                 } else {
                     let finding = format_args!("{connected}, {wrote}; no hook has run here");
-                    let fix = loom_connect::steps_left(runtime);
+                    let fix = runtime.steps_left();
                     self.add(runtime, Health::Note, finding, Some(fix.into()));
                 }
             }
@@ -262,7 +264,7 @@ impl Checks {
             self.ok("ignored", format_args!("nothing is captured of {}", ignored.join(", ")));
         }
         if let Ok(client) = context.client()
-            && let Ok(Ok(rules)) = tokio::time::timeout(PATIENCE, client.capture_rules()).await
+            && let Ok(Ok(rules)) = tokio::time::timeout(WAIT_LIMIT, client.capture_rules()).await
             && !rules.ignored.is_empty()
             && !context.settings.is_own_server(client.endpoint())
         {
@@ -281,7 +283,7 @@ impl Checks {
         }
     }
 
-    fn faults(&mut self, log: &Faults) {
+    fn faults(&mut self, log: &ErrorLog) {
         let mut kinds: BTreeMap<_, (usize, Timestamp)> = BTreeMap::new();
         for fault in log.read() {
             if Timestamp::now().duration_since(fault.ts_utc) < RECENT {
@@ -294,7 +296,7 @@ impl Checks {
         }
         let mut kinds: Vec<_> = kinds.into_iter().collect();
         kinds.sort_by_key(|(_, (_, last))| std::cmp::Reverse(*last));
-        for ((runtime, message), (times, last)) in kinds.into_iter().take(FAULTS_SHOWN) {
+        for ((runtime, message), (times, last)) in kinds.into_iter().take(ERRORS_SHOWN) {
             let (times, last) = (count(times, "time", "times"), output::ago(last));
             let of = runtime.map(|runtime| format!("{runtime}, ")).unwrap_or_default();
             self.add(
@@ -341,7 +343,7 @@ fn as_launched(context: &Context, launch: &Launch) -> Result<Context, Error> {
 }
 
 async fn identify(client: &Client) -> Result<Identity, Error> {
-    tokio::time::timeout(PATIENCE, client.whoami()).await.unwrap_or_else(|_| {
+    tokio::time::timeout(WAIT_LIMIT, client.whoami()).await.unwrap_or_else(|_| {
         let url = client.endpoint().url().to_owned();
         Err(Error::Unreachable { url, cause: "no reply in time".into() })
     })

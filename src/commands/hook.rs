@@ -15,10 +15,10 @@ use std::{
 
 use anyhow::Result;
 use clap::CommandFactory;
-use loom_client::{
-    Given,
-    hook::{Faults, Handover, Hook},
-    runtime::Runtime,
+use loom_client::Given;
+use loom_runtimes::{
+    Runtime,
+    hook::{ErrorLog, Handover, Hook},
 };
 use rustix::{
     buffer::spare_capacity,
@@ -120,25 +120,26 @@ fn work(
     handover: Handover,
 ) -> Result<Vec<String>> {
     let hook = hook(arguments.runtime, given).inspect_err(|error| {
-        Hook::excuse(arguments.runtime, input, &error.to_string()).map(|it| output::json(&it));
+        Hook::offline_message(arguments.runtime, input, &error.to_string())
+            .map(|it| output::json(&it));
     })?;
     let runtime = Builder::new_current_thread().enable_all().build()?;
     if arguments.catch_up {
         return Ok(runtime.block_on(hook.catch_up(input)).err().into_iter().collect());
     }
-    let heard = if arguments.record {
+    let outcome = if arguments.record {
         runtime.block_on(hook.record(input))
     } else {
-        let patience = until.saturating_duration_since(Instant::now());
-        runtime.block_on(hook.with_handover(handover).hear(input, patience))
+        let wait_limit = until.saturating_duration_since(Instant::now());
+        runtime.block_on(hook.with_handover(handover).handle(input, wait_limit))
     };
     // A thread may still be looking up the server's name.
     runtime.shutdown_background();
-    if let Some(answer) = &heard.answer {
+    if let Some(answer) = &outcome.answer {
         output::json(answer)?;
     }
-    heard.backlog.map(|backlog| detach("--catch-up", backlog.text().as_bytes())).transpose()?;
-    Ok(heard.faults)
+    outcome.backlog.map(|backlog| detach("--catch-up", backlog.text().as_bytes())).transpose()?;
+    Ok(outcome.errors)
 }
 
 fn hook(runtime: Runtime, given: Given) -> Result<Hook> {
@@ -164,7 +165,7 @@ fn note(mut given: Given, runtime: Option<Runtime>, faults: Vec<String>) -> Exit
         given.home = given.home.or(in_environment.map(Into::into));
         let _ = within(LAST_WORDS, move || {
             for fault in faults {
-                given.home().iter().for_each(|home| Faults::at(home).note(runtime, &fault));
+                given.home().iter().for_each(|home| ErrorLog::at(home).note(runtime, &fault));
                 output::warning(format_args!("loom hook: {fault}"));
             }
         });

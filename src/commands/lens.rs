@@ -4,7 +4,8 @@ use std::io;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use loom_client::{Endpoint, LoadedAnchor, runtime::Runtime};
+use loom_client::{Endpoint, LoadedAnchor};
+use loom_runtimes::Runtime;
 use loom_schemas::{
     AnchorReply, AnchorRequest, Identity, LensRequest, ListQuery, PastTick, Ranking, TurnId,
 };
@@ -147,7 +148,7 @@ pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
     let sharing = sharing::record_all(context)?;
     let path = context.settings.save_login(&entity, &endpoint)?;
     let has_moved = |runtime: &&Runtime| {
-        let launch = loom_connect::connection(**runtime).ok().flatten();
+        let launch = loom_runtimes::connect::connection(**runtime).ok().flatten();
         launch.is_some_and(|it| entity_of(&it).unwrap_or_else(|| runtime.entity()) == entity)
             && sharing.get(&runtime.entity()).is_some_and(|it| !it.is_to(&endpoint))
     };

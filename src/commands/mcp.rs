@@ -3,9 +3,10 @@
 use std::{env, pin::Pin, sync::Arc};
 
 use anyhow::Result;
-use loom_client::{Client, Deliveries, Error, runtime::Runtime};
+use loom_client::{Client, Deliveries, Error};
 use loom_contain::job::Ending;
 use loom_exec::{Executor, Request};
+use loom_runtimes::Runtime;
 use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LensReply, LensRequest,
     ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId,

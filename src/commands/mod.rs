@@ -35,7 +35,8 @@ use std::{
 use anyhow::Result;
 use clap::CommandFactory;
 use jiff::Timestamp;
-use loom_client::{Client, Endpoint, Given, Name, Queue, Settings, capture, runtime::Runtime};
+use loom_client::{Client, Endpoint, Given, Name, Queue, Settings, capture};
+use loom_runtimes::Runtime;
 use loom_server::{Database, Options};
 use serde::Serialize;
 

@@ -126,12 +126,12 @@ fn describe(queue: &Queue, status: &Status) -> io::Result<()> {
         output::line(format_args!("    {next}`loom queue flush` tries now"))?;
     }
     if *set_aside > 0 {
-        output::line(format_args!("    {}", how_to_mend(queue)))?;
+        output::line(format_args!("    {}", how_to_repair(queue)))?;
     }
     Ok(())
 }
 
-fn how_to_mend(queue: &Queue) -> String {
+fn how_to_repair(queue: &Queue) -> String {
     format!(
         "the reasons are in {}; mend the entries there, then run `loom queue retry`",
         queue.set_aside_path().display()
@@ -166,7 +166,7 @@ impl Totals {
             output::warning(format_args!(
                 "{lines} of {} set aside: {}",
                 queue.entity(),
-                how_to_mend(queue)
+                how_to_repair(queue)
             ));
         }
     }

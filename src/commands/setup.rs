@@ -3,8 +3,11 @@
 use std::{io, time::Duration};
 
 use anyhow::{Result, ensure};
-use loom_client::{Client, Endpoint, Name, NewEntry, SearchQuery, TurnId, runtime::Runtime};
-use loom_connect::{Manager, Service};
+use loom_client::{Client, Endpoint, Name, NewEntry, SearchQuery, TurnId};
+use loom_runtimes::{
+    Runtime,
+    connect::{Manager, Service},
+};
 use serde::Serialize;
 
 use super::{Context, connect, import, operate::with_server, sharing};
@@ -83,7 +86,7 @@ pub(super) async fn run(context: &Context, arguments: &Setup) -> Result<Exit> {
 /// What to ask for each installed runtime. It is settled for all before any is connected or imported.
 async fn connections(context: &Context, arguments: &Setup) -> Result<Vec<Connect>> {
     let (mut all, mut answered) = (Vec::new(), arguments.choice.clone());
-    for &runtime in Runtime::ALL.iter().filter(|it| loom_connect::is_installed(**it)) {
+    for &runtime in Runtime::ALL.iter().filter(|it| loom_runtimes::connect::is_installed(**it)) {
         let entity = connect::named_entity(context, runtime, false)
             .await?
             .unwrap_or_else(|| runtime.entity());

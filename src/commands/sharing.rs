@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use loom_client::{
     Client, Error, Name,
     capture::{Connection, Sharing},
-    runtime::Runtime,
 };
+use loom_runtimes::Runtime;
 use tokio::time::timeout;
 
 use super::{Context, connect::entity_of};
@@ -16,7 +16,7 @@ use crate::{
     output,
 };
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const WAIT_LIMIT: Duration = Duration::from_secs(5);
 
 /// What the user has chosen, now or for the same loom before. An answer at the terminal is kept in
 /// `choice`, for the next runtime.
@@ -40,7 +40,7 @@ pub(super) async fn choose(
         connection.group = Some(group.clone()).filter(|group| group != "-");
     }
     if let Some(group) = &connection.group
-        && let Ok(Ok(identity)) = timeout(PATIENCE, client.whoami()).await
+        && let Ok(Ok(identity)) = timeout(WAIT_LIMIT, client.whoami()).await
     {
         ensure!(
             identity.operator || identity.groups.contains(group),
@@ -56,7 +56,7 @@ pub(super) fn of(context: &Context, runtime: Runtime) -> Result<Option<Connectio
     if let Some(connection) = Sharing::of(context.settings.home())?.get(&runtime.entity()) {
         return Ok(Some(connection.clone()));
     }
-    let Ok(Some(launch)) = loom_connect::connection(runtime) else { return Ok(None) };
+    let Ok(Some(launch)) = loom_runtimes::connect::connection(runtime) else { return Ok(None) };
     let mut given = context.given.clone();
     (given.url, given.token, given.entity) = (None, None, entity_of(&launch));
     let settings = loom_client::Settings::resolve(given)?;
@@ -95,7 +95,7 @@ pub(super) fn describe(connection: &Connection, client: &Client) -> Result<Strin
 }
 
 async fn has_tokens(context: &Context, client: &Client) -> bool {
-    match timeout(PATIENCE, client.capture_rules()).await {
+    match timeout(WAIT_LIMIT, client.capture_rules()).await {
         Ok(Ok(rules)) => rules.has_tokens,
         Ok(Err(Error::Refused { status: 401, .. })) => true,
         _ if context.settings.is_own_server(client.endpoint()) => {

@@ -10,7 +10,7 @@ use loom_schemas::{EntityConfig, event_type};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
-    Error, Event, Front, Routing, Session,
+    Error, Event, Frontend, Routing, Session,
     author::Author,
     journal::words,
     model::{Model, Router, Spending},
@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// The least time that the loom is given for a read which the work can do without.
-const PATIENCE: Duration = Duration::from_secs(3);
+const WAIT_LIMIT: Duration = Duration::from_secs(3);
 const PAST_PROMPTS: usize = 200;
 
 /// How an agent works.
@@ -67,8 +67,8 @@ struct Parts {
     executor: Executor,
     router: Arc<Router>,
     tools: Arc<Toolbox>,
-    front: Arc<dyn Front>,
-    patience: Duration,
+    frontend: Arc<dyn Frontend>,
+    wait_limit: Duration,
     /// Held by a file tool from its look at a file until its write, since workers share the folder.
     writing: Mutex<()>,
 }
@@ -81,12 +81,12 @@ impl Agent {
         entity: Name,
         root: Root,
         options: Options,
-        front: Arc<dyn Front>,
+        frontend: Arc<dyn Frontend>,
     ) -> Result<Self, Error> {
         let client = client.acting_for(Some(entity.clone()));
-        let patience = PATIENCE.max(settings.write_deadline() * 4);
+        let wait_limit = WAIT_LIMIT.max(settings.write_deadline() * 4);
         let config = match within(
-            patience,
+            wait_limit,
             &client,
             client.policy(&entity, &AnchorRequest::default()),
         )
@@ -94,7 +94,7 @@ impl Agent {
         {
             Ok(loaded) => Some(loaded.policy.config()),
             Err(error) if error.is_outage() => {
-                front.show(Event::Warning(&format!(
+                frontend.show(Event::Warning(&format!(
                     "{error}, and no policy of {entity} is cached. Until it answers, commands and files are refused"
                 )));
                 None
@@ -102,7 +102,8 @@ impl Agent {
             Err(error) => return Err(error.into()),
         };
         for fault in config.iter().flat_map(|(_, faults)| faults) {
-            front.show(Event::Warning(&format!("the entity.json of {entity}: {}", fault.problem)));
+            frontend
+                .show(Event::Warning(&format!("the entity.json of {entity}: {}", fault.problem)));
         }
         let config = config.map(|(config, _)| config);
         let router = Router::new(&client, settings.home(), &options, config.as_ref())?;
@@ -121,8 +122,8 @@ impl Agent {
             options,
             named_project,
             project,
-            front,
-            patience,
+            frontend,
+            wait_limit,
             writing: Mutex::default(),
         })))
     }
@@ -179,7 +180,7 @@ impl Agent {
     }
 
     pub(crate) fn session(&self, id: String) -> Session {
-        Session::new(self, id, self.0.front.clone(), None, self.0.options.max_steps)
+        Session::new(self, id, self.0.frontend.clone(), None, self.0.options.max_steps)
     }
 
     /// Gives the loom only a moment, for something that the work can do without.
@@ -188,7 +189,7 @@ impl Agent {
         call: impl Future<Output = Result<T, loom_client::Error>>,
     ) -> impl Future<Output = Result<T, loom_client::Error>> {
         // The client's futures are large, and would make every caller's so.
-        within(self.0.patience, &self.0.client, Box::pin(call))
+        within(self.0.wait_limit, &self.0.client, Box::pin(call))
     }
 
     pub(crate) fn author(&self, session: String, lead: Option<String>) -> Author {
@@ -223,8 +224,8 @@ impl Agent {
         self.0.tools.clone()
     }
 
-    pub(crate) fn front(&self) -> &dyn Front {
-        &*self.0.front
+    pub(crate) fn frontend(&self) -> &dyn Frontend {
+        &*self.0.frontend
     }
 
     pub(crate) fn executor(&self) -> &Executor {

@@ -8,12 +8,12 @@ use std::{
 use loom_client::{Client, Delivery, Name, NewEntry, TurnId, Withheld};
 use loom_exec::RUNTIME;
 use loom_schemas::{
-    event_type,
+    Hash, event_type,
     turn::{Call, Origin},
 };
 use parking_lot::Mutex;
 
-use crate::{Error, Event, Front};
+use crate::{Error, Event, Frontend};
 
 pub(crate) struct Author {
     pub(crate) client: Client,
@@ -21,7 +21,7 @@ pub(crate) struct Author {
     /// For a worker, the session that it works for.
     pub(crate) lead: Option<String>,
     origin: Mutex<Origin>,
-    identity_hash: Mutex<Option<String>>,
+    identity_hash: Mutex<Option<Hash>>,
     is_queueing: AtomicBool,
     has_withheld: AtomicBool,
     has_reached_out: AtomicBool,
@@ -62,11 +62,11 @@ impl Author {
         self.origin.lock().source.clone()
     }
 
-    pub(crate) fn identity_hash(&self) -> Option<String> {
-        self.identity_hash.lock().clone()
+    pub(crate) fn identity_hash(&self) -> Option<Hash> {
+        *self.identity_hash.lock()
     }
 
-    pub(crate) fn set_identity_hash(&self, hash: String) {
+    pub(crate) fn set_identity_hash(&self, hash: Hash) {
         *self.identity_hash.lock() = Some(hash);
     }
 
@@ -96,16 +96,20 @@ impl Author {
     }
 
     /// Stores or queues a step, unless it may not be captured. The work goes on either way.
-    pub(crate) async fn record(&self, entry: NewEntry, front: &dyn Front) -> Result<(), Error> {
+    pub(crate) async fn record(
+        &self,
+        entry: NewEntry,
+        frontend: &dyn Frontend,
+    ) -> Result<(), Error> {
         // A summary would tell what was left out.
         let has_gaps = self.has_withheld() || self.has_reached_out.load(Ordering::Relaxed);
         if has_gaps && entry.event_type.as_deref() == Some(event_type::WORKING_COPY) {
             return Ok(());
         }
-        match self.append(entry, front).await {
+        match self.append(entry, frontend).await {
             Err(Error::Loom(loom_client::Error::Withheld(why))) => {
                 if !self.has_withheld.swap(true, Ordering::Relaxed) {
-                    front.show(Event::Warning(&format!(
+                    frontend.show(Event::Warning(&format!(
                         "{why}. This session will not be resumable"
                     )));
                 }
@@ -119,9 +123,9 @@ impl Author {
     pub(crate) async fn append(
         &self,
         mut entry: NewEntry,
-        front: &dyn Front,
+        frontend: &dyn Frontend,
     ) -> Result<Delivery, Error> {
-        entry.identity_hash = self.identity_hash();
+        entry.identity_hash = self.identity_hash().map(|hash| hash.to_string());
         if let Some(lead) = &self.lead {
             entry.provenance.set("worker_of", lead);
         }
@@ -130,10 +134,11 @@ impl Author {
             self.is_queueing.swap(matches!(delivery, Delivery::Queued(_)), Ordering::Relaxed);
         if let Delivery::Queued(queued) = &delivery {
             if !was_queueing {
-                front.show(Event::Warning(&format!("entries are being queued: {}", queued.reason)));
+                frontend
+                    .show(Event::Warning(&format!("entries are being queued: {}", queued.reason)));
             }
             if queued.undelivered > 0 {
-                front
+                frontend
                     .show(Event::Warning("the queue is full, and has given up its oldest entries"));
             }
         }

@@ -120,8 +120,8 @@ impl Calls {
     }
 
     async fn perform(&self, call: &ToolCall, prepared: Prepared) -> Output {
-        let front = &self.context.place.front;
-        front.show(Event::Call(&call.as_stored().summary()));
+        let frontend = &self.context.place.frontend;
+        frontend.show(Event::Call(&call.as_stored().summary()));
         let overdue = async {
             self.context.stop.cancelled().await;
             tokio::time::sleep(GRACE).await;
@@ -136,7 +136,7 @@ impl Calls {
         output.text = self.fit(&output.text);
         if output.failed {
             let last_line = output.text.trim_end().lines().next_back().unwrap_or_default();
-            front.show(Event::CallFailed(&one_line(last_line, LINE_BYTES)));
+            frontend.show(Event::CallFailed(&one_line(last_line, LINE_BYTES)));
         }
         output
     }

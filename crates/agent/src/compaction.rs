@@ -7,8 +7,8 @@ use crate::{
     calls::head_and_tail,
     message::Message,
     model::{Answer, Model, Request},
+    session_context::SessionContext,
     transcript::estimate,
-    workplace::Workplace,
 };
 
 const INSTRUCTION: &str = "You write the notes from which an agent will carry on its work, once the \
@@ -23,7 +23,7 @@ const SUMMARY_BYTES: usize = 24 << 10;
 /// none, the start and the end of `earlier` itself stand in.
 pub(crate) async fn sum_up(
     model: &dyn Model,
-    place: &Workplace,
+    place: &SessionContext,
     earlier: &[&Message],
     room: u64,
 ) -> Result<String, Error> {
@@ -43,7 +43,7 @@ pub(crate) async fn sum_up(
     };
     let show = |event: Event<'_>| {
         if matches!(event, Event::Note(_) | Event::Warning(_)) {
-            place.front.show(event);
+            place.frontend.show(event);
         }
     };
     let problem = match model.reply(&request, &show).await {
@@ -55,7 +55,7 @@ pub(crate) async fn sum_up(
         // The next request would fail too, and later there may be a proper summary to be had.
         Err(error) => return Err(error),
     };
-    place.front.show(Event::Warning(&format!(
+    place.frontend.show(Event::Warning(&format!(
         "the model wrote no summary, so an excerpt stands in: {problem}"
     )));
     Ok(head_and_tail(render(earlier, RESULT_BYTES / 10).trim(), summary_bytes))

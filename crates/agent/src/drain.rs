@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use loom_schemas::turn::Sender;
 
-use crate::{Agent, Error, Event, Session, outage::patiently};
+use crate::{Agent, Error, Event, Session, outage::retry_through_outage};
 
 /// Within one such stretch of the clock, only one of an entity's agents takes up a discipline.
 const DISCIPLINE_SECONDS: i64 = 30 * 60;
@@ -82,7 +82,10 @@ impl Drain<'_> {
     async fn next(&mut self) -> Result<bool, Error> {
         let id = Session::new_id();
         let (board, lease) = (self.agent.board(&id), self.agent.lease());
-        let tasks = match self.patiently(|| board.take_next(lease, &self.report.released)).await? {
+        let tasks = match self
+            .retry_through_outage(|| board.take_next(lease, &self.report.released))
+            .await?
+        {
             Next::Claimed(task) => {
                 let mut session = self.agent.session(id);
                 let worked = self.work_on(&task, &mut session).await;
@@ -108,7 +111,7 @@ impl Drain<'_> {
                     ));
                 }
             }
-            self.patiently(|| board.changed_since(&tasks)).await?;
+            self.retry_through_outage(|| board.changed_since(&tasks)).await?;
             return Ok(true);
         }
         let blocked = tasks.iter().filter(|task| task.state == State::Blocked);
@@ -131,14 +134,16 @@ impl Drain<'_> {
             "Task {number} has no verdict yet. Give it one with the todo tool: done, or fail."
         );
         let mut excuse = String::new();
-        for prompt in [briefing(task, &self.patiently(|| board.tasks()).await?), reminder] {
+        for prompt in
+            [briefing(task, &self.retry_through_outage(|| board.tasks()).await?), reminder]
+        {
             let turn = session.assign(Sender::Runtime, &prompt, &stop).await;
             if self.stop.is_cancelled() {
                 return Err(Error::Stopped);
             }
             self.rejections =
                 if matches!(turn, Err(Error::Rejected(_))) { self.rejections + 1 } else { 0 };
-            let tasks = self.patiently(|| board.tasks()).await?;
+            let tasks = self.retry_through_outage(|| board.tasks()).await?;
             let now = tasks.get(number).ok().filter(|now| now.changed_by == *board.actor());
             if now.is_none_or(|now| !now.is_held_by(board.actor())) {
                 self.count(number, now);
@@ -157,7 +162,7 @@ impl Drain<'_> {
                 }
                 Err(Error::Rejected(why)) if self.rejections < REJECTIONS => {
                     self.agent
-                        .front()
+                        .frontend()
                         .show(Event::Warning(&format!("task {number} is released: {why}")));
                     self.report.released.push(number);
                     return Ok(());
@@ -166,7 +171,7 @@ impl Drain<'_> {
             }
         }
         let verdict = Change::Fail(excuse);
-        match self.patiently(|| board.change(number, &verdict)).await {
+        match self.retry_through_outage(|| board.change(number, &verdict)).await {
             Ok(task) => self.count(number, Some(&task)),
             Err(Error::Refused(_)) => self.count(number, None),
             Err(error) => return Err(error),
@@ -178,7 +183,7 @@ impl Drain<'_> {
         let Some(task) = own_verdict else {
             let text =
                 format!("task {number} is no longer this agent's, so its work on it has stopped");
-            return self.agent.front().show(Event::Warning(&text));
+            return self.agent.frontend().show(Event::Warning(&text));
         };
         let (tally, outcome) = match task.state {
             State::Done => (&mut self.report.done, "done"),
@@ -197,8 +202,9 @@ impl Drain<'_> {
             if !self.taken.insert(name.clone()) {
                 continue;
             }
-            let stretch = self.patiently(|| author.client.server_time()).await?.as_second()
-                / DISCIPLINE_SECONDS;
+            let stretch =
+                self.retry_through_outage(|| author.client.server_time()).await?.as_second()
+                    / DISCIPLINE_SECONDS;
             let id = TurnId::derive(&[
                 "discipline",
                 &author.entity(),
@@ -210,7 +216,7 @@ impl Drain<'_> {
                 event_type::CRON_TICK,
                 &format!("Session {session} takes up {name}."),
             )];
-            if self.patiently(|| author.client.write(&claim)).await?.results[0].status
+            if self.retry_through_outage(|| author.client.write(&claim)).await?.results[0].status
                 != Outcome::Conflict
             {
                 return Ok(Some(name));
@@ -238,22 +244,22 @@ impl Drain<'_> {
         let author = self.agent.author(String::new(), None);
         let entity = author.entity();
         let mut disciplines = self
-            .patiently(|| author.client.heartbeat(&entity, Heartbeat::default()))
+            .retry_through_outage(|| author.client.heartbeat(&entity, Heartbeat::default()))
             .await?
             .disciplines;
         disciplines.retain(|discipline| discipline.overdue);
         Ok(disciplines)
     }
 
-    async fn patiently<T, E: Into<Error>, F: Future<Output = Result<T, E>>>(
+    async fn retry_through_outage<T, E: Into<Error>, F: Future<Output = Result<T, E>>>(
         &self,
         call: impl Fn() -> F,
     ) -> Result<T, Error> {
-        patiently(self.agent.front(), self.stop, call).await
+        retry_through_outage(self.agent.frontend(), self.stop, call).await
     }
 
     fn note(&self, text: &str) {
-        self.agent.front().show(Event::Note(text));
+        self.agent.frontend().show(Event::Note(text));
     }
 }
 

@@ -2,18 +2,16 @@
 
 use std::{mem, sync::Arc};
 
-use jiff::{SignedDuration, Timestamp};
-use loom_client::{AnchorRequest, Error, LensReply, LensRequest, LoadedAnchor, Show};
-use loom_schemas::{
-    event_type,
-    text::{framed, shorten},
-    time::{Period, format_duration},
+use jiff::Timestamp;
+use loom_client::{
+    Error, LensReply, Show,
+    session::{SessionDriver, SessionState, anchor_lifetime},
 };
+use loom_schemas::{Hash, event_type, text::framed, time::format_duration};
 use tokio::time::Instant;
 
-use crate::{Event, transcript::Transcript, workplace::Workplace};
+use crate::{Event, session_context::SessionContext, transcript::Transcript};
 
-const FOCUS_BYTES: usize = 2000;
 /// After a failure, the loom is left alone for this many times as long as that took.
 const BACK_OFF: u32 = 10;
 /// What others' ordinary work leaves in the loom. It can wait for the next turn.
@@ -38,30 +36,24 @@ pub(crate) enum Moment<'a> {
 }
 
 pub(crate) struct Identity {
-    place: Arc<Workplace>,
-    /// When the server last gave the anchor, or said that there is none.
-    loaded_at: Option<Timestamp>,
+    place: Arc<SessionContext>,
+    state: SessionState,
     /// The anchor in the context: its hash, and when it was put there.
-    shown: Option<(String, Timestamp)>,
-    is_briefed: bool,
-    /// The last tick of the lens that reached this run.
-    tick: Option<u64>,
+    shown: Option<(Hash, Timestamp)>,
     knows_its_part: bool,
-    focus: Option<String>,
+    prompt: Option<String>,
     away_until: Instant,
     last_refusal: String,
 }
 
 impl Identity {
-    pub(crate) fn new(place: Arc<Workplace>) -> Self {
+    pub(crate) fn new(place: Arc<SessionContext>) -> Self {
         Self {
             place,
-            loaded_at: None,
+            state: SessionState::default(),
             shown: None,
-            is_briefed: false,
-            tick: None,
             knows_its_part: false,
-            focus: None,
+            prompt: None,
             away_until: Instant::now(),
             last_refusal: String::new(),
         }
@@ -69,8 +61,10 @@ impl Identity {
 
     /// For when the context has lost the anchor and the briefing.
     pub(crate) fn forget(&mut self) {
-        (self.loaded_at, self.shown, self.is_briefed) = (None, None, false);
-        (self.knows_its_part, self.away_until) = (false, Instant::now());
+        self.state.forget();
+        self.shown = None;
+        self.knows_its_part = false;
+        self.away_until = Instant::now();
     }
 
     /// Adds what is due to the transcript, with at most `bytes` from the lens. Whatever the loom
@@ -82,17 +76,14 @@ impl Identity {
         transcript: &mut Transcript,
     ) {
         if let Moment::BeforeTurn(Some(prompt)) = moment {
-            self.focus = Some(
-                shorten(&self.place.author.client.masker().mask_words(prompt), FOCUS_BYTES)
-                    .into_owned(),
-            );
+            self.prompt = Some(prompt.to_owned());
         }
         if self.place.author.lead.is_some() && !mem::replace(&mut self.knows_its_part, true) {
             transcript.recall(WORKER_BRIEF.into());
         }
         for number in self.place.claims.newly_lost() {
             self.place
-                .front
+                .frontend
                 .show(Event::Warning(&format!("this session no longer holds task {number}")));
             transcript.recall(format!(
                 "Task {number} is no longer claimed for you. Do no more of it, unless you can claim it again."
@@ -103,11 +94,7 @@ impl Identity {
             return;
         }
         let agent = self.place.agent.clone();
-        let refreshed = async {
-            self.load_anchor(transcript).await?;
-            self.tick(moment, bytes, transcript).await
-        };
-        match agent.briefly(refreshed).await {
+        match agent.briefly(self.ask(moment, bytes, transcript)).await {
             Ok(()) | Err(Error::Withheld(_)) => {}
             Err(error) if error.is_outage() => {
                 self.away_until = Instant::now() + started.elapsed() * BACK_OFF;
@@ -115,74 +102,51 @@ impl Identity {
             Err(error) if error.to_string() == self.last_refusal => {}
             Err(error) => {
                 self.last_refusal = error.to_string();
-                self.place.front.show(Event::Warning(&format!(
+                self.place.frontend.show(Event::Warning(&format!(
                     "the loom gives this session no memory: {error}"
                 )));
             }
         }
     }
 
-    async fn load_anchor(&mut self, transcript: &mut Transcript) -> Result<(), Error> {
-        let (author, now, lifetime) = (&self.place.author, Timestamp::now(), self.lifetime());
-        let is_fresh = |time: Timestamp| now.duration_since(time) < lifetime;
-        if self.loaded_at.is_some_and(is_fresh) {
-            return Ok(());
-        }
-        let mut request = AnchorRequest::default();
-        request.session_id = Some(author.session.clone());
-        let LoadedAnchor { reply, cached_at, .. } =
-            match author.client.anchor(&author.entity(), &request).await {
-                Err(Error::Refused { status: 404, .. }) => {
-                    self.loaded_at = Some(now);
-                    return Ok(());
-                }
-                loaded => loaded?,
-            };
-        self.loaded_at = cached_at.is_none().then_some(now);
-        let hash = reply.identity_hash.to_string();
-        if self.shown.as_ref().is_some_and(|(shown, time)| *shown == hash && is_fresh(*time)) {
-            return Ok(());
-        }
-        let age = cached_at
-            .map(|time| format!(", as loaded {} ago", format_duration(now.duration_since(time))));
-        let text = reply.anchor.to::<String>().unwrap_or_else(|| reply.anchor.text().to_owned());
-        let (entity, age) = (author.entity(), age.unwrap_or_default());
-        transcript.anchor(format!("You are {entity}. This is your anchor{age}:\n\n{text}"));
-        author.set_identity_hash(hash.clone());
-        self.shown = Some((hash, now));
-        Ok(())
-    }
-
-    /// A little short of the limits, so that no step runs past them.
-    fn lifetime(&self) -> SignedDuration {
-        let config = self.place.agent.config();
-        let hard_limit = config.anchor_hard_limit.map_or(SignedDuration::MAX, Period::duration);
-        config.anchor_max_age().min(hard_limit) / 6 * 5
-    }
-
-    async fn tick(
+    async fn ask(
         &mut self,
         moment: Moment<'_>,
         bytes: usize,
         transcript: &mut Transcript,
     ) -> Result<(), Error> {
-        let (client, origin) = (&self.place.author.client, self.place.author.origin());
-        let mut request = LensRequest::default();
-        (request.session_id, request.project) = (origin.session, origin.project);
-        (request.memory_only, request.max_bytes) =
-            (Some(true), Some(bytes.max(framed("").len() * 8)));
-        request.show = Some(if self.is_briefed { Show::News } else { Show::Briefing });
-        request.received = self.tick;
-        request.focus = self.focus.clone().filter(|_| !self.is_briefed);
-        if self.is_briefed && matches!(moment, Moment::BetweenSteps) {
-            request.peek = Some(true);
-            if !is_pressing(&client.lens(&origin.source, &request).await?) {
+        let (author, now) = (&self.place.author, Timestamp::now());
+        let origin = author.origin();
+        let mut driver =
+            SessionDriver { client: &author.client, origin: &origin, state: &mut self.state };
+        if let Some(anchor) = driver.refresh_anchor().await? {
+            // While the loom is away, the same copy comes at every step.
+            let hash = anchor.reply.identity_hash;
+            let is_shown = |(shown, at)| {
+                shown == hash && now.duration_since(at) < anchor_lifetime(Some(&anchor))
+            };
+            if !self.shown.is_some_and(is_shown) {
+                let age = anchor.cached_at.map(|time| format_duration(now.duration_since(time)));
+                let age = age.map(|age| format!(", as loaded {age} ago")).unwrap_or_default();
+                transcript.anchor(format!(
+                    "You are {}. This is your anchor{age}:\n\n{}",
+                    origin.source,
+                    anchor.text()
+                ));
+                author.set_identity_hash(hash);
+                self.shown = Some((hash, now));
+            }
+        }
+        let mut request = driver.request(self.prompt.as_deref(), bytes.max(framed("").len() * 8));
+        request.memory_only = Some(true);
+        if request.show != Some(Show::Briefing) && matches!(moment, Moment::BetweenSteps) {
+            let mut peek = request.clone();
+            peek.peek = Some(true);
+            if !is_pressing(&author.client.lens(&origin.source, &peek).await?) {
                 return Ok(());
             }
-            request.peek = None;
         }
-        let reply = client.lens(&origin.source, &request).await?;
-        (self.is_briefed, self.tick) = (true, Some(reply.tick));
+        let reply = driver.tick(&request).await?;
         if !reply.is_empty() {
             transcript.recall(reply.text);
         }

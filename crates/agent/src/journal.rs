@@ -14,7 +14,7 @@ use loom_client::{Json, NewEntry, TurnId};
 use loom_schemas::{MASK, Object, event_type, turn::Call, turn::Sender};
 
 use crate::{
-    Error, Front,
+    Error, Frontend,
     author::Author,
     message::{Block, CallResult, Reply, ToolCall},
     model::Answer,
@@ -28,7 +28,7 @@ const LEFT_OUT: &str = "[not stored: this project is ignored, paused or not shar
 /// The one way to add a step to a transcript: it is on a disk first.
 pub(crate) struct Journal {
     author: Arc<Author>,
-    front: Arc<dyn Front>,
+    frontend: Arc<dyn Frontend>,
     pub(crate) transcript: Transcript,
     run: u64,
     next: u32,
@@ -46,11 +46,11 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn new(author: Arc<Author>, front: Arc<dyn Front>) -> Self {
+    pub(crate) fn new(author: Arc<Author>, frontend: Arc<dyn Frontend>) -> Self {
         let run = Timestamp::now().as_millisecond().unsigned_abs();
         Self {
             author,
-            front,
+            frontend,
             transcript: Transcript::default(),
             run,
             next: 0,
@@ -202,7 +202,7 @@ impl Journal {
     async fn add(&mut self, mut entry: NewEntry, step: Step) -> Result<(), Error> {
         entry.context.set("step", &(self.run, self.next));
         self.note(self.next, &entry);
-        self.author.record(entry, &*self.front).await?;
+        self.author.record(entry, &*self.frontend).await?;
         self.transcript.apply(self.next, step);
         self.next += 1;
         Ok(())

@@ -1,7 +1,7 @@
 //! An agent loop whose memory is the loom. It is an ordinary client: end a session on one machine,
 //! resume it on another, and the entity carries on.
 //!
-//! An [`Agent`] starts and resumes [`Session`]s, or drains a board. A [`Front`] shows the work.
+//! An [`Agent`] starts and resumes [`Session`]s, or drains a board. A [`Frontend`] shows the work.
 //! `turn.rs` is the loop, and each file in `tools/` is one tool.
 //!
 //! A program that uses this must call [`loom_contain::become_helper_if_asked`] first in `main`.
@@ -13,20 +13,20 @@ mod claims;
 mod compaction;
 mod drain;
 mod error;
-mod front;
+mod frontend;
+mod heartbeat;
 mod identity;
 mod journal;
 mod message;
 mod model;
 mod outage;
-mod pulse;
 mod secrets;
 mod session;
+mod session_context;
 mod tool;
 mod tools;
 mod transcript;
 mod turn;
-mod workplace;
 
 use loom_client::{NewEntry, TurnId};
 use loom_schemas::turn::Origin;
@@ -35,7 +35,7 @@ pub use crate::{
     agent::{Agent, Options},
     drain::Drained,
     error::Error,
-    front::{Approval, Event, Front},
+    frontend::{Approval, Event, Frontend},
     model::{Prices, Routing, Spending, Usage, Wire},
     session::Session,
 };

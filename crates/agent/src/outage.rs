@@ -5,14 +5,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Event, Front};
+use crate::{Error, Event, Frontend};
 
 const OUTAGE_LIMIT: Duration = Duration::from_mins(10);
 const OUTAGE_RETRY: Duration = Duration::from_secs(2);
 
 /// Asks the loom, through an outage too.
-pub(crate) async fn patiently<T, E: Into<Error>, F: Future<Output = Result<T, E>>>(
-    front: &dyn Front,
+pub(crate) async fn retry_through_outage<T, E: Into<Error>, F: Future<Output = Result<T, E>>>(
+    frontend: &dyn Frontend,
     stop: &CancellationToken,
     call: impl Fn() -> F,
 ) -> Result<T, Error> {
@@ -25,7 +25,7 @@ pub(crate) async fn patiently<T, E: Into<Error>, F: Future<Output = Result<T, E>
                         && since.is_none_or(|it: Instant| it.elapsed() < OUTAGE_LIMIT) =>
                 {
                     if since.is_none() {
-                        front.show(Event::Warning(&format!("waiting for the board: {error}")));
+                        frontend.show(Event::Warning(&format!("waiting for the board: {error}")));
                     }
                     since.get_or_insert_with(Instant::now);
                 }

@@ -11,15 +11,15 @@ use tokio_util::sync::CancellationToken;
 use loom_schemas::turn::Sender;
 
 use crate::{
-    Agent, Error, Event, Front,
+    Agent, Error, Event, Frontend,
+    heartbeat::{HeartbeatTask, Status},
     identity::Identity,
     journal::Journal,
     journal::Prompt,
-    pulse::{Pulse, Status},
+    session_context::SessionContext,
     tool::Output,
     transcript::UNKNOWN_OUTCOME,
     turn::Conversation,
-    workplace::Workplace,
 };
 
 const TASK_BYTES: usize = 160;
@@ -27,7 +27,7 @@ const TASK_BYTES: usize = 160;
 /// A conversation with a model, every step of which is in the loom or its queue.
 pub struct Session {
     conversation: Conversation,
-    pulse: Pulse,
+    heartbeats: HeartbeatTask,
     has_worked: bool,
 }
 
@@ -35,22 +35,22 @@ impl Session {
     pub(crate) fn new(
         agent: &Agent,
         id: String,
-        front: Arc<dyn Front>,
+        frontend: Arc<dyn Frontend>,
         lead: Option<String>,
         max_steps: u32,
     ) -> Self {
-        let place = Arc::new(Workplace::new(agent.clone(), id, front.clone(), lead));
+        let place = Arc::new(SessionContext::new(agent.clone(), id, frontend.clone(), lead));
         let (status, watched) = watch::channel(Status::default());
         let conversation = Conversation {
             model: agent.model(),
             tools: agent.tools(),
-            journal: Journal::new(place.author.clone(), front),
+            journal: Journal::new(place.author.clone(), frontend),
             identity: Identity::new(place.clone()),
             place: place.clone(),
             status,
             max_steps,
         };
-        Self { conversation, pulse: Pulse::start(place, watched), has_worked: false }
+        Self { conversation, heartbeats: HeartbeatTask::start(place, watched), has_worked: false }
     }
 
     pub(crate) fn new_id() -> String {
@@ -131,14 +131,16 @@ impl Session {
             && place.author.lead.is_none()
             && let Err(error) = save_working_copy(place, &self.conversation.journal).await
         {
-            place.front.show(Event::Warning(&format!("the working copy was not saved: {error}")));
+            place
+                .frontend
+                .show(Event::Warning(&format!("the working copy was not saved: {error}")));
         }
         if self.has_worked {
-            self.pulse.end().await;
+            self.heartbeats.end().await;
         }
     }
 
-    pub(crate) fn place(&self) -> &Workplace {
+    pub(crate) fn place(&self) -> &SessionContext {
         &self.conversation.place
     }
 
@@ -155,21 +157,21 @@ impl Session {
                 "{entity} has no agent session {id}, in the loom or in this machine's queue"
             )));
         };
-        if let Some(hash) = &last.identity_hash {
-            place.author.set_identity_hash(hash.clone());
+        if let Some(hash) = last.identity_hash.as_ref().and_then(|hash| hash.parse().ok()) {
+            place.author.set_identity_hash(hash);
         }
         if let Some(model) = last.provenance.get::<String>("model") {
             place.author.set_model(&model);
         }
         if let Some(was) = last.project.as_ref().filter(|it| **it != place.agent.project()) {
-            place.front.show(Event::Warning(&format!(
+            place.frontend.show(Event::Warning(&format!(
                 "this session was in {was}, and goes on in {}",
                 place.agent.project()
             )));
         }
         for call in journal.transcript.open_calls() {
             let summary = call.as_stored().summary();
-            place.front.show(Event::Warning(&format!(
+            place.frontend.show(Event::Warning(&format!(
                 "not run again, since its outcome is unknown: {summary}"
             )));
             journal.result(&call, &Output::failure(UNKNOWN_OUTCOME)).await?;
@@ -187,7 +189,9 @@ impl Session {
 }
 
 /// A session's entries. The queue is read first, so that none is missed on its way to the server.
-async fn entries_of(Workplace { agent, author, .. }: &Workplace) -> Result<Vec<NewEntry>, Error> {
+async fn entries_of(
+    SessionContext { agent, author, .. }: &SessionContext,
+) -> Result<Vec<NewEntry>, Error> {
     let mut entries =
         agent.queue().of_session(&author.session).map_err(loom_client::Error::from)?;
     let mut query = ListQuery::default();
@@ -208,7 +212,7 @@ async fn entries_of(Workplace { agent, author, .. }: &Workplace) -> Result<Vec<N
 }
 
 async fn save_working_copy(
-    Workplace { agent, author, front, .. }: &Workplace,
+    SessionContext { agent, author, frontend, .. }: &SessionContext,
     journal: &Journal,
 ) -> Result<(), Error> {
     let (client, entity, session) = (&author.client, author.entity(), &author.session);
@@ -225,5 +229,5 @@ async fn save_working_copy(
     copy.refs = refs;
     copy.context.set("recap", &true);
     copy.context.set("at", "exit");
-    author.record(copy, &**front).await
+    author.record(copy, &**frontend).await
 }

@@ -9,7 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{message::ToolCall, workplace::Workplace};
+use crate::{message::ToolCall, session_context::SessionContext};
 
 /// A tool is the type of its arguments. That type's doc comments are what the model reads of it.
 pub(crate) trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
@@ -30,7 +30,7 @@ pub(crate) trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
 
 /// What a call is given.
 pub(crate) struct Context {
-    pub(crate) place: Arc<Workplace>,
+    pub(crate) place: Arc<SessionContext>,
     /// Cancelled when the turn is over, for whatever reason.
     pub(crate) stop: CancellationToken,
     /// A longer result loses its middle.

@@ -14,13 +14,13 @@ use crate::{
     Error, Event,
     calls::{Calls, RESULT_BYTES},
     compaction,
+    heartbeat::Status,
     identity::{Identity, Moment},
     journal::{Journal, Prompt},
     message::{Block, Reply},
     model::{Answer, Limits, Model, Request},
-    pulse::Status,
+    session_context::SessionContext,
     tool::{Context, Toolbox},
-    workplace::Workplace,
 };
 
 pub(crate) const SYSTEM_PROMPT: &str = include_str!("prompt.md");
@@ -30,7 +30,7 @@ const CROWDED: f64 = 0.7;
 pub(crate) struct Conversation {
     pub(crate) model: Arc<dyn Model>,
     pub(crate) tools: Arc<Toolbox>,
-    pub(crate) place: Arc<Workplace>,
+    pub(crate) place: Arc<SessionContext>,
     pub(crate) journal: Journal,
     pub(crate) identity: Identity,
     pub(crate) status: watch::Sender<Status>,
@@ -56,11 +56,11 @@ impl Conversation {
             Ok(_) => self.measure(),
             Err(Error::Stopped) => self.journal.interrupt("[This turn was interrupted.]").await?,
             Err(error) => {
-                let Workplace { author, front, .. } = &*self.place;
+                let SessionContext { author, frontend, .. } = &*self.place;
                 let entry =
                     author.said(event_type::INTERRUPT, &format!("The turn ended early: {error}"));
                 // The first error is the one to tell.
-                let _ = author.append(entry, &**front).await;
+                let _ = author.append(entry, &**frontend).await;
             }
         }
         outcome.and_then(|answer| finished.map(|()| answer))
@@ -87,7 +87,7 @@ impl Conversation {
             if is_answer {
                 return Ok(text);
             }
-            self.place.front.show(Event::Remark(&text));
+            self.place.frontend.show(Event::Remark(&text));
             if asked.is_empty() {
                 cut.map_or(Ok(()), |reason| Err(Error::Cut(reason)))?;
                 calls.collect(true, &mut self.journal).await?;
@@ -121,13 +121,13 @@ impl Conversation {
 
     async fn ask(&mut self, stop: &CancellationToken) -> Result<Answer, Error> {
         self.measure();
-        let (said, front, origin) =
-            (Mutex::new(String::new()), &self.place.front, self.place.author.origin());
+        let (said, frontend, origin) =
+            (Mutex::new(String::new()), &self.place.frontend, self.place.author.origin());
         let show = |event: Event<'_>| {
             if let Event::Text(text) = event {
                 said.lock().push_str(text);
             }
-            front.show(event);
+            frontend.show(event);
         };
         let request = Request {
             system: SYSTEM_PROMPT,
@@ -159,7 +159,7 @@ impl Conversation {
     /// Makes the transcript fit well within `room` tokens. Returns whether it could be made smaller.
     async fn compact(&mut self, room: u64, stop: &CancellationToken) -> Result<bool, Error> {
         let Some(cut) = self.journal.transcript.cut_keeping(room / 3) else { return Ok(false) };
-        self.place.front.show(Event::Note("Compacting the context."));
+        self.place.frontend.show(Event::Note("Compacting the context."));
         let earlier: Vec<_> = self.journal.transcript.before(cut).collect();
         let summary = compaction::sum_up(&*self.model, &self.place, &earlier, room);
         let summary = stop.run_until_cancelled(summary).await.ok_or(Error::Stopped)??;
@@ -180,7 +180,7 @@ impl Conversation {
             false
         });
         if used > CROWDED && before <= CROWDED {
-            self.place.front.show(Event::Warning(&format!(
+            self.place.frontend.show(Event::Warning(&format!(
                 "the context is {:.0}% full. Consider a restart: a new session begins from this one's working copy",
                 used * 100.0
             )));

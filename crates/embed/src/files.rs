@@ -21,7 +21,7 @@ const TOKENIZER: &str = "tokenizer.json";
 const WEIGHTS: [&str; 4] =
     ["onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx"];
 /// How long the hub may be silent.
-const PATIENCE: Duration = Duration::from_mins(2);
+const WAIT_LIMIT: Duration = Duration::from_mins(2);
 
 /// A model on this machine.
 #[derive(Clone, Debug)]
@@ -51,7 +51,7 @@ pub fn locate(model: &str, cache: &Path) -> Result<Files, Error> {
     if let Some(files) = in_folder(&folder) {
         return Ok(files);
     }
-    let client = Client::builder().timeout(PATIENCE).build();
+    let client = Client::builder().timeout(WAIT_LIMIT).build();
     let client = client.map_err(|error| Error::of("cannot set up HTTP", &error))?;
     let fetch = |file| fetch(&client, model, file, &folder);
     if fetch(TOKENIZER)? {

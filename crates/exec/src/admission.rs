@@ -11,7 +11,7 @@ use loom_schemas::{
     time::{format_duration, spell_duration},
 };
 
-use crate::{Check, Executor, Job, Refusal, Request, enclosure::Enclosure};
+use crate::{Check, Executor, Job, Refusal, Request, command_env::CommandEnv};
 
 /// An entity's policy, read.
 pub(crate) struct Terms {
@@ -50,15 +50,15 @@ impl Executor {
     pub async fn check_readiness(&self) -> Result<(), Refusal> {
         let (request, mut notes) = (Request::default(), Vec::new());
         let terms = self.terms(&request, &mut notes).await?;
-        let enclosure = self.enclosure(&request, &terms, &mut notes);
-        self.check_health(&request, enclosure, &mut notes).await.map(drop)
+        let command_env = self.command_env(&request, &terms, &mut notes);
+        self.check_health(&request, command_env, &mut notes).await.map(drop)
     }
 
     /// The paths under which the entity may write. `None` if writes are not contained.
     pub async fn writable(&self) -> Option<Vec<PathBuf>> {
         let (request, mut notes) = (Request::default(), Vec::new());
         let terms = self.terms(&request, &mut notes).await.ok()?;
-        let sandbox = self.enclosure(&request, &terms, &mut notes).ok()?.sandbox?;
+        let sandbox = self.command_env(&request, &terms, &mut notes).ok()?.sandbox?;
         Some(sandbox.writable().map(Into::into).collect())
     }
 
@@ -75,8 +75,8 @@ impl Executor {
         let mut notes = Vec::new();
         let terms = self.terms(request, &mut notes).await?;
         terms.capabilities.admit(&script).map_err(|problem| self.lacks(&problem))?;
-        let enclosure = self.enclose(request, &terms, &mut notes).await?;
-        let tier = enclosure.sandbox.as_ref().map(Sandbox::tier);
+        let command_env = self.enclose(request, &terms, &mut notes).await?;
+        let tier = command_env.sandbox.as_ref().map(Sandbox::tier);
         if let Some(name) = tier.and_then(|_| self.operator.uncontainable(&script)) {
             let reason = format!("{name} is declared not containable in loom.toml");
             return Err(Check::Provider.refusal(reason));
@@ -98,11 +98,11 @@ impl Executor {
         let dir = request.dir.as_ref().and_then(|dir| dir.canonicalize().ok());
         let dir = dir.as_deref().filter(|dir| dir.starts_with(self.root.path()));
         let dir = dir.unwrap_or(self.root.path());
-        let process = enclosure.command(&request.command, dir);
+        let process = command_env.command(&request.command, dir);
         let process = process.map_err(|error| Check::Sandbox.refusal(error))?;
         let asked = request.snapshot.then(Extent::default);
         if let Some(extent) = rules::destruction(&script, &self.root, dir).or(asked) {
-            let saved = self.snapshot(request, extent, &enclosure).await;
+            let saved = self.snapshot(request, extent, &command_env).await;
             notes.push(saved.map_err(|problem| Check::Snapshot.refusal(problem))?);
         }
         Ok((process, tier, notes))
@@ -131,10 +131,10 @@ impl Executor {
         request: &Request,
         terms: &Terms,
         notes: &mut Vec<String>,
-    ) -> Result<Enclosure, Refusal> {
+    ) -> Result<CommandEnv, Refusal> {
         self.check_anchor(request, &terms.loaded, &terms.config, notes)?;
-        let enclosure = self.enclosure(request, terms, notes);
-        self.check_health(request, enclosure, notes).await
+        let command_env = self.command_env(request, terms, notes);
+        self.check_health(request, command_env, notes).await
     }
 
     async fn policy(
@@ -153,7 +153,7 @@ impl Executor {
             format!("the server is away, so this is the policy of {age} ago")
         }));
         let (config, faults) = loaded.policy.config();
-        match faults.into_iter().find(loom_schemas::ConfigFault::concerns_commands) {
+        match faults.into_iter().find(loom_schemas::ConfigError::concerns_commands) {
             Some(fault) => Err(Check::Policy.refusal(format!(
                 "an operator must first mend the entity.json of {entity}: {}",
                 fault.problem
@@ -190,12 +190,12 @@ impl Executor {
         )))
     }
 
-    fn enclosure(
+    fn command_env(
         &self,
         request: &Request,
         Terms { config, capabilities, .. }: &Terms,
         notes: &mut Vec<String>,
-    ) -> Result<Enclosure, Error> {
+    ) -> Result<CommandEnv, Error> {
         let tier = match config.sandbox_tier.unwrap_or_default() {
             SandboxTier::T1 => Tier::T1,
             SandboxTier::T2 => Tier::T2,
@@ -210,10 +210,10 @@ impl Executor {
             let (is_contained, note) = self.operator.contains(&self.root);
             notes.extend(note);
             if !is_contained {
-                return Ok(Enclosure { sandbox: None, environment });
+                return Ok(CommandEnv { sandbox: None, environment });
             }
         }
         self.operator.check(&sandbox)?;
-        Ok(Enclosure { sandbox: Some(sandbox), environment })
+        Ok(CommandEnv { sandbox: Some(sandbox), environment })
     }
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::blocking;
 
-const FAULTS_IN_A_ROW: u32 = 3;
+const FAILURES_IN_A_ROW: u32 = 3;
 
 /// How one entity's calls to one thing have been going.
 #[derive(Debug)]
@@ -38,7 +38,7 @@ impl Breaker {
 
     /// Whether a health check must pass before the next call.
     pub fn is_open(&self) -> bool {
-        State::read(&self.path).faults >= FAULTS_IN_A_ROW
+        State::read(&self.path).faults >= FAILURES_IN_A_ROW
     }
 
     /// Counts a call that got no proper answer.

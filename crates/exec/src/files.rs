@@ -45,11 +45,11 @@ impl Executor {
         if contents.is_none() && !terms.capabilities.may_read() {
             return Err(self.lacks("there is no capability fs.read").into());
         }
-        let enclosure = self.enclose(request, &terms, &mut notes).await?;
+        let command_env = self.enclose(request, &terms, &mut notes).await?;
         let refused = |error: Error| Check::Sandbox.refusal(error);
         let command =
             contents.map_or_else(|| file::reader(path), |it| file::writer(path, it.len()));
-        let process = enclosure.command(&command.map_err(refused)?, self.root.path());
+        let process = command_env.command(&command.map_err(refused)?, self.root.path());
         let ran = job::fed(process.map_err(refused)?, contents.unwrap_or_default(), request.limit);
         let ran = ran.await;
         self.count_run(request, ran.is_err()).await;

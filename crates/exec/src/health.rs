@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use loom_contain::{Error, job};
 
-use crate::{Breaker, Check, Executor, Refusal, Request, enclosure::Enclosure};
+use crate::{Breaker, Check, Executor, Refusal, Request, command_env::CommandEnv};
 
 /// How long the sandbox may take to start, and to run a command that does nothing.
 const HEALTH_LIMIT: Duration = Duration::from_secs(10);
@@ -14,30 +14,30 @@ impl Executor {
     pub(crate) async fn check_health(
         &self,
         request: &Request,
-        enclosure: Result<Enclosure, Error>,
+        command_env: Result<CommandEnv, Error>,
         notes: &mut Vec<String>,
-    ) -> Result<Enclosure, Refusal> {
+    ) -> Result<CommandEnv, Refusal> {
         let breaker = self.breaker();
         let is_open = breaker.is_open();
         let checked = async {
-            let enclosure = enclosure?;
-            if let Some(sandbox) = &enclosure.sandbox {
+            let command_env = command_env?;
+            if let Some(sandbox) = &command_env.sandbox {
                 sandbox.check_within(HEALTH_LIMIT).await?;
             }
             if is_open {
-                self.run_nothing(&enclosure).await?;
+                self.run_nothing(&command_env).await?;
             }
-            Ok(enclosure)
+            Ok(command_env)
         };
         let refusal = match checked.await {
-            Ok(enclosure) => {
+            Ok(command_env) => {
                 if is_open {
                     notes.push(
                         "after three faults in a row, the sandbox passed its health check".into(),
                     );
                     breaker.close().await;
                 }
-                return Ok(enclosure);
+                return Ok(command_env);
             }
             Err(Error::Unenforceable(reason)) => reason,
             // The settings are wrong, and the machine may be well.
@@ -66,9 +66,9 @@ impl Executor {
         }
     }
 
-    async fn run_nothing(&self, enclosure: &Enclosure) -> Result<(), Error> {
+    async fn run_nothing(&self, command_env: &CommandEnv) -> Result<(), Error> {
         let process =
-            enclosure.command(&["/bin/sh", "-c", ":"].map(Into::into), self.root.path())?;
+            command_env.command(&["/bin/sh", "-c", ":"].map(Into::into), self.root.path())?;
         match job::fed(process, &[], HEALTH_LIMIT).await {
             Ok(output) if output.status.success() => Ok(()),
             Ok(output) => Err(format!("a shell ends with {}", output.status)),

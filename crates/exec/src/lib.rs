@@ -7,7 +7,7 @@
 
 mod admission;
 mod breaker;
-mod enclosure;
+mod command_env;
 mod files;
 mod health;
 mod job;

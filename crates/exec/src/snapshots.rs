@@ -10,7 +10,7 @@ use loom_contain::{
 use loom_disk::{Disk, RealDisk};
 use loom_schemas::text::{count, shell_word};
 
-use crate::{Executor, Request, blocking, enclosure::Enclosure};
+use crate::{Executor, Request, blocking, command_env::CommandEnv};
 
 const KEPT_FOR: Duration = Duration::from_hours(14 * 24);
 
@@ -20,10 +20,10 @@ impl Executor {
         &self,
         request: &Request,
         extent: Extent,
-        enclosure: &Enclosure,
+        command_env: &CommandEnv,
     ) -> Result<String, String> {
         let (root, dir) = (self.root.clone(), self.operator.home.join("snapshots"));
-        let reader = enclosure.read_only();
+        let reader = command_env.read_only();
         let take = move || {
             let failed = |error| format!("no snapshot could be taken: {}: {error}", dir.display());
             RealDisk.create_dir(&dir).map_err(failed)?;

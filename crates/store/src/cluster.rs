@@ -2,23 +2,24 @@
 
 use std::{sync::Arc, time::Duration};
 
+use loom_disk::blocking;
 use loom_schemas::Entry;
 use tokio::{runtime::Handle, time::timeout};
 
 use crate::{
     catalog::{CatalogState, Visibility},
     log::Header,
-    store::{Store, StoreError, blocking},
+    store::{Store, StoreError},
     view::View,
     writer::{AppendHandle, Appended, Preconditions},
 };
 
 /// How long a read waits for an erasure to reach this server's files.
-const ERASURE_PATIENCE: Duration = Duration::from_secs(10);
+const ERASURE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a read waits for its bookkeeping to commit. Past that, the database is taken for a full disk.
-const BOOKKEEPING_PATIENCE: Duration = Duration::from_secs(5);
+const BOOKKEEPING_TIMEOUT: Duration = Duration::from_secs(5);
 /// Enough for a commit, in case the stall is over.
-const LEAST_PATIENCE: Duration = Duration::from_millis(100);
+const LEAST_TIMEOUT: Duration = Duration::from_millis(100);
 /// Each failure means that another server has got its own work done.
 const ATTEMPTS: usize = 100;
 
@@ -63,7 +64,7 @@ impl Store {
         };
         let mut purged = self.purged.subscribe();
         if self.is_shared()
-            && timeout(ERASURE_PATIENCE, purged.wait_for(|seq| *seq >= needed)).await.is_err()
+            && timeout(ERASURE_TIMEOUT, purged.wait_for(|seq| *seq >= needed)).await.is_err()
         {
             return Err(StoreError::NotReady("it is erasing redacted entries from its files"));
         }
@@ -130,7 +131,7 @@ impl Store {
         handle: AppendHandle,
     ) -> Result<Vec<Appended>, StoreError> {
         let Some(replicator) = &self.replicator else { return handle.wait() };
-        let limit = BOOKKEEPING_PATIENCE.saturating_sub(replicator.log.stall()).max(LEAST_PATIENCE);
+        let limit = BOOKKEEPING_TIMEOUT.saturating_sub(replicator.log.stall()).max(LEAST_TIMEOUT);
         let reply = Handle::current().block_on(async { timeout(limit, handle.result()).await });
         reply.unwrap_or_else(|_| {
             Err(StoreError::NotWritten(

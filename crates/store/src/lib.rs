@@ -55,7 +55,7 @@ pub use self::{
     records::{
         Shown, SystemRecord, bookkeeping, complete, copy_of, in_place_of, subject_of, with_context,
     },
-    store::{Store, StoreError, StoreOptions, blocking},
+    store::{Store, StoreError, StoreOptions},
     vectors::Vector,
     view::{Selection, View},
     writer::{AppendHandle, Appended},

@@ -24,7 +24,7 @@ use crate::{
 /// In case a notification is lost with its connection.
 const POLL: Duration = Duration::from_secs(1);
 /// A request is turned away sooner than wait longer.
-const PATIENCE: Duration = Duration::from_secs(5);
+const WAIT_LIMIT: Duration = Duration::from_secs(5);
 
 /// These reach callers who have shown no token, so they name no host.
 const AWAY: &str = "its database is away, or cannot be used; the server's log says why";
@@ -56,7 +56,7 @@ impl Replicator {
     pub(super) async fn catch_up(&self) -> Result<(), StoreError> {
         let (demand, answer) = oneshot::channel();
         let _ = self.demands.send(demand);
-        timeout(PATIENCE, answer)
+        timeout(WAIT_LIMIT, answer)
             .await
             .ok()
             .and_then(Result::ok)

@@ -386,13 +386,3 @@ impl Store {
         Ok(entry)
     }
 }
-
-/// Runs work that waits on the disk off the threads that serve the network.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and will drop this task too.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}

@@ -142,7 +142,7 @@ pub(super) fn resolved(path: &Path) -> Option<PathBuf> {
 }
 
 /// The paths that a call in `folder` may mean, from there and from each folder that it goes to.
-pub(crate) fn reached_by(call: &Call, folder: &Path) -> BTreeSet<PathBuf> {
+pub fn reached_by(call: &Call, folder: &Path) -> BTreeSet<PathBuf> {
     const MOVES_FOLLOWED: usize = 8;
     let words: Vec<_> = call.paths().iter().map(|it| with_home(it)).collect();
     let mut folders = vec![folder.to_owned()];
@@ -156,7 +156,7 @@ pub(crate) fn reached_by(call: &Call, folder: &Path) -> BTreeSet<PathBuf> {
 
 /// The project that a file belongs to, unless its repository is only how a tool was installed, or holds
 /// the whole home folder.
-pub(crate) fn owner_of(path: &Path) -> Option<String> {
+pub fn owner_of(path: &Path) -> Option<String> {
     #[rustfmt::skip]
     const INSTALLERS: [&str; 20] = [
         ".asdf", ".bun", ".cache", ".cargo", ".claude/plugins", ".codex/plugins", ".fzf", ".goenv",

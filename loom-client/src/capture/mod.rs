@@ -20,14 +20,14 @@ use jiff::Timestamp;
 use loom_schemas::{CaptureRules, Masker, NewEntry, ProjectPatterns, turn::Call};
 
 use self::folders::Folders;
-#[cfg(feature = "runtimes")]
-pub(crate) use self::folders::{owner_of, reached_by};
+pub(crate) use self::gate::Scope;
 pub use self::{
+    folders::{owner_of, reached_by},
     gate::Routes,
     pauses::{Pause, Pauses},
+    remotes::Aliases,
     sharing::{Connection, Sharing},
 };
-pub(crate) use self::{gate::Scope, remotes::Aliases};
 
 /// Why some work is not sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -98,9 +98,11 @@ enum Share {
 
 /// Where some work is done, as far as that is known.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Place<'a> {
-    pub(crate) project: Option<&'a str>,
-    pub(crate) folder: Option<&'a Path>,
+pub struct Place<'a> {
+    /// Its project.
+    pub project: Option<&'a str>,
+    /// Its folder.
+    pub folder: Option<&'a Path>,
 }
 
 impl Capture {
@@ -122,7 +124,7 @@ impl Capture {
     }
 
     /// Why work that was done at `time` may not be written now.
-    pub(crate) fn of_work(&self, place: Place, time: Option<Timestamp>) -> Option<Withheld> {
+    pub fn of_work(&self, place: Place, time: Option<Timestamp>) -> Option<Withheld> {
         let now = Timestamp::now();
         self.judge(place, &[now, time.unwrap_or(now)])
     }
@@ -178,20 +180,21 @@ impl Capture {
         &self.masker
     }
 
-    pub(crate) fn shares_all(&self) -> bool {
+    /// Whether every project is shared.
+    pub fn shares_all(&self) -> bool {
         matches!(self.share, Share::Everything)
     }
 
     /// Whether any project is kept out.
-    pub(crate) fn is_selective(&self) -> bool {
+    pub fn is_selective(&self) -> bool {
         let Lists { ignored, pauses, .. } = &*self.lists;
         !(ignored.is_empty() && self.server.ignored.is_empty() && self.shares_all())
             || pauses.iter().any(|(_, of)| !of.is_empty())
     }
 
     /// What decides for a session that began in `place`: if that is not shared, the private loom's rules.
-    #[cfg_attr(not(feature = "runtimes"), expect(dead_code))]
-    pub(crate) fn for_session(&self, place: Place) -> Self {
+    #[must_use]
+    pub fn for_session(&self, place: Place) -> Self {
         let is_private =
             self.has_private_loom && self.judge(place, &[]).is_some_and(Withheld::is_unshared);
         if !is_private {
@@ -206,25 +209,19 @@ impl Capture {
     }
 
     /// Whether it is the private loom's.
-    #[cfg_attr(not(feature = "runtimes"), expect(dead_code))]
-    pub(crate) fn is_private(&self) -> bool {
+    pub fn is_private(&self) -> bool {
         self.is_private
     }
 
     /// Whether a session that may be captured reaches, with this path, into work that may not.
-    pub(crate) fn withholds_path(&self, path: &Path, time: Option<Timestamp>) -> bool {
+    pub fn withholds_path(&self, path: &Path, time: Option<Timestamp>) -> bool {
         let project =
             matches!(self.share, Share::Only(_)).then(|| folders::owner_of(path)).flatten();
         self.of_work(Place { project: project.as_deref(), folder: Some(path) }, time).is_some()
     }
 
     /// The same for any path of a call that is made in `folder`.
-    pub(crate) fn withholds_call(
-        &self,
-        call: &Call,
-        folder: &Path,
-        time: Option<Timestamp>,
-    ) -> bool {
+    pub fn withholds_call(&self, call: &Call, folder: &Path, time: Option<Timestamp>) -> bool {
         self.is_selective()
             && folders::reached_by(call, folder).iter().any(|path| self.withholds_path(path, time))
     }

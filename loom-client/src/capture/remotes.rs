@@ -18,8 +18,9 @@ use crate::project::git_settings;
 /// How deep ssh itself follows `Include`.
 const INCLUDE_DEPTH: usize = 16;
 
+/// Resolves the other names that ssh's and git's settings give to hosts.
 #[derive(Debug, Default)]
-pub(crate) struct Aliases {
+pub struct Aliases {
     /// Each `HostName`, with the patterns of the `Host` line above it.
     hosts: OnceLock<Vec<(Vec<String>, String)>>,
     git_config: OnceLock<String>,
@@ -52,7 +53,7 @@ impl Aliases {
     }
 
     /// The project of a remote, under its host's own name.
-    pub(crate) fn project_of(&self, url: &str, repository_config: &str) -> Option<String> {
+    pub fn project_of(&self, url: &str, repository_config: &str) -> Option<String> {
         let written = project_of_remote(url)?;
         // A whole name of a host stands, whichever mirror or address it is reached at.
         let is_whole =

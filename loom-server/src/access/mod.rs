@@ -101,7 +101,7 @@ impl Access {
     pub(crate) fn readable_by(&self, entity: &Name) -> Predicate {
         let is_operator = if self.is_open() {
             let config = self.files.config(entity);
-            config.access_fault.is_none() && config.sound.groups.is_none()
+            config.access_error.is_none() && config.sound.groups.is_none()
         } else {
             self.store
                 .projection::<TokenTable>()
@@ -114,7 +114,7 @@ impl Access {
     pub(crate) fn as_entity(&self, name: &Name, operator: bool) -> Caller {
         // A broken file grants nothing, and stops no plain write.
         let config = self.files.config(name);
-        let broken_file = config.access_fault.filter(|_| !operator).map(|it| it.to_string());
+        let broken_file = config.access_error.filter(|_| !operator).map(|it| it.to_string());
         let config = if broken_file.is_some() { EntityConfig::default() } else { config.sound };
         let max_level = match (operator, &broken_file) {
             (true, _) => Level::BASE,

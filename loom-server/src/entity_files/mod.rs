@@ -31,7 +31,7 @@ pub(crate) struct Config {
     pub(crate) sound: EntityConfig,
     faults: Vec<FileError>,
     /// One of those, if it leaves the entity's groups or levels in doubt.
-    pub(crate) access_fault: Option<FileError>,
+    pub(crate) access_error: Option<FileError>,
 }
 
 /// What the fleet needs of an entity's files.
@@ -110,12 +110,12 @@ impl EntityFiles {
                 for fault in faults {
                     let error = FileError { path: path.clone(), problem: fault.problem.clone() };
                     if fault.concerns_access() {
-                        config.access_fault = Some(error.clone());
+                        config.access_error = Some(error.clone());
                     }
                     config.faults.push(error);
                 }
             }
-            Err(error) => (config.faults, config.access_fault) = (vec![error.clone()], Some(error)),
+            Err(error) => (config.faults, config.access_error) = (vec![error.clone()], Some(error)),
         }
         config
     }

@@ -16,13 +16,13 @@ use super::{
 };
 use crate::error::FileError;
 
-const QUEUE_PATIENCE: SignedDuration = SignedDuration::from_mins(30);
+const QUEUE_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 const CALL_MEMORY: SignedDuration = SignedDuration::from_hours(24);
 const LABEL_BYTES: usize = 128;
-const FAULT_BYTES: usize = 600;
+const ERROR_BYTES: usize = 600;
 
 pub(crate) fn broken_file(entity: &Name, fault: &FileError) -> Alert {
-    let fault = one_line(&fault.to_string(), FAULT_BYTES);
+    let fault = one_line(&fault.to_string(), ERROR_BYTES);
     Alert::new(entity, Kind::BrokenFile, &fault, format!("Have an operator mend {fault}"))
 }
 
@@ -170,14 +170,14 @@ impl EntityHealth<'_> {
             _ => format!("Its queue on {}", label(host)),
         };
         let mut alerts = Vec::new();
-        if let Some(since) = queue.failing_since.filter(|it| self.age(*it) >= QUEUE_PATIENCE) {
+        if let Some(since) = queue.failing_since.filter(|it| self.age(*it) >= QUEUE_TIMEOUT) {
             let message = format!(
                 "{its_queue} has failed for {}, with {} waiting: run `loom queue flush` there, and mend what it reports.",
                 spell_duration(self.age(since)),
                 count(queue.queued, "entry", "entries")
             );
             let alert = self.alert(Kind::QueueFailing, &format!("{host} {since}"), message);
-            alerts.push(alert.since(since + QUEUE_PATIENCE).quoting(queue.error.as_deref()));
+            alerts.push(alert.since(since + QUEUE_TIMEOUT).quoting(queue.error.as_deref()));
         }
         if queue.undelivered > 0 {
             let message = format!(

@@ -38,7 +38,7 @@ const IDLE_PAUSE: Duration = Duration::from_millis(200);
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_mins(5);
 /// A search goes by words alone sooner than wait longer.
-const QUERY_PATIENCE: Duration = Duration::from_secs(10);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Job = (String, Sender<Vector>);
 
@@ -75,7 +75,7 @@ impl Semantic {
         }
         let (sender, vector) = mpsc::channel();
         self.jobs.send((clip(query, QUERY_BYTES).to_owned(), sender)).ok()?;
-        vector.recv_timeout(QUERY_PATIENCE).ok()
+        vector.recv_timeout(QUERY_TIMEOUT).ok()
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use loom_agent::{Approval, Event, Front};
+use loom_agent::{Approval, Event, Frontend};
 use loom_schemas::text::printable;
 use rustix::termios::{QueueSelector, tcflush};
 use rustyline::{DefaultEditor, error::ReadlineError};
@@ -44,7 +44,7 @@ impl Screen {
     }
 }
 
-impl Front for Screen {
+impl Frontend for Screen {
     fn show(&self, event: Event<'_>) {
         match event {
             Event::Text(text) if self.is_attended => {

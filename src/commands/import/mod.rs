@@ -14,10 +14,8 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use indicatif::ProgressBar;
-use loom_client::{
-    Client, Name, Withheld,
-    import::{Format, Found, Import, Options},
-};
+use loom_client::{Client, Name, Withheld};
+use loom_runtimes::import::{Format, Found, Import, Options};
 use loom_schemas::{CaptureRules, Json, NewEntry, Outcome, event_type};
 
 pub(super) use self::{
@@ -71,7 +69,7 @@ pub(super) async fn all(
         let keeper =
             if let sources::Found::InHistory(runtime, _) = how { Some(runtime) } else { None };
         // A runtime's history goes where its hooks write.
-        let connected = || connect::entity_of(&loom_connect::connection(keeper?).ok()??);
+        let connected = || connect::entity_of(&loom_runtimes::connect::connection(keeper?).ok()??);
         options.source = entity.clone().or_else(connected);
         options.growing = is_recent(&path);
         match importer.open(&path, options.clone()) {
@@ -177,8 +175,8 @@ impl Importer<'_> {
                     counts.rejected += 1;
                     self.fail(path, rejection);
                 }
-                Ok(Found::Mended(_, _)) if mem::replace(&mut has_warned, true) => {}
-                Ok(Found::Mended(line, warning)) => self.bar.suspend(|| {
+                Ok(Found::Repaired(_, _)) if mem::replace(&mut has_warned, true) => {}
+                Ok(Found::Repaired(line, warning)) => self.bar.suspend(|| {
                     let path = path.display();
                     output::warning(format_args!("{path}: from line {line} on, {warning}"));
                 }),

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use indicatif::HumanBytes;
-use loom_client::runtime::Runtime;
+use loom_runtimes::Runtime;
 use loom_schemas::text::count;
 use walkdir::WalkDir;
 

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use crate::{commands::Context, output};
 
 /// How long a loom that the user may not even have meant is waited for, if it is only asked for an id.
-const PATIENCE: Duration = Duration::from_secs(5);
+const WAIT_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Looms {
     pub(super) meant: Client,
@@ -26,7 +26,7 @@ impl Looms {
         let mut meant = context.here(shared.clone())?;
         let mut other = if meant.is_private() { Some(shared) } else { meant.private()? };
         if let (Some(id), Some(there)) = (request.turn_ids.first(), &mut other)
-            && let Ok(Ok(_)) = timeout(PATIENCE, there.get(id)).await
+            && let Ok(Ok(_)) = timeout(WAIT_LIMIT, there.get(id)).await
             && let Err(Error::Refused { status: 404, .. }) = meant.get(id).await
         {
             std::mem::swap(&mut meant, there);

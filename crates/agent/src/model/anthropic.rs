@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Request,
-    draft::{Body, Draft, Part, extend, tokens},
+    reply_builder::{Body, Part, ReplyBuilder, extend, tokens},
     routes::{LEAST_THINKING, Route},
     stream::Protocol,
 };
@@ -78,7 +78,7 @@ impl Protocol for Anthropic {
         body
     }
 
-    fn decode(&self, event: &Value, draft: &mut Draft<'_>) -> bool {
+    fn decode(&self, event: &Value, draft: &mut ReplyBuilder<'_>) -> bool {
         let index = event["index"].as_u64();
         match event["type"].as_str().unwrap_or_default() {
             "message_start" => count(&event["message"]["usage"], draft),
@@ -117,7 +117,7 @@ fn assistant(reply: &Reply, model: &str) -> Vec<Value> {
 }
 
 /// Counts are totals so far, and an event need not have them all.
-fn count(counts: &Value, draft: &mut Draft<'_>) {
+fn count(counts: &Value, draft: &mut ReplyBuilder<'_>) {
     let usage = draft.usage.get_or_insert_default();
     for (field, total) in [
         ("input_tokens", &mut usage.input),
@@ -129,7 +129,7 @@ fn count(counts: &Value, draft: &mut Draft<'_>) {
     }
 }
 
-fn start(index: Option<u64>, block: &Value, draft: &mut Draft<'_>) {
+fn start(index: Option<u64>, block: &Value, draft: &mut ReplyBuilder<'_>) {
     let text = |field: &str| block[field].as_str().unwrap_or_default().to_owned();
     let body = match block["type"].as_str() {
         Some("text") => {
@@ -148,7 +148,7 @@ fn start(index: Option<u64>, block: &Value, draft: &mut Draft<'_>) {
     draft.parts.push(Part { index, body });
 }
 
-fn grow(index: Option<u64>, delta: &Value, draft: &mut Draft<'_>) {
+fn grow(index: Option<u64>, delta: &Value, draft: &mut ReplyBuilder<'_>) {
     let fields = ["text", "partial_json", "thinking", "signature"];
     let Some((field, piece)) = fields.into_iter().find_map(|it| Some((it, delta[it].as_str()?)))
     else {

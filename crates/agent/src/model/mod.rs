@@ -4,10 +4,10 @@
 //! words of `openai` or `anthropic`, and ends in a `draft` or a `fault`.
 
 mod anthropic;
-mod draft;
-mod fault;
+mod failure;
 mod meter;
 mod openai;
+mod reply_builder;
 mod router;
 mod routes;
 mod stream;

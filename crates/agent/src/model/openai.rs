@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Request, Usage,
-    draft::{Body, Draft, Part, extend, tokens},
+    reply_builder::{Body, Part, ReplyBuilder, extend, tokens},
     routes::Route,
     stream::Protocol,
 };
@@ -60,7 +60,7 @@ impl Protocol for OpenAi {
     }
 
     /// No event is known to be the last: the count of tokens comes after the finish marker.
-    fn decode(&self, event: &Value, draft: &mut Draft<'_>) -> bool {
+    fn decode(&self, event: &Value, draft: &mut ReplyBuilder<'_>) -> bool {
         let (choice, usage) = (&event["choices"][0], &event["usage"]);
         let delta = &choice["delta"];
         let thought = |field| Some((field, delta[field].as_str().filter(|it| !it.is_empty())?));
@@ -122,7 +122,7 @@ fn assistant(reply: &Reply, model: &str) -> Value {
 }
 
 /// Adds a fragment to its call. An id and a name may come late or again, and an index may be shared.
-fn join(fragment: &Value, draft: &mut Draft<'_>) {
+fn join(fragment: &Value, draft: &mut ReplyBuilder<'_>) {
     let (index, function) = (fragment["index"].as_u64(), &fragment["function"]);
     let [new_id, new_name] =
         [&fragment["id"], &function["name"]].map(|it| it.as_str().unwrap_or_default());

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Answer, Limits, Model, Request, Show, Spending,
-    fault::{Fault, Kind},
+    failure::{Kind, ProviderFailure},
     meter::Meter,
     routes::{Need, Route, Table},
     stream::Caller,
@@ -184,7 +184,7 @@ impl Router {
         route: &Route,
         request: &Request<'_>,
         show: Show<'_>,
-    ) -> Result<Result<Answer, Fault>, Error> {
+    ) -> Result<Result<Answer, ProviderFailure>, Error> {
         let mut tab = self.meter.open(route.prices, request.tokens, route.limits.reserve).await?;
         if request.needs_full_room && tab.max_output < route.limits.reserve {
             return Err(self.meter.exhausted());

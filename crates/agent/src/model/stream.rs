@@ -15,10 +15,13 @@ use tokio::time::{Instant, timeout};
 use super::{
     Answer, Request, Show, Wire,
     anthropic::Anthropic,
-    draft::Draft,
-    fault::{Fault, Kind, cause, error_in, is_outage, is_too_long, presentable, refusal, silence},
+    failure::{
+        Kind, ProviderFailure, cause, error_in, is_outage, is_too_long, presentable, refusal,
+        silence,
+    },
     meter::Tab,
     openai::OpenAi,
+    reply_builder::ReplyBuilder,
     routes::Route,
 };
 use crate::{message::Reply, transcript::estimate};
@@ -38,7 +41,7 @@ pub(super) trait Protocol: Sync {
     fn authorise(&self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder;
     fn body(&self, route: &Route, request: &Request<'_>, max_output: u64) -> Value;
     /// Takes in one event. Returns whether it is the stream's last.
-    fn decode(&self, event: &Value, draft: &mut Draft<'_>) -> bool;
+    fn decode(&self, event: &Value, draft: &mut ReplyBuilder<'_>) -> bool;
 }
 
 /// Makes calls. Only a provider on another machine needs the system's proxy.
@@ -55,14 +58,16 @@ impl Caller {
         request: &Request<'_>,
         tab: &mut Tab<'_>,
         show: Show<'_>,
-    ) -> Result<Answer, Fault> {
-        let mut draft = Draft::new(show);
+    ) -> Result<Answer, ProviderFailure> {
+        let mut draft = ReplyBuilder::new(show);
         let read = async {
             let response = self.open(route, request, tab).await?;
             read(route, response, &mut draft, tab).await
         };
-        read.await
-            .map_err(|fault| Fault { message: presentable(&fault.message, route), ..fault })?;
+        read.await.map_err(|fault| ProviderFailure {
+            message: presentable(&fault.message, route),
+            ..fault
+        })?;
         let (usage, cut) = (draft.usage.filter(|it| it.total() > it.output), draft.cut.clone());
         tab.used = usage.unwrap_or(tab.used);
         let reply = Reply {
@@ -85,7 +90,7 @@ impl Caller {
         route: &Route,
         request: &Request<'_>,
         tab: &mut Tab<'_>,
-    ) -> Result<Response, Fault> {
+    ) -> Result<Response, ProviderFailure> {
         let protocol = protocol(route);
         let mut body = protocol.body(route, request, tab.max_output);
         for (name, value) in &route.body {
@@ -115,7 +120,12 @@ impl Caller {
         Err(refusal(route, response, HEALTH_TIMEOUT.min(route.timeout)).await)
     }
 
-    fn request(&self, route: &Route, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
+    fn request(
+        &self,
+        route: &Route,
+        method: Method,
+        path: &str,
+    ) -> Result<RequestBuilder, ProviderFailure> {
         let (url, slot) =
             (route.url(path), if route.is_loopback() { &self.local } else { &self.remote });
         let client = if let Some(client) = slot.get() {
@@ -143,10 +153,10 @@ fn protocol(route: &Route) -> &'static dyn Protocol {
 }
 
 /// The body of a response, which fails once it has been silent for too long.
-fn chunks(response: Response, patience: Duration) -> BoxStream<'static, io::Result<Bytes>> {
+fn chunks(response: Response, wait_limit: Duration) -> BoxStream<'static, io::Result<Bytes>> {
     let chunks = stream::try_unfold((response, 0), move |(mut response, total)| async move {
-        let chunk = timeout(patience, response.chunk()).await;
-        let chunk = chunk.map_err(|_| io::Error::other(silence(patience)))?;
+        let chunk = timeout(wait_limit, response.chunk()).await;
+        let chunk = chunk.map_err(|_| io::Error::other(silence(wait_limit)))?;
         match chunk.map_err(|error| io::Error::other(cause(&error)))? {
             Some(_) if total > STREAM_BYTES => Err(io::Error::other("it does not end")),
             Some(chunk) => Ok(Some((chunk.clone(), (response, total + chunk.len())))),
@@ -160,14 +170,14 @@ fn chunks(response: Response, patience: Duration) -> BoxStream<'static, io::Resu
 async fn read(
     route: &Route,
     response: Response,
-    draft: &mut Draft<'_>,
+    draft: &mut ReplyBuilder<'_>,
     tab: &mut Tab<'_>,
-) -> Result<(), Fault> {
+) -> Result<(), ProviderFailure> {
     let mut events = pin!(SseByteStream::new(chunks(response, route.timeout)));
     let mut grew_at = Instant::now();
     let problem = loop {
-        let patience = (route.timeout * KEEP_ALIVE_TIMEOUTS).saturating_sub(grew_at.elapsed());
-        let data = match timeout(patience, events.next()).await {
+        let wait_limit = (route.timeout * KEEP_ALIVE_TIMEOUTS).saturating_sub(grew_at.elapsed());
+        let data = match timeout(wait_limit, events.next()).await {
             Ok(Some(Ok(event))) => event.data.unwrap_or_default(),
             Ok(Some(Err(error))) => {
                 break error.source().map_or_else(|| error.to_string(), ToString::to_string);

@@ -32,7 +32,7 @@ impl Tool for Bash {
         let command = ["bash", "-c", &self.command].map(Into::into).into();
         let request = place.request(command, Duration::from_secs(seconds));
         let ask =
-            |action: loom_client::Name| place.front.approve(action.to_string(), &self.command);
+            |action: loom_client::Name| place.frontend.approve(action.to_string(), &self.command);
         let job = place.agent.executor().admit_asking(request, ask).await;
         let job = job.map_err(|refusal| format!("Refused: {refusal}."))?;
         if stop.is_cancelled() {
@@ -40,7 +40,7 @@ impl Tool for Bash {
         }
         let mut remarks = place.unheard(job.notes());
         for note in &remarks {
-            place.front.show(Event::Note(note));
+            place.frontend.show(Event::Note(note));
         }
 
         let bytes = result_bytes.saturating_sub(REMARK_BYTES).max(REMARK_BYTES);

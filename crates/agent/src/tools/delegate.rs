@@ -8,9 +8,9 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Event, Front, Session,
+    Error, Event, Frontend, Session,
+    session_context::WORKERS,
     tool::{Context, Failure, Output, Tool},
-    workplace::WORKERS,
 };
 
 const STEPS: u32 = 30;
@@ -41,9 +41,9 @@ impl Tool for Delegate {
         let seat = seat
             .map_err(|_| format!("{WORKERS} workers are at work already. Wait for an answer."))?;
         let steps = self.max_steps.filter(|it| *it > 0).unwrap_or(STEPS).min(MOST_STEPS);
-        let (front, lead) =
-            (Arc::new(Unattended(place.front.clone())), place.author.session.clone());
-        let worker = Session::new(&place.agent, Session::new_id(), front, Some(lead), steps);
+        let (frontend, lead) =
+            (Arc::new(Unattended(place.frontend.clone())), place.author.session.clone());
+        let worker = Session::new(&place.agent, Session::new_id(), frontend, Some(lead), steps);
         let started = format!("Worker {} has started.", worker.id());
         let work = work(worker, self.task, stop.child_token());
         let later: BoxFuture<'static, String> = Box::pin(async move {
@@ -84,9 +84,9 @@ fn work(
 }
 
 /// Shows what a worker does but not what it says, and has nobody to ask.
-struct Unattended(Arc<dyn Front>);
+struct Unattended(Arc<dyn Frontend>);
 
-impl Front for Unattended {
+impl Frontend for Unattended {
     fn show(&self, event: Event<'_>) {
         match event {
             Event::Call(call) => self.0.show(Event::Call(&format!("worker: {call}"))),

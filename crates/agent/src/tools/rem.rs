@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
+    session_context::SessionContext,
     tool::{Context, Failure, Output, Tool},
-    workplace::Workplace,
 };
 
 const EVENT_TYPE: &str = "learning";
@@ -71,7 +71,7 @@ impl Tool for Rem {
 impl Rem {
     async fn learn(
         &self,
-        place: &Workplace,
+        place: &SessionContext,
         text: &str,
         corrects: Option<TurnId>,
     ) -> Result<Output, Failure> {
@@ -96,7 +96,7 @@ impl Rem {
             entry.context.set("discipline", &name);
         }
         let refs = Vec::from_iter(entry.turn_id.clone());
-        let text = match place.author.append(entry, &*place.front).await? {
+        let text = match place.author.append(entry, &*place.frontend).await? {
             Delivery::Stored { .. } => format!("Stored, with id {}.", refs[0]),
             Delivery::Queued(_) => format!("Queued until the loom is back, with id {}.", refs[0]),
         };
@@ -109,7 +109,7 @@ fn given(field: Option<&String>) -> Option<&str> {
     field.map(|text| text.trim()).filter(|text| !text.is_empty())
 }
 
-async fn recall(place: &Workplace, text: &str) -> Result<Output, Failure> {
+async fn recall(place: &SessionContext, text: &str) -> Result<Output, Failure> {
     let mut query = SearchQuery::new(text);
     query.filter.project = vec![place.agent.project().into(), Filter::NO_PROJECT.into()];
     query.limit = Some(HITS * 2);
@@ -147,7 +147,7 @@ fn quote(entry: &Entry, text: &str) -> String {
 }
 
 /// On an open loom, or with an operator's token, the server would let it take back anyone's.
-async fn may_take_back(place: &Workplace, id: &TurnId) -> Result<(), Failure> {
+async fn may_take_back(place: &SessionContext, id: &TurnId) -> Result<(), Failure> {
     let entry = place.author.client.get(id).await?;
     if entry.source != place.author.entity() {
         return Err(format!(
@@ -163,7 +163,11 @@ async fn may_take_back(place: &Workplace, id: &TurnId) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn retract(place: &Workplace, id: TurnId, reason: Option<&str>) -> Result<Output, Failure> {
+async fn retract(
+    place: &SessionContext,
+    id: TurnId,
+    reason: Option<&str>,
+) -> Result<Output, Failure> {
     may_take_back(place, &id).await?;
     let mut request = TakeBack::default();
     (request.turn_ids, request.reason) = (vec![id], reason.map(Into::into));

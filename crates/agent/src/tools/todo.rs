@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    outage::patiently,
+    outage::retry_through_outage,
     tool::{Context, Failure, Output, Tool},
 };
 
@@ -75,7 +75,7 @@ impl Tool for Todo {
         let make = || claims.board.change(number, &change);
         // Work that is done is not to be lost to a restart of the loom.
         let task = if claims.holds(number) {
-            patiently(&*place.front, stop, make).await?
+            retry_through_outage(&*place.frontend, stop, make).await?
         } else {
             make().await?
         };

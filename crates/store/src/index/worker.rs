@@ -23,7 +23,7 @@ const BUSY_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
 /// So many new entries are indexed at once, ahead of the commit.
 const BUSY_ENTRIES: u64 = 1000;
 /// How often it looks whether there are that many.
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct IndexWorker {
     shared: Arc<Shared>,
@@ -144,7 +144,7 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
         if is_busy {
             last_busy = Some(Instant::now());
         } else if last_commit.is_some() {
-            shared.changed.wait_while_for(&mut state, |state| !is_wanted(state), GLANCE);
+            shared.changed.wait_while_for(&mut state, |state| !is_wanted(state), POLL_INTERVAL);
         }
         let is_within =
             |time: Option<Instant>, interval| time.is_some_and(|it| it.elapsed() < interval);
@@ -159,7 +159,7 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
             let committed = indexer.feed(BUSY_COMMIT_INTERVAL).and_then(|()| indexer.commit());
             last_commit = Some(Instant::now());
             committed.and_then(|()| if may_tidy { indexer.tidy() } else { Ok(()) })
-        } else if is_busy && let Err(error) = indexer.feed(GLANCE) {
+        } else if is_busy && let Err(error) = indexer.feed(POLL_INTERVAL) {
             Err(error)
         } else {
             continue;

@@ -8,7 +8,7 @@ use roaring::RoaringTreemap;
 
 use super::{
     LogError, frame,
-    frame::{Fault, FrameHead},
+    frame::{FrameError, FrameHead},
     pack::Table,
     record::Record,
     recovery,
@@ -92,7 +92,7 @@ pub(super) fn audit_records(
             if auditor.continues(&record) {
                 auditor.accept(&name, record)?;
             } else {
-                auditor.report(&name, format_args!("at entry {seq}, {}", Fault::Chain));
+                auditor.report(&name, format_args!("at entry {seq}, {}", FrameError::Chain));
                 auditor.search(&record);
             }
             auditor.audit.last_seq = seq;
@@ -180,7 +180,8 @@ impl Auditor<'_> {
         for ((offset, record), seq) in
             table.records(bytes, segment.first_seq).zip(segment.first_seq..)
         {
-            match record.and_then(|it| if self.continues(&it) { Ok(it) } else { Err(Fault::Chain) })
+            match record
+                .and_then(|it| if self.continues(&it) { Ok(it) } else { Err(FrameError::Chain) })
             {
                 Ok(record) => self.accept(place(segment, offset), record)?,
                 Err(fault) => {
@@ -207,7 +208,7 @@ impl Auditor<'_> {
                     offset += length;
                     continue;
                 }
-                Ok(_) => Fault::Chain,
+                Ok(_) => FrameError::Chain,
                 Err(fault) => fault,
             };
             if may_be_torn && !recovery::was_synced(rest, seq, self.seal) {

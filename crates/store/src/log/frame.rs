@@ -15,7 +15,7 @@ pub(super) struct FrameHead {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum FrameError {
     #[error("the frame is cut short")]
     Short,
     #[error("the frame's head fails its checksum")]
@@ -29,7 +29,7 @@ pub(super) enum Fault {
 }
 
 impl FrameHead {
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self, Fault> {
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self, FrameError> {
         let fields = || {
             let (record_bytes, rest) = bytes.split_first_chunk()?;
             let (seq, rest) = rest.split_first_chunk()?;
@@ -43,8 +43,12 @@ impl FrameHead {
             };
             Some((head, u32::from_le_bytes(*rest.first_chunk()?)))
         };
-        let (head, crc) = fields().ok_or(Fault::Short)?;
-        if crc32fast::hash(&bytes[..HEAD_BYTES - 4]) == crc { Ok(head) } else { Err(Fault::Head) }
+        let (head, crc) = fields().ok_or(FrameError::Short)?;
+        if crc32fast::hash(&bytes[..HEAD_BYTES - 4]) == crc {
+            Ok(head)
+        } else {
+            Err(FrameError::Head)
+        }
     }
 
     /// The length of the whole frame.
@@ -65,14 +69,14 @@ pub(super) fn encode(record: &Record, synced: u64, out: &mut Vec<u8>) {
 }
 
 /// Reads the frame at the start of `bytes`, which should hold `seq`. Also returns its length.
-pub(super) fn decode(bytes: &[u8], seq: u64) -> Result<(Record, usize), Fault> {
+pub(super) fn decode(bytes: &[u8], seq: u64) -> Result<(Record, usize), FrameError> {
     let head = FrameHead::decode(bytes)?;
     if head.seq != seq {
-        return Err(Fault::OutOfPlace(head.seq));
+        return Err(FrameError::OutOfPlace(head.seq));
     }
-    let record = bytes.get(HEAD_BYTES..head.frame_bytes()).ok_or(Fault::Short)?;
+    let record = bytes.get(HEAD_BYTES..head.frame_bytes()).ok_or(FrameError::Short)?;
     if crc32fast::hash(record) != head.record_crc {
-        return Err(Fault::Record);
+        return Err(FrameError::Record);
     }
     Ok((Record { seq, bytes: record.to_vec() }, head.frame_bytes()))
 }

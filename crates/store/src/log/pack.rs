@@ -12,7 +12,7 @@ use zstd::{
     zstd_safe::{self, DCtx, DDict},
 };
 
-use super::{frame::Fault, record::Record};
+use super::{frame::FrameError, record::Record};
 
 /// As a frame's length, its first four bytes would be far past any limit.
 const MAGIC: &[u8; 8] = b"loompack";
@@ -83,23 +83,23 @@ impl Table {
     }
 
     /// Gives a function that reads the piece which should hold `seq`.
-    pub(super) fn reader(&self) -> impl FnMut(&[u8], u64) -> Result<Record, Fault> {
+    pub(super) fn reader(&self) -> impl FnMut(&[u8], u64) -> Result<Record, FrameError> {
         // Making one costs more than reading a record does.
         thread_local!(static CONTEXT: RefCell<DCtx<'static>> = DCtx::create().into());
         move |piece, seq| {
-            let (crc, checked) = piece.split_first_chunk().ok_or(Fault::Short)?;
+            let (crc, checked) = piece.split_first_chunk().ok_or(FrameError::Short)?;
             if checksum(checked, seq) != u32::from_le_bytes(*crc) {
-                return Err(Fault::Record);
+                return Err(FrameError::Record);
             }
-            let (hash, packed) = checked.split_at_checked(HASH_BYTES).ok_or(Fault::Short)?;
+            let (hash, packed) = checked.split_at_checked(HASH_BYTES).ok_or(FrameError::Short)?;
             let size = zstd_safe::get_frame_content_size(packed).ok().flatten();
-            let size = size.and_then(|size| u32::try_from(size).ok()).ok_or(Fault::Record)?;
+            let size = size.and_then(|size| u32::try_from(size).ok()).ok_or(FrameError::Record)?;
             let mut bytes = vec![0; HASH_BYTES + size as usize];
             bytes[..HASH_BYTES].copy_from_slice(hash);
             let rest = &mut bytes[HASH_BYTES..];
             CONTEXT
                 .with_borrow_mut(|it| it.decompress_using_ddict(rest, packed, &self.dictionary))
-                .map_err(|_| Fault::Record)?;
+                .map_err(|_| FrameError::Record)?;
             Ok(Record { seq, bytes })
         }
     }
@@ -109,10 +109,10 @@ impl Table {
         &self,
         file: &[u8],
         first_seq: u64,
-    ) -> impl Iterator<Item = (usize, Result<Record, Fault>)> {
+    ) -> impl Iterator<Item = (usize, Result<Record, FrameError>)> {
         let mut read = self.reader();
         self.bounds.windows(2).zip(first_seq..).map(move |(bounds, seq)| {
-            let piece = file.get(bounds[0] as usize..bounds[1] as usize).ok_or(Fault::Short);
+            let piece = file.get(bounds[0] as usize..bounds[1] as usize).ok_or(FrameError::Short);
             (bounds[0] as usize, piece.and_then(|piece| read(piece, seq)))
         })
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use loom_disk::Disk;
 use loom_schemas::{Hash, Head};
 
-use super::{LogError, at, frame, frame::Fault, segment::Segment};
+use super::{LogError, at, frame, frame::FrameError, segment::Segment};
 
 const FORMAT: u32 = 2;
 /// The same without packs. It becomes the present format when its first segment is packed.
@@ -150,9 +150,9 @@ pub(super) fn recover_tail(
     while offset < contents.len() || head.seq < seal.seq || is_cut_short(head, &[], seal, known) {
         let seq = head.seq + 1;
         let decoded = frame::decode(&contents[offset..], seq);
-        match decoded
-            .and_then(|found| if found.0.follows(head) { Ok(found) } else { Err(Fault::Chain) })
-        {
+        match decoded.and_then(|found| {
+            if found.0.follows(head) { Ok(found) } else { Err(FrameError::Chain) }
+        }) {
             Ok((record, length)) => {
                 head = record.head()?;
                 segment.extend([length]);

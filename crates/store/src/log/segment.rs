@@ -12,7 +12,7 @@ use roaring::RoaringTreemap;
 
 use super::{
     LogError, at, frame,
-    frame::{Fault, FrameHead},
+    frame::{FrameError, FrameHead},
     pack,
     pack::Table,
     record::Record,
@@ -135,7 +135,8 @@ impl Segment {
                 break;
             }
             let head = FrameHead::decode(rest).map_err(&damaged)?;
-            let frame = rest.get(..head.frame_bytes()).ok_or(Fault::Short).map_err(&damaged)?;
+            let frame =
+                rest.get(..head.frame_bytes()).ok_or(FrameError::Short).map_err(&damaged)?;
             if seqs.contains(seq) {
                 let (record, _) = frame::decode(frame, seq).map_err(&damaged)?;
                 frame::encode(&record.erased()?, head.synced, &mut rewritten);
@@ -171,7 +172,7 @@ impl Segment {
         LogError::Damaged { path: self.path.clone(), offset, problem: problem.to_string() }
     }
 
-    fn fault(&self, offset: usize, seq: u64) -> impl Fn(Fault) -> LogError {
+    fn fault(&self, offset: usize, seq: u64) -> impl Fn(FrameError) -> LogError {
         move |fault| self.damaged(offset as u64, format_args!("at entry {seq}, {fault}"))
     }
 
@@ -222,7 +223,7 @@ impl Segment {
         bounds: &[u32],
         seq: u64,
         bytes: usize,
-        mut decode: impl FnMut(&[u8], u64) -> Result<Record, Fault>,
+        mut decode: impl FnMut(&[u8], u64) -> Result<Record, FrameError>,
     ) -> Result<Vec<Record>, LogError> {
         let start = bounds[0];
         let mut buffer = vec![0; (bounds[bounds.len() - 1] - start) as usize];

@@ -13,8 +13,8 @@ use axum::{
 };
 use flate2::read::MultiGzDecoder;
 use futures_util::StreamExt;
+use loom_disk::blocking;
 use loom_schemas::limits;
-use loom_store::blocking;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{Instant, timeout, timeout_at},

@@ -20,7 +20,7 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 /// For a call that waits for no lock and no standby.
 pub(super) const QUICK: Duration = Duration::from_secs(5);
 /// For one that may. The database gives up on a lock a little sooner, or those whose caller has gone would pile up.
-pub(super) const PATIENT: Duration = Duration::from_secs(15);
+pub(super) const LONG_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Whatever the role's own settings are, a commit is synced, and waits for any synchronous standby.
 /// A server that freezes with the turn in its hands soon loses it.
@@ -171,7 +171,7 @@ impl Link {
                     client.batch_execute(SETTINGS).await?;
                     (self.greeting)(client).await
                 };
-                session.run(PATIENT, greet).await.map(|()| session)
+                session.run(LONG_TIMEOUT, greet).await.map(|()| session)
             };
             match self
                 .runtime

@@ -31,7 +31,7 @@ pub use self::{
     transfer::{Filling, audit_database},
 };
 use self::{
-    link::{PATIENT, QUICK},
+    link::{LONG_TIMEOUT, QUICK},
     tables::{Rows, Stretch},
 };
 use super::{Log, LogError, record::Record, segment_log::SegmentLog, tombstones::DigestKey};
@@ -97,7 +97,7 @@ impl PostgresLog {
         let known = self.copy.head();
         match feed.call(QUICK, async |client| tables::read(client, known.seq).await) {
             Err(LogError::NoSchema) if known.seq == 0 => {
-                feed.call(PATIENT, tables::migrate).map(|()| false)
+                feed.call(LONG_TIMEOUT, tables::migrate).map(|()| false)
             }
             stretch => self.absorb(known, stretch?),
         }
@@ -173,7 +173,7 @@ impl PostgresLog {
     fn catch_up_in_turn(&self, writer: &mut Link) -> Result<(), LogError> {
         let mut known = self.copy.head();
         let mut stretch =
-            writer.call(PATIENT, async |client| tables::take_turn(client, known.seq).await)?;
+            writer.call(LONG_TIMEOUT, async |client| tables::take_turn(client, known.seq).await)?;
         for _ in 0..READS_PER_TURN {
             if self.absorb(known, stretch)? {
                 return Ok(());
@@ -186,7 +186,7 @@ impl PostgresLog {
 
     /// Does every erasure that any server has ruled.
     fn erase_in_database(&self) -> Result<(), LogError> {
-        while self.chores.lock().call(PATIENT, tables::erase_some)? {}
+        while self.chores.lock().call(LONG_TIMEOUT, tables::erase_some)? {}
         Ok(())
     }
 }
@@ -208,7 +208,7 @@ impl Log for PostgresLog {
     fn append(&self, records: &[Record]) -> Result<(), LogError> {
         let mut writer = self.writer.lock();
         let rows = Rows::of(records).inspect_err(|_| writer.close())?;
-        writer.go_on(PATIENT, async |client| rows.commit(client, &self.name).await).map_err(
+        writer.go_on(LONG_TIMEOUT, async |client| rows.commit(client, &self.name).await).map_err(
             |error| match error {
                 LogError::Away(cause) => LogError::Unconfirmed(cause),
                 other => other,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     address::Database,
-    link::{Link, PATIENT},
+    link::{LONG_TIMEOUT, Link},
     tables,
     tables::Rows,
 };
@@ -24,7 +24,7 @@ pub fn audit_database(
     visit: &mut dyn FnMut(Record) -> Result<(), LogError>,
 ) -> Result<Option<Audit>, LogError> {
     let mut link = Link::new(database, |_| Box::pin(async { Ok(()) }))?;
-    if link.call(PATIENT, tables::version)? == 0 {
+    if link.call(LONG_TIMEOUT, tables::version)? == 0 {
         return Ok(None);
     }
     // It ends with a stretch that reaches its own snapshot's head, so it has the ruling of any erasure that it saw.
@@ -33,8 +33,9 @@ pub fn audit_database(
         if is_whole {
             return Ok(Vec::new());
         }
-        let stretch =
-            link.call(PATIENT, async |client| tables::read(client, seq).await)?.if_understood()?;
+        let stretch = link
+            .call(LONG_TIMEOUT, async |client| tables::read(client, seq).await)?
+            .if_understood()?;
         is_whole = stretch.records.last().is_none_or(|last| last.seq == stretch.head);
         Ok(stretch.records)
     };
@@ -53,18 +54,18 @@ impl Filling {
                 client.batch_execute("SET idle_in_transaction_session_timeout = '10min'").await
             })
         })?;
-        let stretch = link.call(PATIENT, async |client| tables::take_turn(client, 0).await)?;
+        let stretch = link.call(LONG_TIMEOUT, async |client| tables::take_turn(client, 0).await)?;
         Ok((stretch.if_understood()?.head == 0).then_some(Self(link)))
     }
 
     pub fn append(&mut self, records: &[Record]) -> Result<(), LogError> {
         let rows = Rows::of(records)?;
-        self.0.go_on(4 * PATIENT, async |client| rows.insert(client).await)
+        self.0.go_on(4 * LONG_TIMEOUT, async |client| rows.insert(client).await)
     }
 
     pub fn finish(mut self) -> Result<(), LogError> {
         // Those that are done already cost little, and no server need find them waiting.
-        while self.0.go_on(PATIENT, tables::erase_some)? {}
+        while self.0.go_on(LONG_TIMEOUT, tables::erase_some)? {}
         self.0.go_on(LAST_COMMIT, async |client| tables::commit(client, "").await)
     }
 }

@@ -1,0 +1,38 @@
+//! What the loop asks of a front end.
+
+use std::pin::Pin;
+
+/// Something to show. Its text may come from a model or a command, and is not yet safe to print.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The next piece of a reply.
+    Text(&'a str),
+    /// The next piece of the model's thinking.
+    Thinking(&'a str),
+    /// The whole text of a reply that is not the turn's answer.
+    Remark(&'a str),
+    /// A tool call, in one line, as it starts.
+    Call(&'a str),
+    /// Why a call failed, in one line.
+    CallFailed(&'a str),
+    /// What the agent is doing.
+    Note(&'a str),
+    /// What a person may have to act on.
+    Warning(&'a str),
+}
+
+/// A person's answer, or `None` if there is nobody to ask.
+pub type Approval<'a> = Pin<Box<dyn Future<Output = Option<bool>> + Send + 'a>>;
+
+/// Where an agent's work is shown.
+pub trait Frontend: Send + Sync {
+    /// Shows one event.
+    fn show(&self, event: Event<'_>);
+
+    /// Asks whether `command`, which the operator lists under `action`, may run.
+    fn approve<'a>(&'a self, action: String, command: &'a str) -> Approval<'a> {
+        let _ = (action, command);
+        Box::pin(std::future::ready(None))
+    }
+}

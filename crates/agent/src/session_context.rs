@@ -1,0 +1,144 @@
+//! What one session's tools work with.
+
+use std::{
+    collections::HashMap,
+    ffi::OsString,
+    hash::{BuildHasher, RandomState},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use loom_exec::{FileError, Request};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use crate::{
+    Agent, Frontend, WORKER_VARIABLE, author::Author, claims::Claims, tool::Failure, worker_refusal,
+};
+
+const FILE_LIMIT: Duration = Duration::from_secs(30);
+pub(crate) const WORKERS: usize = 4;
+/// With nobody at the keyboard, these keep a command from waiting for somebody.
+const UNATTENDED: [(&str, &str); 4] =
+    [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")];
+/// What the system says of a write that the sandbox stops.
+const DENIALS: [&str; 4] =
+    ["permission denied", "read-only file system", "operation not permitted", "cross-device link"];
+
+pub(crate) struct SessionContext {
+    pub(crate) agent: Agent,
+    pub(crate) author: Arc<Author>,
+    pub(crate) frontend: Arc<dyn Frontend>,
+    pub(crate) claims: Claims,
+    pub(crate) workers: Arc<Semaphore>,
+    /// A hash of each file as the model last saw it.
+    seen: Mutex<HashMap<PathBuf, u64>>,
+    hasher: RandomState,
+    /// The executor's notes on the last command.
+    notes: Mutex<Vec<String>>,
+}
+
+impl SessionContext {
+    pub(crate) fn new(
+        agent: Agent,
+        session: String,
+        frontend: Arc<dyn Frontend>,
+        lead: Option<String>,
+    ) -> Self {
+        Self {
+            claims: Claims::new(agent.board(&session), agent.lease()),
+            author: Arc::new(agent.author(session, lead)),
+            agent,
+            frontend,
+            workers: Arc::new(Semaphore::new(WORKERS)),
+            seen: Mutex::default(),
+            hasher: RandomState::new(),
+            notes: Mutex::default(),
+        }
+    }
+
+    /// Refuses a worker what only its lead may do, and records that.
+    pub(crate) async fn as_lead(&self, deed: &str) -> Result<(), Failure> {
+        let Some(lead) = &self.author.lead else { return Ok(()) };
+        let entry = worker_refusal(&self.author.origin(), lead, deed);
+        self.author.append(entry, &*self.frontend).await?;
+        Err(format!("Refused: a worker cannot {deed}. Put what is needed in your answer.").into())
+    }
+
+    /// A command of this session's, with no secret in its environment.
+    pub(crate) fn request(&self, command: Vec<OsString>, limit: Duration) -> Request {
+        let (entity, url) = (self.author.entity(), self.author.client.endpoint().url());
+        let own = [("LOOM_ENTITY", entity.as_str()), ("LOOM_URL", url)];
+        let set = UNATTENDED
+            .into_iter()
+            .chain(own)
+            .chain(self.author.lead.as_deref().map(|it| (WORKER_VARIABLE, it)));
+        let removed = self.agent.secrets().into_variables().into_iter().map(|name| (name, None));
+        let mut request = Request::new(command, limit);
+        request.session = Some(self.author.session.clone());
+        request.environment =
+            set.map(|(name, value)| (name.into(), Some(value.into()))).chain(removed).collect();
+        request
+    }
+
+    /// Those of a command's notes that the one before did not have too.
+    pub(crate) fn unheard(&self, notes: &[String]) -> Vec<String> {
+        let before = std::mem::replace(&mut *self.notes.lock(), notes.to_vec());
+        notes.iter().filter(|note| !before.contains(note)).cloned().collect()
+    }
+
+    /// If a command's output tells of something that the sandbox may have stopped, says what it allows.
+    pub(crate) async fn explain_denial(&self, output: &str) -> Option<String> {
+        let output = output.to_lowercase();
+        DENIALS.iter().find(|denial| output.contains(*denial))?;
+        let paths = self.agent.executor().writable().await?;
+        let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        Some(match paths.as_slice() {
+            [] => "Writes are contained, and this entity may write nowhere.".into(),
+            paths => format!(
+                "If that was a write: nothing outside {} can be changed. Only the operator can grant more.",
+                paths.join(", ")
+            ),
+        })
+    }
+
+    pub(crate) async fn read(&self, path: &str) -> Result<Vec<u8>, Failure> {
+        let request = self.request(Vec::new(), FILE_LIMIT);
+        let bytes = self.agent.executor().read(&request, &self.resolve(path)).await;
+        Ok(bytes.map_err(|error| format!("Cannot read {path}: {error}."))?)
+    }
+
+    pub(crate) async fn write(&self, path: &str, contents: &[u8]) -> Result<(), Failure> {
+        let request = self.request(Vec::new(), FILE_LIMIT);
+        let why = match self.agent.executor().write(&request, &self.resolve(path), contents).await {
+            Ok(()) => {
+                self.note_seen(path, contents);
+                return Ok(());
+            }
+            Err(FileError::Failed(said)) => {
+                format!("{said}. {}", self.explain_denial(&said).await.unwrap_or_default())
+            }
+            Err(refusal) => format!("{refusal}."),
+        };
+        Err(format!("Cannot write {path}: {}", why.trim_end()).into())
+    }
+
+    pub(crate) fn note_seen(&self, path: &str, contents: &[u8]) {
+        self.seen.lock().insert(self.real(path), self.hasher.hash_one(contents));
+    }
+
+    /// Whether these are the contents that the model last saw. `None` if it has seen none.
+    pub(crate) fn is_as_seen(&self, path: &str, contents: &[u8]) -> Option<bool> {
+        Some(*self.seen.lock().get(&self.real(path))? == self.hasher.hash_one(contents))
+    }
+
+    fn resolve(&self, path: &str) -> PathBuf {
+        self.agent.executor().root().path().join(loom_contain::with_home(Path::new(path)))
+    }
+
+    fn real(&self, path: &str) -> PathBuf {
+        let path = self.resolve(path);
+        path.canonicalize().unwrap_or(path)
+    }
+}

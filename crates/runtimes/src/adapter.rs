@@ -1,0 +1,74 @@
+//! What each runtime must be able to read.
+
+use std::path::PathBuf;
+
+use loom_schemas::{Json, Object};
+
+use crate::recorder::Recorder;
+
+/// Reads one runtime's formats.
+pub(crate) trait Adapter: Send {
+    /// Whether a record could only be from one of this runtime's transcripts.
+    fn recognises(&self, record: &Object) -> bool;
+
+    /// Records what one record of a transcript tells.
+    fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip>;
+
+    /// Records what it has kept back, once a whole transcript is read.
+    fn end(&mut self, _recorder: &mut Recorder) {}
+
+    /// Records what a hook's input tells, and says what else is to be done.
+    fn handle(
+        &mut self,
+        event: &str,
+        input: &Json,
+        recorder: &mut Recorder,
+    ) -> Result<HookActions, Skip>;
+
+    /// The most that a hook may add to the model's context.
+    fn context_bytes(&self) -> usize {
+        9500
+    }
+
+    /// What a hook prints to add `context` for the model, and show `warning` to the user.
+    fn answer(&self, _event: &str, context: &str, warning: Option<&str>) -> Object {
+        let mut answer = Object::default();
+        answer.set("context", context);
+        warning.inspect(|warning| answer.set("warning", warning));
+        answer
+    }
+}
+
+/// Why a record gave nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Skip {
+    Broken,
+    Unknown,
+}
+
+/// What a hook is to do, beside storing what its input told.
+#[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
+pub(crate) struct HookActions {
+    /// Whether what it prints now reaches the model.
+    pub(crate) may_inject: bool,
+    /// Whether the session is beginning, or being resumed.
+    pub(crate) is_start: bool,
+    /// Whether the model has lost what it was told before.
+    pub(crate) has_forgotten: bool,
+    /// Whether the session has just been forked from another.
+    pub(crate) is_fork: bool,
+    /// The prompt that has just been given.
+    pub(crate) prompt: Option<String>,
+    /// A transcript that may tell more than the hooks do.
+    pub(crate) transcript: Option<PathBuf>,
+    pub(crate) save: Option<Save>,
+}
+
+/// An occasion to save a working copy.
+#[derive(Debug)]
+pub(crate) enum Save {
+    /// With the runtime's own summary, if it gives one.
+    Compaction(Option<String>),
+    Exit,
+}

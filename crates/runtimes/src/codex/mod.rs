@@ -1,0 +1,38 @@
+//! Codex CLI.
+
+mod adapter;
+mod commands;
+
+use self::adapter::Codex;
+use crate::{
+    connect::{Hooks, Layout},
+    runtime::{Definition, Runtime, folder},
+};
+
+const EVENTS: [&str; 7] = [
+    "SessionStart",
+    "UserPromptSubmit",
+    "PostToolUse",
+    "Stop",
+    "SubagentStop",
+    "PreCompact",
+    "SessionEnd",
+];
+
+pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
+    name: "codex",
+    program: "codex",
+    adapter: || Box::<Codex>::default(),
+    config_dirs: || Vec::from_iter(folder("CODEX_HOME", ".codex")),
+    history: |dir| vec![dir.join("sessions"), dir.join("archived_sessions")],
+    databases: &[],
+    layout: |dir| {
+        Layout::new(
+            dir.join("config.toml"),
+            &[&["mcp_servers"]],
+            dir.join("hooks.json"),
+            Hooks::Grouped(&EVENTS),
+        )
+    },
+    steps_left: "start Codex, type /hooks and trust Loom's hooks; until then it skips them",
+});

@@ -1,0 +1,41 @@
+//! Hermes Agent.
+
+mod adapter;
+mod database;
+
+use std::{fs, path::PathBuf};
+
+use self::adapter::Hermes;
+use crate::{
+    connect::{Hooks, Layout},
+    runtime::{Definition, Runtime, folder},
+};
+
+const EVENTS: [&str; 5] =
+    ["pre_llm_call", "post_tool_call", "post_llm_call", "api_request_error", "on_session_finalize"];
+
+pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
+    name: "hermes",
+    program: "hermes",
+    adapter: || Box::<Hermes>::default(),
+    config_dirs: || folder("HERMES_HOME", ".hermes").map(profiles).unwrap_or_default(),
+    history: |dir| vec![dir.join("state.db")],
+    databases: database::SCHEMAS,
+    layout: |dir| {
+        let file = dir.join("config.yaml");
+        Layout::new(file.clone(), &[&["mcp_servers"]], file, Hooks::Listed(&EVENTS))
+    },
+    steps_left: "start `hermes` and accept Loom's hooks when it asks, or pass --accept-hooks once; after you make a profile, connect again",
+});
+
+/// The folders of the profiles in a home, and the home itself: the one in use first.
+fn profiles(home: PathBuf) -> Vec<PathBuf> {
+    let named = fs::read_dir(home.join("profiles")).into_iter().flatten().flatten();
+    let mut all: Vec<_> = named.map(|it| it.path()).filter(|it| it.is_dir()).collect();
+    all.sort();
+    let active = fs::read_to_string(home.join("active_profile")).unwrap_or_default();
+    let active = home.join("profiles").join(active.trim().to_lowercase());
+    all.insert(0, home);
+    all.sort_by_key(|folder| *folder != active);
+    all
+}

@@ -1,0 +1,76 @@
+//! What a hook tells the model.
+
+use jiff::Timestamp;
+use loom_client::{Error, LoadedAnchor};
+use loom_schemas::{
+    text::{defused, framed, shorten},
+    time::format_duration,
+    turn::Origin,
+};
+
+use super::{Hook, session::State};
+use crate::adapter::HookActions;
+
+const PROBLEM_BYTES: usize = 400;
+
+#[derive(Default)]
+pub(super) struct ContextMessage {
+    /// For the model.
+    pub(super) context: String,
+    /// For the user.
+    pub(super) warning: Option<String>,
+    pub(super) error: Option<String>,
+}
+
+impl Hook {
+    /// `None` at a moment when nothing would reach the model.
+    pub(super) async fn build_context(
+        &self,
+        origin: &Origin,
+        actions: &HookActions,
+        bytes: usize,
+        state: &mut State,
+    ) -> Option<ContextMessage> {
+        if !actions.may_inject {
+            return None;
+        }
+        let is_start = !std::mem::replace(&mut state.has_spoken, true) || actions.is_start;
+        let mut driver = self.driver(origin, state);
+        // Whatever is amiss with the anchor, the lens will say.
+        let anchor = driver.refresh_anchor().await.ok().flatten();
+        let error = match driver.tick(&driver.request(actions.prompt.as_deref(), bytes)).await {
+            Ok(reply) => {
+                let context = if reply.is_empty() { String::new() } else { reply.text };
+                return Some(ContextMessage { context, ..ContextMessage::default() });
+            }
+            Err(Error::Withheld(_)) => return None,
+            Err(error) => error,
+        };
+        let refusal = (!error.is_outage()).then(|| format!("the lens was refused: {error}"));
+        let message = if is_start {
+            offline_message(&error, anchor, bytes)
+        } else {
+            ContextMessage::default()
+        };
+        Some(ContextMessage { error: refusal, ..message })
+    }
+}
+
+/// Says that there is no briefing, and gives the last anchor if one was kept.
+fn offline_message(error: &Error, anchor: Option<LoadedAnchor>, bytes: usize) -> ContextMessage {
+    let problem = error.to_string();
+    let warning = format!(
+        "Loom {}: {}. This session starts without its memory, and what it does is queued. \
+         Run `loom doctor`.",
+        if error.is_outage() { "is unreachable" } else { "refused to brief it" },
+        shorten(&problem, PROBLEM_BYTES)
+    );
+    let anchor = anchor.map(|anchor| {
+        let age =
+            anchor.cached_at.map(|time| Timestamp::now().duration_since(time)).unwrap_or_default();
+        format!("\n\n## Your anchor, as loaded {} ago\n{}", format_duration(age), anchor.text())
+    });
+    let text = defused(&format!("{warning}{}", anchor.unwrap_or_default()));
+    let room = bytes - framed("").len();
+    ContextMessage { context: framed(&shorten(&text, room)), warning: Some(warning), error: None }
+}

@@ -1,0 +1,41 @@
+//! pi.
+
+mod adapter;
+
+use serde_json::json;
+
+use self::adapter::Pi;
+use crate::{
+    connect::{Hooks, Layout},
+    runtime::{Definition, Runtime, folder},
+};
+
+pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
+    name: "pi",
+    program: "pi",
+    adapter: || Box::<Pi>::default(),
+    config_dirs: || Vec::from_iter(folder("PI_CODING_AGENT_DIR", ".pi/agent")),
+    history: |dir| vec![dir.join("sessions")],
+    databases: &[],
+    layout: |dir| {
+        let server = |words: &[String], is_new| {
+            let mut server = json!({"command": words[0], "args": words[1..]});
+            if is_new {
+                // Otherwise pi offers the tools only to scripts.
+                server["exposure"] = "direct".into();
+            }
+            server
+        };
+        let plugin = Hooks::Plugin(include_str!("plugin.js"));
+        Layout {
+            server,
+            ..Layout::new(
+                dir.join("mcp.json"),
+                &[&["mcpServers"]],
+                dir.join("extensions/loom.js"),
+                plugin,
+            )
+        }
+    },
+    steps_left: "start pi again, or type /reload",
+});

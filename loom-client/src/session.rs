@@ -1,0 +1,125 @@
+//! Drives one session's dealings with the loom: its anchor, its briefing and news, and its heartbeats.
+//!
+//! A hook and the agent both use it. A hook is a new process each time, so all that the driver remembers is
+//! in a [`SessionState`], which can be kept on disk and holds no word of the session.
+
+use jiff::{SignedDuration, Timestamp};
+use loom_schemas::{
+    AnchorRequest, EntityConfig, Hash, Heartbeat, LensReply, LensRequest, Show, text::shorten,
+    time::Period, turn::Origin,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Client, Error, LoadedAnchor};
+
+/// How often a session says that it lives.
+pub const HEARTBEAT_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
+const FOCUS_BYTES: usize = 2000;
+
+/// What a session has been given so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionState {
+    /// The hash of the anchor that it holds.
+    pub identity_hash: Option<Hash>,
+    anchor_stale_at: Option<Timestamp>,
+    /// Whether an anchor has been loaded since the last tick.
+    has_new_anchor: bool,
+    is_briefed: bool,
+    /// The last tick of the lens that reached it.
+    tick: Option<u64>,
+    beat_at: Option<Timestamp>,
+}
+
+impl SessionState {
+    /// For when the model's context has lost the anchor and the briefing.
+    pub fn forget(&mut self) {
+        self.is_briefed = false;
+        self.anchor_stale_at = None;
+    }
+
+    /// Whether the last heartbeat was an interval ago or more.
+    pub fn is_heartbeat_due(&self) -> bool {
+        self.beat_at
+            .is_none_or(|last| Timestamp::now().duration_since(last).abs() >= HEARTBEAT_INTERVAL)
+    }
+}
+
+/// One session, at one moment.
+#[derive(Debug)]
+pub struct SessionDriver<'a> {
+    /// The loom.
+    pub client: &'a Client,
+    /// The session's entity, id and project.
+    pub origin: &'a Origin,
+    /// What it has been given.
+    pub state: &'a mut SessionState,
+}
+
+impl SessionDriver<'_> {
+    /// Loads the anchor if that is due, and the entity has one. A copy from the cache leaves it due.
+    pub async fn refresh_anchor(&mut self) -> Result<Option<LoadedAnchor>, Error> {
+        let now = Timestamp::now();
+        if self.state.anchor_stale_at.is_some_and(|stale_at| now < stale_at) {
+            return Ok(None);
+        }
+        let mut request = AnchorRequest::default();
+        request.session_id.clone_from(&self.origin.session);
+        let anchor = match self.client.anchor(&self.origin.source, &request).await {
+            Err(Error::Refused { status: 404, .. }) => None,
+            loaded => Some(loaded?),
+        };
+        if anchor.as_ref().is_none_or(|anchor| anchor.cached_at.is_none()) {
+            self.state.anchor_stale_at = now.checked_add(anchor_lifetime(anchor.as_ref())).ok();
+            self.state.identity_hash = anchor.as_ref().map(|anchor| anchor.reply.identity_hash);
+            self.state.has_new_anchor = true;
+        }
+        Ok(anchor)
+    }
+
+    /// The request for what is due, in at most `bytes`: a briefing that fits the prompt, or else what is new.
+    pub fn request(&self, prompt: Option<&str>, bytes: usize) -> LensRequest {
+        let SessionState { is_briefed, has_new_anchor, tick, .. } = *self.state;
+        let focus =
+            |prompt| shorten(&self.origin.masker.mask_words(prompt), FOCUS_BYTES).into_owned();
+        let mut request = LensRequest::default();
+        request.session_id.clone_from(&self.origin.session);
+        request.project.clone_from(&self.origin.project);
+        request.max_bytes = Some(bytes);
+        request.show = Some(match (is_briefed, has_new_anchor) {
+            (false, _) => Show::Briefing,
+            (true, true) => Show::Anchor,
+            (true, false) => Show::News,
+        });
+        request.focus = prompt.filter(|_| !is_briefed).map(focus);
+        // One whose briefing never came has received nothing.
+        request.received = tick.or((!is_briefed).then_some(0));
+        request
+    }
+
+    /// Takes a tick, and notes that it has arrived.
+    pub async fn tick(&mut self, request: &LensRequest) -> Result<LensReply, Error> {
+        let reply = self.client.lens(&self.origin.source, request).await?;
+        self.state.is_briefed = true;
+        self.state.has_new_anchor = false;
+        self.state.tick = Some(reply.tick);
+        Ok(reply)
+    }
+
+    /// Sends a heartbeat as this session. What it would be told reaches the model through its lens.
+    pub async fn heartbeat(&mut self, mut beat: Heartbeat) -> Result<(), Error> {
+        self.state.beat_at = beat.ended.is_none().then(Timestamp::now);
+        beat.session_id.clone_from(&self.origin.session);
+        beat.identity_hash = self.state.identity_hash.map(|hash| hash.to_string());
+        self.client.heartbeat(&self.origin.source, beat).await.map(drop)
+    }
+}
+
+/// How long a session may go by an anchor. It is a little short of the entity's limits, so that no turn
+/// runs past them.
+pub fn anchor_lifetime(anchor: Option<&LoadedAnchor>) -> SignedDuration {
+    let file = anchor.and_then(|anchor| anchor.reply.entity.as_ref());
+    let config = file.map(|file| EntityConfig::read(file.text().as_bytes()).0).unwrap_or_default();
+    let hard_limit = config.anchor_hard_limit.map_or(SignedDuration::MAX, Period::duration);
+    config.anchor_max_age().min(hard_limit) / 6 * 5
+}
