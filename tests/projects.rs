@@ -141,6 +141,19 @@ fn an_import_gives_no_session_to_a_repository_that_came_later() {
     loom.run(&merge.split(' ').skip(1).collect::<Vec<_>>()).ok();
     assert_eq!(loom.list("project=example.com/second/app&event_type=prompt").len(), 1);
 
+    assert!(!import("cloned", "cloned", "The till rounds down").0.stderr.contains("merge"));
+
+    git(&loom, "begun", "worktree add -q ../linked");
+    import("linked", "linked", "The other client pays early").0.ok();
+    // Nor does the session move when it is resumed there.
+    let mut old = Transcript::new("linked");
+    old.folder = loom.path("linked").canonicalize().unwrap().display().to_string();
+    old.ask("The other client pays early");
+    loom.write_file("linked.jsonl", old.text());
+    let resumed = Session::new(&loom, "claude-code", "linked", &old.folder);
+    resumed.tell("Stop", &json!({"transcript_path": loom.path("linked.jsonl")}));
+    assert!(!briefing(&loom, "begun").contains("pays early"));
+
     // A copy from another disk has the reflog of the original.
     git(&loom, ".", "clone -q begun restored");
     git(&loom, "restored", "remote set-url origin git@example.com:third/app");
@@ -205,6 +218,9 @@ fn a_turn_that_goes_on_to_a_second_repository_leaves_its_words_with_the_folder()
     transcript.edit("shop/prices");
     transcript.reply("Now for the bank, which pays 9000.");
     transcript.edit("bank/prices");
+    transcript.ask("Copy the prices of the client that left");
+    transcript.edit("gone/prices");
+    transcript.edit("shop/prices");
     transcript.ask("Mend the shop's");
     transcript.edit("shop/prices");
     transcript.reply("Mended.");
@@ -213,7 +229,7 @@ fn a_turn_that_goes_on_to_a_second_repository_leaves_its_words_with_the_folder()
 
     // The same through hooks, which read the transcript as it grows.
     transcript.session = "live";
-    transcript.records.drain(..6);
+    transcript.records.drain(..11);
     let live = Session::new(&loom, "claude-code", "live", &transcript.folder);
     live.prompt("Mend the shop's");
     live.call("Edit", &json!({"file_path": shop}), &json!("updated"));
@@ -221,6 +237,35 @@ fn a_turn_that_goes_on_to_a_second_repository_leaves_its_words_with_the_folder()
     live.stop("Mended.");
     let said = loom.list("session_id=live");
     assert!(said.len() > 2 && said.iter().all(|it| it["project"] == "example.com/acme/shop"));
+}
+
+#[test]
+fn a_step_of_opencode_that_ends_in_calls_ends_no_turn() {
+    let loom = Loom::running();
+    clone(&loom, "src/shop", "git@example.com:acme/shop");
+    let file = loom.write_file("src/shop/prices", "").canonicalize().unwrap();
+    let session =
+        Session::new(&loom, "opencode", "s", file.ancestors().nth(2).unwrap().to_str().unwrap());
+    let now = || jiff::Timestamp::now().as_millisecond();
+    let step = |id: &str, finish: &str, parts: Value| {
+        let info = json!({"id": id, "role": "assistant", "finish": finish, "time": {"created": now(), "completed": now()}});
+        session.tell("message", &json!({"messages": [{"info": info, "parts": parts}]}));
+    };
+    session.tell(
+        "prompt",
+        &json!({"messages": [{"id": "p", "type": "user", "text": "Compare the prices"}]}),
+    );
+    let state = json!({"status": "completed", "input": {"filePath": file}, "output": "updated"});
+    step(
+        "a",
+        "tool-calls",
+        json!([{"type": "tool", "callID": "c", "tool": "edit", "state": state}]),
+    );
+    step("a", "tool-calls", json!([]));
+    let prompts = || loom.list("project=example.com/acme/shop&event_type=prompt").len();
+    assert_eq!(prompts(), 0);
+    step("b", "stop", json!([{"type": "text", "text": "Done."}]));
+    assert_eq!(prompts(), 1);
 }
 
 #[test]

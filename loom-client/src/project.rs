@@ -101,14 +101,17 @@ impl Repository {
     /// folder before may then have been any other project's work. A first commit alone is no such
     /// history: it only puts under git what the folder held.
     pub fn came_after(&self, time: Timestamp) -> bool {
-        if born(&self.shared_dir).is_some_and(|born| born <= time) {
+        let is_older = |path: &Path| born(path).is_some_and(|born| born <= time);
+        // A worktree within its main checkout is that project's folder in any case.
+        let is_within = self.main.as_ref().is_some_and(|main| self.root.starts_with(main));
+        let git_dir = if is_within { &self.shared_dir } else { &self.own_dir };
+        if is_older(git_dir) {
             return false;
         }
-        let reflog = Reflog::read(&self.shared_dir);
-        let folder = self.main.as_deref().filter(|_| !reflog.is_of_clone());
+        let reflog = Reflog::read(git_dir);
+        let began_as_folder = reflog.first_commit().is_some() && is_older(&self.root);
         // A copy from another disk is new here, but its reflog is not.
-        let mut starts = folder.and_then(|it| born(it.as_ref())).into_iter().chain(reflog.began());
-        reflog.has_history() && starts.all(|start| start > time)
+        reflog.has_history() && !began_as_folder && reflog.began().is_some_and(|began| began > time)
     }
 
     /// The repository on this machine that is its remote.
@@ -169,11 +172,15 @@ impl Reflog {
         Timestamp::from_second(facts.rsplit(' ').nth(1)?.parse().ok()?).ok()
     }
 
-    /// Whether it has been at any commit but a first one that was made here.
+    /// The commit with which the repository was begun here, if it was.
+    fn first_commit(&self) -> Option<&str> {
+        let (facts, reason) = self.lines().next()?;
+        facts.split(' ').nth(1).filter(|_| reason.starts_with("commit (initial)"))
+    }
+
+    /// Whether it has been at any other commit.
     fn has_history(&self) -> bool {
-        let commits = || self.lines().map(|(facts, reason)| (facts.split(' ').nth(1), reason));
-        let first = commits().find(|(_, reason)| reason.starts_with("commit (initial)"));
-        commits().any(|(commit, _)| first.is_none_or(|(first, _)| commit != first))
+        self.lines().any(|(facts, _)| facts.split(' ').nth(1) != self.first_commit())
     }
 }
 

@@ -165,9 +165,6 @@ impl Importer<'_> {
                     counts.failed_calls +=
                         u64::from(has_failed && event_type == event_type::TOOL_CALL);
                     changed.extend(entry.context.get::<Vec<String>>("files").unwrap_or_default());
-                    if format != Format::Loom {
-                        self.report.note_project(entry.project.as_deref());
-                    }
                     bytes += Json::of(&entry).text().len();
                     upload.batch.push((line, *entry));
                 }
@@ -216,6 +213,12 @@ impl Importer<'_> {
             let (lines, entries): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
             let receipt = client.write(&entries).await?;
             counts.private += if client.is_private() { receipt.stored } else { 0 };
+            for (entry, result) in entries.iter().zip(&receipt.results) {
+                if result.status == Outcome::Stored && !result.corrected && *format != Format::Loom
+                {
+                    self.report.note_project(entry.project.as_deref());
+                }
+            }
             results.extend(lines.into_iter().zip(receipt.results));
         }
         for (line, result) in results {

@@ -63,6 +63,7 @@ struct Message {
     text: Option<String>,
     tokens: Option<Object>,
     cost: Option<f64>,
+    finish: Option<String>,
     error: Option<Object>,
     #[serde(alias = "content")]
     parts: Vec<Json>,
@@ -193,7 +194,7 @@ fn read(
                 recorder.count(request, usage(&tokens), message.cost);
             }
             let is_summary = message.summary.is_some_and(|it| it.to() == Some(true));
-            let is_last = is_over && !is_summary && parts.iter().all(|part| part.r#type != "tool");
+            let is_last = !is_summary && message.finish.as_deref() == Some("stop");
             for part in parts.into_iter().filter(|_| !is_summary) {
                 let times = part.state.get("time").unwrap_or_else(|| part.time.clone());
                 let began = times.get("start").or_else(|| times.get("created"));

@@ -257,7 +257,11 @@ impl Recorder {
             Visit::Nowhere => self.folder_site.as_ref(),
             Visit::Several => None,
         };
-        if let Some(site) = visited.or(self.parser.site.as_ref()) {
+        // A resumed session's transcript may be older than the repository that its hooks now see.
+        let own = self.parser.site.as_ref();
+        let then = own.zip(self.time).filter(|_| self.is_live);
+        let then = then.and_then(|(site, time)| site.before(time, &self.parser.first_folder));
+        if let Some(site) = visited.or(then.as_ref()).or(own) {
             self.place(&mut origin, site);
         }
         Ok(origin)

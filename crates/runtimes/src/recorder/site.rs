@@ -58,6 +58,12 @@ impl Site {
         site
     }
 
+    /// Its folder, if its repository came there after `time`.
+    pub(crate) fn before(&self, time: Timestamp, folder: &str) -> Option<Self> {
+        let is_later = self.checkout.is_some() && repository_at(&self.root, Some(time)).is_none();
+        is_later.then(|| Self::of(folder, None, Some(time)))
+    }
+
     fn of_repository(repository: &Repository) -> Option<Self> {
         let (project, root) = (repository.project()?, repository.root.clone());
         Some(Self { project, root, checkout: repository.id(), is_loose: false })
@@ -70,7 +76,8 @@ impl Site {
     }
 
     /// The repositories that a call of a session in this loose folder works in: those that it edits,
-    /// and those within the folder that it names or quotes.
+    /// and those within the folder that it names or quotes. The folder itself stands for any other work
+    /// that the call reaches, which may be another client's all the same.
     pub(crate) fn visited_by(
         &self,
         call: &Call,
@@ -78,16 +85,18 @@ impl Site {
         time: Option<Timestamp>,
     ) -> Vec<Self> {
         let root = self.root.canonicalize().unwrap_or_else(|_| self.root.clone());
-        let named = reached_by(call, folder).into_iter().filter(|path| path.starts_with(&root));
-        let paths = call.files.iter().map(|file| folder.join(file)).chain(named);
         let mut sites: Vec<Self> = Vec::new();
-        for path in paths {
-            if sites.iter().all(|site| !path.starts_with(&site.root)) {
-                sites.extend(
-                    Self::around(&path, time)
-                        .filter(|new| sites.iter().all(|it| it.project != new.project)),
-                );
+        let edited = call.files.iter().map(|file| (folder.join(file), true));
+        let named = reached_by(call, folder).into_iter().map(|path| (path, false));
+        for (path, is_edit) in edited.chain(named) {
+            if sites.iter().any(|site| !site.is_loose && path.starts_with(&site.root)) {
+                continue;
             }
+            let is_within = path.starts_with(&root);
+            let is_some_work = || (is_edit && is_within) || owner_of(&path).is_some();
+            let site = (is_edit || is_within).then(|| Self::around(&path, time)).flatten();
+            let site = site.or_else(|| is_some_work().then(|| self.clone()));
+            sites.extend(site.filter(|new| sites.iter().all(|known| known.project != new.project)));
         }
         sites
     }
