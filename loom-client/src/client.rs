@@ -7,17 +7,16 @@ use std::{
     time::Duration,
 };
 
-use jiff::Timestamp;
 use loom_pager::Channel;
 use loom_queue::Queues;
 use loom_schemas::{
     Entry, Hits, Json, LensReply, LensRequest, ListQuery, Masker, Name, Page, PastTicks, Problem,
-    SearchQuery, Show, Status, TurnId, WeaveReport, limits, text::one_line, time::parse_time,
+    SearchQuery, Show, Status, TurnId, WeaveReport, limits, text::one_line,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
     Method, RequestBuilder, Response, StatusCode,
-    header::{CONTENT_TYPE, DATE, RETRY_AFTER},
+    header::{CONTENT_TYPE, RETRY_AFTER},
     redirect,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -154,14 +153,6 @@ impl Client {
         }
     }
 
-    /// The server's time to the second, which is what an entry's `received_utc` goes by.
-    pub async fn server_time(&self) -> Result<Timestamp, Error> {
-        let request = self.request(Method::GET, "/healthz").timeout(READ_TIMEOUT);
-        let response = self.stream(request).await?;
-        let date = response.headers().get(DATE).and_then(|it| parse_time(it.to_str().ok()?).ok());
-        date.ok_or_else(|| self.unreachable("something else answered, with no date"))
-    }
-
     /// Asks once whether a server can serve. If it cannot, the error says why.
     pub async fn ready(&self) -> Result<(), Error> {
         self.stream(self.request(Method::GET, "/readyz").timeout(READY_TIMEOUT)).await.map(drop)
@@ -170,7 +161,7 @@ impl Client {
     /// Reads one entry.
     pub async fn get(&self, id: &TurnId) -> Result<Entry, Error> {
         let route = if is_dots(id) { "/v1/entry?turn_id=" } else { "/v1/entries/" };
-        self.get_json(&format!("{route}{}", utf8_percent_encode(id, NON_ALPHANUMERIC))).await
+        self.get_json(&format!("{route}{}", in_query(id))).await
     }
 
     /// Finds the entries that best match a text.
@@ -356,6 +347,10 @@ fn root_cause(error: &reqwest::Error) -> String {
     let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
     let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
     cause.split(" (os error").next().unwrap_or_default().to_lowercase()
+}
+
+pub(crate) fn in_query(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, NON_ALPHANUMERIC)
 }
 
 /// A name as a part of a path. The server trims the space that keeps dots from being taken for folders.

@@ -23,6 +23,7 @@
 
 mod anchor;
 mod append;
+pub mod board;
 pub mod capture;
 mod client;
 mod config_file;

@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     access::{Access, Caller, TokenTable},
+    board::{BoardChanges, Boards},
     cost::Spending,
     entity_files::EntityFiles,
     entries::Entries,
@@ -40,6 +41,7 @@ fn projections() -> Projections {
         .with::<Backlog>()
         .with::<Spending>()
         .with::<FleetState>()
+        .with::<BoardChanges>()
 }
 
 /// Everything that the server can be asked to do. HTTP and MCP call these and nothing below them, so a
@@ -55,6 +57,7 @@ pub(crate) struct App {
     pub(crate) weave: Arc<Weave>,
     pub(crate) fleet: Arc<FleetMonitor>,
     pub(crate) lens: Lens,
+    pub(crate) boards: Boards,
     pub(crate) reports: Reports,
     pub(crate) take_back: Arc<Retractor>,
     readers: Arc<Readers>,
@@ -129,6 +132,11 @@ impl App {
                 search: search.clone(),
                 fleet: fleet.clone(),
                 histories: Histories::default(),
+            },
+            boards: Boards {
+                store: store.clone(),
+                projects: projects.clone(),
+                readers: readers.clone(),
             },
             reports: Reports {
                 store: store.clone(),

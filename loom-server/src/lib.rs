@@ -35,6 +35,8 @@ mod cost;
 
 mod report;
 
+mod board;
+
 mod fleet;
 
 mod lens;

@@ -8,6 +8,7 @@
 
 mod access;
 mod alert;
+pub mod board;
 pub mod encoding;
 mod entity;
 mod entity_config;

@@ -4,8 +4,8 @@ use std::env;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use loom_board::{Actor, Board, Change, State, Task};
 use loom_client::Name;
+use loom_client::board::{Actor, Board, Change, State, Task};
 use loom_schemas::{text::one_line, time::format_duration};
 use serde_json::json;
 
@@ -37,7 +37,7 @@ pub(super) async fn run(context: &Context, Todo { command, project }: Todo) -> R
             .await;
     // So that an outage gets its own exit code.
     result.map_err(|error| match error.downcast() {
-        Ok(loom_board::Error::Loom(error)) => error.into(),
+        Ok(loom_client::board::Error::Loom(error)) => error.into(),
         Ok(refusal) => anyhow::Error::from(refusal),
         Err(other) => other,
     })
@@ -73,8 +73,10 @@ async fn perform(
 
 async fn list(context: &Context, board: &Board, project: &str, all: bool) -> Result<Exit> {
     let tasks = board.tasks().await?;
-    let (shown, closed): (Vec<_>, Vec<_>) =
-        tasks.iter().partition(|task| all || !matches!(task.state, State::Done | State::Dropped));
+    let (shown, closed): (Vec<_>, Vec<_>) = tasks
+        .tasks
+        .iter()
+        .partition(|task| all || !matches!(task.state, State::Done | State::Dropped));
     context.print(&json!({"project": project, "tasks": shown}), || {
         let row = |task: &&Task| {
             [task.number.to_string(), task.standing(), one_line(&task.text, TITLE_BYTES)]

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loom_board::{Actor, Board};
+use loom_client::board::{Actor, Board};
 use loom_client::{AnchorRequest, Client, Entry, Json, ListQuery, Name, Queue, Settings};
 use loom_contain::Root;
 use loom_exec::{Executor, RUNTIME};

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
 
-use loom_board::{Board, Change, Error};
+use loom_client::board::{Board, Change, Error};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -40,7 +40,7 @@ impl Claims {
     /// Takes up the claims of the session's earlier run that nobody else has taken since.
     pub(crate) async fn take_up(&self) -> Result<(), Error> {
         let actor = self.board.actor();
-        for task in self.board.tasks().await?.iter().filter(|it| it.was_held_by(actor)) {
+        for task in self.board.tasks().await?.tasks.iter().filter(|it| it.was_held_by(actor)) {
             if task.is_held_by(actor) {
                 self.board.change(task.number, &Change::Renew(self.lease)).await?;
                 self.keep(task.number, || ());

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fmt::Write};
 
-use loom_board::{Change, Next, State, Task, Tasks};
+use loom_client::board::{Change, Next, State, Task, Tasks};
 use loom_client::{Heartbeat, Name, TurnId};
 use loom_schemas::{
     Discipline, Outcome, event_type,
@@ -100,7 +100,8 @@ impl Drain<'_> {
             session.close().await;
             return kept.map(|()| true);
         }
-        let claimed: Vec<_> = tasks.iter().filter(|task| task.state == State::Claimed).collect();
+        let claimed: Vec<_> =
+            tasks.tasks.iter().filter(|task| task.state == State::Claimed).collect();
         if !claimed.is_empty() {
             for task in claimed {
                 if self.awaited.insert(task.number) {
@@ -114,7 +115,7 @@ impl Drain<'_> {
             self.retry_through_outage(|| board.changed_since(&tasks)).await?;
             return Ok(true);
         }
-        let blocked = tasks.iter().filter(|task| task.state == State::Blocked);
+        let blocked = tasks.tasks.iter().filter(|task| task.state == State::Blocked);
         self.report.blocked = blocked.map(|task| task.number).collect();
         Ok(false)
     }
@@ -202,9 +203,10 @@ impl Drain<'_> {
             if !self.taken.insert(name.clone()) {
                 continue;
             }
-            let stretch =
-                self.retry_through_outage(|| author.client.server_time()).await?.as_second()
-                    / DISCIPLINE_SECONDS;
+            // By the server's clock, on which all agents agree.
+            let board = self.agent.board(session);
+            let stretch = self.retry_through_outage(|| board.tasks()).await?.now_utc.as_second()
+                / DISCIPLINE_SECONDS;
             let id = TurnId::derive(&[
                 "discipline",
                 &author.entity(),

@@ -48,10 +48,10 @@ impl Error {
     }
 }
 
-impl From<loom_board::Error> for Error {
-    fn from(error: loom_board::Error) -> Self {
+impl From<loom_client::board::Error> for Error {
+    fn from(error: loom_client::board::Error) -> Self {
         match error {
-            loom_board::Error::Loom(error) => Self::Loom(error),
+            loom_client::board::Error::Loom(error) => Self::Loom(error),
             refusal => Self::Refused(refusal.to_string()),
         }
     }

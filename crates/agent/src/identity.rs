@@ -23,7 +23,7 @@ const ROUTINE: &[&str] = &[
     event_type::CRON_TICK,
     event_type::THREAD,
     event_type::WORKING_COPY,
-    loom_board::EVENT_TYPE,
+    loom_client::board::EVENT_TYPE,
 ];
 const WORKER_BRIEF: &str = "You are a worker: another session has handed you a task, and gets only \
     your last reply. You cannot delegate, or claim or settle tasks on the board.";

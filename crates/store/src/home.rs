@@ -5,7 +5,7 @@ use std::{fs, io, path::Path, sync::Arc};
 use loom_disk::RealDisk;
 
 use crate::{
-    catalog::Catalog,
+    catalog::saved_catalog_head,
     derived_files::IndexError,
     index::saved_index_head,
     log::{Database, Link, Log, LogError, PostgresLog, SegmentLog},
@@ -48,10 +48,8 @@ pub fn has_entries(home: &Path) -> io::Result<bool> {
 
 /// The last `seq` that any of a home's indexes has saved, which was durable by then. Nothing is changed.
 pub fn last_indexed(home: &Path) -> u64 {
-    let saved = [
-        saved_index_head(&home.join("index/search")),
-        Catalog::saved_head(&home.join("index/ids")),
-    ];
+    let saved =
+        [saved_index_head(&home.join("index/search")), saved_catalog_head(&home.join("index/ids"))];
     saved.into_iter().flatten().map(|head| head.seq).max().unwrap_or(0)
 }
 

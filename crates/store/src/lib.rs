@@ -35,8 +35,8 @@ mod writer;
 pub use self::{
     cache::SharedEntry,
     catalog::{
-        CatalogState, Counts, Derived, Event, History, IdKey, Past, Projection, Projections,
-        Retraction, Visibility,
+        AnyTable, CatalogState, Counts, Derived, Event, History, IdKey, Past, Projection,
+        Projections, Retraction, Table, Visibility,
     },
     clock::Clock,
     cluster::{ReadRecorded, until_current},

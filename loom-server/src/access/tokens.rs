@@ -12,7 +12,7 @@ pub(crate) const DAY_SECONDS: i64 = 24 * 60 * 60;
 /// Damaged bytes that hold one of these show that a loom had tokens.
 pub(crate) const TOKEN_SIGNS: [&str; 2] = [r#""token_added""#, r#""token":{"id""#];
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct TokenTable {
     /// Whether there has ever been a token. A loom never opens again.
     pub(crate) is_locked: bool,

@@ -17,7 +17,7 @@ const MERGE: &str = "project_merge";
 const LINK: &str = "project_link";
 
 /// The places of the records that [`ProjectNames`] is worked out from. The names are text, and stay in the log.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct ProjectRecords(pub(super) RoaringTreemap);
 
 impl Projection for ProjectRecords {
@@ -171,6 +171,13 @@ impl ProjectNames {
         let links = self.links().filter(|(_, link)| names.contains(&link.into));
         let links: Vec<_> = links.map(|(_, link)| link.entries()).collect();
         Predicate::Any([vec![Predicate::among(Field::Project, names)], links].concat())
+    }
+
+    /// Every name under which a project may have entries.
+    pub(crate) fn names_in(&self, project: &str) -> BTreeSet<String> {
+        let names = self.names_of(project);
+        let links = self.links().filter(|(_, link)| names.contains(&link.into));
+        links.map(|(_, link)| link.from.clone()).chain(names.clone()).collect()
     }
 
     /// What a filter asks for, with each project taken whole.

@@ -1,10 +1,10 @@
 //! What the weave has yet to do.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, Level, Name, event_type};
-use loom_store::{Event, IndexError, Past, Projection, Seqs, SystemRecord};
+use loom_store::{AnyTable, Event, IndexError, Past, Projection, Seqs, SystemRecord, Table};
 use loom_weave::Stretch;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -45,7 +45,8 @@ impl Pending {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Backlog {
     /// By the key of the stretch. One with nothing to do is not listed.
-    stretches: HashMap<u128, Pending>,
+    #[serde(skip)]
+    stretches: Table<u128, Pending>,
     /// The `seq` of the newest thread.
     last_thread: u64,
     /// The last entry that each current thread covers, which tells the thread, since no two cover one entry.
@@ -59,6 +60,10 @@ pub(crate) struct Backlog {
 
 impl Projection for Backlog {
     const NAME: &str = "weave";
+
+    fn tables(&mut self) -> Vec<&mut dyn AnyTable> {
+        vec![&mut self.stretches]
+    }
 
     fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError> {
         match event {
@@ -188,7 +193,7 @@ impl Backlog {
         change(pending, groups.entry(entry.group.clone().unwrap_or_default()).or_default());
         pending.last_change = now;
         if pending.unwoven.is_empty() && pending.stale.is_empty() {
-            self.stretches.remove(&stretch);
+            self.stretches.set(stretch, None);
         }
     }
 }

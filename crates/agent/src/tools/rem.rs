@@ -156,7 +156,7 @@ async fn may_take_back(place: &SessionContext, id: &TurnId) -> Result<(), Failur
         )
         .into());
     }
-    if entry.runtime == loom_board::RUNTIME {
+    if entry.runtime == loom_schemas::board::RUNTIME {
         place.as_lead("take back a change of the board").await?;
         return Err("Refused: that entry is part of the board.".into());
     }

@@ -1,4 +1,4 @@
-use loom_board::{Change, Task};
+use loom_client::board::{Change, Task};
 use loom_schemas::text::{label, one_line, quotation};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -50,7 +50,7 @@ impl Tool for Todo {
             Action::List => {
                 let tasks = claims.board.tasks().await?;
                 let (closed, open): (Vec<_>, Vec<_>) =
-                    tasks.iter().partition(|task| task.has_verdict());
+                    tasks.tasks.iter().partition(|task| task.has_verdict());
                 let shown = closed[closed.len().saturating_sub(CLOSED_TASKS)..].iter().chain(&open);
                 let list: String =
                     shown.map(|task| describe(task, &one_line(&task.text, TITLE_BYTES))).collect();

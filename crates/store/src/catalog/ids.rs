@@ -1,4 +1,4 @@
-//! The table from ids to places in the log, on disk: a few sorted runs, and a summary that names them.
+//! The table from ids to places in the log, on disk: a few sorted runs.
 //!
 //! Ids are random, so a checkpoint would rewrite most pages of a B-tree. Here it writes one run, and
 //! takes into it those that are not much larger.
@@ -11,14 +11,11 @@ use std::{
 };
 
 use loom_disk::Disk;
-use loom_schemas::{Entry, Hash, Json, Name, TurnId};
+use loom_schemas::{Entry, Hash, Name, TurnId};
 use parking_lot::RwLock;
 
-use super::run::{Run, verify_crc, with_crc};
+use super::run::Run;
 use crate::log::id_digest;
-
-/// A line with the names of the runs, then what the caller saved, then a checksum.
-const SUMMARY: &str = "summary";
 
 /// Stands for a `turn_id`, so that no text reaches the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,42 +49,39 @@ pub(super) struct IdTable {
 }
 
 impl IdTable {
-    /// Also returns what was saved with the last checkpoint.
+    /// `names` are those that the last checkpoint gave.
     pub(super) fn open(
         disk: Arc<dyn Disk>,
         dir: &Path,
+        names: Vec<String>,
         check: bool,
-    ) -> io::Result<(Self, Option<Vec<u8>>)> {
-        let (mut runs, mut saved) = (Vec::new(), None);
-        if let Some(bytes) = disk.read(&dir.join(SUMMARY))? {
-            let mut parts = verify_crc(&bytes)?.splitn(2, |byte| *byte == b'\n');
-            let names: Vec<String> = serde_json::from_slice(parts.next().unwrap_or_default())?;
-            saved = Some(parts.next().unwrap_or_default().to_vec());
-            for name in names {
-                let run = Run::open(&*disk, &dir.join(&name))?;
-                if check {
-                    run.pairs().try_for_each(|pair| pair.map(drop))?;
-                }
-                runs.push((name, Arc::new(run)));
+    ) -> io::Result<Self> {
+        let mut runs = Vec::new();
+        for name in names {
+            let run = Run::open(&*disk, &dir.join(&name))?;
+            if check {
+                run.pairs().try_for_each(|pair| pair.map(drop))?;
             }
+            runs.push((name, Arc::new(run)));
         }
         let table = Self { disk, dir: dir.to_owned(), runs: runs.into() };
         table.remove_strays();
-        Ok((table, saved))
-    }
-
-    /// What was saved with the last checkpoint, read without opening the table.
-    pub(super) fn saved(disk: &dyn Disk, dir: &Path) -> Option<Vec<u8>> {
-        let bytes = disk.read(&dir.join(SUMMARY)).ok()??;
-        Some(verify_crc(&bytes).ok()?.splitn(2, |byte| *byte == b'\n').nth(1)?.to_vec())
+        Ok(table)
     }
 
     pub(super) fn get(&self, key: IdKey) -> io::Result<Option<u64>> {
         self.runs.read().iter().rev().find_map(|(_, run)| run.get(key).transpose()).transpose()
     }
 
-    /// Adds ids, and saves what says how far they reach, all or nothing. The caller makes one at a time.
-    pub(super) fn checkpoint(&self, ids: &HashMap<IdKey, u64>, saved: &[u8]) -> io::Result<()> {
+    /// Adds ids, which count once `commit` has saved the names of the runs. The caller makes one at a time.
+    pub(super) fn checkpoint<E: From<io::Error>>(
+        &self,
+        ids: &HashMap<IdKey, u64>,
+        commit: impl FnOnce(Vec<String>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if ids.is_empty() {
+            return commit(self.runs.read().iter().map(|(name, _)| name.clone()).collect());
+        }
         let mut new: Vec<_> = ids.iter().map(|(key, seq)| (*key, *seq)).collect();
         new.sort_unstable();
         let (mut runs, mut count, mut merged) = (self.runs.read().clone(), new.len(), Vec::new());
@@ -99,14 +93,12 @@ impl IdTable {
         for run in &merged {
             pairs = merge(pairs, Box::new(run.pairs()));
         }
-        // Never a name that a summary on the disk may hold, even after a checkpoint that half failed.
+        // Never a name that the state on the disk may hold, even after a checkpoint that half failed.
         let name = format!("{:016x}.run", rand::random::<u64>());
         let run = Run::write(&*self.disk, &self.dir.join(&name), count, pairs)?;
         runs.push((name, Arc::new(run)));
         self.disk.sync_dir(&self.dir)?;
-        let names: Vec<_> = runs.iter().map(|(name, _)| name).collect();
-        let summary = with_crc([Json::of(&names).text().as_bytes(), b"\n", saved].concat());
-        self.disk.replace(&self.dir.join(SUMMARY), &summary)?;
+        commit(runs.iter().map(|(name, _)| name.clone()).collect())?;
         *self.runs.write() = runs;
         self.remove_strays();
         Ok(())
@@ -115,7 +107,8 @@ impl IdTable {
     /// Any that is left only takes room, until the next time.
     fn remove_strays(&self) {
         for file in self.disk.list(&self.dir).unwrap_or_default() {
-            if file != SUMMARY && !self.runs.read().iter().any(|(name, _)| *name == file) {
+            if file != super::file::FILE && !self.runs.read().iter().any(|(name, _)| *name == file)
+            {
                 let _ = self.disk.remove(&self.dir.join(file));
             }
         }
@@ -144,16 +137,25 @@ mod tests {
     }
 
     #[test]
-    fn whenever_the_power_fails_it_holds_exactly_the_ids_that_its_summary_claims() {
+    fn whenever_the_power_fails_it_holds_exactly_the_ids_that_its_last_commit_claims() {
         for step in 0..120 {
             let (disk, dir) = (SimDisk::new(step), Path::new("ids"));
             disk.create_dir(dir).unwrap();
-            let open = || IdTable::open(Arc::new(disk.clone()), dir, true).unwrap();
-            let ((table, _), mut promised) = (open(), 0_u64);
+            disk.create_dir(Path::new("state")).unwrap();
+            let commit = Path::new("state/commit");
+            let open = || {
+                let saved =
+                    disk.read(commit).unwrap().map(|bytes| serde_json::from_slice(&bytes).unwrap());
+                let (names, reached): (_, u64) = saved.unwrap_or_default();
+                (IdTable::open(Arc::new(disk.clone()), dir, names, true).unwrap(), reached)
+            };
+            let (table, mut promised) = open();
             disk.fail_at(disk.steps() + step, Fault::PowerCut);
             for count in [300, 1, 64, 5, 70, 128, 2, 3, 200] {
                 let ids = (promised..promised + count).map(|seq| (key(seq), seq)).collect();
-                match table.checkpoint(&ids, &(promised + count).to_le_bytes()) {
+                let save =
+                    |names| disk.replace(commit, &serde_json::to_vec(&(names, promised + count))?);
+                match table.checkpoint(&ids, save) {
                     Ok(()) => promised += count,
                     Err(_) => break,
                 }
@@ -161,7 +163,6 @@ mod tests {
             assert!(table.runs.read().len() <= 5);
             disk.reboot();
             let (table, saved) = open();
-            let saved = saved.map_or(0, |it| u64::from_le_bytes(it.try_into().unwrap()));
             assert!(saved >= promised, "step {step}");
             for seq in 0..800 {
                 assert_eq!(

@@ -2,7 +2,7 @@
 //!
 //! The catalog has two parts. `ids` maps the digest of each id to its `seq`. The [`CatalogState`] holds the
 //! counts, the [`Visibility`] and every feature's [`Projection`]. Both follow the log one entry at a time,
-//! in memory. Now and then a *checkpoint* saves them, and a start replays the log from the last one.
+//! in memory. Now and then a *checkpoint* saves them, the state in redb (`file`), and a start replays the log from the last one.
 //!
 //! # Invariants
 //!
@@ -20,38 +20,39 @@
 //! in memory. `inner` is not reentrant: whoever holds it, even to read, must not take it again, or a
 //! waiting writer stops them both. Only the log and the table of ids are read under it.
 
+mod file;
 mod ids;
 mod projection;
 mod run;
 mod state;
+mod table;
 mod visibility;
 
 use std::{
     collections::HashMap,
     mem,
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
     thread::{self, JoinHandle},
 };
 
 use loom_disk::RealDisk;
-use loom_schemas::{Entry, Head, Json, TurnId};
+use loom_schemas::{Entry, TurnId};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 use roaring::RoaringTreemap;
-use serde_json::value::RawValue;
 use tokio::sync::watch;
 
+pub(crate) use self::file::saved_catalog_head;
 use self::ids::IdTable;
 pub use self::{
     ids::IdKey,
     projection::{Event, History, Past, Projection, Projections},
     state::{CatalogState, Counts},
+    table::{AnyTable, Table},
     visibility::{Derived, Retraction, Visibility},
 };
 use crate::{
-    derived_files::{
-        CATALOG_LAYOUT, Checkpoint, IndexError, SCAN_BYTES, is_quick_to_check, open_or_rebuild,
-    },
+    derived_files::{IndexError, SCAN_BYTES, is_quick_to_check, open_or_rebuild},
     log::{Log, Record},
 };
 
@@ -116,11 +117,14 @@ impl History for Lookup<'_> {
 
 pub(crate) struct Catalog {
     log: Arc<dyn Log>,
+    /// `None` in a test that keeps nothing on a real disk.
+    dir: Option<PathBuf>,
     table: IdTable,
     inner: RwLock<Inner>,
     published: watch::Sender<u64>,
     checkpointer: Mutex<Option<JoinHandle<()>>>,
-    checkpointing: Mutex<()>,
+    /// Whether the file has all but the rows that have changed since. After a failure it may not.
+    checkpointing: Mutex<bool>,
 }
 
 impl Catalog {
@@ -131,29 +135,10 @@ impl Catalog {
         projections: fn() -> Projections,
     ) -> Result<Arc<Self>, IndexError> {
         open_or_rebuild(dir, || {
-            let (table, summary) = IdTable::open(Arc::new(RealDisk), dir, is_quick_to_check(dir)?)?;
-            let mut inner = Inner::default();
-            if let Some(summary) = summary {
-                let unreadable =
-                    |error| IndexError::Unusable(format!("has an unreadable summary: {error}"));
-                let (checkpoint, state, saved): (Checkpoint, &RawValue, Vec<(String, Json)>) =
-                    serde_json::from_slice(&summary).map_err(unreadable)?;
-                checkpoint.confirm_layout(CATALOG_LAYOUT, &**log)?;
-                inner.state = serde_json::from_str(state.get()).map_err(unreadable)?;
-                inner.state.projections = projections();
-                let loaded = inner.state.projections.load(&saved);
-                loaded.ok_or_else(|| IndexError::Unusable("has other projections".into()))?;
-            } else {
-                inner.state.projections = projections();
-            }
-            Self::following(log, table, inner)
+            let (state, runs) = file::load(dir, &**log, projections())?;
+            let table = IdTable::open(Arc::new(RealDisk), dir, runs, is_quick_to_check(dir)?)?;
+            Self::following(Some(dir), log, table, state)
         })
-    }
-
-    /// How far the catalog in `dir` has been saved, read without opening it.
-    pub(crate) fn saved_head(dir: &Path) -> Option<Head> {
-        let saved: Vec<Json> = serde_json::from_slice(&IdTable::saved(&RealDisk, dir)?).ok()?;
-        Some(saved.first()?.to::<Checkpoint>()?.head)
     }
 
     /// A catalog that keeps nothing on any disk.
@@ -161,29 +146,35 @@ impl Catalog {
     pub(crate) fn in_memory(log: &Arc<dyn Log>) -> Result<Arc<Self>, IndexError> {
         let (disk, dir) = (loom_disk::sim::SimDisk::new(0), Path::new("ids"));
         loom_disk::Disk::create_dir(&disk, dir)?;
-        Self::following(log, IdTable::open(Arc::new(disk), dir, false)?.0, Inner::default())
+        Self::following(
+            None,
+            log,
+            IdTable::open(Arc::new(disk), dir, Vec::new(), false)?,
+            CatalogState::default(),
+        )
     }
 
     fn following(
+        dir: Option<&Path>,
         log: &Arc<dyn Log>,
         table: IdTable,
-        inner: Inner,
+        state: CatalogState,
     ) -> Result<Arc<Self>, IndexError> {
-        let published = watch::Sender::new(inner.state.head.seq);
-        let (log, inner) = (Arc::clone(log), RwLock::new(inner));
+        let published = watch::Sender::new(state.head.seq);
         let catalog = Self {
-            log,
+            log: Arc::clone(log),
+            dir: dir.map(Into::into),
             table,
-            inner,
+            checkpointing: Mutex::new(state.head.seq > 0),
+            inner: RwLock::new(Inner { state, ..Inner::default() }),
             published,
             checkpointer: Mutex::default(),
-            checkpointing: Mutex::default(),
         };
         while catalog.advance()? {
             if catalog.inner.read().ids.new.len() >= RECENT_IDS {
                 let done = catalog.state().head.seq;
                 tracing::info!(done, of = catalog.log.head().seq, "indexing the log");
-                catalog.checkpoint()?;
+                catalog.checkpoint(false)?;
             }
         }
         Ok(Arc::new(catalog))
@@ -245,7 +236,7 @@ impl Catalog {
         let seqs = self.visibility().to_purge.clone();
         if !seqs.is_empty() {
             // A checkpoint that knew these entries whole could not replay their ruling without them.
-            self.checkpoint()?;
+            self.checkpoint(true)?;
             self.log.erase(&seqs)?;
             self.inner.write().state.visibility.to_purge -= seqs;
         }
@@ -262,7 +253,7 @@ impl Catalog {
         }
         let catalog = Arc::clone(self);
         *running = Some(thread::spawn(move || {
-            if let Err(error) = catalog.checkpoint() {
+            if let Err(error) = catalog.checkpoint(false) {
                 tracing::error!(%error, "a checkpoint failed; its ids stay in memory until the next");
             }
         }));
@@ -273,27 +264,29 @@ impl Catalog {
         if let Some(running) = self.checkpointer.lock().take() {
             let _ = running.join();
         }
-        self.checkpoint()
+        self.checkpoint(false)
     }
 
-    fn checkpoint(&self) -> Result<(), IndexError> {
-        let _alone = self.checkpointing.lock();
-        let (ids, summary) = {
-            let mut inner = self.inner.write();
-            inner.check()?;
-            let mut ids = mem::take(&mut inner.ids.new);
-            ids.extend(inner.ids.saving.iter());
-            inner.ids.saving = Arc::new(ids);
-            let checkpoint = Checkpoint { layout: CATALOG_LAYOUT, head: inner.state.head };
-            (
-                Arc::clone(&inner.ids.saving),
-                Json::of(&(checkpoint, &inner.state, inner.state.projections.save())),
-            )
-        };
-        if !ids.is_empty() {
-            self.table.checkpoint(&ids, summary.text().as_bytes())?;
-            self.inner.write().ids.saving = Arc::default();
+    /// With `afresh`, the state is written anew, so that nothing of what it had before stays in its file.
+    fn checkpoint(&self, afresh: bool) -> Result<(), IndexError> {
+        let mut is_saved = self.checkpointing.lock();
+        let mut inner = self.inner.write();
+        inner.check()?;
+        let mut ids = mem::take(&mut inner.ids.new);
+        ids.extend(inner.ids.saving.iter());
+        if ids.is_empty() && !afresh {
+            return Ok(());
         }
+        let ids = Arc::new(ids);
+        inner.ids.saving = Arc::clone(&ids);
+        let is_whole = !mem::take(&mut *is_saved) || afresh;
+        let state = inner.state.snapshot(is_whole);
+        drop(inner);
+        let save =
+            |runs| self.dir.as_deref().map_or(Ok(()), |dir| file::save(dir, state, runs, is_whole));
+        self.table.checkpoint(&ids, save)?;
+        self.inner.write().ids.saving = Arc::default();
+        *is_saved = true;
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use loom_schemas::{Entry, Json, TurnId};
 use roaring::RoaringTreemap;
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::AnyTable;
 use super::visibility::Visibility;
 use crate::derived_files::IndexError;
 
@@ -14,8 +15,8 @@ use crate::derived_files::IndexError;
 /// saves it, and rebuilds it when the saved one cannot be used.
 ///
 /// It runs under the catalog's write lock, so it must be quick. It keeps numbers, digests and what headers
-/// hold, and no other text, since an erasure does not reach it.
-pub trait Projection: Any + Default + Send + Sync + Serialize + DeserializeOwned {
+/// hold. Any other text must go when its entry is `Hidden`, or an erasure would leave it on the disk.
+pub trait Projection: Any + Clone + Default + Send + Sync + Serialize + DeserializeOwned {
     /// What it is saved under. Change it when its fields or its rules change, and it is rebuilt.
     const NAME: &str;
 
@@ -24,6 +25,11 @@ pub trait Projection: Any + Default + Send + Sync + Serialize + DeserializeOwned
     /// Whether it takes a derived entry with these sources as one of its own, which makes that live.
     fn adopt(&mut self, _entry: &Entry, _sources: &RoaringTreemap) -> bool {
         false
+    }
+
+    /// Its fields that are a [`Table`](super::Table). All the rest is saved whole at each checkpoint.
+    fn tables(&mut self) -> Vec<&mut dyn AnyTable> {
+        Vec::new()
     }
 }
 
@@ -62,7 +68,7 @@ pub trait History {
 
 /// The projections of one store.
 #[derive(Default)]
-pub struct Projections(Vec<(&'static str, Box<dyn AnyProjection>)>);
+pub struct Projections(pub(super) Vec<(&'static str, Box<dyn AnyProjection>)>);
 
 impl Projections {
     #[must_use]
@@ -84,24 +90,22 @@ impl Projections {
     pub(super) fn adopt(&mut self, entry: &Entry, sources: &RoaringTreemap) -> bool {
         self.0.iter_mut().any(|(_, projection)| projection.adopt(entry, sources))
     }
+}
 
-    pub(super) fn save(&self) -> Vec<(&'static str, Json)> {
-        self.0.iter().map(|(name, projection)| (*name, projection.save())).collect()
-    }
-
-    pub(super) fn load(&mut self, saved: &[(String, Json)]) -> Option<()> {
-        self.0.iter_mut().try_for_each(|(name, projection)| {
-            projection.load(&saved.iter().find(|(key, _)| key == name)?.1)
-        })
+impl Clone for Projections {
+    fn clone(&self) -> Self {
+        Self(self.0.iter().map(|(name, projection)| (*name, projection.boxed())).collect())
     }
 }
 
 /// A [`Projection`] of any type.
-trait AnyProjection: Any + Send + Sync {
+pub(super) trait AnyProjection: Any + Send + Sync {
     fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError>;
     fn adopt(&mut self, entry: &Entry, sources: &RoaringTreemap) -> bool;
+    fn tables(&mut self) -> Vec<&mut dyn AnyTable>;
+    fn boxed(&self) -> Box<dyn AnyProjection>;
     fn save(&self) -> Json;
-    fn load(&mut self, saved: &Json) -> Option<()>;
+    fn load(&mut self, saved: &str) -> serde_json::Result<()>;
 }
 
 impl<P: Projection> AnyProjection for P {
@@ -113,11 +117,19 @@ impl<P: Projection> AnyProjection for P {
         Projection::adopt(self, entry, sources)
     }
 
+    fn tables(&mut self) -> Vec<&mut dyn AnyTable> {
+        Projection::tables(self)
+    }
+
+    fn boxed(&self) -> Box<dyn AnyProjection> {
+        Box::new(self.clone())
+    }
+
     fn save(&self) -> Json {
         Json::of(self)
     }
 
-    fn load(&mut self, saved: &Json) -> Option<()> {
-        saved.to().map(|saved| *self = saved)
+    fn load(&mut self, saved: &str) -> serde_json::Result<()> {
+        serde_json::from_str(saved).map(|saved| *self = saved)
     }
 }

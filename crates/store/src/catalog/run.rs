@@ -144,12 +144,12 @@ impl Run {
 }
 
 /// The bytes, followed by their checksum.
-pub(super) fn with_crc(mut bytes: Vec<u8>) -> Vec<u8> {
+fn with_crc(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     bytes
 }
 
-pub(super) fn verify_crc(bytes: &[u8]) -> io::Result<&[u8]> {
+fn verify_crc(bytes: &[u8]) -> io::Result<&[u8]> {
     let (bytes, crc) = bytes.split_last_chunk().ok_or_else(damaged)?;
     if crc32fast::hash(bytes) == u32::from_le_bytes(*crc) { Ok(bytes) } else { Err(damaged()) }
 }

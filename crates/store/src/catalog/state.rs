@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use loom_schemas::{Entry, Head, Name};
 use serde::{Deserialize, Serialize};
 
+use super::AnyTable;
 use super::{
     projection::{History, Projection, Projections},
     visibility::{Step, Visibility},
 };
 use crate::derived_files::IndexError;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct CatalogState {
     pub head: Head,
     pub counts: Counts,
@@ -21,7 +22,7 @@ pub struct CatalogState {
 }
 
 /// Of all entries but the server's own records, current or not.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Counts {
     pub entries: u64,
     pub in_group: BTreeMap<String, u64>,
@@ -33,6 +34,24 @@ pub struct Counts {
 impl CatalogState {
     pub fn projection<P: Projection>(&self) -> &P {
         self.projections.get()
+    }
+
+    /// Every table, under the name that it is saved by.
+    pub(super) fn tables(&mut self) -> impl Iterator<Item = (String, &mut dyn AnyTable)> {
+        let projections =
+            self.projections.0.iter_mut().map(|(name, projection)| (*name, projection.tables()));
+        let owners = [("visibility", self.visibility.tables())].into_iter().chain(projections);
+        owners.flat_map(|(owner, tables)| {
+            (0..).zip(tables).map(move |(nth, table)| (format!("{owner} {nth}"), table))
+        })
+    }
+
+    /// A copy to be saved. Unless it `is_whole`, its tables have only what has changed since the last.
+    pub(super) fn snapshot(&mut self, is_whole: bool) -> Self {
+        let mut snapshot = self.clone();
+        self.tables().for_each(|(_, table)| table.forget_changes());
+        snapshot.tables().filter(|_| !is_whole).for_each(|(_, table)| table.keep_changes());
+        snapshot
     }
 
     pub(super) fn apply(&mut self, entry: &Entry, history: &dyn History) -> Result<(), IndexError> {

@@ -28,7 +28,7 @@
 //! It has none, and lives under the catalog's. A reader takes a reference to `hidden`, which a change then
 //! copies, so one read sees one set.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, event_type};
@@ -36,13 +36,14 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::projection::{Event, History, Past, Projections};
+use super::{AnyTable, Table};
 use crate::{
     derived_files::IndexError,
     log::{Tombstones, VisibilityChange, is_erased},
     records::SystemRecord,
 };
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Visibility {
     /// Entries that are not current, for any reason. Readers share it, to have one fixed set per read.
     pub hidden: Arc<RoaringTreemap>,
@@ -55,11 +56,15 @@ pub struct Visibility {
     pub(crate) last_erasure: u64,
     /// The last that retracted, restored or redacted something.
     pub last_take_back: u64,
-    pub retracted: HashMap<u64, Retraction>,
-    pub flagged: HashMap<u64, Timestamp>,
-    superseders: HashMap<u64, Vec<u64>>,
+    #[serde(skip)]
+    pub retracted: Table<u64, Retraction>,
+    #[serde(skip)]
+    pub flagged: Table<u64, Timestamp>,
+    #[serde(skip)]
+    superseders: Table<u64, Vec<u64>>,
     /// From an entry to the copy that has taken its place.
-    copies: HashMap<u64, u64>,
+    #[serde(skip)]
+    copies: Table<u64, u64>,
     pub derived: Derived,
     pub tombstones: Arc<Tombstones>,
     /// The visibility changes that were more than an expiry.
@@ -68,7 +73,7 @@ pub struct Visibility {
 
 /// The entries that the server made from others, their *sources*, as the weave makes threads. One is live
 /// from when a projection [adopts](Projection::adopt) it, until it is either retired or sealed.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Derived {
     /// It follows its sources, and is made again if they change.
     pub live: RoaringTreemap,
@@ -101,6 +106,10 @@ pub(super) struct Step<'a> {
 }
 
 impl Visibility {
+    pub(super) fn tables(&mut self) -> Vec<&mut dyn AnyTable> {
+        vec![&mut self.retracted, &mut self.flagged, &mut self.superseders, &mut self.copies]
+    }
+
     pub fn is_retracted(&self, seq: u64) -> bool {
         self.retracted.contains_key(&seq)
     }
@@ -153,7 +162,7 @@ impl Visibility {
             }
         }
         if original.is_none() && self.arrives_flagged(entry, earlier)? {
-            self.flagged.insert(entry.seq, now);
+            self.flagged.set(entry.seq, Some(now));
         }
         if is_erased(entry) {
             Arc::make_mut(&mut self.erased).insert(entry.seq);
@@ -195,10 +204,10 @@ impl Visibility {
     }
 
     fn inherit(&mut self, copy: u64, original: u64) {
-        self.copies.insert(original, copy);
-        self.retracted.extend(self.retracted.get(&original).map(|retraction| (copy, *retraction)));
-        self.flagged.extend(self.flagged.get(&original).map(|time| (copy, *time)));
-        self.superseders.extend(self.superseders.get(&original).map(|by| (copy, by.clone())));
+        self.copies.set(original, Some(copy));
+        self.retracted.set(copy, self.retracted.get(&original).copied());
+        self.flagged.set(copy, self.flagged.get(&original).copied());
+        self.superseders.set(copy, self.superseders.get(&original).cloned());
         if self.is_retracted(copy) || self.superseder(copy).is_some() {
             Arc::make_mut(&mut self.hidden).insert(copy);
         }
@@ -256,13 +265,15 @@ impl Visibility {
                 by_operator: ruling.by_operator,
                 cascaded: ruling.cascaded.contains(seq),
             };
-            self.retracted.insert(seq, retraction);
+            self.retracted.set(seq, Some(retraction));
         }
         for seq in &*ruling.restored {
-            self.retracted.remove(&seq);
-            self.flagged.remove(&seq);
+            self.retracted.set(seq, None);
+            self.flagged.set(seq, None);
         }
-        self.flagged.extend(ruling.flagged.iter().map(|seq| (seq, now)));
+        for seq in &*ruling.flagged {
+            self.flagged.set(seq, Some(now));
+        }
         self.derived.retired |= &*ruling.withdrawn;
 
         let changed = &*ruling.retracted | &*ruling.restored;

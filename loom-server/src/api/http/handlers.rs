@@ -264,3 +264,10 @@ pub(super) async fn mcp(call: Call, parts: Parts, body: Bytes) -> Response {
 fn name(name: &str) -> Result<Name, Error> {
     name.parse().map_err(|problem| Error::Invalid(format!("name: {problem}")))
 }
+
+pub(super) async fn board(call: Call, RawQuery(query): RawQuery) -> Reply {
+    let query = query.unwrap_or_default();
+    let project =
+        form_urlencoded::parse(query.as_bytes()).next().unwrap_or_default().1.into_owned();
+    call.answer(move |app, caller| app.boards.tasks(caller, &project)).await
+}

@@ -115,6 +115,12 @@ pub(super) fn all() -> Vec<Route> {
         )
         .taking(json::<CheckoutOf>()),
         route(
+            "GET /v1/board",
+            "List the tasks on the board of ?project=",
+            json::<loom_schemas::board::Tasks>(),
+            get(to::board),
+        ),
+        route(
             "GET /v1/report",
             "Say what was done in a period, and what it cost",
             json::<Report>(),

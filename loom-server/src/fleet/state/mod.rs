@@ -14,7 +14,7 @@ mod write_counts;
 use std::{collections::BTreeMap, hash::Hasher, sync::Arc};
 
 use loom_schemas::{AlertState, Entry, Name, TurnId, event_type};
-use loom_store::{Event, IndexError, Past, Projection, SystemRecord, subject_of};
+use loom_store::{AnyTable, Event, IndexError, Past, Projection, SystemRecord, Table, subject_of};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
@@ -44,7 +44,8 @@ impl Key {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct FleetState {
     /// Shared, so that a reader holds up the writer only to take a reference.
-    pub(crate) entities: BTreeMap<Name, Arc<EntityStats>>,
+    #[serde(skip)]
+    pub(crate) entities: Table<Name, Arc<EntityStats>>,
     /// For each channel, the records of the alerts that it has been told of and that have not cleared.
     pub(crate) posted: BTreeMap<TurnId, BTreeMap<TurnId, u64>>,
     /// The last entry of type `distress`.
@@ -53,6 +54,10 @@ pub(crate) struct FleetState {
 
 impl Projection for FleetState {
     const NAME: &str = "fleet";
+
+    fn tables(&mut self) -> Vec<&mut dyn AnyTable> {
+        vec![&mut self.entities]
+    }
 
     fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError> {
         let Event::Appended { entry, original } = event else { return Ok(()) };

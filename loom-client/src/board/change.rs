@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{
-    Actor, Error, State, Task,
-    record::{Record, TaskAction},
-};
+use loom_schemas::board::{Actor, State, Task, TaskAction, TaskRecord};
+
+use super::Error;
 
 /// A change of one task. A verdict carries a note, which may be empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,8 +33,8 @@ impl Change {
         task: &Task,
         actor: &Actor,
         step: u32,
-    ) -> Result<Option<Record>, Error> {
-        let (deed, lease, note) = match self {
+    ) -> Result<Option<TaskRecord>, Error> {
+        let (action, lease, note) = match self {
             Self::Claim(lease) => (TaskAction::Claimed, Some(lease), ""),
             Self::Renew(lease) => (TaskAction::Renewed, Some(lease), ""),
             Self::Release => (TaskAction::Released, None, ""),
@@ -46,8 +45,8 @@ impl Change {
         };
         let (is_own, is_open) =
             (task.is_held_by(actor), matches!(task.state, State::Ready | State::Blocked));
-        let is_allowed = match deed {
-            _ if lease.is_none() && deed == task.deed && task.changed_by == *actor => {
+        let is_allowed = match action {
+            _ if lease.is_none() && action == task.action && task.changed_by == *actor => {
                 return Ok(None);
             }
             TaskAction::Reopened if is_open && task.lapses_utc.is_none() => return Ok(None),
@@ -61,7 +60,7 @@ impl Change {
         if !is_allowed {
             return Err(Error::Refused(refusal(task)));
         }
-        let mut record = Record::new(task.key.0, step, deed);
+        let mut record = TaskRecord::new(task.key.0, step, action);
         record.text = note.trim().into();
         record.lease_seconds = lease.map(|it| it.as_secs().try_into().unwrap_or(u32::MAX).max(1));
         Ok(Some(record))

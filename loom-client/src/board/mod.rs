@@ -1,4 +1,4 @@
-//! A board of tasks for each project, kept as entries.
+//! A board of tasks for each project, kept as entries. The server says how it stands.
 //!
 //! A task's changes are numbered from 0, and an entry's id is derived from the project, the task and
 //! that number. The loom keeps the first write of an id, so of two changes made from the same state,
@@ -7,26 +7,21 @@
 //! A project with several names has one board. Each task keeps the name that it was added under for its ids.
 
 mod change;
-mod record;
-mod task;
+mod entry;
 
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use loom_client::{Client, Filter, ListQuery, Name, NewEntry, Order, TailQuery};
-use loom_schemas::Outcome;
+pub use loom_schemas::board::{Actor, EVENT_TYPE, State, Task, Tasks};
+use loom_schemas::{
+    Outcome, Rejection,
+    board::{NoSuchTask, RUNTIME, TaskRecord},
+};
 use tokio::sync::OnceCell;
 
-use crate::record::Record;
-pub use crate::{
-    change::Change,
-    task::{Actor, State, Task, Tasks},
-};
-
-/// The type of the entries that change a board.
-pub const EVENT_TYPE: &str = "todo";
-/// The runtime of all of a board's entries, by which they are listed.
-pub const RUNTIME: &str = "todo";
+pub use self::change::Change;
+use self::entry::entry_of;
+use crate::{Client, Name, NewEntry, TailQuery, client::in_query};
 
 /// Why the board was not changed.
 #[derive(Debug, thiserror::Error)]
@@ -34,10 +29,16 @@ pub const RUNTIME: &str = "todo";
 pub enum Error {
     /// The server is away, or says no.
     #[error(transparent)]
-    Loom(#[from] loom_client::Error),
+    Loom(#[from] crate::Error),
     /// The board as it stands does not allow it.
     #[error("{0}")]
     Refused(String),
+}
+
+impl From<NoSuchTask> for Error {
+    fn from(error: NoSuchTask) -> Self {
+        Self::Refused(error.to_string())
+    }
 }
 
 /// What came of looking for work.
@@ -75,11 +76,8 @@ impl Board {
         // If this fails, as for a read-only token, the board is what the loom knows already.
         let follow = async { self.client.follow_checkout(&self.project).await.is_ok() };
         self.followed.get_or_init(|| Box::pin(follow)).await;
-        // The time comes first, so that a claim renewed in between is not taken for lapsed.
-        let now = self.client.server_time().await?;
-        let mut query = ListQuery::default();
-        (query.filter, query.order) = (self.filter(), Order::After(0));
-        Ok(Tasks::of(&self.client.list_all(query).await?, now))
+        self.client.check_query().await?;
+        Ok(self.client.get_json(&format!("/v1/board?project={}", in_query(&self.project))).await?)
     }
 
     /// Adds a task that waits for those in `after`, and returns its number.
@@ -90,16 +88,16 @@ impl Board {
         }
         let tasks = self.tasks().await?;
         after.iter().try_for_each(|number| tasks.get(*number).map(drop))?;
-        let mut number = tasks.last_number();
+        let mut number = tasks.tasks.iter().map(|task| task.key.0).max().unwrap_or(0);
         loop {
             number += 1;
             if tasks.get(number).is_ok() {
                 continue;
             }
-            let mut record = Record::of_new_task(number, text, after);
+            let mut record = TaskRecord::of_new_task(number, text, after);
             record.board =
-                tasks.iter().any(|it| it.key.1 != self.project).then(|| self.project.clone());
-            if self.write(record.entry(&self.project, &self.actor, None)).await? {
+                tasks.tasks.iter().any(|it| it.key.1 != self.project).then(|| self.project.clone());
+            if self.write(entry_of(&record, &self.project, &self.actor, None)).await? {
                 return Ok(number);
             }
         }
@@ -117,8 +115,11 @@ impl Board {
                 return Ok(task.clone());
             };
             record.board = Some(task.key.1.clone()).filter(|board| *board != self.project);
-            if self.write(record.entry(&self.project, &self.actor, Some(task))).await? {
-                return Ok(task.after_own(&record, &self.actor));
+            if self.write(entry_of(&record, &self.project, &self.actor, Some(task))).await? {
+                let mut task = task.clone();
+                task.apply(&record, self.actor.clone(), tasks.now_utc, tasks.now_utc);
+                task.block();
+                return Ok(task);
             }
             lost = step;
         }
@@ -128,7 +129,8 @@ impl Board {
     pub async fn take_next(&self, lease: Duration, except: &[u32]) -> Result<Next, Error> {
         loop {
             let tasks = self.tasks().await?;
-            let Some(task) = tasks.iter().find(|it| it.is_ready() && !except.contains(&it.number))
+            let Some(task) =
+                tasks.tasks.iter().find(|it| it.is_ready() && !except.contains(&it.number))
             else {
                 return Ok(Next::Idle(tasks));
             };
@@ -155,19 +157,14 @@ impl Board {
     /// Waits until the board is no longer as it was, or a claim on it lapses.
     pub async fn changed_since(&self, tasks: &Tasks) -> Result<(), Error> {
         let mut query = TailQuery::default();
-        (query.filter, query.after) = (self.filter(), Some(tasks.seq));
+        query.filter.project.push(self.project.clone());
+        query.filter.runtime.push(Name::known(RUNTIME));
+        query.after = Some(tasks.seq);
         let mut tail = self.client.tail(query).await?;
-        // The server tells its time in whole seconds.
+        // A little late, so that the claim has lapsed by then.
         let wait = tasks.next_lapse().unwrap_or_default() + SignedDuration::from_secs(1);
         let next = tokio::time::timeout(wait.unsigned_abs(), tail.next_entry()).await;
         next.map_or(Ok(()), |entry| Ok(entry.map(drop)?))
-    }
-
-    fn filter(&self) -> Filter {
-        let mut filter = Filter::default();
-        filter.project.push(self.project.clone());
-        filter.runtime.push(Name::known(RUNTIME));
-        filter
     }
 
     /// Whether this write was the first of its id.
@@ -179,7 +176,7 @@ impl Board {
             // Each entry has a nonce, so a duplicate is this same write sent again, or one erased.
             Outcome::Duplicate => match &result.turn_id {
                 Some(id) => match self.client.get(id).await {
-                    Err(loom_client::Error::Refused { status: 404 | 410, .. }) => Ok(false),
+                    Err(crate::Error::Refused { status: 404 | 410, .. }) => Ok(false),
                     stored => Ok(stored.map(|_| true)?),
                 },
                 None => Ok(false),
@@ -188,8 +185,7 @@ impl Board {
             Outcome::Conflict => Ok(false),
             Outcome::Rejected => {
                 let reason = result.reason().unwrap_or("the server refused the entry");
-                Err(loom_client::Error::from(loom_schemas::Rejection::invalid("todo", reason))
-                    .into())
+                Err(crate::Error::from(Rejection::invalid("todo", reason)).into())
             }
         }
     }
