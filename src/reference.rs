@@ -4,7 +4,7 @@
 use std::{env, fs, path::Path};
 
 use clap::{Arg, Command, CommandFactory};
-use loom_schemas::Filter;
+use loom_schemas::{Filter, Query};
 use loom_server::{Options, Server};
 use serde_json::{Value, json};
 
@@ -81,7 +81,7 @@ fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 fn routes(openapi: &Value) -> String {
-    let is_filter = |name: &str| Filter::PARAMETERS.iter().any(|filter| filter.name == name);
+    let is_filter = |name: &str| Filter::schema()["properties"].get(name).is_some();
     let schema = |content: &Value| {
         let name = text(&content["content"]["application/json"]["schema"]["$ref"]);
         fields(&openapi["components"]["schemas"][name.rsplit('/').next().unwrap()]["properties"])
@@ -92,11 +92,8 @@ fn routes(openapi: &Value) -> String {
             let in_query = || {
                 operation["parameters"].as_array().unwrap().iter().filter(|it| it["in"] == "query")
             };
-            let filters = if in_query().any(|it| is_filter(&text(&it["name"]))) {
-                " It takes the [filters](#filters)."
-            } else {
-                ""
-            };
+            let has_filters = in_query().any(|parameter| parameter["name"] == "history");
+            let filters = if has_filters { " It takes the [filters](#filters)." } else { "" };
             let reply: Vec<_> =
                 schema(&operation["responses"]["200"]).map(|(name, _)| name.as_str()).collect();
             let reply = if reply.is_empty() {
@@ -109,7 +106,7 @@ fn routes(openapi: &Value) -> String {
                 method.to_uppercase(),
                 text(&operation["summary"])
             ));
-            let own = in_query().filter(|it| !is_filter(&text(&it["name"])));
+            let own = in_query().filter(|it| !has_filters || !is_filter(&text(&it["name"])));
             parts.push(table(
                 ["Parameter", "Meaning"],
                 own.map(|it| [format!("`{}`", text(&it["name"])), text(&it["description"])]),
@@ -122,9 +119,9 @@ fn routes(openapi: &Value) -> String {
         }
     }
     let repeats = |repeatable| if repeatable { " Repeatable." } else { "" };
-    let filters = Filter::PARAMETERS
-        .iter()
-        .map(|it| [format!("`{}`", it.name), format!("{}{}", it.about, repeats(it.repeatable))]);
+    let filters = fields(&Filter::schema()["properties"]).map(|(name, filter)| {
+        [format!("`{name}`"), text(&filter["description"]) + repeats(filter["type"] == "array")]
+    });
     parts.push(format!("### Filters\n\n{}", table(["Parameter", "Meaning"], filters)));
     parts.retain(|part| !part.is_empty());
     parts.join("\n")

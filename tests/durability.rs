@@ -305,7 +305,7 @@ fn with_fixture(name: &str) -> (Loom, PathBuf) {
 
 #[test]
 fn a_store_of_format_2_opens_whole_and_its_pack_can_be_erased_from() {
-    let (mut loom, fixture) = with_fixture("store-2");
+    let (mut loom, fixture) = with_fixture("log-2-packed");
     loom.run(&["verify", "--head", fs::read_to_string(fixture.join("head")).unwrap().trim()]).ok();
     loom.start();
     let text = |n| format!("entry {n}: {}", "the relay was reloaded. ".repeat(1500));
@@ -322,46 +322,30 @@ fn a_store_of_format_2_opens_whole_and_its_pack_can_be_erased_from() {
 }
 
 #[test]
-fn a_log_of_format_1_becomes_format_2_with_its_first_pack() {
-    let mut loom = Loom::embedded().started();
-    loom.stop();
-    loom.write_file("home/log/FORMAT", "loom-log 1\n");
-    loom.start();
-    let format = |loom: &Loom| fs::read_to_string(loom.path("home/log/FORMAT")).unwrap();
-    loom.store(json!({"turn_id": "long", "source": "cairn", "content": "-".repeat(2 << 20)}));
-    assert_eq!(format(&loom), "loom-log 1\n");
-    // Each erasure starts a new segment.
-    for id in ["a", "b"] {
-        loom.store(note(id));
-        loom.post("/v1/redact", json!({"turn_ids": [id]}));
-    }
-    let first = loom.path("home/log/00000000000000000001.seg");
-    eventually("it is packed", || fs::metadata(&first).unwrap().len() < 10_000);
-    assert_eq!(format(&loom), "loom-log 2\n");
-    loom.run(&["backup", "copy"]).ok();
-    loom.restart();
-    assert_eq!(text_of(&loom.get("/v1/entries/long")["content"]).len(), 2 << 20);
-}
-
-#[test]
-fn a_store_and_a_queue_of_format_1_open_whole() {
-    let (mut loom, fixture) = with_fixture("store-1");
-    let expected: Value =
-        serde_json::from_slice(&fs::read(fixture.join("expected.json")).unwrap()).unwrap();
-    loom.run(&["verify", "--head", &text_of(&expected["head"])]).ok();
+fn a_released_store_and_its_queue_open_whole() {
+    let (mut loom, _) = with_fixture("log-2");
     loom.start();
     loom.run(&["queue", "flush"]).ok();
+    assert_eq!(each(&beyond_the_fixture(&loom), "content"), ["queued while the server was away"]);
+}
 
-    let entries = loom.list("after=0&history=true&source=atlas&source=cairn");
-    let (old, queued) = entries.split_at(items(&expected["entries"]).len());
-    for (found, written) in old.iter().zip(items(&expected["entries"])) {
+/// Checks that a loom holds all that `fixtures/log-2` does, and gives the entries that came after.
+pub(crate) fn beyond_the_fixture(loom: &Loom) -> Vec<Value> {
+    let expected: Value =
+        serde_json::from_str(include_str!("fixtures/log-2/expected.json")).unwrap();
+    let (head, url) = (text_of(&expected["head"]), loom.url(""));
+    loom.run(&["backup", "copy", "--url", &url]).ok();
+    loom.run(&["verify", "copy", "--head", &head]).ok();
+
+    let mut entries = loom.list("after=0&history=true&source=atlas&source=cairn");
+    let later = entries.split_off(items(&expected["entries"]).len());
+    for (found, written) in entries.iter().zip(items(&expected["entries"])) {
         // A later version may add fields, and may change none.
         assert!(
             written.as_object().unwrap().iter().all(|(field, value)| found[field] == *value),
             "{found} is not {written}"
         );
     }
-    assert_eq!(each(queued, "content"), ["queued while the server was away"]);
     assert_eq!(
         ["expired", "redacted"].map(|id| loom.try_get(&format!("/v1/entries/{id}")).0),
         [410, 410]
@@ -375,6 +359,7 @@ fn a_store_and_a_queue_of_format_1_open_whole() {
         (&tick["tick"], each(items(&tick["notices"]), "kind")),
         (&json!(2), vec!["retracted".into(), "redacted".into()])
     );
+    later
 }
 
 #[test]

@@ -11,7 +11,7 @@ use loom_pager::Channel;
 use loom_queue::Queues;
 use loom_schemas::{
     Entry, Hits, Json, LensReply, LensRequest, ListQuery, Masker, Name, Page, PastTicks, Problem,
-    SearchQuery, Show, Status, TurnId, WeaveReport, limits, text::one_line,
+    Query, SearchQuery, Show, Status, TurnId, WeaveReport, limits, text::one_line,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
@@ -161,7 +161,7 @@ impl Client {
     /// Reads one entry.
     pub async fn get(&self, id: &TurnId) -> Result<Entry, Error> {
         let route = if is_dots(id) { "/v1/entry?turn_id=" } else { "/v1/entries/" };
-        self.get_json(&format!("{route}{}", in_query(id))).await
+        self.get_json(&format!("{route}{}", utf8_percent_encode(id, NON_ALPHANUMERIC))).await
     }
 
     /// Finds the entries that best match a text.
@@ -347,10 +347,6 @@ fn root_cause(error: &reqwest::Error) -> String {
     let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
     let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
     cause.split(" (os error").next().unwrap_or_default().to_lowercase()
-}
-
-pub(crate) fn in_query(text: &str) -> impl std::fmt::Display {
-    utf8_percent_encode(text, NON_ALPHANUMERIC)
 }
 
 /// A name as a part of a path. The server trims the space that keeps dots from being taken for folders.

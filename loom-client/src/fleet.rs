@@ -5,7 +5,8 @@ use std::{path::Path, time::Duration};
 use loom_disk::blocking;
 use loom_queue::{Queue, Status};
 use loom_schemas::{
-    DriftLog, EntityDetail, Fleet, Heartbeat, HeartbeatReply, Json, ListQuery, Name, QueueReport,
+    DriftLog, EntityDetail, Fleet, Heartbeat, HeartbeatReply, Json, ListQuery, Name, Query,
+    QueueReport,
 };
 use serde::Serialize;
 use sysinfo::System;

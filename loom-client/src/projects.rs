@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loom_schemas::{CheckoutOf, Merge, Projects, Report, ReportQuery};
+use loom_schemas::{CheckoutOf, Merge, Projects, Query, Report, ReportQuery};
 use reqwest::Method;
 
 use crate::{Client, Error, client::READ_TIMEOUT};

@@ -4,7 +4,7 @@
 //! taken back.
 
 use loom_schemas::{
-    Json, ListQuery, Name, NewEntry, TurnId, event_type,
+    Filter, Json, ListQuery, Name, NewEntry, TurnId, event_type,
     text::{count, one_line},
 };
 
@@ -51,11 +51,8 @@ impl Client {
     /// Of each type, the oldest first. `None` if the server does not answer.
     async fn stored(&self, entity: &Name, session: &str) -> Option<Vec<NewEntry>> {
         let newest = |(event_type, limit)| {
-            let mut query = ListQuery::default();
-            query.filter.source.push(entity.clone());
-            query.filter.session_id.push(session.to_owned());
-            query.filter.event_type.push(Name::known(event_type));
-            query.limit = Some(limit);
+            let filter = Filter::of_session(entity, session).with_event_type(event_type);
+            let query = ListQuery::newest(limit, filter);
             async move { self.list(&query).await.ok().map(|page| page.entries) }
         };
         let (prompts, replies, calls) =

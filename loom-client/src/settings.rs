@@ -1,6 +1,7 @@
 //! Where the loom is, and who is calling: from flags, the environment, logins and `loom.toml`.
 
 use std::{
+    convert::Infallible,
     env, fmt,
     net::Ipv4Addr,
     path::{self, Path, PathBuf},
@@ -54,44 +55,26 @@ impl Given {
     /// `LOOM_IGNORE_PROJECTS`, `LOOM_WEBHOOK` and `LOOM_NTFY`. An empty variable counts as unset.
     pub fn or_env(self) -> Result<Self, Error> {
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let text = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
-        let entity = || text("LOOM_ENTITY").map(|name| name.parse()).transpose();
-        let address = |given: Option<Address>, name| {
-            let address = given.map(Ok).or_else(|| text(name).map(|address| address.parse()));
-            address.transpose().map_err(|problem| Error::Setting(format!("{name}: {problem}")))
+        let is_on = |text: &str| {
+            Ok::<_, Infallible>(matches!(&*text.to_lowercase(), "1" | "true" | "yes" | "on"))
         };
+        let ignored = env::var("LOOM_IGNORE_PROJECTS").unwrap_or_default();
         Ok(Self {
-            webhook: address(self.webhook, "LOOM_WEBHOOK")?,
-            ntfy: address(self.ntfy, "LOOM_NTFY")?,
             home: self.home.or_else(|| path("LOOM_HOME")),
-            url: self.url.or_else(|| text("LOOM_URL")),
-            token: self.token.or_else(|| text("LOOM_TOKEN")),
-            entity: match self.entity {
-                None => {
-                    entity().map_err(|problem| Error::Setting(format!("LOOM_ENTITY {problem}")))?
-                }
-                given => given,
-            },
+            url: or_env(self.url, "LOOM_URL", str::parse)?,
+            token: or_env(self.token, "LOOM_TOKEN", str::parse)?,
+            entity: or_env(self.entity, "LOOM_ENTITY", str::parse)?,
             queue_dir: self.queue_dir.or_else(|| path("LOOM_QUEUE_DIR")),
-            write_deadline: match self.write_deadline {
-                None => {
-                    text("LOOM_WRITE_DEADLINE").as_deref().map(parse_duration).transpose().map_err(
-                        |problem| Error::Setting(format!("LOOM_WRITE_DEADLINE: {problem}")),
-                    )?
-                }
-                given => given,
-            },
             ca_cert: self.ca_cert.or_else(|| path("LOOM_CA_CERT")),
-            ignore_projects: {
-                let listed = text("LOOM_IGNORE_PROJECTS").unwrap_or_default();
-                self.ignore_projects.into_iter().chain(listed.split(',').map(Into::into)).collect()
-            },
-            no_mask: self.no_mask.or_else(|| {
-                Some(matches!(
-                    text("LOOM_NO_MASK")?.to_lowercase().as_str(),
-                    "1" | "true" | "yes" | "on"
-                ))
-            }),
+            no_mask: or_env(self.no_mask, "LOOM_NO_MASK", is_on)?,
+            write_deadline: or_env(self.write_deadline, "LOOM_WRITE_DEADLINE", parse_duration)?,
+            ignore_projects: self
+                .ignore_projects
+                .into_iter()
+                .chain(ignored.split(',').map(Into::into))
+                .collect(),
+            webhook: or_env(self.webhook, "LOOM_WEBHOOK", str::parse)?,
+            ntfy: or_env(self.ntfy, "LOOM_NTFY", str::parse)?,
         })
     }
 
@@ -106,6 +89,16 @@ impl Given {
                 }),
         }
     }
+}
+
+fn or_env<T, E: fmt::Display>(
+    given: Option<T>,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<Option<T>, Error> {
+    let text = || env::var(name).ok().filter(|text| !text.trim().is_empty());
+    let value = given.map(Ok).or_else(|| text().as_deref().map(parse));
+    value.transpose().map_err(|problem| Error::Setting(format!("{name}: {problem}")))
 }
 
 fn absolute(dir: &Path) -> Result<PathBuf, Error> {

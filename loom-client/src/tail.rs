@@ -1,23 +1,29 @@
 //! Follows entries as they arrive.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
-use loom_schemas::{Entry, TailQuery};
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use loom_schemas::{Entry, Query, TailQuery};
 use reqwest::{Method, Response};
+use sse_stream::{Sse, SseByteStream};
+use tokio::time::timeout;
 
 use crate::{Client, Error};
 
 /// The server sends a comment every 15 seconds, so a longer silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(45);
 
+type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
+
 /// Entries in their order of arrival.
-#[derive(Debug)]
 pub struct Tail {
     client: Client,
     /// Its `after` is the last entry returned.
     query: TailQuery,
-    response: Option<Response>,
-    buffer: Vec<u8>,
+    events: Option<Events>,
 }
 
 impl Client {
@@ -29,46 +35,40 @@ impl Client {
         if query.after.is_none() {
             query.after = Some(self.status().await?.head.seq);
         }
-        Ok(Tail { client: self.clone(), query, response: None, buffer: Vec::new() })
+        Ok(Tail { client: self.clone(), query, events: None })
     }
 }
 
 impl Tail {
     /// Waits for the next entry. After an error, calling again reconnects and misses nothing.
     pub async fn next_entry(&mut self) -> Result<Entry, Error> {
-        loop {
-            while let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') {
-                let line: Vec<u8> = self.buffer.drain(..=end).collect();
-                if let Some(data) = line.strip_prefix(b"data:") {
-                    let entry: Entry = serde_json::from_slice(data).map_err(|error| {
-                        self.client
-                            .unreachable(format!("it sent something that is no entry: {error}"))
-                    })?;
-                    self.query.after = Some(entry.seq);
-                    return Ok(entry);
-                }
-            }
-            let read = tokio::time::timeout(SILENCE, self.read()).await;
-            if let Err(error) =
-                read.unwrap_or_else(|_| Err(self.client.unreachable("it fell silent")))
-            {
-                self.response = None;
-                self.buffer.clear();
-                return Err(error);
-            }
-        }
-    }
-
-    async fn read(&mut self) -> Result<(), Error> {
         let client = &self.client;
-        let response = if let Some(response) = &mut self.response {
-            response
-        } else {
-            let request = client.request(Method::GET, &format!("/v1/tail?{}", self.query.encode()));
-            self.response.insert(client.stream(request).await?)
+        let events = match &mut self.events {
+            Some(events) => events,
+            none => none.insert(connect(client, &self.query).await?),
         };
-        let chunk = response.chunk().await.map_err(|error| client.failed(&error))?;
-        self.buffer.extend(chunk.ok_or_else(|| client.unreachable("it has stopped"))?);
-        Ok(())
+        let entry = match events.next().await {
+            Some(Ok(event)) => serde_json::from_str::<Entry>(&event.data.unwrap_or_default())
+                .map_err(|error| format!("it sent something that is no entry: {error}")),
+            Some(Err(error)) => Err(error.to_string()),
+            None => Err("it has stopped".into()),
+        };
+        match &entry {
+            Ok(entry) => self.query.after = Some(entry.seq),
+            Err(_) => self.events = None,
+        }
+        entry.map_err(|cause| client.unreachable(cause))
     }
+}
+
+async fn connect(client: &Client, query: &TailQuery) -> Result<Events, Error> {
+    let request = client.request(Method::GET, &format!("/v1/tail?{}", query.encode()));
+    let response = timeout(SILENCE, client.stream(request))
+        .await
+        .map_err(|_| client.unreachable("it fell silent"))??;
+    let chunks = stream::try_unfold(response, async |mut response: Response| {
+        let chunk = timeout(SILENCE, response.chunk()).await?.map_err(io::Error::other)?;
+        Ok::<_, io::Error>(chunk.map(|chunk| (chunk, response)))
+    });
+    Ok(Box::pin(SseByteStream::new(chunks)))
 }

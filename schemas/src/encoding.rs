@@ -1,9 +1,12 @@
 //! Text as Windows saves it.
 
-use std::io::{self, Chain, Cursor, Read};
+use std::{
+    borrow::Cow,
+    io::{self, Cursor, Read},
+};
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// Which UTF-16 a file of JSON is in, if any, by its byte-order mark or the zeros in its first characters.
 fn utf16(start: &[u8]) -> Option<&'static Encoding> {
@@ -20,24 +23,23 @@ pub fn is_utf16(start: &[u8]) -> bool {
 }
 
 /// A file's text, which is in UTF-8 unless a byte-order mark says otherwise.
-pub fn text_of(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+pub fn text_of(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// JSON in UTF-8 and without a byte-order mark, however it was saved. Bytes that are no UTF-8 stay.
+pub fn json_of(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match utf16(bytes) {
+        Some(encoding) => encoding.decode(bytes).0.into_owned().into_bytes().into(),
+        None => bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).into(),
+    }
+}
+
 /// Reads JSON as UTF-8, converting it if it is in UTF-16.
-pub fn as_utf8<R: Read>(mut reader: R) -> io::Result<Utf8<R>> {
+pub fn as_utf8<R: Read>(mut reader: R) -> io::Result<impl Read> {
     let mut start = Vec::new();
     reader.by_ref().take(4).read_to_end(&mut start)?;
     let mut builder = DecodeReaderBytesBuilder::new();
     builder.encoding(utf16(&start)).bom_sniffing(is_utf16(&start));
-    Ok(Utf8(builder.build(Cursor::new(start).chain(reader))))
-}
-
-/// The reader from [`as_utf8`].
-pub struct Utf8<R>(DecodeReaderBytes<Chain<Cursor<Vec<u8>>, R>, Vec<u8>>);
-
-impl<R: Read> Read for Utf8<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer)
-    }
+    Ok(builder.build(Cursor::new(start).chain(reader)))
 }

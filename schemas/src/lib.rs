@@ -8,6 +8,7 @@
 
 mod access;
 mod alert;
+pub mod arguments;
 pub mod board;
 pub mod encoding;
 mod entity;
@@ -41,6 +42,7 @@ pub use access::{
     CaptureRules, ENTITY_HEADER, Identity, NewToken, Token, TokenRequest, Tokens, WITNESS_HEADER,
 };
 pub use alert::{Alert, AlertKind, AlertPost, AlertState};
+pub use arguments::QueryError;
 pub use entity::{AnchorReply, AnchorRequest, LensConfig, Policy, SurpriseConfig, Watch};
 pub use entity_config::{Class, ConfigError, EntityConfig, SandboxTier};
 pub use entry::{Entry, Level, event_type};
@@ -63,7 +65,7 @@ pub use project::{
     Checkout, CheckoutOf, FormerName, HashedPattern, Merge, Project, ProjectPatterns, Projects,
 };
 pub use query::{
-    Filter, ListQuery, Order, Parameter, QueryError, ReportQuery, SearchQuery, TailQuery,
+    BoardQuery, EntryQuery, Filter, ListQuery, Order, Query, ReportQuery, SearchQuery, TailQuery,
 };
 pub use receipt::{Outcome, Receipt, WriteResult};
 pub use reply::{Behind, Explanation, Head, Hit, Hits, Page, Problem, Status, WeaveReport};

@@ -1,75 +1,44 @@
-//! The parameters of lists, search and tail, to and from a query string.
+//! The parameters of lists, search, the tail and reports. Their doc comments are the reference's.
 
-use std::{fmt, str::FromStr};
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
 
-use crate::{Level, Name, TurnId, limits, name::shown, time};
-
-/// A query string that cannot be used: the parameter and the fix.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{parameter}: {problem}")]
-pub struct QueryError {
-    parameter: String,
-    problem: String,
-}
-
-impl QueryError {
-    /// A fault in one parameter.
-    pub fn new(parameter: &str, problem: impl fmt::Display) -> Self {
-        Self { parameter: shown(parameter), problem: problem.to_string() }
-    }
-}
-
-/// Describes a query parameter, for errors and for documentation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Parameter {
-    /// Its name.
-    pub name: &'static str,
-    /// Its JSON Schema type.
-    pub kind: &'static str,
-    /// Whether it may be given more than once.
-    pub repeatable: bool,
-    /// What it does.
-    pub about: &'static str,
-}
-
-const fn once(name: &'static str, kind: &'static str, about: &'static str) -> Parameter {
-    Parameter { name, kind, repeatable: false, about }
-}
-
-const fn many(name: &'static str, kind: &'static str, about: &'static str) -> Parameter {
-    Parameter { name, kind, repeatable: true, about }
-}
+use crate::{Level, Name, QueryError, TurnId, arguments, limits};
 
 /// Which entries to read. A list matches any of its values, and an empty list everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Filter {
-    /// Entities. Bookkeeping appears only if `loom` is among them.
+    /// The entity. Bookkeeping appears only when `loom` is asked for.
     pub source: Vec<Name>,
-    /// Event types.
+    /// The kind of event, such as note, prompt or thread.
     pub event_type: Vec<Name>,
-    /// Runtimes.
+    /// The runtime that wrote the entry.
     pub runtime: Vec<Name>,
-    /// Sessions.
+    /// The session.
     pub session_id: Vec<String>,
-    /// Projects. [`Filter::NO_PROJECT`] stands for entries that have none.
+    /// The project; `-` for entries that have none, and `*` for all.
     pub project: Vec<String>,
-    /// Git branches, in which `*` stands for any text.
+    /// The git branch; `*` stands for any text.
     pub branch: Vec<String>,
-    /// Changed files, from the top of their repository, in which `*` stands for any text.
+    /// A file that was changed, from the top of its repository; `*` stands for any text.
     pub file: Vec<String>,
-    /// Groups.
+    /// The group.
     pub group: Vec<String>,
-    /// Levels.
+    /// 0 for raw events, 1 for threads, 2 to 4 for knowledge.
     pub level: Vec<Level>,
-    /// The earliest `ts_utc`, inclusive.
+    /// The earliest `ts_utc`, inclusive: a time, or an age such as `2h`.
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub since: Option<Timestamp>,
-    /// The latest `ts_utc`, exclusive.
+    /// The latest `ts_utc`, exclusive: a time, or an age.
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub until: Option<Timestamp>,
-    /// Whether superseded and retracted entries are included.
+    /// Include superseded and retracted entries.
     pub history: bool,
 }
 
@@ -77,368 +46,207 @@ impl Filter {
     /// In [`Filter::project`], matches entries that have no project.
     pub const NO_PROJECT: &str = "-";
 
-    /// The parameters that lists, search and tail share.
-    pub const PARAMETERS: &[Parameter] = &[
-        many("source", "string", "The entity. Bookkeeping appears only when `loom` is asked for."),
-        many("event_type", "string", "The kind of event."),
-        many("runtime", "string", "The runtime that wrote the entry."),
-        many("session_id", "string", "The session."),
-        many("project", "string", "The project; `-` for entries that have none, and `*` for all."),
-        many("branch", "string", "The git branch; `*` stands for any text."),
-        many(
-            "file",
-            "string",
-            "A file that was changed, from the top of its repository; `*` stands for any text.",
-        ),
-        many("group", "string", "The group."),
-        many("level", "integer", "The level, 0 to 4."),
-        once(
-            "since",
-            "string",
-            "The earliest `ts_utc`, inclusive: a time, or an age such as `2h`.",
-        ),
-        once("until", "string", "The latest `ts_utc`, exclusive: a time, or an age."),
-        once("history", "boolean", "Include superseded and retracted entries."),
-    ];
+    /// Everything that an entity wrote.
+    pub fn of_source(entity: &Name) -> Self {
+        Self { source: vec![entity.clone()], ..Self::default() }
+    }
+
+    /// Everything that one session of an entity wrote.
+    pub fn of_session(entity: &Name, session: &str) -> Self {
+        Self { session_id: vec![session.into()], ..Self::of_source(entity) }
+    }
+
+    /// Narrows it to one kind of event.
+    pub fn with_event_type(self, event_type: &'static str) -> Self {
+        Self { event_type: vec![Name::known(event_type)], ..self }
+    }
+
+    /// Narrows it to one runtime.
+    pub fn with_runtime(self, runtime: Name) -> Self {
+        Self { runtime: vec![runtime], ..self }
+    }
+
+    /// Narrows it to one project.
+    pub fn with_project(self, project: &str) -> Self {
+        Self { project: vec![project.into()], ..self }
+    }
 
     /// Whether bookkeeping is asked for.
     pub fn wants_bookkeeping(&self) -> bool {
         self.source.iter().any(Name::is_bookkeeper)
     }
-
-    fn read(given: &Given, now: Timestamp) -> Result<Self, QueryError> {
-        let time = |text: &str| {
-            // The `+` of an offset arrives as a space unless the caller escaped it.
-            let unescaped = text.rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
-            match unescaped.and_then(|text| text.parse().ok()).filter(|_| text.contains('T')) {
-                Some(time) => Ok(time),
-                None => time::parse_time_or_age(text, now),
-            }
-        };
-        Ok(Self {
-            source: given.all("source")?,
-            event_type: given.all("event_type")?,
-            runtime: given.all("runtime")?,
-            session_id: given.all("session_id")?,
-            project: given.all("project")?,
-            branch: given.all("branch")?,
-            file: given.all("file")?,
-            group: given.all("group")?,
-            level: given.all("level")?,
-            since: given.one_with("since", time)?,
-            until: given.one_with("until", time)?,
-            history: given.one_with("history", parse_flag)?.unwrap_or(false),
-        })
-    }
-
-    fn write(&self) -> Written {
-        Written(form_urlencoded::Serializer::new(String::new()))
-            .with("source", &self.source)
-            .with("event_type", &self.event_type)
-            .with("runtime", &self.runtime)
-            .with("session_id", &self.session_id)
-            .with("project", &self.project)
-            .with("branch", &self.branch)
-            .with("file", &self.file)
-            .with("group", &self.group)
-            .with("level", &self.level)
-            .with("since", self.since)
-            .with("until", self.until)
-            .with("history", self.history.then_some(true))
-    }
 }
 
-/// The order of a list.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
+/// The order of a list, by `ts_utc`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
-    /// By `ts_utc`, the newest first.
-    #[default]
+    /// The newest first.
+    #[serde(rename = "desc", alias = "DESC", alias = "Desc")]
     NewestFirst,
-    /// By `ts_utc`, the oldest first.
+    /// The oldest first.
+    #[serde(rename = "asc", alias = "ASC", alias = "Asc")]
     OldestFirst,
-    /// By arrival, starting after this `seq`.
-    After(u64),
 }
 
 /// Asks for a page of entries.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct ListQuery {
     /// Which entries.
+    #[serde(flatten)]
     pub filter: Filter,
-    /// In what order.
-    pub order: Order,
-    /// How many at most; by default 50.
+    /// `desc` (the default) or `asc`, by `ts_utc`.
+    #[schemars(with = "Option<String>")]
+    pub order: Option<Order>,
+    /// List in order of arrival, starting after this `seq`.
+    pub after: Option<u64>,
+    /// The most entries to return, 1 to 1,000. The default is 50.
+    #[schemars(range(min = 1, max = limits::PAGE_ENTRIES))]
     pub limit: Option<usize>,
     /// The `next_cursor` of the page before.
     pub cursor: Option<String>,
-    /// An entry to list with its neighbours, in place of an order and a cursor.
+    /// List this entry amid those before and after it in its session, or else from its source: 11 in all by default.
     pub around: Option<TurnId>,
-    /// Only entries that have this one in their `refs`, as its thread does.
+    /// Only entries with this id in their `refs`, such as its thread.
     pub citing: Option<TurnId>,
 }
 
 impl ListQuery {
-    /// The parameters beside those of [`Filter`].
-    pub const PARAMETERS: &[Parameter] = &[
-        once("order", "string", "`desc` (the default) or `asc`, by `ts_utc`."),
-        once("after", "integer", "List in order of arrival, starting after this `seq`."),
-        once("limit", "integer", "The most entries to return, 1 to 1,000. The default is 50."),
-        once("cursor", "string", "The `next_cursor` of the page before."),
-        once(
-            "around",
-            "string",
-            "List this entry amid those before and after it in its session, or else from its source: 11 in all by default.",
-        ),
-        once("citing", "string", "Only entries with this id in their `refs`, such as its thread."),
-    ];
-
-    /// Reads a query string. Ages count back from `now`.
-    pub fn parse(query: &str, now: Timestamp) -> Result<Self, QueryError> {
-        let given = Given::parse(query, Self::PARAMETERS)?;
-        let order = given.one_with("order", |text| match text.to_lowercase().as_str() {
-            "asc" => Ok(Order::OldestFirst),
-            "desc" => Ok(Order::NewestFirst),
-            _ => Err("must be asc or desc"),
-        })?;
-        let order = match (given.one_with("after", parse_seq)?, order) {
-            (Some(_), Some(Order::NewestFirst)) => {
-                return Err(QueryError::new(
-                    "order",
-                    "after lists in order of arrival; leave order out",
-                ));
-            }
-            (Some(seq), _) => Order::After(seq),
-            (None, order) => order.unwrap_or_default(),
-        };
-        let around = given.one_with("around", str::parse)?;
-        if around.is_some()
-            && (matches!(order, Order::After(_)) || !given.all::<String>("cursor")?.is_empty())
-        {
-            return Err(QueryError::new("around", "gives one page; leave after and cursor out"));
-        }
-        Ok(Self {
-            filter: Filter::read(&given, now)?,
-            order,
-            around,
-            citing: given.one_with("citing", str::parse)?,
-            limit: given.one_with("limit", parse_limit)?,
-            cursor: given.all("cursor")?.pop(),
-        })
+    /// The newest `limit` entries that pass a filter.
+    pub fn newest(limit: usize, filter: Filter) -> Self {
+        Self { filter, limit: Some(limit), ..Self::default() }
     }
 
-    /// The query string.
-    pub fn encode(&self) -> String {
-        let written =
-            self.filter.write().with("limit", self.limit).with("cursor", self.cursor.as_ref());
-        let written =
-            written.with("around", self.around.as_ref()).with("citing", self.citing.as_ref());
-        match self.order {
-            Order::NewestFirst => written,
-            Order::OldestFirst => written.with("order", ["asc"]),
-            Order::After(seq) => written.with("after", [seq]),
-        }
-        .finish()
+    /// The entries that pass a filter, in their order of arrival.
+    pub fn from_start(filter: Filter) -> Self {
+        Self { after: Some(0), ..Self::newest(limits::PAGE_ENTRIES, filter) }
     }
 }
 
 /// Asks for the entries that best match a text.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 #[non_exhaustive]
+#[schemars(extend("required" = ["q"]))]
 pub struct SearchQuery {
-    /// Any text.
+    /// What to look for. Any text is a valid query.
+    #[serde(rename = "q")]
     pub text: String,
-    /// Which entries to rank.
+    /// Which entries.
+    #[serde(flatten)]
     pub filter: Filter,
-    /// How many hits at most; by default 10.
+    /// The most hits to return, 1 to 1,000. The default is 10.
+    #[schemars(range(min = 1, max = limits::PAGE_ENTRIES))]
     pub limit: Option<usize>,
-    /// Whether each hit says why it ranks as it does.
+    /// Say why each hit ranks as it does.
     pub explain: bool,
-    /// Whether entries come without their text and payload, for which the snippet stands.
+    /// Leave out each entry's `content`, `raw`, `refs` and `context`.
     pub compact: bool,
 }
 
 impl SearchQuery {
-    /// The parameters beside those of [`Filter`].
-    pub const PARAMETERS: &[Parameter] = &[
-        once("q", "string", "What to look for. Any text is a valid query."),
-        once("limit", "integer", "The most hits to return, 1 to 1,000. The default is 10."),
-        once("explain", "boolean", "Say why each hit ranks as it does."),
-        once(
-            "compact",
-            "boolean",
-            "Leave out each entry's `content`, `raw`, `refs` and `context`.",
-        ),
-    ];
-
     /// A search of every entry.
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
-
-    /// Reads a query string. Ages count back from `now`.
-    pub fn parse(query: &str, now: Timestamp) -> Result<Self, QueryError> {
-        let given = Given::parse(query, Self::PARAMETERS)?;
-        let Some((_, text)) = given.0.iter().find(|(name, _)| name == "q") else {
-            return Err(QueryError::new("q", "is missing; say what to look for, as in ?q=nginx"));
-        };
-        Ok(Self {
-            text: text.clone(),
-            filter: Filter::read(&given, now)?,
-            limit: given.one_with("limit", parse_limit)?,
-            explain: given.one_with("explain", parse_flag)?.unwrap_or(false),
-            compact: given.one_with("compact", parse_flag)?.unwrap_or(false),
-        })
-    }
-
-    /// The query string.
-    pub fn encode(&self) -> String {
-        let written = self.filter.write().with("q", [&self.text]).with("limit", self.limit);
-        let written = written.with("explain", self.explain.then_some(true));
-        written.with("compact", self.compact.then_some(true)).finish()
-    }
 }
 
 /// Asks for entries as they arrive.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct TailQuery {
     /// Which entries.
+    #[serde(flatten)]
     pub filter: Filter,
-    /// Start after this `seq`; by default, at the end of the log.
+    /// Start after this `seq`, not at the end of the log. `Last-Event-ID` overrides it.
     pub after: Option<u64>,
 }
 
-impl TailQuery {
-    /// The parameters beside those of [`Filter`].
-    pub const PARAMETERS: &[Parameter] = &[once(
-        "after",
-        "integer",
-        "Start after this `seq`, not at the end of the log. `Last-Event-ID` overrides it.",
-    )];
-
-    /// Reads a query string. Ages count back from `now`.
-    pub fn parse(query: &str, now: Timestamp) -> Result<Self, QueryError> {
-        let given = Given::parse(query, Self::PARAMETERS)?;
-        Ok(Self { filter: Filter::read(&given, now)?, after: given.one_with("after", parse_seq)? })
-    }
-
-    /// The query string.
-    pub fn encode(&self) -> String {
-        self.filter.write().with("after", self.after).finish()
-    }
-}
-
-/// Asks what was done in a period, and what it cost.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// Asks what was done in a period, and what it cost. Without `since`, that is the seven days before `until`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct ReportQuery {
-    /// Which entries. Without `since`, those of the seven days before `until`, or before now.
+    /// Which entries.
+    #[serde(flatten)]
     pub filter: Filter,
-    /// The zone in which days are counted; by default UTC.
+    /// The zone in which days are counted, such as `Europe/Oslo` or `-05:00`. The default is UTC.
     pub time_zone: Option<String>,
 }
 
-impl ReportQuery {
-    /// The parameters beside those of [`Filter`].
-    pub const PARAMETERS: &[Parameter] = &[once(
-        "time_zone",
-        "string",
-        "The zone in which days are counted, such as `Europe/Oslo` or `-05:00`. The default is UTC.",
-    )];
+/// Asks for a board.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct BoardQuery {
+    /// The project, under any of its names.
+    pub project: String,
+}
+
+/// Asks for one entry.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct EntryQuery {
+    /// Its id.
+    pub turn_id: TurnId,
+}
+
+/// The parameters of a route, to and from a query string.
+pub trait Query: Serialize + DeserializeOwned {
+    /// Describes each parameter.
+    fn schema() -> &'static Value;
 
     /// Reads a query string. Ages count back from `now`.
-    pub fn parse(query: &str, now: Timestamp) -> Result<Self, QueryError> {
-        let given = Given::parse(query, Self::PARAMETERS)?;
-        Ok(Self { filter: Filter::read(&given, now)?, time_zone: given.all("time_zone")?.pop() })
+    fn parse(query: &str, now: Timestamp) -> Result<Self, QueryError> {
+        let mut given = Map::new();
+        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            // From an unset shell variable, an empty filter would match everything.
+            if value.is_empty()
+                && !matches!(&*name, "q" | "cursor")
+                && Self::schema()["properties"].get(&*name).is_some()
+            {
+                return Err(QueryError::new(&name, "is empty; give a value or leave it out"));
+            }
+            if let Value::Array(values) = given.entry(name).or_insert(json!([])) {
+                values.push(value.into());
+            }
+        }
+        Self::of(&arguments::coerce(given, Self::schema(), "a parameter here", now)?)
+    }
+
+    /// Reads values that have their types.
+    fn of(values: &Value) -> Result<Self, QueryError> {
+        // serde does not say which field of a flattened struct is wrong.
+        arguments::read(values).or_else(|error| arguments::read::<Filter>(values).and(Err(error)))
     }
 
     /// The query string.
-    pub fn encode(&self) -> String {
-        self.filter.write().with("time_zone", self.time_zone.as_ref()).finish()
-    }
-}
-
-fn parse_seq(text: &str) -> Result<u64, &'static str> {
-    text.parse().map_err(|_| "must be a seq: a whole number from 0 up")
-}
-
-fn parse_limit(text: &str) -> Result<usize, &'static str> {
-    let limit = text.parse().ok().filter(|limit| (1..=limits::PAGE_ENTRIES).contains(limit));
-    limit.ok_or("must be a whole number from 1 to 1000")
-}
-
-fn parse_flag(text: &str) -> Result<bool, &'static str> {
-    match text.to_lowercase().as_str() {
-        "true" | "1" => Ok(true),
-        "false" | "0" => Ok(false),
-        _ => Err("must be true or false"),
-    }
-}
-
-/// The pairs of a query string, all with known names.
-struct Given(Vec<(String, String)>);
-
-impl Given {
-    fn parse(query: &str, own: &[Parameter]) -> Result<Self, QueryError> {
-        let known = || own.iter().chain(Filter::PARAMETERS);
-        let pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-        for (at, (name, _)) in pairs.iter().enumerate() {
-            let Some(parameter) = known().find(|parameter| parameter.name == name) else {
-                let names: Vec<_> = known().map(|parameter| parameter.name).collect();
-                let problem = format_args!("is not a parameter here; use {}", names.join(", "));
-                return Err(QueryError::new(name, problem));
-            };
-            if !parameter.repeatable && pairs[..at].iter().any(|(earlier, _)| earlier == name) {
-                return Err(QueryError::new(name, "is given twice; give it once"));
+    fn encode(&self) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        for (name, value) in json!(self).as_object().into_iter().flatten() {
+            for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+                match value {
+                    Value::Null | Value::Bool(false) => continue,
+                    Value::String(text) => query.append_pair(name, text),
+                    other => query.append_pair(name, &other.to_string()),
+                };
             }
         }
-        Ok(Self(pairs))
+        query.finish()
     }
+}
 
-    /// An empty value is an error: from an unset shell variable, it would match everything.
-    fn each<T, E: fmt::Display>(
-        &self,
-        name: &str,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Vec<T>, QueryError> {
-        let read = |value: &str| match value {
-            "" if name != "cursor" => {
-                Err(QueryError::new(name, "is empty; give a value or leave it out"))
+macro_rules! impl_query {
+    ($($type:ty),*) => {$(
+        impl Query for $type {
+            fn schema() -> &'static Value {
+                static SCHEMA: LazyLock<Value> = LazyLock::new(arguments::schema_of::<$type>);
+                &SCHEMA
             }
-            value => parse(value).map_err(|problem| QueryError::new(name, problem)),
-        };
-        self.0.iter().filter(|(key, _)| key == name).map(|(_, value)| read(value)).collect()
-    }
-
-    fn all<T: FromStr<Err: fmt::Display>>(&self, name: &str) -> Result<Vec<T>, QueryError> {
-        self.each(name, str::parse)
-    }
-
-    fn one_with<T, E: fmt::Display>(
-        &self,
-        name: &str,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Option<T>, QueryError> {
-        Ok(self.each(name, parse)?.pop())
-    }
-}
-
-struct Written(form_urlencoded::Serializer<'static, String>);
-
-impl Written {
-    fn with(mut self, name: &str, values: impl IntoIterator<Item: fmt::Display>) -> Self {
-        for value in values {
-            self.0.append_pair(name, &value.to_string());
         }
-        self
-    }
-
-    fn finish(mut self) -> String {
-        self.0.finish()
-    }
+    )*};
 }
+
+impl_query!(Filter, ListQuery, SearchQuery, TailQuery, ReportQuery, BoardQuery, EntryQuery);
 
 #[cfg(test)]
 mod tests {
@@ -465,9 +273,16 @@ mod tests {
 
     #[test]
     fn a_fault_names_its_parameter() {
-        for query in
-            ["sorce=a", "limit=1001", "limit=1&limit=2", "level=9", "since=soon", "project="]
-        {
+        for query in [
+            "sorce=a",
+            "limit=1001",
+            "limit=1&limit=2",
+            "level=9",
+            "since=soon",
+            "project=",
+            "source=%07",
+            "order=up",
+        ] {
             let error = list(query).unwrap_err();
             assert!(query.starts_with(&error.parameter), "{error}");
         }

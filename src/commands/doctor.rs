@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Display, fs, time::Duration};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use loom_client::{
-    Client, Error, Identity, ListQuery, Name, Withheld,
+    Client, Error, Filter, Identity, ListQuery, Name, Withheld,
     capture::{Connection, Pauses},
 };
 use loom_runtimes::{
@@ -354,9 +354,7 @@ async fn last_written(
     entity: Name,
     runtime: Runtime,
 ) -> Result<Option<Timestamp>> {
-    let mut query = ListQuery::default();
-    (query.filter.source, query.filter.runtime) = (vec![entity], vec![runtime.entity()]);
-    query.limit = Some(1);
+    let query = ListQuery::newest(1, Filter::of_source(&entity).with_runtime(runtime.entity()));
     Ok(client.list(&query).await?.entries.first().map(|entry| entry.ts_utc))
 }
 

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use loom_client::Client;
-use loom_schemas::{Entry, Filter, Hash, ListQuery, Order, TurnId, limits};
+use loom_schemas::{Entry, Filter, Hash, ListQuery, TurnId};
 
 use super::Context;
 use crate::{cli::Filters, exit::Exit, output};
@@ -52,9 +52,7 @@ async fn each_entry(
     head: u64,
     mut visit: impl AsyncFnMut(Entry) -> Result<()>,
 ) -> Result<()> {
-    let mut query = ListQuery::default();
-    (query.filter, query.order, query.limit) =
-        (filter.clone(), Order::After(0), Some(limits::PAGE_ENTRIES));
+    let mut query = ListQuery::from_start(filter.clone());
     loop {
         let page = client.list(&query).await?;
         let is_last =

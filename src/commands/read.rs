@@ -19,14 +19,10 @@ const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) async fn log(context: &Context, arguments: Log) -> Result<Exit> {
     let client = context.here(context.client()?)?;
-    let mut query = ListQuery::default();
-    query.filter = arguments.filters.into();
+    let mut query = ListQuery::newest(arguments.limit, arguments.filters.into());
     query.around = arguments.around;
-    query.order = match (arguments.after, arguments.order) {
-        (Some(seq), _) => Order::After(seq),
-        (None, Some(Direction::Asc)) => Order::OldestFirst,
-        (None, _) => Order::NewestFirst,
-    };
+    query.after = arguments.after;
+    query.order = matches!(arguments.order, Some(Direction::Asc)).then_some(Order::OldestFirst);
     if arguments.follow {
         return follow(context, &client, query, arguments.limit).await;
     }
@@ -67,8 +63,8 @@ async fn follow(
     let head = client.status().await?.head.seq;
     let mut from = TailQuery::default();
     from.filter = query.filter.clone();
-    from.after = Some(if let Order::After(seq) = query.order { seq } else { head });
-    if query.order == Order::NewestFirst {
+    from.after = query.after.or(Some(head));
+    if query.after.is_none() && query.order.is_none() {
         for entry in
             list(client, query, limit).await?.entries.iter().rev().filter(|entry| entry.seq <= head)
         {

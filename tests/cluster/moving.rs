@@ -6,10 +6,18 @@ use serde_json::json;
 
 use super::servers;
 use crate::{
-    durability::{head, note},
+    durability::{beyond_the_fixture, head, note},
     harness::{Loom, each},
     postgres::Postgres,
 };
+
+#[test]
+fn a_released_database_opens_whole() {
+    let postgres = Postgres::running();
+    postgres.sql(include_str!("../fixtures/schema-1.sql"));
+    let [loom] = servers(&postgres.url(), &["--no-weave"]);
+    assert!(beyond_the_fixture(&loom).is_empty());
+}
 
 #[test]
 fn a_loom_with_redactions_moves_to_a_database_and_back_with_the_same_head() {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use loom_client::board::{Actor, Board};
-use loom_client::{AnchorRequest, Client, Entry, Json, ListQuery, Name, Queue, Settings};
+use loom_client::{AnchorRequest, Client, Entry, Filter, Json, ListQuery, Name, Queue, Settings};
 use loom_contain::Root;
 use loom_exec::{Executor, RUNTIME};
 use loom_schemas::{EntityConfig, event_type};
@@ -168,12 +168,11 @@ impl Agent {
 
     /// The newest first, and none of a worker's.
     async fn prompts(&self) -> Result<Vec<Entry>, loom_client::Error> {
-        let mut query = ListQuery::default();
-        query.filter.source.push(self.0.entity.clone());
-        query.filter.project.push(self.0.project.clone());
-        query.filter.runtime.push(Name::known(RUNTIME));
-        query.filter.event_type.push(Name::known(event_type::PROMPT));
-        query.limit = Some(PAST_PROMPTS);
+        let filter = Filter::of_source(&self.0.entity)
+            .with_project(&self.0.project)
+            .with_runtime(Name::known(RUNTIME))
+            .with_event_type(event_type::PROMPT);
+        let query = ListQuery::newest(PAST_PROMPTS, filter);
         let mut prompts = self.0.client.list(&query).await?.entries;
         prompts.retain(|entry| entry.provenance.get::<String>("worker_of").is_none());
         Ok(prompts)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loom_client::{Json, ListQuery, Name, NewEntry, Order, TurnId};
+use loom_client::{Filter, Json, ListQuery, Name, NewEntry, TurnId};
 use loom_exec::RUNTIME;
 use loom_schemas::{event_type, text::one_line};
 use tokio::sync::watch;
@@ -194,11 +194,8 @@ async fn entries_of(
 ) -> Result<Vec<NewEntry>, Error> {
     let mut entries =
         agent.queue().of_session(&author.session).map_err(loom_client::Error::from)?;
-    let mut query = ListQuery::default();
-    query.filter.source.push(author.entity());
-    query.filter.session_id.push(author.session.clone());
-    query.filter.runtime.push(Name::known(RUNTIME));
-    query.order = Order::After(0);
+    let filter = Filter::of_session(&author.entity(), &author.session);
+    let query = ListQuery::from_start(filter.with_runtime(Name::known(RUNTIME)));
     match author.client.list_all(query).await {
         Ok(stored) => {
             entries.extend(

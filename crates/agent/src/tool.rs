@@ -4,7 +4,8 @@ use std::{fmt, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use loom_client::TurnId;
-use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use loom_schemas::arguments;
+use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -109,13 +110,9 @@ pub(crate) struct Toolbox {
 
 impl Toolbox {
     pub(crate) fn with<T: Tool>(mut self) -> Self {
-        let mut settings = SchemaSettings::draft07().with_transform(RecursiveTransform(flatten));
-        (settings.inline_subschemas, settings.meta_schema) = (true, None);
-        let mut schema = settings.into_generator().into_root_schema_for::<T>();
-        let description = schema.remove("description").unwrap_or_default();
-        let description = description.as_str().unwrap_or_default().to_owned();
-        self.specs.push(Spec { name: T::NAME, description, parameters: schema.to_value() });
-        self.parsers.push(|arguments| match serde_path_to_error::deserialize::<_, T>(arguments) {
+        let (description, parameters) = arguments::tool_of(&arguments::schema_of::<T>());
+        self.specs.push(Spec { name: T::NAME, description, parameters: parameters.into() });
+        self.parsers.push(|given| match serde_path_to_error::deserialize::<_, T>(given) {
             Ok(call) => Ok(Box::new(call)),
             Err(error) => Err(format!("Not run: the arguments are wrong: {error}.")),
         });
@@ -144,18 +141,5 @@ impl Toolbox {
             return Err("Not run: the arguments are not one complete JSON object. If they were cut off, send less at a time.".into());
         }
         self.parsers[at](&call.arguments)
-    }
-}
-
-/// Leaves only what every provider accepts: no unions, formats or titles.
-fn flatten(schema: &mut Schema) {
-    for key in ["title", "format", "minimum", "maximum", "default"] {
-        schema.remove(key);
-    }
-    if let Some(kind) = schema.get_mut("type").filter(|kind| kind.is_array()) {
-        *kind = kind[0].take();
-    }
-    if let Some(Value::String(description)) = schema.get_mut("description") {
-        *description = description.replace('\n', " ");
     }
 }

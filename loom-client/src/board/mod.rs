@@ -14,14 +14,14 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 pub use loom_schemas::board::{Actor, EVENT_TYPE, State, Task, Tasks};
 use loom_schemas::{
-    Outcome, Rejection,
+    BoardQuery, Outcome, Query, Rejection,
     board::{NoSuchTask, RUNTIME, TaskRecord},
 };
 use tokio::sync::OnceCell;
 
 pub use self::change::Change;
 use self::entry::entry_of;
-use crate::{Client, Name, NewEntry, TailQuery, client::in_query};
+use crate::{Client, Name, NewEntry, TailQuery};
 
 /// Why the board was not changed.
 #[derive(Debug, thiserror::Error)]
@@ -77,7 +77,13 @@ impl Board {
         let follow = async { self.client.follow_checkout(&self.project).await.is_ok() };
         self.followed.get_or_init(|| Box::pin(follow)).await;
         self.client.check_query().await?;
-        Ok(self.client.get_json(&format!("/v1/board?project={}", in_query(&self.project))).await?)
+        Ok(self
+            .client
+            .get_json(&format!(
+                "/v1/board?{}",
+                BoardQuery { project: self.project.clone() }.encode()
+            ))
+            .await?)
     }
 
     /// Adds a task that waits for those in `after`, and returns its number.

@@ -9,7 +9,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use loom_schemas::{EntityConfig, Hash, Json, LensConfig, Name};
+use loom_schemas::{EntityConfig, Hash, Json, LensConfig, Name, encoding::json_of};
 
 use crate::error::FileError;
 
@@ -93,7 +93,7 @@ impl EntityFiles {
         let path = self.path(entity, LENS);
         match read_file(path.clone())? {
             Some(bytes) => {
-                LensConfig::parse(&as_text(&bytes)).map_err(|problem| FileError { path, problem })
+                LensConfig::parse(&json_of(&bytes)).map_err(|problem| FileError { path, problem })
             }
             None => Ok(LensConfig::default()),
         }
@@ -106,7 +106,7 @@ impl EntityFiles {
             Ok(None) => {}
             Ok(Some(bytes)) => {
                 let faults;
-                (config.sound, faults) = EntityConfig::read(&as_text(&bytes));
+                (config.sound, faults) = EntityConfig::read(&json_of(&bytes));
                 for fault in faults {
                     let error = FileError { path: path.clone(), problem: fault.problem.clone() };
                     if fault.concerns_access() {
@@ -170,17 +170,8 @@ impl EntityFiles {
 }
 
 pub(crate) fn json_or_text(bytes: &[u8]) -> Json {
-    let text = &as_text(bytes);
+    let text = &json_of(bytes);
     Json::parse(text).unwrap_or_else(|_| Json::of(&String::from_utf8_lossy(text)))
-}
-
-/// In UTF-8 and without a byte-order mark, however an editor saved it.
-fn as_text(bytes: &[u8]) -> Vec<u8> {
-    let mut text = Vec::new();
-    // Reading from memory cannot fail.
-    let _ =
-        loom_schemas::encoding::as_utf8(bytes).and_then(|mut reader| reader.read_to_end(&mut text));
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).to_vec()
 }
 
 pub(crate) fn read_file(path: PathBuf) -> Result<Option<Vec<u8>>, FileError> {

@@ -2,6 +2,7 @@
 
 use loom_schemas::{Entry, Filter, ListQuery, Order, Page, QueryError, TurnId};
 use loom_store::{Field, Position, Predicate, Selection, SharedEntry, Sort, View, is_erased};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Entries;
@@ -13,7 +14,8 @@ const AROUND_ENTRIES: usize = 11;
 const REPLY_BYTES: usize = 8 << 20;
 
 /// A [`Page`] that has the same JSON, and shares its entries with the cache.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(with = "Page")]
 pub(crate) struct Listing {
     pub(crate) entries: Vec<SharedEntry>,
     pub(crate) next_cursor: Option<String>,
@@ -70,17 +72,31 @@ impl Entries {
             selection.predicate = selection.predicate.and(Predicate::is(Field::Ref, id));
         }
         if let Some(id) = &query.around {
+            if query.after.is_some() || query.cursor.is_some() {
+                return Err(QueryError::new(
+                    "around",
+                    "gives one page; leave after and cursor out",
+                )
+                .into());
+            }
             let entries =
                 self.around(&view, selection, self.readable_entry(caller, id)?, query.limit)?;
             return Ok(Listing { entries, next_cursor: None });
         }
-        let sort = match query.order {
-            Order::OldestFirst => Sort::OldestFirst,
-            Order::After(seq) => {
+        let sort = match (query.after, query.order) {
+            (Some(_), Some(Order::NewestFirst)) => {
+                return Err(QueryError::new(
+                    "order",
+                    "after lists in order of arrival; leave order out",
+                )
+                .into());
+            }
+            (Some(seq), _) => {
                 selection.predicate = selection.predicate.and(Predicate::After(seq));
                 Sort::FirstArrived
             }
-            _ => Sort::NewestFirst,
+            (None, Some(Order::OldestFirst)) => Sort::OldestFirst,
+            (None, _) => Sort::NewestFirst,
         };
         let cursor = query.cursor.as_deref().filter(|cursor| !cursor.is_empty());
         let (sort, passed) = match cursor.map(|cursor| read_cursor(cursor, sort)).transpose()? {

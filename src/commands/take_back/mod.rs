@@ -79,9 +79,9 @@ fn read_secret() -> Result<String> {
         output::note("Paste the leaked text, then press Enter and Ctrl-D.");
     }
     let mut bytes = Vec::new();
-    encoding::as_utf8(io::stdin())?.read_to_end(&mut bytes)?;
+    io::stdin().read_to_end(&mut bytes)?;
     // A loom has such bytes as U+FFFD too.
-    Ok(loom_schemas::encoding::text_of(&bytes).into_owned())
+    Ok(String::from_utf8_lossy(&encoding::json_of(&bytes)).into_owned())
 }
 
 /// `sought` has what a redaction of words is to look for.

@@ -26,6 +26,7 @@ use loom_client::{Client, Deliveries, Error, Withheld, capture::Capture, session
 use loom_disk::blocking;
 use loom_schemas::{
     CaptureRules, Heartbeat, Json, Name, NewEntry, Object, Outcome,
+    encoding::json_of,
     text::{count, framed},
     turn::{Origin, Reading},
 };
@@ -367,8 +368,8 @@ impl Hook {
 
 /// An error never quotes the input, which may hold anything.
 fn parse(input: &[u8]) -> Result<(Json, Envelope), String> {
-    let input = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
-    let input = Json::parse(input).map_err(|error| format!("the input is not JSON: {error}"))?;
+    let input =
+        Json::parse(&json_of(input)).map_err(|error| format!("the input is not JSON: {error}"))?;
     let envelope = input.to().ok_or("the input lacks hook_event_name or session_id")?;
     Ok((input, envelope))
 }

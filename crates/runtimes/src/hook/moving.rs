@@ -1,6 +1,6 @@
 //! Brings the words of a turn along, once it is known which repository a session in a loose folder worked in.
 
-use loom_schemas::{Level, ListQuery, NewEntry, limits};
+use loom_schemas::{Filter, Level, ListQuery, NewEntry, limits};
 
 use super::Hook;
 use crate::recorder::{ParserState, PlacedTurn, move_to};
@@ -10,11 +10,9 @@ impl Hook {
     /// corrects it. With the server away there is nothing, and it stays with the folder until a transcript brings it.
     pub(super) async fn moved_to(&self, turn: &PlacedTurn, parser: &ParserState) -> Vec<NewEntry> {
         let (Some(folder), Some(began)) = (&parser.site, turn.began) else { return Vec::new() };
-        let mut query = ListQuery::default();
-        query.limit = Some(limits::PAGE_ENTRIES);
-        query.filter.source = vec![self.entity.clone()];
-        query.filter.session_id = vec![parser.session.clone()];
-        query.filter.project = vec![folder.project.clone()];
+        let filter =
+            Filter::of_session(&self.entity, &parser.session).with_project(&folder.project);
+        let mut query = ListQuery::newest(limits::PAGE_ENTRIES, filter);
         query.filter.level = vec![Level::RAW];
         query.filter.since = Some(began);
         query.filter.until = turn.ended;

@@ -8,8 +8,6 @@ use loom_schemas::{Hash, Head};
 use super::{LogError, at, frame, frame::FrameError, segment::Segment};
 
 const FORMAT: u32 = 2;
-/// The same without packs. It becomes the present format when its first segment is packed.
-const FIRST_FORMAT: &[u8] = b"loom-log 1\n";
 pub(super) const FORMAT_FILE: &str = "FORMAT";
 pub(super) const SEAL_FILE: &str = "SEAL";
 
@@ -34,7 +32,7 @@ pub(super) fn create(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
 pub(super) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
     let path = dir.join(FORMAT_FILE);
     let bytes = read(disk, &path)?;
-    if bytes == format_text().as_bytes() || bytes == FIRST_FORMAT {
+    if bytes == format_text().as_bytes() {
         return Ok(());
     }
     Err(
@@ -48,14 +46,6 @@ pub(super) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> 
             _ => LogError::Damaged { path, offset: 0, problem: "it does not name a format".into() },
         },
     )
-}
-
-pub(super) fn upgrade_format(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
-    let path = dir.join(FORMAT_FILE);
-    if read(disk, &path)? == FIRST_FORMAT {
-        disk.replace(&path, format_text().as_bytes()).map_err(at(&path))?;
-    }
-    Ok(())
 }
 
 /// Whether the end of the last segment is only the room that was made for more frames.

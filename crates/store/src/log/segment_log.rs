@@ -222,7 +222,6 @@ impl Log for SegmentLog {
         let packed =
             segment.is_worth_packing(&*self.disk, self.segment_bytes / 16).and_then(|is_worth| {
                 if is_worth {
-                    recovery::upgrade_format(&*self.disk, &self.dir)?;
                     segment.pack(&*self.disk)?;
                     self.disk.sync_dir(&self.dir).map_err(at(&self.dir))?;
                 }

@@ -5,14 +5,14 @@ use std::io::{self, BufWriter, Write};
 use axum::{
     Extension,
     body::{Body, Bytes},
-    extract::State,
+    extract::{RawQuery, State},
     http::header,
     response::IntoResponse,
 };
 use futures_util::stream;
 use tokio::sync::mpsc;
 
-use super::{Shared, handlers::NoQuery, problem::HttpError};
+use super::{Shared, problem::HttpError, route::refuse_parameters};
 use crate::{access::Caller, backup::Backup};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -37,8 +37,9 @@ impl Write for Chunks {
 pub(super) async fn download(
     State(shared): State<Shared>,
     Extension(caller): Extension<Caller>,
-    _: NoQuery,
+    RawQuery(query): RawQuery,
 ) -> Result<impl IntoResponse, HttpError> {
+    refuse_parameters(&query.unwrap_or_default())?;
     let backup = Backup::new(&caller, shared.app.store.clone(), shared.app.options.clone())?;
     let (sender, mut chunks) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {

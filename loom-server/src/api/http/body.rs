@@ -1,6 +1,6 @@
 //! Reads a request's body as JSON, whatever its `Content-Type` claims and however it was saved.
 
-use std::{borrow::Cow, io::Read};
+use std::borrow::Cow;
 
 use loom_schemas::{Json, encoding, limits};
 use serde::de::DeserializeOwned;
@@ -9,24 +9,20 @@ use crate::error::Error;
 
 /// The body in UTF-8.
 pub(super) fn text(body: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
-    if !encoding::is_utf16(body) {
-        return Ok(body.into());
-    }
-    let mut text = Vec::new();
-    match encoding::as_utf8(body)
-        .and_then(|reader| reader.take(limits::REQUEST_BYTES as u64 + 1).read_to_end(&mut text))
-    {
-        Ok(length) if length <= limits::REQUEST_BYTES => Ok(text.into()),
-        _ => Err(Error::TooLarge(
+    let too_large = || {
+        Error::TooLarge(
             "in UTF-8, the request is over the limit of 128 MiB; send it in parts".into(),
-        )),
-    }
+        )
+    };
+    Some(encoding::json_of(body))
+        .filter(|text| text.len() <= limits::REQUEST_BYTES)
+        .ok_or_else(too_large)
 }
 
 /// A JSON object of arguments. No body at all is as good as `{}`.
 pub(super) fn arguments<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
     let text = text(body)?;
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).trim_ascii();
+    let text = text.trim_ascii();
     let json = Json::parse(if text.is_empty() { b"{}" } else { text });
     let json =
         json.map_err(|error| Error::Invalid(format!("the body is not valid JSON: {error}")))?;

@@ -5,6 +5,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
+use rust_embed::Embed;
 
 use super::problem::HttpError;
 
@@ -13,51 +14,28 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
-macro_rules! files {
-    ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!("../../../dashboard/", $name)))),*]
-    };
-}
-
-const PAGE: &str = include_str!("../../../dashboard/index.html");
-const ASSETS: &[(&str, &str)] = files![
-    "api.js",
-    "app.js",
-    "base.css",
-    "chart.js",
-    "dom.js",
-    "drift.js",
-    "entity.js",
-    "entry.js",
-    "fleet.js",
-    "format.js",
-    "icon.svg",
-    "layout.css",
-    "lens.js",
-    "parts.css",
-    "parts.js",
-    "phone.css",
-    "search.js",
-    "sign-in.js",
-    "timeline.js",
-];
+#[derive(Embed)]
+#[folder = "dashboard"]
+#[include = "*.{html,js,css,svg}"]
+struct Files;
 
 pub(super) fn page() -> Response {
-    file("text/html; charset=utf-8", PAGE)
+    file("index.html").into_response()
 }
 
-pub(super) async fn asset(Path(name): Path<String>) -> Result<Response, HttpError> {
-    let found = ASSETS.iter().find(|(known, _)| *known == name);
-    let (_, text) = found.ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, "no such file"))?;
+pub(super) async fn asset(Path(name): Path<String>) -> impl IntoResponse {
+    file(&name)
+}
+
+fn file(name: &str) -> Result<impl IntoResponse + use<>, HttpError> {
+    let file =
+        Files::get(name).ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, "no such file"))?;
     let media_type = match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
         _ => "text/javascript; charset=utf-8",
     };
-    Ok(file(media_type, text))
-}
-
-fn file(media_type: &'static str, text: &'static str) -> Response {
     let headers = [
         (header::CONTENT_TYPE, media_type),
         (header::CONTENT_SECURITY_POLICY, POLICY),
@@ -65,5 +43,5 @@ fn file(media_type: &'static str, text: &'static str) -> Response {
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-cache"),
     ];
-    (headers, text).into_response()
+    Ok((headers, file.data))
 }

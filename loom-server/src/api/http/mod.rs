@@ -10,6 +10,7 @@ mod listener;
 mod metrics;
 mod openapi;
 mod problem;
+mod route;
 mod routes;
 mod tail;
 
@@ -39,11 +40,9 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         metrics: Arc::new(Metrics::new()),
         capacity: Arc::default(),
     };
-    let add = |router: Router<Shared>, route: routes::Route| {
-        router.route(&route.pattern(), route.handler)
-    };
+    let add =
+        |router: Router<Shared>, route: route::Route| router.route(&route.pattern(), route.handler);
     routes::all()
-        .into_iter()
         .fold(Router::new(), add)
         .fallback(async |uri: Uri| {
             HttpError::new(

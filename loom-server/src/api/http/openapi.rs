@@ -1,12 +1,12 @@
 //! The OpenAPI 3.1 document, made from the table of routes and the wire types.
 
-use loom_schemas::{Filter, Parameter, Problem};
+use loom_schemas::Problem;
 use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use super::{
+    route::{Content, Route},
     routes,
-    routes::{Content, Route},
 };
 
 pub(super) fn document() -> Value {
@@ -15,7 +15,7 @@ pub(super) fn document() -> Value {
     let mut generator = settings.into_generator();
     let mut paths = json!({});
     for route in routes::all() {
-        paths[route.path][route.method.to_lowercase()] = operation(&route, &mut generator);
+        paths[route.path][route.method.as_str().to_lowercase()] = operation(&route, &mut generator);
     }
     json!({
         "openapi": "3.1.0",
@@ -35,10 +35,17 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
     let in_path = in_path.map(
         |name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}),
     );
-    let filters = if route.parameters.is_empty() { &[] } else { Filter::PARAMETERS };
-    let parameters: Vec<_> =
-        in_path.chain(route.parameters.iter().chain(filters).map(in_query)).collect();
-
+    let own = route.parameters.iter().flat_map(|schema| schema["properties"].as_object()).flatten();
+    let in_query = own.map(|(name, schema)| {
+        let required = route.parameters.and_then(|schema| schema["required"].as_array());
+        let is_required = required.is_some_and(|required| required.contains(&json!(name)));
+        let plain = match &schema["items"]["type"] {
+            Value::Null => json!({"type": schema["type"]}),
+            kind => json!({"type": "array", "items": {"type": kind}}),
+        };
+        json!({"name": name, "in": "query", "description": schema["description"], "required": is_required, "schema": plain})
+    });
+    let parameters: Vec<_> = in_path.chain(in_query).collect();
     let problem =
         json!({"application/problem+json": {"schema": generator.subschema_for::<Problem>()}});
     let reply = content(&route.reply, generator);
@@ -53,17 +60,11 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
     if let Some(request) = &route.request {
         operation["requestBody"] = json!({"content": content(request, generator)});
     }
-    if (route.method, route.path) == ("POST", "/v1/entries") {
+    if (route.method.as_str(), route.path) == ("POST", "/v1/entries") {
         let either = json!({"application/json": reply["application/json"], "application/problem+json": problem["application/problem+json"]});
         operation["responses"]["4XX"] = json!({"description": "Some entries were not stored; the others were", "content": either});
     }
     operation
-}
-
-fn in_query(parameter: &Parameter) -> Value {
-    let one = json!({"type": parameter.kind});
-    let schema = if parameter.repeatable { json!({"type": "array", "items": one}) } else { one };
-    json!({"name": parameter.name, "in": "query", "description": parameter.about, "required": parameter.name == "q", "schema": schema})
 }
 
 fn content(content: &Content, generator: &mut SchemaGenerator) -> Value {

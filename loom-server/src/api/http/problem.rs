@@ -4,7 +4,6 @@ use std::fmt;
 
 use axum::{
     Json,
-    extract::rejection::PathRejection,
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -55,12 +54,6 @@ impl From<Error> for HttpError {
 impl From<QueryError> for HttpError {
     fn from(error: QueryError) -> Self {
         Error::from(error).into()
-    }
-}
-
-impl From<PathRejection> for HttpError {
-    fn from(rejection: PathRejection) -> Self {
-        Self::new(rejection.status(), rejection.body_text())
     }
 }
 

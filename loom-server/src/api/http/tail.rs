@@ -13,7 +13,7 @@ use axum::{
     response::IntoResponse,
 };
 use futures_util::{StreamExt, stream};
-use loom_schemas::{Filter, Json, QueryError, TailQuery};
+use loom_schemas::{Filter, Json, Query, QueryError, TailQuery};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::{Shared, problem::HttpError};

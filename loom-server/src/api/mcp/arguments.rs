@@ -1,15 +1,10 @@
 //! Reads a call's arguments as models really write them: numbers in quotes, nulls, empty strings.
 
-use std::{fmt::Display, str::FromStr};
-
-use loom_schemas::Filter;
-use rmcp::model::JsonObject;
+use jiff::Timestamp;
+use loom_schemas::{Filter, Query, arguments};
+use rmcp::model::{JsonObject, Tool, ToolAnnotations};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
-
-use super::schema::Spec;
-
-#[derive(Debug)]
-pub(super) struct Arguments(JsonObject);
 
 /// Gemini CLI adds it to every tool, and passes it on.
 const CLIENTS_OWN: &str = "wait_for_previous";
@@ -18,18 +13,66 @@ const COUNTS: [&str; 3] = ["limit", "budget_tokens", "timeout_seconds"];
 /// Zero is a value of these, and it narrows a read.
 const NARROWING: [&str; 2] = ["level", "after"];
 
-impl Arguments {
-    /// Drops blank arguments, and checks that the required ones remain. Some models fill in every argument,
-    /// with zero for a number that they do not need. So in a call with blanks, a zero is one too.
-    pub(super) fn new(spec: &Spec, mut given: JsonObject) -> Result<Self, String> {
+/// A tool, with the schema that its arguments are read by.
+pub(super) struct Spec {
+    pub(super) tool: Tool,
+    schema: Value,
+}
+
+impl Spec {
+    /// The schema's own description is the tool's. What is listed is one flat object of plainly typed
+    /// properties, which every known client accepts.
+    pub(super) fn new(name: &'static str, schema: Value, effect: Effect) -> Self {
+        let (description, mut listed) = arguments::tool_of(&schema);
+        // A filter takes several values, but a model is offered one.
+        let filters = &Filter::schema()["properties"];
+        for (name, property) in listed["properties"].as_object_mut().into_iter().flatten() {
+            if filters.get(name).is_some()
+                && let Some(items) = property.as_object_mut().and_then(|it| it.remove("items"))
+            {
+                property["type"] = items["type"].clone();
+            }
+            property
+                .get_mut("items")
+                .and_then(Value::as_object_mut)
+                .map(|items| items.remove("description"));
+        }
+        let hints = ToolAnnotations::new()
+            .read_only(effect == Effect::Reads)
+            .destructive(effect >= Effect::Destroys)
+            .open_world(effect == Effect::Anything);
+        Self { tool: Tool::new(name, description, listed).with_annotations(hints), schema }
+    }
+}
+
+/// The most that a tool does.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Effect {
+    Reads,
+    Adds,
+    Destroys,
+    Anything,
+}
+
+pub(super) struct Arguments<'a> {
+    spec: &'a Spec,
+    pub(super) given: JsonObject,
+}
+
+impl<'a> Arguments<'a> {
+    /// Drops blank arguments. Some models fill in every argument, with zero for a number that they do not
+    /// need. So in a call with blanks, a zero is one too.
+    pub(super) fn new(spec: &'a Spec, mut given: JsonObject) -> Self {
         given.shift_remove(CLIENTS_OWN);
         // A loop over pages begins with an empty cursor.
         let is_filled_in = given
             .iter()
             .any(|(name, value)| name != "cursor" && !value.is_null() && is_blank(name, value));
         given.retain(|name, value| {
-            let is_filler =
-                is_filled_in && spec.read_only && NARROWING.contains(&&**name) && is_zero(value);
+            let is_filler = is_filled_in
+                && spec.tool.name != "loom_append"
+                && NARROWING.contains(&&**name)
+                && is_zero(value);
             !is_filler && !is_blank(name, value)
         });
         if given.get("order").is_some_and(|order| order == "desc")
@@ -37,10 +80,7 @@ impl Arguments {
         {
             given.shift_remove("after");
         }
-        match spec.required.iter().find(|name| !given.contains_key(**name)) {
-            Some(missing) => Err(format!("{missing}: is missing; {} needs it", spec.name)),
-            None => Ok(Self(given)),
-        }
+        Self { spec, given }
     }
 
     /// What a zero that was taken at its word has done to a read.
@@ -49,76 +89,35 @@ impl Arguments {
         let zeros = NARROWING
             .iter()
             .zip(effects)
-            .filter(|(name, _)| self.0.get(**name).is_some_and(is_zero));
+            .filter(|(name, _)| self.given.get(**name).is_some_and(is_zero));
         let said: Vec<_> = zeros
             .map(|(name, effect)| format!("{name}: 0 {effect}; omit it if you did not mean that."))
             .collect();
         (!said.is_empty()).then(|| said.join(" "))
     }
 
-    /// Refuses an argument that the tool does not have, so that a misspelt filter is not ignored.
-    pub(super) fn check_known(&self, spec: &Spec) -> Result<(), String> {
-        match self.0.keys().find(|name| spec.arguments().all(|argument| argument.name != *name)) {
-            Some(unknown) => {
-                let known: Vec<_> = spec.arguments().map(|argument| argument.name).collect();
-                Err(format!(
-                    "{unknown}: is not an argument of {}; use {}",
-                    spec.name,
-                    known.join(", ")
-                ))
-            }
-            None => Ok(()),
-        }
-    }
-
-    pub(super) fn take<T: FromStr<Err: Display>>(
-        &mut self,
-        name: &str,
-    ) -> Result<Option<T>, String> {
-        let parse = |value| text_of(value).parse().map_err(|problem| format!("{name}: {problem}"));
-        self.0.shift_remove(name).map(parse).transpose()
-    }
-
-    /// A list, or one value that stands for a list of one.
-    pub(super) fn take_all<T: FromStr<Err: Display>>(
-        &mut self,
-        name: &str,
-    ) -> Result<Vec<T>, String> {
-        let values = self.0.shift_remove(name).into_iter().flat_map(values_of);
-        values
-            .map(|value| text_of(value).parse().map_err(|problem| format!("{name}: {problem}")))
-            .collect()
-    }
-
-    pub(super) fn or_default(&mut self, name: &str, default: Option<&str>) {
-        if let Some(default) = default {
-            self.0.entry(name).or_insert_with(|| default.into());
-        }
-    }
-
     /// Settles which project a read is about: the one named, all for `*`, or else `home` and
     /// whatever belongs to no project.
     pub(super) fn scope_to(&mut self, home: Option<&str>) {
-        match (self.0.get("project"), home) {
-            (Some(project), _) if project == "*" => drop(self.0.shift_remove("project")),
+        match (self.given.get("project"), home) {
+            (Some(project), _) if project == "*" => drop(self.given.shift_remove("project")),
             (None, Some(home)) => {
-                drop(self.0.insert("project".into(), [home, Filter::NO_PROJECT].into()));
+                drop(self.given.insert("project".into(), [home, Filter::NO_PROJECT].into()));
             }
             _ => {}
         }
     }
 
-    /// The arguments as the query string of the matching HTTP route, so that both read them alike.
-    pub(super) fn into_query(self) -> String {
-        let mut query = form_urlencoded::Serializer::new(String::new());
-        for (name, value) in self.0 {
-            query.extend_pairs(values_of(value).into_iter().map(|value| (&name, text_of(value))));
-        }
-        query.finish()
+    /// The values with their types. An argument that the tool does not have is refused, so that a misspelt
+    /// filter is not ignored.
+    pub(super) fn values(self) -> Result<Value, String> {
+        let unknown = format!("an argument of {}", self.spec.tool.name);
+        arguments::coerce(self.given, &self.spec.schema, &unknown, Timestamp::now())
+            .map_err(|error| error.to_string())
     }
 
-    pub(super) fn into_object(self) -> JsonObject {
-        self.0
+    pub(super) fn read<T: DeserializeOwned>(self) -> Result<T, String> {
+        arguments::read(&self.values()?).map_err(|error| error.to_string())
     }
 }
 
@@ -131,17 +130,4 @@ fn is_blank(name: &str, value: &Value) -> bool {
 
 fn is_zero(value: &Value) -> bool {
     value.as_f64() == Some(0.0) || value == "0"
-}
-
-fn values_of(value: Value) -> Vec<Value> {
-    if let Value::Array(values) = value { values } else { vec![value] }
-}
-
-fn text_of(value: Value) -> String {
-    match value {
-        Value::String(text) => text,
-        // Some providers send every number as a float.
-        Value::Number(number) => number.to_string().trim_end_matches(".0").to_owned(),
-        other => other.to_string(),
-    }
 }

@@ -1,39 +1,39 @@
 //! The tool `rig_exec`. Nothing here runs anything: that is for whoever supplies an [`Executor`].
 
-use std::{pin::Pin, time::Duration};
+use std::{pin::Pin, sync::LazyLock, time::Duration};
 
-use loom_schemas::TurnId;
+use loom_schemas::{TurnId, arguments::schema_of};
 use rmcp::model::JsonObject;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::schema::Kind::{Flag, Number, Text};
-
 use super::{
-    arguments::Arguments,
-    results,
-    results::RESULT_BYTES,
-    schema::{Spec, argument},
+    arguments::{Arguments, Effect, Spec},
+    results::{self, RESULT_BYTES},
 };
 
 const DEFAULT_SECONDS: u64 = 120;
-const MOST_SECONDS: u64 = 3600;
 
-/// It takes no entity, or a model could choose the laxest.
-pub(super) const SPEC: Spec = Spec {
-    name: "rig_exec",
-    about: "Run a shell command in your workspace, within your capabilities. It can change files only there, \
-        and has no input. Work that it would destroy is saved first.",
-    arguments: &[&[
-        argument("command", Text, "For bash -c"),
-        argument("timeout_seconds", Number, "Default 120, at most 3600"),
-        argument("snapshot", Flag, "Save uncommitted work first, whatever the command"),
-        argument("session_id", Text, "The session that loaded your anchor"),
-    ]],
-    required: &["command"],
-    read_only: false,
-};
+pub(super) static SPEC: LazyLock<Spec> =
+    LazyLock::new(|| Spec::new("rig_exec", schema_of::<Exec>(), Effect::Anything));
+
+// It takes no entity, or a model could choose the laxest.
+/// Run a shell command in your workspace, within your capabilities. It can change files only there,
+/// and has no input. Work that it would destroy is saved first.
+#[derive(Deserialize, JsonSchema)]
+struct Exec {
+    /// For bash -c
+    command: String,
+    /// Default 120, at most 3600
+    #[schemars(range(min = 1, max = 3600))]
+    timeout_seconds: Option<u64>,
+    /// Save uncommitted work first, whatever the command
+    snapshot: Option<bool>,
+    /// The session that loaded your anchor
+    session_id: Option<String>,
+}
 
 type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
@@ -81,17 +81,12 @@ pub(super) async fn call_exec(
     given: JsonObject,
     cancelled: CancellationToken,
 ) -> Result<String, String> {
-    let mut arguments = Arguments::new(&SPEC, given)?;
-    arguments.check_known(&SPEC)?;
-    let seconds = arguments.take("timeout_seconds")?.unwrap_or(DEFAULT_SECONDS);
-    if !(1..=MOST_SECONDS).contains(&seconds) {
-        return Err(format!("timeout_seconds: give a number from 1 to {MOST_SECONDS}"));
-    }
+    let call: Exec = Arguments::new(&SPEC, given).read()?;
     let execution = Execution {
-        command: arguments.take("command")?.unwrap_or_default(),
-        limit: Duration::from_secs(seconds),
-        snapshot: arguments.take("snapshot")?.unwrap_or(false),
-        session: arguments.take("session_id")?,
+        command: call.command,
+        limit: Duration::from_secs(call.timeout_seconds.unwrap_or(DEFAULT_SECONDS)),
+        snapshot: call.snapshot.unwrap_or(false),
+        session: call.session_id,
     };
     Ok(render(&executor.run(execution, Box::pin(cancelled.cancelled_owned())).await?))
 }

@@ -5,7 +5,7 @@ mod arguments;
 mod exec;
 mod local;
 mod results;
-mod schema;
+mod specs;
 mod tools;
 
 use std::{io, sync::Arc};
@@ -132,7 +132,8 @@ struct Handler<B> {
 
 impl<B: Backend> Handler<B> {
     fn tools(&self) -> impl Iterator<Item = Tool> {
-        tools::all().iter().cloned().chain(self.executor.as_ref().map(|_| exec::SPEC.tool()))
+        let exec = self.executor.as_ref().map(|_| &*exec::SPEC);
+        specs::TOOLS.iter().chain(exec).map(|spec| spec.tool.clone())
     }
 }
 
@@ -193,7 +194,7 @@ impl<B: Backend> ServerHandler for Handler<B> {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let given = request.arguments.unwrap_or_default();
-        let result = match self.executor.as_ref().filter(|_| request.name == exec::SPEC.name) {
+        let result = match self.executor.as_ref().filter(|_| request.name == exec::SPEC.tool.name) {
             Some(executor) => Some(exec::call_exec(&**executor, given, context.ct).await),
             None => self.call(&request.name, given).await,
         };

@@ -1,0 +1,140 @@
+//! The tools as a model is told of them. Each is the type of its arguments, whose doc comments it reads.
+
+#![allow(clippy::doc_markdown, reason = "the doc comments are plain text for a model")]
+
+use std::sync::LazyLock;
+
+use loom_schemas::{ListQuery, Name, Query, SearchQuery, TurnId, arguments::schema_of};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::arguments::{Effect, Spec};
+
+const QUERY: &str = "List entries of the shared memory by filter, the newest first. Level 1 gives threads: summaries of work.";
+const SEARCH: &str = "Search the shared memory with a question, words, a path or a pasted error. Returns snippets, the best \
+                      first. Then loom_query with around shows a hit's neighbours, and loom_get reads one whole.";
+
+pub(super) static TOOLS: LazyLock<[Spec; 8]> = LazyLock::new(|| {
+    let mut search = of_route::<SearchQuery>(SEARCH, &["q", "compact"]);
+    search["properties"]["query"] = json!({"type": "string", "description": "Any text"});
+    search["required"] = json!(["query"]);
+    [
+        Spec::new("loom_append", schema_of::<Append>(), Effect::Adds),
+        Spec::new("loom_query", of_route::<ListQuery>(QUERY, &["citing"]), Effect::Reads),
+        Spec::new("loom_search", search, Effect::Reads),
+        Spec::new("loom_get", schema_of::<Get>(), Effect::Reads),
+        Spec::new("loom_lens", schema_of::<Lens>(), Effect::Adds),
+        Spec::new("loom_retract", schema_of::<Retract>(), Effect::Destroys),
+        Spec::new("rig_anchor_load", schema_of::<LoadAnchor>(), Effect::Adds),
+        Spec::new("rig_heartbeat", schema_of::<Beat>(), Effect::Adds),
+    ]
+});
+
+/// A route's parameters as a tool's, so that both read them alike.
+fn of_route<Q: Query>(description: &str, left_out: &[&str]) -> Value {
+    let mut schema = Q::schema().clone();
+    schema["description"] = description.into();
+    if let Some(properties) = schema["properties"].as_object_mut() {
+        properties.retain(|name, _| !left_out.contains(&&**name));
+        // A tool's own default is smaller.
+        properties["limit"]["description"] = "The most to return".into();
+    }
+    schema
+}
+
+/// Write one entry to the shared memory: a decision, finding or warning that another agent, or a later
+/// session, should know. Use event_type working_copy to leave your next session a handover.
+#[expect(dead_code, reason = "an entry may have any field, so the call is read as one")]
+#[derive(JsonSchema)]
+struct Append {
+    /// Short text that makes sense on its own
+    content: String,
+    /// Your entity's name, unless it is configured
+    source: Option<String>,
+    /// Default note; distress calls your operator at once
+    event_type: Option<String>,
+    session_id: Option<String>,
+    /// The repository or workstream
+    project: Option<String>,
+    /// The full payload
+    raw: Option<String>,
+    /// 0 event (default), 2 group knowledge, 3 fleet knowledge, 4 knowledge base
+    level: Option<u8>,
+    /// Required at level 2
+    group: Option<String>,
+    /// The turn_ids that this is built on
+    refs: Option<Vec<String>>,
+    /// The turn_ids that this corrects
+    supersedes: Option<Vec<String>>,
+    /// The discipline that this marks done, or says why not
+    discipline: Option<String>,
+    /// An id of your own, which makes a retry safe
+    turn_id: Option<String>,
+}
+
+/// Read one entry whole, with its payload. A large one comes in parts.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Get {
+    /// Its id
+    pub(super) turn_id: TurnId,
+    /// The next_offset of the part before
+    pub(super) offset: Option<usize>,
+}
+
+/// Get what you should know now. A session's first call is a briefing: your anchor, a handover and recent
+/// work. Later calls with the same session_id give only what is new.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Lens {
+    /// Your entity's name, unless it is configured
+    pub(super) entity: Option<Name>,
+    /// Any name for this session; keep it the same
+    pub(super) session_id: Option<String>,
+    /// Draw only on this project; * for all
+    pub(super) project: Option<String>,
+    /// What you are working on
+    pub(super) focus: Option<String>,
+    pub(super) budget_tokens: Option<usize>,
+    /// Look without marking anything as shown
+    pub(super) peek: Option<bool>,
+}
+
+/// Take back entries of your own that are wrong. They are hidden, with what you built on them, and every
+/// agent that was shown them is told. To replace one instead, append with supersedes.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Retract {
+    /// The entries; a thread's id takes back all that it covers
+    pub(super) turn_ids: Vec<TurnId>,
+    /// Why; their readers are told this
+    pub(super) reason: Option<String>,
+    /// Only say what would happen
+    pub(super) dry_run: Option<bool>,
+}
+
+/// Load your anchor, the identity file that your operator wrote, and its identity_hash.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct LoadAnchor {
+    /// Your entity's name, unless it is configured
+    pub(super) entity: Option<Name>,
+    /// A session keeps the anchor that it first loaded
+    pub(super) session_id: Option<String>,
+    /// The next_offset of the part before
+    pub(super) offset: Option<usize>,
+}
+
+/// Say that you are alive and what you are doing. Returns whether you hold the right anchor, your
+/// disciplines, notices, and alerts that say what to do.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Beat {
+    /// Your entity's name, unless it is configured
+    pub(super) entity: Option<Name>,
+    pub(super) session_id: Option<String>,
+    /// From rig_anchor_load
+    pub(super) identity_hash: Option<String>,
+    /// What you are doing
+    pub(super) task: Option<String>,
+    /// The share of your context that is full, 0 to 1
+    pub(super) context_used: Option<f64>,
+    /// The model that you run on
+    pub(super) route: Option<String>,
+}
