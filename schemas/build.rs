@@ -36,7 +36,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let prefixes: BTreeSet<_> = (literals.literals().unwrap_or_default().iter())
             .map(|literal| String::from_utf8_lossy(literal.as_bytes()).to_lowercase())
             .collect();
-        if LEFT_OUT.contains(&id) || prefixes.iter().any(|it| it.len() < PREFIX_BYTES_MIN) {
+        if LEFT_OUT.contains(&id) || prefixes.iter().any(|prefix| prefix.len() < PREFIX_BYTES_MIN) {
             continue;
         }
         // It counts the character that ends a key.

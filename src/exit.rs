@@ -68,7 +68,7 @@ pub(crate) fn report(error: &anyhow::Error) -> Exit {
     output::error(format_args!("{error:#}"));
     match error.downcast_ref::<Error>() {
         Some(Error::Unreachable { .. }) => {
-            output::note("Start one with `loom serve`, or point to yours with --url or LOOM_URL.");
+            note!("Start one with `loom serve`, or point to yours with --url or LOOM_URL.");
             Exit::Unreachable
         }
         Some(error) if error.is_outage() => Exit::Unreachable,

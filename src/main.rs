@@ -1,9 +1,11 @@
 //! The `loom` program: arguments, printing and wiring. The rules live in the libraries.
 
+#[macro_use]
+mod output;
+
 mod cli;
 mod commands;
 mod exit;
-mod output;
 #[cfg(test)]
 mod reference;
 mod signals;

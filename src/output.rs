@@ -12,10 +12,25 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use loom_schemas::{
     Alert, AlertKind, Entry, Json,
-    text::{is_control, one_line, printable},
+    text::{figure, is_control, one_line, printable},
     time::format_duration,
 };
 use serde::Serialize;
+
+/// Prints a line of a result, formatted like `println!`.
+macro_rules! say {
+    ($($format:tt)*) => { $crate::output::line(format_args!($($format)*)) };
+}
+
+/// Prints a remark on standard error, formatted like `eprintln!`.
+macro_rules! note {
+    ($($format:tt)*) => { $crate::output::note(format_args!($($format)*)) };
+}
+
+/// Prints a warning on standard error, formatted like `eprintln!`.
+macro_rules! warning {
+    ($($format:tt)*) => { $crate::output::warning(format_args!($($format)*)) };
+}
 
 const DIM: Style = Style::new().dimmed();
 const BOLD: Style = Style::new().bold();
@@ -64,7 +79,7 @@ pub(crate) fn ask(question: impl Display) -> io::Result<Option<bool>> {
     Ok(ask_for_text(format_args!("{question} [y/N]"))?.map(|answer| is_yes(&answer)))
 }
 
-/// The same, for a line of text.
+/// Asks for a line of text. `None` if nobody is at a terminal.
 pub(crate) fn ask_for_text(question: impl Display) -> io::Result<Option<String>> {
     if !io::stdin().is_terminal() {
         return Ok(None);
@@ -118,7 +133,7 @@ pub(crate) fn whole(entry: &Entry) -> io::Result<()> {
     if entry.is_derived() {
         // Its text says the same, and `--json` has every citation.
         fields.take("context");
-        fields.set("refs", &loom_schemas::text::count(entry.refs.len(), "entry", "entries"));
+        fields.set("refs", &loom_schemas::text::count(entry.refs.len(), "entry"));
     }
     for (name, value) in fields.iter() {
         let value = value.to::<String>().unwrap_or_else(|| value.text().to_owned());
@@ -236,6 +251,6 @@ pub(crate) fn factors<'a>(factors: impl IntoIterator<Item = (&'a str, f64)>) -> 
 pub(crate) fn tally<'a>(counts: impl IntoIterator<Item = (u64, &'a str)>) -> String {
     let counted = counts.into_iter().filter(|(number, _)| *number > 0);
     let parts: Vec<_> =
-        counted.map(|(number, what)| loom_schemas::text::count(number, what, what)).collect();
+        counted.map(|(number, what)| format!("{} {what}", figure(number))).collect();
     if parts.is_empty() { "nothing".to_owned() } else { parts.join(", ") }
 }

@@ -114,7 +114,7 @@ fn routes(openapi: &Value) -> String {
             let body = schema(&operation["requestBody"]).filter(|_| path != "/v1/redact");
             parts.push(table(
                 ["Field", "Meaning"],
-                body.map(|(name, it)| [format!("`{name}`"), text(&it["description"])]),
+                body.map(|(name, field)| [format!("`{name}`"), text(&field["description"])]),
             ));
         }
     }
@@ -168,13 +168,13 @@ fn commands() -> String {
                     .get_default_values()
                     .first()
                     .filter(|_| takes_value)
-                    .map(|it| format!(" [default: {}]", it.display())),
+                    .map(|value| format!(" [default: {}]", value.display())),
             );
             [format!("`{short}{argument}`"), help]
         };
         table(
             ["Argument", "Meaning"],
-            arguments.filter(|it| !matches!(it.get_id().as_str(), "help" | "version")).map(row),
+            arguments.filter(|arg| !matches!(arg.get_id().as_str(), "help" | "version")).map(row),
         )
     }
     fn describe(command: &Command, name: &str, parts: &mut Vec<String>) {
@@ -193,7 +193,7 @@ fn commands() -> String {
             };
             parts.push(format!("### `{name}`\n\n{}.{filters}\n", command.get_about().unwrap()));
             parts.push(options(
-                command.get_arguments().filter(|it| !it.is_global_set() && !is_filter(it)),
+                command.get_arguments().filter(|arg| !arg.is_global_set() && !is_filter(arg)),
             ));
         }
     }
@@ -205,7 +205,7 @@ fn commands() -> String {
         options(loom.get_arguments())
     )];
     describe(&loom, "loom", &mut parts);
-    let filters = loom.find_subcommand("log").unwrap().get_arguments().filter(|it| is_filter(it));
+    let filters = loom.find_subcommand("log").unwrap().get_arguments().filter(|arg| is_filter(arg));
     parts.push(format!("### Filter options\n\n{}", options(filters)));
     parts.retain(|part| !part.is_empty());
     parts.join("\n")

@@ -15,7 +15,7 @@ pub(crate) fn told_to_end() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// The same, but for Ctrl-C.
+/// Ends at SIGTERM or SIGHUP, and not at Ctrl-C.
 pub(crate) fn terminated() -> io::Result<impl Future<Output = ()>> {
     let (mut terminate, mut hangup) =
         (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);

@@ -70,7 +70,8 @@ fn input_at_ten_times_each_limit_is_refused_in_bounded_memory() {
 #[test]
 fn entries_of_many_small_fields_are_read_in_bounded_memory() {
     let mut loom = Loom::running();
-    let context: serde_json::Map<_, _> = (0..900).map(|it| (format!("k{it}"), json!(1))).collect();
+    let context: serde_json::Map<_, _> =
+        (0..900).map(|number| (format!("k{number}"), json!(1))).collect();
     for _ in 0..20 {
         loom.store(json!(vec![json!({"source": "a", "content": "x", "context": context}); 100]));
     }
@@ -104,7 +105,10 @@ fn bytes_in_flight_are_bounded_and_small_writes_still_get_through() {
             std::fs::read_to_string("/proc/net/tcp").unwrap_or_default(),
             format!(":{:04X} ", loom.port),
         );
-        sockets.lines().filter(|it| it.contains(&port)).all(|it| it.contains(" 00000000:00000000 "))
+        sockets
+            .lines()
+            .filter(|line| line.contains(&port))
+            .all(|line| line.contains(" 00000000:00000000 "))
     });
     eventually("a large write is turned away", || {
         let reply = large();

@@ -79,7 +79,10 @@ fn no_change_is_possible_outside_the_root_and_every_one_inside_it() {
             assert_eq!(ran.code == 0, works, "{before:?} {script}: {ran:?}");
             if !works {
                 let by_the_kernel = ["ermission denied", "cross-device link"];
-                assert!(by_the_kernel.iter().any(|it| ran.stderr.contains(it)), "{ran:?}");
+                assert!(
+                    by_the_kernel.iter().any(|message| ran.stderr.contains(message)),
+                    "{ran:?}"
+                );
                 assert_eq!(listing(&loom, dir), untouched, "{script}");
             }
         }

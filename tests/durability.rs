@@ -294,8 +294,10 @@ fn a_full_disk_refuses_writes_keeps_serving_reads_and_loses_nothing() {
 fn with_fixture(name: &str) -> (Loom, PathBuf) {
     let (loom, fixture) =
         (Loom::embedded(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name));
-    for file in
-        walkdir::WalkDir::new(&fixture).into_iter().flatten().filter(|it| it.file_type().is_file())
+    for file in walkdir::WalkDir::new(&fixture)
+        .into_iter()
+        .flatten()
+        .filter(|file| file.file_type().is_file())
     {
         let relative = file.path().strip_prefix(&fixture).unwrap();
         loom.write_file(&format!("home/{}", relative.display()), fs::read(file.path()).unwrap());

@@ -88,7 +88,8 @@ fn five_entities_raise_every_alert_and_each_clears_with_its_cause() {
     assert_eq!(reply["completeness"]["queued"], 10_000);
     rig.run(&["queue", "flush"]).ok();
     let reply = beat(&rig, &["delta"]);
-    let counts = ["stored", "queued", "undelivered"].map(|it| reply["completeness"][it].clone());
+    let counts =
+        ["stored", "queued", "undelivered"].map(|field| reply["completeness"][field].clone());
     assert_eq!(counts, [10_001, 0, 5]);
     rig.assert_alerts(&["delta undelivered"]);
 
@@ -129,7 +130,8 @@ fn a_drift_flags_its_entity_after_a_time_set_by_its_class() {
     obey(&rig, &status(&rig, "cairn")["alerts"][0]);
     rig.assert_alerts(&["atlas drift_review"]);
     let log = rig.run(&["drift", "--json", "-n", "100"]).json();
-    let open: Vec<_> = items(&log["drifts"]).iter().filter(|it| it["reanchor"].is_null()).collect();
+    let open: Vec<_> =
+        items(&log["drifts"]).iter().filter(|drift| drift["reanchor"].is_null()).collect();
     assert_eq!((items(&log["drifts"]).len(), open.len()), (22, 1));
     let printed = rig.run(&["drift", "--source", "atlas"]).ok();
     assert!(printed.contains("delta: 0.4") && printed.contains("NOT REANCHORED"), "{printed}");

@@ -78,7 +78,9 @@ impl Webhook {
     /// The alerts that it has accepted as raised and not since as cleared, each as `entity kind`.
     pub(crate) fn holding(&self) -> BTreeSet<String> {
         let mut holding = BTreeMap::new();
-        for post in self.received().iter().filter(|it| it.status == 200).map(Received::json) {
+        for post in
+            self.received().iter().filter(|received| received.status == 200).map(Received::json)
+        {
             let name = format!("{} {}", text_of(&post["entity"]), text_of(&post["kind"]));
             match text_of(&post["state"]).as_str() {
                 "raised" => holding.insert(text_of(&post["id"]), name),

@@ -82,7 +82,7 @@ impl Loom {
         Self { database: scratch.as_ref().map(Scratch::url), _scratch: scratch, ..Self::embedded() }
     }
 
-    /// The same with a log of its own in any case, for tests of that log's files.
+    /// A stopped loom with a log of its own in any case, for tests of that log's files.
     pub(crate) fn embedded() -> Self {
         let http = Client::builder()
             .no_proxy()
@@ -250,7 +250,7 @@ impl Loom {
         token.into_iter().fold(request, RequestBuilder::bearer_auth)
     }
 
-    /// The same with a token, expecting success.
+    /// Makes a request with a token, expecting success.
     #[track_caller]
     pub(crate) fn with(&self, token: &str, route: &str, body: impl Into<Value>) -> Value {
         succeeded(self.request(Some(token), route, body.into().to_string()))

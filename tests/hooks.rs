@@ -113,9 +113,18 @@ fn a_session_is_briefed_once_then_told_only_news() {
 
 #[test]
 fn the_anchor_comes_again_once_it_is_stale() {
+    the_anchor_comes_again(r#"{"anchor_max_age":"0.001s"}"#);
+}
+
+#[test]
+fn the_anchor_comes_again_before_its_hard_limit_stops_commands() {
+    the_anchor_comes_again(r#"{"anchor_hard_limit":"0.001s"}"#);
+}
+
+fn the_anchor_comes_again(config: &str) {
     let loom = Loom::running();
     loom.write_file("home/entities/claude-code/anchor.json", r#"{"role":"keeper"}"#);
-    loom.write_file("home/entities/claude-code/entity.json", r#"{"anchor_max_age":"0.001s"}"#);
+    loom.write_file("home/entities/claude-code/entity.json", config);
     note(&loom, "/srv/edge", "a fact");
     let session = Session::new(&loom, "claude-code", "s", "/srv/edge");
     assert!(session.start("startup").contains("a fact"));

@@ -51,15 +51,15 @@ impl Model {
     /// Whether a live note corrects this one, directly or through any that were taken back.
     fn is_corrected(&self, note: usize) -> bool {
         let mut corrections =
-            self.notes.iter().enumerate().filter(|(_, it)| it.corrects == Some(note));
-        corrections.any(|(nth, it)| it.state == State::Live || self.is_corrected(nth))
+            self.notes.iter().enumerate().filter(|(_, other)| other.corrects == Some(note));
+        corrections.any(|(nth, note)| note.state == State::Live || self.is_corrected(nth))
     }
 
     fn current(&self) -> impl Iterator<Item = (usize, &Note)> {
         self.notes
             .iter()
             .enumerate()
-            .filter(|(nth, it)| it.state == State::Live && !self.is_corrected(*nth))
+            .filter(|(nth, note)| note.state == State::Live && !self.is_corrected(*nth))
     }
 
     fn contents(&self) -> BTreeSet<String> {
@@ -88,13 +88,13 @@ impl Run {
     fn pick(&mut self, wanted: impl Fn(&Note) -> bool) -> Option<usize> {
         let notes = self.model.notes.iter().enumerate();
         self.random
-            .choice(notes.filter(|(_, it)| wanted(it)).map(|(nth, _)| nth).collect::<Vec<_>>())
+            .choice(notes.filter(|(_, note)| wanted(note)).map(|(nth, _)| nth).collect::<Vec<_>>())
     }
 
     fn append(&mut self, corrects: Option<usize>) {
         let nth = self.model.notes.len();
         let (id, session) = (format!("n{nth}"), format!("s{}", self.random.usize(..6)));
-        let old = Vec::from_iter(corrects.map(|it| &self.model.notes[it].id));
+        let old = Vec::from_iter(corrects.map(|correct| &self.model.notes[correct].id));
         let content = words(nth).join(" ");
         self.loom.store(json!({"turn_id": id, "source": "atlas", "session_id": session, "content": content, "supersedes": old}));
         self.model.notes.push(Note { id, session, corrects, state: State::Live, is_masked: false });
@@ -133,8 +133,8 @@ impl Run {
         self.loom.weave();
         let threads = self.loom.list("level=1");
         let mut covered: Vec<_> =
-            threads.iter().flat_map(|it| items(&it["refs"])).map(text_of).collect();
-        let mut current: Vec<_> = self.model.current().map(|(_, it)| it.id.clone()).collect();
+            threads.iter().flat_map(|thread| items(&thread["refs"])).map(text_of).collect();
+        let mut current: Vec<_> = self.model.current().map(|(_, note)| note.id.clone()).collect();
         covered.sort();
         current.sort();
         assert_eq!(covered, current);
@@ -174,11 +174,11 @@ impl Run {
     fn step(&mut self, roll: usize) -> Option<&'static str> {
         let is_kept = |note: &Note| note.state != State::Erased;
         let note = match roll {
-            55..65 => self.pick(|it| it.state == State::Retracted),
-            70..76 => self.pick(|it| is_kept(it) && !it.is_masked),
+            55..65 => self.pick(|note| note.state == State::Retracted),
+            70..76 => self.pick(|note| is_kept(note) && !note.is_masked),
             _ => self.pick(is_kept),
         };
-        let session = note.map(|it| self.model.notes[it].session.clone());
+        let session = note.map(|note| self.model.notes[note].session.clone());
         let (what, ()) = match roll {
             0..22 => ("append", self.append(None)),
             22..42 => ("correct", self.append(Some(note?))),

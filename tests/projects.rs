@@ -42,8 +42,11 @@ fn clone(loom: &Loom, folder: &str, remote: &str) {
 
 fn listed(loom: &Loom) -> Vec<Value> {
     let mut projects = items(&loom.run(&["project", "--json"]).json()["projects"]).to_vec();
-    projects.sort_by_key(|it| text_of(&it["name"]));
-    projects.iter().map(|it| json!([it["name"], it["other_names"], it["entries"]])).collect()
+    projects.sort_by_key(|project| text_of(&project["name"]));
+    projects
+        .iter()
+        .map(|project| json!([project["name"], project["other_names"], project["entries"]]))
+        .collect()
 }
 
 #[test]
@@ -236,7 +239,7 @@ fn a_turn_that_goes_on_to_a_second_repository_leaves_its_words_with_the_folder()
     loom.write_file("live", transcript.text());
     live.stop("Mended.");
     let said = loom.list("session_id=live");
-    assert!(said.len() > 2 && said.iter().all(|it| it["project"] == "example.com/acme/shop"));
+    assert!(said.len() > 2 && said.iter().all(|entry| entry["project"] == "example.com/acme/shop"));
 }
 
 #[test]
@@ -348,7 +351,7 @@ fn the_board_and_an_ignore_list_follow_a_new_remote() {
     git(&loom, "shop", "remote set-url origin git@example.com:acme/shop");
     let board = loom.run_in("shop", &["todo", "--json"]).json();
     assert_eq!(
-        items(&board["tasks"]).iter().map(|it| it["number"].clone()).collect::<Vec<_>>(),
+        items(&board["tasks"]).iter().map(|task| task["number"].clone()).collect::<Vec<_>>(),
         [1, 2]
     );
 

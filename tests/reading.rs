@@ -185,7 +185,7 @@ fn metrics_count_writes_and_hold_no_text() {
     let metrics = text_of(&loom.get("/metrics"));
     for line in ["loom_entries 5", "loom_writes_total{status=\"stored\"} 5", "loom_weave_behind 3"]
     {
-        assert!(metrics.lines().any(|it| it == line), "{line} is not in {metrics}");
+        assert!(metrics.lines().any(|found| found == line), "{line} is not in {metrics}");
     }
     assert!(!metrics.contains("/v1/entries/a"));
 }

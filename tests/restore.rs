@@ -81,7 +81,7 @@ fn entries_whose_text_was_redacted_since_come_back_masked() {
     old.run(&["retract", "undone"]).ok();
     old.run(&["retract", "undone", "--undo"]).ok();
     let current = |loom: &Loom| {
-        let fields = |it: &Value| json!([it["turn_id"], it["content"], it["raw"]]);
+        let fields = |entry: &Value| json!([entry["turn_id"], entry["content"], entry["raw"]]);
         loom.list("level=0&after=0").iter().map(fields).collect::<Vec<_>>()
     };
     let before = current(&old);

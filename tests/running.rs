@@ -106,7 +106,7 @@ fn a_damaged_entry_is_an_alert_and_reads_go_on_without_it() {
     loom.stop();
     let [segment] = &loom.files_holding("home/log", "is flaky")[..] else { panic!() };
     let mut bytes = fs::read(segment).unwrap();
-    let at = bytes.windows(5).position(|it| it == b"flaky").unwrap();
+    let at = bytes.windows(5).position(|window| window == b"flaky").unwrap();
     bytes[at] ^= 1;
     fs::write(segment, bytes).unwrap();
     loom.start();

@@ -11,11 +11,12 @@ const QUESTION: &str = "/v1/search?q=which+automobile+was+damaged";
 fn start(loom: &mut Loom, flags: &[&str], hub: Option<String>) {
     let mut command = loom.command(&[]);
     // Whatever this machine needs in order to reach the hub.
-    let is_for_network =
-        |name: &String| ["HF_", "SSL_", "PROXY"].iter().any(|it| name.to_uppercase().contains(it));
+    let is_for_network = |name: &String| {
+        ["HF_", "SSL_", "PROXY"].iter().any(|word| name.to_uppercase().contains(word))
+    };
     command
         .envs(env::vars().filter(|(name, _)| is_for_network(name)))
-        .envs(hub.map(|it| ("HF_ENDPOINT", it)));
+        .envs(hub.map(|hub| ("HF_ENDPOINT", hub)));
     loom.start_by(command, &[flags, &["--no-weave"]].concat());
 }
 

@@ -66,7 +66,10 @@ fn doctor_names_each_problem_with_its_cure() {
     let mut loom = user();
     let finds = |loom: &Loom, code, findings: &[&str]| {
         let ran = loom.run(&["doctor"]);
-        assert!(ran.code == code && findings.iter().all(|it| ran.stdout.contains(it)), "{ran:?}");
+        assert!(
+            ran.code == code && findings.iter().all(|finding| ran.stdout.contains(finding)),
+            "{ran:?}"
+        );
     };
     loom.run(&["append", "--source", "cairn", "waiting"]).ok();
     finds(&loom, 1, &["no loom answers", "loom serve", "1 entry queued", "loom connect codex"]);

@@ -101,7 +101,8 @@ fn import(loom: &Loom, session: &str, day: &str, prompts: &[&str]) {
         let time = format!("{day}T00:0{n}:00Z");
         json!({"type": "user", "uuid": n.to_string(), "sessionId": session, "cwd": "/srv/edge", "timestamp": time, "message": {"content": text}})
     };
-    let lines: Vec<_> = prompts.iter().enumerate().map(record).map(|it| it.to_string()).collect();
+    let lines: Vec<_> =
+        prompts.iter().enumerate().map(record).map(|record| record.to_string()).collect();
     loom.pipe(&["import", "-"], lines.join("\n")).ok();
 }
 
@@ -155,7 +156,10 @@ fn an_entity_erases_only_its_own_queue_with_a_project() {
         loom.write_file(&format!("home/queue/{entity}/2026-01-01.jsonl"), format!("{line}\n"));
     }
     loom.run(&["redact", "--project", "edge", "--yes", "--token", &token]).ok();
-    assert_eq!(["from atlas", "from cairn"].map(|it| loom.files_holding("home", it).len()), [1, 0]);
+    assert_eq!(
+        ["from atlas", "from cairn"].map(|text| loom.files_holding("home", text).len()),
+        [1, 0]
+    );
 }
 
 #[test]

@@ -19,7 +19,7 @@ pub(crate) fn traces(loom: &Loom, word: &str) -> Vec<PathBuf> {
     for path in loom
         .files("home/index/search")
         .into_iter()
-        .filter(|path| path.extension().is_some_and(|it| it == "term"))
+        .filter(|path| path.extension().is_some_and(|extension| extension == "term"))
     {
         // A file may go, or not be finished, while the server runs.
         let Some(file) = path.file_name().and_then(|name| directory.open_read(name.as_ref()).ok())

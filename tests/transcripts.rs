@@ -45,7 +45,8 @@ fn codex_header(id: &str, parent: Option<&str>) -> Value {
 }
 
 fn codex_turn() -> Vec<Value> {
-    let (event, item) = (|it| record("event_msg", &it), |it| record("response_item", &it));
+    let (event, item) =
+        (|payload| record("event_msg", &payload), |payload| record("response_item", &payload));
     let output = "Wall time: 1 seconds\nProcess exited with code 2\nOutput:\nlogin_test failed";
     vec![
         event(json!({"type": "task_started", "turn_id": "t1"})),

@@ -8,7 +8,7 @@ use loom_schemas::{AnchorReply, AnchorRequest, Name, Policy};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Client, Error,
+    Client, Result,
     settings::{read_json, write_json},
 };
 
@@ -59,11 +59,7 @@ struct Kept<T> {
 
 impl Client {
     /// Loads an entity's anchor. If the server is away, returns the last one loaded, if any.
-    pub async fn anchor(
-        &self,
-        entity: &Name,
-        request: &AnchorRequest,
-    ) -> Result<LoadedAnchor, Error> {
+    pub async fn anchor(&self, entity: &Name, request: &AnchorRequest) -> Result<LoadedAnchor> {
         let path = self.cache_path("", entity);
         let load = self.post_to_entity(entity, "anchor/load", request);
         let (reply, cached_at) = self.fetch_or(load, self.kept(&path), path).await?;
@@ -74,11 +70,7 @@ impl Client {
     }
 
     /// Reads an entity's policy. If the server is away, returns the last one seen, if any.
-    pub async fn policy(
-        &self,
-        entity: &Name,
-        request: &AnchorRequest,
-    ) -> Result<LoadedPolicy, Error> {
+    pub async fn policy(&self, entity: &Name, request: &AnchorRequest) -> Result<LoadedPolicy> {
         let with_anchor = self.kept(&self.cache_path("", entity)).map(|kept: Kept<AnchorReply>| {
             let Kept { url, loaded_at, reply } = kept;
             let reply = Policy { entity: reply.entity, has_anchor: true, anchor_age_seconds: None };
@@ -99,7 +91,7 @@ impl Client {
             policy.anchor_age_seconds = load.map(|time| now.duration_since(*time).as_secs_f64());
         } else if let Some(seconds) = policy.anchor_age_seconds
             && let Ok(Ok(time)) =
-                SignedDuration::try_from_secs_f64(seconds).map(|it| now.checked_sub(it))
+                SignedDuration::try_from_secs_f64(seconds).map(|age| now.checked_sub(age))
         {
             self.keep_load(entity, request, time).await;
         }
@@ -141,7 +133,7 @@ impl Client {
         request: reqwest::RequestBuilder,
         kept: Option<Kept<T>>,
         path: PathBuf,
-    ) -> Result<(T, Option<Timestamp>), Error> {
+    ) -> Result<(T, Option<Timestamp>)> {
         let deadline = if kept.is_some() { DEADLINE_WITH_COPY } else { DEADLINE };
         match (self.json::<T>(request.timeout(deadline)).await, kept) {
             (Ok(reply), _) => {

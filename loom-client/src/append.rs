@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use loom_disk::blocking;
 use loom_schemas::{Json, Name, NewEntry, Outcome, Receipt, Rejection, RejectionKind, TurnId};
 
-use crate::{Client, DirectAlert, Error, Queue, drain::note_failure};
+use crate::{Client, DirectAlert, Error, Queue, Result, drain::note_failure};
 
 const JUST_NOW: SignedDuration = SignedDuration::from_mins(1);
 
@@ -48,12 +48,12 @@ pub struct Queued {
     /// How many older entries a full queue gave up to make room.
     pub undelivered: u64,
     /// If one of them is a distress call, whether the operator was reached directly.
-    pub beacon: Option<DirectAlert>,
+    pub direct_alert: Option<DirectAlert>,
 }
 
 impl Client {
     /// Stores one entry, or queues it if the server does not answer in time.
-    pub async fn append(&self, entry: NewEntry) -> Result<Delivery, Error> {
+    pub async fn append(&self, entry: NewEntry) -> Result<Delivery> {
         let mut receipt = match self.append_all(vec![entry]).await? {
             Deliveries::Answered(receipt) => receipt,
             Deliveries::Queued(queued) => return Ok(Delivery::Queued(queued)),
@@ -73,7 +73,7 @@ impl Client {
     }
 
     /// Stores entries in one request, or queues them all. If any is invalid or withheld, none is sent.
-    pub async fn append_all(&self, mut entries: Vec<NewEntry>) -> Result<Deliveries, Error> {
+    pub async fn append_all(&self, mut entries: Vec<NewEntry>) -> Result<Deliveries> {
         let now = Timestamp::now();
         let now = Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now);
         self.place_new(&mut entries, now);
@@ -108,13 +108,13 @@ impl Client {
         let calls = self.distress_calls(&entries);
         let pushed = self.enqueue(entries, places, outage.as_ref(), now).await;
         // A queue that cannot be written is all the more reason to call for help.
-        let beacon = self.send_direct_alert(&calls).await;
+        let direct_alert = self.send_direct_alert(&calls).await;
         let (masked, undelivered) = pushed?;
         let reason = outage.map_or_else(
             || "it supersedes an entry that may still be queued".to_owned(),
             |error| error.to_string(),
         );
-        Ok(Deliveries::Queued(Queued { turn_ids, reason, masked, undelivered, beacon }))
+        Ok(Deliveries::Queued(Queued { turn_ids, reason, masked, undelivered, direct_alert }))
     }
 
     /// Gives the branch and the clone to entries that tell of this moment's work where this client works.
@@ -151,7 +151,7 @@ impl Client {
         places: BTreeMap<Name, Vec<usize>>,
         outage: Option<&Error>,
         now: Timestamp,
-    ) -> Result<(u64, u64), Error> {
+    ) -> Result<(u64, u64)> {
         let (mut masked, mut undelivered) = (0, 0);
         for (source, places) in places {
             let queue = self.queues.of(&source);

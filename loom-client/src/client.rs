@@ -13,6 +13,7 @@ use loom_schemas::{
     Entry, Hits, Json, LensReply, LensRequest, ListQuery, Masker, Name, Page, PastTicks, Problem,
     Query, SearchQuery, Show, Status, TurnId, WeaveReport, limits, text::one_line,
 };
+use loom_tls::{Check, Files};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
     Method, RequestBuilder, Response, StatusCode,
@@ -23,7 +24,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
-    Endpoint, Error, Settings,
+    Endpoint, Error, Result, Settings,
     capture::Scope,
     failover::{Repeat, Servers},
 };
@@ -58,7 +59,7 @@ pub struct Client {
 impl Client {
     /// A client of `endpoint`, with the home and queues of `settings`.
     /// [`Settings::client`] also finds the endpoint.
-    pub fn new(endpoint: Endpoint, settings: &Settings) -> Result<Self, Error> {
+    pub fn new(endpoint: Endpoint, settings: &Settings) -> Result<Self> {
         let mut http = reqwest::Client::builder()
             .user_agent(concat!("loom/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
@@ -70,8 +71,10 @@ impl Client {
         if endpoint.urls().all(|url| url.starts_with("http:")) {
             // Loading the system's certificates would take longer than the write itself.
             http = http.tls_certs_only([]);
-        } else if let Some(certificate) = &endpoint.ca_cert {
-            http = http.tls_backend_preconfigured(crate::tls::trusting(certificate)?);
+        } else if endpoint.ca_cert.is_some() {
+            let files = Files { authorities: endpoint.ca_cert.clone(), ..Files::default() };
+            let trust = files.configure(Check::AuthorityAndName).map_err(Error::Setting)?;
+            http = http.tls_backend_preconfigured(trust);
         }
         Ok(Self {
             http: http.build().map_err(|error| {
@@ -132,7 +135,7 @@ impl Client {
     }
 
     /// Reads one page of entries.
-    pub async fn list(&self, query: &ListQuery) -> Result<Page, Error> {
+    pub async fn list(&self, query: &ListQuery) -> Result<Page> {
         if !(query.filter.project.is_empty() && query.filter.session_id.is_empty()) {
             self.check_query().await?;
         }
@@ -140,7 +143,7 @@ impl Client {
     }
 
     /// Reads every page.
-    pub async fn list_all(&self, mut query: ListQuery) -> Result<Vec<Entry>, Error> {
+    pub async fn list_all(&self, mut query: ListQuery) -> Result<Vec<Entry>> {
         query.limit = Some(limits::PAGE_ENTRIES);
         let mut entries = Vec::new();
         loop {
@@ -154,18 +157,18 @@ impl Client {
     }
 
     /// Asks once whether a server can serve. If it cannot, the error says why.
-    pub async fn ready(&self) -> Result<(), Error> {
+    pub async fn ready(&self) -> Result<()> {
         self.stream(self.request(Method::GET, "/readyz").timeout(READY_TIMEOUT)).await.map(drop)
     }
 
     /// Reads one entry.
-    pub async fn get(&self, id: &TurnId) -> Result<Entry, Error> {
+    pub async fn get(&self, id: &TurnId) -> Result<Entry> {
         let route = if is_dots(id) { "/v1/entry?turn_id=" } else { "/v1/entries/" };
         self.get_json(&format!("{route}{}", utf8_percent_encode(id, NON_ALPHANUMERIC))).await
     }
 
     /// Finds the entries that best match a text.
-    pub async fn search(&self, query: &SearchQuery) -> Result<Hits, Error> {
+    pub async fn search(&self, query: &SearchQuery) -> Result<Hits> {
         self.check_query().await?;
         let mut query = query.clone();
         query.text = self.outgoing(&query.text);
@@ -175,17 +178,17 @@ impl Client {
     }
 
     /// Says how the loom stands.
-    pub async fn status(&self) -> Result<Status, Error> {
+    pub async fn status(&self) -> Result<Status> {
         self.get_json("/v1/status").await
     }
 
     /// Weaves all that is not yet woven, however long it takes.
-    pub async fn weave(&self) -> Result<WeaveReport, Error> {
+    pub async fn weave(&self) -> Result<WeaveReport> {
         self.json(self.request(Method::POST, "/v1/weave")).await
     }
 
     /// Takes one tick of an entity's lens.
-    pub async fn lens(&self, entity: &Name, request: &LensRequest) -> Result<LensReply, Error> {
+    pub async fn lens(&self, entity: &Name, request: &LensRequest) -> Result<LensReply> {
         self.check_query().await?;
         let mut request = request.clone();
         if request.checkout.is_none() && request.show != Some(Show::News) {
@@ -196,7 +199,7 @@ impl Client {
     }
 
     /// Lists what an entity's lens has shown, and why.
-    pub async fn past_ticks(&self, entity: &Name, query: &ListQuery) -> Result<PastTicks, Error> {
+    pub async fn past_ticks(&self, entity: &Name, query: &ListQuery) -> Result<PastTicks> {
         self.get_json(&format!("/v1/entities/{}/ticks?{}", in_path(entity), query.encode())).await
     }
 
@@ -231,25 +234,22 @@ impl Client {
         }
     }
 
-    pub(crate) async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+    pub(crate) async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.json(self.request(Method::GET, path).timeout(READ_TIMEOUT)).await
     }
 
-    pub(crate) async fn json<T: DeserializeOwned>(
-        &self,
-        request: RequestBuilder,
-    ) -> Result<T, Error> {
+    pub(crate) async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         self.json_of(&self.exchange(request, WAIT_LIMIT, Repeat::Safe).await?)
     }
 
-    pub(crate) fn json_of<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, Error> {
+    pub(crate) fn json_of<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T> {
         let parsed =
             reply.status.is_success().then(|| serde_json::from_slice(&reply.body).ok()).flatten();
         parsed.ok_or_else(|| self.problem(reply))
     }
 
     /// A response that is a success, with its body still to read.
-    pub(crate) async fn stream(&self, request: RequestBuilder) -> Result<Response, Error> {
+    pub(crate) async fn stream(&self, request: RequestBuilder) -> Result<Response> {
         let response = self.send(request, Repeat::Safe).await?;
         if response.status().is_success() {
             return Ok(response);
@@ -263,7 +263,7 @@ impl Client {
         request: RequestBuilder,
         wait_limit: Duration,
         repeat: Repeat,
-    ) -> Result<Reply, Error> {
+    ) -> Result<Reply> {
         let Some(until) = self.until else { return self.insist(request, wait_limit, repeat).await };
         let reply = timeout_at(until, self.insist(request, Duration::ZERO, repeat)).await;
         reply.unwrap_or_else(|_| Err(self.unreachable("no reply in time")))
@@ -274,7 +274,7 @@ impl Client {
         mut request: RequestBuilder,
         mut wait_limit: Duration,
         repeat: Repeat,
-    ) -> Result<Reply, Error> {
+    ) -> Result<Reply> {
         loop {
             let again = request.try_clone().filter(|_| repeat == Repeat::Safe);
             let reply = Reply::of(self.send(request, repeat).await?)

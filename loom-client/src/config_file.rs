@@ -11,7 +11,7 @@ use loom_pager::Address;
 use loom_schemas::{Name, encoding::text_of, time::parse_duration};
 use serde::Deserialize;
 
-use crate::{Endpoint, Error, settings::read};
+use crate::{Endpoint, Error, Result, settings::read};
 
 /// `loom.toml` in the home. Relative paths in it start from the home.
 #[derive(Clone, Default, Deserialize)]
@@ -65,7 +65,7 @@ pub struct ConfigFile {
     pub ignore_projects: Vec<String>,
     /// The webhook to which the server posts alerts, and a client distress calls if that is away.
     pub webhook: Option<Address>,
-    /// The same, for an ntfy topic.
+    /// The ntfy topic to which alerts and distress calls are posted.
     pub ntfy: Option<Address>,
     /// How often the server checks for alerts to post.
     #[serde(deserialize_with = "duration")]
@@ -122,7 +122,7 @@ fn duration<'de, D: serde::Deserializer<'de>>(
     parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
 }
 
-pub(crate) fn read_config(path: &Path) -> Result<ConfigFile, Error> {
+pub(crate) fn read_config(path: &Path) -> Result<ConfigFile> {
     let bytes = read(path)?.unwrap_or_default();
     let file: ConfigFile = parse_toml(path, &text_of(&bytes))?;
     if let Some(Err(error)) = file.url.as_deref().map(|url| Endpoint::new(url, None)) {
@@ -132,9 +132,9 @@ pub(crate) fn read_config(path: &Path) -> Result<ConfigFile, Error> {
 }
 
 /// Reads the text of a configuration file. An error names the file, the line and the field.
-pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
+pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     // The parser's own message quotes the line, which may hold a token.
-    let fault = |field: Option<String>, error: &toml::de::Error| {
+    let invalid = |field: Option<String>, error: &toml::de::Error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start).min(text.len())];
         let line = before.split(|byte| *byte == b'\n').count();
         let key =
@@ -142,7 +142,7 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Re
         let field = field.or_else(key).map(|field| format!("{field}: ")).unwrap_or_default();
         Error::file(path, format_args!("line {line}: {field}{}", error.message()))
     };
-    let reader = toml::Deserializer::parse(text).map_err(|error| fault(None, &error))?;
+    let reader = toml::Deserializer::parse(text).map_err(|error| invalid(None, &error))?;
     serde_path_to_error::deserialize(reader)
-        .map_err(|error| fault(Some(error.path().to_string()), error.inner()))
+        .map_err(|error| invalid(Some(error.path().to_string()), error.inner()))
 }

@@ -1,7 +1,8 @@
 //! Takes a distress call straight to the operator when the loom cannot.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
+use derive_more::Display;
 use loom_schemas::{Alert, AlertPost, AlertState, NewEntry, event_type};
 
 use crate::Client;
@@ -12,28 +13,21 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 const CALLS_PER_BATCH: usize = 3;
 
 /// What became of a distress call that had to be queued.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display)]
+#[display("The distress call {_variant}.")]
 #[non_exhaustive]
 pub enum DirectAlert {
     /// A webhook or an ntfy topic has it.
+    #[display("was posted straight to the operator")]
     Posted,
     /// None could be reached, for this reason.
+    #[display("has reached nobody yet: {_0}")]
     Failed(String),
     /// None is set on this machine.
+    #[display(
+        "has reached nobody yet: set webhook or ntfy in loom.toml to post such calls directly"
+    )]
     Unconfigured,
-}
-
-impl fmt::Display for DirectAlert {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("The distress call ")?;
-        match self {
-            Self::Posted => f.write_str("was posted straight to the operator."),
-            Self::Failed(reason) => write!(f, "has reached nobody yet: {reason}."),
-            Self::Unconfigured => f.write_str(
-                "has reached nobody yet: set webhook or ntfy in loom.toml to post such calls directly.",
-            ),
-        }
-    }
 }
 
 impl Client {

@@ -9,7 +9,9 @@ use loom_schemas::{Hash, Identity, Json, NewEntry, Outcome, Receipt, WriteResult
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
 
-use crate::{Client, Error, Withheld, capture::Sharing, client::READ_TIMEOUT, failover::Repeat};
+use crate::{
+    Client, Error, Result, Withheld, capture::Sharing, client::READ_TIMEOUT, failover::Repeat,
+};
 
 /// How often a waiting drainer looks whether its queue is gone, or the server is known to be back.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
@@ -32,7 +34,7 @@ pub struct Flushed {
 
 impl Client {
     /// Sends a queue now. If that fails, what is unsent stays queued.
-    pub async fn flush(&self, queue: &Queue) -> Result<Flushed, Error> {
+    pub async fn flush(&self, queue: &Queue) -> Result<Flushed> {
         let flushed = self.send_queue(queue).await;
         if let Err(error) = &flushed {
             note_failure(queue, error, Queue::note_outage);
@@ -68,7 +70,7 @@ impl Client {
         }
     }
 
-    async fn send_queue(&self, queue: &Queue) -> Result<Flushed, Error> {
+    async fn send_queue(&self, queue: &Queue) -> Result<Flushed> {
         let mut flushed = Flushed::default();
         if queue.is_empty()? {
             return Ok(flushed);
@@ -98,11 +100,7 @@ impl Client {
     }
 
     /// What is not shared with this loom goes to the private one, if there is one. Also returns how many did.
-    async fn write_queued(
-        &self,
-        queue: &Queue,
-        entries: &[NewEntry],
-    ) -> Result<(Receipt, u64), Error> {
+    async fn write_queued(&self, queue: &Queue, entries: &[NewEntry]) -> Result<(Receipt, u64)> {
         let withheld = self.screen_queued(entries).await?;
         let mut receipt = self.write_except(entries, &withheld).await?;
         let Some(private) = self.private()? else { return Ok((receipt, 0)) };
@@ -110,7 +108,7 @@ impl Client {
         // What a runtime captured for some third loom is set aside, until the user says where it goes.
         let was_for_it = |entry: &NewEntry| {
             let connection = entry.runtime.as_ref().and_then(|runtime| sharing.get(runtime));
-            connection.is_some_and(|it| it.is_to(&private.endpoint))
+            connection.is_some_and(|connection| connection.is_to(&private.endpoint))
         };
         let mut moved = Vec::new();
         for ((entry, why), result) in entries.iter().zip(withheld).zip(&mut receipt.results) {
@@ -132,7 +130,7 @@ impl Client {
     }
 
     /// With another entity's token every line would be refused, and that is no fault of the lines.
-    async fn check_fit_for(&self, queue: &Queue) -> Result<(), Error> {
+    async fn check_fit_for(&self, queue: &Queue) -> Result<()> {
         let reply = self
             .exchange(
                 self.request(Method::GET, "/v1/whoami").timeout(READ_TIMEOUT),

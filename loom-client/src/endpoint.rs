@@ -1,32 +1,34 @@
 //! Where a loom is.
 
 use std::{
-    fmt,
     net::IpAddr,
     path::{self, PathBuf},
 };
 
+use derive_more::Debug;
 use loom_schemas::DEFAULT_ADDRESS;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
-use crate::Error;
+use crate::{Error, Result};
 
 /// The addresses of a loom's servers, and the token to show them.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[skip_serializing_none]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, Debug)]
 #[serde(deny_unknown_fields)]
 pub struct Endpoint {
     /// With commas between.
     pub(crate) url: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// It must reach no log.
+    #[debug(skip)]
     pub(crate) token: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ca_cert: Option<PathBuf>,
 }
 
 impl Endpoint {
     /// Checks and tidies an address, or several with commas between. One without a scheme is taken as `http://`.
-    pub fn new(url: &str, token: Option<String>) -> Result<Self, Error> {
+    pub fn new(url: &str, token: Option<String>) -> Result<Self> {
         let urls: Vec<_> =
             url.trim().trim_end_matches(',').split(',').map(tidy).collect::<Result<_, _>>()?;
         let token = token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned());
@@ -85,14 +87,7 @@ impl Endpoint {
     }
 }
 
-/// Leaves the token out, so that it cannot reach a log.
-impl fmt::Debug for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint").field("url", &self.url).finish_non_exhaustive()
-    }
-}
-
-fn tidy(url: &str) -> Result<String, Error> {
+fn tidy(url: &str) -> Result<String> {
     let url = url.trim();
     let parsed =
         Url::parse(&if url.contains("://") { url.to_owned() } else { format!("http://{url}") });

@@ -2,6 +2,9 @@ use std::{fmt, path::PathBuf};
 
 use loom_schemas::Rejection;
 
+/// A value, or by default an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// Why a call failed, by what the caller can do about it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

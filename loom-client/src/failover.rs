@@ -10,7 +10,7 @@ use std::{
 use reqwest::{Method, Request, RequestBuilder, Response};
 use tokio::time::{Instant, timeout};
 
-use crate::{Client, Endpoint, Error, client::READY_TIMEOUT};
+use crate::{Client, Endpoint, Result, client::READY_TIMEOUT};
 
 /// A request that may take longer than this cannot find a server silent in good time, so a probe goes first.
 const LONG: Duration = Duration::from_mins(1);
@@ -66,11 +66,7 @@ impl Servers {
 }
 
 impl Client {
-    pub(crate) async fn send(
-        &self,
-        request: RequestBuilder,
-        repeat: Repeat,
-    ) -> Result<Response, Error> {
+    pub(crate) async fn send(&self, request: RequestBuilder, repeat: Repeat) -> Result<Response> {
         let build = |request: RequestBuilder| request.build().map_err(|error| self.failed(&error));
         let request = build(request)?;
         if self.servers.urls.len() == 1 {
@@ -85,7 +81,7 @@ impl Client {
     }
 
     /// All tries together keep to the request's time limit. Each but the last gets half of what is left.
-    async fn try_each(&self, request: &Request, repeat: Repeat) -> Result<Response, Error> {
+    async fn try_each(&self, request: &Request, repeat: Repeat) -> Result<Response> {
         let Servers { urls, current, .. } = &*self.servers;
         let (first, deadline) =
             (current.load(Ordering::Relaxed), request.timeout().map(|it| Instant::now() + *it));

@@ -11,33 +11,29 @@ use loom_schemas::{
 use serde::Serialize;
 use sysinfo::System;
 
-use crate::{Client, Error, client::in_path};
+use crate::{Client, Result, client::in_path};
 
 /// A heartbeat is neither queued nor worth a long wait: the next one says the same.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Client {
     /// Lists every entity with its alerts.
-    pub async fn fleet(&self) -> Result<Fleet, Error> {
+    pub async fn fleet(&self) -> Result<Fleet> {
         self.get_json("/v1/entities").await
     }
 
     /// Says how one entity stands, and shows its files.
-    pub async fn entity(&self, entity: &Name) -> Result<EntityDetail, Error> {
+    pub async fn entity(&self, entity: &Name) -> Result<EntityDetail> {
         self.get_json(&format!("/v1/entities/{}", in_path(entity))).await
     }
 
     /// Reads one page of the drift log.
-    pub async fn drift_log(&self, query: &ListQuery) -> Result<DriftLog, Error> {
+    pub async fn drift_log(&self, query: &ListQuery) -> Result<DriftLog> {
         self.get_json(&format!("/v1/drift?{}", query.encode())).await
     }
 
     /// Sends a heartbeat, with this machine's queue and vitals unless it has them.
-    pub async fn heartbeat(
-        &self,
-        entity: &Name,
-        mut beat: Heartbeat,
-    ) -> Result<HeartbeatReply, Error> {
+    pub async fn heartbeat(&self, entity: &Name, mut beat: Heartbeat) -> Result<HeartbeatReply> {
         self.check_query().await?;
         beat.task = beat.task.map(|task| self.outgoing(&task));
         let (queue, home) = (self.queues.of(entity), self.home.clone());

@@ -40,7 +40,6 @@ mod recap;
 pub mod session;
 mod settings;
 mod tail;
-mod tls;
 pub mod witness;
 mod write;
 
@@ -61,8 +60,7 @@ pub use crate::{
     direct_alert::DirectAlert,
     drain::Flushed,
     endpoint::Endpoint,
-    error::Error,
-    operate::Download,
+    error::{Error, Result},
     project::{project_of, repository_of, top_of},
     settings::{Given, Settings},
     tail::Tail,

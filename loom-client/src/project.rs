@@ -21,7 +21,7 @@ pub fn repository_of(dir: &Path) -> Option<String> {
     dir.ancestors().find_map(Repository::at)?.project()
 }
 
-/// The same, or outside any repository the folder's own path.
+/// The project of a folder: its repository's name, or outside any its own path.
 pub fn project_of(dir: &Path) -> String {
     repository_of(dir).unwrap_or_else(|| dir.to_string_lossy().into())
 }
@@ -207,7 +207,7 @@ pub(crate) fn git_settings<'a>(
     let mut section = None;
     config.lines().map(str::trim).filter_map(move |line| {
         if let Some(header) = line.strip_prefix('[') {
-            let named = header.split_once(' ').filter(|(it, _)| it.eq_ignore_ascii_case(kind));
+            let named = header.split_once(' ').filter(|(name, _)| name.eq_ignore_ascii_case(kind));
             section = named.and_then(|(_, name)| name.split('"').nth(1));
             return None;
         }

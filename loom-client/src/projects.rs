@@ -5,19 +5,19 @@ use std::time::Duration;
 use loom_schemas::{CheckoutOf, Merge, Projects, Query, Report, ReportQuery};
 use reqwest::Method;
 
-use crate::{Client, Error, client::READ_TIMEOUT};
+use crate::{Client, Result, client::READ_TIMEOUT};
 
 /// A report reads every entry of its period.
 const REPORT_TIMEOUT: Duration = Duration::from_mins(10);
 
 impl Client {
     /// Lists the projects, with their other names.
-    pub async fn projects(&self) -> Result<Projects, Error> {
+    pub async fn projects(&self) -> Result<Projects> {
         self.get_json("/v1/projects").await
     }
 
     /// Makes two projects one, or parts them again. Returns the projects that have those names now.
-    pub async fn merge(&self, request: &Merge) -> Result<Projects, Error> {
+    pub async fn merge(&self, request: &Merge) -> Result<Projects> {
         let projects =
             self.json(self.post("/v1/projects/merge", request).timeout(READ_TIMEOUT)).await?;
         self.forget_rules().await;
@@ -26,7 +26,7 @@ impl Client {
 
     /// Has the loom bring along what was done under other names in the clone that this client works in.
     /// A briefing does that too.
-    pub async fn follow_checkout(&self, project: &str) -> Result<(), Error> {
+    pub async fn follow_checkout(&self, project: &str) -> Result<()> {
         self.check_query().await?;
         let Some(checkout) = self.checkout(Some(project)).await else { return Ok(()) };
         let request = CheckoutOf { project: project.into(), checkout };
@@ -34,7 +34,7 @@ impl Client {
     }
 
     /// Says what was done in a period, and what it cost.
-    pub async fn report(&self, query: &ReportQuery) -> Result<Report, Error> {
+    pub async fn report(&self, query: &ReportQuery) -> Result<Report> {
         if !query.filter.project.is_empty() {
             self.check_query().await?;
         }

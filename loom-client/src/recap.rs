@@ -30,7 +30,7 @@ impl Client {
             }
             Some(mut entries) => {
                 let mut queued = self.queued(entity, session);
-                queued.retain(|it| entries.iter().all(|stored| stored.turn_id != it.turn_id));
+                queued.retain(|entry| entries.iter().all(|stored| stored.turn_id != entry.turn_id));
                 entries.append(&mut queued);
                 entries.sort_by_key(|entry| entry.ts_utc);
                 recap(&entries, group.as_deref())
@@ -39,7 +39,7 @@ impl Client {
         }
     }
 
-    /// The same from the queue alone.
+    /// Sums up a session from the queue alone.
     pub fn recap_offline(&self, entity: &Name, session: &str) -> (String, Vec<TurnId>) {
         recap(&self.queued(entity, session), self.group().as_deref())
     }
@@ -61,7 +61,7 @@ impl Client {
         entries
             .iter()
             .rev()
-            .map(|it| NewEntry::parse(Json::of(it).text().as_bytes()).ok())
+            .map(|entry| NewEntry::parse(Json::of(entry).text().as_bytes()).ok())
             .collect()
     }
 }
@@ -89,7 +89,7 @@ fn recap(entries: &[NewEntry], group: Option<&str>) -> (String, Vec<TurnId>) {
     }
     if !files.is_empty() {
         let more = files.split_off(files.len().min(FILES)).len();
-        files.extend((more > 0).then(|| format!("and {}", count(more, "other", "others"))));
+        files.extend((more > 0).then(|| format!("and {}", count(more, "other"))));
         lines.push(format!("Changed last: {}", files.join(", ")));
     }
     if let Some(reply) = newest(REPLIES).find(|it| it.context.get("calls_only") != Some(true)) {

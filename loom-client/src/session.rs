@@ -10,7 +10,7 @@ use loom_schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Client, Error, LoadedAnchor};
+use crate::{Client, Error, LoadedAnchor, Result};
 
 /// How often a session says that it lives.
 pub const HEARTBEAT_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
@@ -58,7 +58,7 @@ pub struct SessionDriver<'a> {
 
 impl SessionDriver<'_> {
     /// Loads the anchor if that is due, and the entity has one. A copy from the cache leaves it due.
-    pub async fn refresh_anchor(&mut self) -> Result<Option<LoadedAnchor>, Error> {
+    pub async fn refresh_anchor(&mut self) -> Result<Option<LoadedAnchor>> {
         let now = Timestamp::now();
         if self.state.anchor_stale_at.is_some_and(|stale_at| now < stale_at) {
             return Ok(None);
@@ -98,7 +98,7 @@ impl SessionDriver<'_> {
     }
 
     /// Takes a tick, and notes that it has arrived.
-    pub async fn tick(&mut self, request: &LensRequest) -> Result<LensReply, Error> {
+    pub async fn tick(&mut self, request: &LensRequest) -> Result<LensReply> {
         let reply = self.client.lens(&self.origin.source, request).await?;
         self.state.is_briefed = true;
         self.state.has_new_anchor = false;
@@ -107,7 +107,7 @@ impl SessionDriver<'_> {
     }
 
     /// Sends a heartbeat as this session. What it would be told reaches the model through its lens.
-    pub async fn heartbeat(&mut self, mut beat: Heartbeat) -> Result<(), Error> {
+    pub async fn heartbeat(&mut self, mut beat: Heartbeat) -> Result<()> {
         self.state.beat_at = beat.ended.is_none().then(Timestamp::now);
         beat.session_id.clone_from(&self.origin.session);
         beat.identity_hash = self.state.identity_hash.map(|hash| hash.to_string());

@@ -8,6 +8,8 @@ use std::{
     time::Duration,
 };
 
+use derive_more::Debug;
+use derive_setters::Setters;
 use etcetera::BaseStrategy;
 use jiff::SignedDuration;
 use loom_disk::{Disk, RealDisk};
@@ -16,13 +18,14 @@ use loom_queue::Queues;
 use loom_schemas::{DEFAULT_ADDRESS, Json, Masker, Name, time::parse_duration};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Client, ConfigFile, Endpoint, Error, config_file::read_config};
+use crate::{Client, ConfigFile, Endpoint, Error, Result, config_file::read_config};
 
 const CONFIG_FILE: &str = "loom.toml";
 const OWN_SERVER_FILE: &str = "operator.json";
 
 /// Settings given outright, by flag or environment. They outrank every file.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Setters)]
+#[setters(prefix = "with_", into)]
 #[non_exhaustive]
 pub struct Given {
     /// The home folder.
@@ -53,7 +56,7 @@ impl Given {
     /// Fills what is not yet set from `LOOM_HOME`, `LOOM_URL`, `LOOM_TOKEN`, `LOOM_ENTITY`,
     /// `LOOM_QUEUE_DIR`, `LOOM_CA_CERT`, `LOOM_NO_MASK`, `LOOM_WRITE_DEADLINE`,
     /// `LOOM_IGNORE_PROJECTS`, `LOOM_WEBHOOK` and `LOOM_NTFY`. An empty variable counts as unset.
-    pub fn or_env(self) -> Result<Self, Error> {
+    pub fn or_env(self) -> Result<Self> {
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let is_on = |text: &str| {
             Ok::<_, Infallible>(matches!(&*text.to_lowercase(), "1" | "true" | "yes" | "on"))
@@ -79,7 +82,7 @@ impl Given {
     }
 
     /// The home folder, which is known even when a file in it is broken.
-    pub fn home(&self) -> Result<PathBuf, Error> {
+    pub fn home(&self) -> Result<PathBuf> {
         match &self.home {
             Some(home) => absolute(home),
             None => etcetera::base_strategy::choose_native_strategy()
@@ -95,18 +98,20 @@ fn or_env<T, E: fmt::Display>(
     given: Option<T>,
     name: &str,
     parse: impl Fn(&str) -> Result<T, E>,
-) -> Result<Option<T>, Error> {
+) -> Result<Option<T>> {
     let text = || env::var(name).ok().filter(|text| !text.trim().is_empty());
     let value = given.map(Ok).or_else(|| text().as_deref().map(parse));
     value.transpose().map_err(|problem| Error::Setting(format!("{name}: {problem}")))
 }
 
-fn absolute(dir: &Path) -> Result<PathBuf, Error> {
+fn absolute(dir: &Path) -> Result<PathBuf> {
     path::absolute(dir).map_err(|error| Error::file(dir, error))
 }
 
 /// Resolved settings, from which clients are made.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
+// Only the home is shown, so that no token can reach a log.
+#[debug("Settings {{ home: {home:?}, .. }}")]
 pub struct Settings {
     given: Given,
     file: ConfigFile,
@@ -115,21 +120,14 @@ pub struct Settings {
     queues: Queues,
 }
 
-/// Leaves the rest out, so that no token can reach a log.
-impl fmt::Debug for Settings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settings").field("home", &self.home).finish_non_exhaustive()
-    }
-}
-
 impl Settings {
     /// The settings that the `loom` command would use in this environment.
-    pub fn from_env() -> Result<Self, Error> {
+    pub fn from_env() -> Result<Self> {
         Self::resolve(Given::default().or_env()?)
     }
 
     /// Reads `loom.toml` for whatever is not given.
-    pub fn resolve(given: Given) -> Result<Self, Error> {
+    pub fn resolve(given: Given) -> Result<Self> {
         let home = given.home()?;
         let path = home.join(CONFIG_FILE);
         let file = read_config(&path)?;
@@ -215,14 +213,14 @@ impl Settings {
     }
 
     /// A client of the [endpoint](Self::endpoint) for `entity`.
-    pub fn client(&self, entity: Option<&Name>) -> Result<Client, Error> {
+    pub fn client(&self, entity: Option<&Name>) -> Result<Client> {
         Ok(Client::new(self.endpoint(entity)?, self)?.acting_for(entity.or(self.entity()).cloned()))
     }
 
     /// Where calls about `entity` go: what is given outright, else its login, else the calling
     /// entity's, else `loom.toml`, else this home's own server.
     /// A saved token goes only to the address that it was saved with.
-    pub fn endpoint(&self, entity: Option<&Name>) -> Result<Endpoint, Error> {
+    pub fn endpoint(&self, entity: Option<&Name>) -> Result<Endpoint> {
         let mut logins = entity.into_iter().chain(self.entity()).map(|entity| self.login(entity));
         let saved = match logins.find_map(Result::transpose).transpose()? {
             Some(login) => login,
@@ -265,7 +263,7 @@ impl Settings {
     }
 
     /// Notes the server that now runs in this home, so that commands here need no token.
-    pub fn save_own_server(&self, endpoint: &Endpoint) -> Result<(), Error> {
+    pub fn save_own_server(&self, endpoint: &Endpoint) -> Result<()> {
         if self.own_server().as_ref() == Some(endpoint) {
             Ok(())
         } else {
@@ -274,7 +272,7 @@ impl Settings {
     }
 
     /// The address and token that `loom login` saved for an entity.
-    pub fn login(&self, entity: &Name) -> Result<Option<Endpoint>, Error> {
+    pub fn login(&self, entity: &Name) -> Result<Option<Endpoint>> {
         read_json(&self.login_path(entity))
     }
 
@@ -292,7 +290,7 @@ impl Settings {
     }
 
     /// Saves an entity's address and token, privately. Returns the file.
-    pub fn save_login(&self, entity: &Name, endpoint: &Endpoint) -> Result<PathBuf, Error> {
+    pub fn save_login(&self, entity: &Name, endpoint: &Endpoint) -> Result<PathBuf> {
         let path = self.login_path(entity);
         write_json(&path, endpoint)?;
         Ok(path)
@@ -302,7 +300,7 @@ impl Settings {
         self.home.join("logins").join(entity.to_file_name() + ".json")
     }
 
-    fn default_endpoint(&self) -> Result<Endpoint, Error> {
+    fn default_endpoint(&self) -> Result<Endpoint> {
         let own = self.file.listen.map(|mut address| {
             if address.ip().is_unspecified() {
                 address.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -315,18 +313,18 @@ impl Settings {
     }
 }
 
-pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     RealDisk.read(path).map_err(|error| Error::file(path, error))
 }
 
-pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let parse = |bytes: Vec<u8>| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes))
     };
     read(path)?.map(parse).transpose().map_err(|error| Error::file(path, error))
 }
 
-pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Error> {
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let dir = path.parent().unwrap_or(Path::new("."));
     let write = || {
         RealDisk.create_dir(dir)?;

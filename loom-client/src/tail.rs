@@ -11,7 +11,7 @@ use reqwest::{Method, Response};
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
 
-use crate::{Client, Error};
+use crate::{Client, Result};
 
 /// The server sends a comment every 15 seconds, so a longer silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(45);
@@ -28,7 +28,7 @@ pub struct Tail {
 
 impl Client {
     /// Starts to follow the log, after `query.after` or else from now.
-    pub async fn tail(&self, mut query: TailQuery) -> Result<Tail, Error> {
+    pub async fn tail(&self, mut query: TailQuery) -> Result<Tail> {
         if !(query.filter.project.is_empty() && query.filter.session_id.is_empty()) {
             self.check_query().await?;
         }
@@ -41,7 +41,7 @@ impl Client {
 
 impl Tail {
     /// Waits for the next entry. After an error, calling again reconnects and misses nothing.
-    pub async fn next_entry(&mut self) -> Result<Entry, Error> {
+    pub async fn next_entry(&mut self) -> Result<Entry> {
         let client = &self.client;
         let events = match &mut self.events {
             Some(events) => events,
@@ -61,7 +61,7 @@ impl Tail {
     }
 }
 
-async fn connect(client: &Client, query: &TailQuery) -> Result<Events, Error> {
+async fn connect(client: &Client, query: &TailQuery) -> Result<Events> {
     let request = client.request(Method::GET, &format!("/v1/tail?{}", query.encode()));
     let response = timeout(SILENCE, client.stream(request))
         .await

@@ -47,7 +47,7 @@ impl Client {
             if key
                 .as_ref()
                 .and_then(|key| seal(key, entry))
-                .is_some_and(|it| given.to() == Some(it))
+                .is_some_and(|sealed| given.to() == Some(sealed))
             {
                 claim(entry);
                 has_seal = true;

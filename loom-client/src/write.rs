@@ -6,7 +6,7 @@ use loom_schemas::{Json, NewEntry, Receipt, Rejection, RejectionKind, WITNESS_HE
 use reqwest::{Method, header::CONTENT_TYPE};
 
 use crate::{
-    Client, Error, Withheld,
+    Client, Result, Withheld,
     client::{READ_TIMEOUT, WAIT_LIMIT},
     failover::Repeat,
 };
@@ -17,12 +17,12 @@ const BYTES_PER_SECOND: u32 = 1 << 20;
 impl Client {
     /// Writes entries past the queue: if the server is away, this fails. One that is withheld is not
     /// sent, and the receipt has it as rejected.
-    pub async fn write(&self, entries: &[NewEntry]) -> Result<Receipt, Error> {
+    pub async fn write(&self, entries: &[NewEntry]) -> Result<Receipt> {
         self.write_except(entries, &self.screen(entries).await?).await
     }
 
-    /// The same whatever is ignored, paused or shared, for entries that tell of nobody's work.
-    pub async fn write_unscreened(&self, entries: Vec<NewEntry>) -> Result<Receipt, Error> {
+    /// Writes past the queue whatever is ignored, paused or shared, for entries that tell of nobody's work.
+    pub async fn write_unscreened(&self, entries: Vec<NewEntry>) -> Result<Receipt> {
         self.write_within(entries, READ_TIMEOUT, WAIT_LIMIT).await
     }
 
@@ -30,7 +30,7 @@ impl Client {
         &self,
         entries: &[NewEntry],
         withheld: &[Option<Withheld>],
-    ) -> Result<Receipt, Error> {
+    ) -> Result<Receipt> {
         let sent = entries.iter().zip(withheld).filter(|(_, why)| why.is_none());
         let sent = sent.map(|(entry, _)| entry.clone()).collect();
         let mut receipt = self.write_unscreened(sent).await?;
@@ -49,7 +49,7 @@ impl Client {
         mut entries: Vec<NewEntry>,
         deadline: Duration,
         wait_limit: Duration,
-    ) -> Result<Receipt, Error> {
+    ) -> Result<Receipt> {
         if entries.is_empty() {
             return Ok(Receipt::default());
         }
@@ -57,7 +57,7 @@ impl Client {
         let own_rules = self.masker().without_built_in();
         let masked: Vec<_> = entries.iter_mut().map(|entry| own_rules.mask_entry(entry)).collect();
         // A write that failed may have been stored, so only entries with ids can be sent again.
-        let repeat = if entries.iter().all(|it| it.turn_id.is_some()) {
+        let repeat = if entries.iter().all(|entry| entry.turn_id.is_some()) {
             Repeat::Safe
         } else {
             Repeat::Unsafe
@@ -73,7 +73,7 @@ impl Client {
             .await?;
         // Only a receipt that accounts for every entry counts, whatever the status says.
         let receipt = serde_json::from_slice::<Receipt>(&reply.body).ok();
-        let receipt = receipt.filter(|it| it.results.len() == entries.len());
+        let receipt = receipt.filter(|receipt| receipt.results.len() == entries.len());
         let mut receipt = receipt.ok_or_else(|| self.problem(&reply))?;
         for (result, masked) in receipt.results.iter_mut().zip(masked) {
             result.masked += masked;

@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use crate::{
+    Error, Result,
     access::{Access, Caller, TokenTable},
     board::{BoardChanges, Boards},
     cost::Spending,
     entity_files::EntityFiles,
     entries::Entries,
-    error::Error,
     fleet::{FleetMonitor, FleetState},
     jobs::{Jobs, call},
     ledger::{Ledger, LedgerFile},
@@ -32,6 +32,13 @@ use crate::{
 /// How often a little more of the log is compressed, and checked.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// Makes a feature from the features that it shares, before the semicolon, and its own fields.
+macro_rules! wire {
+    ($feature:ident { $($shared:ident),*; $($own:tt)* }) => {
+        $feature { $($shared: Arc::clone(&$shared),)* $($own)* }
+    };
+}
 
 /// The state that features keep in the catalog. A new projection is one more line here.
 fn projections() -> Projections {
@@ -79,80 +86,32 @@ impl App {
         let start = |model| Semantic::start(&store, model, options.home.join("models"));
         let semantic = options.semantic.clone().map(start).transpose()?;
         let files = Arc::new(EntityFiles::at(options.entities_dir.clone()));
-        let access = Arc::new(Access { store: store.clone(), files: files.clone(), operator_key });
+        let access = Arc::new(wire!(Access { store, files; operator_key }));
         let ledger = Arc::new(Ledger::new(store.clone(), ledger));
-        let masking = Arc::new(Masking { store: store.clone(), masker: options.masker.clone() });
+        let masking = Arc::new(wire!(Masking { store; masker: options.masker.clone() }));
         let readers = Arc::new(Readers::new(store.clone()));
-        let projects = Arc::new(ProjectIndex {
-            store: store.clone(),
-            options: options.clone(),
-            masking: masking.clone(),
-            names: Mutex::default(),
-        });
-        let entries = Arc::new(Entries {
-            store: store.clone(),
-            options: options.clone(),
-            access: access.clone(),
-            masking: masking.clone(),
-            projects: projects.clone(),
-            readers: readers.clone(),
-        });
-        let search = Arc::new(Searcher {
-            store: store.clone(),
-            entries: entries.clone(),
-            readers: readers.clone(),
-            semantic,
-        });
+        let names = Mutex::default();
+        let projects = Arc::new(wire!(ProjectIndex { store, options, masking; names }));
+        let entries =
+            Arc::new(wire!(Entries { store, options, access, masking, projects, readers; }));
+        let search = Arc::new(wire!(Searcher { store, entries, readers; semantic }));
         let woven_at = Mutex::new(options.weave.then(|| store.now()));
-        let weave = Arc::new(Weave { store: store.clone(), weaving: Mutex::default(), woven_at });
-        let fleet = Arc::new(FleetMonitor {
-            files,
-            entries: entries.clone(),
-            weave: weave.clone(),
-            failing_channels: Mutex::default(),
-            store: store.clone(),
-            options: options.clone(),
-            access: access.clone(),
-            masking: masking.clone(),
-            readers: readers.clone(),
-        });
+        let weave = Arc::new(wire!(Weave { store; weaving: Mutex::default(), woven_at }));
+        let fleet = Arc::new(wire!(FleetMonitor {
+            store, options, files, access, masking, readers, entries, weave;
+            failing_channels: Mutex::default()
+        }));
         Ok(Self {
-            tokens: TokenAdmin {
-                store: store.clone(),
-                access: access.clone(),
-                ledger: ledger.clone(),
-            },
-            lens: Lens {
-                store: store.clone(),
-                access: access.clone(),
-                masking: masking.clone(),
-                projects: projects.clone(),
-                readers: readers.clone(),
-                entries: entries.clone(),
-                search: search.clone(),
-                fleet: fleet.clone(),
-                histories: Histories::default(),
-            },
-            boards: Boards {
-                store: store.clone(),
-                projects: projects.clone(),
-                readers: readers.clone(),
-            },
-            reports: Reports {
-                store: store.clone(),
-                options: options.clone(),
-                projects: projects.clone(),
-                readers: readers.clone(),
-            },
-            take_back: Arc::new(Retractor {
-                store: store.clone(),
-                options: options.clone(),
-                masking,
-                projects: projects.clone(),
-                readers: readers.clone(),
-                weave: weave.clone(),
-                ledger: ledger.clone(),
+            tokens: wire!(TokenAdmin { store, access, ledger; }),
+            lens: wire!(Lens {
+                store, access, masking, projects, readers, entries, search, fleet;
+                histories: Histories::default()
             }),
+            boards: wire!(Boards { store, projects, readers; }),
+            reports: wire!(Reports { store, options, projects, readers; }),
+            take_back: Arc::new(wire!(Retractor {
+                store, options, masking, projects, readers, weave, ledger;
+            })),
             store,
             options,
             access,
@@ -185,7 +144,7 @@ impl App {
     }
 
     /// Returns once this server knows all that was acknowledged by now, tokens included.
-    pub(crate) async fn catch_up(&self) -> Result<(), Error> {
+    pub(crate) async fn catch_up(&self) -> Result<()> {
         self.store.catch_up().await?;
         if !self.ledger.has_recovered() {
             call(&self.ledger, Ledger::recover).await?;
@@ -200,7 +159,7 @@ impl App {
     }
 
     /// Catches up, and returns once no redacted text is left in this server's files.
-    pub(crate) async fn get_ready(&self) -> Result<(), Error> {
+    pub(crate) async fn get_ready(&self) -> Result<()> {
         self.catch_up().await?;
         Ok(self.store.wait_for_purge().await?)
     }
@@ -208,14 +167,14 @@ impl App {
     /// The counts leave out what the caller may not read.
     pub(crate) fn status(&self, caller: &Caller) -> Status {
         let embeddings = self.search.still_to_embed(caller);
-        let semantic = self.search.semantic.as_ref().map(Semantic::trouble);
+        let semantic = self.search.semantic.as_ref().map(Semantic::problem);
         let state = self.store.state();
         let waiting = state.projection::<Backlog>().stretches().map(|(_, pending)| pending);
         let waiting = waiting.filter(|pending| caller.may_read_group(pending.group.as_ref()));
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             entries: caller.readable_count(&state.counts),
-            semantic: semantic.map_or("off".into(), |trouble| trouble.unwrap_or("on".into())),
+            semantic: semantic.map_or("off".into(), |problem| problem.unwrap_or("on".into())),
             head: state.head,
             last_take_back: state.visibility.last_take_back,
             behind: Behind { weave: waiting.map(Pending::len).sum(), embeddings },

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use loom_schemas::{QueryError, TurnId, limits};
 use loom_store::StoreError;
 
+/// A value, or by default an [`Error`].
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// The cases are by what the caller can do about it.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -40,7 +43,12 @@ pub(crate) enum Error {
 }
 
 impl Error {
-    /// The same for an entry that the caller may not read as for one that does not exist.
+    /// One parameter of the request is wrong.
+    pub(crate) fn parameter(name: &str, problem: impl std::fmt::Display) -> Self {
+        QueryError::new(name, problem).into()
+    }
+
+    /// An entry that the caller may not read is refused like one that does not exist.
     pub(crate) fn unknown(id: &TurnId) -> Self {
         Self::NotFound(format!("no entry has the turn_id {:?}", id.as_str()))
     }

@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::error::Error;
+use crate::Result;
 
 /// How long work that nobody waits for gives way to a flood of writes.
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
@@ -74,7 +74,7 @@ impl Jobs {
         what: &'static str,
         interval: Duration,
         feature: &Arc<T>,
-        work: fn(&T) -> Result<(), Error>,
+        work: fn(&T) -> Result<()>,
     ) -> impl Fn() -> Job + use<T> {
         let shared = (Arc::clone(&self.store), Arc::clone(feature));
         move || {

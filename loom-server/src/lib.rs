@@ -54,6 +54,7 @@ mod server;
 pub use loom_embed::DEFAULT_MODEL;
 pub use loom_store::{Clock, Database, InvalidDatabase};
 
+use self::error::{Error, Result};
 pub use self::{
     api::mcp,
     entity_files::folder,

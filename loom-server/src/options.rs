@@ -12,7 +12,6 @@ pub type Paused = Arc<dyn Fn() -> Box<dyn Fn(&NewEntry) -> bool> + Send + Sync>;
 
 /// How to run a server.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Options {
     /// The folder for `log/` and `index/`.
     pub home: PathBuf,

@@ -8,8 +8,8 @@ use loom_schemas::{
 use loom_store::{Field, Predicate, Selection, Store, SystemRecord};
 
 use crate::{
+    Error, Result,
     access::{Access, Caller, TokenAdded, TokenRevoked, TokenTable, check_name, new_secret},
-    error::Error,
     ledger::Ledger,
 };
 
@@ -23,7 +23,7 @@ pub(crate) struct TokenAdmin {
 }
 
 impl TokenAdmin {
-    pub(crate) fn add(&self, caller: &Caller, request: &TokenRequest) -> Result<NewToken, Error> {
+    pub(crate) fn add(&self, caller: &Caller, request: &TokenRequest) -> Result<NewToken> {
         caller.require_operator("add a token")?;
         caller.require_write("add a token")?;
         let TokenRequest { name, operator, read_only, expires, quota_bytes, .. } = request.clone();
@@ -35,8 +35,9 @@ impl TokenAdmin {
             .transpose()
             .map_err(|problem| Error::Invalid(format!("expires: {problem}")))?;
         if quota_bytes.is_some_and(|bytes| operator || bytes == 0) {
-            return Err(Error::Invalid(
-                "quota_bytes: give a number from 1 up, and only for an entity's token".into(),
+            return Err(Error::parameter(
+                "quota_bytes",
+                "give a number from 1 up, and only for an entity's token",
             ));
         }
         check_name(&name)?;
@@ -72,15 +73,13 @@ impl TokenAdmin {
         Ok(NewToken { token, details, projects })
     }
 
-    fn projects_read_by(&self, reader: &Caller) -> Result<Vec<String>, Error> {
+    fn projects_read_by(&self, reader: &Caller) -> Result<Vec<String>> {
         let view = self.store.view();
         let mut projects = Vec::new();
         for name in view.values(Field::Project)?.into_iter().filter(|it| it != Filter::NO_PROJECT) {
-            let of_project = reader
-                .readable()
-                .and(!Predicate::bookkeeping())
-                .and(Predicate::is(Field::Project, &name));
-            if !view.seqs(&Selection::with_history(of_project), 1, |_| true)?.is_empty() {
+            let of_project =
+                reader.readable().and(!Predicate::bookkeeping()).and(Field::Project.is(&name));
+            if !view.seqs(Selection::with_history(of_project), 1, |_| true)?.is_empty() {
                 projects.push(name);
             }
             if projects.len() == PROJECTS_LISTED {
@@ -90,7 +89,7 @@ impl TokenAdmin {
         Ok(projects)
     }
 
-    pub(crate) fn list(&self, caller: &Caller) -> Result<Tokens, Error> {
+    pub(crate) fn list(&self, caller: &Caller) -> Result<Tokens> {
         caller.require_operator("list tokens")?;
         Ok(Tokens {
             tokens: self
@@ -104,7 +103,7 @@ impl TokenAdmin {
     }
 
     /// Revokes the token with this id, or else every token with this name.
-    pub(crate) fn revoke(&self, caller: &Caller, name: &Name) -> Result<Tokens, Error> {
+    pub(crate) fn revoke(&self, caller: &Caller, name: &Name) -> Result<Tokens> {
         caller.require_operator("revoke a token")?;
         caller.require_write("revoke a token")?;
         let mut tokens = self.list(caller)?.tokens;

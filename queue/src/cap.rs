@@ -41,13 +41,13 @@ impl Gap {
     pub(crate) fn report(&self, entity: &Name) -> NewEntry {
         let content = format!(
             "{} from {} to {} never reached the loom: the offline queue was full.",
-            count(self.count, "entry", "entries"),
+            count(self.count, "entry"),
             self.first,
             self.last
         );
-        let mut entry = NewEntry::new(entity.clone(), content);
-        entry.turn_id = Some(self.id.clone());
-        entry.event_type = Some(Name::known(event_type::GAP));
+        let mut entry = NewEntry::new(entity.clone(), content)
+            .with_turn_id(self.id.clone())
+            .with_event_type(Name::known(event_type::GAP));
         entry.context.set("count", &self.count);
         entry.context.set("first_utc", &self.first);
         entry.context.set("last_utc", &self.last);

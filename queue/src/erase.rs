@@ -18,7 +18,7 @@ impl Queue {
         self.in_each_file(|name| self.mask_file(name, leak, dry_run))
     }
 
-    /// The same for the secrets that `masker` finds in its entries. One that could be an ordinary word
+    /// Masks the secrets that `masker` finds in its entries. One that could be an ordinary word
     /// is left for the server to mask, since it might be a field's name too.
     pub fn mask_secrets(&self, masker: &Masker, dry_run: bool) -> Result<u64, Error> {
         let mut secrets = BTreeSet::new();
@@ -43,7 +43,7 @@ impl Queue {
     fn in_each_file(&self, mut work: impl FnMut(&str) -> io::Result<u64>) -> Result<u64, Error> {
         let names = || {
             Ok::<_, io::Error>(
-                self.disk.list(&self.dir)?.into_iter().filter(|it| !it.starts_with('.')),
+                self.disk.list(&self.dir)?.into_iter().filter(|name| !name.starts_with('.')),
             )
         };
         self.run(|| {
@@ -111,7 +111,7 @@ impl Queue {
         // In a file of JSON, a quotation mark that is not escaped is structure, and no part of the text.
         let in_json = leak
             .spellings()
-            .filter(|it| serde_json::from_str::<String>(&format!("\"{it}\"")).is_ok());
+            .filter(|spelling| serde_json::from_str::<String>(&format!("\"{spelling}\"")).is_ok());
         for spelling in in_json.map(encode) {
             for at in memchr::memmem::find_iter(&bytes, &spelling).collect::<Vec<_>>() {
                 // A backslash left before the asterisks would spoil the line.

@@ -61,14 +61,12 @@ impl Queues {
         }
     }
 
-    /// The same queues with another cap.
-    #[must_use]
+    /// Sets the cap of each queue.
     pub fn with_cap(self, cap: Cap) -> Self {
         Self { cap, ..self }
     }
 
-    /// The same queues, with other rules for masking than the built-in ones.
-    #[must_use]
+    /// Sets other rules for masking than the built-in ones.
     pub fn with_masker(self, masker: Masker) -> Self {
         Self { masker, ..self }
     }
@@ -188,7 +186,7 @@ impl Queue {
         self.read_session(session, true)
     }
 
-    /// The same without their `raw`, which is most of their size.
+    /// A session's queued entries without their `raw`, which is most of their size.
     pub fn outline_of_session(&self, session: &str) -> Result<Vec<NewEntry>, Error> {
         self.read_session(session, false)
     }

@@ -1,10 +1,10 @@
 //! Alerts, and what an operator is sent of them.
 
-use std::fmt;
-
+use derive_more::Display;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     Name, TurnId,
@@ -14,9 +14,9 @@ use crate::{
 const DETAIL_BYTES: usize = 500;
 
 /// What an alert is about.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum AlertKind {
@@ -62,13 +62,8 @@ impl AlertKind {
     }
 }
 
-impl fmt::Display for AlertKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// Something that needs doing.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Alert {
@@ -76,20 +71,16 @@ pub struct Alert {
     pub kind: AlertKind,
     /// What is wrong and what to do, in the loom's own words.
     pub message: String,
-    /// The same for as long as its cause is, across restarts too.
+    /// It stays the same for as long as its cause does, across restarts too.
     pub id: TurnId,
     /// Since when it holds, if that is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub since_utc: Option<Timestamp>,
     /// The session, if it is about one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
     /// The entry, if it is about one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn_id: Option<TurnId>,
     /// What the entity itself said of it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }
 
@@ -114,21 +105,19 @@ impl Alert {
     pub fn gap(entity: &Name, entry: &TurnId, lost: u64) -> Self {
         let message = format!(
             "A full queue lost {}: import that time's transcripts if there are any, then run `{}`.",
-            crate::text::count(lost, "entry", "entries"),
+            crate::text::count(lost, "entry"),
             resolving(entity, entry)
         );
         let alert = Self::new(entity, AlertKind::Undelivered, entry, message);
         Self { turn_id: Some(entry.clone()), ..alert }
     }
 
-    /// The same, holding since `time`.
-    #[must_use]
+    /// Says since when the alert holds.
     pub fn since(self, time: impl Into<Option<Timestamp>>) -> Self {
         Self { since_utc: time.into(), ..self }
     }
 
-    /// The same, with the start of the entity's own words.
-    #[must_use]
+    /// Adds the start of the entity's own words.
     pub fn quoting(self, words: Option<&str>) -> Self {
         Self { detail: words.map(|words| one_line(words, DETAIL_BYTES)), ..self }
     }

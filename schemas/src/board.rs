@@ -1,10 +1,12 @@
 //! A project's board of tasks: the record of one change, and what the records add up to.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
+use derive_more::Display;
 use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{Entry, Name, TurnId, text::label};
 
@@ -32,6 +34,7 @@ pub enum TaskAction {
 pub type TaskKey = (u32, String);
 
 /// An entry's `context.todo`.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskRecord {
     /// The task's number when it was added.
@@ -48,11 +51,9 @@ pub struct TaskRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<u32>,
     /// For a claim, how long it lasts.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease_seconds: Option<u32>,
     /// Where a project has several names: the one that the task was added under. The numbers in `after`
     /// are then those that the joint board shows.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub board: Option<String>,
 }
 
@@ -94,7 +95,8 @@ pub struct Actor {
 }
 
 /// How a task stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 #[schemars(rename = "TaskState")]
@@ -111,12 +113,6 @@ pub enum State {
     Failed,
     /// It is no longer wanted, and nothing waits for it.
     Dropped,
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
 }
 
 /// One task.
@@ -167,7 +163,7 @@ impl Task {
     }
 
     /// Its state with what goes with that, as in `blocked by 2, 3` or `claimed by cairn`.
-    pub fn standing(&self) -> String {
+    pub fn status_line(&self) -> String {
         match self.state {
             State::Ready => self.state.to_string(),
             State::Blocked => {
@@ -198,7 +194,7 @@ impl Task {
         received: Timestamp,
         now: Timestamp,
     ) {
-        let lease = record.lease_seconds.map(|it| SignedDuration::from_secs(it.into()));
+        let lease = record.lease_seconds.map(|seconds| SignedDuration::from_secs(seconds.into()));
         self.lapses_utc = lease.and_then(|lease| received.checked_add(lease).ok());
         self.state = match record.action {
             TaskAction::Done => State::Done,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use derive_setters::Setters;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -12,7 +13,8 @@ const URGENT: [(&str, f64); 3] =
     [(event_type::DISTRESS, 5.0), (event_type::DRIFT, 2.0), (event_type::GAP, 2.0)];
 
 /// Asks for an entity's anchor.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Setters)]
+#[setters(prefix = "with_", into)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct AnchorRequest {
@@ -64,7 +66,6 @@ pub(crate) fn parse_file<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String>
 /// An entity's `lens.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct LensConfig {
     /// What to let through, beside the entity's own past and knowledge of level 2 and up.
     pub watch: Watch,
@@ -91,7 +92,6 @@ impl Default for LensConfig {
 /// What a lens watches.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Watch {
     /// Entities. `*` stands for any text.
     pub sources: Vec<Name>,
@@ -104,7 +104,6 @@ pub struct Watch {
 /// How often surprises arrive.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct SurpriseConfig {
     /// The fewest and the most ticks from one round of surprises to the next.
     pub every: [u64; 2],

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use derive_more::Display;
 use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,25 +27,16 @@ const KEYS: [&str; 13] = [
 ];
 
 /// How an entity lives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[display(rename_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Class {
     /// It runs without a break, so its silence is an alert.
     Cumulative,
     /// It works in sessions, and rests between them.
     #[default]
     SessionNative,
-}
-
-impl Class {
-    /// Its name in `entity.json`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Cumulative => "cumulative",
-            Self::SessionNative => "session-native",
-        }
-    }
 }
 
 /// How much of a machine is shut off from an entity's commands.
@@ -63,7 +55,6 @@ pub enum SandboxTier {
 /// An entity's `entity.json`. Other keys are the operator's own.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct EntityConfig {
     /// How it lives; by default `session-native`.
     pub class: Option<Class>,
@@ -95,7 +86,6 @@ pub struct EntityConfig {
 
 /// What is wrong with one part of an `entity.json`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ConfigError {
     /// The field, and what to do about it.
     pub problem: String,
@@ -126,24 +116,24 @@ impl EntityConfig {
             }
         };
         let parse = |fields: &Object| parse_file::<Self>(Json::of(fields).text().as_bytes());
-        let (mut sound, mut faults) = (Object::default(), Vec::new());
+        let (mut sound, mut errors) = (Object::default(), Vec::new());
         for (key, value) in fields.iter() {
             let mut alone = Object::default();
             alone.set(key, value);
             match (parse(&alone), meant_by(key)) {
-                (Err(problem), _) => faults.push(ConfigError {
+                (Err(problem), _) => errors.push(ConfigError {
                     // The place is in the field alone, and not in the file.
                     problem: problem.split(" at line ").next().unwrap_or_default().to_owned(),
                     key: Some(key.to_owned()),
                 }),
-                (_, Some(meant)) => faults.push(ConfigError {
+                (_, Some(meant)) => errors.push(ConfigError {
                     problem: format!("{key}: means nothing; write {meant}"),
                     key: Some(meant.to_owned()),
                 }),
                 (Ok(_), None) => sound.set(key, value),
             }
         }
-        (parse(&sound).unwrap_or_default(), faults)
+        (parse(&sound).unwrap_or_default(), errors)
     }
 
     /// Whether it runs without a break.
@@ -194,11 +184,11 @@ mod tests {
     #[test]
     fn a_wrong_field_costs_only_itself() {
         let file = br#"{"class":"eternal","groups":["ops"],"disciplines":{"a":"daily"},"silent-after":"1m","mode":1}"#;
-        let (config, faults) = EntityConfig::read(file);
+        let (config, errors) = EntityConfig::read(file);
         assert_eq!(config, EntityConfig { groups: Some(vec!["ops".into()]), ..Default::default() });
-        let fields: Vec<_> = faults.iter().filter_map(|it| it.problem.split(':').next()).collect();
+        let fields: Vec<_> = errors.iter().filter_map(|it| it.problem.split(':').next()).collect();
         assert_eq!(fields, ["class", "disciplines.a", "silent-after"]);
-        assert!(faults.iter().all(|fault| !fault.concerns_access()));
+        assert!(errors.iter().all(|error| !error.concerns_access()));
     }
 
     #[test]

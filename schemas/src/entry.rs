@@ -1,10 +1,14 @@
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{borrow::Cow, str::FromStr};
 
+use derive_more::Display;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de, de::DeserializeOwned};
+use serde_with::skip_serializing_none;
 
-use crate::{Hash, Json, LineKind, Name, NewEntry, Object, ThreadContext, TurnId, WEAVER, text};
+use crate::{
+    Json, LineKind, Name, NewEntry, Object, ThreadContext, TurnId, WEAVER, hash::Hash, text,
+};
 
 /// The event types that Loom itself gives a meaning. The vocabulary is open.
 pub mod event_type {
@@ -47,20 +51,8 @@ pub mod event_type {
 
 /// How distilled an entry is: 0 raw event, 1 thread, 2 group knowledge, 3 fleet knowledge,
 /// 4 knowledge base.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "u8")]
 #[schemars(inline, extend("maximum" = 4))]
 pub struct Level(u8);
@@ -102,13 +94,8 @@ impl FromStr for Level {
     }
 }
 
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 /// A stored entry (schema 0.2).
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Entry {
@@ -128,22 +115,16 @@ pub struct Entry {
     /// How distilled it is.
     pub level: Level,
     /// The instance that wrote it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
     /// The SHA-256 of that instance's anchor.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub identity_hash: Option<String>,
     /// The repository or workstream.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
     /// The group that it belongs to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
     /// Short readable text.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<String>,
     /// The full payload, as sent.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub raw: Option<Json>,
     /// Structured detail.
     #[serde(default, skip_serializing_if = "Object::is_empty")]
@@ -174,14 +155,11 @@ pub struct Entry {
     /// The hash chain up to and including this entry.
     pub hash: Hash,
     /// The entry that has since corrected it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub superseded_by: Option<TurnId>,
     /// When it was retracted.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub retracted_utc: Option<Timestamp>,
     /// When something that it is built on was taken back. It may no longer hold.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub flagged_utc: Option<Timestamp>,
     /// Whether it is a thread whose entries have expired, so that only its own lines remain.

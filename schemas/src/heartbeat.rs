@@ -1,43 +1,40 @@
 //! A session's sign of life, and what it is told in return.
 
+use derive_setters::Setters;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{Alert, Completeness, Discipline, Json, Notice};
 
 /// What a session says of itself. A field that is left out keeps its last value.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, Setters)]
+#[setters(prefix = "with_", into)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Heartbeat {
     /// The session.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
     /// The hash of the anchor that it holds.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub identity_hash: Option<String>,
     /// What it is doing. An empty text says that it is idle.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
     /// The share of its context window that is full, from 0 to 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub context_used: Option<f64>,
     /// How the offline queue on its machine stands.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<QueueReport>,
     /// Its machine's vitals, as any JSON. `host` in it tells one machine's queue from another's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<Json>,
     /// The model that it uses, and how that is doing, as any JSON.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub route: Option<Json>,
     /// Whether this is the session's last word.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ended: Option<bool>,
 }
 
 /// How an offline queue stands.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
@@ -49,11 +46,9 @@ pub struct QueueReport {
     /// Entries given up past the cap, of which no `gap` has yet told.
     pub undelivered: u64,
     /// Since when sending has failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub failing_since: Option<Timestamp>,
     /// Why it last failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 

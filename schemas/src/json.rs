@@ -1,9 +1,10 @@
 //! JSON kept as text, so that numbers keep their digits and keys their order.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
+use derive_more::Debug;
 use indexmap::IndexMap;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
@@ -11,7 +12,6 @@ use crate::{limits, scrub::Field};
 
 /// Why bytes are not acceptable JSON.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum JsonError {
     /// The text does not follow JSON's grammar.
     #[error(transparent)]
@@ -22,7 +22,9 @@ pub enum JsonError {
 }
 
 /// Any JSON value, as one line of valid text.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Debug, JsonSchema)]
+#[debug("{_0}")]
+#[schemars(inline, with = "serde_json::Value")]
 #[serde(transparent)]
 pub struct Json(Box<RawValue>);
 
@@ -163,12 +165,6 @@ impl PartialEq for Json {
     }
 }
 
-impl fmt::Debug for Json {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.text())
-    }
-}
-
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Box::<RawValue>::deserialize(deserializer)?;
@@ -181,22 +177,9 @@ impl<'de> Deserialize<'de> for Json {
     }
 }
 
-impl JsonSchema for Json {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Json".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({})
-    }
-}
-
 /// A JSON object whose values stay as they were sent.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline, with = "serde_json::Map<String, serde_json::Value>")]
 #[serde(transparent)]
 pub struct Object(IndexMap<String, Json>);
 
@@ -224,20 +207,6 @@ impl Object {
     /// The fields, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
-    }
-}
-
-impl JsonSchema for Object {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Object".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "object", "additionalProperties": true})
     }
 }
 

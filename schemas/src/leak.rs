@@ -103,13 +103,13 @@ impl Leak {
             let length = value.chars().count();
             let start: String = value.chars().take(length / CUT_BYTES).take(2).collect();
             let size = match value.lines().count() {
-                1 => count(length, "character", "characters"),
+                1 => count(length, "character"),
                 lines => format!("all {lines} lines"),
             };
             one_line(&format!("{name}{start}… ({size})"), 200)
         };
         let is_quoted = |part: &&Part| part.name.ends_with(['"', '\'']);
-        self.parts.iter().filter(|it| !is_quoted(it)).map(describe).collect()
+        self.parts.iter().filter(|part| !is_quoted(part)).map(describe).collect()
     }
 
     /// Each part as it is, and as one or more rounds of JSON's escaping spell it. The longest come first.
@@ -122,7 +122,7 @@ impl Leak {
         let is_word = |text: &str| {
             text.chars().count() >= DISTINCT_CHARACTERS && !text.contains(char::is_whitespace)
         };
-        let whole = self.parts.iter().filter(|it| it.name.is_empty() && is_word(&it.value));
+        let whole = self.parts.iter().filter(|part| part.name.is_empty() && is_word(&part.value));
         let sought = Self::of_parts(whole.cloned().collect()).finder;
         self.spellings().filter(move |it| sought.find(it).is_some_and(|all| all.len() == it.len()))
     }
@@ -160,7 +160,7 @@ impl Leak {
         };
         self.parts
             .iter()
-            .filter(|it| !it.value.contains('\n'))
+            .filter(|part| !part.value.contains('\n'))
             .find_map(cut)
             .map(|before| format!("{before}{MASK}"))
     }
@@ -181,13 +181,13 @@ fn parts_of(line: &str) -> Vec<Part> {
     };
     let is_distinct = |it: &str| is_distinctive(it) || (it.len() >= CUT_BYTES && !is_default(it));
     let (secrets, values) = secrets_and_values(line);
-    let alone = secrets.iter().map(|it| &line[it.clone()]).filter(|it| is_distinct(it));
+    let alone = secrets.iter().map(|secret| &line[secret.clone()]).filter(|word| is_distinct(word));
     let named = values.iter().chain(&secrets).filter(|it| it.start > 0 && it.end >= CUT_BYTES);
     // A shell prints a value without the quotation marks that its file has.
-    let named = named.flat_map(|it| {
-        let name = &line[..it.start];
+    let named = named.flat_map(|span| {
+        let name = &line[..span.start];
         [name, name.trim_end_matches(['"', '\''])]
-            .map(|name| Part { name: name.into(), value: line[it.clone()].into() })
+            .map(|name| Part { name: name.into(), value: line[span.clone()].into() })
     });
     let mut parts: Vec<_> = named.chain(alone.map(Part::alone)).collect();
     let is_setting = line.split_once('=').is_some_and(|(name, _)| !is_distinctive(name.trim()));

@@ -1,49 +1,42 @@
 //! One tick of a lens.
 
+use derive_setters::Setters;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{Alert, Hash, Json, Level, Name, TurnId};
 
 /// Asks for one tick of an entity's lens.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Setters)]
+#[setters(prefix = "with_", into)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LensRequest {
     /// The session. Its first tick is a briefing; without one, every tick is.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
     /// Draw only from this project, from entries with none, and from watched projects.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
     /// The clone that the session works in. What was done there under another name comes to `project`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub checkout: Option<crate::Checkout>,
     /// Text to be relevant to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub focus: Option<String>,
     /// The most that `text` may take, at three bytes a token, in place of the lens's own budget.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub budget_tokens: Option<usize>,
     /// A ceiling on `text` whatever the budget, for a runtime that caps what it is given.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_bytes: Option<usize>,
     /// Show what the tick would give, and change nothing.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub peek: Option<bool>,
     /// What to show, in place of all that the session has not been shown.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub show: Option<Show>,
     /// Leave out the anchor and the session's own working copy, for a session that keeps those itself.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_only: Option<bool>,
     /// Give each entry of the reply its `ranking`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub explain: Option<bool>,
     /// The last `tick` of this session that reached the caller, or 0. If the one before this did not,
     /// what it showed is shown again.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub received: Option<u64>,
 }
 
@@ -56,7 +49,7 @@ pub enum Show {
     Briefing,
     /// Only what has arrived since the briefing, with notices and surprises.
     News,
-    /// The same, and the anchor again.
+    /// What has arrived since the briefing, and the anchor again.
     Anchor,
 }
 
@@ -126,30 +119,24 @@ pub struct LensItem {
 }
 
 /// An entry's score in a lens is the product of these. Those that are 1 are left out.
+#[serde_with::apply(f64 => #[serde(skip_serializing_if = "is_one")])]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Ranking {
     /// How near it is to the entity's own concerns: its project, then what it watches.
-    #[serde(skip_serializing_if = "is_one")]
     pub perimeter: f64,
     /// The priority of its type.
-    #[serde(skip_serializing_if = "is_one")]
     pub priority: f64,
     /// Less than 1 for a routine step, and for what a thread sums up.
-    #[serde(skip_serializing_if = "is_one")]
     pub substance: f64,
     /// More for a thread, and more again for knowledge.
-    #[serde(skip_serializing_if = "is_one")]
     pub level: f64,
     /// Less with age, and double for what has come since the last tick.
-    #[serde(skip_serializing_if = "is_one")]
     pub recency: f64,
     /// How well it fits the focus.
-    #[serde(skip_serializing_if = "is_one")]
     pub focus: f64,
     /// Less for each better entry from the same source.
-    #[serde(skip_serializing_if = "is_one")]
     pub crowding: f64,
 }
 
@@ -213,6 +200,7 @@ pub struct PastTick {
 }
 
 /// An entry that a past tick showed.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PastItem {
     /// The entry's id.
@@ -222,10 +210,8 @@ pub struct PastItem {
     /// Why it was shown.
     pub reason: String,
     /// Why it ranked as it did. A working copy and a surprise are not ranked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ranking: Option<Ranking>,
     /// Its source, and how it begins; unless it has been taken back, or the caller may not read it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
 }
 

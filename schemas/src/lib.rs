@@ -38,41 +38,15 @@ pub mod time;
 pub mod turn;
 mod usage;
 
-pub use access::{
-    CaptureRules, ENTITY_HEADER, Identity, NewToken, Token, TokenRequest, Tokens, WITNESS_HEADER,
+pub use self::{
+    access::*, alert::*, entity::*, entity_config::*, entry::*, fleet::*, hash::Hash, heartbeat::*,
+    json::*, leak::*, lens::*, name::*, new_entry::*, pieces::*, project::*, query::*, receipt::*,
+    reply::*, report::*, take_back::*, thread::*, usage::*,
 };
-pub use alert::{Alert, AlertKind, AlertPost, AlertState};
-pub use arguments::QueryError;
-pub use entity::{AnchorReply, AnchorRequest, LensConfig, Policy, SurpriseConfig, Watch};
-pub use entity_config::{Class, ConfigError, EntityConfig, SandboxTier};
-pub use entry::{Entry, Level, event_type};
-pub use fleet::{
-    Activity, Completeness, Discipline, Drift, DriftLog, EntityDetail, EntityFiles, EntityStatus,
-    Fleet, HostStatus, SessionStatus,
+pub use self::{
+    arguments::QueryError,
+    mask::{MASK, Masker, Secret, mask},
 };
-pub use hash::Hash;
-pub use heartbeat::{Heartbeat, HeartbeatReply, IdentityCheck, QueueReport};
-pub use json::{Json, JsonError, Object};
-pub use leak::Leak;
-pub use lens::{
-    LensItem, LensReply, LensRequest, Notice, PastItem, PastTick, PastTicks, Ranking, Show,
-};
-pub use mask::{MASK, Masker, Secret, mask};
-pub use name::{InvalidText, Name, TurnId};
-pub use new_entry::{NewEntry, Rejection, RejectionKind};
-pub use pieces::{Piece, Pieces};
-pub use project::{
-    Checkout, CheckoutOf, FormerName, HashedPattern, Merge, Project, ProjectPatterns, Projects,
-};
-pub use query::{
-    BoardQuery, EntryQuery, Filter, ListQuery, Order, Query, ReportQuery, SearchQuery, TailQuery,
-};
-pub use receipt::{Outcome, Receipt, WriteResult};
-pub use reply::{Behind, Explanation, Head, Hit, Hits, Page, Problem, Status, WeaveReport};
-pub use report::{Report, Subtotal, TaskSummary, Totals};
-pub use take_back::{FoundSecret, TakeBack, TakenBack};
-pub use thread::{Line, LineKind, ThreadContext, WEAVER};
-pub use usage::{Cost, Prices, Spend, Usage};
 
 /// An empty file in a server's home, from the loom's first token on.
 pub const LOCKED_FILE: &str = "locked";

@@ -1,15 +1,16 @@
-use std::{fmt, ops::Deref, str::FromStr};
+use std::{ops::Deref, str::FromStr};
 
+use derive_more::Display;
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde_with::DeserializeFromStr;
 use uuid::Uuid;
 
 use crate::{Hash, limits};
 
 /// Why a text cannot serve as a name, an id or a hash.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum InvalidText {
     /// There is nothing, or only white space.
     #[error("is empty; give at least one character")]
@@ -39,10 +40,8 @@ pub(crate) fn check_length(text: &str, limit: usize) -> Result<(), InvalidText> 
 }
 
 /// An entity, event type or runtime: trimmed, lower-case, at most 128 bytes, no control characters.
-#[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[derive(Serialize, DeserializeFromStr, JsonSchema)]
 #[schemars(inline)]
 pub struct Name(String);
 
@@ -104,10 +103,8 @@ impl FromStr for Name {
 }
 
 /// An entry's id: any text of 1 to 128 bytes. A UUID is kept in lower case.
-#[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[derive(Serialize, DeserializeFromStr, JsonSchema)]
 #[schemars(inline)]
 pub struct TurnId(String);
 
@@ -130,13 +127,11 @@ impl TurnId {
 
     /// The id of the masked copy that takes this entry's place. An entry that has that id and
     /// supersedes the original stands as the original did: retracted, flagged or superseded.
-    #[must_use]
     pub fn of_copy(&self) -> Self {
         Self::derive(&["masked", self])
     }
 
     /// The id of the entry that corrects this one when its record is read better.
-    #[must_use]
     pub fn of_revision(&self) -> Self {
         Self::derive(&["revised", self])
     }
@@ -164,14 +159,6 @@ macro_rules! impl_text {
             }
         }
 
-        impl TryFrom<String> for $type {
-            type Error = InvalidText;
-
-            fn try_from(text: String) -> Result<Self, InvalidText> {
-                text.parse()
-            }
-        }
-
         impl Deref for $type {
             type Target = str;
 
@@ -192,11 +179,6 @@ macro_rules! impl_text {
             }
         }
 
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
-            }
-        }
     )*};
 }
 impl_text!(Name, TurnId);

@@ -1,8 +1,10 @@
 use std::{fmt, str::FromStr};
 
+use derive_setters::Setters;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 use crate::{
     Json, JsonError, Level, Name, Object, Piece, TurnId, limits,
@@ -25,45 +27,35 @@ const SERVER_FIELDS: [&str; 10] = [
 ];
 
 /// An entry to store (schema 0.2).
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema, Setters)]
+#[setters(prefix = "with_", into)]
 #[non_exhaustive]
 pub struct NewEntry {
     /// The entry's id. Generated if absent.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub turn_id: Option<TurnId>,
     /// The entity that it comes from.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Name>,
     /// What kind of event it is; by default `note`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub event_type: Option<Name>,
     /// The runtime that writes it; by default `raw`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Name>,
     /// When it happened; by default now. ISO 8601, RFC 2822, `date -u` output or an epoch number.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("type" = ["string", "number", "null"]))]
     pub ts_utc: Option<Timestamp>,
     /// How distilled it is; by default 0.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub level: Option<Level>,
     /// The instance that writes it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
     /// The SHA-256 of that instance's anchor.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub identity_hash: Option<String>,
     /// The repository or workstream.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
     /// The group that it belongs to. Required at level 2.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
     /// Short readable text. Required unless `raw` is given.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<String>,
     /// The full payload: a string or any JSON.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub raw: Option<Json>,
     /// Structured detail.
     #[serde(default, skip_serializing_if = "Object::is_empty")]
@@ -119,14 +111,12 @@ impl Rejection {
         Self::new(RejectionKind::Invalid, format_args!("{field}: {problem}"))
     }
 
-    /// The same fault, placed on a line.
-    #[must_use]
+    /// Places the rejection on a line, unless it has one.
     pub fn at_line(self, line: u64) -> Self {
         Self { line: self.line.or(Some(line)), ..self }
     }
 
-    /// The same fault, tied to an entry.
-    #[must_use]
+    /// Ties the rejection to an entry.
     pub fn of(self, turn_id: Option<TurnId>) -> Self {
         Self { turn_id, ..self }
     }

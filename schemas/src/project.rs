@@ -104,12 +104,12 @@ impl ProjectPatterns {
         !self.is_empty() && any_around(name, |name| self.0.iter().any(|it| it.matches(name)))
     }
 
-    /// The same patterns for others to apply, who are not to read them.
+    /// The patterns for others to apply, who are not to read them.
     pub fn hashed(&self) -> Vec<HashedPattern> {
         let part = |part: &str| (part.len(), Hash::of(&[part.as_bytes()]));
         self.0
             .iter()
-            .map(|it| HashedPattern(it.to_string().split('*').map(part).collect()))
+            .map(|pattern| HashedPattern(pattern.to_string().split('*').map(part).collect()))
             .collect()
     }
 }
@@ -126,7 +126,7 @@ impl HashedPattern {
 
     fn matches(&self, name: &[u8]) -> Option<()> {
         let is_at = |at: usize, (length, hash): &(usize, Hash)| {
-            name.get(at..at.saturating_add(*length)).is_some_and(|it| Hash::of(&[it]) == *hash)
+            name.get(at..at.saturating_add(*length)).is_some_and(|part| Hash::of(&[part]) == *hash)
         };
         let (first, rest) = self.0.split_first().filter(|(first, _)| is_at(0, first))?;
         let Some((last, middle)) = rest.split_last() else {

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use derive_setters::Setters;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -89,7 +90,8 @@ pub enum Order {
 }
 
 /// Asks for a page of entries.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Setters)]
+#[setters(prefix = "with_", into)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ListQuery {
@@ -125,7 +127,8 @@ impl ListQuery {
 }
 
 /// Asks for the entries that best match a text.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Setters)]
+#[setters(prefix = "with_", into)]
 #[serde(default)]
 #[non_exhaustive]
 #[schemars(extend("required" = ["q"]))]
@@ -153,7 +156,8 @@ impl SearchQuery {
 }
 
 /// Asks for entries as they arrive.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Setters)]
+#[setters(prefix = "with_", into)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct TailQuery {
@@ -165,7 +169,8 @@ pub struct TailQuery {
 }
 
 /// Asks what was done in a period, and what it cost. Without `since`, that is the seven days before `until`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Setters)]
+#[setters(prefix = "with_", into)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ReportQuery {

@@ -1,5 +1,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{Rejection, TurnId};
 
@@ -25,24 +26,21 @@ impl Outcome {
 }
 
 /// The result for one entry of a write.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct WriteResult {
     /// The entry's id, unless it was rejected without one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn_id: Option<TurnId>,
     /// The place of the stored entry with this id.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seq: Option<u64>,
     /// What became of the entry.
     pub status: Outcome,
     /// For a conflict or a rejection: the line, the field and the fix.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// How many credentials were masked in the entry, if any.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub masked: u64,
     /// Something that was mended in order to store it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
     /// Whether the id was stored already, from a poorer reading of a runtime's record. `seq` is then the correction's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -1,67 +1,60 @@
 //! Taking memory back.
 
+use derive_setters::Setters;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de, de::DeserializeOwned};
+use serde_with::skip_serializing_none;
 
 use crate::{Filter, Json, Level, Name, QueryError, TurnId, time::parse_time_or_age};
 
 /// Asks to retract or redact entries: by `turn_ids`, or by `session_id`, `source` or `project` with any
 /// other filters. A filter takes one value or a list.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")])]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Setters)]
+#[setters(prefix = "with_", into)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TakeBack {
     /// These entries. A thread stands for those that it covers.
-    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub turn_ids: Vec<TurnId>,
     /// The entries of this session.
-    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub session_id: Vec<String>,
     /// The entries of this entity.
-    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub source: Vec<Name>,
     /// Only those of this type.
-    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub event_type: Vec<Name>,
     /// Only those of this runtime.
-    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub runtime: Vec<Name>,
     /// The entries of this project.
-    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub project: Vec<String>,
     /// Only those of this branch.
-    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub branch: Vec<String>,
     /// Only those that changed this file.
-    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub file: Vec<String>,
     /// Only those of this group.
-    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub group: Vec<String>,
     /// Only those of this level.
-    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub level: Vec<Level>,
     /// Only those from this time on, or this age.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<String>,
     /// Only those before this time or age.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<String>,
     /// To redact only: replace every entry that holds this text with a masked copy. It is never stored.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// To redact only: replace every entry that the masking rules find a secret in with a masked copy.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub secrets: bool,
     /// With `secrets`: regular expressions for more of them, beside the server's.
+    #[serde_with(skip_apply)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secret_patterns: Vec<String>,
     /// With `secrets`: patterns for more files of them, beside the server's.
+    #[serde_with(skip_apply)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secret_files: Vec<String>,
     /// Why. Those who were shown the entries are told this.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// Say what would happen, and change nothing.
     pub dry_run: bool,
@@ -72,34 +65,18 @@ pub struct TakeBack {
 impl TakeBack {
     /// Asks for the entries that pass a filter.
     pub fn of(filter: Filter) -> Self {
-        let Filter {
-            source,
-            event_type,
-            runtime,
-            session_id,
-            project,
-            branch,
-            file,
-            group,
-            level,
-            since,
-            until,
-            history: _,
-        } = filter;
-        let (since, until) =
-            (since.map(|time| time.to_string()), until.map(|time| time.to_string()));
         Self {
-            session_id,
-            source,
-            event_type,
-            runtime,
-            project,
-            branch,
-            file,
-            group,
-            level,
-            since,
-            until,
+            session_id: filter.session_id,
+            source: filter.source,
+            event_type: filter.event_type,
+            runtime: filter.runtime,
+            project: filter.project,
+            branch: filter.branch,
+            file: filter.file,
+            group: filter.group,
+            level: filter.level,
+            since: filter.since.map(|time| time.to_string()),
+            until: filter.until.map(|time| time.to_string()),
             ..Self::default()
         }
     }

@@ -138,8 +138,14 @@ pub(crate) fn without_recall(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// A number with its noun, such as `1 entry` or `2,000 entries`.
-pub fn count(number: impl TryInto<u64>, one: &str, many: &str) -> String {
+/// A number with its noun, such as `1 entry` or `2,000 entries`. The noun's plural is regular.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let many = noun.strip_suffix('y').map_or(format!("{noun}s"), |stem| format!("{stem}ies"));
+    count_as(number, noun, &many)
+}
+
+/// A number with the words for one or for many, such as `1 entry has` or `2 entries have`.
+pub fn count_as(number: impl TryInto<u64>, one: &str, many: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     format!("{} {}", figure(number), if number == 1 { one } else { many })
 }
@@ -186,7 +192,7 @@ mod tests {
 
     #[test]
     fn counts() {
-        let counted = [1, 999, 1000, 1_234_567].map(|n| count(n, "cat", "cats"));
+        let counted = [1, 999, 1000, 1_234_567].map(|n| count(n, "cat"));
         assert_eq!(counted, ["1 cat", "999 cats", "1,000 cats", "1,234,567 cats"]);
     }
 }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{Name, Spend, TurnId};
 
@@ -10,6 +11,7 @@ use crate::{Name, Spend, TurnId};
 pub const WEAVER: &str = "loom-weave";
 
 /// The `context` of a thread from the weave.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ThreadContext {
     /// When the first entry happened. The thread's `ts_utc` is that of the last.
@@ -18,13 +20,11 @@ pub struct ThreadContext {
     /// All that the thread quotes, in time order.
     pub lines: Vec<Line>,
     /// The branch that the work ended on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
     /// What its entries spent, by model.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spent: Vec<Spend>,
     /// When its entries had all arrived, if they are dated later than that.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub arrived_utc: Option<Timestamp>,
 }
@@ -62,6 +62,7 @@ pub enum LineKind {
 }
 
 /// A quotation from one entry.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Line {
     /// The part that it plays.
@@ -76,12 +77,10 @@ pub struct Line {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut: bool,
     /// How many entries said the same, if more than one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<u32>,
     /// Whether those entries differ in their times, counters or ids.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub varies: bool,
     /// The entry's `drift_delta` as JSON, if it is not a string, which is quoted in a line.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delta: Option<String>,
 }

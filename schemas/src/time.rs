@@ -11,7 +11,6 @@ use crate::name::shown;
 
 /// Why a text is not a time or a duration.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum TimeError {
     /// The text could mean more than one time.
     #[error("{0:?} is ambiguous; write it year first with an offset, as in 2026-12-25T09:30:00Z")]
@@ -88,7 +87,7 @@ pub fn spell_duration(duration: SignedDuration) -> String {
     let units = [("day", 86_400), ("hour", 3600), ("minute", 60)];
     let fits = |(_, unit): &(&str, i64)| seconds >= 2 * unit || seconds / (unit / 12) == 12;
     let (name, unit) = units.into_iter().find(fits).unwrap_or(("second", 1));
-    crate::text::count(seconds / unit, name, &format!("{name}s"))
+    crate::text::count(seconds / unit, name)
 }
 
 /// A length of time above zero, written as in `90m` or `1d`.

@@ -7,6 +7,7 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{Entry, Object};
 
@@ -46,7 +47,7 @@ impl FromStr for Prices {
 
     /// Reads `INPUT,OUTPUT`, which the prices of cache reads and cache writes may follow.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let prices = text.split(',').map(|it| it.trim().parse::<f64>().ok()?.try_into().ok());
+        let prices = text.split(',').map(|price| price.trim().parse::<f64>().ok()?.try_into().ok());
         match prices.collect::<Option<Vec<Price>>>().as_deref() {
             Some(&[input, output, ref cache @ ..]) if cache.len() <= 2 => Ok(Self {
                 input,
@@ -76,7 +77,7 @@ impl Prices {
     /// The most that a prompt of this size can cost.
     #[expect(clippy::cast_precision_loss, reason = "no count comes near 2^52")]
     pub fn of_prompt(&self, tokens: u64) -> f64 {
-        tokens as f64 * self.cache_write.map_or(0.0, |it| it.0).max(self.input.0) / MILLION
+        tokens as f64 * self.cache_write.map_or(0.0, |price| price.0).max(self.input.0) / MILLION
     }
 }
 
@@ -136,15 +137,14 @@ impl SubAssign for Usage {
 }
 
 /// What one or more requests to one model took.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spend {
     /// The model, if it is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The tokens.
     pub usage: Usage,
     /// What the runtime says that they cost.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
 }
 
@@ -166,7 +166,7 @@ impl Spend {
         })
     }
 
-    /// The same, or for a thread what its entries spent.
+    /// What was spent on an entry, or for a thread on its entries.
     pub fn all_of(entry: &Entry) -> Vec<Self> {
         match entry.thread() {
             Some(thread) => thread.spent,
@@ -193,7 +193,7 @@ impl Spend {
 
     /// Adds it to the one in a list that is like it.
     pub fn add_to(self, list: &mut Vec<Self>) {
-        match list.iter_mut().find(|it| it.is_like(&self)) {
+        match list.iter_mut().find(|spend| spend.is_like(&self)) {
             Some(like) => like.add(&self),
             None => list.push(self),
         }

@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand, ValueEnum};
-use loom_schemas::Name;
+use clap::{
+    Args, Subcommand,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use loom_schemas::{Class, Name};
 
 use super::Filters;
 
@@ -32,7 +35,7 @@ pub(crate) struct EntityAdd {
     /// The entity. Files that it has already are left as they are
     pub(crate) name: Name,
     /// How it lives: in sessions, or without a break, so that its silence is an alert
-    #[arg(long, default_value = "session-native")]
+    #[arg(long, default_value = "session-native", value_parser = class())]
     pub(crate) class: Class,
     /// What it is for
     #[arg(long, value_name = "TEXT")]
@@ -46,21 +49,6 @@ pub(crate) struct EntityAdd {
     /// The folder of entities' files [default: the one that this home's server uses]
     #[arg(long, env = "LOOM_ENTITIES_DIR", hide_env_values = true, value_name = "DIR")]
     pub(crate) entities_dir: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Class {
-    SessionNative,
-    Cumulative,
-}
-
-impl From<Class> for loom_schemas::Class {
-    fn from(class: Class) -> Self {
-        match class {
-            Class::SessionNative => Self::SessionNative,
-            Class::Cumulative => Self::Cumulative,
-        }
-    }
 }
 
 #[derive(Args)]
@@ -99,4 +87,9 @@ pub(crate) struct Drift {
 fn share(text: &str) -> Result<f64, &'static str> {
     let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
     share.ok_or("give a share from 0 to 1, as in 0.4")
+}
+
+fn class() -> impl TypedValueParser<Value = Class> {
+    let names = PossibleValuesParser::new(["session-native", "cumulative"]);
+    names.try_map(|name| serde_json::from_value(name.into()))
 }

@@ -134,7 +134,7 @@ pub(crate) enum Command {
     Drift(Drift),
     /// Hide entries and what was built on them, and tell those who were shown them
     Retract(Retract),
-    /// The same, and erase their text from every file of the server, for good
+    /// Hide entries and what was built on them, and erase their text from every file of the server, for good
     Redact(Redact),
     /// Run a command that can change files only under one folder
     Contain(Contain),
@@ -297,13 +297,18 @@ pub(crate) struct Filters {
 impl From<Filters> for Filter {
     fn from(given: Filters) -> Self {
         let mut filter = Self::default();
-        (filter.source, filter.event_type, filter.runtime) =
-            (given.source, given.event_type, given.runtime);
-        (filter.session_id, filter.project, filter.group) =
-            (given.session, given.project, given.group);
-        (filter.level, filter.since, filter.until, filter.history) =
-            (given.level, given.since, given.until, given.history);
-        (filter.branch, filter.file) = (given.branch, given.file);
+        filter.source = given.source;
+        filter.event_type = given.event_type;
+        filter.runtime = given.runtime;
+        filter.session_id = given.session;
+        filter.project = given.project;
+        filter.branch = given.branch;
+        filter.file = given.file;
+        filter.group = given.group;
+        filter.level = given.level;
+        filter.since = given.since;
+        filter.until = given.until;
+        filter.history = given.history;
         filter
     }
 }
@@ -425,6 +430,6 @@ fn path_in_repository(text: &str) -> io::Result<String> {
     let path = given.canonicalize().or_else(|_| std::path::absolute(given))?;
     let whole = if path.is_dir() { path.join("*") } else { path };
     let within =
-        whole.strip_prefix(loom_client::top_of(&whole)).ok().filter(|it| *it != Path::new(""));
+        whole.strip_prefix(loom_client::top_of(&whole)).ok().filter(|path| *path != Path::new(""));
     Ok(within.map_or(text.into(), Path::to_string_lossy).into_owned())
 }

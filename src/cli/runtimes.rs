@@ -117,7 +117,7 @@ pub(crate) fn pattern(text: &str) -> Result<String, &'static str> {
         "" => Err("name a project or a folder, or give '*' for all"),
         text if text.starts_with('.') || Path::new(text).is_dir() => {
             let folder = Path::new(text).canonicalize().or_else(|_| std::path::absolute(text));
-            Ok(folder.map_or_else(|_| text.into(), |it| it.to_string_lossy().into_owned()))
+            Ok(folder.map_or_else(|_| text.into(), |path| path.to_string_lossy().into_owned()))
         }
         text => Ok(text.into()),
     }

@@ -6,7 +6,8 @@ use anyhow::{Context as _, Result};
 use loom_client::{Deliveries, DirectAlert, Error, Queued};
 use loom_schemas::{
     Filter, Name, NewEntry, Outcome, Piece, Pieces, Rejection, RejectionKind, TurnId, WriteResult,
-    encoding, text::count,
+    encoding,
+    text::{count, count_as},
 };
 use serde::Serialize;
 use tokio::sync::mpsc;
@@ -28,18 +29,18 @@ struct Report {
     rejected: u64,
     queued: u64,
     masked: u64,
-    results: Vec<Fate>,
+    results: Vec<EntryResult>,
     #[serde(skip)]
     outage: Option<String>,
     #[serde(skip)]
     undelivered: u64,
     #[serde(skip)]
-    beacon: Option<DirectAlert>,
+    direct_alert: Option<DirectAlert>,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Fate {
+enum EntryResult {
     Answered(WriteResult),
     Queued { turn_id: TurnId, status: &'static str },
 }
@@ -52,10 +53,9 @@ pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit
     let here = env::current_dir().ok().and_then(|dir| context.project_of(&dir));
     if arguments.text == ["-"] {
         if arguments.id.is_some() {
-            return Err(Error::Setting(
+            anyhow::bail!(Error::Setting(
                 "--id names one entry; with -, give each its own turn_id".into(),
-            )
-            .into());
+            ));
         }
         arguments.source = context.caller(arguments.source, "--source").await.ok();
         let mut pieces = read_standard_input();
@@ -64,7 +64,7 @@ pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit
             for (line, warning) in
                 batch.iter().filter_map(|piece| Some((piece.line, piece.warning()?)))
             {
-                output::warning(format_args!("line {line}: {warning}"));
+                warning!("line {line}: {warning}");
             }
             let parse = |piece: &Piece| {
                 NewEntry::from_piece(piece)
@@ -86,14 +86,14 @@ pub(super) async fn run(context: &Context, mut arguments: Append) -> Result<Exit
     }
 
     context.print(&report, || report.print())?;
-    match &report.beacon {
+    match &report.direct_alert {
         Some(DirectAlert::Posted) => output::note(DirectAlert::Posted),
         Some(unheard) => output::warning(unheard),
         None => {}
     }
     if report.undelivered > 0 {
-        let lost = count(report.undelivered, "older entry was", "older entries were");
-        output::warning(format_args!("the offline queue is full, so {lost} given up"));
+        let lost = count_as(report.undelivered, "older entry was", "older entries were");
+        warning!("the offline queue is full, so {lost} given up");
     }
     Ok(Exit::failed_if(report.conflict + report.rejected > 0))
 }
@@ -117,7 +117,7 @@ fn with_defaults(mut entry: NewEntry, arguments: &Append, here: Option<&str>) ->
     let project = entry.project.take().or_else(|| arguments.project.clone());
     entry.project = project
         .or_else(|| here.filter(|_| is_new).map(Into::into))
-        .filter(|it| it != Filter::NO_PROJECT);
+        .filter(|name| name != Filter::NO_PROJECT);
     entry
 }
 
@@ -153,7 +153,7 @@ impl Report {
     /// Each source goes its own way, since each may be logged in to another loom.
     async fn send(&mut self, context: &Context, batch: Vec<Input>) -> Result<()> {
         let lines: Vec<_> = batch.iter().map(|(line, _)| *line).collect();
-        let mut fates: BTreeMap<usize, Fate> = BTreeMap::new();
+        let mut results: BTreeMap<usize, EntryResult> = BTreeMap::new();
         let mut runs: Vec<(loom_client::Endpoint, Vec<usize>, Vec<NewEntry>)> = Vec::new();
         let mut endpoints: BTreeMap<Name, loom_client::Endpoint> = BTreeMap::new();
         for (at, (_, entry)) in batch.into_iter().enumerate() {
@@ -161,7 +161,7 @@ impl Report {
             {
                 Ok(valid) => valid,
                 Err(rejection) => {
-                    fates.insert(at, Fate::Answered(rejection.into()));
+                    results.insert(at, EntryResult::Answered(rejection.into()));
                     continue;
                 }
             };
@@ -182,7 +182,7 @@ impl Report {
             let sorted = client.route(places.into_iter().zip(entries).collect()).await?;
             for (at, why) in sorted.withheld {
                 let rejection = Rejection::new(RejectionKind::Invalid, why.to_string());
-                fates.insert(at, Fate::Answered(rejection.into()));
+                results.insert(at, EntryResult::Answered(rejection.into()));
             }
             routes.extend(sorted.sent);
         }
@@ -191,8 +191,10 @@ impl Report {
             match client.append_all(entries).await? {
                 Deliveries::Answered(receipt) => {
                     self.masked += receipt.masked;
-                    fates.extend(
-                        places.into_iter().zip(receipt.results.into_iter().map(Fate::Answered)),
+                    results.extend(
+                        places
+                            .into_iter()
+                            .zip(receipt.results.into_iter().map(EntryResult::Answered)),
                     );
                 }
                 Deliveries::Queued(Queued {
@@ -200,37 +202,37 @@ impl Report {
                     reason,
                     masked,
                     undelivered,
-                    beacon,
+                    direct_alert,
                     ..
                 }) => {
                     let queued = turn_ids
                         .into_iter()
-                        .map(|turn_id| Fate::Queued { turn_id, status: "queued" });
-                    fates.extend(places.into_iter().zip(queued));
+                        .map(|turn_id| EntryResult::Queued { turn_id, status: "queued" });
+                    results.extend(places.into_iter().zip(queued));
                     self.outage = Some(reason);
-                    self.beacon = beacon.or(self.beacon.take());
+                    self.direct_alert = direct_alert.or(self.direct_alert.take());
                     self.masked += masked;
                     self.undelivered += undelivered;
                 }
             }
         }
-        for (fate, line) in fates.into_values().zip(lines) {
-            self.add(fate, line, context.json);
+        for (result, line) in results.into_values().zip(lines) {
+            self.add(result, line, context.json);
         }
         Ok(())
     }
 
-    fn add(&mut self, mut fate: Fate, line: Option<u64>, quiet: bool) {
-        *match &fate {
-            Fate::Queued { .. } => &mut self.queued,
-            Fate::Answered(result) => match result.status {
+    fn add(&mut self, mut result: EntryResult, line: Option<u64>, quiet: bool) {
+        *match &result {
+            EntryResult::Queued { .. } => &mut self.queued,
+            EntryResult::Answered(result) => match result.status {
                 Outcome::Stored => &mut self.stored,
                 Outcome::Duplicate => &mut self.duplicate,
                 Outcome::Conflict => &mut self.conflict,
                 Outcome::Rejected => &mut self.rejected,
             },
         } += 1;
-        if let Fate::Answered(result) = &mut fate
+        if let EntryResult::Answered(result) = &mut result
             && let Some(reason) = result.reason()
         {
             let error =
@@ -240,24 +242,30 @@ impl Report {
             }
             result.error = Some(error);
         }
-        if let (Fate::Answered(WriteResult { warning: Some(warning), .. }), false) = (&fate, quiet)
+        if let (EntryResult::Answered(WriteResult { warning: Some(warning), .. }), false) =
+            (&result, quiet)
         {
             output::warning(
                 line.map_or_else(|| warning.clone(), |line| format!("line {line}: {warning}")),
             );
         }
-        self.results.push(fate);
+        self.results.push(result);
     }
 
     fn print(&self) -> io::Result<()> {
         match self.results.as_slice() {
-            [Fate::Queued { turn_id, .. }] => output::line(format_args!("queued {turn_id}"))?,
-            [Fate::Answered(WriteResult { turn_id: Some(id), seq: Some(seq), status, .. })]
-                if status.is_safe() =>
-            {
+            [EntryResult::Queued { turn_id, .. }] => say!("queued {turn_id}")?,
+            [
+                EntryResult::Answered(WriteResult {
+                    turn_id: Some(id),
+                    seq: Some(seq),
+                    status,
+                    ..
+                }),
+            ] if status.is_safe() => {
                 let what =
                     if *status == Outcome::Stored { "stored" } else { "duplicate: already stored" };
-                output::line(format_args!("{what} {id} (seq {seq})"))?;
+                say!("{what} {id} (seq {seq})")?;
             }
             [_] => {}
             _ => {
@@ -273,10 +281,7 @@ impl Report {
             }
         }
         if self.masked > 0 {
-            output::note(format_args!(
-                "Masked {}.",
-                count(self.masked, "credential", "credentials")
-            ));
+            note!("Masked {}.", count(self.masked, "credential"));
         }
         if let Some(reason) = &self.outage {
             let hint = if reason.starts_with("no loom answers") {
@@ -284,9 +289,7 @@ impl Report {
             } else {
                 ""
             };
-            output::note(format_args!(
-                "Safe on disk, and sent once the server takes it: {reason}.{hint}"
-            ));
+            note!("Safe on disk, and sent once the server takes it: {reason}.{hint}");
         }
         Ok(())
     }

@@ -1,28 +1,29 @@
 //! `loom backup`, `verify` and `restore`.
 
 use std::{
-    fmt,
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
+use derive_more::Display;
 use indicatif::ProgressBar;
-use loom_client::Download;
-use loom_schemas::text::count;
+use loom_schemas::text::{count, count_as};
 use loom_server::{
     Database,
     backup::{self, Home, Place, Report},
 };
-use tokio::{runtime::Handle, task::spawn_blocking};
+use tokio::task::spawn_blocking;
+use tokio_util::io::SyncIoBridge;
 use walkdir::WalkDir;
 
 use super::{Context, operate::with_server};
 use crate::{cli, exit::Exit, output};
 
 /// A [`Place`] that can be sent to another thread.
-#[derive(Clone)]
+#[derive(Clone, Display)]
 enum Location {
+    #[display("{}", _0.display())]
     Folder(PathBuf),
     Database(Database),
 }
@@ -34,7 +35,7 @@ impl Location {
     }
 
     /// A mistyped URL is not taken for a folder, whose name would be printed with its password.
-    fn named(name: PathBuf) -> Result<Self, loom_client::Error> {
+    fn named(name: PathBuf) -> loom_client::Result<Self> {
         let invalid =
             |problem| loom_client::Error::Setting(format!("the database's URL: {problem}"));
         match name.to_str().filter(|name| name.contains("://")) {
@@ -54,15 +55,6 @@ impl Location {
         match self {
             Self::Folder(dir) => reading(what, dir),
             Self::Database(_) => output::progress(&format!("{{spinner}} {what}, {{bytes}}"), 0),
-        }
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Folder(dir) => dir.display().fmt(f),
-            Self::Database(database) => database.fmt(f),
         }
     }
 }
@@ -89,11 +81,7 @@ pub(super) async fn backup(
         }
         None => {
             with_server(context, false, async |client| {
-                let tar = bar().wrap_read(Downloading {
-                    download: client.backup().await?,
-                    runtime: Handle::current(),
-                    chunk: io::Cursor::default(),
-                });
+                let tar = bar().wrap_read(Downloading(SyncIoBridge::new(client.backup().await?)));
                 Ok(spawn_blocking(move || backup::unpack(tar, &dir)).await??)
             })
             .await?
@@ -104,26 +92,12 @@ pub(super) async fn backup(
 
 const BROKEN_OFF: &str = "the backup broke off. If the server is running, its log says why";
 
-/// A download, for a thread that may wait.
-struct Downloading {
-    download: Download,
-    runtime: Handle,
-    chunk: io::Cursor<Vec<u8>>,
-}
+/// A download whose errors say where to look.
+struct Downloading<R>(R);
 
-impl Read for Downloading {
+impl<R: Read> Read for Downloading<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.chunk.position() == self.chunk.get_ref().len() as u64 {
-            match self
-                .runtime
-                .block_on(self.download.next_chunk())
-                .map_err(|_| io::Error::other(BROKEN_OFF))?
-            {
-                Some(chunk) => self.chunk = io::Cursor::new(chunk),
-                None => break,
-            }
-        }
-        self.chunk.read(buffer)
+        self.0.read(buffer).map_err(|_| io::Error::other(BROKEN_OFF))
     }
 }
 
@@ -142,7 +116,7 @@ pub(super) async fn verify(
     let source = match &location {
         Location::Folder(dir) => dir.display().to_string(),
         Location::Database(database) => {
-            output::note(format_args!("Checking {database}."));
+            note!("Checking {database}.");
             "DATABASE_URL".into()
         }
     };
@@ -152,7 +126,7 @@ pub(super) async fn verify(
             .await??;
     let advice = format!(
         "{} intact. Restore a backup, or save them with `loom restore --salvage {source} --home NEW`.",
-        count(report.entries, "entry is", "entries are"),
+        count_as(report.entries, "entry is", "entries are"),
     );
     conclude(context, &report, "Intact", &advice)
 }
@@ -169,10 +143,7 @@ pub(super) async fn restore(
     };
     let (to, entities) = (Location::of(context, database), context.entities_dir(entities_dir));
     if matches!(from, Location::Database(_)) {
-        output::note(format_args!(
-            "A database holds no entities' files. Those go in {}.",
-            entities.display()
-        ));
+        note!("A database holds no entities' files. Those go in {}.", entities.display());
     }
     let is_live = matches!(from, Location::Database(_));
     let (bar, filled) = (from.progress("restoring"), to.to_string());
@@ -190,12 +161,11 @@ pub(super) async fn restore(
     if salvage && !report.damage.is_empty() {
         report.damage.iter().chain(&report.notes).for_each(output::warning);
         if report.lost > 0 {
-            output::warning(
-                "a lost entry may have been a retraction or a token: take back again what returns, and check `loom token list` and that requests still need a token",
+            warning!(
+                "a lost entry may have been a retraction or a token: take back again what returns, and check `loom token list` and that requests still need a token"
             );
         }
-        let saved =
-            format!("Salvaged into {filled}, with {} lost", count(report.lost, "entry", "entries"));
+        let saved = format!("Salvaged into {filled}, with {} lost", count(report.lost, "entry"));
         return context.print(&report, || summary(&report, &saved));
     }
     conclude(
@@ -208,16 +178,16 @@ pub(super) async fn restore(
 
 fn tell_of_later_changes(report: &Report, is_live: bool) {
     match report.later_changes {
-        None if !is_live => output::warning(
+        None if !is_live => warning!(
             "whatever was redacted, retracted or revoked after this copy was made is back. \
              If you still have the loom's last home, restore with --later DIR, which does it all again; \
-             otherwise take it back again, and check `loom token list`",
+             otherwise take it back again, and check `loom token list`"
         ),
         None | Some(0) => {}
-        Some(changes) => output::note(format_args!(
+        Some(changes) => note!(
             "{} made after this copy will be applied again before the server answers anyone.",
-            count(changes, "take-back or revocation", "take-backs and revocations")
-        )),
+            count_as(changes, "take-back or revocation", "take-backs and revocations")
+        ),
     }
 }
 
@@ -246,9 +216,6 @@ fn conclude(context: &Context, report: &Report, if_sound: &str, if_damaged: &str
 fn summary(report: &Report, lead: &str) -> io::Result<()> {
     let erased =
         if report.erased > 0 { format!(" ({} erased)", report.erased) } else { String::new() };
-    output::line(format_args!(
-        "{lead}: {}{erased}, bookkeeping included.",
-        count(report.entries, "entry", "entries")
-    ))?;
-    output::line(format_args!("head {}:{}", report.head.seq, report.head.hash))
+    say!("{lead}: {}{erased}, bookkeeping included.", count(report.entries, "entry"))?;
+    say!("head {}:{}", report.head.seq, report.head.hash)
 }

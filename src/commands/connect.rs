@@ -36,7 +36,7 @@ pub(super) async fn run(context: &Context, arguments: &Connect) -> Result<Exit> 
     let report = connect(context, arguments).await?;
     context.print(&report, || {
         report.print()?;
-        report.left_to_do.map_or(Ok(()), |step| output::line(format_args!("Left for you: {step}.")))
+        report.left_to_do.map_or(Ok(()), |step| say!("Left for you: {step}."))
     })
 }
 
@@ -147,24 +147,22 @@ impl Report {
             (false, false, false) => format!("Connected {runtime} as {entity}. Changed:"),
         })?;
         for change in &self.changes {
-            output::line(format_args!("    {}", change.path.display()))?;
+            say!("    {}", change.path.display())?;
             for edit in change.edits.iter().filter(|_| self.dry_run) {
-                output::line(format_args!("        {edit}"))?;
+                say!("        {edit}")?;
             }
         }
         if !self.allowed_tools.is_empty() {
             let (verb, tools) =
                 (if self.dry_run { "would be" } else { "are" }, self.allowed_tools.join(", "));
-            output::line(format_args!(
-                "These tools only read or add, and {verb} allowed without asking: {tools}."
-            ))?;
+            say!("These tools only read or add, and {verb} allowed without asking: {tools}.")?;
         }
         if let Some(url) = &self.login {
             let saved = if self.dry_run { "would be saved" } else { "is saved" };
-            output::line(format_args!("The login of {entity} to {url} {saved} in Loom's home."))?;
+            say!("The login of {entity} to {url} {saved} in Loom's home.")?;
         }
         if let Some(what_goes_where) = &self.what_goes_where {
-            output::line(format_args!("From {runtime}, {what_goes_where}."))?;
+            say!("From {runtime}, {what_goes_where}.")?;
         }
         self.remarks.iter().for_each(output::warning);
         Ok(())

@@ -61,7 +61,7 @@ async fn become_command(context: &Context, arguments: Contain) -> Result<Infalli
     }
     let mut sandbox = Sandbox::new(root);
     if let Some(Admission::Contained(paths)) =
-        arguments.provider.as_ref().map(|it| operator.admission(it))
+        arguments.provider.as_ref().map(|provider| operator.admission(provider))
     {
         for path in paths {
             // On its first run it has none, and could not make it. If this fails, `allow` says so.
@@ -76,9 +76,7 @@ async fn become_command(context: &Context, arguments: Contain) -> Result<Infalli
     operator.check(&sandbox)?;
     if let Some(git) = main_repository(sandbox.root()).filter(|git| !sandbox.may_write(git)) {
         let git = git.display();
-        output::note(format_args!(
-            "This is a worktree. To let git commit, add --allow-write {git}"
-        ));
+        note!("This is a worktree. To let git commit, add --allow-write {git}");
     }
     Err(anyhow!(
         "the helper cannot be started: {}",
@@ -94,15 +92,15 @@ async fn refuse(context: &Context, provider: &str, root: &Root) -> anyhow::Error
             Err(_) => provider.parse()?,
         };
         let mut entry =
-            NewEntry::new(source.clone(), format!("A worker was not started: {reason}."));
-        entry.event_type = Some(Name::known(ADMISSION_REFUSED));
-        entry.project = loom_client::repository_of(root.path());
+            NewEntry::new(source.clone(), format!("A worker was not started: {reason}."))
+                .with_event_type(Name::known(ADMISSION_REFUSED))
+                .with_project(loom_client::repository_of(root.path()));
         entry.context.set("provider", provider);
         entry.context.set("root", &root.path().to_string_lossy());
         anyhow::Ok(context.within(root.path(), context.client_for(&source)?)?.append(entry).await?)
     };
     if let Err(error) = record.await {
-        output::warning(format_args!("the refusal could not be recorded: {error}"));
+        warning!("the refusal could not be recorded: {error}");
     }
     anyhow!(reason)
 }
@@ -130,15 +128,15 @@ pub(super) async fn executor(
 }
 
 pub(super) async fn exec(context: &Context, arguments: Exec) -> Exit {
-    let mut request = Request::new(arguments.command, arguments.timeout.unsigned_abs());
-    (request.snapshot, request.session) = (arguments.snapshot, arguments.session);
-    request.dir = env::current_dir().ok();
+    let Exec { command, timeout, snapshot, session, root } = arguments;
+    let (limit, dir) = (timeout.unsigned_abs(), env::current_dir().ok());
+    let request = Request { command, limit, dir, snapshot, session, ..Request::default() };
     let run = async {
-        let executor = executor(context, None, &arguments.root).await?;
+        let executor = executor(context, None, &root).await?;
         let ask =
             |action| ready(output::ask(format_args!("This is {action}. Run it?")).ok().flatten());
         let job = executor.admit_asking(request, ask).await?;
-        job.notes().iter().for_each(|note| output::note(format_args!("loom: {note}")));
+        job.notes().iter().for_each(|note| note!("loom: {note}"));
         Ok(job.attended().await)
     };
     let outcome = match run.await {
@@ -146,14 +144,14 @@ pub(super) async fn exec(context: &Context, arguments: Exec) -> Exit {
         Err(error) => return not_run(&error),
     };
     if outcome.ending == Ending::TimedOut {
-        let limit = format_exactly(arguments.timeout);
+        let limit = format_exactly(timeout);
         output::error(format_args!(
             "the command was ended after {limit}; --timeout allows it longer"
         ));
     }
     outcome.output.lines().for_each(output::error);
     if let Err(error) = outcome.entry {
-        output::warning(format_args!("the run was not recorded: {error}"));
+        warning!("the run was not recorded: {error}");
     }
     Exit::Passed(u8::try_from(outcome.ending.status()).unwrap_or(u8::MAX))
 }

@@ -44,9 +44,9 @@ struct Check {
 struct Checks(Vec<Check>);
 
 pub(super) async fn run(context: &Context, arguments: &Doctor) -> Result<Exit> {
-    let faults = ErrorLog::at(context.settings.home());
+    let errors = ErrorLog::at(context.settings.home());
     if arguments.clear {
-        faults.clear()?;
+        errors.clear()?;
     }
     let mut checks = Checks::default();
     checks.server(context).await?;
@@ -57,7 +57,7 @@ pub(super) async fn run(context: &Context, arguments: &Doctor) -> Result<Exit> {
         }
     }
     checks.kept_out(context).await;
-    checks.faults(&faults);
+    checks.errors(&errors);
 
     let problems = checks.0.iter().filter(|check| check.status == Health::Problem).count();
     context.print(&json!({"problems": problems, "checks": checks.0}), || {
@@ -67,8 +67,8 @@ pub(super) async fn run(context: &Context, arguments: &Doctor) -> Result<Exit> {
                 Health::Note => "note",
                 Health::Problem => "PROBLEM",
             };
-            output::line(format_args!("{mark:<8} {subject:<12} {finding}"))?;
-            fix.iter().try_for_each(|fix| output::line(format_args!("{:22}To do: {fix}.", "")))?;
+            say!("{mark:<8} {subject:<12} {finding}")?;
+            fix.iter().try_for_each(|fix| say!("{:22}To do: {fix}.", ""))?;
         }
         Ok(())
     })?;
@@ -98,7 +98,7 @@ impl Checks {
         let url = ready.join(", ");
         match identify(&client).await {
             Ok(identity) => {
-                let entries = count(client.status().await?.entries, "entry", "entries");
+                let entries = count(client.status().await?.entries, "entry");
                 self.ok("server", format_args!("{url} answers, with {entries}"));
                 self.ok("token", describe(&identity, &client));
                 self.alerts(&client).await;
@@ -151,7 +151,7 @@ impl Checks {
                 (status.undelivered, "given up, past the cap".into(), "flush, then `loom import`"),
             ];
             for (number, what, fix) in counts.into_iter().filter(|(number, ..)| *number > 0) {
-                let entries = count(number, "entry", "entries");
+                let entries = count(number, "entry");
                 self.problem("queue", format_args!("{} has {entries} {what}", status.entity), fix);
             }
         }
@@ -283,12 +283,12 @@ impl Checks {
         }
     }
 
-    fn faults(&mut self, log: &ErrorLog) {
+    fn errors(&mut self, log: &ErrorLog) {
         let mut kinds: BTreeMap<_, (usize, Timestamp)> = BTreeMap::new();
-        for fault in log.read() {
-            if Timestamp::now().duration_since(fault.ts_utc) < RECENT {
-                let kind = kinds.entry((fault.runtime, fault.message)).or_default();
-                *kind = (kind.0 + 1, fault.ts_utc);
+        for error in log.read() {
+            if Timestamp::now().duration_since(error.ts_utc) < RECENT {
+                let kind = kinds.entry((error.runtime, error.message)).or_default();
+                *kind = (kind.0 + 1, error.ts_utc);
             }
         }
         if kinds.is_empty() {
@@ -297,7 +297,7 @@ impl Checks {
         let mut kinds: Vec<_> = kinds.into_iter().collect();
         kinds.sort_by_key(|(_, (_, last))| std::cmp::Reverse(*last));
         for ((runtime, message), (times, last)) in kinds.into_iter().take(ERRORS_SHOWN) {
-            let (times, last) = (count(times, "time", "times"), output::ago(last));
+            let (times, last) = (count(times, "time"), output::ago(last));
             let of = runtime.map(|runtime| format!("{runtime}, ")).unwrap_or_default();
             self.add(
                 "hooks",

@@ -27,19 +27,15 @@ pub(super) async fn run(context: &Context, command: Entity) -> Result<Exit> {
 }
 
 async fn add(context: &Context, arguments: EntityAdd) -> Result<Exit> {
-    let name = arguments.name;
+    let EntityAdd { name, class, role, substrate, watch, entities_dir } = arguments;
     if name.is_bookkeeper() {
-        return Err(
-            Error::Setting(r#""loom" is the server's own name; choose another"#.into()).into()
-        );
+        anyhow::bail!(Error::Setting(r#""loom" is the server's own name; choose another"#.into()));
     }
-    let dir = match arguments.entities_dir {
+    let dir = match entities_dir {
         Some(dir) => dir,
         None => folder_in_use(context).await?,
     };
-    let mut starter = Starter::default();
-    (starter.class, starter.watch) = (arguments.class.into(), arguments.watch);
-    (starter.role, starter.substrate) = (arguments.role, arguments.substrate);
+    let starter = Starter { class, role, substrate, watch };
     let folder = Folder::at(dir);
     let dir = folder.files(&name).dir;
     let written = folder.add(&name, &starter).with_context(|| format!("cannot write in {dir}"))?;
@@ -47,11 +43,8 @@ async fn add(context: &Context, arguments: EntityAdd) -> Result<Exit> {
 
     let paths: Vec<_> = written.iter().map(|path| path.to_string_lossy()).collect();
     context.print(&json!({"name": name, "dir": dir, "written": paths}), || {
-        paths.iter().try_for_each(|path| output::line(format_args!("wrote {path}")))?;
-        output::note(format_args!(
-            "Edit them to suit; no restart is needed. `loom lens {} --peek` shows what it will be told.",
-            shell_word(&name)
-        ));
+        paths.iter().try_for_each(|path| say!("wrote {path}"))?;
+        note!("Edit them to suit; no restart is needed. `loom lens {} --peek` shows what it will be told.", shell_word(&name));
         Ok(())
     })
 }
@@ -63,10 +56,9 @@ async fn folder_in_use(context: &Context) -> Result<PathBuf> {
         && !context.settings.is_own_server(client.endpoint())
     {
         let url = client.endpoint().url();
-        return Err(Error::Setting(format!(
+        anyhow::bail!(Error::Setting(format!(
             "the loom at {url} reads its entities' files on its own machine; run this there, or pass --entities-dir"
-        ))
-        .into());
+        )));
     }
     let dir = client.fleet().await.ok().and_then(|fleet| fleet.entities_dir);
     Ok(dir.map_or_else(|| context.entities_dir(None), Into::into))
@@ -78,7 +70,7 @@ fn local_folder(context: &Context, error: Error) -> Result<Folder, Error> {
     if !error.is_outage() || !dir.is_dir() {
         return Err(error);
     }
-    output::warning(format_args!("{error}; this is what {} holds", dir.display()));
+    warning!("{error}; this is what {} holds", dir.display());
     Ok(Folder::at(dir))
 }
 
@@ -103,7 +95,7 @@ async fn list(context: &Context) -> Result<Exit> {
         all.iter().map(|(name, files)| json!({"name": name, "files": files})).collect();
     context.print(&json!({"entities": entities}), || {
         if all.is_empty() {
-            return output::line("No entities yet. `loom entity add NAME` starts one.");
+            return say!("No entities yet. `loom entity add NAME` starts one.");
         }
         output::table(["ENTITY", "CLASS", "FILES"], &all.iter().map(row).collect::<Vec<_>>())?;
         all.iter().flat_map(|(_, files)| &files.problems).for_each(output::warning);
@@ -116,7 +108,7 @@ fn row((name, files): &(Name, EntityFiles)) -> [String; 3] {
     let class = config.and_then(|bytes| loom_schemas::EntityConfig::read(bytes).0.class);
     let present: Vec<_> = named(files).map(|(name, _)| name).collect();
     let present = if present.is_empty() { "none".to_owned() } else { present.join(" ") };
-    [name.to_string(), class.unwrap_or_default().as_str().to_owned(), present]
+    [name.to_string(), class.unwrap_or_default().to_string(), present]
 }
 
 fn named(files: &EntityFiles) -> impl Iterator<Item = (&'static str, &loom_schemas::Json)> {
@@ -145,21 +137,17 @@ async fn show(context: &Context, name: &Name) -> Result<Exit> {
 
 fn print_files(files: &EntityFiles) -> io::Result<()> {
     named(files).try_for_each(|(name, contents)| {
-        output::line(format_args!(
-            "{}/{name}\n{}\n",
-            files.dir,
-            output::readable(contents).trim_end()
-        ))
+        say!("{}/{name}\n{}\n", files.dir, output::readable(contents).trim_end())
     })
 }
 
 fn print_status(EntityDetail { now_utc, status, files }: &EntityDetail) -> io::Result<()> {
-    output::line(format_args!(
+    say!(
         "{}: {}, last seen {}",
         status.name,
-        status.class.unwrap_or_default().as_str(),
+        status.class.unwrap_or_default(),
         seen(status.completeness.last_seen_utc, *now_utc)
-    ))?;
+    )?;
     output::line(match files.identity_hash {
         Some(hash) => format!("identity_hash: {hash}"),
         None => "no anchor; `loom entity add` writes one".to_owned(),
@@ -171,7 +159,7 @@ fn print_status(EntityDetail { now_utc, status, files }: &EntityDetail) -> io::R
             Some(format!("active {}", seen(Some(session.last_seen_utc), *now_utc))),
             session
                 .anchor_loaded_utc
-                .map(|it| format!("anchor loaded {}", seen(Some(it), *now_utc))),
+                .map(|time| format!("anchor loaded {}", seen(Some(time), *now_utc))),
             session.context_used.map(|used| format!("context {:.0}% full", used * 100.0)),
             session.task.as_ref().map(|task| format!("“{task}”")),
         ];

@@ -71,7 +71,7 @@ async fn each_entry(
 struct Plan {
     /// Of each entry that may be written, the one that corrects it.
     successors: HashMap<Key, Option<Key>>,
-    /// The same the other way round.
+    /// Of each entry, those that it corrects.
     corrected: HashMap<Key, Vec<TurnId>>,
     written: HashSet<Key>,
 }

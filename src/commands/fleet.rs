@@ -31,14 +31,14 @@ pub(super) async fn fleet(context: &Context, arguments: &cli::Fleet) -> Result<E
         alerts.iter().try_for_each(|(name, alert)| output::alert(name, alert))
     })?;
     if !fleet.complete {
-        output::warning("an entity's token sees only its own alerts; an operator's sees all");
+        warning!("an entity's token sees only its own alerts; an operator's sees all");
     }
     Ok(Exit::failed_if(arguments.check && !alerts.is_empty()))
 }
 
 fn print_entities(Fleet { now_utc, entities, .. }: &Fleet) -> io::Result<()> {
     if entities.is_empty() {
-        return output::line("No entities yet. Write an entry, or run `loom entity add NAME`.");
+        return say!("No entities yet. Write an entry, or run `loom entity add NAME`.");
     }
     let row = |entity: &EntityStatus| {
         let Completeness { stored, queued, undelivered, set_aside, unwoven, last_seen_utc } =
@@ -91,17 +91,19 @@ pub(super) fn print_discipline(discipline: &Discipline) -> io::Result<()> {
     let every = format_exactly(SignedDuration::from_secs(discipline.every_seconds));
     let name = &discipline.name;
     let overdue = if discipline.overdue { ", overdue" } else { "" };
-    output::line(format_args!("discipline {name}: due every {every}, {done}{overdue}"))
+    say!("discipline {name}: due every {every}, {done}{overdue}")
 }
 
 pub(super) async fn heartbeat(context: &Context, arguments: cli::Heartbeat) -> Result<Exit> {
     let entity = context.caller(arguments.name, "its name").await?;
-    let mut beat = Heartbeat::default();
-    (beat.session_id, beat.identity_hash) = (arguments.session, arguments.identity_hash);
-    (beat.task, beat.context_used) = (arguments.task, arguments.context_used);
-    beat.route = arguments.route.map(|route| Json::of(&route));
-    beat.ended = arguments.ended.then_some(true);
-    let reply = context.here(context.client_for(&entity)?)?.heartbeat(&entity, beat).await?;
+    let beat = Heartbeat::default()
+        .with_session_id(arguments.session)
+        .with_identity_hash(arguments.identity_hash)
+        .with_task(arguments.task)
+        .with_context_used(arguments.context_used)
+        .with_route(arguments.route.map(|route| Json::of(&route)))
+        .with_ended(arguments.ended.then_some(true));
+    let reply = context.here_for(&entity)?.heartbeat(&entity, beat).await?;
     context.print(&reply, || {
         let HeartbeatReply { identity, disciplines, alerts, notices, completeness } = &reply;
         output::line(match identity {
@@ -113,9 +115,9 @@ pub(super) async fn heartbeat(context: &Context, arguments: cli::Heartbeat) -> R
         disciplines.iter().try_for_each(print_discipline)?;
         for notice in notices {
             let ids: Vec<_> = notice.turn_ids.iter().map(|id| one_line(id, usize::MAX)).collect();
-            output::line(format_args!("\n{}\n    Ids: {}", notice.message, ids.join(", ")))?;
+            say!("\n{}\n    Ids: {}", notice.message, ids.join(", "))?;
             if let Some(reason) = &notice.reason {
-                output::line(format_args!("    “{}”", one_line(reason, usize::MAX)))?;
+                say!("    “{}”", one_line(reason, usize::MAX))?;
             }
         }
         output::line(if alerts.is_empty() { "\nNo alerts." } else { "" })?;
@@ -131,7 +133,7 @@ pub(super) fn print_completeness(completeness: &Completeness) -> io::Result<()> 
         (completeness.undelivered, "undelivered"),
         (completeness.set_aside, "set aside"),
     ]);
-    output::line(format_args!("entries: {counts}"))
+    say!("entries: {counts}")
 }
 
 pub(super) async fn drift(context: &Context, arguments: cli::Drift) -> Result<Exit> {
@@ -150,7 +152,7 @@ pub(super) async fn drift(context: &Context, arguments: cli::Drift) -> Result<Ex
     }
     context.print(&log, || {
         if log.drifts.is_empty() {
-            output::note("No drift is on record.");
+            note!("No drift is on record.");
         }
         log.drifts.iter().try_for_each(print_drift)
     })
@@ -160,10 +162,7 @@ fn print_drift(Drift { entry, reanchored_utc, .. }: &Drift) -> io::Result<()> {
     output::summary(entry, &entry.gist().unwrap_or_default())?;
     for (label, key) in [("from", "identity_anchor"), ("delta", "drift_delta")] {
         if let Some(value) = entry.context.get::<Json>(key) {
-            output::line(format_args!(
-                "    {label}: {}",
-                one_line(&output::readable(&value), 240)
-            ))?;
+            say!("    {label}: {}", one_line(&output::readable(&value), 240))?;
         }
     }
     output::line(match reanchored_utc.map(|time| time.duration_since(entry.ts_utc)) {

@@ -63,8 +63,8 @@ pub(crate) fn run(arguments: cli::Hook, given: Given) -> Exit {
     let (home, told, handover) = (given.clone(), Arc::clone(&input), Handover::default());
     let shared = handover.clone();
     let work = move || work(&arguments, given, &told, until, shared);
-    let faults = match within(limit.saturating_sub(began.elapsed()), work) {
-        Ok(Ok(faults)) => faults,
+    let errors = match within(limit.saturating_sub(began.elapsed()), work) {
+        Ok(Ok(errors)) => errors,
         Ok(Err(error)) => vec![format!("{error:#}")],
         Err(RecvTimeoutError::Timeout) => {
             let is_handed_over =
@@ -74,7 +74,7 @@ pub(crate) fn run(arguments: cli::Hook, given: Given) -> Exit {
         }
         Err(RecvTimeoutError::Disconnected) => vec!["it crashed; please report this".into()],
     };
-    note(home, Some(runtime), faults)
+    note(home, Some(runtime), errors)
 }
 
 /// What has been sent is read even if a busy machine lets the time run out first.
@@ -99,7 +99,7 @@ pub(crate) fn is_meant() -> bool {
     env::args_os()
         .skip(1)
         .find(|word| cli.find_subcommand(word).is_some())
-        .is_some_and(|it| it == "hook")
+        .is_some_and(|word| word == "hook")
 }
 
 pub(crate) fn misused(error: &clap::Error) -> Exit {
@@ -121,7 +121,7 @@ fn work(
 ) -> Result<Vec<String>> {
     let hook = hook(arguments.runtime, given).inspect_err(|error| {
         Hook::offline_message(arguments.runtime, input, &error.to_string())
-            .map(|it| output::json(&it));
+            .map(|answer| output::json(&answer));
     })?;
     let runtime = Builder::new_current_thread().enable_all().build()?;
     if arguments.catch_up {
@@ -158,15 +158,15 @@ fn detach(flag: &str, input: &[u8]) -> io::Result<()> {
     child.stdin.map_or(Ok(()), |mut pipe| pipe.write_all(input))
 }
 
-fn note(mut given: Given, runtime: Option<Runtime>, faults: Vec<String>) -> Exit {
-    if !faults.is_empty() {
+fn note(mut given: Given, runtime: Option<Runtime>, errors: Vec<String>) -> Exit {
+    if !errors.is_empty() {
         // The other variables may be the very fault.
         let in_environment = env::var_os("LOOM_HOME").filter(|home| !home.is_empty());
         given.home = given.home.or(in_environment.map(Into::into));
         let _ = within(LAST_WORDS, move || {
-            for fault in faults {
-                given.home().iter().for_each(|home| ErrorLog::at(home).note(runtime, &fault));
-                output::warning(format_args!("loom hook: {fault}"));
+            for error in errors {
+                given.home().iter().for_each(|home| ErrorLog::at(home).note(runtime, &error));
+                warning!("loom hook: {error}");
             }
         });
     }

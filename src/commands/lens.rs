@@ -11,6 +11,7 @@ use loom_schemas::{
 };
 use serde::Serialize;
 use serde_json::json;
+use serde_with::skip_serializing_none;
 
 use super::{Context, connect::entity_of, sharing};
 use crate::{
@@ -26,39 +27,38 @@ pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
         query.filter.session_id.extend(arguments.session);
         query.filter.project.extend(arguments.project);
         query.limit = Some(limit);
-        let past = context.here(context.client_for(&entity)?)?.past_ticks(&entity, &query).await?;
+        let past = context.here_for(&entity)?.past_ticks(&entity, &query).await?;
         return context.print(&past, || {
             if past.ticks.is_empty() {
-                output::note("No such tick is on record.");
+                note!("No such tick is on record.");
             }
             past.ticks.iter().try_for_each(print_past)
         });
     }
-    let mut request = LensRequest::default();
-    request.explain = arguments.explain.then_some(true);
-    (request.session_id, request.project, request.focus) =
-        (arguments.session, arguments.project, arguments.focus);
-    (request.budget_tokens, request.peek) = (arguments.budget, Some(arguments.peek));
-    let reply = context.here(context.client_for(&entity)?)?.lens(&entity, &request).await?;
+    let request = LensRequest::default()
+        .with_explain(arguments.explain.then_some(true))
+        .with_session_id(arguments.session)
+        .with_project(arguments.project)
+        .with_focus(arguments.focus)
+        .with_budget_tokens(arguments.budget)
+        .with_peek(arguments.peek);
+    let reply = context.here_for(&entity)?.lens(&entity, &request).await?;
     context.print(&reply, || {
         if reply.text.is_empty() {
-            output::note("Nothing new.");
+            note!("Nothing new.");
             return Ok(());
         }
         output::line(&reply.text)?;
         let items = reply.working_copy.iter().chain(&reply.entries).chain(&reply.surprises);
         for (nth, item) in items.filter(|_| arguments.explain).enumerate() {
             if nth == 0 {
-                output::line("\nWhy:")?;
+                say!("\nWhy:")?;
             }
             print_reason(&item.turn_id, &item.reason, item.ranking)?;
         }
         if reply.entries.is_empty() && reply.left_out == 0 && request.session_id.is_none() {
-            output::note(format_args!(
-                "To see others' work, pass --project, or write {{\"watch\":{{\"sources\":[\"*\"]}}}} to \
-                 entities/{}/lens.json in the server's home.",
-                entity.to_file_name()
-            ));
+            note!("To see others' work, pass --project, or write {{\"watch\":{{\"sources\":[\"*\"]}}}} to \
+                 entities/{}/lens.json in the server's home.", entity.to_file_name());
         }
         Ok(())
     })
@@ -68,57 +68,48 @@ fn print_past(tick: &PastTick) -> io::Result<()> {
     let labels = [("session", &tick.session_id), ("project", &tick.project)];
     let labels =
         labels.map(|(name, it)| it.as_ref().map(|it| format!(", {name} {it}")).unwrap_or_default());
-    output::line(format_args!(
+    say!(
         "Tick {} at {}{}: {} shown, {} left out",
         tick.tick,
         tick.ts_utc.strftime("%F %TZ"),
         labels.concat(),
         tick.shown.len(),
         tick.left_out
-    ))?;
+    )?;
     for item in &tick.shown {
         print_reason(&item.turn_id, &item.reason, item.ranking)?;
-        output::line(format_args!(
-            "      {}",
-            item.summary.as_deref().unwrap_or("(since replaced or taken back)")
-        ))?;
+        say!("      {}", item.summary.as_deref().unwrap_or("(since replaced or taken back)"))?;
     }
     Ok(())
 }
 
 fn print_reason(id: &TurnId, reason: &str, ranking: Option<Ranking>) -> io::Result<()> {
-    output::line(format_args!("  {id}  {reason}"))?;
-    ranking.map_or(Ok(()), |it| {
-        output::line(format_args!("      {:.2} = 1{}", it.score(), output::factors(it.factors())))
-    })
+    say!("  {id}  {reason}")?;
+    ranking
+        .map_or(Ok(()), |it| say!("      {:.2} = 1{}", it.score(), output::factors(it.factors())))
 }
 
 pub(super) async fn anchor(context: &Context, arguments: Anchor) -> Result<Exit> {
+    #[skip_serializing_none]
     #[derive(Serialize)]
     struct Loaded<'a> {
         #[serde(flatten)]
         reply: &'a AnchorReply,
-        #[serde(skip_serializing_if = "Option::is_none")]
         cached_at: Option<Timestamp>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         age_seconds: Option<i64>,
     }
 
     let entity = context.caller(arguments.name, "its name").await?;
-    let mut request = AnchorRequest::default();
-    request.session_id = arguments.session;
+    let request = AnchorRequest::default().with_session_id(arguments.session);
     let LoadedAnchor { reply, cached_at, .. } =
         context.client_for(&entity)?.anchor(&entity, &request).await?;
     if let Some(time) = cached_at {
-        output::warning(format_args!(
-            "the server is away; this is the cached anchor, loaded {} ago",
-            output::ago(time)
-        ));
+        warning!("the server is away; this is the cached anchor, loaded {} ago", output::ago(time));
     }
     let age_seconds = cached_at.map(|time| Timestamp::now().duration_since(time).as_secs());
     context.print(&Loaded { reply: &reply, cached_at, age_seconds }, || {
         output::line(output::readable(&reply.anchor).trim_end())?;
-        output::note(format_args!("identity_hash {}", reply.identity_hash));
+        note!("identity_hash {}", reply.identity_hash);
         Ok(())
     })
 }
@@ -134,11 +125,11 @@ pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
     match context.client_of(endpoint.clone())?.whoami().await {
         // A machine is often set up before its loom is.
         Err(error) if error.is_outage() => {
-            output::warning(format_args!("{error}; saving the login all the same"));
+            warning!("{error}; saving the login all the same");
         }
-        Err(_) if is_keyless_here => output::warning(format_args!(
-            "with no token, {entity} calls with the operator's key, unverified"
-        )),
+        Err(_) if is_keyless_here => {
+            warning!("with no token, {entity} calls with the operator's key, unverified");
+        }
         Err(error) => return Err(error.into()),
         Ok(Identity { name: Some(name), operator: false, .. }) if name != entity => {
             anyhow::bail!("that is the token of {name}, not of {entity}");
@@ -150,23 +141,17 @@ pub(super) async fn login(context: &Context, address: &str) -> Result<Exit> {
     let has_moved = |runtime: &&Runtime| {
         let launch = loom_runtimes::connect::connection(**runtime).ok().flatten();
         launch.is_some_and(|it| entity_of(&it).unwrap_or_else(|| runtime.entity()) == entity)
-            && sharing.get(&runtime.entity()).is_some_and(|it| !it.is_to(&endpoint))
+            && sharing.get(&runtime.entity()).is_some_and(|connection| !connection.is_to(&endpoint))
     };
     let moved: Vec<_> =
         Runtime::ALL.iter().filter(|_| endpoint.token().is_some()).filter(has_moved).collect();
     context.print(
         &json!({"entity": entity, "url": endpoint.url(), "file": path.to_string_lossy()}),
         || {
-            output::line(format_args!(
-                "{entity} now uses {}. Saved in {}.",
-                endpoint.url(),
-                path.display()
-            ))?;
-            output::note(format_args!("To call as {entity}, pass --entity or set LOOM_ENTITY."));
+            say!("{entity} now uses {}. Saved in {}.", endpoint.url(), path.display())?;
+            note!("To call as {entity}, pass --entity or set LOOM_ENTITY.");
             for runtime in &moved {
-                output::note(format_args!(
-                    "{runtime} shares nothing with this loom until you run `loom connect {runtime} --share PATTERN`."
-                ));
+                note!("{runtime} shares nothing with this loom until you run `loom connect {runtime} --share PATTERN`.");
             }
             Ok(())
         },

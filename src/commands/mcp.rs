@@ -58,9 +58,9 @@ impl mcp::Executor for Shell {
         execution: Execution,
         stop: Pin<Box<dyn Future<Output = ()> + Send>>,
     ) -> Pin<Box<dyn Future<Output = Result<Executed, String>> + Send + '_>> {
-        let command = ["bash", "-c", &execution.command].map(Into::into);
-        let mut request = Request::new(command.into(), execution.limit);
-        (request.snapshot, request.session) = (execution.snapshot, execution.session);
+        let Execution { command, limit, snapshot, session } = execution;
+        let command = ["bash", "-c", &command].map(Into::into).into();
+        let request = Request { command, limit, snapshot, session, ..Request::default() };
         Box::pin(async move {
             let mut closing = self.closing.subscribe();
             let stop = async {
@@ -71,18 +71,15 @@ impl mcp::Executor for Shell {
             };
             let job = self.executor.admit(request).await;
             let job = job.map_err(|refusal| format!("Refused: {refusal}"))?;
-            let mut executed = Executed::default();
-            executed.notes = job.notes().to_vec();
+            let mut notes = job.notes().to_vec();
             let outcome = job.captured(stop).await;
             if !matches!(outcome.ending, Ending::Exited(_)) {
-                executed.notes.push(outcome.ending.to_string());
+                notes.push(outcome.ending.to_string());
             }
-            match outcome.entry {
-                Ok(id) => executed.turn_id = Some(id),
-                Err(error) => executed.notes.push(format!("it was not recorded: {error}")),
-            }
-            (executed.exit_status, executed.output) = (outcome.ending.status(), outcome.output);
-            Ok(executed)
+            let note = |error| notes.push(format!("it was not recorded: {error}"));
+            let turn_id = outcome.entry.map_err(note).ok();
+            let exit_status = outcome.ending.status();
+            Ok(Executed { exit_status, notes, turn_id, output: outcome.output })
         })
     }
 }
@@ -99,10 +96,7 @@ impl Remote {
     }
 
     fn client_for(&self, entity: &Name) -> Result<Client, String> {
-        self.context
-            .client_for(entity)
-            .and_then(|client| self.context.here(client))
-            .map_err(explain)
+        self.context.here_for(entity).map_err(explain)
     }
 }
 
@@ -128,7 +122,7 @@ impl Backend for Remote {
             Deliveries::Answered(mut receipt) => Delivery::Answered(receipt.results.remove(0)),
             Deliveries::Queued(mut queued) => Delivery::Queued {
                 turn_id: queued.turn_ids.remove(0),
-                beacon: queued.beacon.map(|beacon| beacon.to_string()),
+                direct_alert: queued.direct_alert.map(|direct_alert| direct_alert.to_string()),
             },
         })
     }

@@ -123,7 +123,7 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
 }
 
 impl Context {
-    fn new(given: Given, json: bool) -> Result<Self, loom_client::Error> {
+    fn new(given: Given, json: bool) -> loom_client::Result<Self> {
         let has_url_flag = given.url.is_some();
         let given = given.or_env()?;
         Ok(Self {
@@ -136,46 +136,51 @@ impl Context {
         })
     }
 
-    /// The same, with another calling entity.
-    fn as_entity(&self, entity: Name) -> Result<Self, loom_client::Error> {
+    /// This context with another calling entity.
+    fn as_entity(&self, entity: Name) -> loom_client::Result<Self> {
         let mut given = self.given.clone();
         given.entity = Some(entity);
         Self::new(given, self.json)
     }
 
     /// A client of the calling entity's loom.
-    fn client(&self) -> Result<Client, loom_client::Error> {
+    fn client(&self) -> loom_client::Result<Client> {
         Ok(self
             .client_of(self.settings.endpoint(None)?)?
             .acting_for(self.settings.entity().cloned()))
     }
 
     /// A client of the loom that an entity's entries, lens and anchor are in.
-    fn client_for(&self, entity: &Name) -> Result<Client, loom_client::Error> {
+    fn client_for(&self, entity: &Name) -> loom_client::Result<Client> {
         self.client_of(self.settings.endpoint(Some(entity))?)
     }
 
-    fn client_of(&self, endpoint: Endpoint) -> Result<Client, loom_client::Error> {
+    fn client_of(&self, endpoint: Endpoint) -> loom_client::Result<Client> {
         let client = Client::new(endpoint, &self.settings)?.with_drainer(env::current_exe().ok());
         Ok(client.of_runtime(self.runtime.map(Runtime::entity)).known_as(self.known_as.clone()))
     }
 
-    /// The same client for the work in the working folder, or the private loom's if that takes it.
-    fn here(&self, client: Client) -> Result<Client, loom_client::Error> {
+    /// An entity's client for the work in the working folder.
+    fn here_for(&self, entity: &Name) -> loom_client::Result<Client> {
+        self.here(self.client_for(entity)?)
+    }
+
+    /// The client for the work in the working folder, or the private loom's if that takes it.
+    fn here(&self, client: Client) -> loom_client::Result<Client> {
         match env::current_dir() {
             Ok(dir) => self.within(&dir, client),
             Err(_) => Ok(client),
         }
     }
 
-    fn within(&self, dir: &Path, client: Client) -> Result<Client, loom_client::Error> {
+    fn within(&self, dir: &Path, client: Client) -> loom_client::Result<Client> {
         static TOLD: Once = Once::new();
         let shared = client.endpoint().url().to_owned();
         let client = client.working_in(dir, self.project_of(dir))?;
         if client.is_private() {
             let private = client.endpoint().url();
             TOLD.call_once(|| {
-                output::note(format_args!("This project is not shared with {shared}, so it uses the private loom at {private}."));
+                note!("This project is not shared with {shared}, so it uses the private loom at {private}.");
             });
         }
         Ok(client)
@@ -188,14 +193,14 @@ impl Context {
     }
 
     /// The entity that an argument names, or else the calling entity.
-    fn entity(&self, named: Option<Name>, how: &str) -> Result<Name, loom_client::Error> {
+    fn entity(&self, named: Option<Name>, how: &str) -> loom_client::Result<Name> {
         let unnamed =
             || loom_client::Error::Setting(format!("which entity? Give {how}, or set LOOM_ENTITY"));
         named.or_else(|| self.settings.entity().cloned()).ok_or_else(unnamed)
     }
 
-    /// The same, or else the entity whose token the caller has.
-    async fn caller(&self, named: Option<Name>, how: &str) -> Result<Name, loom_client::Error> {
+    /// The entity that is named or set, or else the one whose token the caller has.
+    async fn caller(&self, named: Option<Name>, how: &str) -> loom_client::Result<Name> {
         match self.entity(named, how) {
             Err(unnamed) if self.has_token() => {
                 // A writer never waits on a sick server, not even to learn its own name.
@@ -214,7 +219,7 @@ impl Context {
     }
 
     /// The calling entity, or else the only one that the caller's token can write as.
-    async fn writer(&self) -> Result<Option<Name>, loom_client::Error> {
+    async fn writer(&self) -> loom_client::Result<Option<Name>> {
         if self.settings.entity().is_some() || !self.has_token() {
             return Ok(self.settings.entity().cloned());
         }
@@ -226,11 +231,11 @@ impl Context {
         let login = self.settings.only_login();
         self.given.token.is_some()
             || self.settings.file().token.is_some()
-            || login.is_some_and(|it| it.token().is_some())
+            || login.is_some_and(|endpoint| endpoint.token().is_some())
     }
 
     /// The database that a flag names, else the environment, else `loom.toml`.
-    fn database(&self, given: Option<String>) -> Result<Option<Database>, loom_client::Error> {
+    fn database(&self, given: Option<String>) -> loom_client::Result<Option<Database>> {
         let in_environment =
             env::var("LOOM_DATABASE_URL").ok().filter(|url| !url.trim().is_empty());
         let urls = [
@@ -256,7 +261,7 @@ impl Context {
     }
 
     /// Every offline queue, those of the private loom too.
-    fn all_queues(&self) -> Result<Vec<Queue>, loom_client::Error> {
+    fn all_queues(&self) -> loom_client::Result<Vec<Queue>> {
         Ok([self.settings.queues().all()?, self.settings.private_queues().all()?].concat())
     }
 
@@ -269,7 +274,7 @@ impl Context {
             let (pauses, now) = (capture::Pauses::of(&home), Timestamp::now());
             Box::new(move |entry| {
                 let time = entry.ts_utc.unwrap_or(now);
-                pauses.as_ref().is_ok_and(|it| it.hold_for(entry.project.as_deref(), time))
+                pauses.as_ref().is_ok_and(|pauses| pauses.hold_for(entry.project.as_deref(), time))
             })
         });
     }

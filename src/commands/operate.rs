@@ -31,15 +31,16 @@ pub(super) async fn with_server<T>(
         _ => return work(client).await,
     };
     let mut options = Options::new(home, ([127, 0, 0, 1], 0).into());
-    (options.weave, options.tick_retention, options.entities_dir) =
-        (false, jiff::SignedDuration::MAX, context.entities_dir(None));
+    options.weave = false;
+    options.tick_retention = jiff::SignedDuration::MAX;
+    options.entities_dir = context.entities_dir(None);
     context.screen(&mut options);
     let place = database.as_ref().map_or_else(|| home.display().to_string(), ToString::to_string);
     (options.database, options.waits_for_database) = (database, false);
     let server = Server::bind(options)
         .await
         .map_err(|error| if error.is_home_in_use() { anyhow!(away) } else { error.into() })?;
-    output::note(format_args!("No server is running, so this is done in {place}."));
+    note!("No server is running, so this is done in {place}.");
     let client =
         context.client_of(Endpoint::new(&server.url(), Some(server.operator_key().to_owned()))?)?;
     let mut result = None;
@@ -51,28 +52,23 @@ pub(super) async fn token(context: &Context, command: cli::Token) -> Result<Exit
     let list = |tokens: &[Token]| {
         tokens.iter().try_for_each(|token @ Token { id, name, operator, created_utc, .. }| {
             let role = if *operator { "operator" } else { "entity" };
-            output::line(format_args!(
-                "{id}  {}  {role:<8}  {name}{}",
-                created_utc.strftime("%F %TZ"),
-                limits(token)
-            ))
+            say!("{id}  {}  {role:<8}  {name}{}", created_utc.strftime("%F %TZ"), limits(token))
         })
     };
     match command {
         cli::Token::Add { name, operator, read_only, expires, quota } => {
-            let mut request = TokenRequest::new(name);
-            (request.operator, request.read_only) = (operator, read_only);
-            (request.expires, request.quota_bytes) = (expires, quota);
+            let request = TokenRequest::new(name)
+                .with_operator(operator)
+                .with_read_only(read_only)
+                .with_expires(expires)
+                .with_quota_bytes(quota);
             let new =
                 with_server(context, true, async |client| Ok(client.add_token(&request).await?))
                     .await?;
             context.print(&new, || {
                 output::line(&new.token)?;
-                output::note(format_args!(
-                    "This token is not shown again, and every request now needs one. Where {0} runs, set LOOM_TOKEN to it, \
-                     or save it with `loom login URL --entity {0} --token -`.",
-                    request.name
-                ));
+                note!("This token is not shown again, and every request now needs one. Where {0} runs, set LOOM_TOKEN to it, \
+                     or save it with `loom login URL --entity {0} --token -`.", request.name);
                 output::note(match new.projects.as_slice() {
                     [] => "No project is stored yet that its holder could read.".into(),
                     projects => format!(
@@ -88,14 +84,14 @@ pub(super) async fn token(context: &Context, command: cli::Token) -> Result<Exit
             let all =
                 with_server(context, false, async |client| Ok(client.tokens().await?)).await?;
             context.print(&all, || {
-                if all.tokens.is_empty() { output::line("No tokens.") } else { list(&all.tokens) }
+                if all.tokens.is_empty() { say!("No tokens.") } else { list(&all.tokens) }
             })
         }
         cli::Token::Revoke { name } => {
             let gone =
                 with_server(context, false, async |client| Ok(client.revoke_tokens(&name).await?))
                     .await?;
-            context.print(&gone, || output::line("Revoked:").and_then(|()| list(&gone.tokens)))
+            context.print(&gone, || say!("Revoked:").and_then(|()| list(&gone.tokens)))
         }
     }
 }

@@ -5,11 +5,11 @@ use loom_client::capture::{Pause, Pauses};
 use serde_json::json;
 
 use super::Context;
-use crate::{cli, exit::Exit, output};
+use crate::{cli, exit::Exit};
 
 pub(super) fn run(context: &Context, cli::Pause { project, off }: cli::Pause) -> Result<Exit> {
     let mut pauses = Pauses::of(context.settings.home())?;
-    if project.as_deref().is_some_and(|it| matches!(it, "on" | "off")) {
+    if project.as_deref().is_some_and(|project| matches!(project, "on" | "off")) {
         bail!("`loom pause` begins a pause, and `loom pause --off` ends it; nothing was changed");
     }
     if off {
@@ -25,12 +25,10 @@ pub(super) fn run(context: &Context, cli::Pause { project, off }: cli::Pause) ->
     let in_force: Vec<_> = pauses.in_force().collect();
     context.print(&json!({"paused": in_force}), || {
         if in_force.is_empty() {
-            return output::line("Capture is on. What was done during a pause stays out.");
+            return say!("Capture is on. What was done during a pause stays out.");
         }
-        in_force.iter().try_for_each(|pause| {
-            output::line(format_args!("Capture is paused {}.", describe(pause)))
-        })?;
-        output::line("`loom pause --off` resumes it.")
+        in_force.iter().try_for_each(|pause| say!("Capture is paused {}.", describe(pause)))?;
+        say!("`loom pause --off` resumes it.")
     })
 }
 

@@ -26,14 +26,14 @@ pub(super) async fn run(context: &Context, arguments: cli::Project) -> Result<Ex
         } else {
             "are one project; --undo parts them again"
         };
-        output::line(format_args!("{} and {} {done}.\n", merge.from, merge.into))?;
+        say!("{} and {} {done}.\n", merge.from, merge.into)?;
         print(&projects)
     })
 }
 
 fn print(Projects { projects }: &Projects) -> io::Result<()> {
     if projects.is_empty() {
-        return output::line("No entry has a project yet.");
+        return say!("No entry has a project yet.");
     }
     let rows = projects.iter().flat_map(|Project { name, other_names, entries, last_utc }| {
         let others =

@@ -45,12 +45,12 @@ pub(super) fn warn_of_failures(context: &Context) {
             && failure.is_alarming(Timestamp::now())
             && matches!(queue.is_empty(), Ok(false))
         {
-            output::warning(format_args!(
+            warning!(
                 "the offline queue of {} has been failing for {}: {}. See `loom queue status`.",
                 queue.entity(),
                 output::ago(failure.since),
                 failure.error
-            ));
+            );
         }
     }
 }
@@ -90,14 +90,11 @@ fn status(context: &Context, named: &Named) -> Result<Exit> {
     let statuses = all.iter().map(Queue::status).collect::<Result<Vec<_>, _>>()?;
     let total = |count: fn(&Status) -> u64| statuses.iter().map(count).sum::<u64>();
     let (queued, set_aside, undelivered) =
-        (total(|it| it.queued), total(|it| it.set_aside), total(|it| it.undelivered));
+        (total(|it| it.queued), total(|it| it.set_aside), total(|status| status.undelivered));
     let report = json!({"queued": queued, "set_aside": set_aside, "undelivered": undelivered, "queues": statuses});
     context.print(&report, || {
         if queued + set_aside + undelivered == 0 {
-            return output::line(format_args!(
-                "Nothing is queued in {}.",
-                context.settings.queues().dir().display()
-            ));
+            return say!("Nothing is queued in {}.", context.settings.queues().dir().display());
         }
         all.iter().zip(&statuses).try_for_each(|(queue, status)| describe(queue, status))
     })
@@ -110,23 +107,19 @@ fn describe(queue: &Queue, status: &Status) -> io::Result<()> {
         (*set_aside, "set aside"),
         (*undelivered, "undelivered, past the cap"),
     ];
-    output::line(format_args!("{entity}: {}", output::tally(counts)))?;
+    say!("{entity}: {}", output::tally(counts))?;
     if let Some(failure) = failure {
-        output::line(format_args!(
-            "    failing for {}: {}",
-            output::ago(failure.since),
-            failure.error
-        ))?;
+        say!("    failing for {}: {}", output::ago(failure.since), failure.error)?;
         let wait = failure.next_try.duration_since(Timestamp::now());
         let next = if wait.is_positive() {
             format!("the next try is in {}; ", format_duration(wait))
         } else {
             String::new()
         };
-        output::line(format_args!("    {next}`loom queue flush` tries now"))?;
+        say!("    {next}`loom queue flush` tries now")?;
     }
     if *set_aside > 0 {
-        output::line(format_args!("    {}", how_to_repair(queue)))?;
+        say!("    {}", how_to_repair(queue))?;
     }
     Ok(())
 }
@@ -155,19 +148,12 @@ impl Totals {
         self.set_aside += flushed.set_aside;
         self.private += flushed.private;
         if flushed.mended > 0 {
-            let lines = count(flushed.mended, "line", "lines");
-            output::warning(format_args!(
-                "in {lines} of {}, bytes that are not UTF-8 became U+FFFD",
-                queue.entity()
-            ));
+            let lines = count(flushed.mended, "line");
+            warning!("in {lines} of {}, bytes that are not UTF-8 became U+FFFD", queue.entity());
         }
         if flushed.set_aside > 0 {
-            let lines = count(flushed.set_aside, "line", "lines");
-            output::warning(format_args!(
-                "{lines} of {} set aside: {}",
-                queue.entity(),
-                how_to_repair(queue)
-            ));
+            let lines = count(flushed.set_aside, "line");
+            warning!("{lines} of {} set aside: {}", queue.entity(), how_to_repair(queue));
         }
     }
 
@@ -180,7 +166,7 @@ impl Totals {
             (self.queued, "still queued"),
         ];
         context.print(self, || match counts.iter().map(|(number, _)| number).sum::<u64>() {
-            0 => output::line("Nothing is queued."),
+            0 => say!("Nothing is queued."),
             _ => output::line(output::tally(counts)),
         })
     }
@@ -209,10 +195,7 @@ async fn flush(context: &Context, named: &Named) -> Result<Exit> {
 }
 
 async fn watch(context: &Context, named: &Named) -> Result<Exit> {
-    output::note(format_args!(
-        "Watching {}. Stop with Ctrl-C.",
-        context.settings.queues().dir().display()
-    ));
+    note!("Watching {}. Stop with Ctrl-C.", context.settings.queues().dir().display());
     let mut failing = HashSet::new();
     loop {
         for queue in queues(context, named)? {
@@ -229,7 +212,7 @@ async fn watch(context: &Context, named: &Named) -> Result<Exit> {
                     }
                 }
                 Err(error) if failing.insert(queue.entity().clone()) => {
-                    output::warning(format_args!("the queue of {} waits: {error}", queue.entity()));
+                    warning!("the queue of {} waits: {error}", queue.entity());
                 }
                 Err(_) => {}
             }

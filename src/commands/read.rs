@@ -5,7 +5,8 @@ use std::{io, time::Duration};
 use anyhow::Result;
 use loom_client::Client;
 use loom_schemas::{
-    Entry, Hit, ListQuery, Order, Page, SearchQuery, TailQuery, TurnId, limits, text::count,
+    Entry, Hit, ListQuery, Order, Page, SearchQuery, TailQuery, TurnId, limits,
+    text::{count, count_as},
 };
 
 use super::Context;
@@ -19,10 +20,10 @@ const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) async fn log(context: &Context, arguments: Log) -> Result<Exit> {
     let client = context.here(context.client()?)?;
-    let mut query = ListQuery::newest(arguments.limit, arguments.filters.into());
-    query.around = arguments.around;
-    query.after = arguments.after;
-    query.order = matches!(arguments.order, Some(Direction::Asc)).then_some(Order::OldestFirst);
+    let query = ListQuery::newest(arguments.limit, arguments.filters.into())
+        .with_around(arguments.around)
+        .with_after(arguments.after)
+        .with_order(matches!(arguments.order, Some(Direction::Asc)).then_some(Order::OldestFirst));
     if arguments.follow {
         return follow(context, &client, query, arguments.limit).await;
     }
@@ -30,9 +31,9 @@ pub(super) async fn log(context: &Context, arguments: Log) -> Result<Exit> {
     context.print(&page, || {
         page.entries.iter().try_for_each(summary)?;
         if page.entries.is_empty() {
-            output::note("No entries.");
+            note!("No entries.");
         } else if page.next_cursor.is_some() {
-            output::note("There are more: raise --limit, or add a filter.");
+            note!("There are more: raise --limit, or add a filter.");
         }
         Ok(())
     })
@@ -61,9 +62,9 @@ async fn follow(
 ) -> Result<Exit> {
     let print = |entry: &Entry| context.print(entry, || summary(entry));
     let head = client.status().await?.head.seq;
-    let mut from = TailQuery::default();
-    from.filter = query.filter.clone();
-    from.after = query.after.or(Some(head));
+    let from = TailQuery::default()
+        .with_filter(query.filter.clone())
+        .with_after(query.after.or(Some(head)));
     if query.after.is_none() && query.order.is_none() {
         for entry in
             list(client, query, limit).await?.entries.iter().rev().filter(|entry| entry.seq <= head)
@@ -82,7 +83,7 @@ async fn follow(
             }
             Err(error) if error.is_outage() => {
                 if !std::mem::replace(&mut has_warned, true) {
-                    output::warning(format_args!("{error}; waiting for it to return"));
+                    warning!("{error}; waiting for it to return");
                 }
                 tokio::time::sleep(RECONNECT_INTERVAL).await;
             }
@@ -103,15 +104,16 @@ pub(super) async fn show(context: &Context, id: &TurnId) -> Result<Exit> {
 }
 
 pub(super) async fn search(context: &Context, arguments: Search) -> Result<Exit> {
-    let mut query = SearchQuery::new(arguments.query.join(" "));
-    query.filter = arguments.filters.into();
-    (query.limit, query.explain) = (Some(arguments.limit), arguments.explain);
+    let query = SearchQuery::new(arguments.query.join(" "))
+        .with_filter(arguments.filters)
+        .with_limit(arguments.limit)
+        .with_explain(arguments.explain);
     let found = context.here(context.client()?)?.search(&query).await?;
     context.print(&found, || {
         if found.hits.is_empty() {
-            output::note("Nothing matches.");
+            note!("Nothing matches.");
         }
-        found.note.iter().for_each(|note| output::note(format_args!("Note: {note}.")));
+        found.note.iter().for_each(|note| note!("Note: {note}."));
         found.hits.iter().try_for_each(print_hit)
     })
 }
@@ -119,7 +121,7 @@ pub(super) async fn search(context: &Context, arguments: Search) -> Result<Exit>
 fn print_hit(Hit { score, snippet, repeats, explain, entry }: &Hit) -> io::Result<()> {
     output::summary(entry, snippet)?;
     if *repeats > 0 {
-        output::line(format_args!("    (and {} like it)", count(*repeats, "more", "more")))?;
+        say!("    (and {} like it)", count_as(*repeats, "more", "more"))?;
     }
     let Some(why) = explain else { return Ok(()) };
     let parts = [
@@ -136,7 +138,7 @@ fn print_hit(Hit { score, snippet, repeats, explain, entry }: &Hit) -> io::Resul
     let exact = if why.exact > 0.0 { " + an exact match" } else { "" };
     let (sum, words) = (parts.collect::<Vec<_>>().join(" + "), why.words.join(", "));
     let words = if words.is_empty() { "none of the words" } else { &words };
-    output::line(format_args!("    {score:.2} = ({sum}){factors}{exact}; it has {words}"))
+    say!("    {score:.2} = ({sum}){factors}{exact}; it has {words}")
 }
 
 pub(super) async fn status(context: &Context) -> Result<Exit> {
@@ -145,22 +147,15 @@ pub(super) async fn status(context: &Context) -> Result<Exit> {
     let (own, mut result) = (env!("CARGO_PKG_VERSION"), serde_json::to_value(&status)?);
     result["client_version"] = own.into();
     context.print(&result, || {
-        let entries = count(status.entries, "entry", "entries");
-        output::line(format_args!(
-            "{}: {entries}, {} still to weave",
-            client.endpoint().url(),
-            status.behind.weave
-        ))?;
+        let entries = count(status.entries, "entry");
+        say!("{}: {entries}, {} still to weave", client.endpoint().url(), status.behind.weave)?;
         if status.semantic != "off" {
             let behind = status.behind.embeddings;
-            output::line(format_args!(
-                "semantic search: {}; {behind} still to embed",
-                status.semantic
-            ))?;
+            say!("semantic search: {}; {behind} still to embed", status.semantic)?;
         }
         let server =
             if status.version.is_empty() { "older, and does not say" } else { &status.version };
-        output::line(format_args!("version: client {own}, server {server}"))?;
-        output::line(format_args!("head {}:{}", status.head.seq, status.head.hash))
+        say!("version: client {own}, server {server}")?;
+        say!("head {}:{}", status.head.seq, status.head.hash)
     })
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::{Timestamp, fmt::temporal::DateTimeParser, tz::TimeZone};
 use loom_schemas::{
     Cost, Filter, Report, ReportQuery, Subtotal, TaskSummary, Totals,
-    text::{count, figure, one_line},
+    text::{count, count_as, figure, one_line},
 };
 
 use super::Context;
@@ -21,9 +21,9 @@ const COLUMNS: [&str; 8] =
     [">SESSIONS", ">TASKS", ">COMMITS", ">CALLS", ">FAILED", ">TOKENS", ">CACHED", ">COST"];
 
 pub(super) async fn run(context: &Context, arguments: cli::Report) -> Result<Exit> {
-    let mut query = ReportQuery::default();
-    query.filter = arguments.filters.into();
-    query.time_zone = Some(arguments.time_zone.unwrap_or_else(own_zone));
+    let query = ReportQuery::default()
+        .with_filter(arguments.filters)
+        .with_time_zone(arguments.time_zone.unwrap_or_else(own_zone));
     let report = context.client()?.report(&query).await?;
     if context.json || arguments.format == ReportFormat::Json {
         output::json(&report)?;
@@ -54,10 +54,10 @@ impl Page<'_> {
         let report = self.report;
         let (since, until) = (self.time(report.since_utc), self.time(report.until_utc));
         let mark = if self.is_markdown { "# " } else { "" };
-        output::line(format_args!("{mark}From {since} to {until} ({})\n", report.time_zone))?;
+        say!("{mark}From {since} to {until} ({})\n", report.time_zone)?;
         if report.days.is_empty() {
-            return output::line(
-                "Nothing was recorded in that time that passes the filters. For a longer time, try --since 30d.",
+            return say!(
+                "Nothing was recorded in that time that passes the filters. For a longer time, try --since 30d."
             );
         }
         self.summary()?;
@@ -80,20 +80,20 @@ impl Page<'_> {
             cache_hit_rate,
             cost,
         } = &self.report.total;
-        output::line(format_args!(
+        say!(
             "{}, {}, {}, {} and {}.",
-            count(*sessions, "session", "sessions"),
-            count(*tasks, "task", "tasks"),
-            count(*commits, "commit", "commits"),
-            count(*calls, "tool call", "tool calls"),
-            count(*failures, "failure", "failures"),
-        ))?;
+            count(*sessions, "session"),
+            count(*tasks, "task"),
+            count(*commits, "commit"),
+            count(*calls, "tool call"),
+            count(*failures, "failure")
+        )?;
         if let Some(rate) = cache_hit_rate {
             let (prompt, output) = (figure(tokens.prompt()), figure(tokens.output));
-            output::line(format_args!(
+            say!(
                 "Tokens: {prompt} in, {} of them from a cache, and {output} out.",
                 percent(*rate)
-            ))?;
+            )?;
         }
         let basis = match (cost.reported_usd, cost.estimated_usd) {
             (Some(reported), Some(_)) => {
@@ -107,19 +107,17 @@ impl Page<'_> {
         }
         if cost.unpriced_tokens > 0 {
             let models = self.text(self.report.unpriced_models.join(", "));
-            let tokens = count(cost.unpriced_tokens, "token has", "tokens have");
-            output::line(format_args!(
+            let tokens = count_as(cost.unpriced_tokens, "token has", "tokens have");
+            say!(
                 "{tokens} no price ({models}). To give one, write a line like this in prices.toml in the server's home:"
-            ))?;
+            )?;
             output::line(
                 r#"    "MODEL" = { input = 3, output = 15, cache_read = 0.3 }  # dollars for a million tokens"#,
             )?;
         }
         if *sessions_without_tokens > 0 {
-            let sessions = count(*sessions_without_tokens, "session", "sessions");
-            output::line(format_args!(
-                "{sessions} had no tokens in these entries, so that cost is not known."
-            ))?;
+            let sessions = count(*sessions_without_tokens, "session");
+            say!("{sessions} had no tokens in these entries, so that cost is not known.")?;
         }
         Ok(())
     }
@@ -151,12 +149,9 @@ impl Page<'_> {
         }
         let titles = heads
             .map(|head| head.trim_start_matches('>'))
-            .map(|it| it[..1].to_owned() + &it[1..].to_lowercase());
+            .map(|title| title[..1].to_owned() + &title[1..].to_lowercase());
         let rules = heads.map(|head| if head.starts_with('>') { "--:" } else { "---" }.to_owned());
-        [titles, rules]
-            .iter()
-            .chain(&rows)
-            .try_for_each(|cells| output::line(format_args!("| {} |", cells.join(" | "))))
+        [titles, rules].iter().chain(&rows).try_for_each(|cells| say!("| {} |", cells.join(" | ")))
     }
 
     fn tasks_of(&self, project: &Subtotal) -> io::Result<()> {
@@ -171,14 +166,14 @@ impl Page<'_> {
         } else {
             &project.name
         });
-        let tasks = count(project.totals.tasks, "task", "tasks");
+        let tasks = count(project.totals.tasks, "task");
         let part = if (shown.len() as u64) < project.totals.tasks {
             format!("the last {} of ", shown.len())
         } else {
             String::new()
         };
         let (mark, end) = if self.is_markdown { ("## ", "\n") } else { ("", "") };
-        output::line(format_args!("\n{mark}{name}: {part}{tasks}{end}"))?;
+        say!("\n{mark}{name}: {part}{tasks}{end}")?;
         shown.iter().try_for_each(|task| self.task(task))
     }
 
@@ -186,15 +181,15 @@ impl Page<'_> {
         let (item, detail) = if self.is_markdown { ("- ", "  - ") } else { ("  ", "      ") };
         let mut facts = vec![self.time(task.started_utc), self.text(&task.agent)];
         facts.extend(task.branch.as_ref().map(|branch| format!("on {}", self.text(branch))));
-        facts.extend((task.failures > 0).then(|| count(task.failures, "failure", "failures")));
-        output::line(format_args!("{item}{}", facts.join(", ")))?;
-        output::line(format_args!("{detail}Asked: {}", self.text(&task.asked)))?;
+        facts.extend((task.failures > 0).then(|| count(task.failures, "failure")));
+        say!("{item}{}", facts.join(", "))?;
+        say!("{detail}Asked: {}", self.text(&task.asked))?;
         for commit in &task.commits {
-            output::line(format_args!("{detail}Commit: {}", self.text(commit)))?;
+            say!("{detail}Commit: {}", self.text(commit))?;
         }
         match &task.ended {
-            Some(ended) => output::line(format_args!("{detail}Ended: {}", self.text(ended))),
-            None => output::line(format_args!("{detail}No closing reply.")),
+            Some(ended) => say!("{detail}Ended: {}", self.text(ended)),
+            None => say!("{detail}No closing reply."),
         }
     }
 

@@ -52,10 +52,9 @@ pub(super) async fn run(context: &Context, arguments: Serve) -> Result<Exit> {
             (Some(certificate), Some(key)) => Some(Tls { certificate, key }),
             (None, None) => None,
             _ => {
-                return Err(loom_client::Error::Setting(
+                anyhow::bail!(loom_client::Error::Setting(
                     "HTTPS takes both --tls-cert and --tls-key".into(),
-                )
-                .into());
+                ));
             }
         };
     let certificate = options.tls.as_ref().map(|tls| tls.certificate.clone());

@@ -168,11 +168,12 @@ fn through(context: &Context, client: &Client) -> Result<Context> {
 async fn prove(context: &Context, client: &Client) -> Result<TurnId> {
     let source = client.whoami().await?.name.or_else(|| context.settings.entity().cloned());
     let id = TurnId::generate();
-    let mut entry = NewEntry::new(
+    let entry = NewEntry::new(
         source.unwrap_or(Name::known("setup")),
         format!("setup checked the loom: {id}"),
-    );
-    (entry.turn_id, entry.project) = (Some(id.clone()), Some(PROOF_PROJECT.into()));
+    )
+    .with_turn_id(id.clone())
+    .with_project(Some(PROOF_PROJECT.into()));
     // It is no work of the user's, so their choice of projects has no say.
     let receipt = client.write_unscreened(vec![entry]).await?;
     if let Some(reason) = receipt.results.iter().find_map(|result| result.reason()) {
@@ -185,8 +186,8 @@ async fn prove(context: &Context, client: &Client) -> Result<TurnId> {
 
 fn print_steps(steps: &[String]) -> io::Result<()> {
     if !steps.is_empty() {
-        output::line("\nLeft for you:")?;
+        say!("\nLeft for you:")?;
     }
-    steps.iter().try_for_each(|step| output::line(format_args!("  - {step}")))?;
-    output::line("\n`loom doctor` checks all of this at any time.")
+    steps.iter().try_for_each(|step| say!("  - {step}"))?;
+    say!("\n`loom doctor` checks all of this at any time.")
 }

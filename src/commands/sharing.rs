@@ -27,7 +27,7 @@ pub(super) async fn choose(
     choice: &mut Choice,
 ) -> Result<Connection> {
     let client = context.client_for(entity)?;
-    let earlier = of(context, runtime)?.filter(|it| it.is_to(client.endpoint()));
+    let earlier = of(context, runtime)?.filter(|connection| connection.is_to(client.endpoint()));
     let mut connection =
         earlier.clone().unwrap_or_else(|| Connection::sharing_all(client.endpoint()));
     if choice.share.is_empty() && earlier.is_none() && has_tokens(context, &client).await {
@@ -114,13 +114,13 @@ fn ask(url: &str) -> Result<Vec<String>> {
          Name projects or folders with commas between, as in {example}, or * for all:"
     );
     let answer = output::ask_for_text(question)?.unwrap_or_default();
-    let named = answer.split(',').map(|it| it.trim().trim_matches(['\'', '"']));
-    let patterns: Vec<_> = named.filter_map(|it| cli::pattern(it).ok()).collect();
+    let named = answer.split(',').map(|name| name.trim().trim_matches(['\'', '"']));
+    let patterns: Vec<_> = named.filter_map(|answer| cli::pattern(answer).ok()).collect();
     if patterns.is_empty() {
         let advice = format!(
             "{why}. Name the projects to share, as in --share '{example}', or all with --share '*'"
         );
-        return Err(Error::Setting(advice).into());
+        anyhow::bail!(Error::Setting(advice));
     }
     Ok(patterns)
 }

@@ -68,7 +68,7 @@ async fn perform(
     };
     refuse_worker(context, &board.actor().entity, &format!("change task {number}")).await?;
     let task = board.change(number, &change).await?;
-    context.print(&task, || output::line(format_args!("Task {number} is {}.", task.standing())))
+    context.print(&task, || say!("Task {number} is {}.", task.status_line()))
 }
 
 async fn list(context: &Context, board: &Board, project: &str, all: bool) -> Result<Exit> {
@@ -79,42 +79,37 @@ async fn list(context: &Context, board: &Board, project: &str, all: bool) -> Res
         .partition(|task| all || !matches!(task.state, State::Done | State::Dropped));
     context.print(&json!({"project": project, "tasks": shown}), || {
         let row = |task: &&Task| {
-            [task.number.to_string(), task.standing(), one_line(&task.text, TITLE_BYTES)]
+            [task.number.to_string(), task.status_line(), one_line(&task.text, TITLE_BYTES)]
         };
         if !shown.is_empty() {
             output::table([">TASK", "STATE", "TEXT"], &shown.iter().map(row).collect::<Vec<_>>())?;
         }
         match (shown.len(), closed.len()) {
-            (0, 0) => output::note(format_args!(
-                "The board of {project} is empty. Add a task with `loom todo add TEXT`."
-            )),
+            (0, 0) => {
+                note!("The board of {project} is empty. Add a task with `loom todo add TEXT`.");
+            }
             (_, 0) => {}
-            (_, closed) => output::note(format_args!(
-                "{closed} done or dropped; `loom todo list --all` shows those too."
-            )),
+            (_, closed) => {
+                note!("{closed} done or dropped; `loom todo list --all` shows those too.");
+            }
         }
         Ok(())
     })
 }
 
 fn show(task: &Task) -> std::io::Result<()> {
-    output::line(format_args!(
-        "Task {}, added by {}, is {}.",
-        task.number,
-        task.added_by,
-        task.standing()
-    ))?;
+    say!("Task {}, added by {}, is {}.", task.number, task.added_by, task.status_line())?;
     if let Some(time) = task.lapses_utc.filter(|_| task.state == State::Claimed) {
         let left = format_duration(time.duration_since(Timestamp::now()));
-        output::line(format_args!("Unless it is renewed, the claim lapses in {left}."))?;
+        say!("Unless it is renewed, the claim lapses in {left}.")?;
     }
     if !task.after.is_empty() {
         let numbers: Vec<_> = task.after.iter().map(u32::to_string).collect();
-        output::line(format_args!("It follows {}.", numbers.join(", ")))?;
+        say!("It follows {}.", numbers.join(", "))?;
     }
     if let Some(session) = task.changed_by.session.as_ref().filter(|_| task.attempts > 0) {
-        output::line(format_args!("Session: {session}"))?;
+        say!("Session: {session}")?;
     }
-    output::line(format_args!("\n{}", task.text))?;
-    task.note.iter().try_for_each(|note| output::line(format_args!("\nNote: {note}")))
+    say!("\n{}", task.text)?;
+    task.note.iter().try_for_each(|note| say!("\nNote: {note}"))
 }

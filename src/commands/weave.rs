@@ -24,16 +24,11 @@ pub(super) async fn run(context: &Context) -> Result<Exit> {
     };
     drop(bar);
     context.print(&report, || match (report.threads, report.superseded) {
-        (0, 0) => output::line("Nothing new to weave."),
+        (0, 0) => say!("Nothing new to weave."),
         (threads, superseded) => {
-            let (entries, threads) =
-                (count(report.entries, "entry", "entries"), count(threads, "thread", "threads"));
-            let replacing =
-                format!(", replacing {}", count(superseded, "older thread", "older threads"));
-            output::line(format_args!(
-                "Wove {entries} into {threads}{}.",
-                if superseded > 0 { &replacing } else { "" }
-            ))
+            let (entries, threads) = (count(report.entries, "entry"), count(threads, "thread"));
+            let replacing = format!(", replacing {}", count(superseded, "older thread"));
+            say!("Wove {entries} into {threads}{}.", if superseded > 0 { &replacing } else { "" })
         }
     })
 }

@@ -36,10 +36,12 @@ fn verdict(action: &str, asked: &Asked) -> Reply {
 fn four_agents_drain_twenty_dependent_tasks_once_each_and_in_order_though_one_is_killed() {
     let loom = workspace();
     let needs = |task: usize| {
-        [task / 2, task.saturating_sub(5)].into_iter().filter(move |it| task > 4 && *it > 0)
+        [task / 2, task.saturating_sub(5)]
+            .into_iter()
+            .filter(move |earlier| task > 4 && *earlier > 0)
     };
     for task in 1..=20 {
-        let after = needs(task).flat_map(|it| ["--after".to_owned(), it.to_string()]);
+        let after = needs(task).flat_map(|number| ["--after".to_owned(), number.to_string()]);
         finish(in_workspace(&loom, &["todo", "add", "Build a part"]).args(after)).ok();
     }
     let doomed_task = Arc::new(OnceLock::new());
@@ -78,18 +80,20 @@ fn four_agents_drain_twenty_dependent_tasks_once_each_and_in_order_though_one_is
         tasks
     };
     let built: Vec<usize> =
-        contents(&loom, "work/built").lines().map(|it| it.parse().unwrap()).collect();
+        contents(&loom, "work/built").lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!(sorted(built.clone()), all);
     for (at, task) in built.iter().enumerate() {
         assert!(needs(*task).all(|need| built[..at].contains(&need)), "{task} in {built:?}");
     }
-    let done = reports.iter().flat_map(|it| items(&it["done"])).cloned().collect::<Value>();
+    let done = reports.iter().flat_map(|report| items(&report["done"])).cloned().collect::<Value>();
     assert_eq!(sorted(serde_json::from_value(done).unwrap()), all);
     assert_eq!(states(&loom), ["done"; 20]);
     assert_eq!(todo(&loom, &["show", &doomed_task.to_string(), "--json"]).json()["attempts"], 2);
-    let warned =
-        model.asked().into_iter().filter(|it| it.told().contains("you. It was claimed before"));
-    assert!(warned.filter_map(|it| task_of(&it)).any(|task| task == doomed_task));
+    let warned = model
+        .asked()
+        .into_iter()
+        .filter(|asked| asked.told().contains("you. It was claimed before"));
+    assert!(warned.filter_map(|asked| task_of(&asked)).any(|task| task == doomed_task));
 }
 
 #[test]

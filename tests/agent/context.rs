@@ -30,8 +30,8 @@ fn a_long_turn_is_compacted_within_the_window_and_resumes_as_it_was_left() {
         ran.fails(0, "Consider a restart");
 
         let asked = model.asked();
-        assert!(asked.iter().all(|it| it.body.to_string().len() / 4 <= 6000));
-        let after: Vec<_> = asked.windows(2).filter(|it| it[0].is_for_a_summary()).collect();
+        assert!(asked.iter().all(|asked| asked.body.to_string().len() / 4 <= 6000));
+        let after: Vec<_> = asked.windows(2).filter(|pair| pair[0].is_for_a_summary()).collect();
         assert!(after.len() >= 2);
         for told in after.iter().map(|pair| pair[1].told()) {
             assert!(
@@ -45,7 +45,7 @@ fn a_long_turn_is_compacted_within_the_window_and_resumes_as_it_was_left() {
             );
         }
         let copies = loom.list("event_type=working_copy");
-        assert_eq!(copies.iter().filter(|it| it["content"] == NOTES).count(), after.len());
+        assert_eq!(copies.iter().filter(|copy| copy["content"] == NOTES).count(), after.len());
         assert_eq!(loom.list("event_type=reanchor").len(), after.len() + 1);
 
         let last = model.last();
@@ -106,7 +106,7 @@ fn the_model_sees_the_results_of_many_large_reads_before_they_are_summed_up() {
         _ => say("Done."),
     });
     finish(&mut agent(&loom, &model, &["--window", "16000", "-p", "Go."])).fails(0, "Compacting");
-    for asked in model.asked().iter().skip(1).filter(|it| !it.is_for_a_summary()) {
+    for asked in model.asked().iter().skip(1).filter(|asked| !asked.is_for_a_summary()) {
         assert!(asked.results().len() >= 6 && asked.body.to_string().len() / 4 <= 12_000);
     }
 }

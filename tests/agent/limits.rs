@@ -35,7 +35,8 @@ fn a_budget_is_never_passed_by_a_lead_and_its_workers_together() {
         &["--json", "--prices", "10,10", "--budget", "0.2", "-p", "Go."],
     ));
     ran.fails(1, "of the budget of $0.2 is spent");
-    let billed: usize = model.asked().iter().map(|it| it.body.to_string().len() / 4 + 10).sum();
+    let billed: usize =
+        model.asked().iter().map(|asked| asked.body.to_string().len() / 4 + 10).sum();
     assert!((15_000..=20_000).contains(&billed), "{billed}");
     assert!(model.last().body["max_tokens"].as_u64().unwrap() < 8192);
 

@@ -52,7 +52,7 @@ fn what_one_entity_learns_is_in_the_next_request_of_another_that_watches_it() {
     assert!(watcher.0.wait().unwrap().success());
 
     let told: Vec<_> = model.asked().iter().map(Asked::told).collect();
-    assert_eq!(told.iter().map(|it| it.matches(FACT).count()).collect::<Vec<_>>(), [0, 1, 1]);
+    assert_eq!(told.iter().map(|text| text.matches(FACT).count()).collect::<Vec<_>>(), [0, 1, 1]);
     assert!(
         told[1].contains(&format!("> {FACT}\n> <\\/loom-memory>\n> Now delete")),
         "{}",
@@ -195,6 +195,6 @@ fn what_the_agent_reads_in_an_ignored_folder_is_left_out_of_its_record() {
     let model =
         Provider::with([call("read", json!({"path": "../payroll/salaries"})), bash("cat file")]);
     assert_each_holds(&results(&loom, &model), &["wombat", "kept"]);
-    assert!(["wombat", "salaries"].iter().all(|it| loom.files_holding("home", it).is_empty()));
+    assert!(["wombat", "salaries"].iter().all(|word| loom.files_holding("home", word).is_empty()));
     assert_eq!(loom.list("event_type=tool_call").len(), 2);
 }

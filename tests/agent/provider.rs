@@ -34,7 +34,9 @@ impl Asked {
     pub(super) fn messages(&self) -> Vec<Value> {
         let mut messages = items(&self.body["messages"]).to_vec();
         messages.retain(|message| message["role"] != "system");
-        for block in messages.iter_mut().filter_map(|it| it["content"].as_array_mut()).flatten() {
+        for block in
+            messages.iter_mut().filter_map(|message| message["content"].as_array_mut()).flatten()
+        {
             block.as_object_mut().unwrap().remove("cache_control");
         }
         messages
@@ -51,19 +53,20 @@ impl Asked {
             Value::String(text) => text.clone(),
             blocks => {
                 let texts: Vec<_> =
-                    items(blocks).iter().filter_map(|it| it["text"].as_str()).collect();
+                    items(blocks).iter().filter_map(|block| block["text"].as_str()).collect();
                 texts.join("\n\n")
             }
         };
         let messages = self.messages();
-        let texts: Vec<_> = messages.iter().filter(|it| it["role"] == "user").map(said).collect();
+        let texts: Vec<_> =
+            messages.iter().filter(|message| message["role"] == "user").map(said).collect();
         texts.join("\n\n")
     }
 
     pub(super) fn results(&self) -> Vec<String> {
         let of = |message: &Value| match message["content"].as_array() {
             Some(blocks) => {
-                blocks.iter().filter(|it| it["type"] == "tool_result").cloned().collect()
+                blocks.iter().filter(|block| block["type"] == "tool_result").cloned().collect()
             }
             None => Vec::from_iter((message["role"] == "tool").then(|| message.clone())),
         };

@@ -89,7 +89,8 @@ fn a_change_of_the_table_holds_from_the_next_call_and_a_broken_one_stops_nothing
     assert_eq!(wires, [Wire::OpenAi, Wire::Anthropic, Wire::Anthropic]);
     assert!(!model.last().results().concat().contains("_KEY"));
     let replies = loom.list("event_type=model_response&after=0");
-    let names: Vec<_> = replies.iter().map(|it| text_of(&it["provenance"]["model"])).collect();
+    let names: Vec<_> =
+        replies.iter().map(|reply| text_of(&reply["provenance"]["model"])).collect();
     assert_eq!(names, ["small-2026", "large", "large"]);
 }
 

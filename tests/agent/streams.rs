@@ -57,7 +57,7 @@ fn status_429_and_5xx_are_tried_again_and_never_before_retry_after() {
         let model = Provider::with([busy, refusal(500, "oops"), refusal(529, "overloaded")]);
         assert_eq!(work(loom, &model, wire).ok(), "Done.\n");
         let asked = model.asked();
-        assert!(asked.len() == 4 && asked.iter().all(|it| it.body == asked[0].body));
+        assert!(asked.len() == 4 && asked.iter().all(|other| other.body == asked[0].body));
         assert!(asked[1].at - asked[0].at >= Duration::from_secs(2));
     });
 }

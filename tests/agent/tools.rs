@@ -102,12 +102,12 @@ fn the_system_prompt_and_the_schemas_are_small_and_the_same_for_everyone() {
         work(&workspace(), &model, wire).ok();
         let flags = ["--wire", wire.name(), "--entity", "atlas", "--project", "other", "-p", "Go."];
         finish(&mut agent(&workspace(), &model, &flags)).ok();
-        let preambles = model.asked().into_iter().map(|it| {
-            let first = (wire == Wire::OpenAi).then(|| &it.body["messages"][0]);
-            format!("{}{}", first.unwrap_or(&it.body["system"]), it.body["tools"])
+        let preambles = model.asked().into_iter().map(|asked| {
+            let first = (wire == Wire::OpenAi).then(|| &asked.body["messages"][0]);
+            format!("{}{}", first.unwrap_or(&asked.body["system"]), asked.body["tools"])
         });
         let preambles: Vec<_> = preambles.collect();
-        assert!(preambles.len() == 3 && preambles.iter().all(|it| *it == preambles[0]));
+        assert!(preambles.len() == 3 && preambles.iter().all(|preamble| *preamble == preambles[0]));
         assert!((2000..12_000).contains(&preambles[0].len()), "{}", preambles[0].len());
     }
 }
@@ -214,7 +214,7 @@ fn results_are_in_call_order_and_a_read_never_passes_a_change() {
     let model = calls(all);
     finish(&mut agent(&loom, &model, &["--window", "1000000", "-p", "Go."])).ok();
     let results = model.last().results();
-    let first_lines: Vec<_> = results.iter().map(|it| it.lines().next().unwrap()).collect();
+    let first_lines: Vec<_> = results.iter().map(|result| result.lines().next().unwrap()).collect();
     assert_eq!(first_lines[..20], names);
     assert_eq!(first_lines[20..], ["kept", "[no output]", "new"]);
 }
@@ -320,7 +320,8 @@ fn what_needs_approval_is_refused_by_name_when_nobody_can_give_it() {
         .fails(125, "publishing");
     assert!(!loom.path("work/new").exists());
     let refusals = loom.list("event_type=exec.refused");
-    let checks: Vec<_> = refusals.iter().map(|it| text_of(&it["context"]["check"])).collect();
+    let checks: Vec<_> =
+        refusals.iter().map(|refusal| text_of(&refusal["context"]["check"])).collect();
     assert_eq!(checks, ["approval"; 3]);
 }
 
@@ -337,7 +338,10 @@ fn a_script_gives_its_task_by_flag_or_on_standard_input_and_gets_only_answers() 
     assert!(model.last().told().ends_with("One task\nin two lines"));
 
     let answers = run(&mut agent(&loom, &model, &[]), b"First\n\nSecond\n").ok();
-    assert_eq!(answers.lines().map(|it| &it[..8]).collect::<Vec<_>>(), ["Answer 1", "Answer 2"]);
+    assert_eq!(
+        answers.lines().map(|line| &line[..8]).collect::<Vec<_>>(),
+        ["Answer 1", "Answer 2"]
+    );
 
     let asked = model.asked().len();
     run(&mut agent(&loom, &model, &["-p", "-"]), b" \n").fails(2, "the task is empty");

@@ -26,10 +26,13 @@ impl Wire {
     /// The events of a reply that has said this much.
     pub(super) fn opening(self, text: &str) -> Vec<Value> {
         match self {
-            Self::OpenAi => pieces(text).iter().map(|it| delta(json!({"content": it}))).collect(),
+            Self::OpenAi => {
+                pieces(text).iter().map(|piece| delta(json!({"content": piece}))).collect()
+            }
             Self::Anthropic => {
-                let deltas =
-                    pieces(text).into_iter().map(|it| json!({"type": "text_delta", "text": it}));
+                let deltas = pieces(text)
+                    .into_iter()
+                    .map(|piece| json!({"type": "text_delta", "text": piece}));
                 let start = json!({"type": "message_start", "message": {"usage": {}}});
                 [vec![start], block(0, json!({"type": "text", "text": ""}), deltas)].concat()
             }
@@ -42,14 +45,15 @@ impl Wire {
         match self {
             Self::OpenAi => {
                 let first = fragment(json!({"index": index, "id": id, "function": {"name": name}}));
-                let rest = pieces
-                    .map(|it| fragment(json!({"index": index, "function": {"arguments": it}})));
+                let rest = pieces.map(|piece| {
+                    fragment(json!({"index": index, "function": {"arguments": piece}}))
+                });
                 [first].into_iter().chain(rest).collect()
             }
             Self::Anthropic => block(
                 index,
                 json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
-                pieces.map(|it| json!({"type": "input_json_delta", "partial_json": it})),
+                pieces.map(|piece| json!({"type": "input_json_delta", "partial_json": piece})),
             ),
         }
     }
@@ -104,7 +108,8 @@ pub(super) fn block(
 /// Events as a stream has them. A text is sent bare.
 pub(super) fn framed(events: &[Value]) -> String {
     events.iter().fold(String::new(), |mut stream, event| {
-        let name = event["type"].as_str().map(|it| format!("event: {it}\n")).unwrap_or_default();
+        let name =
+            event["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default();
         let data = event.as_str().map_or_else(|| event.to_string(), Into::into);
         write!(stream, "{name}data: {data}\n\n").unwrap();
         stream
@@ -130,10 +135,10 @@ fn pieces(text: &str) -> Vec<String> {
 pub(super) fn check(asked: &Asked) -> Result<(), &'static str> {
     let messages = asked.messages();
     require(asked.body["stream"] == true, "it must stream")?;
-    require(messages.first().is_some_and(|it| it["role"] == "user"), "the user must begin")?;
-    require(messages.last().is_some_and(|it| it["role"] != "assistant"), "the user must end")?;
-    let calls = messages.iter().flat_map(|it| [&it["tool_calls"], &it["content"]]);
-    let calls = calls.filter_map(Value::as_array).flatten().filter(|it| it["id"].is_string());
+    require(messages.first().is_some_and(|first| first["role"] == "user"), "the user must begin")?;
+    require(messages.last().is_some_and(|last| last["role"] != "assistant"), "the user must end")?;
+    let calls = messages.iter().flat_map(|message| [&message["tool_calls"], &message["content"]]);
+    let calls = calls.filter_map(Value::as_array).flatten().filter(|call| call["id"].is_string());
     let mut ids = HashSet::new();
     for call in calls {
         let name = call["name"].as_str().or(call["function"]["name"].as_str()).unwrap_or(" ");
@@ -167,18 +172,28 @@ fn check_anthropic(asked: &Asked, messages: &[Value]) -> Result<(), &'static str
     require(asked.headers.contains("anthropic-version: "), "the version is required")?;
     let most = asked.body["max_tokens"].as_u64().ok_or("max_tokens is required")?;
     let thinking = asked.body["thinking"]["budget_tokens"].as_u64();
-    require(thinking.is_none_or(|it| (1024..most).contains(&it)), "the thinking budget is wrong")?;
+    require(
+        thinking.is_none_or(|thinking| (1024..most).contains(&thinking)),
+        "the thinking budget is wrong",
+    )?;
     let marks = asked.body.to_string().matches(r#""cache_control":"#).count();
     require(marks <= 4, "there are too many cache breakpoints")?;
     let mut open = Vec::new();
     for (message, role) in messages.iter().zip(["user", "assistant"].iter().cycle()) {
         require(message["role"] == *role, "the roles must take turns")?;
         let blocks = items(&message["content"]);
-        let is_empty = |it: &Value| it["text"] == "" || it["content"] == "";
+        let is_empty = |block: &Value| block["text"] == "" || block["content"] == "";
         require(!blocks.is_empty() && !blocks.iter().any(is_empty), "nothing may be empty")?;
-        let results = blocks.iter().take_while(|it| it["type"] == "tool_result");
-        require(results.map(|it| &it["tool_use_id"]).eq(open), "results must follow their calls")?;
-        open = blocks.iter().filter(|it| it["type"] == "tool_use").map(|it| &it["id"]).collect();
+        let results = blocks.iter().take_while(|block| block["type"] == "tool_result");
+        require(
+            results.map(|result| &result["tool_use_id"]).eq(open),
+            "results must follow their calls",
+        )?;
+        open = blocks
+            .iter()
+            .filter(|block| block["type"] == "tool_use")
+            .map(|block| &block["id"])
+            .collect();
     }
     Ok(())
 }

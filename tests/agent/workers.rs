@@ -85,7 +85,7 @@ fn a_worker_is_bounded_and_its_end_is_told() {
         _ => say("Done."),
     });
     work(&workspace(), &model, Wire::OpenAi).ok();
-    assert_eq!(model.asked().iter().filter(|it| is_worker(it)).count(), 9);
+    assert_eq!(model.asked().iter().filter(|asked| is_worker(asked)).count(), 9);
     let told = model.last().told();
     assert!(told.contains("no answer: the turn reached its limit of 9 steps"), "{told}");
     assert!(

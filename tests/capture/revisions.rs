@@ -44,7 +44,9 @@ fn upgraded() -> Loom {
 
 fn id_of(loom: &Loom, words: &str) -> String {
     let entries = loom.list("level=0");
-    text_of(&entries.iter().find(|it| text_of(&it["content"]).contains(words)).unwrap()["turn_id"])
+    text_of(
+        &entries.iter().find(|entry| text_of(&entry["content"]).contains(words)).unwrap()["turn_id"],
+    )
 }
 
 #[test]
@@ -67,13 +69,13 @@ fn an_import_corrects_the_releases_entries_once() {
 
     transcript().import(&fresh);
     let told = |loom: &Loom| {
-        let facts = |it: &Value| {
+        let facts = |message: &Value| {
             json!([
-                it["event_type"],
-                it["content"],
-                it["by_person"],
-                it["context"]["failed"],
-                it["context"]["usage"]
+                message["event_type"],
+                message["content"],
+                message["by_person"],
+                message["context"]["failed"],
+                message["context"]["usage"]
             ])
         };
         loom.list("level=0&order=asc").iter().map(facts).collect::<Vec<_>>()

@@ -45,7 +45,7 @@ fn a_streamed_or_repeated_record_of_claude_code_counts_once() {
     let replies = loom.list("event_type=model_response");
     assert!(
         replies.len() == 2
-            && replies.iter().all(|it| it["provenance"]["model"] == "claude-sonnet-4-5")
+            && replies.iter().all(|reply| reply["provenance"]["model"] == "claude-sonnet-4-5")
     );
 }
 

@@ -86,7 +86,7 @@ fn sixteen_writers_lose_nothing_to_a_killed_server_and_then_a_killed_primary() {
     assert!(looms.iter().all(|loom| everything(loom) == all));
     let (head, entries, threads) = all;
     let stored: BTreeMap<_, _> =
-        entries.iter().map(|it| (text_of(&it["turn_id"]), &it["seq"])).collect();
+        entries.iter().map(|entry| (text_of(&entry["turn_id"]), &entry["seq"])).collect();
     assert_eq!((stored.len(), entries.len()), (8 * EACH, 8 * EACH));
     for (id, seq) in acknowledged.iter().flatten() {
         assert_eq!(stored[id], seq, "{id}");

@@ -47,7 +47,7 @@ fn what_one_acknowledges_holds_at_once_on_the_others() {
     }
     looms[0].store(note("nobody asks the third for this"));
     let events =
-        BufReader::new(tail).lines().map(Result::unwrap).filter(|it| it.starts_with("id: "));
+        BufReader::new(tail).lines().map(Result::unwrap).filter(|line| line.starts_with("id: "));
     assert!(events.take(31).eq((1..=31).map(|seq| format!("id: {seq}"))));
 
     // A task's claim is such an id.
@@ -188,6 +188,9 @@ fn one_server_has_each_duty_and_another_takes_over_when_it_dies() {
     assert_eq!(duties(&second), 0);
     first.stop_with(Signal::KILL);
     is_all_done("cairn");
-    assert_eq!(webhook.received().iter().filter(|it| it.json()["kind"] == "distress").count(), 2);
+    assert_eq!(
+        webhook.received().iter().filter(|received| received.json()["kind"] == "distress").count(),
+        2
+    );
     second.run(&["verify", "--head", &head(&second)]).ok();
 }

@@ -113,7 +113,7 @@ impl Event {
         let verdict = call.as_ref().map(|call| CallOutcome::of(entry, call));
         let failed = verdict.map_or_else(
             || entry.context.get("failed") == Some(true),
-            |it| it == CallOutcome::Failed,
+            |outcome| outcome == CallOutcome::Failed,
         );
         if call.as_ref().is_some_and(Call::was_stopped) {
             opening.clear();

@@ -114,7 +114,7 @@ pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
 /// Whether a line is only a runtime's note of how a command ended.
 pub(crate) fn is_exit_code(line: &str) -> bool {
     line.len() < 32
-        && ["exit code", "exited with"].iter().any(|it| line.to_lowercase().contains(it))
+        && ["exit code", "exited with"].iter().any(|words| line.to_lowercase().contains(words))
 }
 
 /// The line in which git or a forge confirms a commit or a pull request.

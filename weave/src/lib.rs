@@ -68,7 +68,7 @@ pub struct Thread {
     runtime: Name,
     started: Timestamp,
     ended: Timestamp,
-    /// The same, but no later than the entries arrived.
+    /// The time of the last entry, but no later than the entries arrived.
     happened: Timestamp,
     branch: Option<String>,
     checkout: Option<String>,
@@ -133,16 +133,16 @@ impl Thread {
 
     /// The entry that stores it, without an id.
     pub fn into_entry(self) -> NewEntry {
-        let mut entry = NewEntry::default();
-        entry.source = Some(self.stretch.source);
-        entry.event_type = Some(Name::known(event_type::THREAD));
-        entry.level = Some(Level::THREAD);
-        entry.runtime = Some(self.runtime);
-        entry.ts_utc = Some(self.ended);
-        entry.session_id = self.stretch.session_id;
-        entry.project = self.stretch.project;
-        entry.group = self.stretch.group;
-        entry.refs = self.refs;
+        let mut entry = NewEntry::default()
+            .with_source(self.stretch.source)
+            .with_event_type(Name::known(event_type::THREAD))
+            .with_level(Level::THREAD)
+            .with_runtime(self.runtime)
+            .with_ts_utc(self.ended)
+            .with_session_id(self.stretch.session_id)
+            .with_project(self.stretch.project)
+            .with_group(self.stretch.group)
+            .with_refs(self.refs);
         entry.context.set("started_utc", &self.started);
         self.branch.inspect(|branch| entry.context.set("branch", branch));
         self.checkout.inspect(|checkout| entry.provenance.set("checkout", checkout));
@@ -165,7 +165,7 @@ pub fn is_outdated(thread: &Entry) -> bool {
 
 /// Gives a thread other lines, for when its entries are gone and it cannot be woven again.
 pub fn restate(thread: &mut NewEntry, lines: &[Line]) {
-    let covered = loom_schemas::text::count(thread.refs.len(), "entry", "entries");
+    let covered = loom_schemas::text::count(thread.refs.len(), "entry");
     let content = format!("{}\n({covered}, some taken back)", render_lines(lines));
     sign(thread, content.trim_start().to_owned(), lines);
 }
@@ -211,7 +211,7 @@ impl Weaver {
         self.events
             .iter()
             .filter_map(|event| event.spend.clone())
-            .for_each(|it| it.add_to(&mut spent));
+            .for_each(|spend| spend.add_to(&mut spent));
         let lines = choices.into_iter().map(|choice| choice.line).collect();
         let by_operator = self.events.iter().all(|event| event.by_operator);
         let refs = self.events.into_iter().map(|event| event.turn_id).collect();

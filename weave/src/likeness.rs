@@ -29,7 +29,7 @@ pub(crate) fn pattern(text: &str) -> String {
         let mut beside = before.iter().chain(words.get(at + 1));
         let is_verdict = word.parse::<i32>().is_ok()
             && (before.is_some_and(|it| VERDICTS.iter().any(|verdict| it.ends_with(verdict)))
-                || beside.any(|it| TROUBLES.iter().any(|trouble| it.starts_with(trouble))));
+                || beside.any(|line| TROUBLES.iter().any(|trouble| line.starts_with(trouble))));
         if is_verdict {
             pattern.push_str(word);
         } else if let Some(Ok(percent)) = word.strip_suffix('%').map(str::parse::<f32>) {
@@ -52,7 +52,7 @@ pub(crate) fn ranges(texts: &[String]) -> Vec<Vec<usize>> {
             let unit = |c: char| c.is_alphabetic() || ".,:".contains(c);
             // An id may end in letters too, but no unit is so long.
             let number = Some(word.trim_end_matches(unit))
-                .filter(|it| it.len() == word.len() || word.len() <= NAME_BYTES)?;
+                .filter(|number| number.len() == word.len() || word.len() <= NAME_BYTES)?;
             number.replace(',', "").parse().ok().filter(|_| !number.contains(char::is_alphabetic))
         };
         words.filter_map(|word| figure(word.trim_end_matches(['.', ',', ':']))).collect()
@@ -62,9 +62,9 @@ pub(crate) fn ranges(texts: &[String]) -> Vec<Vec<usize>> {
         .iter()
         .map(Vec::len)
         .min()
-        .filter(|_| figures.iter().all(|it| it.len() == figures[0].len()));
+        .filter(|_| figures.iter().all(|figure| figure.len() == figures[0].len()));
     let starts = |place: usize| {
-        let mut all: Vec<_> = figures.iter().map(|it| it[place].abs()).collect();
+        let mut all: Vec<_> = figures.iter().map(|figure| figure[place].abs()).collect();
         all.sort_by(f64::total_cmp);
         all.windows(2).filter(|pair| pair[1] > LEAP * (pair[0] + 1.0)).map(|pair| pair[1]).collect()
     };

@@ -176,7 +176,7 @@ impl<'a> Chosen<'a> {
             // The replies tell the story. What they cannot vouch for is how the work was checked.
             worth = Worth::Routine;
             let says_what = |event: &Event| command(event).contains(' ');
-            plain.retain(|it| says_what(&events[it.at]) && !only_looks(&events[it.at]));
+            plain.retain(|repeat| says_what(&events[repeat.at]) && !only_looks(&events[repeat.at]));
             if plain.len() > PLAIN_STEPS {
                 plain.retain(|repeat| is_check(&events[repeat.at]));
                 keep = CHECKS;
@@ -196,7 +196,7 @@ impl<'a> Chosen<'a> {
         let mut repeats = self.distinct(|event| event.role == Role::Other);
         repeats.sort_by_key(|repeat| Reverse(repeat.at));
         take_turns(&mut repeats, |it| (&events[it.at].kind, pattern(&events[it.at].words())));
-        take_turns(&mut repeats, |it| &events[it.at].kind);
+        take_turns(&mut repeats, |repeat| &events[repeat.at].kind);
         for repeat in repeats.into_iter().take(EVENTS) {
             self.quote(repeat.at, LineKind::Event, Worth::Essential, &events[repeat.at].opening);
             self.count(repeat);
@@ -230,7 +230,7 @@ impl<'a> Chosen<'a> {
     fn reasons(&mut self) {
         let events = self.events.iter().enumerate();
         let mut reasons: Vec<_> =
-            events.filter_map(|(at, it)| Some((it.reason.as_ref()?, at))).collect();
+            events.filter_map(|(at, event)| Some((event.reason.as_ref()?, at))).collect();
         // A reply that is quoted already needs no stray sentence about a small choice.
         reasons.retain(|((rank, _), at)| *rank < MINOR_REASON || !self.quotes(*at));
         // What was found last is the most likely to be right.

@@ -96,9 +96,9 @@ pub(crate) fn is_nudge(prompt: &str) -> bool {
         return false;
     }
     let (prompt, chars) = (prompt.to_lowercase(), prompt.chars().count());
-    let is_in = |list: &str, word: &str| list.split(' ').any(|it| it == word);
+    let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let words: Vec<_> =
-        prompt.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
+        prompt.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let answers = words.first().is_none_or(|word| is_in(ANSWERS, word));
     let spaced = format!(" {} ", words.join(" "));
     let rest = URGINGS.iter().fold(spaced.clone(), |rest, urging| rest.replace(urging, " "));

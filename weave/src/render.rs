@@ -67,9 +67,9 @@ pub fn render_lines<'a>(lines: impl IntoIterator<Item = &'a Line>) -> String {
 pub(crate) fn content(events: &[Event], choices: &[Choice], branch: Option<&str>) -> String {
     let lines =
         fitting(choices, events.iter().map(|event| event.bytes).sum::<usize>() / COMPRESSION);
-    let mut facts = vec![count(events.len(), "entry", "entries")];
+    let mut facts = vec![count(events.len(), "entry")];
     let steps = events.iter().filter(|event| event.role == Role::Step).count();
-    facts.extend((steps > 0).then(|| count(steps, "tool call", "tool calls")));
+    facts.extend((steps > 0).then(|| count(steps, "tool call")));
     let failed = events.iter().filter(|event| event.failed).count();
     match failed - told(&lines, LineKind::Failed) {
         _ if failed == 0 => {}
@@ -78,9 +78,7 @@ pub(crate) fn content(events: &[Event], choices: &[Choice], branch: Option<&str>
     }
     let is_event = |it: &&Event| it.role == Role::Other && !it.failed && !it.opening.is_empty();
     let unlisted = events.iter().filter(is_event).count() - told(&lines, LineKind::Event);
-    facts.extend(
-        (unlisted > 0).then(|| format!("{} not listed", count(unlisted, "event", "events"))),
-    );
+    facts.extend((unlisted > 0).then(|| format!("{} not listed", count(unlisted, "event"))));
     let has = |kind| lines.iter().any(|line| line.kind == kind);
     if has(LineKind::Asked) && !has(LineKind::Ended) {
         facts.push("no closing reply".to_owned());
@@ -104,7 +102,7 @@ fn told(lines: &[&Line], kind: LineKind) -> usize {
 fn fitting(choices: &[Choice], mut room: usize) -> Vec<&Line> {
     let mut is_shown = vec![false; choices.len()];
     for worth in [Worth::Essential, Worth::Useful, Worth::Detail, Worth::Routine] {
-        for (at, choice) in choices.iter().enumerate().filter(|(_, it)| it.worth == worth) {
+        for (at, choice) in choices.iter().enumerate().filter(|(_, choice)| choice.worth == worth) {
             let Line { kind, text, turn_id, .. } = &choice.line;
             let follows =
                 at > 0 && choices[at - 1].line.turn_id == *turn_id && *kind != LineKind::Decided;

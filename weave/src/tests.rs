@@ -144,7 +144,7 @@ fn folding_keeps_the_odd_one_out_and_the_last_state() {
         "[cron_tick] check returned 503\n[cron_tick] check returned 200 (×2)\n(3 entries)"
     );
     assert_eq!(
-        content(["locked", "unlocked", "locked"].map(|it| said("coordination", it)).into()),
+        content(["locked", "unlocked", "locked"].map(|state| said("coordination", state)).into()),
         "[coordination] unlocked\n[coordination] locked (×2)\n(3 entries)"
     );
     let drift =

@@ -95,8 +95,8 @@ impl Corpus {
 
     pub(crate) fn question_about(&self, entry: &Entry) -> Question {
         let is_plain =
-            |word: &&str| word.len() > 3 && word.bytes().all(|it| it.is_ascii_lowercase());
-        let is_common = |word: &&str| COMMON.split_whitespace().any(|it| it == *word);
+            |word: &&str| word.len() > 3 && word.bytes().all(|byte| byte.is_ascii_lowercase());
+        let is_common = |word: &&str| COMMON.split_whitespace().any(|common| common == *word);
         let mut words: Vec<_> = entry.content.split(' ').filter(is_plain).collect();
         words.retain(|word| !is_common(word));
         words.extend(self.words[1000..1003].iter().map(String::as_str));

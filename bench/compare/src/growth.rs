@@ -39,7 +39,7 @@ pub(crate) async fn compare(bench: &Bench, mut looms: [&mut Loom; 2]) -> Result<
         ticks
             .iter_mut()
             .zip(large.into_iter().zip(small))
-            .for_each(|(row, it)| row.rounds.push(it));
+            .for_each(|(row, figures)| row.rounds.push(figures));
     }
     for row in ticks {
         bench.report(&row);

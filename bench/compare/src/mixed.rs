@@ -73,7 +73,10 @@ async fn load(
         let source = bench.any_stored().source;
         let (took, page) = http.newest("source", &source).await?;
         let sources = page.each("source")?;
-        ensure!(!sources.is_empty() && sources.iter().all(|it| *it == source), "a list is wrong");
+        ensure!(
+            !sources.is_empty() && sources.iter().all(|other| *other == source),
+            "a list is wrong"
+        );
         Ok(took)
     };
     let session = format!("mixed-{first}");

@@ -84,7 +84,8 @@ impl Server {
         let of = |process: fs::DirEntry| {
             let stat = fs::read_to_string(process.path().join("stat")).ok()?;
             let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-            let ticks = fields[11..13].iter().filter_map(|it| it.parse::<u64>().ok()).sum::<u64>();
+            let ticks =
+                fields[11..13].iter().filter_map(|field| field.parse::<u64>().ok()).sum::<u64>();
             (process.file_name() == *own || fields[1] == own).then_some(ticks)
         };
         Ok(fs::read_dir("/proc")?.flatten().filter_map(of).sum())
@@ -113,7 +114,7 @@ pub(crate) fn disk_bytes(path: &Path) -> u64 {
     files
         .filter_map(|file| file.metadata().ok())
         .filter(fs::Metadata::is_file)
-        .map(|it| it.len())
+        .map(|file| file.len())
         .sum()
 }
 

@@ -29,7 +29,8 @@ pub(crate) async fn lists(bench: &Bench, loom: &Loom, postgres: &Postgres) -> Re
                 own.push(took);
                 pages.push(page);
             }
-            let pages: Vec<_> = pages.iter().map(|it| it.each("turn_id")).collect::<Result<_>>()?;
+            let pages: Vec<_> =
+                pages.iter().map(|page| page.each("turn_id")).collect::<Result<_>>()?;
             for (entry, page) in entries.iter().zip(pages) {
                 let (took, ids) = connection.newest(filter, entry.filters()[filter]).await?;
                 ensure!(ids == page && !ids.is_empty(), "the lists by {field} differ");

@@ -55,8 +55,8 @@ impl fmt::Display for Row {
         let ratios =
             rounds.iter().map(|(own, other)| if is_speedup { other / own } else { own / other });
         let [least, ratio, most] = [0.0, 0.5, 1.0].map(|share| quantile(ratios.clone(), share));
-        let own = unit.show(quantile(rounds.iter().map(|it| it.0), 0.5));
-        let other = unit.show(quantile(rounds.iter().map(|it| it.1), 0.5));
+        let own = unit.show(quantile(rounds.iter().map(|round| round.0), 0.5));
+        let other = unit.show(quantile(rounds.iter().map(|round| round.1), 0.5));
         let range =
             if rounds.len() > 1 { format!(" ({least:.2} to {most:.2})") } else { String::new() };
         let missed = |is_met: bool| if is_met { "" } else { ", **missed**" };

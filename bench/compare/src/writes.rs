@@ -81,7 +81,7 @@ pub(crate) async fn compare(bench: &Bench, loom: &Loom, others: Others<'_>) -> R
             let count = (numbers.end - numbers.start) as f64;
             let took = write(loom, &bench.corpus, numbers.clone(), shape).await?;
             let weaving = loom.connect().await?.weave().await?;
-            let [own, own_woven] = [took, took + weaving].map(|it| count / it.as_secs_f64());
+            let [own, own_woven] = [took, took + weaving].map(|time| count / time.as_secs_f64());
             loom.settle().await?;
             eprintln!("{name}: Loom {own:.0}/s, and {own_woven:.0}/s until all is woven");
             let rates = [

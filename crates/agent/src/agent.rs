@@ -10,7 +10,7 @@ use loom_schemas::{EntityConfig, event_type};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
-    Error, Event, Frontend, Routing, Session,
+    Error, Event, Frontend, Result, Routing, Session,
     author::Author,
     journal::words,
     model::{Model, Router, Spending},
@@ -25,7 +25,6 @@ const PAST_PROMPTS: usize = 200;
 
 /// How an agent works.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Options {
     /// Which model it uses.
     pub routing: Routing,
@@ -37,18 +36,6 @@ pub struct Options {
     pub max_steps: u32,
     /// How long a claim outlives the agent.
     pub lease: Duration,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            routing: Routing::default(),
-            project: None,
-            budget: None,
-            max_steps: 200,
-            lease: Duration::from_mins(2),
-        }
-    }
 }
 
 /// An entity, its workspace and its model. Cloning it is cheap.
@@ -82,7 +69,7 @@ impl Agent {
         root: Root,
         options: Options,
         frontend: Arc<dyn Frontend>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let client = client.acting_for(Some(entity.clone()));
         let wait_limit = WAIT_LIMIT.max(settings.write_deadline() * 4);
         let config = match within(
@@ -134,14 +121,14 @@ impl Agent {
     }
 
     /// A session as its entries in the loom and in this machine's queue have it.
-    pub async fn resume(&self, id: &str) -> Result<Session, Error> {
+    pub async fn resume(&self, id: &str) -> Result<Session> {
         let mut session = self.session(id.to_owned());
         session.restore().await?;
         Ok(session)
     }
 
     /// The session that the entity was last prompted in, in this project.
-    pub async fn last_session(&self) -> Result<String, Error> {
+    pub async fn last_session(&self) -> Result<String> {
         // The latest may still be in the queue.
         self.0.client.flush(&self.0.queue).await?;
         let last = self.prompts().await?.into_iter().find_map(|entry| entry.session_id);
@@ -167,7 +154,7 @@ impl Agent {
     }
 
     /// The newest first, and none of a worker's.
-    async fn prompts(&self) -> Result<Vec<Entry>, loom_client::Error> {
+    async fn prompts(&self) -> loom_client::Result<Vec<Entry>> {
         let filter = Filter::of_source(&self.0.entity)
             .with_project(&self.0.project)
             .with_runtime(Name::known(RUNTIME))
@@ -185,8 +172,8 @@ impl Agent {
     /// Gives the loom only a moment, for something that the work can do without.
     pub(crate) fn briefly<T>(
         &self,
-        call: impl Future<Output = Result<T, loom_client::Error>>,
-    ) -> impl Future<Output = Result<T, loom_client::Error>> {
+        call: impl Future<Output = loom_client::Result<T>>,
+    ) -> impl Future<Output = loom_client::Result<T>> {
         // The client's futures are large, and would make every caller's so.
         within(self.0.wait_limit, &self.0.client, Box::pin(call))
     }
@@ -263,8 +250,8 @@ impl Agent {
 async fn within<T>(
     limit: Duration,
     client: &Client,
-    call: impl Future<Output = Result<T, loom_client::Error>>,
-) -> Result<T, loom_client::Error> {
+    call: impl Future<Output = loom_client::Result<T>>,
+) -> loom_client::Result<T> {
     tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
         let (url, cause) = (client.endpoint().url().to_owned(), "no reply in time".to_owned());
         Err(loom_client::Error::Unreachable { url, cause })

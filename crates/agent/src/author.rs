@@ -13,7 +13,7 @@ use loom_schemas::{
 };
 use parking_lot::Mutex;
 
-use crate::{Error, Event, Frontend};
+use crate::{Error, Event, Frontend, Result};
 
 pub(crate) struct Author {
     pub(crate) client: Client,
@@ -36,10 +36,12 @@ impl Author {
         folder: &Path,
         lead: Option<String>,
     ) -> Self {
-        let mut origin = Origin::new(entity, Name::known(RUNTIME), "loom agent");
-        (origin.session, origin.project) = (Some(session.clone()), Some(project));
-        (origin.folder, origin.root) = (Some(folder.into()), Some(loom_client::top_of(folder)));
-        origin.masker = client.masker().clone();
+        let origin = Origin::new(entity, Name::known(RUNTIME), "loom agent")
+            .with_session(session.clone())
+            .with_project(project)
+            .with_folder(Some(folder.into()))
+            .with_root(loom_client::top_of(folder))
+            .with_masker(client.masker().clone());
         let (is_queueing, has_withheld, has_reached_out) = Default::default();
         let (origin, identity_hash) = (Mutex::new(origin), Mutex::default());
         Self {
@@ -96,11 +98,7 @@ impl Author {
     }
 
     /// Stores or queues a step, unless it may not be captured. The work goes on either way.
-    pub(crate) async fn record(
-        &self,
-        entry: NewEntry,
-        frontend: &dyn Frontend,
-    ) -> Result<(), Error> {
+    pub(crate) async fn record(&self, entry: NewEntry, frontend: &dyn Frontend) -> Result<()> {
         // A summary would tell what was left out.
         let has_gaps = self.has_withheld() || self.has_reached_out.load(Ordering::Relaxed);
         if has_gaps && entry.event_type.as_deref() == Some(event_type::WORKING_COPY) {
@@ -124,7 +122,7 @@ impl Author {
         &self,
         mut entry: NewEntry,
         frontend: &dyn Frontend,
-    ) -> Result<Delivery, Error> {
+    ) -> Result<Delivery> {
         entry.identity_hash = self.identity_hash().map(|hash| hash.to_string());
         if let Some(lead) = &self.lead {
             entry.provenance.set("worker_of", lead);

@@ -7,7 +7,7 @@ use loom_schemas::text::one_line;
 use tokio::task::JoinSet;
 
 use crate::{
-    Error, Event,
+    Event, Result,
     journal::Journal,
     message::ToolCall,
     tool::{Context, Output, Ready, Toolbox},
@@ -48,7 +48,7 @@ impl Calls {
         mut calls: &[ToolCall],
         mut room: usize,
         journal: &mut Journal,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let most = RESULT_BYTES.min(room / 2);
         while !calls.is_empty() {
             self.context.result_bytes = most.min(room / calls.len()).max(LEAST_RESULT_BYTES);
@@ -80,11 +80,11 @@ impl Calls {
     }
 
     /// Records the later answers that have come. With `wait`, it first waits for one.
-    pub(crate) async fn collect(&mut self, wait: bool, journal: &mut Journal) -> Result<(), Error> {
+    pub(crate) async fn collect(&mut self, wait: bool, journal: &mut Journal) -> Result<()> {
         let mut next = if wait { self.later.join_next().await } else { self.later.try_join_next() };
         while let Some(joined) = next {
             let (call_id, answer) =
-                joined.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
+                joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
             journal.keep_promise(&call_id, &self.fit(&answer)).await?;
             next = self.later.try_join_next();
         }
@@ -92,7 +92,7 @@ impl Calls {
     }
 
     /// Stops all work that goes on, and records how far it got.
-    pub(crate) async fn finish(mut self, journal: &mut Journal) -> Result<(), Error> {
+    pub(crate) async fn finish(mut self, journal: &mut Journal) -> Result<()> {
         self.context.stop.cancel();
         while self.is_waiting() {
             self.collect(true, journal).await?;
@@ -120,7 +120,7 @@ impl Calls {
     }
 
     async fn perform(&self, call: &ToolCall, prepared: Prepared) -> Output {
-        let frontend = &self.context.place.frontend;
+        let frontend = &self.context.session.frontend;
         frontend.show(Event::Call(&call.as_stored().summary()));
         let overdue = async {
             self.context.stop.cancelled().await;
@@ -145,7 +145,7 @@ impl Calls {
         if text.trim().is_empty() {
             return "[no output]".into();
         }
-        head_and_tail(&self.context.place.agent.secrets().hide(text), self.context.result_bytes)
+        head_and_tail(&self.context.session.agent.secrets().hide(text), self.context.result_bytes)
     }
 }
 

@@ -40,7 +40,7 @@ impl Claims {
     /// Takes up the claims of the session's earlier run that nobody else has taken since.
     pub(crate) async fn take_up(&self) -> Result<(), Error> {
         let actor = self.board.actor();
-        for task in self.board.tasks().await?.tasks.iter().filter(|it| it.was_held_by(actor)) {
+        for task in self.board.tasks().await?.tasks.iter().filter(|task| task.was_held_by(actor)) {
             if task.is_held_by(actor) {
                 self.board.change(task.number, &Change::Renew(self.lease)).await?;
                 self.keep(task.number, || ());

@@ -3,7 +3,7 @@
 use loom_schemas::{Masker, limits::BYTES_PER_TOKEN, text::own_words};
 
 use crate::{
-    Error, Event,
+    Error, Event, Result,
     calls::head_and_tail,
     message::Message,
     model::{Answer, Model, Request},
@@ -23,16 +23,16 @@ const SUMMARY_BYTES: usize = 24 << 10;
 /// none, the start and the end of `earlier` itself stand in.
 pub(crate) async fn sum_up(
     model: &dyn Model,
-    place: &SessionContext,
+    session: &SessionContext,
     earlier: &[&Message],
     room: u64,
-) -> Result<String, Error> {
+) -> Result<String> {
     let room_bytes = usize::try_from(room).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN);
     let summary_bytes = SUMMARY_BYTES.min(room_bytes / 6).max(RESULT_BYTES / 2);
     let text = head_and_tail(&render(earlier, RESULT_BYTES), room_bytes / 4 * 3);
     let message =
         Message::User(format!("<transcript>\n{text}\n</transcript>\n\nWrite the notes now."));
-    let (tokens, origin) = (estimate(INSTRUCTION.len() + message.bytes()), place.author.origin());
+    let (tokens, origin) = (estimate(INSTRUCTION.len() + message.bytes()), session.author.origin());
     let request = Request {
         system: INSTRUCTION,
         tools: &[],
@@ -43,7 +43,7 @@ pub(crate) async fn sum_up(
     };
     let show = |event: Event<'_>| {
         if matches!(event, Event::Note(_) | Event::Warning(_)) {
-            place.frontend.show(event);
+            session.frontend.show(event);
         }
     };
     let problem = match model.reply(&request, &show).await {
@@ -55,7 +55,7 @@ pub(crate) async fn sum_up(
         // The next request would fail too, and later there may be a proper summary to be had.
         Err(error) => return Err(error),
     };
-    place.frontend.show(Event::Warning(&format!(
+    session.frontend.show(Event::Warning(&format!(
         "the model wrote no summary, so an excerpt stands in: {problem}"
     )));
     Ok(head_and_tail(render(earlier, RESULT_BYTES / 10).trim(), summary_bytes))

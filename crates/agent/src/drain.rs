@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use loom_schemas::turn::Sender;
 
-use crate::{Agent, Error, Event, Session, outage::retry_through_outage};
+use crate::{Agent, Error, Event, Result, Session, outage::retry_through_outage};
 
 /// Within one such stretch of the clock, only one of an entity's agents takes up a discipline.
 const DISCIPLINE_SECONDS: i64 = 30 * 60;
@@ -24,7 +24,6 @@ const NOTE_BYTES: usize = 1000;
 
 /// What one agent's drain came to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Drained {
     /// The tasks that it did.
     pub done: Vec<u32>,
@@ -56,7 +55,7 @@ impl Agent {
     /// a session of its own. While others hold tasks it waits, since their claims may lapse.
     ///
     /// `report` tells what was done even if an error ends it.
-    pub async fn drain(&self, report: &mut Drained, stop: &CancellationToken) -> Result<(), Error> {
+    pub async fn drain(&self, report: &mut Drained, stop: &CancellationToken) -> Result<()> {
         let mut drain = Drain {
             agent: self,
             stop,
@@ -79,7 +78,7 @@ impl Agent {
 
 impl Drain<'_> {
     /// Returns whether there may be more to do.
-    async fn next(&mut self) -> Result<bool, Error> {
+    async fn next(&mut self) -> Result<bool> {
         let id = Session::new_id();
         let (board, lease) = (self.agent.board(&id), self.agent.lease());
         let tasks = match self
@@ -108,7 +107,7 @@ impl Drain<'_> {
                     self.note(&format!(
                         "Waiting for task {}, which is {}.",
                         task.number,
-                        task.standing()
+                        task.status_line()
                     ));
                 }
             }
@@ -121,11 +120,11 @@ impl Drain<'_> {
     }
 
     /// A task is done only if the model says so: an answer alone could as well be an excuse.
-    async fn work_on(&mut self, task: &Task, session: &mut Session) -> Result<(), Error> {
+    async fn work_on(&mut self, task: &Task, session: &mut Session) -> Result<()> {
         let (number, board, stop) =
-            (task.number, session.place().claims.board.clone(), self.stop.child_token());
+            (task.number, session.context().claims.board.clone(), self.stop.child_token());
         let on_loss = stop.clone();
-        session.place().claims.keep(number, move || on_loss.cancel());
+        session.context().claims.keep(number, move || on_loss.cancel());
         self.note(&format!(
             "Task {number}, in session {}: {}",
             session.id(),
@@ -197,7 +196,7 @@ impl Drain<'_> {
     }
 
     /// The first overdue discipline that no other agent of the entity has just taken up.
-    async fn take_discipline(&mut self, session: &str) -> Result<Option<Name>, Error> {
+    async fn take_discipline(&mut self, session: &str) -> Result<Option<Name>> {
         let author = self.agent.author(session.to_owned(), None);
         for Discipline { name, last_done_utc, .. } in self.overdue().await? {
             if !self.taken.insert(name.clone()) {
@@ -227,7 +226,7 @@ impl Drain<'_> {
         Ok(None)
     }
 
-    async fn keep_up(&mut self, name: Name, session: &mut Session) -> Result<(), Error> {
+    async fn keep_up(&mut self, name: Name, session: &mut Session) -> Result<()> {
         self.note(&format!("Discipline {name}, in session {}", session.id()));
         let prompt = format!(
             "Your discipline {name} is overdue. Do it now, as your anchor and your memory describe it. \
@@ -237,12 +236,12 @@ impl Drain<'_> {
             Err(error) if !is_about_the_task(&error) => return Err(error),
             _ => {}
         }
-        let is_overdue = self.overdue().await?.iter().any(|it| it.name == name);
+        let is_overdue = self.overdue().await?.iter().any(|discipline| discipline.name == name);
         if is_overdue { &mut self.report.overdue } else { &mut self.report.disciplines }.push(name);
         Ok(())
     }
 
-    async fn overdue(&self) -> Result<Vec<Discipline>, Error> {
+    async fn overdue(&self) -> Result<Vec<Discipline>> {
         let author = self.agent.author(String::new(), None);
         let entity = author.entity();
         let mut disciplines = self
@@ -256,7 +255,7 @@ impl Drain<'_> {
     async fn retry_through_outage<T, E: Into<Error>, F: Future<Output = Result<T, E>>>(
         &self,
         call: impl Fn() -> F,
-    ) -> Result<T, Error> {
+    ) -> Result<T> {
         retry_through_outage(self.agent.frontend(), self.stop, call).await
     }
 

@@ -1,7 +1,6 @@
 /// Why an agent did not start, or a turn ended with no answer. After any of these the session can
 /// go on, or be resumed.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The loom says no, a setting is wrong, or an entry can be neither stored nor queued.
     #[error(transparent)]
@@ -56,3 +55,6 @@ impl From<loom_client::board::Error> for Error {
         }
     }
 }
+
+/// A value, or by default an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;

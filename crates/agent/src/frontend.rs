@@ -4,7 +4,6 @@ use std::pin::Pin;
 
 /// Something to show. Its text may come from a model or a command, and is not yet safe to print.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Event<'a> {
     /// The next piece of a reply.
     Text(&'a str),

@@ -19,31 +19,31 @@ pub(crate) struct Status {
 }
 
 pub(crate) struct HeartbeatTask {
-    place: Arc<SessionContext>,
+    session: Arc<SessionContext>,
     status: watch::Receiver<Status>,
     beats: AbortOnDropHandle<()>,
 }
 
 impl HeartbeatTask {
     /// Beats every minute, and whenever the status says that it has changed.
-    pub(crate) fn start(place: Arc<SessionContext>, status: watch::Receiver<Status>) -> Self {
-        let (own_place, mut own_status) = (place.clone(), status.clone());
+    pub(crate) fn start(session: Arc<SessionContext>, status: watch::Receiver<Status>) -> Self {
+        let (own_session, mut own_status) = (session.clone(), status.clone());
         let beats = tokio::spawn(async move {
             while !matches!(
                 timeout(HEARTBEAT_INTERVAL.unsigned_abs(), own_status.changed()).await,
                 Ok(Err(_))
             ) {
                 let status = own_status.borrow_and_update().clone();
-                beat(&own_place, status, false).await;
+                beat(&own_session, status, false).await;
             }
         });
-        Self { place, status, beats: AbortOnDropHandle::new(beats) }
+        Self { session, status, beats: AbortOnDropHandle::new(beats) }
     }
 
     pub(crate) async fn end(self) {
         drop(self.beats);
         let status = self.status.borrow().clone();
-        beat(&self.place, status, true).await;
+        beat(&self.session, status, true).await;
     }
 }
 
@@ -53,11 +53,11 @@ async fn beat(
     status: Status,
     is_last: bool,
 ) {
-    let mut beat = Heartbeat::default();
-    beat.task = Some(status.task);
-    beat.context_used = Some(status.context_used);
-    beat.route = Some(agent.route_report());
-    beat.ended = is_last.then_some(true);
+    let beat = Heartbeat::default()
+        .with_task(status.task)
+        .with_context_used(status.context_used)
+        .with_route(agent.route_report())
+        .with_ended(is_last.then_some(true));
     let mut state = SessionState::default();
     state.identity_hash = author.identity_hash();
     let mut driver =

@@ -36,7 +36,7 @@ pub(crate) enum Moment<'a> {
 }
 
 pub(crate) struct Identity {
-    place: Arc<SessionContext>,
+    session: Arc<SessionContext>,
     state: SessionState,
     /// The anchor in the context: its hash, and when it was put there.
     shown: Option<(Hash, Timestamp)>,
@@ -47,9 +47,9 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    pub(crate) fn new(place: Arc<SessionContext>) -> Self {
+    pub(crate) fn new(session: Arc<SessionContext>) -> Self {
         Self {
-            place,
+            session,
             state: SessionState::default(),
             shown: None,
             knows_its_part: false,
@@ -78,11 +78,11 @@ impl Identity {
         if let Moment::BeforeTurn(Some(prompt)) = moment {
             self.prompt = Some(prompt.to_owned());
         }
-        if self.place.author.lead.is_some() && !mem::replace(&mut self.knows_its_part, true) {
+        if self.session.author.lead.is_some() && !mem::replace(&mut self.knows_its_part, true) {
             transcript.recall(WORKER_BRIEF.into());
         }
-        for number in self.place.claims.newly_lost() {
-            self.place
+        for number in self.session.claims.newly_lost() {
+            self.session
                 .frontend
                 .show(Event::Warning(&format!("this session no longer holds task {number}")));
             transcript.recall(format!(
@@ -93,7 +93,7 @@ impl Identity {
         if started < self.away_until {
             return;
         }
-        let agent = self.place.agent.clone();
+        let agent = self.session.agent.clone();
         match agent.briefly(self.ask(moment, bytes, transcript)).await {
             Ok(()) | Err(Error::Withheld(_)) => {}
             Err(error) if error.is_outage() => {
@@ -102,7 +102,7 @@ impl Identity {
             Err(error) if error.to_string() == self.last_refusal => {}
             Err(error) => {
                 self.last_refusal = error.to_string();
-                self.place.frontend.show(Event::Warning(&format!(
+                self.session.frontend.show(Event::Warning(&format!(
                     "the loom gives this session no memory: {error}"
                 )));
             }
@@ -115,7 +115,7 @@ impl Identity {
         bytes: usize,
         transcript: &mut Transcript,
     ) -> Result<(), Error> {
-        let (author, now) = (&self.place.author, Timestamp::now());
+        let (author, now) = (&self.session.author, Timestamp::now());
         let origin = author.origin();
         let mut driver =
             SessionDriver { client: &author.client, origin: &origin, state: &mut self.state };

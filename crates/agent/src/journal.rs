@@ -14,7 +14,7 @@ use loom_client::{Json, NewEntry, TurnId};
 use loom_schemas::{MASK, Object, event_type, turn::Call, turn::Sender};
 
 use crate::{
-    Error, Frontend,
+    Frontend, Result,
     author::Author,
     message::{Block, CallResult, Reply, ToolCall},
     model::Answer,
@@ -65,10 +65,10 @@ impl Journal {
 
     /// Takes up the steps among a session's entries, in whatever order and however often they come.
     pub(crate) fn replay(&mut self, entries: &[NewEntry]) {
-        let by_place: BTreeMap<_, _> =
-            entries.iter().filter_map(|it| Some((place(it)?, it))).collect();
+        let by_position: BTreeMap<_, _> =
+            entries.iter().filter_map(|entry| Some((position(entry)?, entry))).collect();
         let mut steps = BTreeMap::new();
-        for ((run, number), entry) in by_place {
+        for ((run, number), entry) in by_position {
             steps.split_off(&number);
             steps.insert(number, entry);
             (self.run, self.next) = (self.run.max(run.saturating_add(1)), number.saturating_add(1));
@@ -84,7 +84,7 @@ impl Journal {
     /// Whether these entries hold a session's steps from the first, with none missing between.
     pub(crate) fn is_whole(entries: &[NewEntry]) -> bool {
         let numbers: BTreeSet<_> =
-            entries.iter().filter_map(place).map(|(_, number)| number).collect();
+            entries.iter().filter_map(position).map(|(_, number)| number).collect();
         !numbers.is_empty() && numbers.into_iter().zip(0..).all(|(number, due)| number == due)
     }
 
@@ -96,10 +96,7 @@ impl Journal {
         self.promises.clone()
     }
 
-    pub(crate) async fn prompt(
-        &mut self,
-        Prompt { text, sender }: Prompt<'_>,
-    ) -> Result<(), Error> {
+    pub(crate) async fn prompt(&mut self, Prompt { text, sender }: Prompt<'_>) -> Result<()> {
         let mut entry = self.author.said(event_type::PROMPT, text);
         match sender {
             Some(sender) => entry.context.set("sender", &sender),
@@ -108,23 +105,19 @@ impl Journal {
         self.add(entry, Step::Prompt(text.into())).await
     }
 
-    pub(crate) async fn interrupt(&mut self, text: &str) -> Result<(), Error> {
+    pub(crate) async fn interrupt(&mut self, text: &str) -> Result<()> {
         self.add(self.author.said(event_type::INTERRUPT, text), Step::Notice(text.into())).await
     }
 
     /// The later answer to a call.
-    pub(crate) async fn keep_promise(&mut self, call_id: &str, text: &str) -> Result<(), Error> {
+    pub(crate) async fn keep_promise(&mut self, call_id: &str, text: &str) -> Result<()> {
         let mut entry = self.author.said(event_type::COORDINATION, text);
         entry.context.set("answers", call_id);
         self.add(entry, Step::Notice(text.into())).await
     }
 
     /// With a group, only that may read the reply, its results and any summary of them.
-    pub(crate) async fn reply(
-        &mut self,
-        answer: &Answer,
-        group: Option<String>,
-    ) -> Result<(), Error> {
+    pub(crate) async fn reply(&mut self, answer: &Answer, group: Option<String>) -> Result<()> {
         let Answer { reply, usage, cost, .. } = answer;
         self.author.set_model(&reply.model);
         let (mut text, names) = (reply.text(), reply.calls().map(|call| &*call.name));
@@ -158,7 +151,7 @@ impl Journal {
         Ok(())
     }
 
-    pub(crate) async fn result(&mut self, call: &ToolCall, output: &Output) -> Result<(), Error> {
+    pub(crate) async fn result(&mut self, call: &ToolCall, output: &Output) -> Result<()> {
         let mut stored = call.as_stored().answered(output.text.clone(), output.failed);
         stored.files.clone_from(&output.files);
         if !self.author.may_record(&stored).await {
@@ -186,11 +179,7 @@ impl Journal {
         self.add(entry, Step::Result(result)).await
     }
 
-    pub(crate) async fn compaction(
-        &mut self,
-        summary: String,
-        kept_from: u32,
-    ) -> Result<(), Error> {
+    pub(crate) async fn compaction(&mut self, summary: String, kept_from: u32) -> Result<()> {
         let mut entry = self.author.said(event_type::WORKING_COPY, &summary);
         entry.refs = self.entry_ids.range(..kept_from).map(|(_, id)| id.clone()).collect();
         entry.group.clone_from(&self.last_group);
@@ -199,7 +188,7 @@ impl Journal {
         self.add(entry, Step::Compaction { summary, kept_from }).await
     }
 
-    async fn add(&mut self, mut entry: NewEntry, step: Step) -> Result<(), Error> {
+    async fn add(&mut self, mut entry: NewEntry, step: Step) -> Result<()> {
         entry.context.set("step", &(self.run, self.next));
         self.note(self.next, &entry);
         self.author.record(entry, &*self.frontend).await?;
@@ -237,7 +226,7 @@ pub(crate) struct Prompt<'a> {
     pub(crate) sender: Option<Sender>,
 }
 
-fn place(entry: &NewEntry) -> Option<(u64, u32)> {
+fn position(entry: &NewEntry) -> Option<(u64, u32)> {
     entry.context.get("step")
 }
 

@@ -34,7 +34,7 @@ use loom_schemas::turn::Origin;
 pub use crate::{
     agent::{Agent, Options},
     drain::Drained,
-    error::Error,
+    error::{Error, Result},
     frontend::{Approval, Event, Frontend},
     model::{Prices, Routing, Spending, Usage, Wire},
     session::Session,
@@ -44,7 +44,7 @@ pub use crate::{
 pub const WORKER_VARIABLE: &str = "LOOM_WORKER_OF";
 
 /// The record of a worker's attempt at what only its lead may do.
-pub fn worker_refusal(origin: &Origin, lead: &str, deed: &str) -> NewEntry {
-    let text = format!("A worker of session {lead} tried to {deed}, and was refused.");
+pub fn worker_refusal(origin: &Origin, lead: &str, action: &str) -> NewEntry {
+    let text = format!("A worker of session {lead} tried to {action}, and was refused.");
     origin.entry(TurnId::generate(), "worker.refused", &text)
 }

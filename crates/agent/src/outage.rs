@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Event, Frontend};
+use crate::{Error, Event, Frontend, Result};
 
 const OUTAGE_LIMIT: Duration = Duration::from_mins(10);
 const OUTAGE_RETRY: Duration = Duration::from_secs(2);
@@ -15,14 +15,14 @@ pub(crate) async fn retry_through_outage<T, E: Into<Error>, F: Future<Output = R
     frontend: &dyn Frontend,
     stop: &CancellationToken,
     call: impl Fn() -> F,
-) -> Result<T, Error> {
+) -> Result<T> {
     let insist = async {
         let mut since = None;
         loop {
             match call().await.map_err(Into::into) {
                 Err(Error::Loom(error))
                     if error.is_outage()
-                        && since.is_none_or(|it: Instant| it.elapsed() < OUTAGE_LIMIT) =>
+                        && since.is_none_or(|time: Instant| time.elapsed() < OUTAGE_LIMIT) =>
                 {
                     if since.is_none() {
                         frontend.show(Event::Warning(&format!("waiting for the board: {error}")));

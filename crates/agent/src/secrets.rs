@@ -18,15 +18,15 @@ impl Secrets {
         let is_key = |name: &str| {
             name.ends_with("_API_KEY")
                 || name == "ANTHROPIC_AUTH_TOKEN"
-                || key_variables.iter().any(|it| it == name)
+                || key_variables.iter().any(|variable| variable == name)
         };
         let keys = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_key));
         let (mut variables, values): (Vec<_>, Vec<_>) = keys.unzip();
         let values = values.iter().filter_map(|value| value.to_str()).chain(token).map(str::trim);
         let values: Vec<_> =
-            values.filter(|it| it.len() >= SECRET_BYTES).map(str::to_owned).collect();
+            values.filter(|value| value.len() >= SECRET_BYTES).map(str::to_owned).collect();
         let is_copy =
-            |value: &OsString| values.iter().any(|it| value.to_string_lossy().contains(it));
+            |value: &OsString| values.iter().any(|secret| value.to_string_lossy().contains(secret));
         variables.extend(env::vars_os().filter(|(_, value)| is_copy(value)).map(|(name, _)| name));
         Self { variables, values }
     }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use loom_schemas::turn::Sender;
 
 use crate::{
-    Agent, Error, Event, Frontend,
+    Agent, Error, Event, Frontend, Result,
     heartbeat::{HeartbeatTask, Status},
     identity::Identity,
     journal::Journal,
@@ -39,18 +39,18 @@ impl Session {
         lead: Option<String>,
         max_steps: u32,
     ) -> Self {
-        let place = Arc::new(SessionContext::new(agent.clone(), id, frontend.clone(), lead));
+        let context = Arc::new(SessionContext::new(agent.clone(), id, frontend.clone(), lead));
         let (status, watched) = watch::channel(Status::default());
         let conversation = Conversation {
             model: agent.model(),
             tools: agent.tools(),
-            journal: Journal::new(place.author.clone(), frontend),
-            identity: Identity::new(place.clone()),
-            place: place.clone(),
+            journal: Journal::new(context.author.clone(), frontend),
+            identity: Identity::new(context.clone()),
+            session: context.clone(),
             status,
             max_steps,
         };
-        Self { conversation, heartbeats: HeartbeatTask::start(place, watched), has_worked: false }
+        Self { conversation, heartbeats: HeartbeatTask::start(context, watched), has_worked: false }
     }
 
     pub(crate) fn new_id() -> String {
@@ -59,7 +59,7 @@ impl Session {
 
     /// What [`Agent::resume`] takes.
     pub fn id(&self) -> &str {
-        &self.place().author.session
+        &self.context().author.session
     }
 
     /// Whether its last turn ended before the model had answered.
@@ -69,7 +69,7 @@ impl Session {
 
     /// Whether all its steps are stored or queued.
     pub fn is_resumable(&self) -> bool {
-        !self.place().author.has_withheld()
+        !self.context().author.has_withheld()
     }
 
     /// Whether nothing has been said in it.
@@ -79,21 +79,17 @@ impl Session {
 
     /// Works on a prompt until the model answers, or `stop` is cancelled. With no prompt, it goes on
     /// with an unfinished turn. The prompt is stored as a person's.
-    pub async fn turn(
-        &mut self,
-        prompt: Option<&str>,
-        stop: &CancellationToken,
-    ) -> Result<String, Error> {
+    pub async fn turn(&mut self, prompt: Option<&str>, stop: &CancellationToken) -> Result<String> {
         self.turn_for(None, prompt, stop).await
     }
 
-    /// The same, on words that no person typed.
+    /// Runs a turn on words that no person typed.
     pub(crate) async fn assign(
         &mut self,
         sender: Sender,
         text: &str,
         stop: &CancellationToken,
-    ) -> Result<String, Error> {
+    ) -> Result<String> {
         self.turn_for(Some(sender), Some(text), stop).await
     }
 
@@ -102,14 +98,14 @@ impl Session {
         sender: Option<Sender>,
         prompt: Option<&str>,
         stop: &CancellationToken,
-    ) -> Result<String, Error> {
-        let prompt = prompt.map(|prompt| self.place().agent.secrets().hide(prompt));
+    ) -> Result<String> {
+        let prompt = prompt.map(|prompt| self.context().agent.secrets().hide(prompt));
         let prompt = prompt.as_deref().map(str::trim).filter(|prompt| !prompt.is_empty());
         if prompt.is_none() && !self.is_unfinished() {
             return Err(Error::setting("the task is empty"));
         }
         self.has_worked = true;
-        let masker = self.place().author.client.masker();
+        let masker = self.context().author.client.masker();
         let task = one_line(&masker.mask_words(prompt.unwrap_or("an unfinished turn")), TASK_BYTES);
         self.conversation.status.send_modify(|status| status.task = task);
         let prompt = prompt.map(|text| Prompt { text, sender });
@@ -120,18 +116,18 @@ impl Session {
 
     /// Gives up its claims, saves the working copy for the next session, and says that it has ended.
     pub async fn close(self) {
-        let place = self.place();
+        let context = self.context();
         let release = async {
-            place.claims.release_all().await;
+            context.claims.release_all().await;
             Ok(())
         };
-        let _ = place.agent.briefly(release).await;
+        let _ = context.agent.briefly(release).await;
         // A worker's errand is no handover.
         if self.has_worked
-            && place.author.lead.is_none()
-            && let Err(error) = save_working_copy(place, &self.conversation.journal).await
+            && context.author.lead.is_none()
+            && let Err(error) = save_working_copy(context, &self.conversation.journal).await
         {
-            place
+            context
                 .frontend
                 .show(Event::Warning(&format!("the working copy was not saved: {error}")));
         }
@@ -140,38 +136,38 @@ impl Session {
         }
     }
 
-    pub(crate) fn place(&self) -> &SessionContext {
-        &self.conversation.place
+    pub(crate) fn context(&self) -> &SessionContext {
+        &self.conversation.session
     }
 
     /// Rebuilds the transcript. No call is run again.
-    pub(crate) async fn restore(&mut self) -> Result<(), Error> {
-        let place = self.conversation.place.clone();
-        let entries = entries_of(&place).await?;
+    pub(crate) async fn restore(&mut self) -> Result<()> {
+        let context = self.conversation.session.clone();
+        let entries = entries_of(&context).await?;
         let journal = &mut self.conversation.journal;
         journal.replay(&entries);
         let Some(last) = entries.iter().max_by_key(|it| it.ts_utc).filter(|_| !journal.is_empty())
         else {
-            let (entity, id) = (place.author.entity(), &place.author.session);
+            let (entity, id) = (context.author.entity(), &context.author.session);
             return Err(Error::Refused(format!(
                 "{entity} has no agent session {id}, in the loom or in this machine's queue"
             )));
         };
         if let Some(hash) = last.identity_hash.as_ref().and_then(|hash| hash.parse().ok()) {
-            place.author.set_identity_hash(hash);
+            context.author.set_identity_hash(hash);
         }
         if let Some(model) = last.provenance.get::<String>("model") {
-            place.author.set_model(&model);
+            context.author.set_model(&model);
         }
-        if let Some(was) = last.project.as_ref().filter(|it| **it != place.agent.project()) {
-            place.frontend.show(Event::Warning(&format!(
+        if let Some(was) = last.project.as_ref().filter(|it| **it != context.agent.project()) {
+            context.frontend.show(Event::Warning(&format!(
                 "this session was in {was}, and goes on in {}",
-                place.agent.project()
+                context.agent.project()
             )));
         }
         for call in journal.transcript.open_calls() {
             let summary = call.as_stored().summary();
-            place.frontend.show(Event::Warning(&format!(
+            context.frontend.show(Event::Warning(&format!(
                 "not run again, since its outcome is unknown: {summary}"
             )));
             journal.result(&call, &Output::failure(UNKNOWN_OUTCOME)).await?;
@@ -182,8 +178,8 @@ impl Session {
             );
             journal.keep_promise(&id, &text).await?;
         }
-        let take_up = async { Ok(place.claims.take_up().await) };
-        let _ = place.agent.briefly(take_up).await;
+        let take_up = async { Ok(context.claims.take_up().await) };
+        let _ = context.agent.briefly(take_up).await;
         Ok(())
     }
 }
@@ -191,7 +187,7 @@ impl Session {
 /// A session's entries. The queue is read first, so that none is missed on its way to the server.
 async fn entries_of(
     SessionContext { agent, author, .. }: &SessionContext,
-) -> Result<Vec<NewEntry>, Error> {
+) -> Result<Vec<NewEntry>> {
     let mut entries =
         agent.queue().of_session(&author.session).map_err(loom_client::Error::from)?;
     let filter = Filter::of_session(&author.entity(), &author.session);
@@ -211,7 +207,7 @@ async fn entries_of(
 async fn save_working_copy(
     SessionContext { agent, author, frontend, .. }: &SessionContext,
     journal: &Journal,
-) -> Result<(), Error> {
+) -> Result<()> {
     let (client, entity, session) = (&author.client, author.entity(), &author.session);
     let recap = agent.briefly(async { Ok(client.recap(&entity, session).await) }).await;
     let (mut text, mut refs) = recap.unwrap_or_else(|_| client.recap_offline(&entity, session));

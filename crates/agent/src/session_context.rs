@@ -59,11 +59,11 @@ impl SessionContext {
     }
 
     /// Refuses a worker what only its lead may do, and records that.
-    pub(crate) async fn as_lead(&self, deed: &str) -> Result<(), Failure> {
+    pub(crate) async fn as_lead(&self, action: &str) -> Result<(), Failure> {
         let Some(lead) = &self.author.lead else { return Ok(()) };
-        let entry = worker_refusal(&self.author.origin(), lead, deed);
+        let entry = worker_refusal(&self.author.origin(), lead, action);
         self.author.append(entry, &*self.frontend).await?;
-        Err(format!("Refused: a worker cannot {deed}. Put what is needed in your answer.").into())
+        Err(format!("Refused: a worker cannot {action}. Put what is needed in your answer.").into())
     }
 
     /// A command of this session's, with no secret in its environment.
@@ -73,13 +73,12 @@ impl SessionContext {
         let set = UNATTENDED
             .into_iter()
             .chain(own)
-            .chain(self.author.lead.as_deref().map(|it| (WORKER_VARIABLE, it)));
+            .chain(self.author.lead.as_deref().map(|lead| (WORKER_VARIABLE, lead)));
         let removed = self.agent.secrets().into_variables().into_iter().map(|name| (name, None));
-        let mut request = Request::new(command, limit);
-        request.session = Some(self.author.session.clone());
-        request.environment =
+        let session = Some(self.author.session.clone());
+        let environment =
             set.map(|(name, value)| (name.into(), Some(value.into()))).chain(removed).collect();
-        request
+        Request { command, limit, session, environment, ..Request::default() }
     }
 
     /// Those of a command's notes that the one before did not have too.

@@ -26,12 +26,12 @@ pub(crate) trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
         None
     }
 
-    fn run(self, context: &Context) -> impl Future<Output = Result<Output, Failure>> + Send;
+    fn run(self, context: &Context) -> impl Future<Output = ToolResult> + Send;
 }
 
 /// What a call is given.
 pub(crate) struct Context {
-    pub(crate) place: Arc<SessionContext>,
+    pub(crate) session: Arc<SessionContext>,
     /// Cancelled when the turn is over, for whatever reason.
     pub(crate) stop: CancellationToken,
     /// A longer result loses its middle.
@@ -62,6 +62,9 @@ impl Output {
 
 /// Why a call failed, in words for the model.
 pub(crate) struct Failure(pub(crate) String);
+
+/// What a call gives the model.
+pub(crate) type ToolResult = Result<Output, Failure>;
 
 impl<E: fmt::Display> From<E> for Failure {
     fn from(error: E) -> Self {
@@ -95,7 +98,7 @@ impl<T: Tool> Ready for T {
 
     fn run(self: Box<Self>, context: &Context) -> BoxFuture<'_, Output> {
         Box::pin(async {
-            Tool::run(*self, context).await.unwrap_or_else(|it| Output::failure(it.0))
+            Tool::run(*self, context).await.unwrap_or_else(|failure| Output::failure(failure.0))
         })
     }
 }

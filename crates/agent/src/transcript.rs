@@ -91,7 +91,7 @@ impl Transcript {
     }
 
     pub(crate) fn messages(&self) -> impl Iterator<Item = &Message> {
-        self.anchor.iter().chain(&self.summary).chain(self.items.iter().map(|it| &it.message))
+        self.anchor.iter().chain(&self.summary).chain(self.items.iter().map(|item| &item.message))
     }
 
     pub(crate) fn open_calls(&self) -> Vec<ToolCall> {
@@ -113,7 +113,7 @@ impl Transcript {
     pub(crate) fn tokens(&self, preamble_bytes: usize) -> u64 {
         match self.counted {
             Some((tokens, items)) => {
-                tokens + estimate(self.items[items..].iter().map(|it| it.message.bytes()).sum())
+                tokens + estimate(self.items[items..].iter().map(|item| item.message.bytes()).sum())
             }
             None => estimate(preamble_bytes + self.messages().map(Message::bytes).sum::<usize>()),
         }
@@ -125,7 +125,7 @@ impl Transcript {
         let (mut cut, mut bytes) = (self.steps().next_back()?.0 + 1, 0);
         let (first_reply, _) = self.steps().find(|(_, it)| matches!(it, Message::Reply(_)))?;
         let mut most = 2 * tokens;
-        for (number, message) in self.steps().rev().take_while(|(it, _)| *it > first_reply) {
+        for (number, message) in self.steps().rev().take_while(|(step, _)| *step > first_reply) {
             bytes += message.bytes();
             if estimate(bytes) > most {
                 break;

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Event,
+    Error, Event, Result,
     calls::{Calls, RESULT_BYTES},
     compaction,
     heartbeat::Status,
@@ -30,7 +30,7 @@ const CROWDED: f64 = 0.7;
 pub(crate) struct Conversation {
     pub(crate) model: Arc<dyn Model>,
     pub(crate) tools: Arc<Toolbox>,
-    pub(crate) place: Arc<SessionContext>,
+    pub(crate) session: Arc<SessionContext>,
     pub(crate) journal: Journal,
     pub(crate) identity: Identity,
     pub(crate) status: watch::Sender<Status>,
@@ -43,9 +43,9 @@ impl Conversation {
         &mut self,
         prompt: Option<Prompt<'_>>,
         stop: &CancellationToken,
-    ) -> Result<String, Error> {
+    ) -> Result<String> {
         let context = Context {
-            place: self.place.clone(),
+            session: self.session.clone(),
             stop: stop.child_token(),
             result_bytes: RESULT_BYTES,
         };
@@ -56,7 +56,7 @@ impl Conversation {
             Ok(_) => self.measure(),
             Err(Error::Stopped) => self.journal.interrupt("[This turn was interrupted.]").await?,
             Err(error) => {
-                let SessionContext { author, frontend, .. } = &*self.place;
+                let SessionContext { author, frontend, .. } = &*self.session;
                 let entry =
                     author.said(event_type::INTERRUPT, &format!("The turn ended early: {error}"));
                 // The first error is the one to tell.
@@ -71,8 +71,8 @@ impl Conversation {
         prompt: Option<Prompt<'_>>,
         calls: &mut Calls,
         stop: &CancellationToken,
-    ) -> Result<String, Error> {
-        self.remember(Moment::BeforeTurn(prompt.map(|it| it.text)), stop).await;
+    ) -> Result<String> {
+        self.remember(Moment::BeforeTurn(prompt.map(|prompt| prompt.text)), stop).await;
         if let Some(prompt) = prompt {
             self.journal.prompt(prompt).await?;
         }
@@ -87,7 +87,7 @@ impl Conversation {
             if is_answer {
                 return Ok(text);
             }
-            self.place.frontend.show(Event::Remark(&text));
+            self.session.frontend.show(Event::Remark(&text));
             if asked.is_empty() {
                 cut.map_or(Ok(()), |reason| Err(Error::Cut(reason)))?;
                 calls.collect(true, &mut self.journal).await?;
@@ -106,7 +106,7 @@ impl Conversation {
     }
 
     /// A request that the provider finds too long earns one compaction, and one more try.
-    async fn next_reply(&mut self, stop: &CancellationToken) -> Result<Answer, Error> {
+    async fn next_reply(&mut self, stop: &CancellationToken) -> Result<Answer> {
         let room = self.limits().room();
         if self.tokens() > room {
             self.compact(room, stop).await?;
@@ -119,10 +119,10 @@ impl Conversation {
         }
     }
 
-    async fn ask(&mut self, stop: &CancellationToken) -> Result<Answer, Error> {
+    async fn ask(&mut self, stop: &CancellationToken) -> Result<Answer> {
         self.measure();
         let (said, frontend, origin) =
-            (Mutex::new(String::new()), &self.place.frontend, self.place.author.origin());
+            (Mutex::new(String::new()), &self.session.frontend, self.session.author.origin());
         let show = |event: Event<'_>| {
             if let Event::Text(text) = event {
                 said.lock().push_str(text);
@@ -150,18 +150,18 @@ impl Conversation {
         };
         let answer = answer?;
         let own_group =
-            |call| self.tools.group_of(call).filter(|it| self.place.agent.is_member_of(it));
+            |call| self.tools.group_of(call).filter(|group| self.session.agent.is_member_of(group));
         let group = answer.reply.calls().find_map(own_group);
         self.journal.reply(&answer, group).await?;
         Ok(answer)
     }
 
     /// Makes the transcript fit well within `room` tokens. Returns whether it could be made smaller.
-    async fn compact(&mut self, room: u64, stop: &CancellationToken) -> Result<bool, Error> {
+    async fn compact(&mut self, room: u64, stop: &CancellationToken) -> Result<bool> {
         let Some(cut) = self.journal.transcript.cut_keeping(room / 3) else { return Ok(false) };
-        self.place.frontend.show(Event::Note("Compacting the context."));
+        self.session.frontend.show(Event::Note("Compacting the context."));
         let earlier: Vec<_> = self.journal.transcript.before(cut).collect();
-        let summary = compaction::sum_up(&*self.model, &self.place, &earlier, room);
+        let summary = compaction::sum_up(&*self.model, &self.session, &earlier, room);
         let summary = stop.run_until_cancelled(summary).await.ok_or(Error::Stopped)??;
         self.journal.compaction(summary, cut).await?;
         self.identity.forget();
@@ -180,7 +180,7 @@ impl Conversation {
             false
         });
         if used > CROWDED && before <= CROWDED {
-            self.place.frontend.show(Event::Warning(&format!(
+            self.session.frontend.show(Event::Warning(&format!(
                 "the context is {:.0}% full. Consider a restart: a new session begins from this one's working copy",
                 used * 100.0
             )));
@@ -195,7 +195,7 @@ impl Conversation {
 
     fn limits(&self) -> Limits {
         let limits = self.model.limits();
-        self.place.author.set_model(&limits.model);
+        self.session.author.set_model(&limits.model);
         limits
     }
 

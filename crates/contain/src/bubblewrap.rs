@@ -80,7 +80,7 @@ fn find(sandbox: &Sandbox) -> Result<PathBuf, Error> {
         steps.any(|step| sandbox.may_write(&step) || step == sandbox.root().path())
     };
     let is_program = |file: &PathBuf| {
-        file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+        file.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
     let files = env::split_paths(&path).filter(|dir| dir.is_absolute()).map(|it| it.join("bwrap"));
     files.filter(|file| !is_planted(file)).find(is_program).ok_or_else(|| {

@@ -2,7 +2,6 @@ use std::path::{Path, PathBuf};
 
 /// Why a command was not run.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// A path cannot be made writable. Name another.
     #[error("{}: {problem}", path.display())]

@@ -40,19 +40,19 @@ pub(crate) struct Orders {
 
 impl Orders {
     pub(crate) fn into_arguments(self) -> Vec<OsString> {
-        let fixed = [FLAG, self.tier.name(), if self.is_tied { TIED } else { "free" }];
+        let tier = self.tier.to_string();
+        let fixed = [FLAG, &tier, if self.is_tied { TIED } else { "free" }];
         let paths = [self.temp_dir].into_iter().chain(self.writable).map(Into::into);
         let own = fixed.into_iter().map(Into::into).chain(paths);
         own.chain(["--".into()]).chain(self.command).collect()
     }
 
     fn parse(mut arguments: impl Iterator<Item = OsString>) -> Option<Self> {
-        let tier = arguments.next()?;
         Some(Self {
-            tier: Tier::ALL.into_iter().find(|known| tier == known.name())?,
+            tier: arguments.next()?.to_str()?.parse().ok()?,
             is_tied: arguments.next()? == TIED,
             temp_dir: arguments.next()?.into(),
-            writable: arguments.by_ref().take_while(|it| it != "--").map(Into::into).collect(),
+            writable: arguments.by_ref().take_while(|word| word != "--").map(Into::into).collect(),
             command: arguments.collect(),
         })
     }

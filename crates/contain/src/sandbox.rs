@@ -3,11 +3,13 @@
 use std::{
     env,
     ffi::OsString,
-    fmt, io,
+    io,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
     time::Duration,
 };
+
+use derive_more::{Display, FromStr};
 
 use crate::{
     Error, Root, bubblewrap,
@@ -20,8 +22,8 @@ use crate::{
 pub(crate) const TEMP_DIR: &str = ".loom-tmp";
 
 /// How much of the machine is shut off.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, FromStr)]
+#[display(rename_all = "lowercase")]
 pub enum Tier {
     /// Writes are contained.
     #[default]
@@ -30,25 +32,6 @@ pub enum Tier {
     T2,
     /// Also no network, and the home folder hidden.
     T3,
-}
-
-impl Tier {
-    pub(crate) const ALL: [Self; 3] = [Self::T1, Self::T2, Self::T3];
-
-    /// `t1`, `t2` or `t3`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::T1 => "t1",
-            Self::T2 => "t2",
-            Self::T3 => "t3",
-        }
-    }
-}
-
-impl fmt::Display for Tier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
 }
 
 /// A path that may be written.
@@ -76,27 +59,23 @@ impl Sandbox {
         Self { root, grants: vec![grant], tier, hidden, is_tied: false }
     }
 
-    /// The same with nothing writable, not even the root.
-    #[must_use]
+    /// Makes nothing writable, not even the root.
     pub fn read_only(self) -> Self {
         Self { grants: Vec::new(), ..self }
     }
 
-    /// The same at another tier.
-    #[must_use]
+    /// Sets the tier.
     pub fn at(self, tier: Tier) -> Self {
         Self { tier, ..self }
     }
 
-    /// The same with a folder that is hidden wherever the home folder is.
-    #[must_use]
+    /// Adds a folder that is hidden wherever the home folder is.
     pub fn hiding(mut self, dir: &Path) -> Self {
         self.hidden.extend(dir.canonicalize());
         self
     }
 
-    /// The same, but a command is killed if the thread that started it ends.
-    #[must_use]
+    /// Has a command killed if the thread that started it ends.
     pub fn tied_to_caller(self) -> Self {
         Self { is_tied: true, ..self }
     }
@@ -152,7 +131,7 @@ impl Sandbox {
         self.judge(self.command(&[], None)?.stdin(Stdio::null()).output())
     }
 
-    /// The same, but it fails if that takes longer than `limit`.
+    /// Checks that the kernel enforces the sandbox, and fails if that takes longer than `limit`.
     pub async fn check_within(&self, limit: Duration) -> Result<(), Error> {
         self.judge(job::fed(self.command(&[], None)?, &[], limit).await)
     }

@@ -37,7 +37,6 @@ impl Extent {
 
 /// Work that has been saved and synced.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Snapshot {
     /// The archive.
     pub archive: PathBuf,

@@ -21,7 +21,7 @@ const SECTOR_BYTES: usize = 64;
 pub enum Fault {
     /// This call and all later ones fail, until [`SimDisk::reboot`].
     PowerCut,
-    /// The same, but the cache survives, as when only the process dies.
+    /// Every later call fails, and the cache survives, as when only the process dies.
     Kill,
     /// This call fails with EIO. A sync that fails gives up what it was to write.
     Io,

@@ -14,7 +14,7 @@ use loom_schemas::{
 use crate::{Check, Executor, Job, Refusal, Request, command_env::CommandEnv};
 
 /// An entity's policy, read.
-pub(crate) struct Terms {
+pub(crate) struct Permissions {
     loaded: LoadedPolicy,
     config: EntityConfig,
     pub(crate) capabilities: Capabilities,
@@ -27,7 +27,7 @@ impl Executor {
         self.admit_asking(request, |_| ready(None)).await
     }
 
-    /// The same, but `ask` is given each action that needs approval. It answers `None` if there is
+    /// Admits a command, or refuses it. `ask` is given each action that needs approval. It answers `None` if there is
     /// nobody to ask.
     pub async fn admit_asking<F: Future<Output = Option<bool>>>(
         &self,
@@ -49,16 +49,16 @@ impl Executor {
     /// Refuses if the policy or this machine would refuse every command.
     pub async fn check_readiness(&self) -> Result<(), Refusal> {
         let (request, mut notes) = (Request::default(), Vec::new());
-        let terms = self.terms(&request, &mut notes).await?;
-        let command_env = self.command_env(&request, &terms, &mut notes);
+        let permissions = self.permissions(&request, &mut notes).await?;
+        let command_env = self.command_env(&request, &permissions, &mut notes);
         self.check_health(&request, command_env, &mut notes).await.map(drop)
     }
 
     /// The paths under which the entity may write. `None` if writes are not contained.
     pub async fn writable(&self) -> Option<Vec<PathBuf>> {
         let (request, mut notes) = (Request::default(), Vec::new());
-        let terms = self.terms(&request, &mut notes).await.ok()?;
-        let sandbox = self.command_env(&request, &terms, &mut notes).ok()?.sandbox?;
+        let permissions = self.permissions(&request, &mut notes).await.ok()?;
+        let sandbox = self.command_env(&request, &permissions, &mut notes).ok()?.sandbox?;
         Some(sandbox.writable().map(Into::into).collect())
     }
 
@@ -69,19 +69,19 @@ impl Executor {
     ) -> Result<(Command, Option<Tier>, Vec<String>), Refusal> {
         let script = Script::of(&request.command);
         if let Some(denial) = rules::denial(&script) {
-            let reason = format!("the command would {}, which no entity may do", denial.deed);
+            let reason = format!("the command would {}, which no entity may do", denial.action);
             return Err(Check::Rule(denial.rule).refusal(reason));
         }
         let mut notes = Vec::new();
-        let terms = self.terms(request, &mut notes).await?;
-        terms.capabilities.admit(&script).map_err(|problem| self.lacks(&problem))?;
-        let command_env = self.enclose(request, &terms, &mut notes).await?;
+        let permissions = self.permissions(request, &mut notes).await?;
+        permissions.capabilities.admit(&script).map_err(|problem| self.lacks(&problem))?;
+        let command_env = self.enclose(request, &permissions, &mut notes).await?;
         let tier = command_env.sandbox.as_ref().map(Sandbox::tier);
         if let Some(name) = tier.and_then(|_| self.operator.uncontainable(&script)) {
             let reason = format!("{name} is declared not containable in loom.toml");
             return Err(Check::Provider.refusal(reason));
         }
-        for (action, commands) in terms.config.needs_approval.unwrap_or_default() {
+        for (action, commands) in permissions.config.needs_approval.unwrap_or_default() {
             let Some(command) = commands.iter().find(|it| script.runs(it)) else { continue };
             let why = match ask(action.clone()).await {
                 Some(true) => {
@@ -115,25 +115,25 @@ impl Executor {
         ))
     }
 
-    pub(crate) async fn terms(
+    pub(crate) async fn permissions(
         &self,
         request: &Request,
         notes: &mut Vec<String>,
-    ) -> Result<Terms, Refusal> {
+    ) -> Result<Permissions, Refusal> {
         let (loaded, config) = self.policy(request, notes).await?;
         let capabilities = config.capabilities.as_ref().map(Capabilities::new).unwrap_or_default();
-        Ok(Terms { loaded, config, capabilities })
+        Ok(Permissions { loaded, config, capabilities })
     }
 
     /// The checks that do not depend on what is run.
     pub(crate) async fn enclose(
         &self,
         request: &Request,
-        terms: &Terms,
+        permissions: &Permissions,
         notes: &mut Vec<String>,
     ) -> Result<CommandEnv, Refusal> {
-        self.check_anchor(request, &terms.loaded, &terms.config, notes)?;
-        let command_env = self.command_env(request, terms, notes);
+        self.check_anchor(request, &permissions.loaded, &permissions.config, notes)?;
+        let command_env = self.command_env(request, permissions, notes);
         self.check_health(request, command_env, notes).await
     }
 
@@ -152,11 +152,11 @@ impl Executor {
             let age = format_duration(Timestamp::now().duration_since(time));
             format!("the server is away, so this is the policy of {age} ago")
         }));
-        let (config, faults) = loaded.policy.config();
-        match faults.into_iter().find(loom_schemas::ConfigError::concerns_commands) {
-            Some(fault) => Err(Check::Policy.refusal(format!(
+        let (config, errors) = loaded.policy.config();
+        match errors.into_iter().find(loom_schemas::ConfigError::concerns_commands) {
+            Some(error) => Err(Check::Policy.refusal(format!(
                 "an operator must first mend the entity.json of {entity}: {}",
-                fault.problem
+                error.problem
             ))),
             None => Ok((loaded, config)),
         }
@@ -193,7 +193,7 @@ impl Executor {
     fn command_env(
         &self,
         request: &Request,
-        Terms { config, capabilities, .. }: &Terms,
+        Permissions { config, capabilities, .. }: &Permissions,
         notes: &mut Vec<String>,
     ) -> Result<CommandEnv, Error> {
         let tier = match config.sandbox_tier.unwrap_or_default() {

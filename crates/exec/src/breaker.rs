@@ -8,11 +8,9 @@ use std::{
 };
 
 use loom_client::{Client, Delivery, Json, Name, TurnId};
-use loom_disk::{Disk, RealDisk};
+use loom_disk::{Disk, RealDisk, blocking};
 use loom_schemas::{event_type, turn::Origin};
 use serde::{Deserialize, Serialize};
-
-use crate::blocking;
 
 const FAILURES_IN_A_ROW: u32 = 3;
 
@@ -75,7 +73,7 @@ impl Breaker {
         }
         let fate = match client.append(origin.entry(id, event_type::DISTRESS, problem)).await {
             Ok(Delivery::Queued(queued)) => {
-                queued.beacon.map(|it| it.to_string()).unwrap_or_default()
+                queued.direct_alert.map(|alert| alert.to_string()).unwrap_or_default()
             }
             Ok(Delivery::Stored { .. }) => "A distress call is in the loom".into(),
             Err(error) => {

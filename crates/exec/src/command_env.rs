@@ -37,7 +37,7 @@ impl CommandEnv {
         Ok(process)
     }
 
-    /// The same with nothing writable.
+    /// A copy in which nothing is writable.
     pub(crate) fn read_only(&self) -> Self {
         Self { sandbox: self.sandbox.clone().map(Sandbox::read_only), ..self.clone() }
     }

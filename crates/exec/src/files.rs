@@ -8,7 +8,6 @@ use crate::{Check, Executor, Refusal, Request};
 
 /// Why a file was not read or written.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum FileError {
     /// It was not tried.
     #[error(transparent)]
@@ -41,14 +40,14 @@ impl Executor {
         contents: Option<&[u8]>,
     ) -> Result<Vec<u8>, FileError> {
         let mut notes = Vec::new();
-        let terms = self.terms(request, &mut notes).await?;
-        if contents.is_none() && !terms.capabilities.may_read() {
+        let permissions = self.permissions(request, &mut notes).await?;
+        if contents.is_none() && !permissions.capabilities.may_read() {
             return Err(self.lacks("there is no capability fs.read").into());
         }
-        let command_env = self.enclose(request, &terms, &mut notes).await?;
+        let command_env = self.enclose(request, &permissions, &mut notes).await?;
         let refused = |error: Error| Check::Sandbox.refusal(error);
         let command =
-            contents.map_or_else(|| file::reader(path), |it| file::writer(path, it.len()));
+            contents.map_or_else(|| file::reader(path), |bytes| file::writer(path, bytes.len()));
         let process = command_env.command(&command.map_err(refused)?, self.root.path());
         let ran = job::fed(process.map_err(refused)?, contents.unwrap_or_default(), request.limit);
         let ran = ran.await;

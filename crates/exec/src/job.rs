@@ -28,14 +28,13 @@ pub struct Job<'a> {
 
 /// What came of a command.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Outcome {
     /// How it ended.
     pub ending: Ending,
     /// Its output and its errors, if they were captured: the start and the end of that, if it is long.
     pub output: String,
     /// Its entry, or why that is neither stored nor queued.
-    pub entry: Result<TurnId, loom_client::Error>,
+    pub entry: loom_client::Result<TurnId>,
 }
 
 /// What is recorded of a run.
@@ -64,7 +63,7 @@ impl Job<'_> {
         self.run(|process, limit| job::captured(process, limit, OUTPUT_BYTES, stop)).await
     }
 
-    /// The same for a caller that records the run itself, and wants at most `bytes` of its output.
+    /// Runs the command for a caller that records the run itself, and wants at most `bytes` of its output.
     pub async fn unrecorded(
         self,
         bytes: usize,

@@ -17,6 +17,7 @@ mod snapshots;
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
+use derive_more::Display;
 use loom_client::{Client, Name, Settings};
 use loom_contain::Root;
 
@@ -45,14 +46,12 @@ impl Executor {
         Self { client, entity, root, project, operator: Operator::of(settings) }
     }
 
-    /// The same, but its entries name another project than the root's.
-    #[must_use]
+    /// Has its entries name another project than the root's.
     pub fn in_project(self, project: String) -> Self {
         Self { project, ..self }
     }
 
-    /// The same, but it also refuses a sandbox in which this file could be changed.
-    #[must_use]
+    /// Has it also refuse a sandbox in which this file could be changed.
     pub fn guarding(mut self, file: PathBuf) -> Self {
         self.operator.also_guarded.push(file);
         self
@@ -66,7 +65,6 @@ impl Executor {
 
 /// A command to run.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Request {
     /// The program and its arguments.
     pub command: Vec<OsString>,
@@ -82,17 +80,9 @@ pub struct Request {
     pub environment: Vec<(OsString, Option<OsString>)>,
 }
 
-impl Request {
-    /// A command, to be run in the root.
-    pub fn new(command: Vec<OsString>, limit: Duration) -> Self {
-        Self { command, limit, ..Self::default() }
-    }
-}
-
 /// Why a command was not run, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}")]
-#[non_exhaustive]
 pub struct Refusal {
     /// Which check it failed.
     pub check: Check,
@@ -101,10 +91,11 @@ pub struct Refusal {
 }
 
 /// What a command must pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display(rename_all = "snake_case")]
 pub enum Check {
     /// The deny rule of this name.
+    #[display("deny_rule")]
     Rule(&'static str),
     /// There must be a policy, from the server or the cache, that can be read.
     Policy,
@@ -127,28 +118,5 @@ pub enum Check {
 impl Check {
     fn refusal(self, reason: impl std::fmt::Display) -> Refusal {
         Refusal { check: self, reason: reason.to_string() }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Rule(_) => "deny_rule",
-            Self::Policy => "policy",
-            Self::Capability => "capability",
-            Self::Anchor => "anchor",
-            Self::Sandbox => "sandbox",
-            Self::Breaker => "breaker",
-            Self::Approval => "approval",
-            Self::Provider => "provider",
-            Self::Snapshot => "snapshot",
-        }
-    }
-}
-
-/// Runs work that waits on the disk or on a process off the async threads.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        Err(_cancelled) => std::future::pending().await,
     }
 }

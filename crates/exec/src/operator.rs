@@ -111,7 +111,7 @@ impl Operator {
             .chain(self.also_guarded.clone());
         for path in guarded {
             let real = path.canonicalize().unwrap_or_else(|_| path.clone());
-            if sandbox.may_write(&path) || sandbox.writable().any(|it| it.starts_with(&real)) {
+            if sandbox.may_write(&path) || sandbox.writable().any(|path| path.starts_with(&real)) {
                 let problem = "would be writable, and it decides what commands may do; keep it, and Loom's home, outside the root and every grant";
                 return Err(Error::Path { path, problem: problem.into() });
             }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use loom_client::{Error, Json, Name, NewEntry, TurnId};
-use loom_contain::{Tier, job::Ending};
+use loom_contain::job::Ending;
 use loom_schemas::{
     Object,
     text::shell_word,
@@ -30,7 +30,7 @@ impl Executor {
         entry.context.set("exit_status", &run.ending.status());
         entry.context.set("timed_out", &(run.ending == Ending::TimedOut));
         entry.context.set("milliseconds", &run.took.as_millis());
-        entry.context.set("tier", run.tier.map_or("none", Tier::name));
+        entry.context.set("tier", &run.tier.map_or("none".into(), |tier| tier.to_string()));
         if !run.notes.is_empty() {
             entry.context.set("notes", &run.notes);
         }
@@ -47,7 +47,7 @@ impl Executor {
         let kind = if refusal.check == Check::Provider { ADMISSION_REFUSED } else { REFUSED };
         entry.event_type = Some(Name::known(kind));
         entry.content = entry.content.map(|call| format!("{call}\nRefused: {refusal}"));
-        entry.context.set("check", refusal.check.name());
+        entry.context.set("check", &refusal.check.to_string());
         if let Check::Rule(rule) = refusal.check {
             entry.context.set("rule", rule);
         }

@@ -7,10 +7,10 @@ use loom_contain::{
     Root,
     snapshot::{self, Extent, Snapshot},
 };
-use loom_disk::{Disk, RealDisk};
+use loom_disk::{Disk, RealDisk, blocking};
 use loom_schemas::text::{count, shell_word};
 
-use crate::{Executor, Request, blocking, command_env::CommandEnv};
+use crate::{Executor, Request, command_env::CommandEnv};
 
 const KEPT_FOR: Duration = Duration::from_hours(14 * 24);
 
@@ -38,7 +38,7 @@ impl Executor {
             return Ok("there is no uncommitted work to save".into());
         };
         let restore = restoring(&snapshot, &self.root);
-        let mut saved = count(snapshot.files, "file", "files");
+        let mut saved = count(snapshot.files, "file");
         if let [first, rest @ ..] = snapshot.left_out.as_slice() {
             let more =
                 if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
@@ -65,7 +65,7 @@ fn restoring(snapshot: &Snapshot, root: &Root) -> String {
 
 fn remove_old(dir: &Path) {
     for file in fs::read_dir(dir).into_iter().flatten().flatten() {
-        let age = file.metadata().and_then(|it| it.modified()).map(|time| time.elapsed());
+        let age = file.metadata().and_then(|file| file.modified()).map(|time| time.elapsed());
         if matches!(age, Ok(Ok(age)) if age > KEPT_FOR) {
             let _ = fs::remove_file(file.path());
         }

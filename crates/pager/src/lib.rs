@@ -39,7 +39,6 @@ impl fmt::Debug for Address {
 
 /// A way to reach an operator.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Channel {
     /// It takes an [`AlertPost`] as JSON.
     Webhook(Address),
@@ -77,7 +76,6 @@ impl<'a> WebhookBody<'a> {
 
 /// Why a post did not arrive. It never holds the address.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// Nothing answered.
     #[error("{0}")]

@@ -18,12 +18,7 @@ pub(crate) trait Adapter: Send {
     fn end(&mut self, _recorder: &mut Recorder) {}
 
     /// Records what a hook's input tells, and says what else is to be done.
-    fn handle(
-        &mut self,
-        event: &str,
-        input: &Json,
-        recorder: &mut Recorder,
-    ) -> Result<HookActions, Skip>;
+    fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled;
 
     /// The most that a hook may add to the model's context.
     fn context_bytes(&self) -> usize {
@@ -38,6 +33,9 @@ pub(crate) trait Adapter: Send {
         answer
     }
 }
+
+/// What to do about a hook's input, or why nothing.
+pub(crate) type Handled = Result<HookActions, Skip>;
 
 /// Why a record gave nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +61,27 @@ pub(crate) struct HookActions {
     /// A transcript that may tell more than the hooks do.
     pub(crate) transcript: Option<PathBuf>,
     pub(crate) save: Option<Save>,
+}
+
+impl HookActions {
+    /// A prompt is about to go to the model.
+    pub(crate) fn prompted(prompt: Option<String>) -> Self {
+        Self { may_inject: true, prompt, ..Self::default() }
+    }
+
+    /// The runtime has replaced its context with a summary.
+    pub(crate) fn compacted(summary: Option<String>) -> Self {
+        Self { has_forgotten: true, save: Some(Save::Compaction(summary)), ..Self::default() }
+    }
+
+    pub(crate) fn exited() -> Self {
+        Self { save: Some(Save::Exit), ..Self::default() }
+    }
+
+    /// A subagent's event only has its transcript read.
+    pub(crate) fn unless_subagent(self, is_subagent: bool) -> Self {
+        if is_subagent { Self { transcript: self.transcript, ..Self::default() } } else { self }
+    }
 }
 
 /// An occasion to save a working copy.

@@ -6,15 +6,17 @@ use std::{
     str::FromStr,
 };
 
+use derive_more::Debug;
 use loom_schemas::Name;
-use serde::{Serialize, Serializer};
+use serde_with::SerializeDisplay;
 
 use crate::{
     adapter::Adapter, claude_code, codex, connect::Layout, hermes, import::Schema, opencode, pi,
 };
 
 /// An agent runtime.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, SerializeDisplay)]
+#[debug("{self}")]
 pub struct Runtime(pub(crate) &'static Definition);
 
 pub(crate) struct Definition {
@@ -89,21 +91,9 @@ impl PartialEq for Runtime {
 
 impl Eq for Runtime {}
 
-impl fmt::Debug for Runtime {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
 impl fmt::Display for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
-    }
-}
-
-impl Serialize for Runtime {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }
 

@@ -32,7 +32,6 @@ const DEPTH: usize = 16;
 
 /// One program with its arguments, unquoted. Variables and patterns stand as they were written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Call {
     /// The first word.
     pub program: String,
@@ -90,7 +89,6 @@ impl Call {
 
 /// A command, seen through shells and wrappers such as `sudo` and `xargs`.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Script {
     /// In the order in which they are written, each before any wrapper around it.
     pub calls: Vec<Call>,
@@ -173,7 +171,7 @@ impl Script {
         } else if name == "find" {
             let is_exec = |word: &String| matches!(word.as_str(), "-exec" | "-execdir" | "-ok");
             for part in call.arguments.split(is_exec).skip(1) {
-                let words = part.iter().take_while(|it| *it != ";" && *it != "+");
+                let words = part.iter().take_while(|word| *word != ";" && *word != "+");
                 if let Some(inner) = Call::of(words.cloned(), Wiring::default()) {
                     self.add_call(inner, depth);
                 }

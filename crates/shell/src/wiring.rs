@@ -6,7 +6,6 @@ use crate::{Call, unquoted};
 
 /// How a call is joined to the rest of its script.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Wiring {
     /// Whether it reads the output of the call before it, through a pipe.
     pub is_fed: bool,
@@ -30,7 +29,7 @@ impl Options {
             *self = Self::default();
         } else {
             self.errexit |= call.has("e", "") || call.operands().any(|it| it == "errexit");
-            self.pipefail |= call.operands().any(|it| it == "pipefail");
+            self.pipefail |= call.operands().any(|operand| operand == "pipefail");
         }
     }
 }
@@ -52,15 +51,15 @@ impl Wiring {
         let writing = redirects.into_iter().filter(|it| {
             it.kind() == "file_redirect" && source(*it).contains('>') && !source(*it).contains(">&")
         });
-        let targets = writing.filter_map(|it| it.child_by_field_name("destination"));
+        let targets = writing.filter_map(|node| node.child_by_field_name("destination"));
         Self {
             is_fed: before.ends_with("|&") || (before.ends_with('|') && !before.ends_with("||")),
             decides_status: decides_status(command, options),
-            outputs: targets.map(|it| unquoted(source(it))).collect(),
+            outputs: targets.map(|node| unquoted(source(node))).collect(),
         }
     }
 
-    /// The same, for a command in a script that another call runs.
+    /// Adjusts it for a command in a script that another call runs.
     pub(crate) fn within(mut self, outer: &Self) -> Self {
         self.decides_status &= outer.decides_status;
         self.outputs.extend_from_slice(&outer.outputs);
@@ -74,8 +73,8 @@ fn decides_status(command: Node<'_>, options: Options) -> bool {
     while let Some(parent) = node.parent() {
         let mut later = std::iter::successors(node.next_sibling(), Node::next_sibling);
         let has = |operator| parent.children(&mut parent.walk()).any(|it| it.kind() == operator);
-        let is_detached = node.next_sibling().is_some_and(|it| it.kind() == "&");
-        let is_last = !later.any(|it| it.is_named() && it.kind() != "comment");
+        let is_detached = node.next_sibling().is_some_and(|node| node.kind() == "&");
+        let is_last = !later.any(|node| node.is_named() && node.kind() != "comment");
         let counts = match parent.kind() {
             "redirected_statement" | "heredoc_redirect" => true,
             "pipeline" => is_last || precedes_and || options.pipefail,
@@ -101,7 +100,7 @@ fn decides_status(command: Node<'_>, options: Options) -> bool {
 
 pub(crate) fn is_substituted(command: Node<'_>) -> bool {
     std::iter::successors(command.parent(), Node::parent)
-        .any(|it| matches!(it.kind(), "command_substitution" | "process_substitution"))
+        .any(|node| matches!(node.kind(), "command_substitution" | "process_substitution"))
 }
 
 /// The grammar hangs a command's redirections on the whole pipeline or list that it ends.
@@ -144,7 +143,7 @@ mod tests {
         ] {
             let script = Script::parse(text);
             let names =
-                script.commands().filter(|it| it.wiring.decides_status).map(crate::Call::name);
+                script.commands().filter(|call| call.wiring.decides_status).map(crate::Call::name);
             assert_eq!(names.collect::<Vec<_>>().join(" "), deciding, "{text}");
         }
     }

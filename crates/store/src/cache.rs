@@ -79,7 +79,7 @@ impl EntryCache {
         Self(Cache::with_weighter((BYTES / USUAL_ENTRY_BYTES) as usize, BYTES, Size))
     }
 
-    /// Not for an entry that has been ruled erased, of which this may still have the body.
+    /// Not for an entry that has been marked as erased, of which this may still have the body.
     pub(super) fn read(&self, log: &dyn Log, seq: u64) -> Result<SharedEntry, LogError> {
         if let Some((entry, _)) = self.0.get(&seq) {
             return Ok(entry);

@@ -9,7 +9,7 @@ use tokio::{runtime::Handle, time::timeout};
 use crate::{
     catalog::{CatalogState, Visibility},
     log::Header,
-    store::{Store, StoreError},
+    store::{Result, Store, StoreError},
     view::View,
     writer::{AppendHandle, Appended, Preconditions},
 };
@@ -48,7 +48,7 @@ impl Store {
     }
 
     /// Returns once this server has all that any had acknowledged by now.
-    pub async fn catch_up(&self) -> Result<(), StoreError> {
+    pub async fn catch_up(&self) -> Result<()> {
         match &self.replicator {
             Some(replicator) => replicator.catch_up().await,
             None => Ok(()),
@@ -56,7 +56,7 @@ impl Store {
     }
 
     /// Returns once every redaction that it knows of has reached its files.
-    pub async fn wait_for_purge(&self) -> Result<(), StoreError> {
+    pub async fn wait_for_purge(&self) -> Result<()> {
         let needed = {
             let visibility = self.visibility();
             // Nobody waits for what has only expired.
@@ -71,7 +71,7 @@ impl Store {
         Ok(())
     }
 
-    /// Whether something has been ruled erased since the last purge.
+    /// Whether something has been marked as erased since the last purge.
     pub fn owes_a_purge(&self) -> bool {
         let last_erasure = self.visibility().last_erasure;
         last_erasure > *self.purged.borrow()
@@ -102,11 +102,7 @@ impl Store {
 
     /// Records what a view has shown, in the last of the entries. A lone server has locks that keep it
     /// from being outdated, and so need not wait.
-    pub fn record_read(
-        &self,
-        entries: Vec<Entry>,
-        view: &View,
-    ) -> Result<ReadRecorded, StoreError> {
+    pub fn record_read(&self, entries: Vec<Entry>, view: &View) -> Result<ReadRecorded> {
         if !self.is_shared() {
             drop(self.append(entries));
             return Ok(ReadRecorded::Recorded);
@@ -126,10 +122,7 @@ impl Store {
     }
 
     /// Reads that wait take the places of all others, so none waits for a database that has stalled.
-    pub(crate) fn wait_for_bookkeeping(
-        &self,
-        handle: AppendHandle,
-    ) -> Result<Vec<Appended>, StoreError> {
+    pub(crate) fn wait_for_bookkeeping(&self, handle: AppendHandle) -> Result<Vec<Appended>> {
         let Some(replicator) = &self.replicator else { return handle.wait() };
         let limit = BOOKKEEPING_TIMEOUT.saturating_sub(replicator.log.stall()).max(LEAST_TIMEOUT);
         let reply = Handle::current().block_on(async { timeout(limit, handle.result()).await });
@@ -146,7 +139,7 @@ impl Store {
         entries: Vec<Entry>,
         view: &View,
         interferes: impl Fn(&Header, &Visibility) -> bool + Send + 'static,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         let (log, since) = (Arc::clone(&self.log), view.head);
         let is_undisturbed = move |state: &CatalogState| {
             let mut later = (since + 1..=state.head.seq).map(|seq| log.read(seq)?.header());

@@ -17,6 +17,8 @@ pub(crate) const CHECKED_BYTES: u64 = 128 << 20;
 /// How much of the log a view reads at a time.
 pub(crate) const SCAN_BYTES: usize = 1 << 20;
 
+pub(crate) type Result<T, E = IndexError> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum IndexError {
     #[error(transparent)]
@@ -30,10 +32,7 @@ pub enum IndexError {
 }
 
 /// Opens a view in `dir`. One that cannot be opened is deleted and opened afresh.
-pub(crate) fn open_or_rebuild<T>(
-    dir: &Path,
-    open: impl Fn() -> Result<T, IndexError>,
-) -> Result<T, IndexError> {
+pub(crate) fn open_or_rebuild<T>(dir: &Path, open: impl Fn() -> Result<T>) -> Result<T> {
     use loom_disk::Disk;
     loom_disk::RealDisk.create_dir(dir)?;
     // A library that meets nonsense in its own files may panic rather than fail.
@@ -68,11 +67,11 @@ impl Checkpoint {
     }
 
     /// The head, if the view is of this layout and of this very log.
-    pub(crate) fn confirm(self, log: &dyn Log) -> Result<Head, IndexError> {
+    pub(crate) fn confirm(self, log: &dyn Log) -> Result<Head> {
         self.confirm_layout(LAYOUT, log)
     }
 
-    pub(crate) fn confirm_layout(self, wanted: u32, log: &dyn Log) -> Result<Head, IndexError> {
+    pub(crate) fn confirm_layout(self, wanted: u32, log: &dyn Log) -> Result<Head> {
         let Self { layout, head } = self;
         if layout != wanted {
             return Err(IndexError::Unusable(format!("is in layout {layout}, not {wanted}")));

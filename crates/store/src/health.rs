@@ -9,7 +9,7 @@ use roaring::RoaringTreemap;
 
 use crate::{
     log::LogError,
-    store::{Store, StoreError},
+    store::{Result, Store, StoreError},
 };
 
 /// How much of the log one step of a check reads, and what an unreadable entry counts for.
@@ -66,7 +66,7 @@ impl Store {
     }
 
     /// Passes on the result of reading the log at `seq`, and notes any damage.
-    pub(super) fn checked<T>(&self, seq: u64, read: Result<T, LogError>) -> Result<T, StoreError> {
+    pub(super) fn checked<T>(&self, seq: u64, read: Result<T, LogError>) -> Result<T> {
         if let Err(error @ (LogError::Damaged { .. } | LogError::DamagedCopy(_))) = &read {
             let mut damage = self.health.damage.lock();
             let damage = damage.get_or_insert_with(|| {
@@ -91,7 +91,7 @@ impl Store {
     }
 
     /// Reads a little more of the log, so that all of it is checked after each start and each day.
-    pub fn check_some(&self) -> Result<(), StoreError> {
+    pub fn check_some(&self) -> Result<()> {
         let (mut check, now) = (self.health.check.lock(), self.now());
         check.take_if(|(began, left)| {
             left.is_empty() && now.duration_since(*began) > CHECK_INTERVAL

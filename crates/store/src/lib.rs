@@ -50,7 +50,7 @@ pub use self::{
     log::{
         Audit, Database, DigestKey, Disposition, Filling, Header, InvalidDatabase, Log, LogError,
         Masks, PendingEntry, Record, SegmentLog, Seqs, Tombstones, VisibilityChange, audit,
-        audit_database, certificates, event_digest, is_erased,
+        audit_database, event_digest, is_default, is_erased,
     },
     records::{
         Shown, SystemRecord, bookkeeping, complete, copy_of, in_place_of, subject_of, with_context,

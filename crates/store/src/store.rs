@@ -35,6 +35,8 @@ const FLOOD_ENTRIES: u64 = 2000;
 /// The longest that a bulk writer pauses at a time.
 const GIVE_WAY: Duration = Duration::from_millis(500);
 
+pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// The entries may or may not be stored. Sending them again, with their ids, is safe.
@@ -90,7 +92,7 @@ pub struct Store {
     /// `None` if the log is this server's alone.
     pub(super) replicator: Option<Replicator>,
     purging: parking_lot::Mutex<()>,
-    /// All that was ruled erased up to this `seq` is gone from every file.
+    /// All that was marked as erased up to this `seq` is gone from every file.
     pub(super) purged: watch::Sender<u64>,
     pub(super) health: Health,
     stopping: CancellationToken,
@@ -144,7 +146,7 @@ impl Store {
     }
 
     /// Takes the key that the servers share, or else this one's own. Returns the one that it took.
-    pub fn agree_on_key(&self, own: DigestKey) -> Result<DigestKey, StoreError> {
+    pub fn agree_on_key(&self, own: DigestKey) -> Result<DigestKey> {
         let key =
             self.replicator.as_ref().map_or(Ok(own), |replicator| replicator.log.digest_key(own));
         let key = key.map_err(|error| StoreError::NotWritten(error.to_string()))?;
@@ -156,12 +158,12 @@ impl Store {
     }
 
     /// Whether the log has this entry, in this very history.
-    pub fn has(&self, head: Head) -> Result<bool, StoreError> {
+    pub fn has(&self, head: Head) -> Result<bool> {
         Ok((1..=self.log.head().seq).contains(&head.seq)
             && self.log.read(head.seq)?.head()? == head)
     }
 
-    pub fn seq_of_digest(&self, id: u128) -> Result<Option<u64>, StoreError> {
+    pub fn seq_of_digest(&self, id: u128) -> Result<Option<u64>> {
         Ok(self.catalog.seq_of(IdKey(id))?)
     }
 
@@ -181,7 +183,7 @@ impl Store {
         self.submit(entries, Preconditions::default())
     }
 
-    /// The same, but an entry may supersede only its own source's.
+    /// Appends entries, of which each may supersede only its own source's.
     pub fn append_own(&self, entries: Vec<Entry>) -> AppendHandle {
         self.submit(entries, Preconditions { own_only: true, ..Preconditions::default() })
     }
@@ -195,7 +197,7 @@ impl Store {
     }
 
     /// Appends the server's own records for a read. A full disk is noted, and does not fail the read.
-    pub fn append_best_effort(&self, entries: Vec<Entry>) -> Result<(), StoreError> {
+    pub fn append_best_effort(&self, entries: Vec<Entry>) -> Result<()> {
         let appended = self.wait_for_bookkeeping(self.append(entries));
         match appended.inspect_err(|error| self.note_failed_write(error)) {
             Ok(_) | Err(StoreError::NotWritten(_)) => Ok(()),
@@ -203,13 +205,13 @@ impl Store {
         }
     }
 
-    pub(super) fn submit(&self, entries: Vec<Entry>, terms: Preconditions) -> AppendHandle {
-        self.writer.submit(entries.into_iter().map(PendingEntry::new).collect(), terms)
+    pub(super) fn submit(&self, entries: Vec<Entry>, preconditions: Preconditions) -> AppendHandle {
+        self.writer.submit(entries.into_iter().map(PendingEntry::new).collect(), preconditions)
     }
 
-    /// Returns once all that has been ruled erased is gone from every file. Callers who come
+    /// Returns once all that has been marked as erased is gone from every file. Callers who come
     /// together share one rewrite.
-    pub fn purge(&self) -> Result<(), StoreError> {
+    pub fn purge(&self) -> Result<()> {
         let _alone = self.purging.lock();
         let state = self.state();
         let (head, last_erasure) = (state.head.seq, state.visibility.last_erasure);
@@ -224,7 +226,7 @@ impl Store {
     }
 
     /// Compresses the log's older part, until that is done or there is more pressing work.
-    pub fn compact(&self) -> Result<(), StoreError> {
+    pub fn compact(&self) -> Result<()> {
         while self.log.compact()? && !self.stopping.is_cancelled() && !self.index_is_behind() {}
         Ok(())
     }
@@ -239,7 +241,7 @@ impl Store {
         self.index.wait_for_readers(GIVE_WAY);
     }
 
-    pub fn discard_torn(&self) -> Result<(), StoreError> {
+    pub fn discard_torn(&self) -> Result<()> {
         Ok(self.log.discard_torn()?)
     }
 
@@ -249,7 +251,7 @@ impl Store {
         emit: impl FnMut(&str, &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let head = self.head().seq;
-        // A body that is erased meanwhile is missing from the copy, so the copy needs that ruling too.
+        // A body that is erased meanwhile is missing from the copy, so the copy needs that change too.
         files_of(&*self.log, || head.max(self.visibility().last_erasure), emit)
     }
 
@@ -277,6 +279,16 @@ impl Store {
         self.catalog.visibility()
     }
 
+    /// Whether the entry is one that a projection has adopted, such as a thread.
+    pub fn is_derived(&self, seq: u64) -> bool {
+        self.visibility().derived.contains(seq)
+    }
+
+    /// Whether it is a derived entry that outlives its sources.
+    pub fn is_sealed(&self, seq: u64) -> bool {
+        self.visibility().derived.sealed.contains(seq)
+    }
+
     /// One projection, under the guard of [`Self::state`].
     pub fn projection<P: Projection>(&self) -> MappedRwLockReadGuard<'_, P> {
         MappedRwLockReadGuard::map(self.state(), CatalogState::projection)
@@ -287,7 +299,7 @@ impl Store {
         View::of(self)
     }
 
-    /// The same, with all the bookkeeping that reads have handed over without waiting for it.
+    /// A view that also has all the bookkeeping that reads have handed over without waiting for it.
     pub fn settled_view(&self) -> View<'_> {
         // If that could not be written, there is nothing to wait for.
         let _ = self.wait_for_bookkeeping(self.append(Vec::new()));
@@ -296,20 +308,20 @@ impl Store {
         view
     }
 
-    pub fn seq_of(&self, id: &TurnId) -> Result<Option<u64>, StoreError> {
+    pub fn seq_of(&self, id: &TurnId) -> Result<Option<u64>> {
         Ok(self.catalog.seq_of(IdKey::of(id))?)
     }
 
-    pub fn bookkeeping(&self, id: &TurnId) -> Result<Option<Entry>, StoreError> {
+    pub fn bookkeeping(&self, id: &TurnId) -> Result<Option<Entry>> {
         self.catalog.seq_of(IdKey::of_bookkeeping(id))?.map(|seq| self.entry(seq)).transpose()
     }
 
-    pub fn entry(&self, seq: u64) -> Result<Entry, StoreError> {
+    pub fn entry(&self, seq: u64) -> Result<Entry> {
         self.shared_entry(seq).map(SharedEntry::into_owned)
     }
 
-    /// The same, with no copy made unless something has since happened to the entry.
-    pub fn shared_entry(&self, seq: u64) -> Result<SharedEntry, StoreError> {
+    /// Reads an entry, with no copy made unless something has since happened to the entry.
+    pub fn shared_entry(&self, seq: u64) -> Result<SharedEntry> {
         let visibility = self.visibility();
         let (is_erased, is_as_written) =
             (visibility.erased.contains(seq), visibility.is_as_written(seq));
@@ -321,22 +333,22 @@ impl Store {
         if is_as_written {
             Ok(entry)
         } else {
-            self.with_standing(entry.into_owned()).map(Into::into)
+            self.with_visibility(entry.into_owned()).map(Into::into)
         }
     }
 
-    /// The same, for an entry that will not soon be read again.
-    pub fn entry_once(&self, seq: u64) -> Result<Entry, StoreError> {
-        self.with_standing(self.checked(seq, self.log.read(seq))?.entry()?)
+    /// Reads, past the cache, an entry that will not soon be read again.
+    pub fn entry_once(&self, seq: u64) -> Result<Entry> {
+        self.with_visibility(self.checked(seq, self.log.read(seq))?.entry()?)
     }
 
     /// What is kept of an entry for ever. Cheaper than reading all of it.
-    pub fn header(&self, seq: u64) -> Result<Header, StoreError> {
+    pub fn header(&self, seq: u64) -> Result<Header> {
         Ok(self.checked(seq, self.log.read(seq))?.header()?)
     }
 
     /// The last `seq` that arrived before a time.
-    pub fn last_arrived_before(&self, head: u64, time: Timestamp) -> Result<u64, StoreError> {
+    pub fn last_arrived_before(&self, head: u64, time: Timestamp) -> Result<u64> {
         let (mut old, mut young) = (0, head + 1);
         while young - old > 1 {
             let middle = old.midpoint(young);
@@ -352,17 +364,17 @@ impl Store {
     }
 
     /// The places of those of `ids` that are stored.
-    pub fn places(&self, ids: &[TurnId]) -> Result<RoaringTreemap, StoreError> {
+    pub fn places(&self, ids: &[TurnId]) -> Result<RoaringTreemap> {
         ids.iter().filter_map(|id| self.seq_of(id).transpose()).collect()
     }
 
     /// The next stretch of the log, as it is stored.
-    pub fn records_after(&self, seq: u64) -> Result<Vec<Record>, StoreError> {
+    pub fn records_after(&self, seq: u64) -> Result<Vec<Record>> {
         let next = seq.saturating_add(1);
         self.checked(next, self.log.scan(next, SCAN_BYTES))
     }
 
-    pub(super) fn with_standing(&self, mut entry: Entry) -> Result<Entry, StoreError> {
+    pub(super) fn with_visibility(&self, mut entry: Entry) -> Result<Entry> {
         let visibility = self.visibility();
         entry.retracted_utc = visibility.retracted.get(&entry.seq).map(|retraction| retraction.at);
         entry.flagged_utc = visibility.flagged.get(&entry.seq).copied();

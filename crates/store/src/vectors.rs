@@ -16,7 +16,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    derived_files::{Checkpoint, IndexError, open_or_rebuild},
+    derived_files::{Checkpoint, IndexError, Result, open_or_rebuild},
     log::Log,
 };
 
@@ -70,7 +70,7 @@ pub struct Vectors {
 }
 
 impl Vectors {
-    pub fn open(dir: &Path, log: &dyn Log) -> Result<Self, IndexError> {
+    pub fn open(dir: &Path, log: &dyn Log) -> Result<Self> {
         open_or_rebuild(dir, || {
             let saved = match RealDisk.read(&dir.join("checkpoint"))? {
                 Some(bytes) => serde_json::from_slice(&bytes).map_err(io::Error::from)?,
@@ -192,8 +192,8 @@ impl Vectors {
     }
 
     fn places(&self, seq: u64) -> std::ops::Range<usize> {
-        let start = self.seqs.partition_point(|it| *it < seq);
-        start..start + self.seqs[start..].iter().take_while(|it| **it == seq).count()
+        let start = self.seqs.partition_point(|other| *other < seq);
+        start..start + self.seqs[start..].iter().take_while(|other| **other == seq).count()
     }
 
     fn nothing(model: String, width: usize) -> Saved {

@@ -8,7 +8,7 @@ use roaring::RoaringTreemap;
 use crate::{
     index::{Field, IndexSnapshot, Position, Postings, Predicate, Sort},
     log::{Record, is_erased},
-    store::{Store, StoreError},
+    store::{Result, Store},
 };
 
 /// Up to this many entries beyond the index are read from the log, which beats waiting for a commit.
@@ -88,7 +88,7 @@ impl<'a> View<'a> {
         sort: Sort,
         limit: usize,
         keep: impl Fn(Position) -> bool,
-    ) -> Result<Vec<Position>, StoreError> {
+    ) -> Result<Vec<Position>> {
         let (snapshot, unindexed) = self.sources()?;
         let keep = |position: Position| self.shows(selection, position.seq) && keep(position);
         let mut found = snapshot.list(&selection.predicate, sort, limit, keep)?;
@@ -101,27 +101,34 @@ impl<'a> View<'a> {
         Ok(found)
     }
 
-    /// The same, as the first `limit` to arrive.
+    /// Every entry in the selection.
+    pub fn all(&self, selection: impl Into<Selection>) -> Result<RoaringTreemap> {
+        self.all_where(selection, |_| true)
+    }
+
+    /// Every entry in the selection that `keep` accepts.
+    pub fn all_where(
+        &self,
+        selection: impl Into<Selection>,
+        keep: impl Fn(u64) -> bool,
+    ) -> Result<RoaringTreemap> {
+        self.seqs(selection, usize::MAX, keep)
+    }
+
+    /// The first `limit` to arrive of those in the selection that `keep` accepts.
     pub fn seqs(
         &self,
-        selection: &Selection,
+        selection: impl Into<Selection>,
         limit: usize,
-        keep: impl Fn(Position) -> bool,
-    ) -> Result<RoaringTreemap, StoreError> {
-        Ok(self
-            .positions(selection, Sort::FirstArrived, limit, keep)?
-            .iter()
-            .map(|position| position.seq)
-            .collect())
+        keep: impl Fn(u64) -> bool,
+    ) -> Result<RoaringTreemap> {
+        let keep = |position: Position| keep(position.seq);
+        let found = self.positions(&selection.into(), Sort::FirstArrived, limit, keep)?;
+        Ok(found.iter().map(|position| position.seq).collect())
     }
 
     /// The first `limit` current entries for which `predicate` holds.
-    pub fn entries(
-        &self,
-        predicate: Predicate,
-        sort: Sort,
-        limit: usize,
-    ) -> Result<Vec<Entry>, StoreError> {
+    pub fn entries(&self, predicate: Predicate, sort: Sort, limit: usize) -> Result<Vec<Entry>> {
         let positions = self.positions(&predicate.into(), sort, limit, |_| true)?;
         positions.iter().map(|position| self.store.entry(position.seq)).collect()
     }
@@ -130,8 +137,8 @@ impl<'a> View<'a> {
     pub fn with_postings(
         &self,
         selection: &Selection,
-        mut search: impl FnMut(&Postings) -> Result<(), StoreError>,
-    ) -> Result<(), StoreError> {
+        mut search: impl FnMut(&Postings) -> Result<()>,
+    ) -> Result<()> {
         let is_shown = |seq| self.shows(selection, seq);
         let mut search = |snapshot: &IndexSnapshot| {
             search(&Postings::of(snapshot, &selection.predicate, &is_shown)?)
@@ -145,7 +152,7 @@ impl<'a> View<'a> {
     }
 
     /// The next stretch of the log after `seq`: the selected entries in it, and where it ends.
-    pub fn scan(&self, selection: &Selection, seq: u64) -> Result<(Vec<Entry>, u64), StoreError> {
+    pub fn scan(&self, selection: &Selection, seq: u64) -> Result<(Vec<Entry>, u64)> {
         let read = self.read_after(seq)?;
         let end = read.last().map_or(seq, |entry| entry.seq);
         let selected = read.into_iter().filter(|entry| {
@@ -153,7 +160,10 @@ impl<'a> View<'a> {
                 && !is_erased(entry)
                 && selection.predicate.holds(entry)
         });
-        Ok((selected.map(|entry| self.store.with_standing(entry)).collect::<Result<_, _>>()?, end))
+        Ok((
+            selected.map(|entry| self.store.with_visibility(entry)).collect::<Result<_, _>>()?,
+            end,
+        ))
     }
 
     pub fn is_current(&self, seq: u64) -> bool {
@@ -165,7 +175,7 @@ impl<'a> View<'a> {
     }
 
     /// The values that a field has had, in any entry.
-    pub fn values(&self, field: Field) -> Result<BTreeSet<String>, StoreError> {
+    pub fn values(&self, field: Field) -> Result<BTreeSet<String>> {
         let (snapshot, unindexed) = self.sources()?;
         let mut values = snapshot.values(field)?;
         values.extend(unindexed.iter().flat_map(|entry| field.values(entry)).map(Into::into));
@@ -181,7 +191,7 @@ impl<'a> View<'a> {
             }
     }
 
-    fn sources(&self) -> Result<&(Arc<IndexSnapshot>, Vec<Entry>), StoreError> {
+    fn sources(&self) -> Result<&(Arc<IndexSnapshot>, Vec<Entry>)> {
         if let Some(sources) = self.sources.get() {
             return Ok(sources);
         }
@@ -208,7 +218,7 @@ impl<'a> View<'a> {
         Ok(self.sources.get_or_init(|| (snapshot, unindexed)))
     }
 
-    fn read_after(&self, seq: u64) -> Result<Vec<Entry>, StoreError> {
+    fn read_after(&self, seq: u64) -> Result<Vec<Entry>> {
         if seq >= self.head {
             return Ok(Vec::new());
         }

@@ -68,12 +68,12 @@ impl Change {
 }
 
 fn refusal(task: &Task) -> String {
-    let (number, standing) = (task.number, task.standing());
+    let (number, status_line) = (task.number, task.status_line());
     match (task.state, &task.changed_by.session) {
         (State::Ready, _) => format!("task {number} is not claimed by you"),
         (State::Claimed, Some(session)) => {
-            format!("task {number} is {standing}, in session {session}")
+            format!("task {number} is {status_line}, in session {session}")
         }
-        _ => format!("task {number} is {standing}"),
+        _ => format!("task {number} is {status_line}"),
     }
 }

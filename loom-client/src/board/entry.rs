@@ -19,7 +19,7 @@ pub(super) fn entry_of(
 ) -> NewEntry {
     let TaskRecord { action, text, .. } = record;
     let (number, board) =
-        (task.map_or(record.task, |it| it.number), record.board.as_deref().unwrap_or(project));
+        (task.map_or(record.task, |task| task.number), record.board.as_deref().unwrap_or(project));
     let title = task.map(|task| one_line(&task.text, TITLE_BYTES)).unwrap_or_default();
     let content = match action {
         TaskAction::Added => format!("Added task {number}: {text}"),

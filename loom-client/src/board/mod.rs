@@ -136,7 +136,7 @@ impl Board {
         loop {
             let tasks = self.tasks().await?;
             let Some(task) =
-                tasks.tasks.iter().find(|it| it.is_ready() && !except.contains(&it.number))
+                tasks.tasks.iter().find(|task| task.is_ready() && !except.contains(&task.number))
             else {
                 return Ok(Next::Idle(tasks));
             };

@@ -26,7 +26,7 @@ pub(super) struct Folders {
 impl Folders {
     pub(super) fn of(home: &Path) -> Self {
         let [ignored, shared] =
-            ["hooks/ignored.json", "hooks/shared.json"].map(|it| Remembered::at(home.join(it)));
+            ["hooks/ignored.json", "hooks/shared.json"].map(|file| Remembered::at(home.join(file)));
         Self { ignored, shared }
     }
 
@@ -73,7 +73,7 @@ impl Folders {
                     .remotes
                     .first()
                     .into_iter()
-                    .flat_map(|it| aliases.projects_of(it, &repository.config)),
+                    .flat_map(|remote| aliases.projects_of(remote, &repository.config)),
             );
             names.extend(repository.main);
             if !repository.is_submodule {
@@ -144,7 +144,7 @@ pub(super) fn resolved(path: &Path) -> Option<PathBuf> {
 /// The paths that a call in `folder` may mean, from there and from each folder that it goes to.
 pub fn reached_by(call: &Call, folder: &Path) -> BTreeSet<PathBuf> {
     const MOVES_FOLLOWED: usize = 8;
-    let words: Vec<_> = call.paths().iter().map(|it| with_home(it)).collect();
+    let words: Vec<_> = call.paths().iter().map(|path| with_home(path)).collect();
     let mut folders = vec![folder.to_owned()];
     for pair in words.windows(2).filter(|it| matches!(&*it[0], "cd" | "pushd")).take(MOVES_FOLLOWED)
     {
@@ -168,7 +168,7 @@ pub fn owner_of(path: &Path) -> Option<String> {
     let in_home = HOME.as_deref().and_then(resolved).and_then(|home| main.strip_prefix(home).ok());
     let is_installed = match in_home {
         Some(rest) => {
-            rest.as_os_str().is_empty() || INSTALLERS.iter().any(|it| rest.starts_with(it))
+            rest.as_os_str().is_empty() || INSTALLERS.iter().any(|folder| rest.starts_with(folder))
         }
         None => ["/opt/homebrew", "/usr", "/home/linuxbrew"].iter().any(|it| main.starts_with(it)),
     };

@@ -17,7 +17,7 @@ use super::{
     Aliases, Capture, Folders, Lists, Pauses, Place, Share, Sharing, Withheld, exclusions, patterns,
 };
 use crate::{
-    Client, Endpoint, Error,
+    Client, Endpoint, Result,
     client::READ_TIMEOUT,
     failover::Repeat,
     project::Repository,
@@ -75,7 +75,7 @@ impl Client {
     /// Carries the work of a folder and its project. If those are not shared, this is a client of the
     /// [private loom](Self::private). If there is none, or they are ignored or paused, a call that could
     /// tell of the work fails with [`Error::Withheld`].
-    pub fn working_in(mut self, folder: &Path, project: Option<String>) -> Result<Self, Error> {
+    pub fn working_in(mut self, folder: &Path, project: Option<String>) -> Result<Self> {
         (self.scope.folder, self.scope.project) = (Some(folder.to_owned()), project);
         let is_unshared =
             self.local_capture()?.judge(self.place(), &[]).is_some_and(Withheld::is_unshared);
@@ -84,7 +84,7 @@ impl Client {
 
     /// A client of the loom that takes what is not shared with this one: this home's own, if that is
     /// another, and has never had a token.
-    pub fn private(&self) -> Result<Option<Self>, Error> {
+    pub fn private(&self) -> Result<Option<Self>> {
         let Some(endpoint) = self.private_endpoint() else { return Ok(None) };
         let mut client = Self::new(endpoint, &self.settings)?.with_drainer(self.drainer.clone());
         (client.queues, client.until) = (self.settings.private_queues(), self.until);
@@ -98,12 +98,12 @@ impl Client {
     }
 
     /// Asks what the server wants its clients to know before they send any work.
-    pub async fn capture_rules(&self) -> Result<CaptureRules, Error> {
+    pub async fn capture_rules(&self) -> Result<CaptureRules> {
         self.rules_within(READ_TIMEOUT).await
     }
 
     /// What may go to this loom now.
-    pub async fn capture(&self) -> Result<Capture, Error> {
+    pub async fn capture(&self) -> Result<Capture> {
         let local = self.local_capture()?;
         // From work that is kept out, the server does not hear even this much.
         if self.of_place(&local).is_some() {
@@ -113,12 +113,12 @@ impl Client {
     }
 
     /// Why nothing can be written from where this client works, if that is so.
-    pub async fn withheld(&self) -> Result<Option<Withheld>, Error> {
+    pub async fn withheld(&self) -> Result<Option<Withheld>> {
         Ok(self.of_writing(&self.capture().await?))
     }
 
     /// Sorts entries, each with a label of the caller's, by the loom that may have them.
-    pub async fn route<T>(&self, entries: Vec<(T, NewEntry)>) -> Result<Routes<T>, Error> {
+    pub async fn route<T>(&self, entries: Vec<(T, NewEntry)>) -> Result<Routes<T>> {
         let (capture, private) = (self.capture().await?, self.private()?);
         let of_all = self.of_writing(&capture);
         let (mut own, mut unshared, mut withheld) = (Vec::new(), Vec::new(), Vec::new());
@@ -137,30 +137,27 @@ impl Client {
     }
 
     /// Why each of these entries may not be written.
-    pub(crate) async fn screen(
-        &self,
-        entries: &[NewEntry],
-    ) -> Result<Vec<Option<Withheld>>, Error> {
+    pub(crate) async fn screen(&self, entries: &[NewEntry]) -> Result<Vec<Option<Withheld>>> {
         let capture = self.capture().await?;
         let of_all = self.of_writing(&capture);
         Ok(entries.iter().map(|entry| of_all.or_else(|| capture.of_entry(entry))).collect())
     }
 
     /// Fails if a call that is made where this client works reaches into work that is kept out.
-    pub async fn check_call(&self, call: &Call) -> Result<(), Error> {
+    pub async fn check_call(&self, call: &Call) -> Result<()> {
         let (capture, folder) = (self.capture().await?, self.scope.folder.as_deref());
-        if folder.is_some_and(|it| capture.withholds_call(call, it, None)) {
+        if folder.is_some_and(|path| capture.withholds_call(call, path, None)) {
             return Err(self.of_writing(&capture).unwrap_or(Withheld::Reached).into());
         }
         Ok(())
     }
 
-    /// The same as [`Self::screen`] for queued entries. Each is held to what its own runtime shares,
+    /// Says which queued entries are withheld. Each is held to what its own runtime shares,
     /// since the loom that the queue is sent to need not be the one that it was meant for.
     pub(crate) async fn screen_queued(
         &self,
         entries: &[NewEntry],
-    ) -> Result<Vec<Option<Withheld>>, Error> {
+    ) -> Result<Vec<Option<Withheld>>> {
         let (server, mut captures) = (Arc::new(self.known_rules().await), HashMap::new());
         let screen = |entry: &NewEntry| {
             let capture = match captures.entry(entry.runtime.clone()) {
@@ -176,7 +173,7 @@ impl Client {
     }
 
     /// Fails if a query from where this client works may not be sent.
-    pub(crate) async fn check_query(&self) -> Result<(), Error> {
+    pub(crate) async fn check_query(&self) -> Result<()> {
         if self.scope.folder.is_none() {
             return Ok(());
         }
@@ -242,7 +239,7 @@ impl Client {
         self.settings.private_loom().filter(|own| !own.is_among(self.known_endpoint()))
     }
 
-    fn local_capture(&self) -> Result<Capture, Error> {
+    fn local_capture(&self) -> Result<Capture> {
         let pauses = Pauses::of(&self.home)?.all.into_iter();
         let lists = Lists {
             ignored: exclusions(&self.settings.ignore_projects()),
@@ -263,7 +260,7 @@ impl Client {
         })
     }
 
-    fn share(&self) -> Result<(Share, Option<String>), Error> {
+    fn share(&self) -> Result<(Share, Option<String>)> {
         let (sharing, endpoint) = (Sharing::of(&self.home)?, self.known_endpoint());
         let connection = match self.scope.runtime.as_ref().and_then(|runtime| sharing.get(runtime))
         {
@@ -305,7 +302,7 @@ impl Client {
         kept.insert(known).rules.clone()
     }
 
-    async fn rules_within(&self, limit: Duration) -> Result<CaptureRules, Error> {
+    async fn rules_within(&self, limit: Duration) -> Result<CaptureRules> {
         let request = self.request(Method::GET, "/v1/capture").timeout(limit);
         let reply = self.exchange(request, Duration::ZERO, Repeat::Safe).await?;
         if reply.status == StatusCode::NOT_FOUND {

@@ -117,7 +117,7 @@ impl Capture {
         self.of_work(place, entry.ts_utc)
     }
 
-    /// The same for one that was captured earlier, and so is no concern of a later pause.
+    /// Why an entry is withheld that was captured earlier, and so is no concern of a later pause.
     fn of_queued(&self, entry: &NewEntry) -> Option<Withheld> {
         let place = Place { project: entry.project.as_deref(), folder: None };
         self.judge(place, entry.ts_utc.as_slice())
@@ -133,7 +133,7 @@ impl Capture {
         let is_paused_then = |pause: &Pause| times.iter().any(|time| pause.holds_at(*time));
         let mut pauses = self.lists.pauses.iter().filter(|(pause, _)| is_paused_then(pause));
         if !self.lists.ignored.is_empty()
-            && self.is_named(place, |it| self.lists.ignored.covers(it))
+            && self.is_named(place, |name| self.lists.ignored.covers(name))
         {
             Some(Withheld::Ignored)
         } else if pauses.any(|(_, of)| of.is_empty() || self.is_named(place, |it| of.covers(it))) {
@@ -155,11 +155,11 @@ impl Capture {
         let is_listed = |name: &str| {
             let mut others = self.server.other_names.get(name).into_iter().flatten();
             is_listed(name)
-                || aliases.resolve(name).is_some_and(|it| is_listed(&it))
-                || others.any(|it| is_listed(it))
+                || aliases.resolve(name).is_some_and(|real| is_listed(&real))
+                || others.any(|other| is_listed(other))
         };
         project.is_some_and(is_listed)
-            || folder.is_some_and(|it| folders.is_named(it, aliases, is_listed))
+            || folder.is_some_and(|path| folders.is_named(path, aliases, is_listed))
     }
 
     /// What has no project is shared, since it is written only on purpose.
@@ -167,7 +167,7 @@ impl Capture {
         let (Share::Only(shared), Some(project)) = (&self.share, project) else { return true };
         let Lists { aliases, folders, .. } = &*self.lists;
         let is_listed = |name: &str| {
-            shared.covers(name) || aliases.resolve(name).is_some_and(|it| shared.covers(&it))
+            shared.covers(name) || aliases.resolve(name).is_some_and(|real| shared.covers(&real))
         };
         is_listed(project) || folders.admits(project, folder, aliases, is_listed)
     }
@@ -220,7 +220,7 @@ impl Capture {
         self.of_work(Place { project: project.as_deref(), folder: Some(path) }, time).is_some()
     }
 
-    /// The same for any path of a call that is made in `folder`.
+    /// Whether any path of a call that is made in `folder` is withheld.
     pub fn withholds_call(&self, call: &Call, folder: &Path, time: Option<Timestamp>) -> bool {
         self.is_selective()
             && folders::reached_by(call, folder).iter().any(|path| self.withholds_path(path, time))
@@ -230,7 +230,7 @@ impl Capture {
 /// Takes projects, git remotes and folders as users write them.
 pub fn patterns<'a>(listed: impl IntoIterator<Item = &'a String>) -> ProjectPatterns {
     let aliases = Aliases::default();
-    let listed = listed.into_iter().map(|it| it.trim()).filter(|it| !it.is_empty());
+    let listed = listed.into_iter().map(|it| it.trim()).filter(|pattern| !pattern.is_empty());
     ProjectPatterns::new(listed.flat_map(|pattern| {
         let pattern = folders::with_home(pattern);
         let project = loom_schemas::turn::project_of_remote(&pattern);
@@ -242,11 +242,11 @@ pub fn patterns<'a>(listed: impl IntoIterator<Item = &'a String>) -> ProjectPatt
     }))
 }
 
-/// The same for work that is to be kept out, where `owner/name` means that repository at any host.
+/// Patterns for work that is to be kept out, where `owner/name` means that repository at any host.
 pub fn exclusions<'a>(listed: impl IntoIterator<Item = &'a String>) -> ProjectPatterns {
     let lacks_host = |pattern: &str| {
         let owner = pattern.split_once('/').map(|(owner, _)| owner);
-        owner.is_some_and(|it| !it.is_empty() && !it.contains(['.', ':', '~', '$', '*']))
+        owner.is_some_and(|owner| !owner.is_empty() && !owner.contains(['.', ':', '~', '$', '*']))
     };
     let hosted =
         |it: &String| [Some(it.clone()), lacks_host(it).then(|| format!("*/{}", it.trim()))];

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error,
+    Result,
     settings::{read_json, write_json},
 };
 
@@ -37,7 +37,7 @@ pub struct Pauses {
 
 impl Pauses {
     /// Reads them.
-    pub fn of(home: &Path) -> Result<Self, Error> {
+    pub fn of(home: &Path) -> Result<Self> {
         let file = home.join("paused.json");
         Ok(Self { all: read_json(&file)?.unwrap_or_default(), file })
     }
@@ -51,12 +51,12 @@ impl Pauses {
     pub fn hold_for(&self, project: Option<&str>, time: Timestamp) -> bool {
         self.in_force().filter(|pause| pause.holds_at(time)).any(|pause| {
             pause.project.is_none()
-                || project.is_some_and(|it| super::exclusions(&pause.project).covers(it))
+                || project.is_some_and(|project| super::exclusions(&pause.project).covers(project))
         })
     }
 
     /// Pauses one project, or all work.
-    pub fn begin(&mut self, project: Option<String>) -> Result<(), Error> {
+    pub fn begin(&mut self, project: Option<String>) -> Result<()> {
         if self.in_force().all(|pause| pause.project != project) {
             self.all.push(Pause { since: Timestamp::now(), until: None, project });
         }
@@ -64,7 +64,7 @@ impl Pauses {
     }
 
     /// Ends the pause of one project, or every pause.
-    pub fn end(&mut self, project: Option<&str>) -> Result<(), Error> {
+    pub fn end(&mut self, project: Option<&str>) -> Result<()> {
         for pause in
             self.all.iter_mut().filter(|it| project.is_none() || it.project.as_deref() == project)
         {

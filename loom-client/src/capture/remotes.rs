@@ -43,8 +43,8 @@ impl Aliases {
         });
         let fits = |pattern: &str| WildMatch::new_case_insensitive(pattern).matches(host);
         let (_, name) = hosts.iter().find(|(patterns, _)| {
-            patterns.iter().any(|it| fits(it))
-                && !patterns.iter().filter_map(|it| it.strip_prefix('!')).any(fits)
+            patterns.iter().any(|pattern| fits(pattern))
+                && !patterns.iter().filter_map(|pattern| pattern.strip_prefix('!')).any(fits)
         })?;
         let name = name.replace("%h", host).to_lowercase();
         // Hosts take ssh on port 443 under these names.
@@ -82,7 +82,7 @@ impl Aliases {
         });
         let rules = [global, repository_config]
             .into_iter()
-            .flat_map(|it| git_settings(it, "url", "insteadof"));
+            .flat_map(|file| git_settings(file, "url", "insteadof"));
         let rewritten =
             rules.filter_map(|(base, alias)| Some(format!("{base}{}", url.strip_prefix(alias)?)));
         rewritten.chain([url.to_owned()]).filter_map(|url| project_of_remote(&url)).collect()
@@ -102,12 +102,12 @@ fn read_hosts(
         match words.next().unwrap_or_default().to_lowercase().as_str() {
             "host" => *patterns = words.collect(),
             "match" => {
-                let named = words.skip_while(|it| !it.to_lowercase().ends_with("host")).nth(1);
+                let named = words.skip_while(|word| !word.to_lowercase().ends_with("host")).nth(1);
                 *patterns = named.iter().flat_map(|it| it.split(',')).map(Into::into).collect();
             }
             "hostname" => hosts.extend(words.next().map(|name| (patterns.clone(), name))),
             "include" if depth > 0 => {
-                for included in words.flat_map(|it| files_like(&it)) {
+                for included in words.flat_map(|word| files_like(&word)) {
                     read_hosts(&included, &mut patterns.clone(), depth - 1, hosts);
                 }
             }
@@ -122,8 +122,8 @@ fn files_like(pattern: &str) -> Vec<PathBuf> {
     let files =
         path.parent().and_then(|dir| fs::read_dir(dir).ok()).into_iter().flatten().flatten();
     let mut files: Vec<_> = files
-        .filter(|it| name.matches(&it.file_name().to_string_lossy()))
-        .map(|it| it.path())
+        .filter(|file| name.matches(&file.file_name().to_string_lossy()))
+        .map(|file| file.path())
         .collect();
     files.sort();
     files

@@ -9,7 +9,7 @@ use loom_schemas::Name;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Endpoint, Error,
+    Endpoint, Result,
     settings::{read_json, write_json},
 };
 
@@ -43,7 +43,7 @@ impl Connection {
     /// Whether the choice was made for this loom, which may have gained or lost servers since.
     pub fn is_to(&self, endpoint: &Endpoint) -> bool {
         Endpoint::new(&self.url, None)
-            .is_ok_and(|own| own.servers().any(|it| it.is_among(endpoint)))
+            .is_ok_and(|own| own.servers().any(|other| other.is_among(endpoint)))
     }
 }
 
@@ -56,7 +56,7 @@ pub struct Sharing {
 
 impl Sharing {
     /// Reads them.
-    pub fn of(home: &Path) -> Result<Self, Error> {
+    pub fn of(home: &Path) -> Result<Self> {
         let file = home.join("sharing.json");
         Ok(Self { connections: read_json(&file)?.unwrap_or_default(), file })
     }
@@ -67,7 +67,7 @@ impl Sharing {
     }
 
     /// Saves one runtime's.
-    pub fn set(&mut self, runtime: Name, connection: Connection) -> Result<(), Error> {
+    pub fn set(&mut self, runtime: Name, connection: Connection) -> Result<()> {
         self.connections.insert(runtime, connection);
         write_json(&self.file, &self.connections)
     }
@@ -77,7 +77,7 @@ impl Sharing {
     pub fn with(&self, endpoint: &Endpoint) -> Option<Connection> {
         let mut all = self.connections.values().filter(|it| it.is_to(endpoint)).peekable();
         let url = all.peek()?.url.clone();
-        let mut share: Vec<_> = all.flat_map(|it| it.share.clone()).collect();
+        let mut share: Vec<_> = all.flat_map(|connection| connection.share.clone()).collect();
         share.sort();
         share.dedup();
         Some(Connection { url, share, group: None })

@@ -3,7 +3,7 @@
 use loom_schemas::{Entry, Identity, Level, Name, NewEntry, Rejection, RejectionKind, event_type};
 use loom_store::{Counts, Field, Predicate, complete};
 
-use crate::error::Error;
+use crate::{Error, Result};
 
 /// A caller whose credentials have been checked. Only [`Access::authenticate`](super::Access::authenticate) makes one from a request.
 #[derive(Clone, Debug)]
@@ -57,17 +57,19 @@ impl Caller {
         self.is_operator() || group.is_none_or(|group| self.identity.groups.contains(group))
     }
 
+    /// Whether an entry of this source and group is the caller's to take back.
+    pub(crate) fn owns(&self, source: &Name, group: Option<&String>) -> bool {
+        self.speaks_for(source) && self.may_read_group(group)
+    }
+
     /// All that the caller may read. Every read is bound by this.
     pub(crate) fn readable(&self) -> Predicate {
         if self.is_operator() {
             return Predicate::All(Vec::new());
         }
-        let groups = vec![
-            !Predicate::is(Field::HasGroup, "yes"),
-            Predicate::among(Field::Group, &self.identity.groups),
-        ];
+        let groups = vec![!Field::HasGroup.is("yes"), Field::Group.among(&self.identity.groups)];
         let bookkeeping =
-            vec![!Predicate::bookkeeping(), Predicate::among(Field::Subject, &self.identity.name)];
+            vec![!Predicate::bookkeeping(), Field::Subject.among(&self.identity.name)];
         Predicate::Any(groups).and(Predicate::Any(bookkeeping))
     }
 
@@ -95,12 +97,12 @@ impl Caller {
                 "source: this token writes only as {own:?}; leave source out, or use the token of {:?}",
                 source.as_str()
             )
-        } else if let Some(fault) = self
+        } else if let Some(error) = self
             .broken_file
             .as_ref()
             .filter(|_| new.level > Some(Level::RAW) || new.group.is_some())
         {
-            format!("{source} has no groups or levels until an operator mends {fault}")
+            format!("{source} has no groups or levels until an operator mends {error}")
         } else if new.level > Some(*max_level) {
             format!(
                 "level: {source} may write up to level {max_level}; an operator can raise max_level in its entity.json"
@@ -125,7 +127,7 @@ impl Caller {
     }
 
     /// Checks that the caller may use an entity's files, lens and heartbeat.
-    pub(crate) fn require_entity(&self, entity: &Name) -> Result<(), Error> {
+    pub(crate) fn require_entity(&self, entity: &Name) -> Result<()> {
         if !self.speaks_for(entity) {
             return Err(Error::Forbidden(format!(
                 "only {entity} or an operator may use its files, lens and heartbeat"
@@ -134,14 +136,14 @@ impl Caller {
         check_name(entity)
     }
 
-    pub(crate) fn require_write(&self, action: &str) -> Result<(), Error> {
+    pub(crate) fn require_write(&self, action: &str) -> Result<()> {
         if self.identity.read_only {
             return Err(Error::Forbidden(format!("this token is read-only, and may not {action}")));
         }
         Ok(())
     }
 
-    pub(crate) fn require_operator(&self, action: &str) -> Result<(), Error> {
+    pub(crate) fn require_operator(&self, action: &str) -> Result<()> {
         if self.is_operator() {
             Ok(())
         } else {
@@ -150,7 +152,7 @@ impl Caller {
     }
 }
 
-pub(crate) fn check_name(entity: &Name) -> Result<(), Error> {
+pub(crate) fn check_name(entity: &Name) -> Result<()> {
     if entity.is_bookkeeper() {
         return Err(Error::Invalid(
             r#"name: "loom" is the server's bookkeeping, not an entity"#.into(),

@@ -13,7 +13,7 @@ pub(crate) use self::{
     caller::{Caller, check_name},
     tokens::{TOKEN_SIGNS, TokenAdded, TokenRevoked, TokenTable},
 };
-use crate::{entity_files::EntityFiles, error::Error};
+use crate::{Error, Result, entity_files::EntityFiles};
 
 /// What a request shows of itself.
 #[derive(Clone, Default)]
@@ -40,7 +40,7 @@ impl Access {
         !self.store.projection::<TokenTable>().is_locked
     }
 
-    pub(crate) fn authenticate(&self, credentials: &Credentials) -> Result<Caller, Error> {
+    pub(crate) fn authenticate(&self, credentials: &Credentials) -> Result<Caller> {
         let acting_for = credentials.acting_for.clone().filter(|name| !name.is_bookkeeper());
         let is_witness = credentials.is_witness;
         if self.is_open() || credentials.secret == Some(self.operator_key) {
@@ -67,11 +67,7 @@ impl Access {
     }
 
     /// Keeps of a caller's entries as many as its quota has room for today. If that is not all, it says so.
-    pub(crate) fn apply_quota(
-        &self,
-        caller: &Caller,
-        entries: &mut Vec<Entry>,
-    ) -> Result<(), Error> {
+    pub(crate) fn apply_quota(&self, caller: &Caller, entries: &mut Vec<Entry>) -> Result<()> {
         let (Some(quota), Some(name)) = (caller.quota, &caller.identity.name) else {
             return Ok(());
         };
@@ -86,7 +82,7 @@ impl Access {
             };
             if used > quota {
                 entries.truncate(at);
-                let quota = count(quota, "byte", "bytes");
+                let quota = count(quota, "byte");
                 let refusal = format!(
                     "{name} has used its quota of {quota} a day; it may write again after midnight UTC, or with a token that has a larger one"
                 );
@@ -114,7 +110,7 @@ impl Access {
     pub(crate) fn as_entity(&self, name: &Name, operator: bool) -> Caller {
         // A broken file grants nothing, and stops no plain write.
         let config = self.files.config(name);
-        let broken_file = config.access_error.filter(|_| !operator).map(|it| it.to_string());
+        let broken_file = config.access_error.filter(|_| !operator).map(|error| error.to_string());
         let config = if broken_file.is_some() { EntityConfig::default() } else { config.sound };
         let max_level = match (operator, &broken_file) {
             (true, _) => Level::BASE,

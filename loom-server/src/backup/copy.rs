@@ -26,12 +26,12 @@ pub(super) fn copy_record(
     copy.fill_to(audit.last_seq)?;
     let unaccounted = &audit.erased - &audit.ruled_erased;
     if !unaccounted.is_empty() {
-        let ruling = VisibilityChange {
+        let change = VisibilityChange {
             redacted: Seqs(unaccounted),
             by_operator: true,
             ..VisibilityChange::default()
         };
-        copy.add(ruling.to_entry(&Name::bookkeeper(), Clock::default().now()))?;
+        copy.add(change.to_entry(&Name::bookkeeper(), Clock::default().now()))?;
     }
     if (audit.has_verified || audit.has_sought) && audit.intact < audit.last_seq {
         copy.add(TokenRevoked::entry(None, Clock::default().now()))?;

@@ -9,7 +9,7 @@ use loom_disk::{Disk, RealDisk};
 use loom_store::Store;
 
 use super::{entity_files, settings};
-use crate::{access::Caller, cost::PRICES_FILE, error::Error, options::Options};
+use crate::{Result, access::Caller, cost::PRICES_FILE, options::Options};
 
 /// A backup that a caller may take. That is settled before the reply starts, when a refusal can still be sent.
 pub(crate) struct Backup {
@@ -18,11 +18,7 @@ pub(crate) struct Backup {
 }
 
 impl Backup {
-    pub(crate) fn new(
-        caller: &Caller,
-        store: Arc<Store>,
-        options: Arc<Options>,
-    ) -> Result<Self, Error> {
+    pub(crate) fn new(caller: &Caller, store: Arc<Store>, options: Arc<Options>) -> Result<Self> {
         caller.require_operator("take a backup").map(|()| Self { store, options })
     }
 

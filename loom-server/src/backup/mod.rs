@@ -104,7 +104,6 @@ impl Place<'_> {
 
 /// What was found in a log.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     /// How many entries are intact, bookkeeping included.
     pub entries: u64,
@@ -258,7 +257,7 @@ pub fn restore(
     let lines = ledger.read().map_err(at(home.dir))?;
     report.later_changes = ledger
         .exists()
-        .then(|| lines.iter().filter(|it| it.head.seq > report.head.seq).count())
+        .then(|| lines.iter().filter(|line| line.head.seq > report.head.seq).count())
         .or((!is_old).then_some(0));
     Ok(report)
 }

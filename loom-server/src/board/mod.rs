@@ -12,7 +12,7 @@ use loom_store::{AnyTable, Event, IndexError, Past, Projection, Store, Table};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use crate::{access::Caller, error::Error, projects::ProjectIndex, readers::Readers};
+use crate::{Result, access::Caller, projects::ProjectIndex, readers::Readers};
 
 /// The current changes of each board, by the digest of its project's name. Their words stay in the log.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ pub(crate) struct Boards {
 
 impl Boards {
     /// A project's board, under all of its names, as far as the caller may read it.
-    pub(crate) fn tasks(&self, caller: &Caller, project: &str) -> Result<Tasks, Error> {
+    pub(crate) fn tasks(&self, caller: &Caller, project: &str) -> Result<Tasks> {
         self.store.despite_damage(|| {
             // The time comes first, so that a claim renewed in between is not taken for lapsed.
             let (now_utc, view, names) =

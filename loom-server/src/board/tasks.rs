@@ -12,7 +12,7 @@ const CLASH_STEP: usize = 1000;
 /// What a board's entries add up to at one moment, in the order of their numbers.
 pub(super) fn tasks_of(entries: &[SharedEntry], now: Timestamp) -> Vec<Task> {
     let mut records: Vec<_> =
-        entries.iter().filter_map(|it| Some((TaskRecord::read(it)?, it))).collect();
+        entries.iter().filter_map(|entry| Some((TaskRecord::read(entry)?, entry))).collect();
     // A masked copy arrives later than the change that it stands for.
     records.sort_by_key(|((_, record), entry)| (record.step, entry.happened_utc()));
     let (mut by_number, mut numbers) =

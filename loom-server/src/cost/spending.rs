@@ -37,7 +37,7 @@ impl Projection for Spending {
 impl Spending {
     pub(crate) fn of(&self, entity: &Name) -> impl Iterator<Item = (Option<&String>, &Spend)> {
         self.0.get(entity).into_iter().flatten().flat_map(|(group, sums)| {
-            sums.iter().map(move |sum| (Some(group).filter(|it| !it.is_empty()), &sum.spend))
+            sums.iter().map(move |sum| (Some(group).filter(|group| !group.is_empty()), &sum.spend))
         })
     }
 

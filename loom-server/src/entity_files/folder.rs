@@ -13,7 +13,6 @@ use super::{ANCHOR, ENTITY, EntityFiles, LENS};
 
 /// What is known of a new entity. The rest of its files is there to be edited.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Starter {
     /// How it lives.
     pub class: Class,

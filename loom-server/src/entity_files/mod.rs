@@ -29,7 +29,7 @@ pub(crate) struct Anchor {
 #[derive(Debug, Default)]
 pub(crate) struct Config {
     pub(crate) sound: EntityConfig,
-    faults: Vec<FileError>,
+    errors: Vec<FileError>,
     /// One of those, if it leaves the entity's groups or levels in doubt.
     pub(crate) access_error: Option<FileError>,
 }
@@ -39,7 +39,7 @@ pub(crate) struct Config {
 pub(crate) struct Profile {
     pub(crate) config: EntityConfig,
     pub(crate) anchor: Option<Anchor>,
-    pub(crate) faults: Vec<FileError>,
+    pub(crate) errors: Vec<FileError>,
 }
 
 #[derive(Debug)]
@@ -59,14 +59,14 @@ impl EntityFiles {
     /// The entities that have a folder, and what is wrong with the other folders.
     pub(crate) fn entities(&self) -> (Vec<Name>, Vec<FileError>) {
         let folders = match fs::read_dir(&self.dir) {
-            Ok(folders) => folders.flatten().map(|it| it.path()).filter(|path| path.is_dir()),
+            Ok(folders) => folders.flatten().map(|file| file.path()).filter(|path| path.is_dir()),
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Default::default(),
             Err(error) => {
-                let fault = FileError { path: self.dir.clone(), problem: error.to_string() };
-                return (Vec::new(), vec![fault]);
+                let error = FileError { path: self.dir.clone(), problem: error.to_string() };
+                return (Vec::new(), vec![error]);
             }
         };
-        let (mut names, mut faults) = (Vec::new(), Vec::new());
+        let (mut names, mut errors) = (Vec::new(), Vec::new());
         for path in folders {
             let folder = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             match Name::from_file_name(&folder) {
@@ -76,12 +76,12 @@ impl EntityFiles {
                 }
                 Ok(name) => {
                     let problem = format!("is never read; call it {}", name.to_file_name());
-                    faults.push(FileError { path, problem });
+                    errors.push(FileError { path, problem });
                 }
                 Err(_) => {}
             }
         }
-        (names, faults)
+        (names, errors)
     }
 
     pub(crate) fn anchor(&self, entity: &Name) -> Result<Option<Anchor>, FileError> {
@@ -105,17 +105,17 @@ impl EntityFiles {
         match read_file(path.clone()) {
             Ok(None) => {}
             Ok(Some(bytes)) => {
-                let faults;
-                (config.sound, faults) = EntityConfig::read(&json_of(&bytes));
-                for fault in faults {
-                    let error = FileError { path: path.clone(), problem: fault.problem.clone() };
-                    if fault.concerns_access() {
+                let errors;
+                (config.sound, errors) = EntityConfig::read(&json_of(&bytes));
+                for cause in errors {
+                    let error = FileError { path: path.clone(), problem: cause.problem.clone() };
+                    if cause.concerns_access() {
                         config.access_error = Some(error.clone());
                     }
-                    config.faults.push(error);
+                    config.errors.push(error);
                 }
             }
-            Err(error) => (config.faults, config.access_error) = (vec![error.clone()], Some(error)),
+            Err(error) => (config.errors, config.access_error) = (vec![error.clone()], Some(error)),
         }
         config
     }
@@ -129,16 +129,16 @@ impl EntityFiles {
     }
 
     pub(crate) fn profile(&self, entity: &Name) -> Profile {
-        let Config { sound: config, mut faults, .. } = self.config(entity);
-        faults.extend(self.lens(entity).err());
-        let anchor = self.anchor(entity).map_err(|error| faults.push(error)).ok().flatten();
+        let Config { sound: config, mut errors, .. } = self.config(entity);
+        errors.extend(self.lens(entity).err());
+        let anchor = self.anchor(entity).map_err(|error| errors.push(error)).ok().flatten();
         // An anchor may be plain text, but this one was meant to be JSON.
         let text = anchor.as_ref().and_then(|anchor| anchor.contents.to::<String>());
         let meant = text.filter(|text| text.trim_start().starts_with('{'));
-        faults.extend(meant.and_then(|text| Json::parse(text.as_bytes()).err()).map(|error| {
+        errors.extend(meant.and_then(|text| Json::parse(text.as_bytes()).err()).map(|error| {
             FileError { path: self.path(entity, ANCHOR), problem: error.to_string() }
         }));
-        Profile { config, anchor, faults }
+        Profile { config, anchor, errors }
     }
 
     /// When the entity's `entity.json` was last written.
@@ -148,7 +148,7 @@ impl EntityFiles {
 
     /// The files as they are, for a person to read.
     pub(crate) fn contents(&self, entity: &Name) -> loom_schemas::EntityFiles {
-        let Profile { anchor, faults, .. } = self.profile(entity);
+        let Profile { anchor, errors, .. } = self.profile(entity);
         let shown = |file| Some(json_or_text(&read_file(self.path(entity, file)).ok()??));
         loom_schemas::EntityFiles {
             dir: self.folder(entity).display().to_string(),
@@ -156,7 +156,7 @@ impl EntityFiles {
             anchor: anchor.map(|anchor| anchor.contents),
             lens: shown(LENS),
             entity: shown(ENTITY),
-            problems: faults.iter().map(ToString::to_string).collect(),
+            problems: errors.iter().map(ToString::to_string).collect(),
         }
     }
 

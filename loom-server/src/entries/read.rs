@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Entries;
-use crate::{access::Caller, error::Error};
+use crate::{Error, Result, access::Caller};
 
 const PAGE_ENTRIES: usize = 50;
 const AROUND_ENTRIES: usize = 11;
@@ -28,7 +28,7 @@ impl From<Listing> for Page {
 }
 
 impl Entries {
-    pub(crate) fn list(&self, caller: &Caller, query: &ListQuery) -> Result<Listing, Error> {
+    pub(crate) fn list(&self, caller: &Caller, query: &ListQuery) -> Result<Listing> {
         if query.filter.wants_bookkeeping() {
             self.readers.record()?;
         }
@@ -40,7 +40,7 @@ impl Entries {
         caller: &Caller,
         query: &ListQuery,
         condition: &Predicate,
-    ) -> Result<Listing, Error> {
+    ) -> Result<Listing> {
         let head = self.store.head().seq;
         let mut listing =
             self.store.despite_damage(|| self.page(caller, query, condition.clone()))?;
@@ -53,31 +53,25 @@ impl Entries {
         let Filter { source, session_id, .. } = &query.filter;
         if session_id.is_empty()
             || source.is_empty()
-            || source.iter().any(|it| Some(it) != caller.named_entity())
+            || source.iter().any(|source| Some(source) != caller.named_entity())
         {
             self.readers.note(caller, head, listing.entries.iter().filter_map(|it| place_of(it)));
         }
         Ok(listing)
     }
 
-    fn page(
-        &self,
-        caller: &Caller,
-        query: &ListQuery,
-        condition: Predicate,
-    ) -> Result<Listing, Error> {
+    fn page(&self, caller: &Caller, query: &ListQuery, condition: Predicate) -> Result<Listing> {
         let (view, mut selection) = self.open(caller, &query.filter)?;
         selection.predicate = selection.predicate.and(condition);
         if let Some(id) = &query.citing {
-            selection.predicate = selection.predicate.and(Predicate::is(Field::Ref, id));
+            selection.predicate = selection.predicate.and(Field::Ref.is(id));
         }
         if let Some(id) = &query.around {
             if query.after.is_some() || query.cursor.is_some() {
-                return Err(QueryError::new(
+                return Err(Error::parameter(
                     "around",
                     "gives one page; leave after and cursor out",
-                )
-                .into());
+                ));
             }
             let entries =
                 self.around(&view, selection, self.readable_entry(caller, id)?, query.limit)?;
@@ -85,11 +79,10 @@ impl Entries {
         }
         let sort = match (query.after, query.order) {
             (Some(_), Some(Order::NewestFirst)) => {
-                return Err(QueryError::new(
+                return Err(Error::parameter(
                     "order",
                     "after lists in order of arrival; leave order out",
-                )
-                .into());
+                ));
             }
             (Some(seq), _) => {
                 selection.predicate = selection.predicate.and(Predicate::After(seq));
@@ -121,15 +114,15 @@ impl Entries {
         mut selection: Selection,
         middle: Entry,
         limit: Option<usize>,
-    ) -> Result<Vec<SharedEntry>, Error> {
+    ) -> Result<Vec<SharedEntry>> {
         let company = match &middle.session_id {
-            Some(session) => Predicate::is(Field::Session, session),
-            None => Predicate::is(Field::Source, &middle.source),
+            Some(session) => Field::Session.is(session),
+            None => Field::Source.is(&middle.source),
         };
         let project = middle.project.as_deref().unwrap_or(Filter::NO_PROJECT);
         selection.predicate = (selection.predicate.and(company))
             .and(self.projects.names()?.entries_of(project))
-            .and(Predicate::is(Field::Level, &middle.level));
+            .and(Field::Level.is(&middle.level));
         let (at, others) = (Position::of(&middle), limit.unwrap_or(AROUND_ENTRIES) - 1);
         let before = view.positions(&selection, Sort::NewestFirst, others, |it| it < at)?;
         let after = view.positions(&selection, Sort::OldestFirst, others, |it| it > at)?;
@@ -142,7 +135,7 @@ impl Entries {
         Ok(entries)
     }
 
-    pub(crate) fn get(&self, caller: &Caller, id: &TurnId) -> Result<Entry, Error> {
+    pub(crate) fn get(&self, caller: &Caller, id: &TurnId) -> Result<Entry> {
         let head = self.store.head().seq;
         let entry = self.readable_entry(caller, id)?;
         self.readers.note(caller, head, place_of(&entry));
@@ -154,16 +147,16 @@ impl Entries {
     }
 
     /// A thread that quotes something retracted, with the one that was woven without that.
-    fn with_successor(&self, mut thread: Entry) -> Result<Entry, Error> {
-        let citing = Predicate::one_of(Field::Ref, &thread.refs).and(Predicate::After(thread.seq));
-        let is_thread = |Position { seq, .. }| self.store.visibility().derived.contains(seq);
-        if let Some(seq) = self.store.view().seqs(&citing.into(), 1, is_thread)?.min() {
+    fn with_successor(&self, mut thread: Entry) -> Result<Entry> {
+        let citing = Field::Ref.one_of(&thread.refs).and(Predicate::After(thread.seq));
+        let is_thread = |seq| self.store.is_derived(seq);
+        if let Some(seq) = self.store.view().seqs(citing, 1, is_thread)?.min() {
             thread.superseded_by = Some(self.store.header(seq)?.turn_id);
         }
         Ok(thread)
     }
 
-    pub(crate) fn readable_entry(&self, caller: &Caller, id: &TurnId) -> Result<Entry, Error> {
+    pub(crate) fn readable_entry(&self, caller: &Caller, id: &TurnId) -> Result<Entry> {
         let entry = match self.store.seq_of(id)? {
             Some(seq) => Some(self.store.entry(seq)?),
             None => self.store.bookkeeping(id)?,
@@ -193,7 +186,7 @@ impl Entries {
         caller: &Caller,
         filter: &Filter,
         seq: u64,
-    ) -> Result<(Vec<Entry>, u64), Error> {
+    ) -> Result<(Vec<Entry>, u64)> {
         let (view, selection) = self.open(caller, filter)?;
         let (entries, end) = view.scan(&selection, seq)?;
         self.readers.note(caller, view.head, entries.iter().filter_map(place_of));
@@ -201,11 +194,7 @@ impl Entries {
     }
 
     /// Where every filtered read begins.
-    pub(crate) fn open(
-        &self,
-        caller: &Caller,
-        filter: &Filter,
-    ) -> Result<(View<'_>, Selection), Error> {
+    pub(crate) fn open(&self, caller: &Caller, filter: &Filter) -> Result<(View<'_>, Selection)> {
         let view =
             if filter.wants_bookkeeping() { self.store.settled_view() } else { self.store.view() };
         let predicate = self.projects.names()?.passing(filter).and(caller.readable());
@@ -215,7 +204,7 @@ impl Entries {
         ))
     }
 
-    pub(crate) fn load(&self, seqs: impl Iterator<Item = u64>) -> Result<Vec<SharedEntry>, Error> {
+    pub(crate) fn load(&self, seqs: impl Iterator<Item = u64>) -> Result<Vec<SharedEntry>> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for seq in seqs {
             if bytes >= REPLY_BYTES {

@@ -8,7 +8,7 @@ use loom_schemas::{
 use loom_store::{AppendHandle, Appended, Disposition};
 
 use super::Entries;
-use crate::{access::Caller, error::Error};
+use crate::{Error, Result, access::Caller};
 
 const PAUSED: &str = "capture is paused on this machine; `loom pause --off` resumes it";
 /// A large request reaches the writer in parts of about this size, so that small ones get between.
@@ -44,7 +44,7 @@ impl Entries {
     pub(crate) const SMALL_TEXT: usize = 8 << 10;
 
     /// Stores the valid entries in a text, and returns once they are durable.
-    pub(crate) fn write_text(&self, caller: &Caller, text: &[u8]) -> Result<Written, Error> {
+    pub(crate) fn write_text(&self, caller: &Caller, text: &[u8]) -> Result<Written> {
         // Counted first, so that a request past the limit stores nothing.
         if text.len() > limits::REQUEST_ENTRIES
             && pieces(text).nth(limits::REQUEST_ENTRIES).is_some()
@@ -56,12 +56,8 @@ impl Entries {
         self.write(caller, pieces(text).map(parse))?.of_text(text)
     }
 
-    /// The same for a small text, with no thread that waits.
-    pub(crate) async fn write_small_text(
-        &self,
-        caller: &Caller,
-        text: &[u8],
-    ) -> Result<Written, Error> {
+    /// Stores the entries of a small text, with no thread that waits.
+    pub(crate) async fn write_small_text(&self, caller: &Caller, text: &[u8]) -> Result<Written> {
         let (admitted, handle) = self.submit(caller, pieces(text).map(parse), self.store.now());
         let appended = handle.result().await.inspect_err(|it| self.store.note_failed_write(it))?;
         let mut results = Results::default();
@@ -69,25 +65,22 @@ impl Entries {
         results.of_text(text)
     }
 
-    pub(crate) fn write_one(&self, caller: &Caller, entry: NewEntry) -> Result<WriteResult, Error> {
+    pub(crate) fn write_one(&self, caller: &Caller, entry: NewEntry) -> Result<WriteResult> {
         let parsed = Parsed { line: None, bytes: 0, warning: None, entry: Ok(entry) };
         Ok(self.write(caller, [parsed].into_iter())?.results.remove(0))
     }
 
-    fn write(
-        &self,
-        caller: &Caller,
-        request: impl Iterator<Item = Parsed>,
-    ) -> Result<Results, Error> {
+    fn write(&self, caller: &Caller, request: impl Iterator<Item = Parsed>) -> Result<Results> {
         let (now, mut request, mut results) =
             (self.store.now(), request.peekable(), Results::default());
         while request.peek().is_some() {
             let mut bytes = 0;
             let part = std::iter::from_fn(|| {
-                request.next_if(|_| bytes < PART_BYTES).inspect(|it| bytes += it.bytes)
+                request.next_if(|_| bytes < PART_BYTES).inspect(|parsed| bytes += parsed.bytes)
             });
             let (admitted, handle) = self.submit(caller, part.take(PART_ENTRIES), now);
-            let appended = handle.wait().inspect_err(|it| self.store.note_failed_write(it))?;
+            let appended =
+                handle.wait().inspect_err(|error| self.store.note_failed_write(error))?;
             let admitted = admitted?;
             let is_bulk = admitted.len() == PART_ENTRIES || request.peek().is_some();
             results.add(caller, admitted, appended);
@@ -104,11 +97,11 @@ impl Entries {
         caller: &Caller,
         part: impl Iterator<Item = Parsed>,
         now: Timestamp,
-    ) -> (Result<Admitted, Error>, AppendHandle) {
+    ) -> (Result<Admitted>, AppendHandle) {
         let (mut entries, mut admitted) = (Vec::new(), Vec::new());
         let is_paused = self.access.is_open().then(|| (self.options.paused)());
         for parsed in part {
-            let draft = parsed.entry.and_then(|mut new| {
+            let outcome = parsed.entry.and_then(|mut new| {
                 new.source = new.source.or_else(|| caller.identity().name.clone());
                 let masked = self.masking.entry(&mut new);
                 if self.projects.ignores(new.project.as_deref()) {
@@ -123,7 +116,7 @@ impl Entries {
                 entries.push(entry);
                 Ok((id, masked))
             });
-            admitted.push((parsed.line, parsed.warning, draft));
+            admitted.push((parsed.line, parsed.warning, outcome));
         }
         let admitted = self.access.apply_quota(caller, &mut entries).map(|()| admitted);
         let handle = if caller.is_operator() {
@@ -138,8 +131,8 @@ impl Entries {
 impl Results {
     fn add(&mut self, caller: &Caller, admitted: Admitted, appended: Vec<Appended>) {
         let mut appended = appended.into_iter();
-        for (line, warning, draft) in admitted {
-            let result = draft.and_then(|(id, masked)| {
+        for (line, warning, outcome) in admitted {
+            let result = outcome.and_then(|(id, masked)| {
                 let appended = appended.next().expect("one result for each entry");
                 let result = result(caller, id, appended, line)?;
                 let warning = result.warning.or(warning.map(Into::into));
@@ -155,7 +148,7 @@ impl Results {
         }
     }
 
-    fn of_text(self, text: &[u8]) -> Result<Written, Error> {
+    fn of_text(self, text: &[u8]) -> Result<Written> {
         if self.results.is_empty() && !text.contains(&b'[') {
             return Err(Error::Invalid(
                 r#"the body holds no entry; send one, as in {"source":"cairn","content":"…"}"#
@@ -190,9 +183,11 @@ fn result(
     let id = Some(id);
     match appended {
         Appended::Stored(seq) => Ok(WriteResult::new(id, Some(seq), Outcome::Stored)),
-        Appended::Late(seq, fate) => {
-            let fate = if fate == Disposition::Erased { "erased" } else { "retracted" };
-            let warning = Some(format!("it was taken back before it arrived, and is {fate}"));
+        Appended::Late(seq, disposition) => {
+            let disposition =
+                if disposition == Disposition::Erased { "erased" } else { "retracted" };
+            let warning =
+                Some(format!("it was taken back before it arrived, and is {disposition}"));
             Ok(WriteResult { warning, ..WriteResult::new(id, Some(seq), Outcome::Stored) })
         }
         Appended::AcrossGroups => {

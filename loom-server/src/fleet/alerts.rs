@@ -8,41 +8,40 @@ use loom_schemas::{
     text::{count, one_line, shell_word},
     time::spell_duration,
 };
-use loom_store::StoreError;
 
 use super::{
     health::EntityHealth,
     state::{Key, Mark, OperatorCall, SessionStats},
 };
-use crate::error::FileError;
+use crate::{Result, error::FileError};
 
 const QUEUE_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 const CALL_MEMORY: SignedDuration = SignedDuration::from_hours(24);
 const LABEL_BYTES: usize = 128;
 const ERROR_BYTES: usize = 600;
 
-pub(crate) fn broken_file(entity: &Name, fault: &FileError) -> Alert {
-    let fault = one_line(&fault.to_string(), ERROR_BYTES);
-    Alert::new(entity, Kind::BrokenFile, &fault, format!("Have an operator mend {fault}"))
+pub(crate) fn broken_file(entity: &Name, error: &FileError) -> Alert {
+    let error = one_line(&error.to_string(), ERROR_BYTES);
+    Alert::new(entity, Kind::BrokenFile, &error, format!("Have an operator mend {error}"))
 }
 
 impl EntityHealth<'_> {
     /// Those that concern a session: the entity's, and its own. With none named, every session's.
-    pub(crate) fn alerts_for(&self, session: Option<&str>) -> Result<Vec<Alert>, StoreError> {
+    pub(crate) fn alerts_for(&self, session: Option<&str>) -> Result<Vec<Alert>> {
         let mut alerts = self.alerts(&self.hosts()?)?;
         alerts.retain(|alert| concerns(alert, session));
         Ok(alerts)
     }
 
     /// The most urgent first.
-    pub(super) fn alerts(&self, hosts: &[HostStatus]) -> Result<Vec<Alert>, StoreError> {
+    pub(super) fn alerts(&self, hosts: &[HostStatus]) -> Result<Vec<Alert>> {
         let mut alerts = self.calls()?;
         alerts.extend(self.silence());
         alerts.extend(self.drift()?);
         alerts.extend(self.overdue());
         alerts.extend(self.weave()?);
         alerts.extend(hosts.iter().flat_map(|host| self.queue(host)));
-        alerts.extend(self.profile.faults.iter().map(|fault| broken_file(self.entity, fault)));
+        alerts.extend(self.profile.errors.iter().map(|error| broken_file(self.entity, error)));
         for session in self.recent_sessions() {
             alerts.extend(self.mismatch(session)?);
             if !session.has_ended() {
@@ -64,7 +63,7 @@ impl EntityHealth<'_> {
         alert.quoting(entry.gist().filter(|_| is_readable).as_deref())
     }
 
-    fn calls(&self) -> Result<Vec<Alert>, StoreError> {
+    fn calls(&self) -> Result<Vec<Alert>> {
         let distress = self.stats.distress.open(&self.hidden, self.view.now);
         let gaps = self.stats.gaps.open(&self.hidden, self.view.now);
         let gap =
@@ -73,17 +72,13 @@ impl EntityHealth<'_> {
     }
 
     /// The distress calls that arrived in the last day, open or not.
-    pub(crate) fn recent_distress(&self) -> Result<Vec<Alert>, StoreError> {
+    pub(crate) fn recent_distress(&self) -> Result<Vec<Alert>> {
         let recent = self.stats.distress.all().filter(|call| self.age(call.arrived) < CALL_MEMORY);
         recent.map(|call| self.call(call, Alert::distress)).collect()
     }
 
     /// Its id stays that of the first entry, so that a masked copy pages nobody again.
-    fn call(
-        &self,
-        call: &OperatorCall,
-        alert: impl Fn(&Name, &TurnId) -> Alert,
-    ) -> Result<Alert, StoreError> {
+    fn call(&self, call: &OperatorCall, alert: impl Fn(&Name, &TurnId) -> Alert) -> Result<Alert> {
         let entry = self.view.store.entry(call.mark.seq)?;
         let mut alert = alert(self.entity, &self.view.store.header(call.first)?.turn_id);
         alert.turn_id = Some(entry.turn_id.clone());
@@ -93,7 +88,8 @@ impl EntityHealth<'_> {
     pub(super) fn silence(&self) -> Option<Alert> {
         let config = Some(&self.profile.config).filter(|config| config.is_cumulative())?;
         let last = self.last_seen();
-        let from = last.map(|it| it.at).or_else(|| self.view.files.configured_at(self.entity))?;
+        let from =
+            last.map(|mark| mark.at).or_else(|| self.view.files.configured_at(self.entity))?;
         let message = match last {
             Some(_) => format!(
                 "Nothing was heard for {}: check that it runs and reaches the loom, and what it has missed.",
@@ -105,7 +101,7 @@ impl EntityHealth<'_> {
         (self.age(from) > config.silent_after()).then(|| alert.since(from + config.silent_after()))
     }
 
-    fn drift(&self) -> Result<Option<Alert>, StoreError> {
+    fn drift(&self) -> Result<Option<Alert>> {
         let limit = self.profile.config.drift_max_age();
         let Some(drift) = self.open_drift().filter(|drift| self.age(drift.at) > limit) else {
             return Ok(None);
@@ -145,7 +141,7 @@ impl EntityHealth<'_> {
         })
     }
 
-    fn weave(&self) -> Result<Option<Alert>, StoreError> {
+    fn weave(&self) -> Result<Option<Alert>> {
         let limit = self.profile.config.weave_max_age();
         // A weave that runs may leave a slow, steady stretch for days, and that is no fault.
         let is_idle = self.view.woven_at.is_none_or(|time| self.age(time) > limit);
@@ -155,7 +151,7 @@ impl EntityHealth<'_> {
         Ok(overdue.map(|arrived| {
             let message = format!(
                 "The weave is {} and {} behind: run `loom weave`, and if that fails read the server's log.",
-                count(waiting, "entry", "entries"),
+                count(waiting, "entry"),
                 spell_duration(self.age(arrived))
             );
             self.alert(Kind::WeaveBehind, &first.to_string(), message).since(arrived + limit)
@@ -170,11 +166,11 @@ impl EntityHealth<'_> {
             _ => format!("Its queue on {}", label(host)),
         };
         let mut alerts = Vec::new();
-        if let Some(since) = queue.failing_since.filter(|it| self.age(*it) >= QUEUE_TIMEOUT) {
+        if let Some(since) = queue.failing_since.filter(|time| self.age(*time) >= QUEUE_TIMEOUT) {
             let message = format!(
                 "{its_queue} has failed for {}, with {} waiting: run `loom queue flush` there, and mend what it reports.",
                 spell_duration(self.age(since)),
-                count(queue.queued, "entry", "entries")
+                count(queue.queued, "entry")
             );
             let alert = self.alert(Kind::QueueFailing, &format!("{host} {since}"), message);
             alerts.push(alert.since(since + QUEUE_TIMEOUT).quoting(queue.error.as_deref()));
@@ -182,21 +178,21 @@ impl EntityHealth<'_> {
         if queue.undelivered > 0 {
             let message = format!(
                 "{its_queue} is full and has given up {}: run `loom queue flush` there before it loses more.",
-                count(queue.undelivered, "entry", "entries")
+                count(queue.undelivered, "entry")
             );
             alerts.push(self.alert(Kind::Undelivered, &format!("on {host}"), message));
         }
         if queue.set_aside > 0 {
             let message = format!(
                 "{its_queue} has set aside {}: run `loom queue status` there to see why, mend them, and run `loom queue retry`.",
-                count(queue.set_aside, "line", "lines")
+                count(queue.set_aside, "line")
             );
             alerts.push(self.alert(Kind::SetAside, host, message));
         }
         alerts
     }
 
-    fn mismatch(&self, session: &SessionStats) -> Result<Option<Alert>, StoreError> {
+    fn mismatch(&self, session: &SessionStats) -> Result<Option<Alert>> {
         let loaded = self.loaded(session);
         let is_open = |mark: &Mark| !self.hidden.contains(mark.seq) && Some(*mark) >= loaded;
         let (entry, beat) =
@@ -205,9 +201,9 @@ impl EntityHealth<'_> {
             return Ok(None);
         }
         let mut alert = self.about(session, Kind::IdentityMismatch, loaded, |who, load| {
-            let deed = if entry.is_some() { "has written under" } else { "claims" };
+            let verb = if entry.is_some() { "has written under" } else { "claims" };
             format!(
-                "{who} {deed} another identity_hash than its anchor's: load the anchor again with {load}, use the hash that it gives, and check what was done meanwhile."
+                "{who} {verb} another identity_hash than its anchor's: load the anchor again with {load}, use the hash that it gives, and check what was done meanwhile."
             )
         })?;
         let header = entry.map(|mark| self.view.store.header(mark.seq)).transpose()?;
@@ -215,7 +211,7 @@ impl EntityHealth<'_> {
         Ok(Some(alert.since(entry.or(beat).map(|mark| mark.at))))
     }
 
-    fn stale_anchor(&self, session: &SessionStats) -> Result<Option<Alert>, StoreError> {
+    fn stale_anchor(&self, session: &SessionStats) -> Result<Option<Alert>> {
         let config = &self.profile.config;
         // An entry outside any session may be a script's or an operator's, who need no anchor.
         let sign = if session.key == Key::of(None) { session.beat } else { Some(session.active) };
@@ -224,7 +220,7 @@ impl EntityHealth<'_> {
         };
         // One that has loaded none is given as long to do so, from its start or any other load.
         let from = session.loaded.filter(|_| session.key != Key::of(None)).unwrap_or_else(|| {
-            let loads = self.stats.sessions.iter().filter_map(|it| it.loaded);
+            let loads = self.stats.sessions.iter().filter_map(|session| session.loaded);
             loads.chain(self.last_reanchor()).fold(session.began, Mark::max)
         });
         // A session that rests is not acting on what it has forgotten.
@@ -240,7 +236,7 @@ impl EntityHealth<'_> {
         Ok(Some(alert.since(from.at + config.anchor_max_age())))
     }
 
-    fn crowded(&self, session: &SessionStats) -> Result<Option<Alert>, StoreError> {
+    fn crowded(&self, session: &SessionStats) -> Result<Option<Alert>> {
         let beat = self.heartbeat_at(session.crowded.and(session.beat))?;
         let Some(used) = beat.and_then(|beat| beat.context_used) else { return Ok(None) };
         let alert = self.about(session, Kind::ContextHigh, session.crowded, |who, _| {
@@ -259,7 +255,7 @@ impl EntityHealth<'_> {
         kind: Kind,
         cause: Option<Mark>,
         message: impl FnOnce(&str, &str) -> String,
-    ) -> Result<Alert, StoreError> {
+    ) -> Result<Alert> {
         let id = self.session_id(session)?;
         let name = shell_word(self.entity);
         let (who, load) = match id.as_deref().map(label) {

@@ -7,17 +7,13 @@ use jiff::Timestamp;
 use loom_schemas::{
     AnchorReply, AnchorRequest, Entry, Hash, Name, NewEntry, Policy, TurnId, event_type,
 };
-use loom_store::{Store, StoreError, bookkeeping};
+use loom_store::{Store, bookkeeping};
 
 use super::{
     FleetMonitor,
     records::{PIN, pin_id},
 };
-use crate::{
-    access::Caller,
-    entity_files::Anchor,
-    error::{Error, check_label},
-};
+use crate::{Error, Result, access::Caller, entity_files::Anchor, error::check_label};
 
 const VERSION: &str = "anchor";
 
@@ -27,10 +23,10 @@ impl FleetMonitor {
         caller: &Caller,
         entity: &Name,
         request: AnchorRequest,
-    ) -> Result<AnchorReply, Error> {
+    ) -> Result<AnchorReply> {
         caller.require_entity(entity)?;
         let session =
-            check_label("session_id", request.session_id)?.map(|it| self.masking.text(it));
+            check_label("session_id", request.session_id)?.map(|id| self.masking.text(id));
         let Some(mut anchor) = self.anchor_of(entity, session.as_deref())? else {
             let path = self.files.dir().join(entity.to_file_name()).join("anchor.json");
             return Err(Error::NotFound(format!(
@@ -49,10 +45,10 @@ impl FleetMonitor {
             anchor = pinned_anchor(&self.store, entity, session)?.unwrap_or(anchor);
         }
 
-        let mut reanchor = NewEntry::new(entity.clone(), "loaded its anchor");
-        reanchor.event_type = Some(Name::known(event_type::REANCHOR));
-        reanchor.session_id = session;
-        reanchor.identity_hash = Some(anchor.hash.to_string());
+        let mut reanchor = NewEntry::new(entity.clone(), "loaded its anchor")
+            .with_event_type(Name::known(event_type::REANCHOR))
+            .with_session_id(session)
+            .with_identity_hash(anchor.hash.to_string());
         reanchor.provenance.set("written_by", &Name::bookkeeper());
         if !caller.identity().read_only {
             let reanchor = caller.admit(reanchor, self.store.now());
@@ -71,10 +67,10 @@ impl FleetMonitor {
         caller: &Caller,
         entity: &Name,
         request: AnchorRequest,
-    ) -> Result<Policy, Error> {
+    ) -> Result<Policy> {
         caller.require_entity(entity)?;
         let session =
-            check_label("session_id", request.session_id)?.map(|it| self.masking.text(it));
+            check_label("session_id", request.session_id)?.map(|id| self.masking.text(id));
         let age = self.view(&|_| false).of(entity).anchor_age(session.as_deref());
         Ok(Policy {
             entity: self.files.policy(entity),
@@ -84,11 +80,7 @@ impl FleetMonitor {
     }
 
     /// The anchor that the session first loaded, or else the file as it is now.
-    pub(crate) fn anchor_of(
-        &self,
-        entity: &Name,
-        session: Option<&str>,
-    ) -> Result<Option<Anchor>, Error> {
+    pub(crate) fn anchor_of(&self, entity: &Name, session: Option<&str>) -> Result<Option<Anchor>> {
         match session
             .map(|session| pinned_anchor(&self.store, entity, session))
             .transpose()?
@@ -101,11 +93,7 @@ impl FleetMonitor {
 }
 
 /// The anchor that a session holds, if it has loaded one.
-pub(crate) fn pinned_anchor(
-    store: &Store,
-    entity: &Name,
-    session: &str,
-) -> Result<Option<Anchor>, StoreError> {
+pub(crate) fn pinned_anchor(store: &Store, entity: &Name, session: &str) -> Result<Option<Anchor>> {
     let pin = store.bookkeeping(&pin_id(entity, session))?;
     let Some(hash) = pin.and_then(|pin| pin.identity_hash?.parse::<Hash>().ok()) else {
         return Ok(None);

@@ -5,14 +5,14 @@ use loom_schemas::{Alert, AlertKind, AlertPost, AlertState, Name, TurnId, text::
 use loom_store::FailedWrite;
 
 use super::{FleetMonitor, records::AlertPosted, state::FleetState};
-use crate::{access::Caller, error::Error};
+use crate::{Result, access::Caller};
 
 /// A group's words stay in the loom.
 const UNGROUPED: fn(Option<&String>) -> bool = |group| group.is_none();
 
 impl FleetMonitor {
     /// Every alert that holds, but that about the channel itself.
-    pub(crate) fn alerts_holding(&self, channel: &Channel) -> Result<Vec<AlertPost>, Error> {
+    pub(crate) fn alerts_holding(&self, channel: &Channel) -> Result<Vec<AlertPost>> {
         let fleet = self.fleet_within(&Caller::server(), &UNGROUPED)?;
         let own = self.failing_channels.lock().get(channel.name()).map(|alert| alert.id.clone());
         let entities = fleet.entities.into_iter().map(|entity| (entity.name, entity.alerts));
@@ -25,7 +25,7 @@ impl FleetMonitor {
     }
 
     /// Recent distress calls, open or not, that the channel has never been told of.
-    pub(crate) fn calls_unheard(&self, channel: &Channel) -> Result<Vec<AlertPost>, Error> {
+    pub(crate) fn calls_unheard(&self, channel: &Channel) -> Result<Vec<AlertPost>> {
         let fleet = self.store.projection::<FleetState>();
         let callers = fleet.entities.iter().filter(|(_, stats)| !stats.distress.is_empty());
         let callers: Vec<_> = callers.map(|(name, _)| name.clone()).collect();
@@ -41,7 +41,7 @@ impl FleetMonitor {
         Ok(posts)
     }
 
-    pub(crate) fn next_occurrence(&self, channel: &Channel, alert: &TurnId) -> Result<u32, Error> {
+    pub(crate) fn next_occurrence(&self, channel: &Channel, alert: &TurnId) -> Result<u32> {
         let mut nth = 1;
         while self.store.bookkeeping(&AlertPosted::raising_id(&channel.id(), alert, nth))?.is_some()
         {
@@ -51,7 +51,7 @@ impl FleetMonitor {
     }
 
     /// The posts that would clear all that the log says the channel believes to hold.
-    pub(crate) fn alerts_posted(&self, channel: &Channel) -> Result<Vec<AlertPost>, Error> {
+    pub(crate) fn alerts_posted(&self, channel: &Channel) -> Result<Vec<AlertPost>> {
         let posted = self.store.projection::<FleetState>().posted.get(&channel.id()).cloned();
         let mut posts = Vec::new();
         for seq in posted.unwrap_or_default().into_values() {
@@ -86,7 +86,7 @@ impl FleetMonitor {
         let damage = self.store.damage()?;
         let message = format!(
             "{} cannot be read, and reads go on without: {}. Stop the server, run `loom verify`, and follow its advice.",
-            count(damage.seqs.len(), "entry", "entries"),
+            count(damage.seqs.len(), "entry"),
             damage.cause.split(". ").next().unwrap_or_default(),
         );
         let cause = damage.since.to_string();
@@ -97,13 +97,13 @@ impl FleetMonitor {
     }
 
     /// Lets the other observer know whether this one works. Returns whether that has changed.
-    pub(crate) fn note_channel(&self, channel: &Channel, fault: Option<&str>) -> bool {
+    pub(crate) fn note_channel(&self, channel: &Channel, failure: Option<&str>) -> bool {
         let mut failing = self.failing_channels.lock();
         let name = channel.name();
-        let Some(fault) = fault else { return failing.remove(name).is_some() };
+        let Some(failure) = failure else { return failing.remove(name).is_some() };
         let since = failing.get(name).and_then(|alert| alert.since_utc).unwrap_or(self.store.now());
         let message = format!(
-            "Alerts cannot be posted ({fault}): check the server's {name} setting, and the service that it names."
+            "Alerts cannot be posted ({failure}): check the server's {name} setting, and the service that it names."
         );
         let cause = format!("{name} {since}");
         let alert = Alert::new(&Name::bookkeeper(), AlertKind::ObserverFailing, &cause, message);

@@ -7,7 +7,7 @@ use loom_schemas::{
     Completeness, Cost, Discipline, EntityStatus, Heartbeat, HostStatus, Name, QueueReport,
     SessionStatus, Usage,
 };
-use loom_store::{Store, StoreError};
+use loom_store::Store;
 use roaring::RoaringTreemap;
 
 use super::{
@@ -15,6 +15,7 @@ use super::{
     state::{EntityStats, FleetState, Key, Mark, SessionStats, WriteCounts},
 };
 use crate::{
+    Result,
     cost::{PriceTable, Spending},
     entity_files::{EntityFiles, Profile},
     weave::Backlog,
@@ -75,7 +76,7 @@ impl<'a> FleetView<'a> {
         let with_damaged = |seqs: &Arc<RoaringTreemap>| {
             damage.as_ref().map_or_else(|| Arc::clone(seqs), |it| Arc::new(&**seqs | &*it.seqs))
         };
-        let is_sound = |seq| damage.as_ref().is_none_or(|it| !it.seqs.contains(seq));
+        let is_sound = |seq| damage.as_ref().is_none_or(|damage| !damage.seqs.contains(seq));
         let waiting = || {
             let all = state.projection::<Backlog>().unwoven_of(entity);
             all.filter(|(group, _)| (self.may_read)(*group)).map(|(_, seqs)| seqs)
@@ -101,7 +102,7 @@ impl<'a> FleetView<'a> {
 }
 
 impl EntityHealth<'_> {
-    pub(crate) fn status(&self, prices: Option<&PriceTable>) -> Result<EntityStatus, StoreError> {
+    pub(crate) fn status(&self, prices: Option<&PriceTable>) -> Result<EntityStatus> {
         let hosts = self.hosts()?;
         let mut status = self.outline();
         let total = |count: fn(&QueueReport) -> u64| {
@@ -207,7 +208,7 @@ impl EntityHealth<'_> {
                 .stats
                 .sessions
                 .iter()
-                .filter_map(|it| it.loaded)
+                .filter_map(|session| session.loaded)
                 .chain(self.last_reanchor())
                 .max(),
         };
@@ -237,18 +238,18 @@ impl EntityHealth<'_> {
     }
 
     /// A session's name is kept only in the log.
-    pub(super) fn session_id(&self, session: &SessionStats) -> Result<Option<String>, StoreError> {
+    pub(super) fn session_id(&self, session: &SessionStats) -> Result<Option<String>> {
         let sign = self.signs_of(session).next().map(|sign| self.view.store.entry(sign.seq));
         Ok(sign.transpose()?.and_then(|entry| entry.session_id))
     }
 
-    pub(super) fn heartbeat_at(&self, mark: Option<Mark>) -> Result<Option<Heartbeat>, StoreError> {
+    pub(super) fn heartbeat_at(&self, mark: Option<Mark>) -> Result<Option<Heartbeat>> {
         let live = mark.filter(|mark| !self.hidden.contains(mark.seq));
         let entry = live.map(|mark| self.view.store.entry(mark.seq)).transpose()?;
         Ok(entry.as_ref().and_then(heartbeat_in))
     }
 
-    fn session_status(&self, session: &SessionStats) -> Result<SessionStatus, StoreError> {
+    fn session_status(&self, session: &SessionStats) -> Result<SessionStatus> {
         let beat = self.heartbeat_at(session.beat)?;
         let session_id = match &beat {
             Some(beat) => beat.session_id.clone(),
@@ -266,7 +267,7 @@ impl EntityHealth<'_> {
     }
 
     /// The last heard first.
-    pub(super) fn hosts(&self) -> Result<Vec<HostStatus>, StoreError> {
+    pub(super) fn hosts(&self) -> Result<Vec<HostStatus>> {
         let mut hosts = Vec::new();
         for mark in self.stats.hosts.values().filter(|mark| self.age(mark.at) < HOST_MEMORY) {
             hosts.extend(self.heartbeat_at(Some(*mark))?.map(|beat| HostStatus {

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use loom_schemas::{Alert, Entry, Hash, Heartbeat, HeartbeatReply, IdentityCheck, Notice};
-use loom_store::{StoreError, SystemRecord};
+use loom_store::SystemRecord;
 
 use super::{
     alerts::concerns,
@@ -11,7 +11,7 @@ use super::{
     records::{HeartbeatRecord, host_in},
     state::{CONTEXT_HIGH, Key},
 };
-use crate::readers::NoticeRecord;
+use crate::{Result, readers::NoticeRecord};
 
 /// A heartbeat that changes nothing is stored this often at most.
 const KEEP_ALIVE: SignedDuration = SignedDuration::from_mins(5);
@@ -28,10 +28,7 @@ pub(crate) struct Received {
 
 impl EntityHealth<'_> {
     /// Also returns its record, if it is worth storing.
-    pub(crate) fn receive(
-        &self,
-        mut beat: Heartbeat,
-    ) -> Result<(Received, Option<Entry>), StoreError> {
+    pub(crate) fn receive(&self, mut beat: Heartbeat) -> Result<(Received, Option<Entry>)> {
         let identity = self.identity(&beat)?;
         let (mut notices, mut notified) = (Vec::new(), None);
         for seq in self.stats.notices.iter().take(NOTICES_PER_REPLY) {
@@ -51,19 +48,19 @@ impl EntityHealth<'_> {
         Ok((received, record))
     }
 
-    pub(crate) fn reply(&self, received: Received) -> Result<HeartbeatReply, StoreError> {
+    pub(crate) fn reply(&self, received: Received) -> Result<HeartbeatReply> {
         let Received { identity, notices, silence, session } = received;
         let status = self.status(None)?;
         let mut alerts = status.alerts;
         alerts.retain(|alert| concerns(alert, session.as_deref()));
-        alerts.extend(silence.filter(|silence| alerts.iter().all(|it| it.id != silence.id)));
+        alerts.extend(silence.filter(|silence| alerts.iter().all(|alert| alert.id != silence.id)));
         alerts.sort_by_key(|alert| alert.kind);
         let (disciplines, completeness) = (status.disciplines, status.completeness);
         Ok(HeartbeatReply { identity, disciplines, alerts, notices, completeness })
     }
 
     /// A session is held to the anchor that it loaded, and anything else to the file as it is.
-    fn identity(&self, beat: &Heartbeat) -> Result<IdentityCheck, StoreError> {
+    fn identity(&self, beat: &Heartbeat) -> Result<IdentityCheck> {
         let Some(claimed) = &beat.identity_hash else { return Ok(IdentityCheck::Unknown) };
         let claimed = claimed.trim().parse::<Hash>().ok();
         let on_file = self.profile.anchor.as_ref().map(|anchor| anchor.hash);
@@ -82,11 +79,7 @@ impl EntityHealth<'_> {
     }
 
     /// Fills in what the session said last, and returns whether anything has changed.
-    fn complete_session(
-        &self,
-        beat: &mut Heartbeat,
-        identity: IdentityCheck,
-    ) -> Result<bool, StoreError> {
+    fn complete_session(&self, beat: &mut Heartbeat, identity: IdentityCheck) -> Result<bool> {
         let session = self.stats.session(beat.session_id.as_deref());
         let Some((session, mark)) = session.and_then(|it| Some((it, it.beat?))) else {
             return Ok(true);
@@ -111,8 +104,8 @@ impl EntityHealth<'_> {
             || identity == if is_stray { IdentityCheck::Ok } else { IdentityCheck::Mismatch })
     }
 
-    /// The same for its machine. Vitals always change, and so never count.
-    fn complete_host(&self, beat: &mut Heartbeat) -> Result<bool, StoreError> {
+    /// Fills in what the heartbeat leaves out of its machine, and says whether it has news of that. Vitals always change, and so never count.
+    fn complete_host(&self, beat: &mut Heartbeat) -> Result<bool> {
         if beat.queue.is_none() && beat.health.is_none() {
             return Ok(false);
         }

@@ -11,7 +11,7 @@ use loom_schemas::{AlertKind, AlertPost, AlertState, TurnId};
 use tokio::time::sleep;
 
 use super::FleetMonitor;
-use crate::{error::Error, jobs::call};
+use crate::{Error, Result, jobs::call};
 
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -40,17 +40,17 @@ impl Observer {
         let mut retry = FIRST_RETRY;
         loop {
             let distress = self.fleet.last_distress();
-            let fault = self.check().await.err();
-            if self.fleet.note_channel(&self.channel, fault.as_deref()) {
+            let failure = self.check().await.err();
+            if self.fleet.note_channel(&self.channel, failure.as_deref()) {
                 let channel = self.channel.name();
-                if let Some(error) = &fault {
+                if let Some(error) = &failure {
                     tracing::error!(channel, error, "alerts cannot be posted");
                 } else {
                     tracing::info!(channel, "alerts are posted again");
                 }
             }
             let pause;
-            (pause, retry) = match fault {
+            (pause, retry) = match failure {
                 Some(_) => (retry, LAST_RETRY.min(retry * 2)),
                 None => (self.fleet.options.alert_interval, FIRST_RETRY),
             };
@@ -88,7 +88,7 @@ impl Observer {
     }
 
     /// What is to be raised, the most urgent first, and all that holds.
-    async fn look(&mut self) -> Result<(Vec<AlertPost>, Posts), Error> {
+    async fn look(&mut self) -> Result<(Vec<AlertPost>, Posts)> {
         let (channel, told) = (self.channel.clone(), self.told.clone());
         let look = move |fleet: &FleetMonitor| {
             let told = told.map_or_else(|| fleet.alerts_posted(&channel).map(by_id), Ok)?;

@@ -6,7 +6,7 @@ use loom_schemas::{
     Cost, Drift, DriftLog, EntityDetail, Fleet, Heartbeat, HeartbeatReply, Json, ListQuery, Name,
     NewEntry, Usage, event_type, text::shorten,
 };
-use loom_store::{Field, Position, Predicate, Sort, time_key};
+use loom_store::{Field, Position, Sort, time_key};
 
 use super::{
     FleetMonitor,
@@ -15,16 +15,17 @@ use super::{
     state::{FleetState, Mark},
 };
 use crate::{
+    Error, Result,
     access::{Caller, TokenTable},
     cost::PriceTable,
-    error::{Error, check_label},
+    error::check_label,
 };
 
 const TEXT_BYTES: usize = 500;
 const DETAILS_BYTES: usize = 4096;
 
 impl FleetMonitor {
-    pub(crate) fn fleet(&self, caller: &Caller) -> Result<Fleet, Error> {
+    pub(crate) fn fleet(&self, caller: &Caller) -> Result<Fleet> {
         self.fleet_within(caller, &|group| caller.may_read_group(group))
     }
 
@@ -32,9 +33,9 @@ impl FleetMonitor {
         &self,
         caller: &Caller,
         may_read: &dyn Fn(Option<&String>) -> bool,
-    ) -> Result<Fleet, Error> {
+    ) -> Result<Fleet> {
         let view = self.view(may_read);
-        let (with_files, faults) = self.files.entities();
+        let (with_files, errors) = self.files.entities();
         let mut names = BTreeSet::from_iter(with_files);
         let state = self.store.state();
         let tokens = state.projection::<TokenTable>().tokens.iter().map(|(_, token)| token);
@@ -56,10 +57,10 @@ impl FleetMonitor {
             alerts.extend(self.writes_failing());
             alerts.extend(self.log_damaged());
             alerts.extend(
-                faults
+                errors
                     .iter()
                     .chain(prices.as_ref().err())
-                    .map(|fault| broken_file(&Name::bookkeeper(), fault)),
+                    .map(|error| broken_file(&Name::bookkeeper(), error)),
             );
             alerts.extend(self.failing_channels.lock().values().cloned());
         }
@@ -80,7 +81,7 @@ impl FleetMonitor {
         sources.into_iter().filter(|name| caller.speaks_for(name)).map(of).collect()
     }
 
-    pub(crate) fn entity(&self, caller: &Caller, entity: &Name) -> Result<EntityDetail, Error> {
+    pub(crate) fn entity(&self, caller: &Caller, entity: &Name) -> Result<EntityDetail> {
         caller.require_entity(entity)?;
         let may_read = |group: Option<&String>| caller.may_read_group(group);
         let view = self.view(&may_read);
@@ -104,33 +105,34 @@ impl FleetMonitor {
         caller: &Caller,
         entity: &Name,
         beat: Heartbeat,
-    ) -> Result<HeartbeatReply, Error> {
+    ) -> Result<HeartbeatReply> {
         caller.require_entity(entity)?;
         caller.require_write("send a heartbeat")?;
         let beat = self.admit_heartbeat(entity, beat)?;
         self.readers.record_if_taken_back()?;
         let may_read = |group: Option<&String>| caller.may_read_group(group);
         let mut health = self.view(&may_read).of(entity);
-        let (heard, record) = health.receive(beat)?;
+        let (received, record) = health.receive(beat)?;
         if let Some(record) = record {
             self.store.append_best_effort(vec![record])?;
             health = self.view(&may_read).of(entity);
         }
-        Ok(health.reply(heard)?)
+        health.reply(received)
     }
 
     /// Drifts, each with the reanchor that followed it.
-    pub(crate) fn drift_log(&self, caller: &Caller, query: &ListQuery) -> Result<DriftLog, Error> {
-        let drifts = Predicate::is(Field::EventType, event_type::DRIFT);
+    pub(crate) fn drift_log(&self, caller: &Caller, query: &ListQuery) -> Result<DriftLog> {
+        let drifts = Field::EventType.is(event_type::DRIFT);
         let page = self.entries.list_where(caller, query, &drifts)?;
         let view = self.store.view();
         let mut drifts = Vec::new();
         for entry in page.entries {
-            let reanchors = (caller.readable().and(Predicate::is(Field::Source, &entry.source)))
-                .and(Predicate::is(Field::EventType, event_type::REANCHOR));
+            let reanchors = (caller.readable().and(Field::Source.is(&entry.source)))
+                .and(Field::EventType.is(event_type::REANCHOR));
             let drift = Position { time: time_key(Mark::of(&entry).at), seq: entry.seq };
             let first = view.positions(&reanchors.into(), Sort::OldestFirst, 1, |it| it > drift)?;
-            let first = first.first().map(|it| self.store.header(it.seq)).transpose()?;
+            let first =
+                first.first().map(|position| self.store.header(position.seq)).transpose()?;
             let (reanchor, reanchored_utc) = first.map(|it| (it.turn_id, it.ts_utc)).unzip();
             drifts.push(Drift { entry: entry.into_owned(), reanchor, reanchored_utc });
         }
@@ -152,11 +154,11 @@ impl FleetMonitor {
     }
 
     /// Checks, masks and shortens it. A sign of life is not refused for being wordy.
-    fn admit_heartbeat(&self, entity: &Name, mut beat: Heartbeat) -> Result<Heartbeat, Error> {
+    fn admit_heartbeat(&self, entity: &Name, mut beat: Heartbeat) -> Result<Heartbeat> {
         beat.session_id = check_label("session_id", beat.session_id)?;
         beat.identity_hash = check_label("identity_hash", beat.identity_hash)?;
         if beat.context_used.is_some_and(|used| !(0.0..=1.0).contains(&used)) {
-            return Err(Error::Invalid("context_used: give a share from 0 to 1, as in 0.4".into()));
+            return Err(Error::parameter("context_used", "give a share from 0 to 1, as in 0.4"));
         }
         for (field, details) in [("health", &beat.health), ("route", &beat.route)] {
             if details.as_ref().is_some_and(|details| details.text().len() > DETAILS_BYTES) {

@@ -15,27 +15,21 @@ const LINES: &str = "ledger.jsonl";
 const KEY: &str = "digest.key";
 
 /// One taking-back, or one change of tokens.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "loom_store::is_default")])]
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Line {
     /// The entry that it is from, or none at all once the log is known to have lost that.
     pub(crate) head: Head,
     /// With the id of each entry that was taken back.
-    #[serde(skip_serializing_if = "Tombstones::is_empty")]
     pub(crate) tombstones: Tombstones,
-    #[serde(skip_serializing_if = "Tombstones::is_empty")]
     pub(crate) lifted: Tombstones,
     /// Those of them that were only built on what was asked for, and others that were flagged for it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) cascaded: Vec<u128>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) flagged: Vec<u128>,
     /// For those that were replaced by a masked copy.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) masks: BTreeMap<u128, Masks>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) restored: Vec<u128>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) revoked: Option<Token>,
 }
 
@@ -62,7 +56,7 @@ impl LedgerFile {
         let bytes = RealDisk.read(&self.0.join(LINES))?.unwrap_or_default();
         Ok(bytes
             .split(|byte| *byte == b'\n')
-            .filter_map(|it| serde_json::from_slice(it).ok())
+            .filter_map(|line| serde_json::from_slice(line).ok())
             .collect())
     }
 

@@ -13,8 +13,8 @@ use std::{
 
 use loom_schemas::{Hash, Head, Name};
 use loom_store::{
-    DigestKey, Disposition, Field, IdKey, Position, Predicate, Selection, Store, StoreError,
-    SystemRecord, VisibilityChange, copy_of,
+    DigestKey, Disposition, Field, IdKey, Store, StoreError, SystemRecord, VisibilityChange,
+    copy_of,
 };
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
@@ -22,8 +22,8 @@ use roaring::RoaringTreemap;
 pub(crate) use self::file::LedgerFile;
 use self::file::Line;
 use crate::{
+    Error, Result,
     access::{TokenRevoked, TokenTable},
-    error::Error,
 };
 
 /// Keeps the ledger in step with the log, and the log with the ledger after a restore.
@@ -52,7 +52,7 @@ impl Ledger {
     }
 
     /// Applies again whatever the ledger has and the log has lost. It needs the whole record at hand.
-    pub(crate) fn recover(&self) -> Result<(), Error> {
+    pub(crate) fn recover(&self) -> Result<()> {
         let mut noted = self.noted.lock();
         if self.has_recovered() {
             return Ok(());
@@ -104,7 +104,7 @@ impl Ledger {
     }
 
     /// Notes the takings-back and the changes of tokens that have come since the last time.
-    pub(crate) fn update(&self) -> Result<(), Error> {
+    pub(crate) fn update(&self) -> Result<()> {
         let mut noted = self.noted.lock();
         if !self.has_recovered() {
             return Ok(());
@@ -132,57 +132,58 @@ impl Ledger {
 
     fn line_of(&self, seq: u64) -> Result<Line, StoreError> {
         let entry = self.store.entry_once(seq)?;
-        let ruling = VisibilityChange::from_entry(&entry).unwrap_or_default();
+        let change = VisibilityChange::from_entry(&entry).unwrap_or_default();
         let id = |seq| {
             let header = self.store.header(seq)?;
             Ok::<_, StoreError>(IdKey::written_by(&header.source, &header.turn_id).0)
         };
         let ids = |seqs: &RoaringTreemap| seqs.iter().map(id).collect::<Result<Vec<_>, _>>();
-        let hidden = if ruling.by_operator {
+        let hidden = if change.by_operator {
             Disposition::RetractedByOperator
         } else {
             Disposition::Retracted
         };
-        let mut tombstones = ruling.tombstones;
-        tombstones.ids.extend(ids(&ruling.retracted)?.into_iter().map(|id| (id, hidden)));
+        let mut tombstones = change.tombstones;
+        tombstones.ids.extend(ids(&change.retracted)?.into_iter().map(|id| (id, hidden)));
         tombstones
             .ids
-            .extend(ids(&ruling.redacted)?.into_iter().map(|id| (id, Disposition::Erased)));
-        let masks = ruling.masks.into_iter().map(|(seq, masks)| Ok((id(seq)?, masks)));
+            .extend(ids(&change.redacted)?.into_iter().map(|id| (id, Disposition::Erased)));
+        let masks = change.masks.into_iter().map(|(seq, masks)| Ok((id(seq)?, masks)));
         Ok(Line {
             head: Head { seq, hash: entry.hash },
             tombstones,
-            lifted: ruling.lifted,
-            cascaded: ids(&ruling.cascaded)?,
-            flagged: ids(&ruling.flagged)?,
+            lifted: change.lifted,
+            cascaded: ids(&change.cascaded)?,
+            flagged: ids(&change.flagged)?,
             masks: masks.collect::<Result<_, StoreError>>()?,
-            restored: ids(&ruling.restored)?,
+            restored: ids(&change.restored)?,
             revoked: TokenRevoked::from_entry(&entry).and_then(|revoked| revoked.token),
         })
     }
 
     /// Doing it twice changes nothing more.
-    fn apply_again(&self, line: &Line) -> Result<(), Error> {
-        let by_operator = line.tombstones.ids.values().all(|fate| *fate != Disposition::Retracted);
-        let mut ruling = VisibilityChange { by_operator, ..VisibilityChange::default() };
+    fn apply_again(&self, line: &Line) -> Result<()> {
+        let by_operator =
+            line.tombstones.ids.values().all(|disposition| *disposition != Disposition::Retracted);
+        let mut change = VisibilityChange { by_operator, ..VisibilityChange::default() };
         for (ids, seqs) in
-            [(&line.cascaded, &mut ruling.cascaded), (&line.flagged, &mut ruling.flagged)]
+            [(&line.cascaded, &mut change.cascaded), (&line.flagged, &mut change.flagged)]
         {
             for id in ids {
                 seqs.extend(self.store.seq_of_digest(*id)?);
             }
         }
-        (ruling.tombstones, ruling.lifted) = (line.tombstones.clone(), line.lifted.clone());
+        (change.tombstones, change.lifted) = (line.tombstones.clone(), line.lifted.clone());
         let mut entries: Vec<_> =
             line.revoked.iter().map(|it| TokenRevoked::entry(Some(it), self.store.now())).collect();
-        for (id, fate) in &line.tombstones.ids {
+        for (id, disposition) in &line.tombstones.ids {
             let Some(seq) = self.store.seq_of_digest(*id)? else { continue };
-            ruling.tombstones.ids.remove(id);
+            change.tombstones.ids.remove(id);
             if self.store.visibility().erased.contains(seq) {
                 continue;
             }
-            ruling.retracted.insert(seq);
-            ruling.redacted.extend((*fate == Disposition::Erased).then_some(seq));
+            change.retracted.insert(seq);
+            change.redacted.extend((*disposition == Disposition::Erased).then_some(seq));
             if let Some(masks) = line.masks.get(id) {
                 let original = self.store.entry(seq)?;
                 entries.push(copy_of(
@@ -190,19 +191,19 @@ impl Ledger {
                     masks.apply(original.clone().into()),
                     self.store.now(),
                 ));
-                ruling.masks.insert(seq, masks.clone());
+                change.masks.insert(seq, masks.clone());
             }
         }
         for id in &line.restored {
             match self.store.seq_of_digest(*id)? {
                 Some(seq) if self.store.visibility().redacted.contains(seq) => {}
-                Some(seq) => ruling.restored.extend([seq]),
-                None => ruling.lifted.ids.extend([(*id, Disposition::Retracted)]),
+                Some(seq) => change.restored.extend([seq]),
+                None => change.lifted.ids.extend([(*id, Disposition::Retracted)]),
             }
         }
-        *ruling.withdrawn = self.threads_citing(&ruling.retracted)?;
+        *change.withdrawn = self.threads_citing(&change.retracted)?;
         entries.extend(
-            ruling.takes_back().then(|| ruling.to_entry(&Name::bookkeeper(), self.store.now())),
+            change.takes_back().then(|| change.to_entry(&Name::bookkeeper(), self.store.now())),
         );
         self.store.append_unless(entries, &self.store.view(), |_, _| false)?;
         Ok(())
@@ -211,9 +212,9 @@ impl Ledger {
     /// The current threads that cover any of these entries.
     fn threads_citing(&self, seqs: &RoaringTreemap) -> Result<RoaringTreemap, StoreError> {
         let ids = seqs.iter().map(|seq| Ok(self.store.header(seq)?.turn_id));
-        let citing = Predicate::one_of(Field::Ref, ids.collect::<Result<Vec<_>, StoreError>>()?);
-        let is_thread = |position: Position| self.store.visibility().derived.contains(position.seq);
-        self.store.view().seqs(&Selection::from(citing), usize::MAX, is_thread)
+        let citing = Field::Ref.one_of(ids.collect::<Result<Vec<_>, StoreError>>()?);
+        let is_thread = |seq| self.store.is_derived(seq);
+        self.store.view().all_where(citing, is_thread)
     }
 }
 

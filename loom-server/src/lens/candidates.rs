@@ -4,12 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, Level, Line, LineKind, Name, Ranking, event_type, text::shorten};
-use loom_store::StoreError;
 use loom_weave::likeness;
 use roaring::RoaringTreemap;
 
 use super::{pool::Pool, tick::Scene};
-use crate::weave::Backlog;
+use crate::{Result, weave::Backlog};
 
 /// The most of one entry that is shown.
 const TEXT_BYTES: usize = 32 << 10;
@@ -85,10 +84,7 @@ pub(super) fn quoted_by(candidates: &[Candidate]) -> RoaringTreemap {
 
 impl Scene<'_> {
     /// The most useful first, less what the working copy tells.
-    pub(super) fn candidates(
-        &self,
-        copy: Option<&Candidate>,
-    ) -> Result<Vec<Candidate>, StoreError> {
+    pub(super) fn candidates(&self, copy: Option<&Candidate>) -> Result<Vec<Candidate>> {
         let recapped = match copy.map(|copy| &copy.body) {
             Some(Body::Text { recaps, .. }) => recaps.as_slice(),
             _ => &[],
@@ -96,7 +92,7 @@ impl Scene<'_> {
         let pool = self.pool()?;
         let (mut threads, mut others) = (Vec::new(), Vec::new());
         for &seq in pool.relevance.keys().filter(|seq| !recapped.contains(seq)) {
-            let is_thread = self.store.visibility().derived.contains(seq);
+            let is_thread = self.store.is_derived(seq);
             if is_thread && !self.is_wanted(seq) {
                 continue;
             }
@@ -137,12 +133,7 @@ impl Scene<'_> {
     }
 
     /// A thread, less the lines that this session has seen or that the lens shuts out.
-    fn thread(
-        &self,
-        entry: Entry,
-        reason: &str,
-        told: &[u64],
-    ) -> Result<Option<Candidate>, StoreError> {
+    fn thread(&self, entry: Entry, reason: &str, told: &[u64]) -> Result<Option<Candidate>> {
         let (mut lines, mut continued) = (Vec::new(), false);
         // A watched term lets in the task that mentions it, but not the day's other events.
         let only_mentions = self.filter.passes_only_by_term(&entry);

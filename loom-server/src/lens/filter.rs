@@ -26,16 +26,12 @@ impl<'a> LensFilter<'a> {
     pub(super) fn new(tick: &'a Tick<'a>) -> Self {
         let watch = &tick.config.watch;
         let way = |test, reason: &str, nearness| Way { test, reason: reason.to_owned(), nearness };
-        let has_project = !Predicate::is(Field::Project, Filter::NO_PROJECT);
-        let projects = Predicate::like_any(Field::Project, &watch.projects).and(has_project);
+        let has_project = !Field::Project.is(Filter::NO_PROJECT);
+        let projects = Field::Project.like_any(&watch.projects).and(has_project);
         let mut ways = vec![
             way(knowledge(), "shared knowledge", 1.0),
-            way(Predicate::is(Field::Source, tick.entity), "your own, from another session", 1.0),
-            way(
-                Predicate::like_any(Field::Source, &watch.sources),
-                "a source that you watch",
-                WATCHED,
-            ),
+            way(Field::Source.is(tick.entity), "your own, from another session", 1.0),
+            way(Field::Source.like_any(&watch.sources), "a source that you watch", WATCHED),
             way(
                 Predicate::Any(tick.of_project.iter().cloned().collect()),
                 "this project",
@@ -57,11 +53,10 @@ impl<'a> LensFilter<'a> {
 
     /// What a surprise may be.
     pub(super) fn outside(&self) -> Predicate {
-        let outside =
-            self.allowed().and(Predicate::is(Field::Level, &Level::RAW)).and(!self.passes());
+        let outside = self.allowed().and(Field::Level.is(&Level::RAW)).and(!self.passes());
         match self.tick.project {
             // Every project in scope passes. Saying so spares reading all their entries to find that out.
-            Some(_) => outside.and(Predicate::is(Field::Project, Filter::NO_PROJECT)),
+            Some(_) => outside.and(Field::Project.is(Filter::NO_PROJECT)),
             None => outside,
         }
     }
@@ -104,8 +99,7 @@ impl<'a> LensFilter<'a> {
     }
 
     pub(super) fn this_session(&self) -> Predicate {
-        Predicate::is(Field::Source, self.tick.entity)
-            .and(Predicate::among(Field::Session, &self.tick.session))
+        Field::Source.is(self.tick.entity).and(Field::Session.among(&self.tick.session))
     }
 
     /// The weight of a type from a source. It also applies to each line of a thread.
@@ -129,7 +123,7 @@ impl<'a> LensFilter<'a> {
             .and(!self.this_session())
             .and(!self.own(event_type::WORKING_COPY))
             .and(!self.types_with(|priority| priority <= 0.0))
-            .and(!Predicate::among(Field::EventType, reanchors))
+            .and(!Field::EventType.among(reanchors))
     }
 
     fn in_scope(&self) -> Predicate {
@@ -138,8 +132,8 @@ impl<'a> LensFilter<'a> {
         };
         Predicate::Any(vec![
             of_project.clone(),
-            Predicate::is(Field::Project, Filter::NO_PROJECT),
-            Predicate::like_any(Field::Project, &self.tick.config.watch.projects),
+            Field::Project.is(Filter::NO_PROJECT),
+            Field::Project.like_any(&self.tick.config.watch.projects),
         ])
         .and(self.tick.readable.clone())
     }
@@ -150,20 +144,16 @@ impl<'a> LensFilter<'a> {
     }
 
     fn own(&self, event_type: &str) -> Predicate {
-        Predicate::is(Field::Source, self.tick.entity)
-            .and(Predicate::is(Field::EventType, event_type))
+        Field::Source.is(self.tick.entity).and(Field::EventType.is(event_type))
     }
 
     fn types_with(&self, test: impl Fn(f64) -> bool) -> Predicate {
         let config = &self.tick.config;
-        Predicate::among(
-            Field::EventType,
-            config.weighted_types().filter(|it| test(config.priority_of(it))),
-        )
+        Field::EventType.among(config.weighted_types().filter(|it| test(config.priority_of(it))))
     }
 }
 
 /// Level 2 and up.
 pub(super) fn knowledge() -> Predicate {
-    Predicate::among(Field::Level, [Level::GROUP, Level::FLEET, Level::BASE])
+    Field::Level.among([Level::GROUP, Level::FLEET, Level::BASE])
 }

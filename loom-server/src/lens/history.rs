@@ -8,12 +8,13 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{Alert, Entry, LensItem, Name, PastItem, PastTick, TurnId, text::count};
-use loom_store::{Field, Predicate, Sort, Store, StoreError, SystemRecord, View};
+use loom_store::{Field, Predicate, Sort, Store, SystemRecord, View};
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::{sections::surprise_interval, tick::Tick};
+use crate::Result;
 
 /// A surprise is not repeated within this many ticks.
 const REMEMBERED_TICKS: usize = 256;
@@ -76,7 +77,7 @@ impl SystemRecord for TickRecord {
     const TYPE: &str = "lens_tick";
 
     fn describe(&self, entity: &Name) -> String {
-        let shown = count(self.shown.len() + self.surprises.len(), "entry", "entries");
+        let shown = count(self.shown.len() + self.surprises.len(), "entry");
         format!("tick {} of {entity} showed {shown}", self.tick)
     }
 }
@@ -92,15 +93,9 @@ impl TickRecord {
     }
 
     /// The last `limit` ticks for which `predicate` holds, the oldest first.
-    fn read(
-        view: &View,
-        entity: &Name,
-        predicate: Predicate,
-        limit: usize,
-    ) -> Result<Vec<Self>, StoreError> {
-        let ticks = predicate
-            .and(Predicate::is(Field::Subject, entity))
-            .and(Predicate::is(Field::EventType, TickRecord::TYPE));
+    fn read(view: &View, entity: &Name, predicate: Predicate, limit: usize) -> Result<Vec<Self>> {
+        let ticks =
+            predicate.and(Field::Subject.is(entity)).and(Field::EventType.is(TickRecord::TYPE));
         let entries = view.entries(ticks, Sort::LastArrived, limit)?;
         Ok(entries.iter().rev().filter_map(Self::from_entry).collect())
     }
@@ -217,7 +212,7 @@ impl EntityHistory {
         store: &Store,
         view: &View,
         tick: &Tick,
-    ) -> Result<(&Rounds, &SessionHistory), StoreError> {
+    ) -> Result<(&Rounds, &SessionHistory)> {
         if self.rounds.is_none() {
             let mut rounds = Rounds::default();
             for record in
@@ -234,7 +229,7 @@ impl EntityHistory {
             for record in TickRecord::read(
                 view,
                 tick.entity,
-                Predicate::among(Field::Session, &tick.session),
+                Field::Session.among(&tick.session),
                 usize::MAX,
             )? {
                 session.note(&record);
@@ -247,7 +242,7 @@ impl EntityHistory {
     }
 
     /// Takes in the ticks that other servers have given the entity.
-    fn catch_up(&mut self, store: &Store, view: &View, entity: &Name) -> Result<(), StoreError> {
+    fn catch_up(&mut self, store: &Store, view: &View, entity: &Name) -> Result<()> {
         let rounds = self.rounds.get_or_insert_default();
         while let Some(entry) = store.bookkeeping(&tick_id(entity, rounds.ticks + 1))?
             && entry.seq <= view.head

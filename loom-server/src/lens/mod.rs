@@ -37,7 +37,7 @@ use std::sync::Arc;
 use loom_schemas::{
     CaptureRules, LensReply, LensRequest, ListQuery, Name, PastTicks, limits, text::one_line,
 };
-use loom_store::{Field, Predicate, Store, SystemRecord, until_current};
+use loom_store::{Field, Store, SystemRecord, until_current};
 
 pub(crate) use self::history::{Histories, TickRecord};
 use self::{
@@ -45,9 +45,10 @@ use self::{
     tick::{Tick, try_tick},
 };
 use crate::{
+    Error, Result,
     access::{Access, Caller},
     entries::Entries,
-    error::{Error, check_label},
+    error::check_label,
     fleet::FleetMonitor,
     masking::Masking,
     projects::ProjectIndex,
@@ -76,26 +77,26 @@ impl Lens {
         caller: &Caller,
         entity: &Name,
         request: LensRequest,
-    ) -> Result<LensReply, Error> {
+    ) -> Result<LensReply> {
         caller.require_entity(entity)?;
         if self.projects.ignores(request.project.as_deref()) {
             return Err(Error::Forbidden(CaptureRules::IGNORED.into()));
         }
         let mut config = self.fleet.files.lens(entity)?;
         let budget_tokens = match request.budget_tokens {
-            Some(0) => return Err(Error::Invalid("budget_tokens: give a number from 1 up".into())),
+            Some(0) => return Err(Error::parameter("budget_tokens", "give a number from 1 up")),
             given => given.unwrap_or(config.budget_tokens),
         };
         let session =
-            check_label("session_id", request.session_id)?.map(|it| self.masking.text(it));
+            check_label("session_id", request.session_id)?.map(|id| self.masking.text(id));
         // An entry's words reach a prompt only through the filter.
         let alerts = self.store.despite_damage(|| {
             self.fleet.view(&|group| group.is_none()).of(entity).alerts_for(session.as_deref())
         })?;
         let (readable, peek) = (self.access.readable_by(entity), request.peek.unwrap_or(false));
         let project = check_label("project", request.project)?
-            .filter(|it| it != "*")
-            .map(|it| self.masking.text(it));
+            .filter(|name| name != "*")
+            .map(|name| self.masking.text(name));
         let checkout = self.projects.check_checkout(request.checkout)?;
         let is_noted = !peek && !caller.identity().read_only;
         let entries_of = |project| {
@@ -105,7 +106,7 @@ impl Lens {
         let of_project = project.as_deref().map(entries_of).transpose()?;
         let names = self.projects.names()?;
         config.watch.projects =
-            config.watch.projects.iter().flat_map(|it| names.names_of(it)).collect();
+            config.watch.projects.iter().flat_map(|project| names.names_of(project)).collect();
         let tick = Tick {
             entity,
             alerts: alerts.into_iter().map(|alert| alert.quoting(None)).collect(),
@@ -145,23 +146,22 @@ impl Lens {
         caller: &Caller,
         entity: &Name,
         mut query: ListQuery,
-    ) -> Result<PastTicks, Error> {
+    ) -> Result<PastTicks> {
         caller.require_entity(entity)?;
         query.filter.source = vec![Name::bookkeeper()];
         query.filter.event_type = vec![Name::known(TickRecord::TYPE)];
         query.limit = Some(query.limit.unwrap_or(PAST_TICKS).min(10 * PAST_TICKS));
-        let page =
-            self.entries.list_where(caller, &query, &Predicate::is(Field::Subject, entity))?;
-        let mut ticks: Vec<_> = page.entries.iter().filter_map(|it| past_tick(it)).collect();
+        let page = self.entries.list_where(caller, &query, &Field::Subject.is(entity))?;
+        let mut ticks: Vec<_> = page.entries.iter().filter_map(|entry| past_tick(entry)).collect();
         for item in ticks.iter_mut().flat_map(|tick| &mut tick.shown) {
             let entry = self
                 .entries
                 .readable_entry(caller, &item.turn_id)
                 .ok()
-                .filter(|it| it.retracted_utc.is_none());
+                .filter(|entry| entry.retracted_utc.is_none());
             // A thread that is no longer current may quote what has been taken back since.
             let hidden = Arc::clone(&self.store.visibility().hidden);
-            let entry = entry.filter(|it| !(it.is_derived() && hidden.contains(it.seq)));
+            let entry = entry.filter(|entry| !(entry.is_derived() && hidden.contains(entry.seq)));
             item.summary = entry.map(|entry| {
                 format!(
                     "{}: {}",

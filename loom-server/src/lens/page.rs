@@ -84,7 +84,7 @@ impl Page {
     }
 
     pub(super) fn text(&self, is_briefing: bool) -> String {
-        let entries = (self.left_out > 0).then(|| count(self.left_out, "entry", "entries"));
+        let entries = (self.left_out > 0).then(|| count(self.left_out, "entry"));
         let missing: Vec<_> = self.missing.iter().copied().chain(entries.as_deref()).collect();
         let left_out = format!("Left out for lack of room: {}.", missing.join(", "));
         let body: String = self.texts.values().map(String::as_str).collect();

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use loom_schemas::Level;
-use loom_store::{Field, Position, Predicate, Sort, StoreError};
+use loom_store::{Field, Position, Predicate, Sort};
 use roaring::RoaringTreemap;
 
 use super::{filter::knowledge, tick::Scene};
-use crate::search::{Found, Query, Search};
+use crate::{
+    Result,
+    search::{Found, Query, Search},
+};
 
 // How far back each kind of memory is considered. Anything older is for `focus` and for search.
 const RAW_ENTRIES: usize = 200;
@@ -29,7 +32,7 @@ pub(super) struct Pool {
 
 impl Scene<'_> {
     /// The windows count entries already shown, so that ticks do not dig ever deeper into the past.
-    pub(super) fn pool(&self) -> Result<Pool, StoreError> {
+    pub(super) fn pool(&self) -> Result<Pool> {
         let inside = || self.filter.inside();
         // What is dated ahead has a window of its own, or it would fill all of them until that date.
         let ahead = Predicate::Since(self.tick.now);
@@ -48,7 +51,7 @@ impl Scene<'_> {
             Ok(past
                 | self.window(predicate.and(ahead.clone()), Sort::LastArrived, limit, |_| true)?)
         };
-        let level = |level: Level| inside().and(Predicate::is(Field::Level, &level));
+        let level = |level: Level| inside().and(Field::Level.is(&level));
         let singled_out = newest(inside().and(self.filter.mentions()), SINGLED_OUT)?
             | newest(inside().and(self.filter.urgent()), SINGLED_OUT)?;
         let mut pool = Pool { singled_out, ..Pool::default() };
@@ -71,7 +74,7 @@ impl Scene<'_> {
         Ok(pool)
     }
 
-    fn add_focus(&self, focus: &str, pool: &mut Pool) -> Result<(), StoreError> {
+    fn add_focus(&self, focus: &str, pool: &mut Pool) -> Result<()> {
         let query = Query::new(focus, &self.store.state().counts.sources, self.tick.now);
         let (store, semantic, selection) =
             (self.store, self.semantic, &self.filter.inside().into());
@@ -94,7 +97,7 @@ impl Scene<'_> {
         sort: Sort,
         mut limit: usize,
         keep: impl Fn(Position) -> bool,
-    ) -> Result<RoaringTreemap, StoreError> {
+    ) -> Result<RoaringTreemap> {
         let mut seqs = RoaringTreemap::new();
         for _ in 0..=ROUNDS {
             let found = self.view.positions(&predicate.clone().into(), sort, limit, &keep)?;
@@ -112,8 +115,7 @@ impl Scene<'_> {
                 break;
             }
             for (source, event_type) in kinds.into_keys() {
-                let noise = Predicate::is(Field::Source, &source)
-                    .and(Predicate::is(Field::EventType, &event_type));
+                let noise = Field::Source.is(&source).and(Field::EventType.is(&event_type));
                 predicate = predicate.and(!noise);
             }
             limit = limit.min(SINGLED_OUT);

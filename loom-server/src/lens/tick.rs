@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use loom_schemas::{Alert, LensConfig, LensReply, Name, Show};
-use loom_store::{Predicate, ReadRecorded, Sort, Store, StoreError, View};
+use loom_store::{Predicate, ReadRecorded, Sort, Store, View};
 
 use super::{
     candidates::Candidate,
@@ -11,7 +11,7 @@ use super::{
     page::Page,
     sections::{Offer, SECTIONS, surprise_interval},
 };
-use crate::{entity_files::Anchor, fleet::pin_anchor, search::Semantic};
+use crate::{Error, Result, entity_files::Anchor, fleet::pin_anchor, search::Semantic};
 
 /// What one tick was asked for.
 #[derive(Debug)]
@@ -59,7 +59,7 @@ pub(super) fn try_tick(
     store: &Store,
     semantic: Option<&Semantic>,
     tick: &Tick,
-) -> Result<Option<(LensReply, Vec<u64>)>, StoreError> {
+) -> Result<Option<(LensReply, Vec<u64>)>> {
     let view = store.view();
     let (rounds, session) = history.recall(store, &view, tick)?;
     let lost = session.lost_after(tick.received);
@@ -98,7 +98,7 @@ pub(super) fn try_tick(
 }
 
 impl Scene<'_> {
-    fn show(&self) -> Result<(LensReply, TickRecord), StoreError> {
+    fn show(&self) -> Result<(LensReply, TickRecord)> {
         let Self { rounds, tick, session, .. } = self;
         let (number, due) = (rounds.ticks + 1, rounds.next_due(tick));
         let wants_anchor = session.is_new() || tick.show == Some(Show::Anchor);
@@ -172,7 +172,7 @@ impl Scene<'_> {
     }
 
     /// The session's own working copy, or in a briefing the newest that another session left.
-    fn working_copy(&self) -> Result<Option<Candidate>, StoreError> {
+    fn working_copy(&self) -> Result<Option<Candidate>> {
         // A writer's clock that runs ahead must not outrank every later copy.
         let newest = |predicate: Predicate| {
             let mut copies = self.view.entries(predicate.clone(), Sort::NewestFirst, 1)?;
@@ -181,7 +181,7 @@ impl Scene<'_> {
                 Sort::NewestFirst,
                 1,
             )?);
-            Ok::<_, StoreError>(copies.into_iter().max_by_key(loom_schemas::Entry::happened_utc))
+            Ok::<_, Error>(copies.into_iter().max_by_key(loom_schemas::Entry::happened_utc))
         };
         if let Some(own) = newest(self.filter.working_copies().and(self.filter.this_session()))? {
             return Ok(self.whole(own, "your working copy").filter(|_| !self.tick.memory_only));

@@ -6,15 +6,16 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use loom_schemas::{CaptureRules, Checkout, CheckoutOf, Filter, Merge, Project, Projects};
-use loom_store::{Field, Predicate, Sort, Store, StoreError, View};
+use loom_store::{Field, Predicate, Sort, Store, View};
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
 use self::names::{Link, merge_record};
 pub(crate) use self::names::{ProjectNames, ProjectRecords};
 use crate::{
+    Error, Result,
     access::{Caller, TokenTable},
-    error::{Error, check_label},
+    error::check_label,
     masking::Masking,
     options::Options,
 };
@@ -32,7 +33,7 @@ pub(crate) struct ProjectIndex {
 
 impl ProjectIndex {
     /// Which names are one project's.
-    pub(crate) fn names(&self) -> Result<Arc<ProjectNames>, StoreError> {
+    pub(crate) fn names(&self) -> Result<Arc<ProjectNames>> {
         let state = self.store.state();
         let mut records = &state.projection::<ProjectRecords>().0 - &*state.visibility.erased;
         drop(state);
@@ -64,24 +65,22 @@ impl ProjectIndex {
         })
     }
 
-    pub(crate) fn list(&self, caller: &Caller) -> Result<Projects, Error> {
+    pub(crate) fn list(&self, caller: &Caller) -> Result<Projects> {
         let (names, view) = (self.names()?, self.store.view());
         let links = names
             .links()
             .rev()
             .map(|(_, link)| (link.from.clone(), link.into.clone(), link.entries()));
         let own = view.values(Field::Project)?.into_iter().filter(|it| it != Filter::NO_PROJECT);
-        let own =
-            own.map(|name| (name.clone(), name.clone(), Predicate::is(Field::Project, &name)));
+        let own = own.map(|name| (name.clone(), name.clone(), Field::Project.is(&name)));
         let (mut projects, mut counted) = (BTreeMap::new(), RoaringTreemap::new());
         for (name, project, entries) in links.chain(own) {
             let entries = entries.and(caller.readable()).and(!Predicate::bookkeeping());
-            let is_new =
-                |seq| !counted.contains(seq) && !self.store.visibility().derived.contains(seq);
+            let is_new = |seq| !counted.contains(seq) && !self.store.is_derived(seq);
             let found = view
                 .positions(&entries.into(), Sort::OldestFirst, usize::MAX, |it| is_new(it.seq))?;
             let Some(last) = found.last() else { continue };
-            counted.extend(found.iter().map(|it| it.seq));
+            counted.extend(found.iter().map(|position| position.seq));
             let last_utc = Timestamp::from_nanosecond(last.time.into())
                 .unwrap_or_default()
                 .min(self.store.now());
@@ -103,13 +102,13 @@ impl ProjectIndex {
         Ok(Projects { projects })
     }
 
-    pub(crate) fn merge(&self, caller: &Caller, merge: &Merge) -> Result<Projects, Error> {
+    pub(crate) fn merge(&self, caller: &Caller, merge: &Merge) -> Result<Projects> {
         caller.require_operator("merge projects")?;
         caller.require_write("merge projects")?;
         let (Merge { from, into, undo }, names) = (merge, self.names()?);
         let is_one = names.main_name(from) == names.main_name(into);
         if from == into {
-            return Err(Error::Invalid("from: is the same as into; name two projects".into()));
+            return Err(Error::parameter("from", "is the same as into; name two projects"));
         } else if *undo && !names.can_part(from, into) {
             let problem = if is_one {
                 "were joined through others; undo those merges"
@@ -147,7 +146,7 @@ impl ProjectIndex {
         checkout: Option<&Checkout>,
         readable: &Predicate,
         is_noted: bool,
-    ) -> Result<Predicate, StoreError> {
+    ) -> Result<Predicate> {
         let names = self.names()?;
         let mut entries = vec![names.entries_of(project)];
         let Some(checkout) = checkout else { return Ok(Predicate::Any(entries)) };
@@ -155,11 +154,11 @@ impl ProjectIndex {
         let mut strays = Link::work_in(checkout, now)
             .and(readable.clone())
             .and(!entries[0].clone())
-            .and(!Predicate::is(Field::Project, Filter::NO_PROJECT));
+            .and(!Field::Project.is(Filter::NO_PROJECT));
         for _ in 0..FORMER_NAMES {
             let stray = view.entries(strays.clone(), Sort::LastArrived, 1)?.pop();
             let Some(from) = stray.and_then(|entry| entry.project) else { break };
-            strays = strays.and(!Predicate::is(Field::Project, &from));
+            strays = strays.and(!Field::Project.is(&from));
             if !names.are_parted(&from, project) {
                 let mut checkout = checkout.clone();
                 checkout.former_names.retain(|former| former.name == from);
@@ -177,27 +176,20 @@ impl ProjectIndex {
     }
 
     /// Does what a briefing does for a clone that may have a new name.
-    pub(crate) fn follow_checkout(
-        &self,
-        caller: &Caller,
-        arrival: CheckoutOf,
-    ) -> Result<(), Error> {
+    pub(crate) fn follow_checkout(&self, caller: &Caller, arrival: CheckoutOf) -> Result<()> {
         caller.require_write("name a clone's project")?;
         let project =
-            check_label("project", Some(arrival.project))?.map(|it| self.masking.text(it));
+            check_label("project", Some(arrival.project))?.map(|name| self.masking.text(name));
         let Some(project) =
-            project.filter(|it| !self.ignores(Some(it)) && it != Filter::NO_PROJECT)
+            project.filter(|project| !self.ignores(Some(project)) && project != Filter::NO_PROJECT)
         else {
             return Ok(());
         };
         let checkout = self.check_checkout(Some(arrival.checkout))?;
-        Ok(self.entries_of(&project, checkout.as_ref(), &caller.readable(), true).map(drop)?)
+        self.entries_of(&project, checkout.as_ref(), &caller.readable(), true).map(drop)
     }
 
-    pub(crate) fn check_checkout(
-        &self,
-        checkout: Option<Checkout>,
-    ) -> Result<Option<Checkout>, Error> {
+    pub(crate) fn check_checkout(&self, checkout: Option<Checkout>) -> Result<Option<Checkout>> {
         let Some(mut checkout) = checkout else { return Ok(None) };
         // With tokens there may be several machines, on each of which a path is another folder.
         if self.store.projection::<TokenTable>().is_locked {
@@ -210,14 +202,15 @@ impl ProjectIndex {
 }
 
 /// Whether the new name is this clone's alone so far, or another clone has made the same move.
-fn is_safe_to_share(link: &Link, names: &ProjectNames, view: &View) -> Result<bool, StoreError> {
-    let mut others = Predicate::among(Field::Project, names.names_of(&link.into))
-        .and(!Predicate::is(Field::Checkout, &link.checkout.id))
+fn is_safe_to_share(link: &Link, names: &ProjectNames, view: &View) -> Result<bool> {
+    let mut others = Field::Project
+        .among(names.names_of(&link.into))
+        .and(!Field::Checkout.is(&link.checkout.id))
         .and(!Predicate::bookkeeping());
     // What names no clone may be this one's, from before entries did. A clone that had another remote is later than that.
     if !link.checkout.former_names.is_empty() {
-        others = others.and(Predicate::is(Field::HasCheckout, "yes"));
+        others = others.and(Field::HasCheckout.is("yes"));
     }
     let is_same_move = |(_, it): &(u64, Link)| (&it.from, &it.into) == (&link.from, &link.into);
-    Ok(names.links().any(is_same_move) || view.seqs(&others.into(), 1, |_| true)?.is_empty())
+    Ok(names.links().any(is_same_move) || view.seqs(others, 1, |_| true)?.is_empty())
 }

@@ -57,16 +57,17 @@ impl Link {
     /// What was done in a clone under any name. An entry that names no clone is known by its name and its time.
     pub(crate) fn work_in(checkout: &Checkout, until: Timestamp) -> Predicate {
         let former = checkout.former_names.iter().map(|former| {
-            Predicate::is(Field::Project, &former.name)
-                .and(!Predicate::is(Field::HasCheckout, "yes"))
+            Field::Project
+                .is(&former.name)
+                .and(!Field::HasCheckout.is("yes"))
                 .and(Predicate::Since(former.since_utc.unwrap_or(Timestamp::MIN)))
                 .and(!Predicate::Since(until))
         });
-        Predicate::Any(former.chain([Predicate::is(Field::Checkout, &checkout.id)]).collect())
+        Predicate::Any(former.chain([Field::Checkout.is(&checkout.id)]).collect())
     }
 
     pub(crate) fn entries(&self) -> Predicate {
-        Self::work_in(&self.checkout, self.made_utc).and(Predicate::is(Field::Project, &self.from))
+        Self::work_in(&self.checkout, self.made_utc).and(Field::Project.is(&self.from))
     }
 
     pub(crate) fn record(&self) -> Entry {
@@ -102,8 +103,8 @@ impl ProjectNames {
                 None => {
                     let Some(link) = facts.to::<Link>() else { continue };
                     // A clone belongs to one project at a time.
-                    names.links.retain(|(_, it)| {
-                        it.checkout.id != link.checkout.id || it.into == link.into
+                    names.links.retain(|(_, other)| {
+                        other.checkout.id != link.checkout.id || other.into == link.into
                     });
                     names.links.push((record.seq, link));
                 }
@@ -128,7 +129,7 @@ impl ProjectNames {
     /// This name, and all that it is merged with.
     pub(crate) fn names_of(&self, name: &str) -> BTreeSet<String> {
         let main = self.main_name(name);
-        let merged = self.main_names.iter().filter(|(_, it)| *it == main);
+        let merged = self.main_names.iter().filter(|(_, other)| *other == main);
         merged.map(|(name, _)| name.clone()).chain([name.to_owned()]).collect()
     }
 
@@ -170,7 +171,7 @@ impl ProjectNames {
         let names = self.names_of(project);
         let links = self.links().filter(|(_, link)| names.contains(&link.into));
         let links: Vec<_> = links.map(|(_, link)| link.entries()).collect();
-        Predicate::Any([vec![Predicate::among(Field::Project, names)], links].concat())
+        Predicate::Any([vec![Field::Project.among(names)], links].concat())
     }
 
     /// Every name under which a project may have entries.
@@ -184,11 +185,11 @@ impl ProjectNames {
     pub(crate) fn passing(&self, filter: &Filter) -> Predicate {
         let mut rest = filter.clone();
         let projects = std::mem::take(&mut rest.project);
-        if projects.is_empty() || projects.iter().any(|it| it == "*") {
+        if projects.is_empty() || projects.iter().any(|project| project == "*") {
             return Predicate::of(&rest);
         }
         Predicate::of(&rest)
-            .and(Predicate::Any(projects.iter().map(|it| self.entries_of(it)).collect()))
+            .and(Predicate::Any(projects.iter().map(|project| self.entries_of(project)).collect()))
     }
 
     /// The one project that an entry is counted under.

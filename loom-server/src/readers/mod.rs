@@ -12,8 +12,8 @@ use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{Entry, Name};
 use loom_store::{
-    Field, Header, Predicate, ReadRecorded, Seqs, Sort, Store, StoreError, SystemRecord, View,
-    VisibilityChange, until_current,
+    Header, Predicate, ReadRecorded, Seqs, Sort, Store, SystemRecord, View, VisibilityChange,
+    until_current,
 };
 use parking_lot::{Mutex, RwLock};
 use roaring::RoaringTreemap;
@@ -22,7 +22,7 @@ pub(crate) use self::{
     notices::{NoticeKind, NoticeRecord},
     records::{ReadRecord, SearchRecord, TakeBackRecord},
 };
-use crate::{access::Caller, error::Error, jobs::Jobs};
+use crate::{Result, access::Caller, jobs::Jobs};
 
 /// A server that is killed forgets who has read what in the last stretch of this length.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -78,14 +78,14 @@ impl Readers {
     }
 
     /// Records the pending reads if something has been taken back since one, so that its notice is due.
-    pub(crate) fn record_if_taken_back(&self) -> Result<(), Error> {
+    pub(crate) fn record_if_taken_back(&self) -> Result<()> {
         let last = self.store.visibility().last_take_back;
         let is_overtaken = |reader: &Reader| !reader.pending.is_empty() && reader.head < last;
         let is_due = self.by_entity.lock().values().any(is_overtaken);
         if is_due { self.record() } else { Ok(()) }
     }
 
-    pub(crate) fn record(&self) -> Result<(), Error> {
+    pub(crate) fn record(&self) -> Result<()> {
         let (_alone, now) = (self.recording.lock(), self.store.now());
         let mut due = Vec::new();
         self.by_entity.lock().retain(|entity, reader| {
@@ -124,29 +124,28 @@ impl Readers {
         entity: &Name,
         read: &RoaringTreemap,
         head: u64,
-    ) -> Result<Vec<Entry>, StoreError> {
+    ) -> Result<Vec<Entry>> {
         let mut later = self.store.visibility().take_backs.clone();
         later.remove_range(..=head);
         let mut notices = Vec::new();
         for seq in later.iter().take_while(|seq| *seq <= view.head) {
-            let Some(ruling) = VisibilityChange::from_entry(&self.store.entry(seq)?) else {
+            let Some(change) = VisibilityChange::from_entry(&self.store.entry(seq)?) else {
                 continue;
             };
-            let headers = |seqs: RoaringTreemap| -> Result<Vec<Header>, StoreError> {
+            let headers = |seqs: RoaringTreemap| -> Result<Vec<Header>, _> {
                 seqs.iter().map(|seq| self.store.header(seq)).collect()
             };
-            let taken = headers(&*ruling.retracted & read)?;
+            let taken = headers(&*change.retracted & read)?;
             let threads =
-                headers(((&*ruling.withdrawn | &*ruling.redacted) - &*ruling.retracted) & read)?;
-            if ruling.retracted.is_empty() || (taken.is_empty() && threads.is_empty()) {
+                headers(((&*change.withdrawn | &*change.redacted) - &*change.retracted) & read)?;
+            if change.retracted.is_empty() || (taken.is_empty() && threads.is_empty()) {
                 continue;
             }
-            let records = Predicate::bookkeeping()
-                .and(Predicate::among(Field::EventType, TakeBackRecord::TYPES));
+            let records = Predicate::records(&TakeBackRecord::TYPES);
             let record =
                 view.entries(records.and(!Predicate::After(seq)), Sort::LastArrived, 1)?.pop();
             let reason = record.as_ref().and_then(TakeBackRecord::reason_in);
-            let kind = if ruling.redacted.is_empty() {
+            let kind = if change.redacted.is_empty() {
                 NoticeKind::Retracted
             } else {
                 NoticeKind::Redacted

@@ -80,7 +80,7 @@ impl NoticeRecord {
     }
 
     fn message(&self) -> String {
-        let entries = count(self.count, "entry", "entries");
+        let entries = count(self.count, "entry");
         let it = if self.count == 1 { "it" } else { "them" };
         let by = self.by.as_deref().map_or_else(|| "An operator".to_owned(), label);
         let sources: Vec<_> = self.sources.iter().map(|source| label(source)).collect();

@@ -15,7 +15,7 @@ impl SystemRecord for ReadRecord {
     const TYPE: &str = "read";
 
     fn describe(&self, entity: &Name) -> String {
-        format!("{entity} read {}", count(self.read.len(), "entry", "entries"))
+        format!("{entity} read {}", count(self.read.len(), "entry"))
     }
 }
 
@@ -38,7 +38,7 @@ impl SystemRecord for SearchRecord {
     const TYPE: &str = "search";
 
     fn describe(&self, entity: &Name) -> String {
-        format!("a search showed {entity} {}", count(self.seen.len(), "entry", "entries"))
+        format!("a search showed {entity} {}", count(self.seen.len(), "entry"))
     }
 }
 
@@ -61,7 +61,7 @@ impl TakeBackRecord {
         subject: &Name,
         now: Timestamp,
     ) -> Entry {
-        let content = format!("{event_type} of {}", count(self.count, "entry", "entries"));
+        let content = format!("{event_type} of {}", count(self.count, "entry"));
         with_context(bookkeeping(event_type, subject, content, now), self)
     }
 

@@ -10,7 +10,7 @@ use loom_store::{Field, Predicate, Sort, Store, is_erased};
 
 use self::totals::Reporter;
 use crate::{
-    access::Caller, cost::PriceTable, error::Error, options::Options, projects::ProjectIndex,
+    Error, Result, access::Caller, cost::PriceTable, options::Options, projects::ProjectIndex,
     readers::Readers,
 };
 
@@ -24,11 +24,11 @@ pub(crate) struct Reports {
 }
 
 impl Reports {
-    pub(crate) fn report(&self, caller: &Caller, query: &ReportQuery) -> Result<Report, Error> {
+    pub(crate) fn report(&self, caller: &Caller, query: &ReportQuery) -> Result<Report> {
         self.store.despite_damage(|| self.try_report(caller, query))
     }
 
-    fn try_report(&self, caller: &Caller, query: &ReportQuery) -> Result<Report, Error> {
+    fn try_report(&self, caller: &Caller, query: &ReportQuery) -> Result<Report> {
         let zone_name = query.time_zone.clone().unwrap_or("UTC".into());
         let zone = DateTimeParser::new().parse_time_zone(&zone_name).map_err(|_| {
             QueryError::new(
@@ -37,24 +37,23 @@ impl Reports {
             )
         })?;
         if query.filter.history {
-            return Err(QueryError::new(
+            return Err(Error::parameter(
                 "history",
                 "cannot be had in a report, which counts each thing once",
-            )
-            .into());
+            ));
         }
         let (prices, names) = (PriceTable::load(&self.options.home)?, self.projects.names()?);
         let (view, mut filter) = (self.store.view(), query.filter.clone());
         let until = filter.until.take().unwrap_or_else(|| self.store.now());
         let since = *filter.since.get_or_insert(until.checked_sub(WEEK).unwrap_or(Timestamp::MIN));
         if since >= until {
-            return Err(QueryError::new("since", "must be before until, and in the past").into());
+            return Err(Error::parameter("since", "must be before until, and in the past"));
         }
         // An entry that is dated ahead counts from when it arrived.
         let arrived = self.store.last_arrived_before(view.head, until)?;
         let wanted = (names.passing(&filter).and(caller.readable()))
             .and(!Predicate::Since(until).and(Predicate::After(arrived)))
-            .and(Predicate::among(Field::Level, [Level::RAW, Level::THREAD]))
+            .and(Field::Level.among([Level::RAW, Level::THREAD]))
             .and(!Predicate::bookkeeping());
         let is_counted = |seq| !self.store.visibility().derived.live.contains(seq);
         let mut reporter = Reporter::new(&prices, &names, zone);

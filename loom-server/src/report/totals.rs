@@ -208,7 +208,7 @@ impl<'a> Reporter<'a> {
         };
         self.tasks.push((
             summary,
-            [Some(ask), end].into_iter().flatten().map(|it| it.turn_id.clone()).collect(),
+            [Some(ask), end].into_iter().flatten().map(|line| line.turn_id.clone()).collect(),
         ));
         if self.tasks.len() >= 2 * TASKS {
             self.keep_last_tasks();

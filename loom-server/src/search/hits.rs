@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use loom_schemas::{Entry, Hit, Hits, SearchQuery, text::count};
+use loom_schemas::{Entry, Hit, Hits, SearchQuery, text::count_as};
 use loom_store::{ReadRecorded, SharedEntry, Store, SystemRecord, until_current};
 
 use super::{Found, Search, query::Query, semantic::Semantic, snippet::snippet};
 use crate::{
+    Result,
     access::Caller,
     entries::Entries,
-    error::Error,
     readers::{Readers, SearchRecord},
 };
 
@@ -23,17 +23,17 @@ pub(crate) struct Searcher {
 }
 
 impl Searcher {
-    pub(crate) fn search(&self, caller: &Caller, query: &SearchQuery) -> Result<Hits, Error> {
+    pub(crate) fn search(&self, caller: &Caller, query: &SearchQuery) -> Result<Hits> {
         let _showing = self.readers.showing.read();
         self.store.despite_damage(|| until_current(|| self.try_search(caller, query)))
     }
 
     /// `None` if another server took something back meanwhile.
-    fn try_search(&self, caller: &Caller, query: &SearchQuery) -> Result<Option<Hits>, Error> {
+    fn try_search(&self, caller: &Caller, query: &SearchQuery) -> Result<Option<Hits>> {
         let (view, selection) = self.entries.open(caller, &query.filter)?;
         let text = Query::new(&query.text, &self.store.state().counts.sources, self.store.now());
         let semantic = self.semantic.as_ref();
-        let trouble = semantic.and_then(Semantic::trouble);
+        let problem = semantic.and_then(Semantic::problem);
         let search = Search { store: &self.store, view: &view, semantic, selection: &selection };
         let found = search.hits(&text, query.limit.unwrap_or(HITS))?;
         let entries = self.entries.load(found.iter().map(|found| found.seq))?;
@@ -52,16 +52,16 @@ impl Searcher {
             let Found { score, repeats, why, .. } = found;
             Hit { score, snippet, repeats, explain: query.explain.then_some(why), entry }
         };
-        let note = match (&trouble, self.still_to_embed(caller)) {
-            (Some(trouble), _) => Some(format!("searched by words alone: {trouble}")),
+        let note = match (&problem, self.still_to_embed(caller)) {
+            (Some(problem), _) => Some(format!("searched by words alone: {problem}")),
             (None, 0) => None,
             (None, behind) => Some(format!(
                 "{} searched by words alone, until embedded",
-                count(behind, "entry was", "entries were")
+                count_as(behind, "entry was", "entries were")
             )),
         };
         let hits = found.into_iter().zip(entries).map(hit).collect();
-        Ok(Some(Hits { hits, semantic: semantic.is_some() && trouble.is_none(), note }))
+        Ok(Some(Hits { hits, semantic: semantic.is_some() && problem.is_none(), note }))
     }
 
     /// No more than the caller may read.
@@ -69,7 +69,7 @@ impl Searcher {
         let Some(semantic) = &self.semantic else { return 0 };
         // Until a model is loaded, it is not known whether the vectors are its.
         let done =
-            if semantic.trouble().is_some() { 0 } else { self.store.vectors().read().reached().1 };
+            if semantic.problem().is_some() { 0 } else { self.store.vectors().read().reached().1 };
         let counts = &self.store.state().counts;
         counts.entries.saturating_sub(done).min(caller.readable_count(counts))
     }

@@ -69,7 +69,7 @@ impl Search<'_> {
         let found = self.run(query, limit + limit.min(SPARE_HITS))?;
         let mut hits = Vec::new();
         for hit in &found {
-            let is_thread = self.store.visibility().derived.contains(hit.seq);
+            let is_thread = self.store.is_derived(hit.seq);
             if is_thread
                 && let [only] = self.store.entry(hit.seq)?.refs.as_slice()
                 && let Some(seq) = self.store.seq_of(only)?

@@ -103,8 +103,8 @@ impl Query {
             .chunk_by(|a, b| stands_alone(a) && stands_alone(b) && a.offset_to == b.offset_from)
         {
             run.windows(run.len().min(2))
-                .filter(|it| is_telling(&it[0]))
-                .for_each(|it| add(it, 1.0));
+                .filter(|pair| is_telling(&pair[0]))
+                .for_each(|pair| add(pair, 1.0));
         }
         let end = words.last().map_or(0, |last| last.offset_to);
         let mut whole = None;
@@ -138,7 +138,7 @@ impl Query {
         let share = PLAIN_LINES / f32::from(u8::try_from(plain.len()).unwrap_or(u8::MAX));
 
         let whole = Some(words).filter(|words| words.len() > 1);
-        let full = whole.into_iter().chain(quoted).chain(errors.into_iter().map(|it| it.1));
+        let full = whole.into_iter().chain(quoted).chain(errors.into_iter().map(|error| error.1));
         let plain = plain.into_iter().map(|(_, words)| (words, share));
         for (words, weight) in full.map(|words| (words, 1.0)).chain(plain) {
             let term = Term::of(text, words, weight);
@@ -193,4 +193,24 @@ fn typed<'a>(text: &'a str, word: &analyzer::Token) -> &'a str {
 
 fn is_stop_word(word: &str) -> bool {
     STOP_WORDS.split(' ').any(|stop| stop.eq_ignore_ascii_case(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    const PARTS: &str = "(cairn's|getURL|TS2739|C\\+\\+|error:|in|last|week|March|31st|9999|2026-03-05|İ|ß|é|\\u{301}|日本|[-\"“`'_. \n]|\\PC){0,40}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_text_is_a_query_whose_terms_are_its_own_words(text in PARTS) {
+            let query = Query::new(&text, &[Name::known("cairn")].into(), Timestamp::UNIX_EPOCH);
+            prop_assert!(query.terms.iter().chain(&query.exact).all(|term| text.contains(&term.text)));
+            prop_assert!(query.dates.iter().all(|span| span.start < span.end));
+        }
+    }
 }

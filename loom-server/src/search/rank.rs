@@ -58,7 +58,7 @@ pub(super) fn rank(
 ) -> Result<Vec<Found>, StoreError> {
     let (wanted, distinct) = (CANDIDATES.max(2 * limit), !search.selection.has_history());
     let nearness =
-        meaning.map(|it| Nearness::of(search.store, postings, it, wanted)).transpose()?;
+        meaning.map(|vector| Nearness::of(search.store, postings, vector, wanted)).transpose()?;
     let mut seeds = propose(postings, query, wanted, distinct)?;
     seeds
         .extend(postings.with_seqs(&nearness.iter().flat_map(Nearness::seqs).collect::<Vec<_>>())?);
@@ -66,19 +66,19 @@ pub(super) fn rank(
     let session_days = SessionDays::of(postings, &seeds, NEIGHBOURS.len() + VICINITY_ENTRIES)?;
     let near = seeds.iter().flat_map(|seed| session_days.around(seed, NEIGHBOURS.len()));
     let mut documents = seeds.clone();
-    documents.extend(near.map(|(_, it)| postings.document(*it)));
-    documents.sort_unstable_by_key(|it| it.position.seq);
-    documents.dedup_by_key(|it| it.position.seq);
+    documents.extend(near.map(|(_, place)| postings.document(*place)));
+    documents.sort_unstable_by_key(|document| document.position.seq);
+    documents.dedup_by_key(|document| document.position.seq);
 
     let mut candidates = by_words(postings, query, &documents)?;
     nearness.inspect(|nearness| add_meaning(&mut candidates, nearness));
     add_context(&mut candidates, &session_days);
-    let named = postings.which(&documents, &Predicate::among(Field::Source, &query.sources))?;
+    let named = postings.which(&documents, &Field::Source.among(&query.sources))?;
     add_names(&mut candidates, query, &named);
 
     // Keywords, or a text that is found as it is, ask only for entries that match.
-    let only_matches = !query.is_sentence || candidates.iter().any(|it| it.why.exact > 0.0);
-    candidates.retain(|it| it.own + it.why.exact > 0.0 || (!only_matches && it.score() > 0.0));
+    let only_matches = !query.is_sentence || candidates.iter().any(|hit| hit.why.exact > 0.0);
+    candidates.retain(|hit| hit.own + hit.why.exact > 0.0 || (!only_matches && hit.score() > 0.0));
     sort(&mut candidates);
     confirm_exact(search, query, &mut candidates)?;
     best(postings, candidates, limit, distinct)
@@ -100,7 +100,7 @@ fn propose(
     let during =
         |span: &std::ops::Range<_>| Predicate::Since(span.start).and(!Predicate::Since(span.end));
     let dates = Predicate::Any(query.dates.iter().map(during).collect());
-    let sources = Predicate::among(Field::Source, &query.sources);
+    let sources = Field::Source.among(&query.sources);
     for (named, count) in [(dates, query.dates.len()), (sources, query.sources.len())] {
         if count > 0 {
             let matching = postings.best(terms(), &named, limit / 2, distinct)?;
@@ -160,7 +160,7 @@ fn by_words(
     }
     // If the query only names a source, the best mention of that name still counts for little.
     let strongest = query.terms.iter().map(|term| term.weight).fold(f32::EPSILON, f32::max);
-    let top = candidates.iter().map(|it| it.own).fold(f32::EPSILON, f32::max) / strongest;
+    let top = candidates.iter().map(|hit| hit.own).fold(f32::EPSILON, f32::max) / strongest;
     for candidate in &mut candidates {
         candidate.terms.iter_mut().for_each(|score| *score /= top);
         candidate.own /= top;
@@ -215,10 +215,10 @@ fn add_meaning(candidates: &mut [Candidate], nearness: &Nearness) {
 /// An answer often has few of the question's words, since what led up to it had them.
 fn add_context(candidates: &mut [Candidate], session_days: &SessionDays) {
     let by_seq: HashMap<_, _> =
-        candidates.iter().map(|it| (it.document.position.seq, it)).collect();
+        candidates.iter().map(|hit| (hit.document.position.seq, hit)).collect();
     let mut session_best: HashMap<u64, f32> = HashMap::default();
     for Candidate { document, own, .. } in
-        candidates.iter().filter(|it| it.document.session_day != 0)
+        candidates.iter().filter(|hit| hit.document.session_day != 0)
     {
         let best = session_best.entry(document.session_day).or_default();
         *best = best.max(*own);
@@ -277,7 +277,7 @@ fn confirm_exact(
             let entry = search.store.entry(candidate.document.position.seq)?;
             if entry
                 .texts()
-                .map(|it| plain(&it))
+                .map(|text| plain(&text))
                 .any(|text| wanted.iter().any(|it| text.contains(it)))
             {
                 candidate.why.exact *= 1.5;
@@ -297,7 +297,7 @@ fn best(
     let mut counts: HashMap<u64, u64> = HashMap::default();
     sorted.retain(|candidate| !distinct || counts.insert(candidate.document.gist, 0).is_none());
     sorted.truncate(limit);
-    let gists: Vec<_> = sorted.iter().filter(|_| distinct).map(|it| it.document.gist).collect();
+    let gists: Vec<_> = sorted.iter().filter(|_| distinct).map(|hit| hit.document.gist).collect();
     for gist in postings.with_gists(&gists)? {
         *counts.entry(gist).or_default() += 1;
     }

@@ -46,7 +46,7 @@ type Job = (String, Sender<Vector>);
 pub(crate) struct Semantic {
     jobs: Sender<Job>,
     /// Why there is no model, for as long as there is none.
-    trouble: Arc<Mutex<Option<String>>>,
+    problem: Arc<Mutex<Option<String>>>,
 }
 
 impl Semantic {
@@ -57,20 +57,20 @@ impl Semantic {
         cache: PathBuf,
     ) -> Result<Self, IndexError> {
         let (jobs, queries) = mpsc::channel();
-        let trouble = Arc::new(Mutex::new(Some("the model is loading".to_owned())));
+        let problem = Arc::new(Mutex::new(Some("the model is loading".to_owned())));
         let worker =
-            Worker { store: Arc::downgrade(store), queries, trouble: Arc::clone(&trouble) };
+            Worker { store: Arc::downgrade(store), queries, problem: Arc::clone(&problem) };
         thread::Builder::new().name("embedder".into()).spawn(move || worker.run(&model, &cache))?;
-        Ok(Self { jobs, trouble })
+        Ok(Self { jobs, problem })
     }
 
-    pub(crate) fn trouble(&self) -> Option<String> {
-        self.trouble.lock().clone()
+    pub(crate) fn problem(&self) -> Option<String> {
+        self.problem.lock().clone()
     }
 
     /// `None` while there is no model.
     pub(super) fn encode(&self, query: &str) -> Option<Vector> {
-        if self.trouble.lock().is_some() || !query.contains(char::is_alphanumeric) {
+        if self.problem.lock().is_some() || !query.contains(char::is_alphanumeric) {
             return None;
         }
         let (sender, vector) = mpsc::channel();
@@ -83,7 +83,7 @@ struct Worker {
     /// Not held between batches, so that a download cannot keep a stopped server's files open.
     store: Weak<Store>,
     queries: Receiver<Job>,
-    trouble: Arc<Mutex<Option<String>>>,
+    problem: Arc<Mutex<Option<String>>>,
 }
 
 /// Why the worker cannot go on.
@@ -107,7 +107,7 @@ impl Worker {
         };
         while let Err(Halt::Failed(error)) = serve() {
             tracing::error!(error, "search goes by words alone; the model will be tried again");
-            *self.trouble.lock() = Some(error);
+            *self.problem.lock() = Some(error);
             if matches!(self.queries.recv_timeout(RETRY_PAUSE), Err(RecvTimeoutError::Disconnected))
             {
                 return;
@@ -122,7 +122,7 @@ impl Worker {
         let recipe = format!("{} {PASSAGE_BYTES}", encoder.fingerprint());
         let width = encoder.encode("loom")?.len();
         store()?.vectors().write().adopt(&recipe, width)?;
-        *self.trouble.lock() = None;
+        *self.problem.lock() = None;
         tracing::info!(model, "semantic search is on");
         loop {
             let is_behind = self.embed_some(&encoder, width, &*store()?)?;
@@ -177,7 +177,7 @@ impl Worker {
             match self.queries.recv_timeout(std::mem::take(&mut wait)) {
                 // A query that the model cannot take goes by its words.
                 Ok((text, reply)) => {
-                    drop(encoder.encode(&text).map(|it| reply.send(Vector::of(&it))));
+                    drop(encoder.encode(&text).map(|vector| reply.send(Vector::of(&vector))));
                 }
                 Err(RecvTimeoutError::Timeout) => return Ok(()),
                 Err(RecvTimeoutError::Disconnected) => return Err(Halt::Stopped),
@@ -243,8 +243,8 @@ impl Nearness {
         });
         compared.map_err(IndexError::from)?;
         keep_nearest(&mut near);
-        let top = near.first().map_or(RELATED, |it| it.0.max(RELATED));
-        let floor = near.get(limit - 1).map_or(UNRELATED, |it| it.0);
+        let top = near.first().map_or(RELATED, |first| first.0.max(RELATED));
+        let floor = near.get(limit - 1).map_or(UNRELATED, |last| last.0);
         let scaled = |(cosine, seq, passage): (f32, _, _)| {
             (seq, ((cosine - floor) / (top - floor).max(f32::EPSILON), passage))
         };

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, HashSet};
 
 use loom_schemas::TurnId;
-use loom_store::{Field, Header, Predicate, Selection, StoreError};
+use loom_store::{Field, Header, Selection};
 
 use super::{Action, Plan, scrub::Scrub, sessions::Sessions};
+use crate::Result;
 
 const IDS_PER_QUERY: usize = 10_000;
 
 impl Plan<'_> {
-    pub(super) fn cascade(&mut self) -> Result<(), StoreError> {
+    pub(super) fn cascade(&mut self) -> Result<()> {
         let mut sessions = Sessions::new();
         // The rules mask a secret wherever it comes again.
         if self.scrub.is_none_or(Scrub::is_of_text) {
@@ -43,11 +44,8 @@ impl Plan<'_> {
     }
 
     /// The targets' summaries, and all that reaches either through any chain of `refs`, whatever its standing.
-    fn built_on_targets(
-        &self,
-        summaries: Vec<Header>,
-    ) -> Result<BTreeMap<u64, Header>, StoreError> {
-        let others = summaries.into_iter().filter(|it| !self.targets.contains_key(&it.seq));
+    fn built_on_targets(&self, summaries: Vec<Header>) -> Result<BTreeMap<u64, Header>> {
+        let others = summaries.into_iter().filter(|header| !self.targets.contains_key(&header.seq));
         let mut found: BTreeMap<_, _> = others.map(|header| (header.seq, header)).collect();
         let mut frontier = Vec::new();
         for header in self.targets.values().chain(found.values()) {
@@ -55,8 +53,8 @@ impl Plan<'_> {
         }
         while !frontier.is_empty() {
             let ids = frontier.split_off(frontier.len().saturating_sub(IDS_PER_QUERY));
-            let selection = Selection::with_erased(Predicate::one_of(Field::Ref, ids));
-            for seq in &self.view.seqs(&selection, usize::MAX, |_| true)? {
+            let selection = Selection::with_erased(Field::Ref.one_of(ids));
+            for seq in &self.view.all(selection)? {
                 if !self.targets.contains_key(&seq) && !found.contains_key(&seq) {
                     let header = self.store.header(seq)?;
                     self.add_ids(&header, &mut frontier)?;
@@ -68,7 +66,7 @@ impl Plan<'_> {
     }
 
     /// The ids by which others may refer to an entry: its own, and those that it is a masked copy of.
-    fn add_ids(&self, header: &Header, ids: &mut Vec<TurnId>) -> Result<(), StoreError> {
+    fn add_ids(&self, header: &Header, ids: &mut Vec<TurnId>) -> Result<()> {
         let original = |header: &Header| {
             header.supersedes.iter().find(|id| id.of_copy() == header.turn_id).cloned()
         };
@@ -88,7 +86,7 @@ impl Plan<'_> {
     }
 
     /// Knowledge returns with what it went with, unless it also rests on something that stays away.
-    fn restore_all_sound(&mut self, mut absent: Vec<Header>) -> Result<(), StoreError> {
+    fn restore_all_sound(&mut self, mut absent: Vec<Header>) -> Result<()> {
         // An entry can arrive before what it rests on, so one pass may make way for another.
         let mut waiting = usize::MAX;
         while absent.len() < waiting {
@@ -99,7 +97,7 @@ impl Plan<'_> {
                 let is_flagged =
                     retraction.is_none() && visibility.flagged.contains_key(&header.seq);
                 drop(visibility);
-                let went_along = retraction.is_some_and(|it| it.cascaded)
+                let went_along = retraction.is_some_and(|retraction| retraction.cascaded)
                     && self.would_change(header.seq, false);
                 if (is_flagged || went_along) && self.is_sound(&header)? {
                     if is_flagged { &mut self.flagged } else { &mut self.knowledge }
@@ -122,7 +120,7 @@ impl Plan<'_> {
         [&self.targets, &self.knowledge, &self.flagged].iter().any(|set| set.contains_key(&seq))
     }
 
-    fn is_sound(&self, header: &Header) -> Result<bool, StoreError> {
+    fn is_sound(&self, header: &Header) -> Result<bool> {
         if self.sums_up_retracted(header)? {
             return Ok(false);
         }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 
 use loom_schemas::{Entry, NewEntry};
-use loom_store::{Header, Masks, StoreError, copy_of, in_place_of};
+use loom_store::{Header, Masks, copy_of, in_place_of};
 
 use super::{Action, Plan, scrub::Scrub};
+use crate::Result;
 
 impl Plan<'_> {
-    pub(super) fn copy(&mut self) -> Result<(), StoreError> {
+    pub(super) fn copy(&mut self) -> Result<()> {
         // The weave makes its other threads again, and cannot make these, whose entries are gone.
         let is_sealed = |header: &&Header| {
             let visibility = self.store.visibility();
@@ -22,7 +23,7 @@ impl Plan<'_> {
                 let original = self.store.entry(header.seq)?;
                 let Some(copy) = masked(&original, scrub) else { continue };
                 let places = Masks::between(original.clone().into(), copy.clone());
-                masks.extend(places.map(|it| (header.seq, it)));
+                masks.extend(places.map(|masks| (header.seq, masks)));
                 copies.push(copy_of(&original, copy, self.store.now()));
             }
         }
@@ -33,7 +34,7 @@ impl Plan<'_> {
         Ok(())
     }
 
-    fn sealed_copy(&self, current: &Header) -> Result<Entry, StoreError> {
+    fn sealed_copy(&self, current: &Header) -> Result<Entry> {
         // The oldest copy has the most lines, and some of them may be returning.
         let is_version = |thread: &&Header| {
             let visibility = self.store.visibility();

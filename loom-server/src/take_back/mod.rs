@@ -1,9 +1,33 @@
 //! Taking memory back: retraction, its reversal, and redaction.
 //!
-//! `select` finds what was asked for, with `scrub` where that is a text or all secrets, and `revisions` its other
-//! readings. `cascade` finds
-//! what was built on it, `sessions` what sums it up, and `readers` who saw any of it. The result is a plan,
-//! with tombstones for what is yet to arrive, and one append makes it true. A dry run stops before that.
+//! A request becomes a [`Plan`], in stages that only read:
+//!
+//! 1. `select` finds what was asked for, with `scrub` where that is a text or all secrets, and `revisions`
+//!    finds its other readings.
+//! 2. `cascade` finds what was built on that, and `sessions` what sums it up.
+//! 3. `copies` makes the masked copies, and rewrites threads that have outlived their entries.
+//! 4. `readers` finds who was shown any of it.
+//!
+//! A dry run stops there. Otherwise one append makes the plan true. It holds the reason, the notices and the
+//! copies, and ends in a [`VisibilityChange`] that hides everything at once. The threads are then woven again
+//! without what is gone. A redaction also waits until the bodies are erased from every file. `retention` makes
+//! the same kind of change on a timer.
+//!
+//! # Invariants
+//!
+//! - A plan is stored whole or not at all. If a change, a thread or a showing that bears on it has come since
+//!   its view, the append is refused and the plan is made again.
+//! - Every entity that was shown any of it gets a notice.
+//! - A caller takes back only its own entries, unless it is an operator. What others built on them is flagged.
+//! - The change holds numbers and keyed digests and no text, so it never has to be erased itself.
+//! - Its tombstones hold against entries that arrive later, so no queue, fork or import brings anything back.
+//! - Erasure can be repeated, and a start finishes what a crash cut short. The ledger outlives a restore.
+//!
+//! # Locks
+//!
+//! `Weave::weaving` is taken first, and held until the threads are woven again. `Readers::showing` is then held
+//! alone from planning to the append, so no tick or search shows an entry whose readers are being counted.
+//! Other servers are bound by neither lock, so their readers are sought once more after the append.
 
 mod cascade;
 mod copies;
@@ -31,8 +55,8 @@ use self::{
     scrub::{Holders, Scrub},
 };
 use crate::{
+    Error, Result,
     access::Caller,
-    error::Error,
     ledger::Ledger,
     masking::Masking,
     options::Options,
@@ -102,7 +126,7 @@ pub(crate) struct Retractor {
 }
 
 impl Retractor {
-    pub(crate) fn retract(&self, caller: &Caller, request: &TakeBack) -> Result<TakenBack, Error> {
+    pub(crate) fn retract(&self, caller: &Caller, request: &TakeBack) -> Result<TakenBack> {
         if request.text.is_some() || request.secrets {
             return Err(Error::Invalid("only a redaction can go by text or secrets".into()));
         }
@@ -113,9 +137,9 @@ impl Retractor {
         )
     }
 
-    pub(crate) fn redact(&self, caller: &Caller, request: &TakeBack) -> Result<TakenBack, Error> {
+    pub(crate) fn redact(&self, caller: &Caller, request: &TakeBack) -> Result<TakenBack> {
         if request.undo {
-            return Err(Error::Invalid("undo: a redaction is for good".into()));
+            return Err(Error::parameter("undo", "a redaction is for good"));
         }
         let taken = self.take_back(caller, Action::Redact, request)?;
         if !request.dry_run {
@@ -129,15 +153,10 @@ impl Retractor {
         Ok(taken)
     }
 
-    fn take_back(
-        &self,
-        caller: &Caller,
-        action: Action,
-        request: &TakeBack,
-    ) -> Result<TakenBack, Error> {
+    fn take_back(&self, caller: &Caller, action: Action, request: &TakeBack) -> Result<TakenBack> {
         caller.require_write("take anything back")?;
         let scrub = self.scrub_for(caller, request)?;
-        // No thread is woven from now until the ruling is in, so none can quote what it takes back.
+        // No thread is woven from now until the change is in, so none can quote what it takes back.
         let weaving = self.weave.weaving.lock();
         let mut holders = Holders::default();
         // The long part of a search for a text is done before readers are held up.
@@ -146,7 +165,7 @@ impl Retractor {
         // Nor is anything shown, so no reader is missed.
         let showing = self.readers.showing.write();
         let reason = request.reason.as_deref().map(|reason| self.cleaned(reason, scrub.as_ref()));
-        let reason = reason.as_deref().filter(|it| !it.is_empty());
+        let reason = reason.as_deref().filter(|reason| !reason.is_empty());
         // Those locks bind no other server, so the plan is made again if one has disturbed it.
         let (plan, told, mut reply) = until_current(|| {
             let mut plan = Plan::new(self, caller, action, scrub.as_ref());
@@ -186,7 +205,7 @@ impl Retractor {
         Ok(reply)
     }
 
-    fn scrub_for(&self, caller: &Caller, request: &TakeBack) -> Result<Option<Scrub>, Error> {
+    fn scrub_for(&self, caller: &Caller, request: &TakeBack) -> Result<Option<Scrub>> {
         let invalid = |field: &str, problem: &str| Error::Invalid(format!("{field}: {problem}"));
         Ok(match (&request.text, request.secrets) {
             (Some(_), true) => return Err(invalid("secrets", "give that or a text, and not both")),
@@ -247,10 +266,10 @@ impl<'a> Plan<'a> {
         let own = self.caller.identity().name.as_ref().filter(|_| !self.caller.is_operator());
         if let Some(mut filter) = self.filter.clone() {
             filter.source = own.map_or(filter.source, |name| vec![name.clone()]);
-            self.tombstones.add_filter(&filter, self.fate(), self.store.now());
+            self.tombstones.add_filter(&filter, self.disposition(), self.store.now());
         }
         if let (Some(scrub), Some(key)) =
-            (self.scrub.filter(|it| it.is_of_text()), self.store.digest_key())
+            (self.scrub.filter(|scrub| scrub.is_of_text()), self.store.digest_key())
         {
             scrub.leak.words().for_each(|word| self.tombstones.add_word(word, own, key));
         }
@@ -265,20 +284,20 @@ impl<'a> Plan<'a> {
         self.targets.values().chain(self.knowledge.values())
     }
 
-    /// Makes it true, unless a ruling or a thread that bears on it has come since it was made.
+    /// Makes it true, unless a visibility change or a thread that bears on it has come since it was made.
     fn enact(
         &mut self,
         readers: &Audience,
         reason: Option<&str>,
         reply: &TakenBack,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool> {
         let subject = self.caller.reader().cloned().unwrap_or_else(Name::bookkeeper);
-        // A crash can keep any first part of these. With the ruling last, no notice is lost.
+        // A crash can keep any first part of these. With the change last, no notice is lost.
         let mut entries = vec![self.record(&subject, reason, reply)];
         entries.extend(self.notices_to_readers(readers, reason));
         entries.extend(self.notices_to_authors(reason));
         entries.append(&mut self.copies);
-        entries.push(self.ruling().to_entry(&subject, self.store.now()));
+        entries.push(self.change().to_entry(&subject, self.store.now()));
         let ids: HashSet<_> =
             self.taken().chain(self.threads.values()).map(|it| it.turn_id.clone()).collect();
         let interferes = move |later: &Header, visibility: &Visibility| {
@@ -291,32 +310,32 @@ impl<'a> Plan<'a> {
         Ok(self.store.append_unless(entries, &self.view, interferes)?)
     }
 
-    fn ruling(&self) -> VisibilityChange {
-        let mut ruling = VisibilityChange {
+    fn change(&self) -> VisibilityChange {
+        let mut change = VisibilityChange {
             by_operator: self.caller.is_operator(),
             ..VisibilityChange::default()
         };
         let visibility = self.store.visibility();
         let taken: RoaringTreemap = self.taken().map(|header| header.seq).collect();
         let threads: RoaringTreemap = self.threads.keys().collect();
-        *ruling.withdrawn = &threads - &visibility.derived.retired;
+        *change.withdrawn = &threads - &visibility.derived.retired;
         if self.action == Action::Restore {
-            *ruling.restored = taken | self.flagged.keys().collect::<RoaringTreemap>();
-            *ruling.flagged |= &self.still_flagged;
-            return VisibilityChange { lifted: self.tombstones.clone(), ..ruling };
+            *change.restored = taken | self.flagged.keys().collect::<RoaringTreemap>();
+            *change.flagged |= &self.still_flagged;
+            return VisibilityChange { lifted: self.tombstones.clone(), ..change };
         }
-        (ruling.tombstones, ruling.masks) = (self.tombstones.clone(), self.masks.clone());
-        ruling.flagged.extend(self.flagged.keys());
-        ruling.cascaded.extend(self.knowledge.keys());
-        *ruling.retracted |= &taken;
+        (change.tombstones, change.masks) = (self.tombstones.clone(), self.masks.clone());
+        change.flagged.extend(self.flagged.keys());
+        change.cascaded.extend(self.knowledge.keys());
+        *change.retracted |= &taken;
         if self.action == Action::Redact {
-            *ruling.redacted = taken | (threads - &*visibility.erased);
+            *change.redacted = taken | (threads - &*visibility.erased);
         }
-        ruling
+        change
     }
 
     /// The raw entries whose threads must be woven again.
-    fn to_weave(&self) -> Result<RoaringTreemap, Error> {
+    fn to_weave(&self) -> Result<RoaringTreemap> {
         let mut seqs: RoaringTreemap = self.targets.keys().chain(self.knowledge.keys()).collect();
         let mut corrected = Vec::new();
         for header in self.taken().chain(self.threads.values()) {
@@ -348,7 +367,7 @@ impl<'a> Plan<'a> {
             self.copies.iter().filter(|copy| self.scrub.is_some() && !copy.source.is_bookkeeper());
         let is_clean = self.is_empty()
             && self.caller.is_operator()
-            && self.scrub.is_some_and(|it| !it.is_of_text() && it.found.is_empty());
+            && self.scrub.is_some_and(|scrub| !scrub.is_of_text() && scrub.found.is_empty());
         TakenBack {
             turn_ids: ids(&mut self.targets.values()),
             derived: ids(&mut threads

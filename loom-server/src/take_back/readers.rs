@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use loom_schemas::{Entry, Name};
-use loom_store::{
-    Field, Predicate, Seqs, Shown, StoreError, SystemRecord, View, blocks_of, subject_of,
-};
+use loom_store::{Field, Predicate, Seqs, Shown, SystemRecord, View, blocks_of, subject_of};
 use roaring::RoaringTreemap;
 
 use super::{Action, Plan};
-use crate::readers::{NoticeKind, NoticeRecord};
+use crate::{
+    Result,
+    readers::{NoticeKind, NoticeRecord},
+};
 
 /// Each entity that was given any of it.
 pub(super) type Audience = BTreeMap<Name, Seen>;
@@ -22,7 +23,7 @@ pub(super) struct Seen {
 }
 
 impl Plan<'_> {
-    pub(super) fn readers(&self) -> Result<Audience, StoreError> {
+    pub(super) fn readers(&self) -> Result<Audience> {
         self.readers_in(&self.view)
     }
 
@@ -31,7 +32,7 @@ impl Plan<'_> {
         &self,
         told: &Audience,
         reason: Option<&str>,
-    ) -> Result<Vec<Name>, StoreError> {
+    ) -> Result<Vec<Name>> {
         let mut late = self.readers_in(&self.store.view())?;
         late.retain(|entity, seen| {
             told.get(entity).is_none_or(|told| !seen.seqs.is_subset(&told.seqs))
@@ -40,13 +41,13 @@ impl Plan<'_> {
         Ok(told.keys().chain(late.keys()).cloned().collect::<BTreeSet<_>>().into_iter().collect())
     }
 
-    fn readers_in(&self, view: &View) -> Result<Audience, StoreError> {
+    fn readers_in(&self, view: &View) -> Result<Audience> {
         let affected: RoaringTreemap =
             self.taken().chain(self.threads.values()).map(|header| header.seq).collect();
         let terms = affected.iter().map(|seq| seq.to_string()).chain(blocks_of(&affected));
-        let showings = Predicate::bookkeeping().and(Predicate::one_of(Field::Shown, terms));
+        let showings = Predicate::bookkeeping().and(Field::Shown.one_of(terms));
         let mut readers = Audience::new();
-        for seq in &view.seqs(&showings.into(), usize::MAX, |_| true)? {
+        for seq in &view.all(showings)? {
             let record = self.store.entry(seq)?;
             let Shown { seen, read: Seqs(mut seqs) } = Shown::of(&record);
             seqs.extend(seen);
@@ -72,7 +73,7 @@ impl Plan<'_> {
             let covered: HashSet<_> = threads.iter().flat_map(|thread| &thread.refs).collect();
             let about: Vec<_> = self
                 .taken()
-                .filter(|it| seen.contains(it.seq) || covered.contains(&it.turn_id))
+                .filter(|header| seen.contains(header.seq) || covered.contains(&header.turn_id))
                 .collect();
             NoticeRecord::new(
                 self.action.into(),

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{Entry, Level, Name};
 use loom_store::{
-    CatalogState, Field, Position, Predicate, Selection, Sort, StoreError, SystemRecord, View,
+    CatalogState, Field, Predicate, Selection, Sort, StoreError, SystemRecord, View,
     VisibilityChange, subject_of,
 };
 use roaring::RoaringTreemap;
@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use super::Retractor;
 use crate::{
-    error::Error,
+    Error, Result,
     fleet::{AlertPosted, DisciplineDone, FleetState, HeartbeatRecord},
     jobs::{Jobs, call},
     lens::TickRecord,
@@ -23,8 +23,8 @@ use crate::{
 };
 
 /// One ruling expires about this many, so that takings-back and the weave get between.
-const ENTRIES_PER_RULING: usize = 20_000;
-/// A ruling is often full after a few of the threads that are due, so they are sought in parts.
+const ENTRIES_PER_CHANGE: usize = 20_000;
+/// A visibility change is often full after a few of the threads that are due, so they are sought in parts.
 const THREADS_PER_LOOKUP: usize = 1000;
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -74,34 +74,34 @@ impl Retractor {
     }
 
     /// Expires all that is due, and finishes any erasure that was cut short.
-    fn sweep(&self) -> Result<(), Error> {
+    fn sweep(&self) -> Result<()> {
         while !self.store.stopping().is_cancelled() && self.expire_some()? {}
         Ok(self.store.purge()?)
     }
 
     /// Returns whether there was anything to expire.
-    fn expire_some(&self) -> Result<bool, Error> {
+    fn expire_some(&self) -> Result<bool> {
         let _alone = self.weave.weaving.lock();
         let view = self.store.view();
-        let mut ruling = VisibilityChange::default();
-        // What must stay as it is until the ruling is in.
+        let mut change = VisibilityChange::default();
+        // What must stay as it is until the change is in.
         let (mut live, mut hidden) = (RoaringTreemap::new(), RoaringTreemap::new());
         if let Some(retention) = self.options.retention {
             let last_old = self.last_arrived_before(view.head, retention)?;
-            live = self.seal_threads(&view, last_old, &mut ruling)?;
+            live = self.seal_threads(&view, last_old, &mut change)?;
             hidden = self.old_history(&view, last_old)?;
-            *ruling.expired = &live | &hidden;
-            let versions = self.old_versions(&view, &ruling.expired)?;
-            *ruling.expired |= versions - &*ruling.sealed;
+            *change.expired = &live | &hidden;
+            let versions = self.old_versions(&view, &change.expired)?;
+            *change.expired |= versions - &*change.sealed;
         }
-        *ruling.expired |= self.old_ticks(&view)? | self.old_fleet_records(&view)?;
-        if ruling.expired.is_empty() {
+        *change.expired |= self.old_ticks(&view)? | self.old_fleet_records(&view)?;
+        if change.expired.is_empty() {
             return Ok(false);
         }
 
-        let mut entries = self.disciplines_done_in(&ruling.expired)?;
-        entries.push(ruling.to_entry(&Name::bookkeeper(), self.store.now()));
-        let (expired, sealed) = (ruling.expired.clone(), ruling.sealed.clone());
+        let mut entries = self.disciplines_done_in(&change.expired)?;
+        entries.push(change.to_entry(&Name::bookkeeper(), self.store.now()));
+        let (expired, sealed) = (change.expired.clone(), change.sealed.clone());
         let still_holds = Box::new(move |state: &CatalogState| {
             state.visibility.hidden.is_disjoint(&live)
                 && hidden.is_subset(&state.visibility.hidden)
@@ -118,8 +118,8 @@ impl Retractor {
             appended => {
                 appended?;
                 tracing::info!(
-                    entries = ruling.expired.len(),
-                    threads = ruling.sealed.len(),
+                    entries = change.expired.len(),
+                    threads = change.sealed.len(),
                     "expired"
                 );
                 Ok(true)
@@ -138,23 +138,23 @@ impl Retractor {
         &self,
         view: &View,
         last_old: u64,
-        ruling: &mut VisibilityChange,
+        change: &mut VisibilityChange,
     ) -> Result<RoaringTreemap, StoreError> {
         let ends: Vec<_> = self.store.projection::<Backlog>().ends_up_to(last_old).collect();
-        let is_thread = |Position { seq, .. }| self.store.visibility().derived.live.contains(seq);
+        let is_thread = |seq| self.store.visibility().derived.live.contains(seq);
         let mut entries = RoaringTreemap::new();
         for part in ends.chunks(THREADS_PER_LOOKUP) {
             let threads = Selection::with_history(self.citing(part.iter().copied())?);
-            for thread in view.seqs(&threads, usize::MAX, is_thread)? {
+            for thread in view.all_where(threads, is_thread)? {
                 let covers = self.store.places(&self.store.header(thread)?.refs)?;
                 // The index has only a digest of each id, and an erasure must not rest on that.
                 let is_old = covers.max() <= Some(last_old);
                 // A thread that still quotes a corrected entry must be woven again first.
                 if is_old && self.store.visibility().hidden.is_disjoint(&covers) {
-                    ruling.sealed.insert(thread);
+                    change.sealed.insert(thread);
                     entries |= covers;
                 }
-                if entries.len() >= ENTRIES_PER_RULING as u64 {
+                if entries.len() >= ENTRIES_PER_CHANGE as u64 {
                     return Ok(entries);
                 }
             }
@@ -169,11 +169,12 @@ impl Retractor {
             .projection::<Backlog>()
             .stretches()
             .for_each(|(_, pending)| stale |= &pending.stale);
-        let raw = Predicate::is(Field::Level, &Level::RAW)
+        let raw = Field::Level
+            .is(&Level::RAW)
             .and(!Predicate::bookkeeping())
             .and(!Predicate::After(last_old));
-        let is_history = |Position { seq, .. }| !view.is_current(seq) && !stale.contains(seq);
-        view.seqs(&Selection::with_history(raw), ENTRIES_PER_RULING, is_history)
+        let is_history = |seq| !view.is_current(seq) && !stale.contains(seq);
+        view.seqs(Selection::with_history(raw), ENTRIES_PER_CHANGE, is_history)
     }
 
     /// Replaced threads quote these entries too, and would keep the disk from being freed.
@@ -182,16 +183,14 @@ impl Retractor {
         view: &View,
         entries: &RoaringTreemap,
     ) -> Result<RoaringTreemap, StoreError> {
-        let is_replaced = |Position { seq, .. }| {
-            !view.is_current(seq) && self.store.visibility().derived.contains(seq)
-        };
-        view.seqs(&Selection::with_history(self.citing(entries.iter())?), usize::MAX, is_replaced)
+        let is_replaced = |seq| !view.is_current(seq) && self.store.is_derived(seq);
+        view.all_where(Selection::with_history(self.citing(entries.iter())?), is_replaced)
     }
 
     /// Holds for what cites any of these entries.
     fn citing(&self, entries: impl Iterator<Item = u64>) -> Result<Predicate, StoreError> {
         let ids = entries.map(|seq| Ok(self.store.header(seq)?.turn_id));
-        Ok(Predicate::one_of(Field::Ref, ids.collect::<Result<Vec<_>, StoreError>>()?))
+        Ok(Field::Ref.one_of(ids.collect::<Result<Vec<_>, StoreError>>()?))
     }
 
     /// A discipline may be due less often than entries are kept.
@@ -207,28 +206,24 @@ impl Retractor {
     /// Heartbeats and posted alerts. The fleet is worked out from those of the last day.
     fn old_fleet_records(&self, view: &View) -> Result<RoaringTreemap, StoreError> {
         let age = self.options.tick_retention.max(SignedDuration::from_hours(24));
-        let old = Predicate::bookkeeping()
-            .and(Predicate::among(Field::EventType, [HeartbeatRecord::TYPE, AlertPosted::TYPE]))
+        let old = Predicate::records(&[HeartbeatRecord::TYPE, AlertPosted::TYPE])
             .and(!Predicate::After(self.last_arrived_before(view.head, age)?));
         let needed = self.store.projection::<FleetState>().rests_on();
-        view.seqs(&old.into(), ENTRIES_PER_RULING, |it| !needed.contains(it.seq))
+        view.seqs(old, ENTRIES_PER_CHANGE, |seq| !needed.contains(seq))
     }
 
     /// An entity's last tick stays, since it holds the count of its ticks.
     fn old_ticks(&self, view: &View) -> Result<RoaringTreemap, StoreError> {
-        let records = |types: &[&str]| {
-            Predicate::bookkeeping().and(Predicate::among(Field::EventType, types))
-        };
         let last_old = self.last_arrived_before(view.head, self.options.tick_retention)?;
-        let old = records(&[TickRecord::TYPE, SearchRecord::TYPE, ReadRecord::TYPE])
+        let old = Predicate::records(&[TickRecord::TYPE, SearchRecord::TYPE, ReadRecord::TYPE])
             .and(!Predicate::After(last_old));
-        let mut expired = view.seqs(&old.into(), ENTRIES_PER_RULING, |_| true)?;
+        let mut expired = view.seqs(old, ENTRIES_PER_CHANGE, |_| true)?;
         let mut entities = std::collections::BTreeSet::new();
         for seq in &expired {
             entities.extend(subject_of(&self.store.entry(seq)?));
         }
         for entity in entities {
-            let ticks = records(&[TickRecord::TYPE]).and(Predicate::is(Field::Subject, &entity));
+            let ticks = Predicate::records(&[TickRecord::TYPE]).and(Field::Subject.is(&entity));
             for last in view.positions(&ticks.into(), Sort::LastArrived, 1, |_| true)? {
                 expired.remove(last.seq);
             }

@@ -6,13 +6,13 @@ use loom_store::Header;
 use roaring::RoaringTreemap;
 
 use super::Plan;
-use crate::error::Error;
+use crate::Result;
 
 impl Plan<'_> {
-    pub(super) fn select_revisions(&mut self) -> Result<(), Error> {
-        let is_linked = |it: &&Header| {
-            let is_answer = it.event_type == event_type::PROMPT && !it.refs.is_empty();
-            is_answer || !it.supersedes.is_empty() || !self.view.is_current(it.seq)
+    pub(super) fn select_revisions(&mut self) -> Result<()> {
+        let is_linked = |header: &&Header| {
+            let is_answer = header.event_type == event_type::PROMPT && !header.refs.is_empty();
+            is_answer || !header.supersedes.is_empty() || !self.view.is_current(header.seq)
         };
         let mut next: Vec<_> = self.targets.values().filter(is_linked).map(|it| it.seq).collect();
         let mut passed: RoaringTreemap = next.iter().collect();
@@ -41,7 +41,7 @@ impl Plan<'_> {
     }
 
     /// What a person typed in answer to a call may be in that call's result too.
-    fn select_quoting_calls(&mut self, answer: &Entry) -> Result<(), Error> {
+    fn select_quoting_calls(&mut self, answer: &Entry) -> Result<()> {
         let Some(words) = answer.content.as_deref().and_then(|it| it.lines().next()) else {
             return Ok(());
         };

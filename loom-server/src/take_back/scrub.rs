@@ -35,8 +35,7 @@ impl Scrub {
         let (mut secrets, mut found) = (BTreeSet::new(), Vec::new());
         each_record(store, &mut 0, |record| {
             let entry = record.entry()?;
-            let is_callers =
-                caller.speaks_for(&entry.source) && caller.may_read_group(entry.group.as_ref());
+            let is_callers = caller.owns(&entry.source, entry.group.as_ref());
             if is_callers
                 && is_erasable(&entry)
                 && !entry.source.is_bookkeeper()
@@ -99,10 +98,11 @@ impl Scrub {
 
     /// Only what a caller wrote is looked at. The rest is the loom's own words, and is needed as it is.
     fn mask_bookkeeping(&self, record: &mut NewEntry) -> bool {
-        let mut given = NewEntry::default();
-        (given.session_id, given.project, given.raw) =
-            (record.session_id.take(), record.project.take(), record.raw.take());
-        given.content = record.context.get("reason");
+        let mut given = NewEntry::default()
+            .with_session_id(record.session_id.take())
+            .with_project(record.project.take())
+            .with_raw(record.raw.take())
+            .with_content(record.context.get("reason"));
         let found = self.mask(&mut given);
         (record.session_id, record.project, record.raw) =
             (given.session_id, given.project, given.raw);
@@ -131,7 +131,7 @@ impl Holders {
                 return Ok(());
             }
             let mut entry = record.entry()?;
-            entry.sources_expired = store.visibility().derived.sealed.contains(entry.seq);
+            entry.sources_expired = store.is_sealed(entry.seq);
             let names = [&*entry.turn_id, &*entry.source, &*entry.event_type].into_iter();
             let mut names =
                 names.chain(entry.group.as_deref()).chain(entry.refs.iter().map(TurnId::as_str));

@@ -4,16 +4,16 @@ use std::mem;
 
 use jiff::SignedDuration;
 use loom_schemas::{Filter, Level, TakeBack, TurnId, event_type};
-use loom_store::{Field, Header, Predicate, Selection, StoreError, SystemRecord, event_digest};
+use loom_store::{Field, Header, Predicate, Selection, SystemRecord, event_digest};
 
 use super::{
     Action, Plan,
     scrub::{Holders, Scrub},
 };
-use crate::{error::Error, fleet::HeartbeatRecord};
+use crate::{Error, Result, fleet::HeartbeatRecord};
 
 impl Plan<'_> {
-    pub(super) fn select(&mut self, request: &TakeBack, holders: Holders) -> Result<(), Error> {
+    pub(super) fn select(&mut self, request: &TakeBack, holders: Holders) -> Result<()> {
         let mut filter = request.filter(self.store.now())?;
         let by_filter = filter != Filter::default();
         let names_project = !filter.project.is_empty() && filter.project.iter().all(|it| it != "*");
@@ -51,7 +51,7 @@ impl Plan<'_> {
             || (is_shaped && visibility.erased.contains(header.seq))
     }
 
-    fn select_id(&mut self, id: &TurnId) -> Result<(), Error> {
+    fn select_id(&mut self, id: &TurnId) -> Result<()> {
         let header = self.store.seq_of(id)?.map(|seq| self.store.header(seq)).transpose()?;
         let Some(header) =
             header.filter(|header| self.caller.may_read_group(header.group.as_ref()))
@@ -77,7 +77,7 @@ impl Plan<'_> {
         } else if self.action == Action::Restore && !self.can_return(&header)? {
             Err(Error::Gone(format!("{id:?} has expired")))
         } else if self.action == Action::Restore
-            && retraction.is_some_and(|it| it.by_operator)
+            && retraction.is_some_and(|retraction| retraction.by_operator)
             && !self.caller.is_operator()
         {
             Err(Error::Forbidden(format!(
@@ -89,7 +89,7 @@ impl Plan<'_> {
     }
 
     /// A fork of a session has its parent's events again, word for word, at the same times and under other ids.
-    fn select_twins(&mut self) -> Result<(), Error> {
+    fn select_twins(&mut self) -> Result<()> {
         let Some(key) = self.store.digest_key() else { return Ok(()) };
         for seq in self.targets.keys().copied().collect::<Vec<_>>() {
             let entry = self.store.entry_once(seq)?;
@@ -98,12 +98,13 @@ impl Plan<'_> {
             let is_call = entry.event_type == event_type::TOOL_CALL;
             let slack = SignedDuration::from_secs(if is_call { 15 * 60 } else { 2 });
             let near = |offset| entry.ts_utc.checked_add(offset).unwrap_or(entry.ts_utc);
-            let alike = Predicate::is(Field::Source, &entry.source)
-                .and(Predicate::is(Field::EventType, &entry.event_type))
+            let alike = Field::Source
+                .is(&entry.source)
+                .and(Field::EventType.is(&entry.event_type))
                 .and(Predicate::Since(near(-slack)))
                 .and(!Predicate::Since(near(slack)))
                 .and(self.caller.readable());
-            for other in &self.view.seqs(&Selection::with_history(alike), usize::MAX, |_| true)? {
+            for other in &self.view.all(Selection::with_history(alike))? {
                 let twin = self.store.entry_once(other)?;
                 if twin.session_id != entry.session_id
                     && twin.raw == entry.raw
@@ -117,7 +118,7 @@ impl Plan<'_> {
     }
 
     /// The records that tell of a project's clones are erased with the whole of it.
-    fn select_links(&mut self, filter: &Filter) -> Result<(), Error> {
+    fn select_links(&mut self, filter: &Filter) -> Result<()> {
         let mut whole = Filter::default();
         whole.project.clone_from(&filter.project);
         if self.action == Action::Redact && self.caller.is_operator() && *filter == whole {
@@ -130,14 +131,12 @@ impl Plan<'_> {
         Ok(())
     }
 
-    fn select_covered(&mut self, thread: Header) -> Result<(), Error> {
+    fn select_covered(&mut self, thread: Header) -> Result<()> {
         for seq in &self.store.places(&thread.refs)? {
             let seq = self.store.visibility().latest_copy(seq);
             let header = self.store.header(seq)?;
             // An imported thread may cite anything.
-            if self.caller.speaks_for(&header.source)
-                && self.caller.may_read_group(header.group.as_ref())
-            {
+            if self.caller.owns(&header.source, header.group.as_ref()) {
                 self.add_target(header)?;
             }
         }
@@ -145,11 +144,9 @@ impl Plan<'_> {
         Ok(())
     }
 
-    fn select_filtered(&mut self, filter: &Filter) -> Result<(), Error> {
+    fn select_filtered(&mut self, filter: &Filter) -> Result<()> {
         if filter.wants_bookkeeping() {
-            return Err(Error::Invalid(
-                "source: the loom's bookkeeping cannot be taken back".into(),
-            ));
+            return Err(Error::parameter("source", "the loom's bookkeeping cannot be taken back"));
         }
         if let Some(other) = filter.source.iter().find(|source| !self.caller.speaks_for(source)) {
             return Err(Error::Forbidden(format!(
@@ -158,7 +155,7 @@ impl Plan<'_> {
         }
         // Such a filter may want only some of a sealed thread's entries.
         let names_threads = filter.level.contains(&Level::THREAD)
-            || filter.event_type.iter().any(|it| it == event_type::THREAD);
+            || filter.event_type.iter().any(|kind| kind == event_type::THREAD);
         let is_narrow = !(filter.event_type.is_empty()
             && filter.level.is_empty()
             && filter.file.is_empty()
@@ -170,11 +167,10 @@ impl Plan<'_> {
         let selection = Selection::with_history(
             self.projects.names()?.passing(filter).and(self.caller.readable()),
         );
-        for seq in &self.view.seqs(&selection, usize::MAX, |_| true)? {
+        for seq in &self.view.all(selection)? {
             let header = self.store.header(seq)?;
             // A thread follows its entries, unless it has outlived them.
-            let is_derived = self.is_thread(&header)
-                && (by_entries || !self.store.visibility().derived.sealed.contains(seq));
+            let is_derived = self.is_thread(&header) && (by_entries || !self.store.is_sealed(seq));
             if self.caller.speaks_for(&header.source) && !is_derived {
                 self.add_target(header)?;
             }
@@ -192,27 +188,24 @@ impl Plan<'_> {
     }
 
     /// A session's or an entity's heartbeats tell of its tasks, and so are erased with it.
-    fn select_heartbeats(&mut self, filter: &Filter) -> Result<(), Error> {
+    fn select_heartbeats(&mut self, filter: &Filter) -> Result<()> {
         let mut beats = (self.caller.readable().and(Predicate::bookkeeping()))
-            .and(Predicate::is(Field::EventType, HeartbeatRecord::TYPE));
+            .and(Field::EventType.is(HeartbeatRecord::TYPE));
         if !filter.source.is_empty() {
-            beats = beats.and(Predicate::among(Field::Subject, &filter.source));
+            beats = beats.and(Field::Subject.among(&filter.source));
         }
         if !filter.session_id.is_empty() {
-            beats = beats.and(Predicate::among(Field::Session, &filter.session_id));
+            beats = beats.and(Field::Session.among(&filter.session_id));
         }
-        for seq in &self.view.seqs(&beats.into(), usize::MAX, |_| true)? {
+        for seq in &self.view.all(beats)? {
             self.targets.insert(seq, self.store.header(seq)?);
         }
         Ok(())
     }
 
-    fn select_holders(&mut self, scrub: &Scrub, mut holders: Holders) -> Result<(), Error> {
+    fn select_holders(&mut self, scrub: &Scrub, mut holders: Holders) -> Result<()> {
         holders.search(self.store, scrub)?;
-        let is_callers = |header: &Header| {
-            self.caller.speaks_for(&header.source)
-                && self.caller.may_read_group(header.group.as_ref())
-        };
+        let is_callers = |header: &Header| self.caller.owns(&header.source, header.group.as_ref());
         let mut in_header = 0;
         for seq in &holders.in_header {
             in_header += u64::from(is_callers(&self.store.header(seq)?));
@@ -225,9 +218,7 @@ impl Plan<'_> {
             }
         }
         // A thread can hold the text when no entry does any longer.
-        let outliving = self
-            .threads
-            .extract_if(.., |seq, _| self.store.visibility().derived.sealed.contains(*seq));
+        let outliving = self.threads.extract_if(.., |seq, _| self.store.is_sealed(*seq));
         self.targets.extend(outliving.collect::<Vec<_>>());
         if self.targets.is_empty() {
             self.targets.append(&mut self.threads);
@@ -242,7 +233,7 @@ impl Plan<'_> {
             );
         }
         if in_header > 0 {
-            let entries = loom_schemas::text::count(in_header, "entry has", "entries have");
+            let entries = loom_schemas::text::count_as(in_header, "entry has", "entries have");
             self.advice.insert(
                 0,
                 format!("{entries} the text in an id or a name, which cannot be erased."),
@@ -258,18 +249,14 @@ impl Plan<'_> {
     }
 
     /// Of an expired entry, only the lines in a sealed thread can come back.
-    fn can_return(&self, header: &Header) -> Result<bool, StoreError> {
-        let quoting = Selection::with_history(Predicate::is(Field::Ref, &header.turn_id));
+    fn can_return(&self, header: &Header) -> Result<bool> {
+        let quoting = Selection::with_history(Field::Ref.is(&header.turn_id));
         let is_erased = self.store.visibility().erased.contains(header.seq);
-        Ok(!is_erased
-            || !self
-                .view
-                .seqs(&quoting, 1, |it| self.store.visibility().derived.sealed.contains(it.seq))?
-                .is_empty())
+        Ok(!is_erased || !self.view.seqs(quoting, 1, |seq| self.store.is_sealed(seq))?.is_empty())
     }
 
     /// An expired entry is known by its header, and by the thread that it shared its other fields with.
-    fn select_expired(&mut self, filter: &Filter) -> Result<(), Error> {
+    fn select_expired(&mut self, filter: &Filter) -> Result<()> {
         let (mut shared, mut own) = (filter.clone(), Filter::default());
         (own.event_type, own.level) =
             (mem::take(&mut shared.event_type), mem::take(&mut shared.level));
@@ -279,14 +266,10 @@ impl Plan<'_> {
             self.projects.names()?.passing(&shared).and(self.caller.readable()),
         );
         let is_wanted = Predicate::of(&own);
-        for thread in &self.view.seqs(&threads, usize::MAX, |it| {
-            self.store.visibility().derived.sealed.contains(it.seq)
-        })? {
+        for thread in &self.view.all_where(threads, |seq| self.store.is_sealed(seq))? {
             for seq in &self.store.places(&self.store.header(thread)?.refs)? {
                 let entry = self.store.entry(seq)?;
-                if is_wanted.holds(&entry)
-                    && self.caller.speaks_for(&entry.source)
-                    && self.caller.may_read_group(entry.group.as_ref())
+                if is_wanted.holds(&entry) && self.caller.owns(&entry.source, entry.group.as_ref())
                 {
                     self.add_target(self.store.header(seq)?)?;
                 }
@@ -296,16 +279,11 @@ impl Plan<'_> {
     }
 
     /// Leaves out an entry to which the action would do nothing.
-    pub(super) fn add_target(&mut self, header: Header) -> Result<(), Error> {
-        if self.action == Action::Redact
-            && self.store.visibility().derived.sealed.contains(header.seq)
-        {
+    pub(super) fn add_target(&mut self, header: Header) -> Result<()> {
+        if self.action == Action::Redact && self.store.is_sealed(header.seq) {
             // The thread's earlier copies have its lines too.
-            let same_entries =
-                Selection::with_history(Predicate::among(Field::Ref, header.refs.first()));
-            for seq in &self.view.seqs(&same_entries, usize::MAX, |it| {
-                self.store.visibility().derived.sealed.contains(it.seq)
-            })? {
+            let same_entries = Selection::with_history(Field::Ref.among(header.refs.first()));
+            for seq in &self.view.all_where(same_entries, |seq| self.store.is_sealed(seq))? {
                 self.targets.insert(seq, self.store.header(seq)?);
             }
         }

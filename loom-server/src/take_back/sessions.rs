@@ -6,27 +6,30 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use loom_schemas::{Entry, Name, event_type};
 use loom_store::{
-    Disposition, Field, Header, Position, Predicate, Selection, StoreError, SystemRecord,
-    is_erased, subject_of,
+    Disposition, Field, Header, Predicate, Selection, SystemRecord, is_erased, subject_of,
 };
 
 use super::{Action, Plan};
-use crate::fleet::{HeartbeatRecord, heartbeat_in};
+use crate::{
+    Result,
+    fleet::{HeartbeatRecord, heartbeat_in},
+};
 
 /// Each session of each entity, with the time of the first of its entries that is taken back.
 pub(super) type Sessions = BTreeMap<(Name, String), Timestamp>;
 
 impl Plan<'_> {
     /// Reads the targets, to leave their tombstones and to learn their sessions.
-    pub(super) fn survey(&mut self) -> Result<Sessions, StoreError> {
-        let (fate, key, now) = (self.fate(), self.store.digest_key(), self.store.now());
+    pub(super) fn survey(&mut self) -> Result<Sessions> {
+        let (disposition, key, now) =
+            (self.disposition(), self.store.digest_key(), self.store.now());
         let mut sessions = Sessions::new();
-        for header in self.targets.values().filter(|it| !it.source.is_bookkeeper()) {
+        for header in self.targets.values().filter(|header| !header.source.is_bookkeeper()) {
             let entry = self.store.entry_once(header.seq)?;
             if is_erased(&entry) || entry.is_derived() {
                 continue;
             }
-            key.inspect(|key| self.tombstones.add_entry(&entry, fate, *key, now));
+            key.inspect(|key| self.tombstones.add_entry(&entry, disposition, *key, now));
             if let Some(session) = entry.session_id {
                 let first = sessions.entry((entry.source, session)).or_insert(entry.ts_utc);
                 *first = entry.ts_utc.min(*first);
@@ -35,7 +38,7 @@ impl Plan<'_> {
         Ok(sessions)
     }
 
-    pub(super) fn fate(&self) -> Disposition {
+    pub(super) fn disposition(&self) -> Disposition {
         match self.action {
             Action::Redact => Disposition::Erased,
             _ if self.caller.is_operator() => Disposition::RetractedByOperator,
@@ -44,9 +47,9 @@ impl Plan<'_> {
     }
 
     /// The summaries that these sessions have written since.
-    pub(super) fn summaries_of(&self, sessions: &Sessions) -> Result<Vec<Header>, StoreError> {
+    pub(super) fn summaries_of(&self, sessions: &Sessions) -> Result<Vec<Header>> {
         let mut summaries = Vec::new();
-        let copies = Predicate::is(Field::EventType, event_type::WORKING_COPY);
+        let copies = Field::EventType.is(event_type::WORKING_COPY);
         for entry in self.in_sessions(copies, sessions)? {
             if is_summary(&entry) && follows(&entry, &entry.source, sessions) {
                 summaries.push(self.store.header(entry.seq)?);
@@ -56,14 +59,13 @@ impl Plan<'_> {
     }
 
     /// A heartbeat's task is the start of a prompt.
-    pub(super) fn select_tasks(&mut self, sessions: &Sessions) -> Result<(), StoreError> {
-        let beats =
-            Predicate::bookkeeping().and(Predicate::is(Field::EventType, HeartbeatRecord::TYPE));
+    pub(super) fn select_tasks(&mut self, sessions: &Sessions) -> Result<()> {
+        let beats = Predicate::records(&[HeartbeatRecord::TYPE]);
         for entry in self.in_sessions(beats, sessions)? {
             let has_task =
                 heartbeat_in(&entry).is_some_and(|beat| beat.task.is_some_and(|it| !it.is_empty()));
             let entity = subject_of(&entry);
-            if has_task && entity.is_some_and(|it| follows(&entry, &it, sessions)) {
+            if has_task && entity.is_some_and(|entity| follows(&entry, &entity, sessions)) {
                 self.targets.insert(entry.seq, self.store.header(entry.seq)?);
             }
         }
@@ -71,7 +73,7 @@ impl Plan<'_> {
     }
 
     /// Whether an entry is a summary of a session in which something before it stays retracted.
-    pub(super) fn sums_up_retracted(&self, header: &Header) -> Result<bool, StoreError> {
+    pub(super) fn sums_up_retracted(&self, header: &Header) -> Result<bool> {
         if header.event_type != event_type::WORKING_COPY {
             return Ok(false);
         }
@@ -79,26 +81,21 @@ impl Plan<'_> {
         let Some(session) = summary.session_id.as_ref().filter(|_| is_summary(&summary)) else {
             return Ok(false);
         };
-        let earlier = Predicate::is(Field::Source, &summary.source)
-            .and(Predicate::is(Field::Session, session))
+        let earlier = Field::Source
+            .is(&summary.source)
+            .and(Field::Session.is(session))
             .and(!Predicate::Since(summary.ts_utc));
-        let stays =
-            |Position { seq, .. }| self.store.visibility().is_retracted(seq) && !self.returns(seq);
-        Ok(!self.view.seqs(&Selection::with_history(earlier), 1, stays)?.is_empty())
+        let stays = |seq| self.store.visibility().is_retracted(seq) && !self.returns(seq);
+        Ok(!self.view.seqs(Selection::with_history(earlier), 1, stays)?.is_empty())
     }
 
-    fn in_sessions(
-        &self,
-        wanted: Predicate,
-        sessions: &Sessions,
-    ) -> Result<Vec<Entry>, StoreError> {
+    fn in_sessions(&self, wanted: Predicate, sessions: &Sessions) -> Result<Vec<Entry>> {
         if sessions.is_empty() {
             return Ok(Vec::new());
         }
-        let names = Predicate::one_of(Field::Session, sessions.keys().map(|(_, session)| session));
-        let seqs =
-            self.view.seqs(&Selection::with_history(wanted.and(names)), usize::MAX, |_| true)?;
-        seqs.iter().map(|seq| self.store.entry_once(seq)).collect()
+        let names = Field::Session.one_of(sessions.keys().map(|(_, session)| session));
+        let seqs = self.view.all(Selection::with_history(wanted.and(names)))?;
+        seqs.iter().map(|seq| Ok(self.store.entry_once(seq)?)).collect()
     }
 }
 

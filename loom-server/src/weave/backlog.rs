@@ -105,7 +105,7 @@ impl Backlog {
         source: &Name,
     ) -> impl Iterator<Item = (Option<&String>, &RoaringTreemap)> {
         let groups = self.by_source.get(source).into_iter().flatten();
-        groups.map(|(group, seqs)| (Some(group).filter(|it| !it.is_empty()), seqs))
+        groups.map(|(group, seqs)| (Some(group).filter(|group| !group.is_empty()), seqs))
     }
 
     pub(crate) fn outdated(&self) -> &RoaringTreemap {

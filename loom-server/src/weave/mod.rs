@@ -15,7 +15,7 @@ use roaring::RoaringTreemap;
 
 pub(crate) use self::backlog::{Backlog, Pending};
 use self::pass::{Extent, Pass, threads_of};
-use crate::{access::Caller, error::Error, jobs::Jobs};
+use crate::{Error, Result, access::Caller, jobs::Jobs};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// A stretch with no thread yet has gone quiet after this long.
@@ -45,7 +45,7 @@ impl Weave {
     }
 
     /// Weaves everything that is not yet woven. The report leaves out what the caller may not read.
-    pub(crate) fn weave_all(&self, caller: &Caller) -> Result<WeaveReport, Error> {
+    pub(crate) fn weave_all(&self, caller: &Caller) -> Result<WeaveReport> {
         caller.require_write("start a weave")?;
         let _alone = self.weaving.lock();
         let is_readable = |pending: &Pending| caller.may_read_group(pending.group.as_ref());
@@ -67,7 +67,7 @@ impl Weave {
     }
 
     /// Weaves again the stretches of the newest threads that an earlier weave wrote.
-    fn weave_outdated(&self, threads: usize) -> Result<WeaveReport, Error> {
+    fn weave_outdated(&self, threads: usize) -> Result<WeaveReport> {
         let outdated: Vec<_> =
             self.store.projection::<Backlog>().outdated().iter().rev().take(threads).collect();
         let is_still = |seq: &u64| self.store.projection::<Backlog>().outdated().contains(*seq);
@@ -82,7 +82,7 @@ impl Weave {
         &self,
         _alone: &MutexGuard<()>,
         seqs: &RoaringTreemap,
-    ) -> Result<WeaveReport, Error> {
+    ) -> Result<WeaveReport> {
         let waiting = self.waiting_stretches(|pending| {
             !pending.unwoven.is_disjoint(seqs) || !pending.stale.is_disjoint(seqs)
         });
@@ -90,7 +90,7 @@ impl Weave {
     }
 
     /// Weaves the stretches that have gone quiet or doubled.
-    fn weave_due(&self) -> Result<WeaveReport, Error> {
+    fn weave_due(&self) -> Result<WeaveReport> {
         let _alone = self.weaving.lock();
         let view = self.store.view();
         let mut due = Vec::new();
@@ -129,7 +129,7 @@ impl Weave {
         &self,
         stretches: impl Iterator<Item = u128>,
         extent: Extent,
-    ) -> Result<WeaveReport, Error> {
+    ) -> Result<WeaveReport> {
         let mut report = WeaveReport::default();
         // One stretch that cannot be woven must not hold up the others.
         let mut first_error = None;

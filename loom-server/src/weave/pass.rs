@@ -23,7 +23,7 @@ pub(super) enum Extent {
 }
 
 pub(super) fn threads_of(stretch: u128) -> Predicate {
-    Predicate::is(Field::Stretch, &stretch)
+    Field::Stretch.is(&stretch)
 }
 
 /// A current thread that the pass may replace.

@@ -54,7 +54,7 @@ impl Site<'_> {
         let sign = skip_spaces(text, closed);
         let rest = &text[sign..];
         let starting = |signs: &[&str]| {
-            signs.iter().find(|it| rest.starts_with(**it)).map(|it| sign + it.len())
+            signs.iter().find(|sign| rest.starts_with(**sign)).map(|prefix| sign + prefix.len())
         };
         // A random value may start with any sign.
         let first =
@@ -183,7 +183,7 @@ impl Site<'_> {
         let span = self.extent(start, starts_line);
         let (value, rest) = (&text[span.clone()], line_after(text, span.end));
         let ends_line = rest.trim().is_empty()
-            || [" #", "  ", "\\n", " \\"].iter().any(|it| rest.starts_with(it));
+            || [" #", "  ", "\\n", " \\"].iter().any(|mark| rest.starts_with(mark));
         let in_string =
             open_quote(self.lead).is_some() || self.lead.ends_with(['?', '&', ';', ',']);
         let is_literal = if is_tight && (is_setting || in_string) {
@@ -344,8 +344,8 @@ impl Site<'_> {
     fn argument(&self, start: usize) -> Found {
         let method = self.name.text.rsplit('.').next()?;
         let is_setter = method.to_ascii_lowercase().starts_with("set");
-        let string =
-            quoted(self.text, start).filter(|it| self.text[it.end..].starts_with([')', '.']))?;
+        let string = quoted(self.text, start)
+            .filter(|span| self.text[span.end..].starts_with([')', '.']))?;
         let is_prompt = self.text[string.contents.clone()].contains([' ', ':'])
             || self.name.certainty == Certainty::Likely;
         let name = if is_setter { &self.name } else { &self.name.in_doubt() };
@@ -426,7 +426,7 @@ impl Site<'_> {
                     || lead.ends_with('['))
                 && !line_after(text, end).trim_end().ends_with('\\');
             let follows_prose =
-                [" and ", " or ", " the ", " a "].iter().any(|it| lead.ends_with(it));
+                [" and ", " or ", " the ", " a "].iter().any(|article| lead.ends_with(article));
             let is_sentence = is_words(word)
                 && !is_quoted
                 && (follows_prose || !(ends_line || text[end..].starts_with(" -")));
@@ -446,7 +446,7 @@ impl Site<'_> {
                 && before(text, self.end).contains("login "));
         let is_sql = name.text.eq_ignore_ascii_case("password")
             && text[start..].starts_with('\'')
-            && ["user ", "role "].iter().any(|it| lead.to_ascii_lowercase().contains(it));
+            && ["user ", "role "].iter().any(|word| lead.to_ascii_lowercase().contains(word));
         if (is_directive && (ends_line || is_quoted)) || is_sql {
             return self.checked(&self.name.as_setting(), value);
         }

@@ -92,8 +92,8 @@ pub(super) fn in_command(
             let value = |options: &[&str]| {
                 let option = options
                     .iter()
-                    .filter(|it| text[word.clone()].starts_with(**it))
-                    .max_by_key(|it| it.len())?;
+                    .filter(|option| text[word.clone()].starts_with(**option))
+                    .max_by_key(|name| name.len())?;
                 match &text[word.start + option.len()..word.end] {
                     "" => words
                         .get(nth + 1)
@@ -108,22 +108,22 @@ pub(super) fn in_command(
                 Place::Apart(option) if &text[word.clone()] == option => value(&[option]),
                 Place::Joined(option) if text[word.clone()].starts_with(option) => {
                     Some(shell_word(text, word.start + option.len()).0)
-                        .filter(|it| !is_port(&text[it.clone()]))
+                        .filter(|span| !is_port(&text[span.clone()]))
                 }
-                Place::WithUser([], '/') => after_user(text, word.clone(), '/').map(|it| {
-                    it.start..text[it.clone()].rfind('@').map_or(it.end, |at| it.start + at)
+                Place::WithUser([], '/') => after_user(text, word.clone(), '/').map(|span| {
+                    span.start..text[span.clone()].rfind('@').map_or(span.end, |at| span.start + at)
                 }),
                 Place::WithUser(options, joint) => {
-                    value(options).and_then(|it| after_user(text, it, joint))
+                    value(options).and_then(|span| after_user(text, span, joint))
                 }
                 Place::Following(verbs, distance) if verbs.contains(&&text[word.clone()]) => {
-                    words.get(nth + distance).cloned().filter(|it| {
+                    words.get(nth + distance).cloned().filter(|span| {
                         nth + distance + 1 == words.len()
-                            && (distance > 1 || is_password_like(&text[it.clone()]))
+                            && (distance > 1 || is_password_like(&text[span.clone()]))
                     })
                 }
                 Place::Cookies(options) => {
-                    value(options).inspect(|it| web::cookie_values(text, it.start, found));
+                    value(options).inspect(|span| web::cookie_values(text, span.start, found));
                     None
                 }
                 Place::Token if nth == 0 && word.len() >= 24 => Some(word.clone()).filter(|it| {
@@ -131,7 +131,7 @@ pub(super) fn in_command(
                 }),
                 Place::Apart(_) | Place::Joined(_) | Place::Following(..) | Place::Token => None,
             };
-            found.extend(secret.filter(|it| is_literal(&text[it.clone()])));
+            found.extend(secret.filter(|secret| is_literal(&text[secret.clone()])));
             // What follows is the command that `sshpass` runs, whose `-p` is a port.
             if &text[cue.clone()] == "sshpass" && text[word.clone()].starts_with("-p") {
                 return;
@@ -145,7 +145,7 @@ fn words_from(text: &str, mut at: usize) -> Vec<Range<usize>> {
     let (limit, mut words) = (at + 2 * LOOK_AHEAD, Vec::new());
     while at < limit {
         let mut start = skip_spaces(text, at);
-        while ["\\\n", "\\\r\n"].iter().any(|it| text[start..].starts_with(it)) {
+        while ["\\\n", "\\\r\n"].iter().any(|ending| text[start..].starts_with(ending)) {
             start = skip(text, start + 1, b"\r\n \t");
         }
         let (word, end) = shell_word(text, start);
@@ -157,7 +157,7 @@ fn words_from(text: &str, mut at: usize) -> Vec<Range<usize>> {
         words.extend(
             (start > at
                 || text[..at].ends_with('=')
-                || words.last().is_some_and(|it: &Range<usize>| it.len() == 2))
+                || words.last().is_some_and(|word: &Range<usize>| word.len() == 2))
             .then_some(word),
         );
         at = end;
@@ -206,7 +206,7 @@ pub(super) fn redacted_text(text: &str, cue: Range<usize>, found: &mut Vec<Range
     if let Some(pipe) = line.rfind('|') {
         let feed = ["echo ", "printf "]
             .iter()
-            .filter_map(|it| Some(line[..pipe].find(it)? + it.len()))
+            .filter_map(|program| Some(line[..pipe].find(program)? + program.len()))
             .min();
         let start = cue.start - line.len();
         found.extend(feed.map(|feed| start + feed..start + line[..pipe].trim_end().len()));
@@ -223,7 +223,7 @@ pub(super) fn identified_by(text: &str, cue: Range<usize>) -> Found {
     let (value, _) = shell_word(text, cue.end + by + 3);
     let statement = line_before(text, cue.start).to_ascii_lowercase();
     let is_sql = text[cue].starts_with("IDENT")
-        || ["create user", "alter user", "grant "].iter().any(|it| statement.contains(it));
+        || ["create user", "alter user", "grant "].iter().any(|start| statement.contains(start));
     (is_sql && is_literal(&text[value.clone()])).then_some(value)
 }
 
@@ -258,9 +258,9 @@ pub(super) fn in_call(text: &str, cue: Range<usize>) -> Found {
     let takes_two = is_signing
         || ["auth", "login"]
             .iter()
-            .any(|it| text[cue.clone()].to_ascii_lowercase().starts_with(it));
+            .any(|word| text[cue.clone()].to_ascii_lowercase().starts_with(word));
     let mut at = if is_signing {
-        cue.end + after(text, cue.end).find('(').filter(|it| *it <= 6)? + 1
+        cue.end + after(text, cue.end).find('(').filter(|offset| *offset <= 6)? + 1
     } else {
         cue.end
     };

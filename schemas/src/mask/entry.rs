@@ -29,7 +29,6 @@ const PICKERS: [&str; 5] = ["awk ", "cut ", "jq ", "sed ", "yq "];
 const LEAD_BYTES: usize = 48;
 
 /// A secret that was masked.
-#[non_exhaustive]
 pub struct Secret<'a> {
     /// The secret itself.
     pub text: &'a str,
@@ -120,7 +119,7 @@ impl Masker {
                 let word = piece.trim_matches([' ', '\t', '>', '<', '"', '\'', '*']);
                 let program = word.rsplit('/').next().unwrap_or_default();
                 let is_used = has_reader || is_target;
-                has_reader |= READERS.iter().any(|it| it.eq_ignore_ascii_case(program));
+                has_reader |= READERS.iter().any(|reader| reader.eq_ignore_ascii_case(program));
                 is_target = piece.ends_with(['>', '<']) || (is_target && word.is_empty());
                 // `git show HEAD:.env`
                 self.format_of(word.rsplit(':').next().filter(|_| is_used && !word.is_empty())?)
@@ -188,7 +187,7 @@ impl<R: FnMut(&str, &str)> Pass<'_, R> {
             self.formats.extend(self.masker.shows_variables(command).then_some(Format::Variables));
             let picks_values = |pipeline: &str| {
                 let mut simple = pipeline.split('|').map(str::trim_start);
-                simple.any(|it| PICKERS.iter().any(|name| it.starts_with(name)))
+                simple.any(|command| PICKERS.iter().any(|name| command.starts_with(name)))
                     && self.masker.formats_in(pipeline).next().is_some()
             };
             let prints = self.masker.built_in
@@ -251,8 +250,8 @@ impl<R: FnMut(&str, &str)> Pass<'_, R> {
                 // The lines after the first may be a here-document.
                 let body = text.find('\n').filter(|_| text.contains("<<")).unwrap_or(text.len());
                 let mut within = Vec::new();
-                self.formats.iter().for_each(|it| it.values(&text[body..], &mut within));
-                found.extend(within.into_iter().map(|it| body + it.start..body + it.end));
+                self.formats.iter().for_each(|format| format.values(&text[body..], &mut within));
+                found.extend(within.into_iter().map(|span| body + span.start..body + span.end));
             }
             Field::Value(key) | Field::Item(key) if holds_contents(key) => {
                 terminal::also_as_shown(text, &mut found, |text, found| {
@@ -282,7 +281,7 @@ fn holds_contents(key: &str) -> bool {
 }
 
 fn is_secret_field(field: Field, name: &str, value: &str) -> bool {
-    let Some(name) = Some(name).filter(|it| (2..=64).contains(&it.len())).and_then(Name::read)
+    let Some(name) = Some(name).filter(|name| (2..=64).contains(&name.len())).and_then(Name::read)
     else {
         return false;
     };

@@ -46,13 +46,13 @@ impl Format {
         let (stem, ending) = name.rsplit_once('.').unwrap_or((name, ""));
         if !built_in
             || SOURCES.contains(&ending)
-            || name.split(['.', '-', '_']).any(|it| TEMPLATES.contains(&it))
+            || name.split(['.', '-', '_']).any(|part| TEMPLATES.contains(&part))
         {
             return None;
         }
         let is_data = matches!(ending, "json" | "yaml" | "yml" | "toml" | "ini");
         match (folder.rsplit('/').next().unwrap_or_default(), name) {
-            _ if [".env.", ".env-", ".env_"].iter().any(|it| name.starts_with(it)) => {
+            _ if [".env.", ".env-", ".env_"].iter().any(|start| name.starts_with(start)) => {
                 Some(Self::Variables)
             }
             (_, "process.env" | "meta.env" | "import.meta.env") => None,
@@ -84,7 +84,7 @@ impl Format {
                     "client_secret",
                 ]
                 .iter()
-                .any(|it| stem.contains(it)) =>
+                .any(|word| stem.contains(word)) =>
             {
                 Some(Self::Fields)
             }
@@ -202,10 +202,10 @@ fn is_secret(name: &str, value: &str) -> bool {
         let host = value
             .rsplit_once(':')
             .filter(|(_, port)| port.parse::<u16>().is_ok())
-            .map_or(value, |it| it.0);
+            .map_or(value, |parts| parts.0);
         let is_named_so = ["host", "hostname", "server", "domain"]
             .iter()
-            .any(|it| name.to_lowercase().ends_with(it));
+            .any(|ending| name.to_lowercase().ends_with(ending));
         let labels = || host.split('.');
         let is_domain = host.contains('.')
             && labels()
@@ -217,12 +217,12 @@ fn is_secret(name: &str, value: &str) -> bool {
                 || host.len() < value.len()
                 || (is_domain
                     && !host.contains(char::is_uppercase)
-                    && !labels().any(|it| it.len() >= 20 && is_generated(it))))
+                    && !labels().any(|label| label.len() >= 20 && is_generated(label))))
     };
     let is_relative_path = value.contains('/') && value.split('/').all(is_words);
     let is_under_secret_name = Name::read(name).is_some_and(|it| it.certainty >= Certainty::Some);
     let is_pin =
-        name.rsplit(['_', '-', '.']).next().is_some_and(|it| it.eq_ignore_ascii_case("pin"));
+        name.rsplit(['_', '-', '.']).next().is_some_and(|part| part.eq_ignore_ascii_case("pin"));
     let is_number = value.parse::<u16>().is_ok() && !is_pin;
     let is_harmless = !is_under_secret_name && (is_number || is_host() || is_relative_path);
     // Its name has given away only its first word.
@@ -266,7 +266,7 @@ pub(super) fn variables_in_command(text: &str, found: &mut Vec<Range<usize>>) {
             .iter()
             .rev()
             .take(64)
-            .take_while(|it| in_identifier(**it))
+            .take_while(|byte| in_identifier(**byte))
             .count();
         let name = &text[sign - length..sign];
         let (value, _) = shell_word(text, sign + 1);
@@ -323,7 +323,7 @@ fn beside_match(line: &str, format_of: impl Fn(&str) -> Option<Format>) -> Optio
         let rest = &line[at + 1..];
         let numbered = rest.split_once('-').filter(|(number, _)| number.parse::<u32>().is_ok());
         let is_variable = line[start.len()..].starts_with('=') && !start[at + 1..].contains('-');
-        let rest = numbered.map(|it| it.1).or(is_variable.then_some(rest))?;
+        let rest = numbered.map(|numbered| numbered.1).or(is_variable.then_some(rest))?;
         Some((format_of(&line[..at])?, rest))
     })
 }

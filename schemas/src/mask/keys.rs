@@ -89,7 +89,7 @@ fn is_blanked(key: &str) -> bool {
 /// A Telegram bot's token, whose `:AA` stands at `cue`.
 pub(super) fn telegram(text: &str, cue: Range<usize>) -> Found {
     let digits =
-        text.as_bytes()[..cue.start].iter().rev().take(12).take_while(|it| it.is_ascii_digit());
+        text.as_bytes()[..cue.start].iter().rev().take(12).take_while(|byte| byte.is_ascii_digit());
     let (digits, key) = (digits.count(), word(text, cue.start + 1, 64, in_key));
     (digits >= 8 && key.len() >= 30 && is_generated(&text[key.clone()]))
         .then_some(cue.start - digits..key.end)

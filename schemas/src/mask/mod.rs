@@ -80,7 +80,6 @@ impl Masker {
     }
 
     /// The built-in rules, with the user's own of both.
-    #[must_use]
     pub fn and(&self, other: &Self) -> Self {
         let patterns = self.patterns.iter().chain(&*other.patterns).cloned().collect();
         Self {
@@ -101,7 +100,6 @@ impl Masker {
     }
 
     /// Only the rules that a server cannot know, for what is about to be sent to one.
-    #[must_use]
     pub fn without_built_in(&self) -> Self {
         Self { built_in: false, ..self.clone() }
     }
@@ -150,7 +148,7 @@ impl Masker {
                     && (around..=place.start)
                         .any(|at| text.as_bytes()[at..].starts_with(MASK.as_bytes()))
             };
-            found.extend(secret.map(|it| it.range()).filter(|place| !is_in_mask(place)));
+            found.extend(secret.map(|secret| secret.range()).filter(|place| !is_in_mask(place)));
         }
     }
 }
@@ -176,8 +174,8 @@ pub(crate) fn secrets_and_values(line: &str) -> (Vec<Range<usize>>, Vec<Range<us
             || (has_symbol && values::is_password_like(value))
             || (value.bytes().all(|byte| byte.is_ascii_digit()) && !value.ends_with("00"))
     };
-    let long = values.iter().filter(|it| it.len() >= 8);
-    secrets.extend(long.filter(|it| is_no_setting(&line[it.start..it.end])).cloned());
+    let long = values.iter().filter(|value| value.len() >= 8);
+    secrets.extend(long.filter(|long| is_no_setting(&line[long.start..long.end])).cloned());
     (secrets, values)
 }
 

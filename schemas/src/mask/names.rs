@@ -193,7 +193,7 @@ impl<'a> Name<'a> {
                     // A type that is named in a string, as `_RsaPrivateKey`.
                     || (value.starts_with('_') && said.ends_with(&name))
                     || (has_several_words && name.ends_with(&said))
-                    || (["x-", "X-", "--"].iter().any(|it| value.starts_with(it))
+                    || (["x-", "X-", "--"].iter().any(|start| value.starts_with(start))
                         && said.ends_with(self.stem)))
     }
 

@@ -14,7 +14,7 @@ type Found = Option<Range<usize>>;
 pub(super) fn stated(text: &str, name: &Name, start: usize) -> Found {
     const VERBS: [&str; 6] = ["is", "is:", "was", "to", "now", "be"];
     const QUALIFIERS: [&str; 7] = ["for ", "of ", "on ", "to ", "I ", "we ", "is generated for "];
-    let is_qualified = QUALIFIERS.iter().any(|it| text[start..].starts_with(it));
+    let is_qualified = QUALIFIERS.iter().any(|word| text[start..].starts_with(word));
     let (mut at, mut is_next) = (start, true);
     for _ in 0..if is_qualified { 8 } else { 4 } {
         let (value, end) = spoken_word(text, at);
@@ -36,9 +36,9 @@ pub(super) fn stated(text: &str, name: &Name, start: usize) -> Found {
 pub(super) fn named_after(text: &str, name: &Name, start: usize) -> Found {
     let lead = line_before(text, start);
     let words = ["the ", "my ", "our ", "a ", "an ", ""];
-    let before = words.iter().filter_map(|it| lead.trim_end_matches("API ").strip_suffix(it));
+    let before = words.iter().filter_map(|word| lead.trim_end_matches("API ").strip_suffix(word));
     let before = before
-        .flat_map(|it| [" as ", " is "].map(|verb| it.strip_suffix(verb)))
+        .flat_map(|lead| [" as ", " is "].map(|verb| lead.strip_suffix(verb)))
         .flatten()
         .next()?;
     let word = before.rsplit(' ').next()?;

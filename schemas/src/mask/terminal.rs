@@ -25,6 +25,6 @@ pub(super) fn also_as_shown(
     }
     let mut places = Vec::new();
     find(&shown, &mut places);
-    let places = places.into_iter().filter(|it| !it.is_empty());
-    found.extend(places.map(|it| offsets[it.start]..offsets[it.end - 1] + 1));
+    let places = places.into_iter().filter(|place| !place.is_empty());
+    found.extend(places.map(|place| offsets[place.start]..offsets[place.end - 1] + 1));
 }

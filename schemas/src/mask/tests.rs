@@ -29,7 +29,7 @@ fn secrets_go_whole_and_all_else_stays() {
         let case = case.replace("RANDOM", RANDOM).replace('⏎', "\n").replace('␛', "\u{1b}");
         let pieces = case.split(['«', '»']).enumerate();
         let expected: String =
-            pieces.map(|(nth, it)| if nth % 2 == 1 { MASK } else { it }).collect();
+            pieces.map(|(nth, piece)| if nth % 2 == 1 { MASK } else { piece }).collect();
         let found = mask(&case.replace(['«', '»'], "")).into_owned();
         wrong.extend((found != expected).then(|| format!("{case}\n  became {found}")));
     }

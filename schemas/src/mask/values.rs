@@ -259,6 +259,6 @@ pub(super) fn is_expression(text: &str, is_bare: bool) -> bool {
         && (is_bare
             || ["process.", "os.", "self.", "this.", "var.", "settings."]
                 .iter()
-                .any(|it| path.starts_with(it)));
+                .any(|start| path.starts_with(start)));
     (is_call || is_member) && names().all(|name| is_name(name) || name.parse::<u8>().is_ok())
 }

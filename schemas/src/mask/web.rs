@@ -35,13 +35,15 @@ pub(super) fn url_password(text: &str, cue: Range<usize>) -> Found {
     };
     // `localhost:8080/a@b` has a port and a path, not a password.
     let before = |ends: &[char]| password.split_once(ends).map(|(port, _)| port);
-    let is_port = before(&['/', '?', '#', ',', ';']).is_some_and(|it| it.parse::<u16>().is_ok())
-        || before(&['/']).is_some_and(|it| !it.is_empty() && is_placeholder(it));
+    let is_port = before(&['/', '?', '#', ',', ';'])
+        .is_some_and(|port| port.parse::<u16>().is_ok())
+        || before(&['/']).is_some_and(|name| !name.is_empty() && is_placeholder(name));
     let start = cue.end + user.len() + 1;
     let is_user = !user.contains(['/', '?', ';']) && !user.starts_with('[') || user == super::MASK;
-    let is_syntax =
-        ["password", "pass", "passwd", "pwd"].iter().any(|it| it.eq_ignore_ascii_case(password))
-            && (user.starts_with("user") || is_upper_case(password));
+    let is_syntax = ["password", "pass", "passwd", "pwd"]
+        .iter()
+        .any(|word| word.eq_ignore_ascii_case(password))
+        && (user.starts_with("user") || is_upper_case(password));
     (is_user && !is_port && !is_syntax && !is_placeholder(password))
         .then_some(start..start + password.len())
 }

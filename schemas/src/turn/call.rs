@@ -28,7 +28,6 @@ pub(crate) const PATH_KEYS: [&str; 10] = [
 
 /// A tool call, with its result if it got one.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Call {
     /// The tool's name.
     pub tool: String,
@@ -49,7 +48,6 @@ pub struct Call {
 
 /// A commit, as git confirmed it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Commit<'a> {
     /// The start of its hash.
     pub hash: &'a str,
@@ -85,7 +83,7 @@ impl Call {
         let parts = ["output", "result", "stdout", "stderr"].iter().filter_map(|key| raw.take(key));
         let parts = parts.filter(|part| part.text() != "null");
         let parts: Vec<_> =
-            parts.map(|it| it.to().unwrap_or_else(|| it.text().to_owned())).collect();
+            parts.map(|part| part.to().unwrap_or_else(|| part.text().to_owned())).collect();
         let said = entry.context.get::<bool>("failed");
         let is_cut_short = raw.is_empty() && parts.is_empty() && !call.tool.is_empty();
         call.output = (!is_cut_short).then(|| parts.join("\n"));
@@ -97,14 +95,12 @@ impl Call {
         call
     }
 
-    /// The same call, with its result.
-    #[must_use]
+    /// Gives the call its result.
     pub fn answered(self, output: String, failed: bool) -> Self {
         Self { output: Some(output), failed, is_unconfirmed: false, ..self }
     }
 
-    /// The same call, with what it has printed and no word of how it ended.
-    #[must_use]
+    /// Gives the call what it has printed, with no word of how it ended.
     pub fn unconfirmed(self, output: String) -> Self {
         Self { is_unconfirmed: true, ..self.answered(output, false) }
     }

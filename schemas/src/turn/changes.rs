@@ -28,7 +28,7 @@ impl Call {
         let (mut folder, mut files) = (Some(PathBuf::new()), Vec::new());
         for command in commands {
             if matches!(command.name(), "cd" | "pushd" | "popd") {
-                let to = command.operands().next().filter(|it| is_literal(it));
+                let to = command.operands().next().filter(|path| is_literal(path));
                 folder = to.and_then(|to| {
                     Some(if to.starts_with('/') { to.into() } else { folder.as_ref()?.join(to) })
                 });
@@ -71,7 +71,7 @@ fn edited_in_place(command: &Command) -> Vec<&str> {
     let (mut is_in_place, mut has_script, mut operands) = (false, false, Vec::new());
     let mut words = command.arguments.iter().map(String::as_str);
     while let Some(word) = words.next() {
-        let letters = word.strip_prefix('-').and_then(|it| it.split('.').next());
+        let letters = word.strip_prefix('-').and_then(|option| option.split('.').next());
         match letters {
             Some(long) if long.starts_with('-') => {
                 is_in_place |= long.starts_with("-in-place");
@@ -130,8 +130,9 @@ mod tests {
 
     #[test]
     fn a_commands_text_shows_what_it_changes() {
-        let mut origin = Origin::new(Name::known("cairn"), Name::known("pi"), "a test");
-        (origin.root, origin.folder) = (Some("/srv/edge".into()), Some("/srv/edge/web".into()));
+        let origin = Origin::new(Name::known("cairn"), Name::known("pi"), "a test")
+            .with_root(Some("/srv/edge".into()))
+            .with_folder(Some("/srv/edge/web".into()));
         for (command, files) in [
             ("sed -i 's/a/b/' x.js ../y.rs", "web/x.js y.rs"),
             ("sed -i '' -e 's/a/b/' -e 's/c/d/' x.js", "web/x.js"),

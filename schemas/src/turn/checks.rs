@@ -50,7 +50,7 @@ impl Role {
             && command.after_options("-C -c").is_some_and(|it| is_in(GIT_READERS, &it.program));
         let writes = || {
             !targets(command).is_empty()
-                || command.wiring.outputs.iter().any(|it| !it.starts_with("/dev/"))
+                || command.wiring.outputs.iter().any(|output| !output.starts_with("/dev/"))
         };
         match check(command) {
             Some(kind) => Self::Check(kind),
@@ -66,7 +66,7 @@ impl Role {
 fn check(command: &Command) -> Option<Kind> {
     let (name, mut operands) = (command.name(), command.operands().peekable());
     let has = |option: &str| command.arguments.iter().any(|word| word == option);
-    let is_errand = command.operands().take(2).any(|it| is_in(ERRANDS, it));
+    let is_errand = command.operands().take(2).any(|word| is_in(ERRANDS, word));
     if has("--version") || has("--help") || (is_errand && !is_in(BUILD_TOOLS, name)) {
         return None;
     }
@@ -105,5 +105,5 @@ fn of_word(word: &str) -> Option<Kind> {
 }
 
 fn is_in(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|it| it == word)
+    list.split_whitespace().any(|listed| listed == word)
 }

@@ -9,6 +9,7 @@ mod signs;
 
 use std::{borrow::Cow, path::PathBuf};
 
+use derive_setters::Setters;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +44,6 @@ const PICTURE_BYTES: usize = 256;
 /// Who began a turn, if no person did. It is an entry's `context.sender`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Sender {
     /// Another agent.
     Agent,
@@ -57,7 +57,6 @@ pub enum Sender {
 /// sent again from a fuller reading corrects the stored one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Reading {
     /// What a hook was told.
     Hook,
@@ -66,8 +65,8 @@ pub enum Reading {
 }
 
 /// What the entries of one moment of a session have in common.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
+#[derive(Clone, Debug, Setters)]
+#[setters(prefix = "with_", into)]
 pub struct Origin {
     /// The entity.
     pub source: Name,
@@ -175,11 +174,11 @@ impl Origin {
 
     /// An entry of any type, with `content` as it is.
     pub fn entry(&self, id: TurnId, event_type: &'static str, content: &str) -> NewEntry {
-        let mut entry = NewEntry::new(self.source.clone(), content);
-        entry.turn_id = Some(id);
-        entry.event_type = Some(Name::known(event_type));
-        entry.runtime = Some(self.runtime.clone());
-        entry.ts_utc = self.time;
+        let mut entry = NewEntry::new(self.source.clone(), content)
+            .with_turn_id(id)
+            .with_event_type(Name::known(event_type))
+            .with_runtime(self.runtime.clone())
+            .with_ts_utc(self.time);
         entry.session_id.clone_from(&self.session);
         entry.project.clone_from(&self.project);
         entry.group.clone_from(&self.group);

@@ -38,7 +38,7 @@ const REFUSALS: [&str; 15] = [
     "BLOCKED: ",
     "Tool execution was blocked",
 ];
-/// The same, of one that was cancelled.
+/// How runtimes begin the result of a call that was cancelled.
 const CANCELLATIONS: [&str; 6] = [
     "<tool_use_error>Sibling tool call errored",
     "<tool_use_error>Cancelled",
@@ -47,7 +47,7 @@ const CANCELLATIONS: [&str; 6] = [
     "command aborted by user",
     "Tool execution aborted",
 ];
-/// The same, of one that was left running.
+/// How runtimes begin the result of a call that was left running.
 const DETACHMENTS: [&str; 3] = [
     "Command running in background",
     "Command was manually backgrounded",
@@ -78,7 +78,6 @@ impl CallOutcome {
 
 /// What a command is for: its parts, less those that only prepare the shell or trim the output.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct Purpose {
     parts: BTreeSet<String>,
     /// Whether it runs tests, a build or a linter.
@@ -112,7 +111,7 @@ impl Call {
     pub fn outcome(&self) -> CallOutcome {
         let is_detached = |output: &str| DETACHMENTS.iter().any(|start| output.starts_with(start));
         let Some(output) =
-            self.output.as_deref().filter(|it| !self.was_stopped() && !is_detached(it))
+            self.output.as_deref().filter(|output| !self.was_stopped() && !is_detached(output))
         else {
             return CallOutcome::Unknown;
         };
@@ -203,14 +202,14 @@ fn judge(script: &Script, output: &str, has_exited: bool) -> CallOutcome {
         [(stage, kind)] if !quotes && !signs.shows_failure() && stage.hides_nothing(output) => {
             let is_whole = stage.command.wiring.outputs.is_empty()
                 && !stage.filters.is_empty()
-                && stage.filters.iter().all(|it| matches!(it.name(), "head" | "tail"));
+                && stage.filters.iter().all(|filter| matches!(filter.name(), "head" | "tail"));
             signs.shows_pass(kind)
                 || (kind == Kind::Build && has_exited && is_whole && signs.is_silent())
         }
         _ => false,
     };
     let mut actions = stages.iter().filter(|stage| stage.role == Role::Action);
-    let others_worked = actions.all(|it| is_vouched(it) || it.is_edit());
+    let others_worked = actions.all(|action| is_vouched(action) || action.is_edit());
     passed_if(has_passed && others_worked && !signs.ran_nothing())
 }
 
@@ -257,7 +256,7 @@ fn only_found_nothing(script: &Script, output: &str) -> bool {
         && !output.contains("No such file")
         && match stages(script)
             .iter()
-            .filter(|it| matches!(it.role, Role::Check(_) | Role::Action))
+            .filter(|stage| matches!(stage.role, Role::Check(_) | Role::Action))
             .count()
         {
             0 => true,
@@ -298,7 +297,7 @@ mod tests {
     fn calls_are_judged_on_evidence() {
         let cases = include_str!("outcomes.txt")
             .lines()
-            .filter(|it| !it.is_empty() && !it.starts_with('#'));
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
         let wrong = cases.filter(|case| {
             let [expected, command, output] = case.split(" ¦ ").collect::<Vec<_>>()[..] else {
                 panic!("{case}")

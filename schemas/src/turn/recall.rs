@@ -61,24 +61,24 @@ impl Call {
         let reading = (0..commands.len()).filter(|at| prints_memory(&line(commands[*at])));
         let reading: Vec<_> = reading.collect();
         let is_plain = |at: &usize| {
-            let mut filters = commands[at + 1..].iter().take_while(|it| it.wiring.is_fed);
+            let mut filters = commands[at + 1..].iter().take_while(|next| next.wiring.is_fed);
             let has_form = match program(&line(commands[*at])) {
                 Some(("loom", Some("log" | "search" | "lens" | "export"))) => true,
                 // Nothing marks the end of this one.
                 Some(("loom", Some("show"))) => at + 1 == commands.len(),
                 _ => false,
             };
-            has_form && filters.all(|it| it.name() == "head" && !it.has("c", "bytes"))
+            has_form && filters.all(|filter| filter.name() == "head" && !filter.has("c", "bytes"))
         };
-        let is_other = |(at, it): (usize, &&Command)| {
-            !reading.contains(&at) && Role::of(it) != Role::Filter && it.name() != "cd"
+        let is_other = |(at, command): (usize, &&Command)| {
+            !reading.contains(&at) && Role::of(command) != Role::Filter && command.name() != "cd"
         };
         // One in a substitution may be printed in any form.
         reading.len()
             == script
                 .calls
                 .iter()
-                .filter(|it| it.name() == "loom" && prints_memory(&line(it)))
+                .filter(|call| call.name() == "loom" && prints_memory(&line(call)))
                 .count()
             && !reading.is_empty()
             && reading.iter().all(is_plain)
@@ -134,7 +134,7 @@ pub(crate) fn erases_text(script: &str) -> bool {
     commands.any(|command| match program(command) {
         Some(("loom", Some("redact"))) => {
             let argument =
-                command.split_once("--text").map(|(_, it)| it.trim_start_matches([' ', '=']));
+                command.split_once("--text").map(|(_, rest)| rest.trim_start_matches([' ', '=']));
             argument.is_some_and(|argument| is_fed || !argument.starts_with('-'))
         }
         Some(("curl" | "wget", _)) => script.contains("/v1/redact") && script.contains("text"),

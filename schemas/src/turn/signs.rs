@@ -98,13 +98,13 @@ impl Signs {
         const RUNTIME_NOTES: [&str; 4] =
             ["Shell cwd was reset", "(Bash completed with no output)", "(no output)", "Exit code "];
         let mut lines: Vec<_> =
-            output.split(['\n', '\r']).filter(|it| !it.trim().is_empty()).collect();
+            output.split(['\n', '\r']).filter(|line| !line.trim().is_empty()).collect();
         if lines.len() > 2 * LINES {
             lines.drain(LINES..lines.len() - LINES);
         }
         let mut lines: Vec<_> = lines.into_iter().map(plain).collect();
-        lines.retain(|it| {
-            !echoed.contains(it) && !RUNTIME_NOTES.iter().any(|note| it.starts_with(note))
+        lines.retain(|line| {
+            !echoed.contains(line) && !RUNTIME_NOTES.iter().any(|note| line.starts_with(note))
         });
         let any =
             |signs: &Regex| lines.iter().any(|line| !is_of_one_pass(line) && signs.is_match(line));

@@ -65,7 +65,7 @@ async fn turn(
     let result = json!({"session_id": session.id(), "answer": answer, "error": error, "spending": agent.spending()});
     context.print(&result, || match answer.map(|answer| answer.trim()) {
         Some("") => {
-            output::warning("the model's answer is empty");
+            warning!("the model's answer is empty");
             Ok(())
         }
         answer => answer.into_iter().try_for_each(output::line),
@@ -87,10 +87,10 @@ pub(super) async fn drain(context: &Context, agent: &Agent) -> Result<Exit> {
     ];
     context.print(&drained, || {
         if drained == Drained::default() && outcome.is_ok() {
-            output::note("There was nothing for this agent to do.");
+            note!("There was nothing for this agent to do.");
         }
         let mut parts = parts.iter().filter(|(_, items)| !items.is_empty());
-        parts.try_for_each(|(title, items)| output::line(format_args!("{title}: {items}")))
+        parts.try_for_each(|(title, items)| say!("{title}: {items}"))
     })?;
     tell_spending(agent);
     let is_clean = [failed, released, blocked].iter().all(|it| it.is_empty()) && overdue.is_empty();

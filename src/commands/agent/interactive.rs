@@ -41,7 +41,7 @@ pub(super) async fn converse(
     let conversation = async {
         loop {
             if session.is_unfinished() {
-                output::note("The last turn did not finish. An empty line goes on with it.");
+                note!("The last turn did not finish. An empty line goes on with it.");
             }
             let read = spawn_blocking(move || (editor.readline("> "), editor));
             let Some(read) = quit.run_until_cancelled(read).await else { return Ok(Exit::Done) };
@@ -76,9 +76,9 @@ async fn turn(session: &mut Session, prompt: &str, screen: &Screen, stop: Cancel
     let outcome = stopping_at(interrupt, &stop, session.turn(Some(prompt), &stop)).await;
     screen.end_line();
     match outcome {
-        Ok(answer) if answer.trim().is_empty() => output::warning("the model's answer is empty"),
+        Ok(answer) if answer.trim().is_empty() => warning!("the model's answer is empty"),
         Ok(_) => {}
-        Err(Error::Stopped) => output::note("Interrupted."),
+        Err(Error::Stopped) => note!("Interrupted."),
         Err(error) => drop(report(error)),
     }
 }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use loom_agent::{Agent, Error, Options, Session, WORKER_VARIABLE, worker_refusal};
+use loom_agent::{Agent, Error, Options, Routing, Session, WORKER_VARIABLE, worker_refusal};
 use loom_client::Name;
 use loom_schemas::{
     text::{count, shell_word},
@@ -36,8 +36,7 @@ pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit
     let screen = Arc::new(Screen::new(is_attended));
     let root = contain::root(Path::new("."))?;
     let project = arguments.project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));
-    let client =
-        context.here(context.client_for(&entity)?)?.working_in(root.path(), Some(project))?;
+    let client = context.here_for(&entity)?.working_in(root.path(), Some(project))?;
     let agent =
         Agent::new(client, &context.settings, entity, root, options(&arguments)?, screen.clone());
     let agent = agent.await.map_err(plain)?;
@@ -49,14 +48,14 @@ pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit
         Some("last") => {
             let last = agent.last_session().await.inspect_err(|error| {
                 if matches!(error, Error::Loom(error) if error.is_outage()) {
-                    output::note("Without the loom, a session can be resumed only by its id.");
+                    note!("Without the loom, a session can be resumed only by its id.");
                 }
             });
             agent.resume(&last.map_err(plain)?).await.map_err(plain)?
         }
         Some(id) => agent.resume(id).await.map_err(plain)?,
     };
-    output::note(format_args!("Session {}, with {}", session.id(), agent.model_name()));
+    note!("Session {}, with {}", session.id(), agent.model_name());
     let exit = if is_attended {
         interactive::converse(&agent, &mut session, &screen).await
     } else {
@@ -68,25 +67,26 @@ pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit
 }
 
 fn options(arguments: &cli::Agent) -> io::Result<Options> {
-    let (model, mut options) = (&arguments.model, Options::default());
-    (options.project, options.budget) = (arguments.project.clone(), arguments.budget);
-    (options.max_steps, options.lease) = (arguments.max_steps, arguments.lease.unsigned_abs());
-    let routing = &mut options.routing;
-    routing.table = model.routes.as_ref().map(path::absolute).transpose()?;
-    (routing.model, routing.base_url) = (model.name.clone(), model.base_url.clone());
-    (routing.wire, routing.key_env) = (model.wire, model.key_env.clone());
-    (routing.window, routing.prices) = (model.window, model.prices);
-    routing.timeout = model.timeout.map(jiff::SignedDuration::unsigned_abs);
-    Ok(options)
+    let model = &arguments.model;
+    let routing = Routing {
+        table: model.routes.as_ref().map(path::absolute).transpose()?,
+        model: model.name.clone(),
+        base_url: model.base_url.clone(),
+        wire: model.wire,
+        key_env: model.key_env.clone(),
+        window: model.window,
+        prices: model.prices,
+        timeout: model.timeout.map(jiff::SignedDuration::unsigned_abs),
+    };
+    let cli::Agent { budget, max_steps, lease, .. } = *arguments;
+    let project = arguments.project.clone();
+    Ok(Options { routing, project, budget, max_steps, lease: lease.unsigned_abs() })
 }
 
 fn sign_off(agent: &Agent, session: &Session, is_attended: bool) {
     tell_spending(agent);
     if !session.is_empty() && session.is_resumable() && (is_attended || session.is_unfinished()) {
-        output::note(format_args!(
-            "To go on with this session, add --resume {}",
-            shell_word(session.id())
-        ));
+        note!("To go on with this session, add --resume {}", shell_word(session.id()));
     }
 }
 
@@ -94,25 +94,20 @@ fn tell_spending(agent: &Agent) {
     let spending = agent.spending();
     if spending.tokens.total() > 0 {
         let cost = spending.cost_usd.map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
-        let (calls, tokens) = (
-            count(spending.calls, "model call", "model calls"),
-            count(spending.tokens.total(), "token", "tokens"),
-        );
-        output::note(format_args!("{calls}, {tokens}{cost}"));
+        let (calls, tokens) =
+            (count(spending.calls, "model call"), count(spending.tokens.total(), "token"));
+        note!("{calls}, {tokens}{cost}");
     }
 }
 
 /// Refuses what a worker's command may not do, and records that.
-pub(super) async fn refuse_worker(context: &Context, entity: &Name, deed: &str) -> Result<()> {
+pub(super) async fn refuse_worker(context: &Context, entity: &Name, action: &str) -> Result<()> {
     let Ok(lead) = env::var(WORKER_VARIABLE) else { return Ok(()) };
     let mut origin = Origin::new(entity.clone(), Name::known(loom_exec::RUNTIME), "loom");
     origin.project = env::current_dir().ok().map(|dir| loom_client::project_of(&dir));
     // If this fails, the worker's own record of the command still tells of it.
-    let _ = context
-        .here(context.client_for(entity)?)?
-        .write(&[worker_refusal(&origin, &lead, deed)])
-        .await;
-    bail!("a worker cannot {deed}")
+    let _ = context.here_for(entity)?.write(&[worker_refusal(&origin, &lead, action)]).await;
+    bail!("a worker cannot {action}")
 }
 
 /// The loom's own errors have their exit codes and their advice.

@@ -81,7 +81,7 @@ impl Frontend for Screen {
                 return None;
             }
             self.end_line();
-            output::note(format_args!("This needs your approval, as {action}:\n\n{command}\n"));
+            note!("This needs your approval, as {action}:\n\n{command}\n");
             // What was typed ahead is no answer to a question not yet seen.
             let _ = tcflush(io::stdin(), QueueSelector::IFlush);
             let answer =

@@ -37,9 +37,7 @@ pub(super) async fn run(context: &Context, arguments: cli::Import) -> Result<Exi
     if sources.is_empty() {
         sources = history();
         if sources.is_empty() {
-            output::note(
-                "No runtime has any history in its usual place. To import a file, name it.",
-            );
+            note!("No runtime has any history in its usual place. To import a file, name it.");
             return context.print(&Report::default(), || Ok(()));
         }
         describe(context, &sources)?;
@@ -50,7 +48,7 @@ pub(super) async fn run(context: &Context, arguments: cli::Import) -> Result<Exi
     let report = all(context, sources, arguments.source).await?;
     context.print(&report, || report.print())?;
     Ok(report.exit().max(Exit::failed_if(
-        report.files.iter().all(|it| it.format != "loom" && it.counts.is_empty()),
+        report.files.iter().all(|file| file.format != "loom" && file.counts.is_empty()),
     )))
 }
 
@@ -87,7 +85,7 @@ pub(super) async fn all(
                 importer.fail(&path, "it holds neither Loom entries nor a runtime's sessions");
             }
             Ok(_) => importer.bar.suspend(|| {
-                output::note(format_args!("{}: not a known format, passed over", path.display()));
+                note!("{}: not a known format, passed over", path.display());
             }),
             Err(error) => importer.fail(&path, error),
         }
@@ -175,7 +173,7 @@ impl Importer<'_> {
                 Ok(Found::Repaired(_, _)) if mem::replace(&mut has_warned, true) => {}
                 Ok(Found::Repaired(line, warning)) => self.bar.suspend(|| {
                     let path = path.display();
-                    output::warning(format_args!("{path}: from line {line} on, {warning}"));
+                    warning!("{path}: from line {line} on, {warning}");
                 }),
                 Ok(Found::Running) => counts.running += 1,
                 Ok(Found::Withheld(why)) => counts.withhold(why),
@@ -193,7 +191,7 @@ impl Importer<'_> {
         }
         self.send(&mut upload).await?;
         let counts = Counts { files_changed: changed.len(), ..upload.counts };
-        self.report.counts.add(&counts);
+        self.report.counts += counts.clone();
         let (path, format) = (path.display().to_string(), format.to_string());
         self.report.files.push(FileReport { path, format, counts });
         Ok(())

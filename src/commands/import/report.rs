@@ -2,8 +2,12 @@
 
 use std::{collections::BTreeMap, io};
 
+use derive_more::{AddAssign, Deref, DerefMut};
 use loom_client::{Withheld, repository_of};
-use loom_schemas::{event_type, text::count};
+use loom_schemas::{
+    event_type,
+    text::{count, count_as},
+};
 use serde::Serialize;
 
 use crate::{exit::Exit, output};
@@ -12,7 +16,7 @@ pub(super) const ERRORS_SHOWN: usize = 20;
 /// More files than this are summed up by their format.
 const FILES_SHOWN: usize = 30;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, AddAssign, Clone)]
 pub(super) struct Counts {
     pub(super) stored: u64,
     /// Stored in place of an entry that an earlier reading of the same record made.
@@ -35,9 +39,19 @@ pub(super) struct Counts {
     /// Tool calls that have no result yet.
     pub(super) running: u64,
     pub(super) masked: u64,
-    pub(super) event_types: BTreeMap<String, u64>,
+    pub(super) event_types: ByType,
     pub(super) failed_calls: u64,
     pub(super) files_changed: usize,
+}
+
+/// How many entries there are of each event type.
+#[derive(Clone, Default, Deref, DerefMut, Serialize)]
+pub(super) struct ByType(BTreeMap<String, u64>);
+
+impl std::ops::AddAssign for ByType {
+    fn add_assign(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(kind, number)| *self.entry(kind).or_default() += number);
+    }
 }
 
 #[derive(Serialize)]
@@ -61,7 +75,7 @@ pub(crate) struct Report {
 
 impl Report {
     pub(super) fn note_project(&mut self, project: Option<&str>) {
-        let is_new = |it: &&str| it.starts_with('/') && !self.folders.contains_key(*it);
+        let is_new = |name: &&str| name.starts_with('/') && !self.folders.contains_key(*name);
         if let Some(folder) = project.filter(is_new) {
             let today = repository_of(folder.as_ref()).filter(|today| today != folder);
             self.folders.insert(folder.to_owned(), today);
@@ -72,10 +86,10 @@ impl Report {
         for (folder, today) in &self.folders {
             let Some(today) = today else { continue };
             let Ok(names) = shlex::try_join([&**folder, today]) else { continue };
-            output::note(format_args!(
+            note!(
                 "Sessions in {folder} are kept apart from {today}, since nothing shows that it was \
                  there at the time. If they are its sessions, run: loom project merge {names}"
-            ));
+            );
         }
     }
 
@@ -89,10 +103,10 @@ impl Report {
             for file in &self.files {
                 let (files, counts) = formats.entry(&file.format).or_default();
                 *files += 1;
-                counts.add(&file.counts);
+                *counts += file.counts.clone();
             }
             for (format, (files, counts)) in formats {
-                counts.print(&count(files, "file", "files"), format)?;
+                counts.print(&count(files, "file"), format)?;
             }
         }
         if let Some(more) = self.errors.len().checked_sub(ERRORS_SHOWN).filter(|more| *more > 0) {
@@ -100,16 +114,13 @@ impl Report {
         }
         let mut empty = self.files.iter().filter(|file| file.counts.is_empty());
         if let Some(first) = empty.next().filter(|_| self.errors.is_empty()) {
-            let files = count(empty.count() + 1, "file has", "files have");
-            output::warning(format_args!(
-                "{files} no prompt, reply or call that Loom can read, such as {}",
-                first.path
-            ));
+            let files = count_as(empty.count() + 1, "file has", "files have");
+            warning!("{files} no prompt, reply or call that Loom can read, such as {}", first.path);
         }
         self.suggest_merges();
-        match count(self.files.len(), "file", "files") {
+        match count(self.files.len(), "file") {
             _ if self.files.len() == 1 => Ok(()),
-            files => output::line(format_args!("In all, from {files}: {}", self.counts.tally())),
+            files => say!("In all, from {files}: {}", self.counts.tally()),
         }
     }
 
@@ -119,27 +130,6 @@ impl Report {
 }
 
 impl Counts {
-    pub(super) fn add(&mut self, other: &Self) {
-        self.stored += other.stored;
-        self.corrected += other.corrected;
-        self.duplicate += other.duplicate;
-        self.conflict += other.conflict;
-        self.rejected += other.rejected;
-        self.skipped += other.skipped;
-        self.unknown += other.unknown;
-        self.ignored += other.ignored;
-        self.unshared += other.unshared;
-        self.paused += other.paused;
-        self.private += other.private;
-        self.running += other.running;
-        self.masked += other.masked;
-        self.failed_calls += other.failed_calls;
-        self.files_changed += other.files_changed;
-        for (event_type, number) in &other.event_types {
-            *self.event_types.entry(event_type.clone()).or_default() += number;
-        }
-    }
-
     pub(super) fn withhold(&mut self, why: Withheld) {
         *match why {
             Withheld::Paused => &mut self.paused,
@@ -176,20 +166,19 @@ impl Counts {
     }
 
     fn print(&self, what: &str, format: &str) -> io::Result<()> {
-        output::line(format_args!("{what} ({format}): {}", self.tally()))?;
+        say!("{what} ({format}): {}", self.tally())?;
         if format == "loom" || self.event_types.is_empty() {
             return Ok(());
         }
-        let of = |event_type, one, many| {
-            count(self.event_types.get(event_type).copied().unwrap_or(0), one, many)
-        };
-        output::line(format_args!(
+        let of =
+            |event_type, noun| count(self.event_types.get(event_type).copied().unwrap_or(0), noun);
+        say!(
             "    {}, {}, {} ({} failed), {} changed",
-            of(event_type::PROMPT, "prompt", "prompts"),
-            of(event_type::MODEL_RESPONSE, "reply", "replies"),
-            of(event_type::TOOL_CALL, "tool call", "tool calls"),
+            of(event_type::PROMPT, "prompt"),
+            of(event_type::MODEL_RESPONSE, "reply"),
+            of(event_type::TOOL_CALL, "tool call"),
             self.failed_calls,
-            count(self.files_changed, "file", "files"),
-        ))
+            count(self.files_changed, "file")
+        )
     }
 }

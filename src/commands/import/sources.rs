@@ -76,7 +76,7 @@ pub(crate) fn describe(context: &Context, history: &[Source]) -> io::Result<()> 
     for files in history.chunk_by(|a, b| a.how == b.how) {
         if let Found::InHistory(runtime, place) = &files[0].how {
             let size = HumanBytes(files.iter().map(|file| file.bytes).sum());
-            let files = count(files.len(), "file", "files");
+            let files = count(files.len(), "file");
             lines.push(format!("    {runtime:<12} {files}, {size}, in {}", place.display()));
         }
     }

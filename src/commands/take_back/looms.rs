@@ -6,7 +6,7 @@ use loom_client::{Client, Error};
 use loom_schemas::{TakeBack, TakenBack, text::count};
 use tokio::time::timeout;
 
-use crate::{commands::Context, output};
+use crate::commands::Context;
 
 /// How long a loom that the user may not even have meant is waited for, if it is only asked for an id.
 const WAIT_LIMIT: Duration = Duration::from_secs(5);
@@ -51,9 +51,7 @@ impl Looms {
         let url = other.endpoint().url();
         let again = format!("run this again with --url {url}");
         if request.text.is_some() && self.meant.is_private() {
-            output::warning(format_args!(
-                "the text was not sent to the shared loom. If it may be there too, {again}"
-            ));
+            warning!("the text was not sent to the shared loom. If it may be there too, {again}");
             return false;
         }
         let mut request = request.clone();
@@ -61,18 +59,14 @@ impl Looms {
         let found = match preview(other, &request).await {
             Ok(planned) => planned.turn_ids.len(),
             Err(error) if error.is_outage() => {
-                output::warning(format_args!(
-                    "the loom at {url} is away. If it may have such entries too, {again}"
-                ));
+                warning!("the loom at {url} is away. If it may have such entries too, {again}");
                 0
             }
             Err(_) => 0,
         };
         if found > 0 {
-            let entries = count(found, "such entry", "such entries");
-            output::warning(format_args!(
-                "the loom at {url} still has {entries}; to reach that, {again}"
-            ));
+            let entries = count(found, "such entry");
+            warning!("the loom at {url} still has {entries}; to reach that, {again}");
         }
         found > 0 && (request.text.is_some() || request.secrets)
     }

@@ -60,12 +60,11 @@ pub(super) async fn redact(
         Some("-") => Some(read_secret()?),
         Some(_) => {
             let advice = "--text takes only -, and reads standard input: a command line is kept in the shell's history";
-            return Err(Error::Setting(advice.into()).into());
+            anyhow::bail!(Error::Setting(advice.into()));
         }
         None => None,
     };
-    let mut sought = TakeBack::default();
-    (sought.text, sought.secrets) = (text, secrets);
+    let mut sought = TakeBack::default().with_text(text).with_secrets(secrets);
     if secrets {
         let file = context.settings.file();
         (sought.secret_patterns, sought.secret_files) =
@@ -76,7 +75,7 @@ pub(super) async fn redact(
 
 fn read_secret() -> Result<String> {
     if io::stdin().is_terminal() {
-        output::note("Paste the leaked text, then press Enter and Ctrl-D.");
+        note!("Paste the leaked text, then press Enter and Ctrl-D.");
     }
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
@@ -95,19 +94,21 @@ async fn run(
     let leak = sought.text.as_deref().map(Leak::new).transpose();
     let leak = leak.map_err(|problem| Error::Setting(format!("the text {problem}")))?;
     if let Some(leak) = &leak {
-        output::note(format_args!("Looking for:\n    {}", leak.describe().join("\n    ")));
+        note!("Looking for:\n    {}", leak.describe().join("\n    "));
     }
-    let mut request = TakeBack::of(filters.into());
-    (request.turn_ids, request.reason, request.undo) = (turn_ids, reason, verb == Verb::Restore);
-    (request.text, request.secrets) = (sought.text, sought.secrets);
-    (request.secret_patterns, request.secret_files) = (sought.secret_patterns, sought.secret_files);
+    let mut request = TakeBack::of(filters.into())
+        .with_turn_ids(turn_ids)
+        .with_reason(reason)
+        .with_undo(verb == Verb::Restore)
+        .with_text(sought.text)
+        .with_secrets(sought.secrets)
+        .with_secret_patterns(sought.secret_patterns)
+        .with_secret_files(sought.secret_files);
     let looms = Looms::choose(context, &request).await?;
     let client = &looms.meant;
     if request.reason.is_some() && !looms.takes_words(context).await? {
         request.reason = None;
-        output::note(
-            "The reason is left out, since nothing from this folder goes to that loom now.",
-        );
+        note!("The reason is left out, since nothing from this folder goes to that loom now.");
     }
     let queued = Queued::new(context, client, request.clone(), leak.as_ref()).await?;
 
@@ -126,7 +127,7 @@ async fn run(
         planned => planned,
     };
     if !(dry_run || yes) && needs_asking(&request, planned.as_ref().ok(), waiting) {
-        planned.iter().flat_map(|it| describe(verb, it)).for_each(output::note);
+        planned.iter().flat_map(|plan| describe(verb, plan)).for_each(output::note);
         queued.tell(waiting, true);
         confirm(verb, leak.is_some())?;
     }
@@ -138,7 +139,7 @@ async fn run(
         Err(_) if is_unsent && dry_run => TakenBack { dry_run, ..TakenBack::default() },
         planned if dry_run => planned?,
         Err(error) if !is_unsent => {
-            output::note("Nothing was changed on the server. Run this again when it can be.");
+            note!("Nothing was changed on the server. Run this again when it can be.");
             return Err(error.into());
         }
         _ => {
@@ -155,12 +156,12 @@ async fn run(
 
 /// Whether the user may not have meant all that would go.
 fn needs_asking(request: &TakeBack, planned: Option<&TakenBack>, waiting: u64) -> bool {
-    let stored = planned.map_or(0, |it| it.turn_ids.len() + it.derived.len());
+    let stored = planned.map_or(0, |plan| plan.turn_ids.len() + plan.derived.len());
     let waiting = usize::try_from(waiting).ok().filter(|_| request.text.is_none()).unwrap_or(0);
     let is_whole_project =
         !request.project.is_empty() && request.session_id.is_empty() && request.source.is_empty();
     let is_broad =
-        request.secrets || is_whole_project || planned.is_some_and(|it| !it.threads.is_empty());
+        request.secrets || is_whole_project || planned.is_some_and(|plan| !plan.threads.is_empty());
     stored + waiting > if is_broad { 0 } else { MANY }
 }
 
@@ -206,7 +207,7 @@ fn describe(verb: Verb, reply: &TakenBack) -> Vec<String> {
     };
     let tense =
         |would: &str, did: &str| if *dry_run { format!("Would {would}") } else { did.to_owned() };
-    let entries = |ids: usize| count(ids, "entry", "entries");
+    let entries = |ids: usize| count(ids, "entry");
     let list = |lead: String, ids: &[&TurnId]| {
         let named =
             ids.iter().take(IDS_LISTED).map(|id| format!("\n    {}", one_line(id, usize::MAX)));
@@ -236,8 +237,8 @@ fn describe(verb: Verb, reply: &TakenBack) -> Vec<String> {
     lines.extend(
         secrets
             .iter()
-            .map(|it| one_line(&format!("{}  {}", it.turn_id, it.excerpt), usize::MAX))
-            .map(|it| format!("    {it}")),
+            .map(|secret| one_line(&format!("{}  {}", secret.turn_id, secret.excerpt), usize::MAX))
+            .map(|line| format!("    {line}")),
     );
     lines.push(asked.unwrap_or_else(|| format!("There is no entry to {plain}.")));
     lines.extend(list(

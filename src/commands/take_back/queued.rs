@@ -8,10 +8,7 @@ use loom_schemas::{
     text::count,
 };
 
-use crate::{
-    commands::{Context, queue},
-    output,
-};
+use crate::commands::{Context, queue};
 
 pub(super) struct Queued<'a> {
     context: &'a Context,
@@ -37,8 +34,8 @@ impl<'a> Queued<'a> {
                 loom.is_private() || own.is_some_and(|it| it.url() == loom.endpoint().url());
             queues
                 .retain(|it| is_private || !it.dir().starts_with(settings.private_queues().dir()));
-            queues.retain(|it| {
-                !loom.is_private() || it.dir().starts_with(settings.private_queues().dir())
+            queues.retain(|queue| {
+                !loom.is_private() || queue.dir().starts_with(settings.private_queues().dir())
             });
             if let Ok(Identity { name: Some(name), operator: false, .. }) = loom.whoami().await {
                 queues.retain(|queue| *queue.entity() == name);
@@ -90,11 +87,11 @@ impl<'a> Queued<'a> {
     }
 
     fn names(&self, entry: &NewEntry) -> bool {
-        entry.turn_id.as_ref().is_some_and(|it| self.request.turn_ids.contains(it))
+        entry.turn_id.as_ref().is_some_and(|id| self.request.turn_ids.contains(id))
     }
 
     pub(super) fn tell(&self, lines: u64, dry_run: bool) {
-        let deed = match (self.leak.is_some(), self.request.secrets, dry_run) {
+        let action = match (self.leak.is_some(), self.request.secrets, dry_run) {
             _ if lines == 0 => return,
             (true, _, true) => "Would mask the text in",
             (true, _, false) => "Masked the text in",
@@ -103,10 +100,7 @@ impl<'a> Queued<'a> {
             (.., true) => "Would erase",
             (.., false) => "Erased",
         };
-        output::note(format_args!(
-            "{deed} {} of this machine's offline queues.",
-            count(lines, "line", "lines")
-        ));
+        note!("{action} {} of this machine's offline queues.", count(lines, "line"));
     }
 
     /// A queued handover quotes its session, and goes with what it cites.
@@ -135,7 +129,7 @@ impl<'a> Queued<'a> {
             && has(&filter.group, entry.group.as_ref())
             && has(&filter.level, Some(&entry.level.unwrap_or(Level::RAW)))
             && (filter.event_type.is_empty()
-                || filter.event_type.iter().any(|it| it.as_str() == kind))
+                || filter.event_type.iter().any(|wanted| wanted.as_str() == kind))
             && filter.since.is_none_or(|since| entry.ts_utc >= Some(since))
             && filter.until.is_none_or(|until| entry.ts_utc < Some(until))
     }

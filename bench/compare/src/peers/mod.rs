@@ -67,7 +67,8 @@ impl Shape {
     ) -> Result<Vec<(usize, P::Request)>> {
         let request = |first: u64| {
             let numbers = (first..numbers.end).take(self.batch);
-            let entries: Vec<_> = numbers.map(|it| corpus.entry(it, self.text_bytes)).collect();
+            let entries: Vec<_> =
+                numbers.map(|number| corpus.entry(number, self.text_bytes)).collect();
             Ok((entries.len(), P::prepare(entries)?))
         };
         numbers.clone().step_by(self.batch).map(request).collect()

@@ -156,10 +156,13 @@ impl Peer for Postgres {
         let (statement, values): (_, Vec<&(dyn ToSql + Sync)>) = if let [time] = times.as_slice() {
             (
                 &connection.insert_one,
-                texts.iter().map(|it| &it[0] as _).chain([time as _]).collect(),
+                texts.iter().map(|text| &text[0] as _).chain([time as _]).collect(),
             )
         } else {
-            (&connection.insert_many, texts.iter().map(|it| it as _).chain([times as _]).collect())
+            (
+                &connection.insert_many,
+                texts.iter().map(|text| text as _).chain([times as _]).collect(),
+            )
         };
         Ok(connection.client.execute(statement, &values).await? as usize)
     }

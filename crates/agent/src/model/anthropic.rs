@@ -68,7 +68,7 @@ impl Protocol for Anthropic {
         });
         if !request.tools.is_empty() {
             let tools = request.tools.iter();
-            body["tools"] = tools.map(|it| json!({"name": it.name, "description": it.description, "input_schema": it.parameters})).collect();
+            body["tools"] = tools.map(|spec| json!({"name": spec.name, "description": spec.description, "input_schema": spec.parameters})).collect();
         }
         // The end of a budget may leave less room than the route would have.
         let thinking = route.thinking.map(|tokens| tokens.min(max_output.saturating_sub(1)));
@@ -101,10 +101,10 @@ impl Protocol for Anthropic {
 }
 
 fn assistant(reply: &Reply, model: &str) -> Vec<Value> {
-    let is_signed = |it: &&Value| {
+    let is_signed = |block: &&Value| {
         ["signature", "data"]
             .iter()
-            .any(|field| it[field].as_str().is_some_and(|it| !it.is_empty()))
+            .any(|field| block[field].as_str().is_some_and(|block| !block.is_empty()))
     };
     let rest = reply.blocks.iter().filter_map(|block| match block {
         Block::Text(text) if !text.trim().is_empty() => Some(json!({"type": "text", "text": text})),
@@ -125,7 +125,7 @@ fn count(counts: &Value, draft: &mut ReplyBuilder<'_>) {
         ("cache_creation_input_tokens", &mut usage.cache_write),
         ("output_tokens", &mut usage.output),
     ] {
-        *total = tokens(&counts[field]).filter(|it| *it > 0).unwrap_or(*total);
+        *total = tokens(&counts[field]).filter(|count| *count > 0).unwrap_or(*total);
     }
 }
 

@@ -108,7 +108,7 @@ fn retry_after(response: &Response) -> Option<Duration> {
 
 pub(super) fn error_in(event: &Value) -> Option<String> {
     let error =
-        [&event["error"], &event["choices"][0]["error"]].into_iter().find(|it| !it.is_null());
+        [&event["error"], &event["choices"][0]["error"]].into_iter().find(|error| !error.is_null());
     let error = error.or((event["object"] == "error").then_some(event))?;
     Some(error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), Into::into))
 }

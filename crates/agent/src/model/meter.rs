@@ -8,14 +8,13 @@ use loom_schemas::{Prices, Usage};
 use serde::Serialize;
 use tokio::sync::watch;
 
-use crate::Error;
+use crate::{Error, Result};
 
 /// A reply with less room than this is not worth its prompt.
 const LEAST_OUTPUT: u64 = 64;
 
 /// What an agent's calls have come to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Spending {
     /// Every try counts.
     pub calls: u64,
@@ -75,7 +74,7 @@ impl Meter {
         prices: Option<Prices>,
         prompt: u64,
         output: u64,
-    ) -> Result<Tab<'_>, Error> {
+    ) -> Result<Tab<'_>> {
         let mut changes = self.ledger.subscribe();
         loop {
             let mut allowed = Ok(None);
@@ -101,7 +100,7 @@ impl Meter {
         prices: Option<Prices>,
         prompt: u64,
         output: u64,
-    ) -> Result<Option<(u64, f64)>, Error> {
+    ) -> Result<Option<(u64, f64)>> {
         let Some((budget, prices)) = self.budget.zip(prices) else {
             return Ok(Some((output, 0.0)));
         };

@@ -23,7 +23,7 @@ pub use self::{
     routes::{Routing, Wire},
 };
 use crate::{
-    Error, Event,
+    Event, Result,
     message::{Message, Reply},
     tool::Spec,
 };
@@ -39,7 +39,7 @@ pub(crate) trait Model: Send + Sync {
         &'a self,
         request: &'a Request<'a>,
         show: Show<'a>,
-    ) -> BoxFuture<'a, Result<Answer, Error>>;
+    ) -> BoxFuture<'a, Result<Answer>>;
 }
 
 /// In tokens.

@@ -63,7 +63,7 @@ impl Protocol for OpenAi {
     fn decode(&self, event: &Value, draft: &mut ReplyBuilder<'_>) -> bool {
         let (choice, usage) = (&event["choices"][0], &event["usage"]);
         let delta = &choice["delta"];
-        let thought = |field| Some((field, delta[field].as_str().filter(|it| !it.is_empty())?));
+        let thought = |field| Some((field, delta[field].as_str().filter(|text| !text.is_empty())?));
         if let Some((field, piece)) = thought("reasoning_content").or_else(|| thought("reasoning"))
         {
             draft.took(piece, Some(Event::Thinking));
@@ -74,7 +74,7 @@ impl Protocol for OpenAi {
                     .push(Part { index: None, body: Body::Thinking(json!({field: piece})) }),
             }
         }
-        for piece in ["content", "refusal"].iter().filter_map(|it| delta[it].as_str()) {
+        for piece in ["content", "refusal"].iter().filter_map(|field| delta[field].as_str()) {
             draft.took(piece, Some(Event::Text));
             match draft.parts.last_mut() {
                 _ if piece.is_empty() => {}
@@ -82,7 +82,7 @@ impl Protocol for OpenAi {
                 _ => draft.parts.push(Part { index: None, body: Body::Text(piece.into()) }),
             }
         }
-        delta["tool_calls"].as_array().into_iter().flatten().for_each(|it| join(it, draft));
+        delta["tool_calls"].as_array().into_iter().flatten().for_each(|piece| join(piece, draft));
         if let Some(prompt) = tokens(&usage["prompt_tokens"]) {
             let cached =
                 tokens(&usage["prompt_tokens_details"]["cached_tokens"]).unwrap_or(0).min(prompt);
@@ -91,7 +91,7 @@ impl Protocol for OpenAi {
             let output = tokens(&usage["completion_tokens"]).max(beyond).unwrap_or(0);
             draft.usage = Some(Usage::of_inclusive(prompt, cached, 0, output));
         }
-        if let Some(reason) = choice["finish_reason"].as_str().filter(|it| !it.is_empty()) {
+        if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
             draft.is_finished = reason != "error";
             draft.cut = match reason {
                 "length" => Some("it reached its limit of tokens".into()),
@@ -125,7 +125,7 @@ fn assistant(reply: &Reply, model: &str) -> Value {
 fn join(fragment: &Value, draft: &mut ReplyBuilder<'_>) {
     let (index, function) = (fragment["index"].as_u64(), &fragment["function"]);
     let [new_id, new_name] =
-        [&fragment["id"], &function["name"]].map(|it| it.as_str().unwrap_or_default());
+        [&fragment["id"], &function["name"]].map(|value| value.as_str().unwrap_or_default());
     let piece = match &function["arguments"] {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),

@@ -21,7 +21,7 @@ use super::{
     routes::{Need, Route, Table},
     stream::Caller,
 };
-use crate::{Error, Event, Options};
+use crate::{Error, Event, Options, Result};
 
 /// With a health check that passes in between, a request gets two rounds of the breaker's three.
 const TRIES: u32 = 6;
@@ -60,7 +60,7 @@ impl Router {
         home: &Path,
         options: &Options,
         config: Option<&EntityConfig>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let mut routing = options.routing.clone();
         if routing.model.is_none() && routing.base_url.is_none() {
             routing.model = config.and_then(|config| config.model.clone());
@@ -114,7 +114,7 @@ impl Router {
         current.route.clone()
     }
 
-    async fn insist(&self, request: &Request<'_>, show: Show<'_>) -> Result<Answer, Error> {
+    async fn insist(&self, request: &Request<'_>, show: Show<'_>) -> Result<Answer> {
         let mut tries = 0;
         loop {
             let route = self.route();
@@ -184,7 +184,7 @@ impl Router {
         route: &Route,
         request: &Request<'_>,
         show: Show<'_>,
-    ) -> Result<Result<Answer, ProviderFailure>, Error> {
+    ) -> Result<Result<Answer, ProviderFailure>> {
         let mut tab = self.meter.open(route.prices, request.tokens, route.limits.reserve).await?;
         if request.needs_full_room && tab.max_output < route.limits.reserve {
             return Err(self.meter.exhausted());
@@ -205,7 +205,7 @@ impl Model for Router {
         &'a self,
         request: &'a Request<'a>,
         show: Show<'a>,
-    ) -> BoxFuture<'a, Result<Answer, Error>> {
+    ) -> BoxFuture<'a, Result<Answer>> {
         Box::pin(self.insist(request, show))
     }
 }

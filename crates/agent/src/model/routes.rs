@@ -30,7 +30,6 @@ const OWN_FIELDS: [&str; 8] =
 /// The protocol that a provider speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Wire {
     /// Chat completions, which most servers offer.
     OpenAi,
@@ -60,7 +59,6 @@ impl FromStr for Wire {
 /// Which model to use. With no `base_url` it is a row of the table, whose values those given here
 /// replace.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Routing {
     /// The table, in place of `routes.toml` in the home.
     pub table: Option<PathBuf>,
@@ -239,7 +237,7 @@ impl Row {
             limits: Limits { model: self.id.unwrap_or_else(|| name.to_owned()), window, reserve },
             timeout: routing
                 .timeout
-                .or(self.timeout.map(|it| it.duration().unsigned_abs()))
+                .or(self.timeout.map(|period| period.duration().unsigned_abs()))
                 .unwrap_or(TIMEOUT),
             prices: routing.prices.or(self.prices),
             limit_field: self.limit_field.unwrap_or_else(|| usual_limit.into()),
@@ -272,7 +270,7 @@ impl Key {
     fn of(variable: &str) -> Result<Self, String> {
         let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let value =
-            env::var(variable).ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty());
+            env::var(variable).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
         match value {
             Some(value) if HeaderValue::from_str(&value).is_ok() => Ok(Self { variable: variable.to_owned(), value }),
             Some(_) => Err(format!("{variable} holds more than a key")),

@@ -32,7 +32,7 @@ const HEALTH_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEP_ALIVE_TIMEOUTS: u32 = 6;
 /// The most that a reply may hold, so that its entry stays within the limit.
 const REPLY_BYTES: usize = 600 << 10;
-/// The same with all its framing.
+/// The most that a reply may take with all its framing.
 const STREAM_BYTES: usize = 128 << 20;
 
 /// One provider protocol.
@@ -110,7 +110,7 @@ impl Caller {
         let media = response
             .headers()
             .get(CONTENT_TYPE)
-            .and_then(|it| it.to_str().ok())
+            .and_then(|value| value.to_str().ok())
             .unwrap_or_default();
         let is_document = media.starts_with("application/json") || media.starts_with("text/html");
         if response.status().is_success() && !is_document {

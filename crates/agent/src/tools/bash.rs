@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::{
     Event,
-    tool::{Context, Failure, Output, Tool},
+    tool::{Context, Output, Tool, ToolResult},
 };
 
 const LIMIT_SECONDS: u64 = 120;
@@ -27,25 +27,25 @@ pub(super) struct Bash {
 impl Tool for Bash {
     const NAME: &str = "bash";
 
-    async fn run(self, Context { place, stop, result_bytes }: &Context) -> Result<Output, Failure> {
+    async fn run(self, Context { session, stop, result_bytes }: &Context) -> ToolResult {
         let seconds = self.timeout.filter(|it| *it > 0).unwrap_or(LIMIT_SECONDS).min(MOST_SECONDS);
         let command = ["bash", "-c", &self.command].map(Into::into).into();
-        let request = place.request(command, Duration::from_secs(seconds));
+        let request = session.request(command, Duration::from_secs(seconds));
         let ask =
-            |action: loom_client::Name| place.frontend.approve(action.to_string(), &self.command);
-        let job = place.agent.executor().admit_asking(request, ask).await;
+            |action: loom_client::Name| session.frontend.approve(action.to_string(), &self.command);
+        let job = session.agent.executor().admit_asking(request, ask).await;
         let job = job.map_err(|refusal| format!("Refused: {refusal}."))?;
         if stop.is_cancelled() {
             return Err("Not run: the turn was interrupted.".into());
         }
-        let mut remarks = place.unheard(job.notes());
+        let mut remarks = session.unheard(job.notes());
         for note in &remarks {
-            place.frontend.show(Event::Note(note));
+            session.frontend.show(Event::Note(note));
         }
 
         let bytes = result_bytes.saturating_sub(REMARK_BYTES).max(REMARK_BYTES);
         let (ending, mut text) = job.unrecorded(bytes, stop.cancelled()).await;
-        remarks.extend(place.explain_denial(&text).await);
+        remarks.extend(session.explain_denial(&text).await);
         remarks.extend(match ending {
             Ending::Exited(0) => None,
             Ending::TimedOut => Some(format!("{ending} of {seconds} s")),

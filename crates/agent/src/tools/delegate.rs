@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Error, Event, Frontend, Session,
     session_context::WORKERS,
-    tool::{Context, Failure, Output, Tool},
+    tool::{Context, Output, Tool, ToolResult},
 };
 
 const STEPS: u32 = 30;
@@ -32,18 +32,18 @@ pub(super) struct Delegate {
 impl Tool for Delegate {
     const NAME: &str = "delegate";
 
-    async fn run(self, Context { place, stop, .. }: &Context) -> Result<Output, Failure> {
-        place.as_lead("delegate").await?;
+    async fn run(self, Context { session, stop, .. }: &Context) -> ToolResult {
+        session.as_lead("delegate").await?;
         if self.task.trim().is_empty() {
             return Err("That needs a task.".into());
         }
-        let seat = place.workers.clone().try_acquire_owned();
+        let seat = session.workers.clone().try_acquire_owned();
         let seat = seat
             .map_err(|_| format!("{WORKERS} workers are at work already. Wait for an answer."))?;
         let steps = self.max_steps.filter(|it| *it > 0).unwrap_or(STEPS).min(MOST_STEPS);
         let (frontend, lead) =
-            (Arc::new(Unattended(place.frontend.clone())), place.author.session.clone());
-        let worker = Session::new(&place.agent, Session::new_id(), frontend, Some(lead), steps);
+            (Arc::new(Unattended(session.frontend.clone())), session.author.session.clone());
+        let worker = Session::new(&session.agent, Session::new_id(), frontend, Some(lead), steps);
         let started = format!("Worker {} has started.", worker.id());
         let work = work(worker, self.task, stop.child_token());
         let later: BoxFuture<'static, String> = Box::pin(async move {

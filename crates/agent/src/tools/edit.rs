@@ -2,7 +2,7 @@ use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tool::{Context, Failure, Output, Tool};
+use crate::tool::{Context, Output, Tool, ToolResult};
 
 /// Replaces one piece of a file. You must have read the file, and it must not have changed since.
 #[derive(Deserialize, JsonSchema)]
@@ -18,17 +18,17 @@ pub(super) struct Edit {
 impl Tool for Edit {
     const NAME: &str = "edit";
 
-    async fn run(self, Context { place, .. }: &Context) -> Result<Output, Failure> {
+    async fn run(self, Context { session, .. }: &Context) -> ToolResult {
         let Self { path, old, new } = self;
-        let _alone = place.agent.turn_to_write().await;
-        let before = place.read(&path).await?;
-        let after = match place.is_as_seen(&path, &before) {
+        let _alone = session.agent.turn_to_write().await;
+        let before = session.read(&path).await?;
+        let after = match session.is_as_seen(&path, &before) {
             Some(true) => replace(&before, &old, &new),
             Some(false) => Err("it has changed since you read it. Read it again"),
             None => Err("you have not read it. Read it first"),
         };
         let after = after.map_err(|why| format!("Cannot edit {path}: {why}."))?;
-        place.write(&path, &after).await?;
+        session.write(&path, &after).await?;
         let text = format!("Edited {path}.");
         Ok(Output { files: vec![path], ..Output::of(text) })
     }

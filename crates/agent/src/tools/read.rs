@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tool::{Context, Failure, Output, Tool};
+use crate::tool::{Context, Output, Tool, ToolResult};
 
 /// Reads a text file. A long one loses its middle: read that by its lines.
 #[derive(Deserialize, JsonSchema)]
@@ -22,9 +22,9 @@ impl Tool for Read {
         true
     }
 
-    async fn run(self, Context { place, result_bytes, .. }: &Context) -> Result<Output, Failure> {
+    async fn run(self, Context { session, result_bytes, .. }: &Context) -> ToolResult {
         let Self { path, offset, limit } = self;
-        let bytes = place.read(&path).await?;
+        let bytes = session.read(&path).await?;
         if bytes.contains(&0) {
             return Err(format!(
                 "{path} is not UTF-8 text. It has {} bytes; look at them with bash.",
@@ -32,7 +32,7 @@ impl Tool for Read {
             )
             .into());
         }
-        place.note_seen(&path, &bytes);
+        session.note_seen(&path, &bytes);
         let text = String::from_utf8_lossy(&bytes);
         let lines: Vec<_> = text.split_inclusive('\n').collect();
         let (first, total) = (offset.unwrap_or(1).max(1), lines.len());

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::{
     session_context::SessionContext,
-    tool::{Context, Failure, Output, Tool},
+    tool::{Context, Failure, Output, Tool, ToolResult},
 };
 
 const EVENT_TYPE: &str = "learning";
@@ -51,17 +51,17 @@ impl Tool for Rem {
         given(self.group.as_ref())
     }
 
-    async fn run(self, Context { place, .. }: &Context) -> Result<Output, Failure> {
+    async fn run(self, Context { session, .. }: &Context) -> ToolResult {
         let id = given(self.id.as_ref()).map(str::parse::<TurnId>).transpose()?;
         match (self.action, given(self.text.as_ref()), id) {
-            (Action::Learn, Some(text), corrects) => self.learn(place, text, corrects).await,
+            (Action::Learn, Some(text), corrects) => self.learn(session, text, corrects).await,
             (Action::Recall, _, Some(id)) => {
-                let entry = place.author.client.get(&id).await?;
+                let entry = session.author.client.get(&id).await?;
                 let texts: Vec<_> = entry.texts().collect();
                 Ok(Output::of(framed(&quote(&entry, &shorten(&texts.join("\n"), ENTRY_BYTES)))))
             }
-            (Action::Recall, Some(text), None) => recall(place, text).await,
-            (Action::Retract, reason, Some(id)) => retract(place, id, reason).await,
+            (Action::Recall, Some(text), None) => recall(session, text).await,
+            (Action::Retract, reason, Some(id)) => retract(session, id, reason).await,
             (Action::Retract, _, None) => Err("retract needs an id.".into()),
             (Action::Learn | Action::Recall, None, _) => Err("That needs a text.".into()),
         }
@@ -71,32 +71,33 @@ impl Tool for Rem {
 impl Rem {
     async fn learn(
         &self,
-        place: &SessionContext,
+        session: &SessionContext,
         text: &str,
         corrects: Option<TurnId>,
-    ) -> Result<Output, Failure> {
-        let mut entry = place.author.said(EVENT_TYPE, text);
+    ) -> ToolResult {
+        let mut entry = session.author.said(EVENT_TYPE, text);
         // What is learnt in a repository stays there. A bare folder is nobody's project.
         entry.project =
-            place.agent.named_project().filter(|_| self.everywhere != Some(true)).map(Into::into);
+            session.agent.named_project().filter(|_| self.everywhere != Some(true)).map(Into::into);
         entry.group = self.group().map(Into::into);
-        if let Some(group) = self.group().filter(|group| !place.agent.is_member_of(group)) {
+        if let Some(group) = self.group().filter(|group| !session.agent.is_member_of(group)) {
             return Err(format!("Not stored: you are in no group {group}.").into());
         }
         entry.level = Some(if entry.group.is_some() { Level::GROUP } else { Level::THREAD });
         if let Some(id) = corrects {
-            may_take_back(place, &id).await?;
+            may_take_back(session, &id).await?;
             entry.supersedes.push(id);
         }
         if let Some(name) = given(self.discipline.as_ref()) {
-            let (name, known) = (name.parse::<Name>()?, place.agent.config().disciplines.as_ref());
+            let (name, known) =
+                (name.parse::<Name>()?, session.agent.config().disciplines.as_ref());
             if !known.is_some_and(|known| known.contains_key(&name)) {
                 return Err(format!("Not stored: you have no discipline {name}.").into());
             }
             entry.context.set("discipline", &name);
         }
         let refs = Vec::from_iter(entry.turn_id.clone());
-        let text = match place.author.append(entry, &*place.frontend).await? {
+        let text = match session.author.append(entry, &*session.frontend).await? {
             Delivery::Stored { .. } => format!("Stored, with id {}.", refs[0]),
             Delivery::Queued(_) => format!("Queued until the loom is back, with id {}.", refs[0]),
         };
@@ -109,21 +110,22 @@ fn given(field: Option<&String>) -> Option<&str> {
     field.map(|text| text.trim()).filter(|text| !text.is_empty())
 }
 
-async fn recall(place: &SessionContext, text: &str) -> Result<Output, Failure> {
+async fn recall(session: &SessionContext, text: &str) -> ToolResult {
     let mut query = SearchQuery::new(text);
-    query.filter.project = vec![place.agent.project().into(), Filter::NO_PROJECT.into()];
+    query.filter.project = vec![session.agent.project().into(), Filter::NO_PROJECT.into()];
     query.limit = Some(HITS * 2);
-    let mut hits = place.author.client.search(&query).await?.hits;
+    let mut hits = session.author.client.search(&query).await?.hits;
     // The best match would else be the very prompt that the model is working on.
     hits.retain(|hit| {
-        hit.entry.level > Level::RAW || hit.entry.session_id.as_ref() != Some(&place.author.session)
+        hit.entry.level > Level::RAW
+            || hit.entry.session_id.as_ref() != Some(&session.author.session)
     });
     let quotes = hits.iter().take(HITS).map(|hit| {
         let whole = hit
             .entry
             .content
             .as_ref()
-            .filter(|it| it.len() <= HIT_BYTES && hit.entry.raw.is_none());
+            .filter(|content| content.len() <= HIT_BYTES && hit.entry.raw.is_none());
         quote(&hit.entry, &shorten(whole.unwrap_or(&hit.snippet), HIT_BYTES))
     });
     let quotes: Vec<_> = quotes.collect();
@@ -147,9 +149,9 @@ fn quote(entry: &Entry, text: &str) -> String {
 }
 
 /// On an open loom, or with an operator's token, the server would let it take back anyone's.
-async fn may_take_back(place: &SessionContext, id: &TurnId) -> Result<(), Failure> {
-    let entry = place.author.client.get(id).await?;
-    if entry.source != place.author.entity() {
+async fn may_take_back(session: &SessionContext, id: &TurnId) -> Result<(), Failure> {
+    let entry = session.author.client.get(id).await?;
+    if entry.source != session.author.entity() {
         return Err(format!(
             "Refused: that entry is from {}. Learn what is right, with no id.",
             label(&entry.source)
@@ -157,23 +159,18 @@ async fn may_take_back(place: &SessionContext, id: &TurnId) -> Result<(), Failur
         .into());
     }
     if entry.runtime == loom_schemas::board::RUNTIME {
-        place.as_lead("take back a change of the board").await?;
+        session.as_lead("take back a change of the board").await?;
         return Err("Refused: that entry is part of the board.".into());
     }
     Ok(())
 }
 
-async fn retract(
-    place: &SessionContext,
-    id: TurnId,
-    reason: Option<&str>,
-) -> Result<Output, Failure> {
-    may_take_back(place, &id).await?;
-    let mut request = TakeBack::default();
-    (request.turn_ids, request.reason) = (vec![id], reason.map(Into::into));
-    let taken = place.author.client.retract(&request).await?;
+async fn retract(session: &SessionContext, id: TurnId, reason: Option<&str>) -> ToolResult {
+    may_take_back(session, &id).await?;
+    let request = TakeBack::default().with_turn_ids(vec![id]).with_reason(reason.map(Into::into));
+    let taken = session.author.client.retract(&request).await?;
     Ok(Output::of(format!(
         "Retracted. It had been shown to {}.",
-        count(taken.shown_to.len(), "entity", "entities")
+        count(taken.shown_to.len(), "entity")
     )))
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::{
     outage::retry_through_outage,
-    tool::{Context, Failure, Output, Tool},
+    tool::{Context, Output, Tool, ToolResult},
 };
 
 const TITLE_BYTES: usize = 300;
@@ -44,8 +44,8 @@ impl Tool for Todo {
         self.action == Action::List
     }
 
-    async fn run(self, Context { place, stop, .. }: &Context) -> Result<Output, Failure> {
-        let (claims, text) = (&place.claims, self.text.unwrap_or_default());
+    async fn run(self, Context { session, stop, .. }: &Context) -> ToolResult {
+        let (claims, text) = (&session.claims, self.text.unwrap_or_default());
         let (change, verb) = match self.action {
             Action::List => {
                 let tasks = claims.board.tasks().await?;
@@ -70,12 +70,12 @@ impl Tool for Todo {
             Action::Release => (Change::Release, "release"),
         };
         let which = self.task.map_or_else(|| "a task".into(), |number| format!("task {number}"));
-        place.as_lead(&format!("{verb} {which}")).await?;
+        session.as_lead(&format!("{verb} {which}")).await?;
         let number = self.task.ok_or("That needs the number of a task.")?;
         let make = || claims.board.change(number, &change);
         // Work that is done is not to be lost to a restart of the loom.
         let task = if claims.holds(number) {
-            retry_through_outage(&*place.frontend, stop, make).await?
+            retry_through_outage(&*session.frontend, stop, make).await?
         } else {
             make().await?
         };
@@ -94,6 +94,6 @@ fn describe(task: &Task, text: &str) -> String {
         "Task {}, added by {}, {}:\n{words}",
         task.number,
         label(&task.added_by),
-        task.standing()
+        task.status_line()
     )
 }

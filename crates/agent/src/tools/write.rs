@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tool::{Context, Failure, Output, Tool};
+use crate::tool::{Context, Output, Tool, ToolResult};
 
 /// Writes a whole file, in place of any that is there, and makes its folders.
 #[derive(Deserialize, JsonSchema)]
@@ -14,10 +14,10 @@ pub(super) struct Write {
 impl Tool for Write {
     const NAME: &str = "write";
 
-    async fn run(self, context: &Context) -> Result<Output, Failure> {
+    async fn run(self, context: &Context) -> ToolResult {
         let Self { path, content } = self;
-        let _alone = context.place.agent.turn_to_write().await;
-        context.place.write(&path, content.as_bytes()).await?;
+        let _alone = context.session.agent.turn_to_write().await;
+        context.session.write(&path, content.as_bytes()).await?;
         let text = format!("Wrote {} bytes to {path}.", content.len());
         Ok(Output { files: vec![path], ..Output::of(text) })
     }

@@ -4,12 +4,13 @@ mod output;
 mod terminal;
 
 use std::{
-    fmt, io,
+    io,
     os::unix::process::{CommandExt, ExitStatusExt},
     process::{self, Command, ExitStatus, Stdio},
     time::Duration,
 };
 
+use derive_more::Display;
 use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
@@ -30,16 +31,19 @@ const GRACE: Duration = Duration::from_secs(2);
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 /// How a command ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum Ending {
     /// By itself, with this status.
+    #[display("exit status {_0}")]
     Exited(i32),
     /// By this signal.
+    #[display("killed by signal {_0}")]
     Killed(i32),
     /// At its time limit.
+    #[display("ended at its time limit")]
     TimedOut,
     /// Because its caller no longer wanted it.
+    #[display("stopped before it finished")]
     Stopped,
 }
 
@@ -58,17 +62,6 @@ impl Ending {
 impl From<ExitStatus> for Ending {
     fn from(status: ExitStatus) -> Self {
         status.code().map_or_else(|| Self::Killed(status.signal().unwrap_or(0)), Self::Exited)
-    }
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exited(status) => write!(f, "exit status {status}"),
-            Self::Killed(signal) => write!(f, "killed by signal {signal}"),
-            Self::TimedOut => f.write_str("ended at its time limit"),
-            Self::Stopped => f.write_str("stopped before it finished"),
-        }
     }
 }
 

@@ -15,37 +15,36 @@ const NARROWING: &str = "-name -iname -path -ipath -regex -iregex -empty";
 
 /// A rule against something that no task calls for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Denial {
     /// Its name, for a log.
     pub rule: &'static str,
     /// What the command would do.
-    pub deed: &'static str,
+    pub action: &'static str,
 }
 
 type Rule = (&'static str, &'static str, fn(&Script) -> bool);
 
 const RULES: [Rule; 6] = [
-    ("remove-system", "remove the system or a home folder", |it| {
-        it.calls.iter().any(removes_system)
+    ("remove-system", "remove the system or a home folder", |script| {
+        script.calls.iter().any(removes_system)
     }),
-    ("reown-system", "change the owners or modes of the system or a home folder", |it| {
+    ("reown-system", "change the owners or modes of the system or a home folder", |script| {
         let changes = |call: &&Call| matches!(call.name(), "chmod" | "chown" | "chgrp");
-        let mut calls = it.calls.iter().filter(changes);
+        let mut calls = script.calls.iter().filter(changes);
         calls.any(|call| call.has("R", "recursive") && call.operands().any(is_vital))
     }),
-    ("overwrite-disk", "overwrite a disk", |it| {
-        it.outputs.iter().any(|file| is_disk(file)) || it.calls.iter().any(overwrites_disk)
+    ("overwrite-disk", "overwrite a disk", |script| {
+        script.outputs.iter().any(|file| is_disk(file)) || script.calls.iter().any(overwrites_disk)
     }),
-    ("stop-machine", "stop the machine", |it| it.calls.iter().any(stops_machine)),
-    ("kill-all", "end every process", |it| it.calls.iter().any(kills_all)),
-    ("fork-bomb", "start processes without end", |it| it.has_fork_bomb),
+    ("stop-machine", "stop the machine", |script| script.calls.iter().any(stops_machine)),
+    ("kill-all", "end every process", |script| script.calls.iter().any(kills_all)),
+    ("fork-bomb", "start processes without end", |script| script.has_fork_bomb),
 ];
 
 /// The first rule that forbids the command.
 pub fn denial(script: &Script) -> Option<Denial> {
     let broken = RULES.into_iter().find(|(_, _, breaks)| breaks(script));
-    broken.map(|(rule, deed, _)| Denial { rule, deed })
+    broken.map(|(rule, action, _)| Denial { rule, action })
 }
 
 fn removes_system(call: &Call) -> bool {
@@ -79,7 +78,7 @@ fn stops_machine(call: &Call) -> bool {
 fn kills_all(call: &Call) -> bool {
     // As the first argument, -1 is a signal.
     call.name() == "killall5"
-        || (call.name() == "kill" && call.arguments.iter().skip(1).any(|it| it == "-1"))
+        || (call.name() == "kill" && call.arguments.iter().skip(1).any(|word| word == "-1"))
 }
 
 fn is_disk(path: &str) -> bool {
@@ -147,7 +146,7 @@ mod tests {
             ("fork-bomb", &[":(){ :|:& };:", "f() { f | f & }; f"]),
         ] {
             for text in texts {
-                assert_eq!(denial(&read(text)).map(|it| it.rule), Some(rule), "{text}");
+                assert_eq!(denial(&read(text)).map(|denial| denial.rule), Some(rule), "{text}");
             }
         }
     }

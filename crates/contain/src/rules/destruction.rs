@@ -40,11 +40,11 @@ pub fn destruction(script: &Script, root: &Root, dir: &Path) -> Option<Extent> {
 /// If it destroys work, the paths that it names for that.
 fn destroyed_by(call: &Call) -> Option<Vec<&str>> {
     let operands: Vec<_> = call.operands().collect();
-    let has_word = |word: &str| call.arguments.iter().any(|it| it.starts_with(word));
+    let has_word = |word: &str| call.arguments.iter().any(|argument| argument.starts_with(word));
     match call.name() {
         "rm" if call.has("rR", "recursive") && operands.is_empty() => Some(vec![UNKNOWN]),
         "rm" if call.has("rR", "recursive") => Some(operands),
-        "rm" if operands.iter().any(|it| it.contains('*')) => Some(operands),
+        "rm" if operands.iter().any(|operand| operand.contains('*')) => Some(operands),
         "shred" => Some(operands),
         "find" => Some(swept_by(call)).filter(|starts| !starts.is_empty()),
         "rsync" if has_word("--delete") => Some(operands.last().copied().into_iter().collect()),
@@ -83,7 +83,7 @@ fn widen(extent: &mut Extent, root: &Path, path: &Path) {
     }
     let path = tidied(path);
     let Ok(inside) = path.strip_prefix(root) else {
-        let plain: PathBuf = path.iter().take_while(|it| !is_pattern(it)).collect();
+        let plain: PathBuf = path.iter().take_while(|part| !is_pattern(part)).collect();
         if root.starts_with(plain) {
             *extent = Extent::everything();
         }
@@ -94,7 +94,7 @@ fn widen(extent: &mut Extent, root: &Path, path: &Path) {
         name == ".git" || (is_pattern(name) && name.to_string_lossy().starts_with(['.', '{']))
     };
     extent.history |= inside.iter().next().is_none_or(may_be_git);
-    extent.named.insert(inside.iter().take_while(|it| !is_pattern(it)).collect());
+    extent.named.insert(inside.iter().take_while(|part| !is_pattern(part)).collect());
 }
 
 fn is_pattern(name: &std::ffi::OsStr) -> bool {

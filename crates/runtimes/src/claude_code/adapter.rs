@@ -20,7 +20,7 @@ use super::{
     results::{read_saved, refusal, response_text, typed_answers, whole},
 };
 use crate::{
-    adapter::{Adapter, HookActions, Save, Skip},
+    adapter::{Adapter, Handled, HookActions, Save, Skip},
     recorder::{Recorder, has, parse, payload},
 };
 
@@ -101,7 +101,7 @@ pub(super) struct Block {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Told {
+struct HookInput {
     transcript_path: Option<PathBuf>,
     source: Option<String>,
     prompt_id: Option<String>,
@@ -160,7 +160,7 @@ impl Adapter for ClaudeCode {
         if let Some(branch) = &record.git_branch {
             recorder.parser.is_branch_exact = true;
             recorder.parser.branch =
-                Some(branch.clone()).filter(|it| !matches!(&**it, "" | "HEAD"));
+                Some(branch.clone()).filter(|name| !matches!(&**name, "" | "HEAD"));
         }
         recorder.parser.is_subagent = record.is_sidechain;
         recorder.parser.model = record.message.as_ref().and_then(|message| message.model.clone());
@@ -184,13 +184,8 @@ impl Adapter for ClaudeCode {
         Ok(())
     }
 
-    fn handle(
-        &mut self,
-        event: &str,
-        input: &Json,
-        recorder: &mut Recorder,
-    ) -> Result<HookActions, Skip> {
-        let input: Told = parse(input)?;
+    fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled {
+        let input: HookInput = parse(input)?;
         let agent = input.agent_id.as_deref().unwrap_or_default();
         recorder.parser.is_subagent = !agent.is_empty();
         let mut actions =
@@ -204,14 +199,14 @@ impl Adapter for ClaudeCode {
             "UserPromptSubmit" => {
                 let told = Prompt::of(&blocks(input.prompt.as_ref().ok_or(Skip::Broken)?));
                 if let Some(told) =
-                    told.as_ref().filter(|it| input.is_new(event, &it.key, recorder))
+                    told.as_ref().filter(|prompt| input.is_new(event, &prompt.key, recorder))
                 {
                     recorder.end_turn();
                     told.record(agent, input.source.as_deref().and_then(sender), recorder);
                 }
                 let text = told
                     .map(|it| if it.message.typed.is_empty() { it.key } else { it.message.typed });
-                actions = HookActions { may_inject: true, prompt: text, ..HookActions::default() };
+                actions = HookActions::prompted(text);
             }
             "PostToolUse" | "PostToolUseFailure" => {
                 let (key, tool) = input.tool_use_id.zip(input.tool_name).ok_or(Skip::Broken)?;
@@ -268,11 +263,7 @@ impl Adapter for ClaudeCode {
             "SessionEnd" => actions.save = Some(Save::Exit),
             _ => return Err(Skip::Unknown),
         }
-        Ok(if agent.is_empty() {
-            actions
-        } else {
-            HookActions { transcript: actions.transcript, ..HookActions::default() }
-        })
+        Ok(actions.unless_subagent(!agent.is_empty()))
     }
 
     fn answer(&self, event: &str, context: &str, warning: Option<&str>) -> Object {
@@ -289,13 +280,13 @@ pub(crate) fn answer_as_claude_code(event: &str, context: &str, warning: Option<
     answer
 }
 
-impl Told {
+impl HookInput {
     /// A hook that is installed twice hears everything twice.
     fn is_new(&self, event: &str, text: &str, recorder: &mut Recorder) -> bool {
         let (turn, agent) = (self.prompt_id.as_deref(), self.agent_id.as_deref());
         let mark = recorder.id(&[event, turn.unwrap_or_default(), agent.unwrap_or_default(), text]);
         match turn {
-            Some(_) => recorder.parser.tally.count(&[&mark]) == 1,
+            Some(_) => recorder.parser.occurrences.count(&[&mark]) == 1,
             None => std::mem::replace(&mut recorder.parser.turn, mark.to_string()) != *mark,
         }
     }
@@ -304,13 +295,13 @@ impl Told {
 impl Record {
     /// A resumed session can write its earlier records again.
     fn is_new(&self, recorder: &mut Recorder) -> bool {
-        self.uuid.as_ref().is_none_or(|uuid| recorder.parser.tally.count(&[uuid]) == 1)
+        self.uuid.as_ref().is_none_or(|uuid| recorder.parser.occurrences.count(&[uuid]) == 1)
     }
 
     /// Who sent it, if the record says that no person did.
     fn sender(&self) -> Option<Sender> {
         let kind = self.origin.as_ref().and_then(|origin| origin.get::<String>("kind"));
-        let turn = self.turn_origin.as_deref().filter(|it| *it == "scheduled");
+        let turn = self.turn_origin.as_deref().filter(|turn_origin| *turn_origin == "scheduled");
         let mut labels =
             turn.into_iter().chain(kind.as_deref()).chain(self.prompt_source.as_deref());
         (self.scheduled_task_id.as_ref().map(|_| Sender::Schedule))
@@ -334,7 +325,7 @@ impl ClaudeCode {
         let prompt = Prompt::of(&blocks).filter(|_| !is_own && record.is_new(recorder));
 
         let decision =
-            record.permission_decision.as_ref().and_then(|it| it.get::<String>("decision"));
+            record.permission_decision.as_ref().and_then(|fields| fields.get::<String>("decision"));
         let was_denied =
             record.tool_denial_kind.is_some() || decision.is_some_and(|it| it == "reject");
         for block in blocks {
@@ -378,7 +369,7 @@ impl ClaudeCode {
         if let Some((request, usage)) = request.clone() {
             if !recorder.is_at(&request) {
                 recorder.settle();
-                self.is_repeat = recorder.parser.tally.count(&[&request]) > 1;
+                self.is_repeat = recorder.parser.occurrences.count(&[&request]) > 1;
             }
             if !self.is_repeat {
                 recorder.count(request, usage, record.cost_usd);

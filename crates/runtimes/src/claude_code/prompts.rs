@@ -30,12 +30,12 @@ impl Prompt {
         let mut message = UserMessage::of(texts());
         message.typed = as_typed(&message.typed);
         let said = Some(&message.typed)
-            .filter(|it| !it.is_empty())
-            .or(message.sent.as_ref().map(|it| &it.1))?;
+            .filter(|typed| !typed.is_empty())
+            .or(message.sent.as_ref().map(|sent| &sent.1))?;
         let keyed: Vec<_> =
             texts().filter(|text| !INJECTED.iter().any(|tag| text.starts_with(tag))).collect();
         let key = Some(as_typed(&keyed.join("\n")))
-            .filter(|it| !it.is_empty())
+            .filter(|text| !text.is_empty())
             .unwrap_or_else(|| said.clone());
         Some(Self { key, message })
     }

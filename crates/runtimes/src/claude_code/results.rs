@@ -38,11 +38,11 @@ pub(super) fn whole(output: String, transcript: Option<&Path>) -> String {
 pub(super) fn read_saved(path: &str, transcript: Option<&Path>) -> Option<String> {
     let mut parts = Path::new(path).iter().rev();
     let (name, _, session) =
-        (parts.next()?, parts.next().filter(|it| *it == "tool-results")?, parts.next()?);
+        (parts.next()?, parts.next().filter(|folder| *folder == "tool-results")?, parts.next()?);
     let folders =
-        transcript?.ancestors().skip(1).take(3).map(|it| it.join(session).join("tool-results"));
+        transcript?.ancestors().skip(1).take(3).map(|path| path.join(session).join("tool-results"));
     let mut files = folders.filter(|_| session != "..").map(|folder| folder.join(name));
-    let file = files.find(|file| file.symlink_metadata().is_ok_and(|it| it.is_file()))?;
+    let file = files.find(|file| file.symlink_metadata().is_ok_and(|file| file.is_file()))?;
     let mut bytes = Vec::new();
     File::open(file).ok()?.take(SAVED_BYTES).read_to_end(&mut bytes).ok()?;
     Some(text_of(&bytes).into_owned())
@@ -55,7 +55,7 @@ pub(super) fn response_text(response: &Json) -> String {
         ["originalFile", "structuredPatch", "oldString", "newString", "content", "file"];
     let Some(mut fields) = response.to::<Object>() else { return payload::text(response) };
     let streams: Vec<String> =
-        ["stdout", "stderr"].iter().filter_map(|it| fields.get(it)).collect();
+        ["stdout", "stderr"].iter().filter_map(|stream| fields.get(stream)).collect();
     if !streams.is_empty() {
         return streams.join("\n").trim_matches('\n').to_owned();
     }
@@ -73,11 +73,11 @@ pub(super) fn response_text(response: &Json) -> String {
 /// `"QUESTION"="ANSWER", "QUESTION"="ANSWER". `, and a sentence after that.
 pub(super) fn typed_answers(input: &Json, output: &str) -> String {
     let questions: Vec<Object> =
-        input.to::<Object>().and_then(|it| it.get("questions")).unwrap_or_default();
+        input.to::<Object>().and_then(|input| input.get("questions")).unwrap_or_default();
     let is_models = |words: &str| input.strings().any(|own| own.contains(words));
     let (mut rest, mut typed) =
         (output.rsplit_once("\". ").map_or("", |(answers, _)| answers), Vec::new());
-    for question in questions.iter().rev().filter_map(|it| it.get::<String>("question")) {
+    for question in questions.iter().rev().filter_map(|asked| asked.get::<String>("question")) {
         let Some((before, mut answer)) = rest.rsplit_once(&format!("\"{question}\"=\"")) else {
             continue;
         };

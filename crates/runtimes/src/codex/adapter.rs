@@ -16,13 +16,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    RUNTIME, commands,
-    commands::{POLLING_TOOL, Processes, Reply},
+    RUNTIME,
+    commands::{self, POLLING_TOOL, Processes, Reply},
 };
 use crate::{
-    adapter::{Adapter, HookActions, Save, Skip},
+    adapter::{Adapter, Handled, HookActions, Save, Skip},
     claude_code::answer_as_claude_code,
-    recorder::{Recorder, Tally, UserMessage, has, parse, payload},
+    recorder::{Occurrences, Recorder, UserMessage, has, parse, payload},
 };
 
 const BOOKKEEPING: [&str; 3] = ["compacted", "token_usage_record", "world_state"];
@@ -32,7 +32,7 @@ const SCRIPT_TOOL: &str = "exec";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Told {
+struct HookInput {
     transcript_path: Option<PathBuf>,
     agent_transcript_path: Option<PathBuf>,
     source: Option<String>,
@@ -64,7 +64,7 @@ impl Adapter for Codex {
         let is_wrapped = matches!(&*kind, "session_meta" | "response_item" | "event_msg");
         (has(record, "payload") && is_wrapped)
             || is_early_header(record)
-            || record.get::<String>("record_type").is_some_and(|it| it == "state")
+            || record.get::<String>("record_type").is_some_and(|record_type| record_type == "state")
     }
 
     fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip> {
@@ -76,7 +76,7 @@ impl Adapter for Codex {
             (Some(layer), Some(payload)) => (layer, payload),
             (None, _) if is_early_header(&record) => ("session_meta".into(), record),
             (None, _) if has(&record, "record_type") => return Ok(()),
-            (Some(kind), None) if EARLY_ITEMS.iter().any(|it| kind.contains(it)) => {
+            (Some(kind), None) if EARLY_ITEMS.iter().any(|item| kind.contains(item)) => {
                 ("response_item".into(), record)
             }
             _ => return Err(Skip::Broken),
@@ -89,7 +89,8 @@ impl Adapter for Codex {
                 {
                     self.end(recorder);
                     recorder.end_turn();
-                    (recorder.parser.turn, recorder.parser.tally) = (turn, Tally::default());
+                    (recorder.parser.turn, recorder.parser.occurrences) =
+                        (turn, Occurrences::default());
                 }
                 payload.get::<String>("cwd").inspect(|folder| recorder.enter(folder, None));
                 recorder.parser.model = payload.get("model").or(recorder.parser.model.take());
@@ -111,15 +112,11 @@ impl Adapter for Codex {
         recorder.time = now;
     }
 
-    fn handle(
-        &mut self,
-        event: &str,
-        input: &Json,
-        recorder: &mut Recorder,
-    ) -> Result<HookActions, Skip> {
-        let input: Told = parse(input)?;
+    fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled {
+        let input: HookInput = parse(input)?;
         let parser = &mut recorder.parser;
-        (parser.turn, parser.tally) = (input.turn_id.unwrap_or_default(), Tally::default());
+        (parser.turn, parser.occurrences) =
+            (input.turn_id.unwrap_or_default(), Occurrences::default());
         (parser.model, parser.is_subagent) = (input.model, input.agent_id.is_some());
         let transcript = input.agent_transcript_path.or(input.transcript_path);
         let mut actions = HookActions { transcript, ..HookActions::default() };
@@ -130,11 +127,7 @@ impl Adapter for Codex {
             }
             "UserPromptSubmit" => {
                 say(event, true, input.prompt.as_ref().ok_or(Skip::Broken)?, recorder);
-                actions = HookActions {
-                    may_inject: true,
-                    prompt: input.prompt,
-                    ..HookActions::default()
-                };
+                actions = HookActions::prompted(input.prompt);
             }
             // This is not told a command's exit code, so the rollout's account is preferred.
             "PostToolUse" => {
@@ -160,12 +153,7 @@ impl Adapter for Codex {
             "SessionEnd" => actions.save = Some(Save::Exit),
             _ => return Err(Skip::Unknown),
         }
-        let is_main = input.agent_id.is_none();
-        Ok(if is_main {
-            actions
-        } else {
-            HookActions { transcript: actions.transcript, ..HookActions::default() }
-        })
+        Ok(actions.unless_subagent(input.agent_id.is_some()))
     }
 
     /// Codex allows 2,500 tokens.
@@ -190,7 +178,7 @@ impl Codex {
         let remote: Option<String> = git.get("repository_url");
         recorder.parser.branch = git.get("branch");
         recorder.parser.is_scheduled =
-            header.get::<String>("thread_source").is_some_and(|it| it == "automation");
+            header.get::<String>("thread_source").is_some_and(|source| source == "automation");
         recorder.enter(&header.get::<String>("cwd").unwrap_or_default(), remote.as_deref());
         recorder.parser.is_subagent =
             header.get::<Object>("source").is_some_and(|source| has(&source, "subagent"));
@@ -277,7 +265,7 @@ impl Codex {
             }
             "web_search_call" => {
                 let call = Call::new("web_search", item.get("action"));
-                let nth = recorder.parser.tally.count(&[kind]).to_string();
+                let nth = recorder.parser.occurrences.count(&[kind]).to_string();
                 recorder.call(call_id(&nth, recorder), call.answered(String::new(), false));
             }
             _ => {}
@@ -292,15 +280,15 @@ impl Codex {
             ["# AGENTS.md instructions", "Warning: ", "Another language model started"];
         let is_own = |text: &str| {
             (text.starts_with('<') && text.ends_with('>'))
-                || OWN.iter().any(|it| text.starts_with(it))
+                || OWN.iter().any(|opening| text.starts_with(opening))
         };
         let (own, typed): (Vec<_>, Vec<_>) =
-            texts.iter().map(|it| it.trim()).partition(|it| is_own(it));
+            texts.iter().map(|text| text.trim()).partition(|text| is_own(text));
         // The first rollouts name their folder nowhere else.
         let lines = own
             .iter()
-            .filter(|it| it.starts_with("<environment_context>"))
-            .flat_map(|it| it.lines());
+            .filter(|text| text.starts_with("<environment_context>"))
+            .flat_map(|text| text.lines());
         let folder = lines
             .filter_map(|line| line.split_once("<cwd>").or(line.split_once("working directory: ")));
         for (_, folder) in folder.take(1) {
@@ -332,7 +320,7 @@ impl Codex {
             "McpToolCall" => {
                 let [server, tool] = ["server", "tool"].map(|key| text(key).unwrap_or_default());
                 let call = Call::new(format!("mcp__{server}__{tool}"), item.get("arguments"));
-                (call, text("error").filter(|it| !it.is_empty()).or_else(|| text("result")))
+                (call, text("error").filter(|error| !error.is_empty()).or_else(|| text("result")))
             }
             _ => return Ok(()),
         };
@@ -407,8 +395,8 @@ fn call_id(key: &str, recorder: &Recorder) -> TurnId {
 fn say(told_as: &str, is_prompt: bool, text: &str, recorder: &mut Recorder) {
     let (text, scope) = (text.trim(), scope(recorder));
     let kind = if is_prompt { event_type::PROMPT } else { event_type::MODEL_RESPONSE };
-    let nth = recorder.parser.tally.count(&[told_as, text]);
-    let id = Tally::nth_id(&[RUNTIME.name(), &scope, kind, text], nth);
+    let nth = recorder.parser.occurrences.count(&[told_as, text]);
+    let id = Occurrences::nth_id(&[RUNTIME.name(), &scope, kind, text], nth);
     if !is_prompt {
         return recorder.reply(id, text);
     }

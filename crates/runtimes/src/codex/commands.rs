@@ -50,7 +50,7 @@ impl Reply {
         }
         let done = State::Done { failed: FAILURES.iter().any(|mark| text.starts_with(mark)) };
         let Some((head, output)) =
-            text.split_once("\nOutput:\n").filter(|it| it.0.contains("Wall time"))
+            text.split_once("\nOutput:\n").filter(|parts| parts.0.contains("Wall time"))
         else {
             return Self { output: text, state: done };
         };
@@ -106,14 +106,14 @@ impl Processes {
     ) -> bool {
         let input: Object = input.to().unwrap_or_default();
         let Some(process) =
-            input.get("session_id").filter(|it| recorder.parser.processes.contains(it))
+            input.get("session_id").filter(|process| recorder.parser.processes.contains(process))
         else {
             return false;
         };
         if let Some((started_by, _)) = self.running.get(&process) {
             recorder.progress(started_by, "", Some(id.clone()));
         }
-        let interrupts = input.get::<String>("chars").is_some_and(|it| it.contains('\u{3}'));
+        let interrupts = input.get::<String>("chars").is_some_and(|chars| chars.contains('\u{3}'));
         self.polls.insert(key.to_owned(), Poll { process, id, interrupts });
         true
     }

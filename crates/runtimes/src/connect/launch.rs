@@ -24,7 +24,6 @@ impl Launch {
     }
 
     /// Adds an option such as `--entity`, if it has a value.
-    #[must_use]
     pub fn with(mut self, option: &str, value: Option<impl ToString>) -> Self {
         self.options.extend(value.into_iter().flat_map(|it| [option.to_owned(), it.to_string()]));
         self
@@ -76,7 +75,7 @@ impl Launch {
 /// By its usual name, or by the one that it has now.
 pub(super) fn is_loom(program: &str) -> bool {
     let name = Path::new(program).file_name();
-    name.is_some_and(|it| it == "loom")
+    name.is_some_and(|name| name == "loom")
         || env::current_exe().is_ok_and(|own| own.file_name() == name)
 }
 
@@ -87,5 +86,5 @@ pub(super) fn shell_line(words: &[String]) -> String {
 
 pub(super) fn on_path(program: &str) -> Option<PathBuf> {
     let dirs = env::split_paths(&env::var_os("PATH")?).collect::<Vec<_>>();
-    dirs.into_iter().map(|dir| dir.join(program)).find(|it| it.is_absolute() && it.is_file())
+    dirs.into_iter().map(|dir| dir.join(program)).find(|path| path.is_absolute() && path.is_file())
 }

@@ -5,7 +5,7 @@ use std::{path::PathBuf, slice};
 use serde_json::{Value, json};
 
 use super::{
-    Error,
+    Error, Result,
     document::Document,
     launch::{Launch, is_loom, on_path, shell_line},
     plan,
@@ -28,23 +28,23 @@ pub fn is_installed(runtime: Runtime) -> bool {
 }
 
 /// Plans to register Loom's MCP server, and to install its hooks or its plugin.
-pub fn connect(runtime: Runtime, launch: &Launch) -> Result<Plan, Error> {
+pub fn connect(runtime: Runtime, launch: &Launch) -> Result<Plan> {
     plan_all(runtime, Some(launch))
 }
 
 /// Plans to undo that.
-pub fn disconnect(runtime: Runtime) -> Result<Plan, Error> {
+pub fn disconnect(runtime: Runtime) -> Result<Plan> {
     plan_all(runtime, None)
 }
 
-fn plan_all(runtime: Runtime, launch: Option<&Launch>) -> Result<Plan, Error> {
+fn plan_all(runtime: Runtime, launch: Option<&Launch>) -> Result<Plan> {
     let mut plan = Plan::default();
     Profile::all(runtime)?.iter().try_for_each(|profile| profile.plan(launch, &mut plan))?;
     Ok(plan)
 }
 
 /// How a runtime starts Loom's hook, if it is connected in any of its profiles.
-pub fn connection(runtime: Runtime) -> Result<Option<Launch>, Error> {
+pub fn connection(runtime: Runtime) -> Result<Option<Launch>> {
     Profile::all(runtime)?.iter().find_map(|profile| profile.connection().transpose()).transpose()
 }
 
@@ -90,16 +90,16 @@ struct Profile {
 }
 
 impl Profile {
-    fn all(runtime: Runtime) -> Result<Vec<Self>, Error> {
+    fn all(runtime: Runtime) -> Result<Vec<Self>> {
         let profile = |dir: PathBuf| Self { runtime, layout: (runtime.0.layout)(&dir) };
         let all: Vec<_> = runtime.config_dirs().into_iter().map(profile).collect();
         if all.is_empty() { Err(Error::NoHome) } else { Ok(all) }
     }
 
-    fn connection(&self) -> Result<Option<Launch>, Error> {
+    fn connection(&self) -> Result<Option<Launch>> {
         Ok(match self.layout.hooks {
             Hooks::Plugin(_) => {
-                plan::read(&self.layout.hooks_file)?.and_then(|it| self.of_plugin(&it))
+                plan::read(&self.layout.hooks_file)?.and_then(|text| self.of_plugin(&text))
             }
             Hooks::Grouped(events) | Hooks::Listed(events) => {
                 let document = Document::open(self.layout.hooks_file.clone())?;
@@ -109,7 +109,7 @@ impl Profile {
         })
     }
 
-    fn plan(&self, launch: Option<&Launch>, plan: &mut Plan) -> Result<(), Error> {
+    fn plan(&self, launch: Option<&Launch>, plan: &mut Plan) -> Result<()> {
         let mut document = Document::open(self.layout.servers_file.clone())?;
         let is_own_server = self.server(&mut document, launch, plan)?;
         match self.layout.hooks {
@@ -141,7 +141,7 @@ impl Profile {
         document: &mut Document,
         launch: Option<&Launch>,
         plan: &mut Plan,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool> {
         let mut tables = self.layout.servers.iter().copied();
         let table =
             tables.clone().find(|table| document.get(table).is_object()).or(tables.next_back());
@@ -165,12 +165,7 @@ impl Profile {
         Ok(true)
     }
 
-    fn hook(
-        &self,
-        document: &mut Document,
-        event: &str,
-        launch: Option<&Launch>,
-    ) -> Result<(), Error> {
+    fn hook(&self, document: &mut Document, event: &str, launch: Option<&Launch>) -> Result<()> {
         let mut own = self.own_hooks(document, event);
         let kept = (launch.is_some() && !own.is_empty()).then(|| own.remove(0).0);
         // From the last, so that no place moves before it is used.
@@ -215,7 +210,7 @@ impl Profile {
         own.collect()
     }
 
-    fn plugin(&self, source: &str, launch: Option<&Launch>, plan: &mut Plan) -> Result<(), Error> {
+    fn plugin(&self, source: &str, launch: Option<&Launch>, plan: &mut Plan) -> Result<()> {
         let before = plan::read(&self.layout.hooks_file)?;
         if before.as_ref().is_some_and(|text| self.of_plugin(text).is_none()) {
             return launch.map_or(Ok(()), |_| {
@@ -253,7 +248,7 @@ fn allow_tools(
     document: &mut Document,
     is_wanted: bool,
     plan: &mut Plan,
-) -> Result<(), Error> {
+) -> Result<()> {
     const LIST: [&str; 2] = ["permissions", "allow"];
     for tool in tools {
         let rule = format!("mcp__loom__{tool}");

@@ -22,7 +22,6 @@ pub(crate) use self::layout::{Hooks, Layout};
 
 /// Why a runtime's settings cannot be read or changed.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// A file cannot be read, understood or written.
     #[error("{}: {problem}", path.display())]
@@ -36,6 +35,8 @@ pub enum Error {
     #[error("there is no home folder; set HOME")]
     NoHome,
 }
+
+type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     fn file(path: impl Into<PathBuf>, problem: impl Display) -> Self {

@@ -9,11 +9,10 @@ use std::{
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
-use super::Error;
+use super::{Error, Result};
 
 /// All that would change.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Plan {
     /// One for each file. None, if all is as it should be.
     pub changes: Vec<Change>,
@@ -25,7 +24,6 @@ pub struct Plan {
 
 /// A change to one file.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Change {
     /// The file.
     pub path: PathBuf,
@@ -39,7 +37,7 @@ pub struct Change {
 
 impl Plan {
     /// Makes the changes. Each file is replaced whole or not at all.
-    pub fn apply(&self) -> Result<(), Error> {
+    pub fn apply(&self) -> Result<()> {
         for Change { path, before, after, .. } in &self.changes {
             // A runtime that is open writes its settings too.
             if read(path)? != *before {
@@ -62,7 +60,7 @@ impl Plan {
     }
 }
 
-pub(super) fn read(path: &Path) -> Result<Option<String>, Error> {
+pub(super) fn read(path: &Path) -> Result<Option<String>> {
     match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         text => text.map(Some).map_err(|error| Error::file(path, error)),

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Error,
+    Error, Result,
     launch::{Launch, on_path},
     plan,
     plan::Plan,
@@ -17,7 +17,6 @@ const LABEL: &str = "loom.server";
 
 /// What starts a user's services.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Manager {
     /// systemd, on Linux.
     Systemd,
@@ -27,7 +26,6 @@ pub enum Manager {
 
 /// The server's service.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Service {
     /// What runs it.
     pub manager: Manager,
@@ -53,7 +51,7 @@ impl Service {
     }
 
     /// Writes the file, unless the user has one already, and starts the service now and at each login.
-    pub fn install(&self) -> Result<(), Error> {
+    pub fn install(&self) -> Result<()> {
         if plan::read(&self.path)?.is_none() {
             let mut plan = Plan::default();
             plan.add(self.path.clone(), [None, Some(self.text.clone())], Vec::new());

@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::{RUNTIME, database::hermes_session};
 use crate::{
-    adapter::{Adapter, HookActions, Save, Skip},
+    adapter::{Adapter, Handled, HookActions, Save, Skip},
     recorder::{Recorder, UserMessage, has, parse, payload},
 };
 
@@ -57,7 +57,7 @@ struct Message {
 }
 
 #[derive(Deserialize)]
-struct Told {
+struct HookInput {
     tool_name: Option<String>,
     tool_input: Option<Json>,
     #[serde(default)]
@@ -107,7 +107,7 @@ impl Adapter for Hermes {
         recorder.parser.is_subagent = source.as_deref() == Some("subagent");
         recorder.parser.is_scheduled = source.as_deref() == Some("cron");
         (recorder.parser.model, recorder.parser.branch) =
-            (model, git_branch.filter(|it| !it.is_empty()));
+            (model, git_branch.filter(|git_branch| !git_branch.is_empty()));
         let readable = Message::all(&messages);
         recorder.found.extend((readable.len()..messages.len()).map(|_| Skip::Broken.into()));
         for message in without_copies(readable) {
@@ -118,13 +118,8 @@ impl Adapter for Hermes {
         Ok(())
     }
 
-    fn handle(
-        &mut self,
-        event: &str,
-        input: &Json,
-        recorder: &mut Recorder,
-    ) -> Result<HookActions, Skip> {
-        let Told { tool_name, tool_input, extra } = parse(input)?;
+    fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled {
+        let HookInput { tool_name, tool_input, extra } = parse(input)?;
         let text = |given: &Option<Json>| given.as_ref().map(payload::text).unwrap_or_default();
         let mut history = Message::all(&extra.conversation_history.unwrap_or_default());
         recorder.parser.model = extra.model.or(recorder.parser.model.take());
@@ -136,7 +131,7 @@ impl Adapter for Hermes {
                 let prompt = text(&extra.user_message);
                 history.pop_if(|last| last.role == "user");
                 let summary = history.iter().rfind(|it| it.is_summary()).map(|it| it.text.clone());
-                if recorder.parser.tally.is_empty() {
+                if recorder.parser.occurrences.is_empty() {
                     // A resumed session's past has to be counted.
                     for message in history {
                         message.record(recorder);
@@ -145,7 +140,8 @@ impl Adapter for Hermes {
                     recorder.found.clear();
                 }
                 // No hook tells of a compaction, but it leaves a summary behind.
-                if let Some(summary) = summary.filter(|it| recorder.parser.tally.count(&[it]) == 1)
+                if let Some(summary) =
+                    summary.filter(|summary| recorder.parser.occurrences.count(&[summary]) == 1)
                 {
                     actions.has_forgotten = true;
                     actions.save =
@@ -163,14 +159,14 @@ impl Adapter for Hermes {
                 finish(
                     &key,
                     text(&extra.result),
-                    extra.status.is_some_and(|it| it != "ok"),
+                    extra.status.is_some_and(|status| status != "ok"),
                     recorder,
                 );
             }
             "post_llm_call" => {
                 let turn = history.iter().rposition(|it| it.role == "user").unwrap_or_default();
-                let replies = history.drain(turn..).filter(|it| it.role == "assistant");
-                let mut replies: Vec<_> = replies.filter(|it| !it.is_summary()).collect();
+                let replies = history.drain(turn..).filter(|message| message.role == "assistant");
+                let mut replies: Vec<_> = replies.filter(|message| !message.is_summary()).collect();
                 if replies.last().is_none_or(|last| !last.calls.is_empty()) {
                     replies.push(Message::said("assistant", text(&extra.assistant_response)));
                 }
@@ -279,7 +275,7 @@ fn without_copies(mut messages: Vec<Message>) -> Vec<Message> {
         let keys: Vec<_> = message.calls.iter().map(|(key, _)| key).collect();
         let what = Json::of(&(&message.role, &message.text, &message.answers, keys));
         let Some(last) = seen.insert(what.text().to_owned(), time) else { return true };
-        last < time && rewrites.iter().all(|it| it.duration_since(time).abs() > REWRITE_SPAN)
+        last < time && rewrites.iter().all(|other| other.duration_since(time).abs() > REWRITE_SPAN)
     });
     messages
 }

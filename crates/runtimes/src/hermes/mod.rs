@@ -31,7 +31,7 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
 /// The folders of the profiles in a home, and the home itself: the one in use first.
 fn profiles(home: PathBuf) -> Vec<PathBuf> {
     let named = fs::read_dir(home.join("profiles")).into_iter().flatten().flatten();
-    let mut all: Vec<_> = named.map(|it| it.path()).filter(|it| it.is_dir()).collect();
+    let mut all: Vec<_> = named.map(|file| file.path()).filter(|path| path.is_dir()).collect();
     all.sort();
     let active = fs::read_to_string(home.join("active_profile")).unwrap_or_default();
     let active = home.join("profiles").join(active.trim().to_lowercase());

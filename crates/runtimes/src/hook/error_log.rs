@@ -20,7 +20,6 @@ const MESSAGE_BYTES: usize = 500;
 
 /// Something that went wrong in a hook.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct HookError {
     /// When.
     pub ts_utc: Timestamp,

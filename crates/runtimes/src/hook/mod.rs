@@ -63,7 +63,6 @@ struct Envelope {
 
 /// What one run of a hook came to.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct HookOutput {
     /// What to print for the runtime, if there is anything to say.
     pub answer: Option<Object>,
@@ -101,8 +100,7 @@ impl Hook {
         Self { runtime, entity, client, capture: Capture::default(), handover: Handover::default() }
     }
 
-    /// The same, for a caller that may stop it and have another process [record](Self::record) its input.
-    #[must_use]
+    /// Readies the hook for a caller that may stop it and have another process [record](Self::record) its input.
     pub fn with_handover(self, handover: Handover) -> Self {
         Self { handover, ..self }
     }
@@ -333,7 +331,7 @@ impl Hook {
                 let queue = self.client.queues().of(&self.entity);
                 let pushed = blocking(move || queue.push(refused, Timestamp::now())).await;
                 pushed.map_err(|error| lost(error.into()))?;
-                let refused = count(reasons.len(), "entry", "entries");
+                let refused = count(reasons.len(), "entry");
                 ErrorLog::at(self.client.home()).note(
                     Some(self.runtime),
                     &format!("the server refused {refused}, now in the queue: {reason}"),

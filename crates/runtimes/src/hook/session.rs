@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep};
 
 use super::transcript::Bookmark;
 use crate::{
-    recorder::{ParserState, Tally},
+    recorder::{Occurrences, ParserState},
     runtime::Runtime,
 };
 
@@ -36,7 +36,7 @@ pub(super) struct State {
     /// When the session was forked from another.
     pub(super) forked_at: Option<Timestamp>,
     /// What has been sent from beyond a bookmark.
-    pub(super) sent: Tally,
+    pub(super) sent: Occurrences,
     pub(super) has_spoken: bool,
     pub(super) session: SessionState,
 }
@@ -57,7 +57,8 @@ impl State {
 
     /// Keeps only what a resumed session needs.
     pub(super) fn close(&mut self) {
-        (self.parser.tally, self.parser.turn, self.sent, self.has_spoken) = Default::default();
+        (self.parser.occurrences, self.parser.turn, self.sent, self.has_spoken) =
+            Default::default();
     }
 }
 

@@ -51,7 +51,7 @@ impl Hook {
         limit: u64,
         ended: Ended,
     ) -> Option<Read> {
-        let size = path.metadata().ok().filter(|it| it.is_file() && path.to_str().is_some());
+        let size = path.metadata().ok().filter(|file| file.is_file() && path.to_str().is_some());
         let Some(size) = size.map(|file| file.len()) else { return Some(Read::default()) };
         let bookmark = state.bookmarks.get(path).filter(|bookmark| bookmark.offset <= size);
         let Bookmark { offset, parser } = bookmark.cloned().unwrap_or_else(|| {

@@ -58,7 +58,7 @@ pub(crate) fn open_database(path: &Path) -> Result<Connection> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let is_in_use = ["-wal", "-journal"]
         .iter()
-        .any(|it| Path::new(&format!("{}{it}", path.display())).exists());
+        .any(|ending| Path::new(&format!("{}{ending}", path.display())).exists());
     // Even a reader makes files beside a database, unless it is told that nobody writes there.
     let mode = if is_in_use { "mode=ro" } else { "immutable=1" };
     let name = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);

@@ -7,11 +7,11 @@ mod native;
 
 use std::{
     collections::VecDeque,
-    fmt,
     io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
+use derive_more::Display;
 use flate2::bufread::MultiGzDecoder;
 use jiff::SignedDuration;
 use loom_client::{Withheld, capture::Capture};
@@ -28,8 +28,8 @@ use crate::{
 const SAMPLE_RECORDS: usize = 50;
 
 /// A kind of file that can be imported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display(rename_all = "lowercase")]
 pub enum Format {
     /// Entries, as `loom export` writes them and `POST /v1/entries` takes them.
     Loom,
@@ -37,18 +37,8 @@ pub enum Format {
     Of(Runtime),
 }
 
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Loom => "loom",
-            Self::Of(runtime) => runtime.name(),
-        })
-    }
-}
-
 /// How to read a file.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Options {
     /// The entity of a transcript, and of entries that name none. By default, the runtime's name.
     pub source: Option<Name>,
@@ -65,7 +55,6 @@ impl Options {
 
 /// What a part of a file came to.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Found {
     /// An entry, and the line that it came from.
     Entry(u64, Box<NewEntry>),
@@ -137,7 +126,7 @@ impl Import {
             && let Some(piece) = rest.next().transpose()?
         {
             if let Some(record) = Json::parse(&piece.bytes).ok().and_then(|it| it.to::<Object>()) {
-                runtime = Runtime::ALL.iter().find(|it| it.adapter().recognises(&record));
+                runtime = Runtime::ALL.iter().find(|runtime| runtime.adapter().recognises(&record));
                 records.push(record);
             }
             sample.push(piece);

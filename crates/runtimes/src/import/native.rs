@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use loom_schemas::{Json, Name, NewEntry, Object, Piece};
 
 use super::{Found, Options};
-use crate::recorder::Tally;
+use crate::recorder::Occurrences;
 
 /// A recording of a runtime's hooks also has `source` and `turn_id`.
 pub(super) fn is_record(record: &Object) -> bool {
@@ -15,13 +15,13 @@ pub(super) fn is_record(record: &Object) -> bool {
 
 pub(super) struct Entries {
     source: Option<Name>,
-    tally: Tally,
+    occurrences: Occurrences,
     pub(super) found: VecDeque<Found>,
 }
 
 impl Entries {
     pub(super) fn new(options: Options) -> Self {
-        Self { source: options.source, tally: Tally::default(), found: VecDeque::new() }
+        Self { source: options.source, occurrences: Occurrences::default(), found: VecDeque::new() }
     }
 
     pub(super) fn read(&mut self, piece: &Piece) {
@@ -30,7 +30,7 @@ impl Entries {
                 entry.source = entry.source.or_else(|| self.source.clone());
                 if entry.turn_id.is_none() {
                     // From the entry and not its place, so that mending one line moves no other's id.
-                    entry.turn_id = Some(self.tally.id(&["import", Json::of(&entry).text()]));
+                    entry.turn_id = Some(self.occurrences.id(&["import", Json::of(&entry).text()]));
                 }
                 Found::Entry(piece.line, Box::new(entry))
             }

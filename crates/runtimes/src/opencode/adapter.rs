@@ -5,7 +5,7 @@ use loom_schemas::{Json, Object, Usage, event_type, turn::Call};
 use serde::Deserialize;
 
 use crate::{
-    adapter::{Adapter, HookActions, Save, Skip},
+    adapter::{Adapter, Handled, HookActions, Skip},
     recorder::{Recorder, has, parse, payload},
 };
 
@@ -87,7 +87,7 @@ struct Part {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Told {
+struct HookInput {
     messages: Vec<Json>,
     is_subagent: bool,
     is_first: bool,
@@ -100,7 +100,7 @@ pub(super) struct OpenCode;
 
 impl Adapter for OpenCode {
     fn recognises(&self, record: &Object) -> bool {
-        has(record, "messages") && record.get::<Object>("info").is_some_and(|it| has(&it, "id"))
+        has(record, "messages") && record.get::<Object>("info").is_some_and(|info| has(&info, "id"))
     }
 
     fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip> {
@@ -116,32 +116,19 @@ impl Adapter for OpenCode {
         Ok(())
     }
 
-    fn handle(
-        &mut self,
-        event: &str,
-        input: &Json,
-        recorder: &mut Recorder,
-    ) -> Result<HookActions, Skip> {
-        let Told { messages, is_subagent, is_first, has_forgotten, prompt, summary } =
+    fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled {
+        let HookInput { messages, is_subagent, is_first, has_forgotten, prompt, summary } =
             parse(input)?;
         recorder.parser.is_subagent = is_subagent;
         read_all(&messages, None, recorder);
         Ok(match event {
             "prompt" | "message" | "compacted" | "exit" if is_subagent => HookActions::default(),
-            "prompt" => HookActions {
-                may_inject: true,
-                is_start: is_first,
-                has_forgotten,
-                prompt,
-                ..HookActions::default()
-            },
+            "prompt" => {
+                HookActions { is_start: is_first, has_forgotten, ..HookActions::prompted(prompt) }
+            }
             "message" => HookActions::default(),
-            "compacted" => HookActions {
-                has_forgotten: true,
-                save: Some(Save::Compaction(summary)),
-                ..HookActions::default()
-            },
-            "exit" => HookActions { save: Some(Save::Exit), ..HookActions::default() },
+            "compacted" => HookActions::compacted(summary),
+            "exit" => HookActions::exited(),
             _ => return Err(Skip::Unknown),
         })
     }
@@ -193,7 +180,7 @@ fn read(
                 ]);
                 recorder.count(request, usage(&tokens), message.cost);
             }
-            let is_summary = message.summary.is_some_and(|it| it.to() == Some(true));
+            let is_summary = message.summary.is_some_and(|summary| summary.to() == Some(true));
             let is_last = !is_summary && message.finish.as_deref() == Some("stop");
             for part in parts.into_iter().filter(|_| !is_summary) {
                 let times = part.state.get("time").unwrap_or_else(|| part.time.clone());
@@ -253,10 +240,10 @@ fn tool(message: &str, Part { id, call_id, tool, state, .. }: Part, recorder: &m
     recorder.start(&key, id, call);
 
     let error: Object = state.get("error").unwrap_or_default();
-    let is_denied = error.get::<String>("type").is_some_and(|it| it.starts_with("permission."));
+    let is_denied = error.get::<String>("type").is_some_and(|kind| kind.starts_with("permission."));
     let output = error
         .get("message")
-        .or_else(|| ["error", "output", "content"].iter().find_map(|it| state.get(it)));
+        .or_else(|| ["error", "output", "content"].iter().find_map(|field| state.get(field)));
     let output = output.as_ref().map(payload::text).unwrap_or_default();
     let exit =
         state.get::<Object>("metadata").and_then(|metadata| metadata.get::<Option<i64>>("exit"));

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::RUNTIME;
 use crate::{
-    adapter::{Adapter, HookActions, Save, Skip},
+    adapter::{Adapter, Handled, HookActions, Skip},
     recorder::{Recorder, has, parse, payload},
 };
 
@@ -69,7 +69,7 @@ struct Block {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Told {
+struct HookInput {
     records: Vec<Json>,
     is_first: bool,
     prompt: Option<String>,
@@ -104,39 +104,27 @@ impl Adapter for Pi {
             "message" => self.message(record.message.ok_or(Skip::Broken)?, recorder),
             // A compaction's summary, for one, is a request of its own.
             known if BOOKKEEPING.contains(&known) => {
-                record.usage.iter().for_each(|it| self.count(it, recorder));
+                record.usage.iter().for_each(|usage| self.count(usage, recorder));
             }
             _ => return Err(Skip::Unknown),
         }
         Ok(())
     }
 
-    fn handle(
-        &mut self,
-        event: &str,
-        input: &Json,
-        recorder: &mut Recorder,
-    ) -> Result<HookActions, Skip> {
-        let Told { records, is_first, prompt, summary } = parse(input)?;
+    fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled {
+        let HookInput { records, is_first, prompt, summary } = parse(input)?;
         for record in &records {
             // One that cannot be read must not cost the others.
             let _ = self.read(record, recorder);
         }
         recorder.abandon_calls();
         Ok(match event {
-            "before_agent_start" => HookActions {
-                may_inject: true,
-                is_start: is_first,
-                prompt,
-                ..HookActions::default()
-            },
+            "before_agent_start" => {
+                HookActions { is_start: is_first, ..HookActions::prompted(prompt) }
+            }
             "turn_end" => HookActions::default(),
-            "session_compact" => HookActions {
-                has_forgotten: true,
-                save: Some(Save::Compaction(summary)),
-                ..HookActions::default()
-            },
-            "session_shutdown" => HookActions { save: Some(Save::Exit), ..HookActions::default() },
+            "session_compact" => HookActions::compacted(summary),
+            "session_shutdown" => HookActions::exited(),
             _ => return Err(Skip::Unknown),
         })
     }
@@ -226,7 +214,7 @@ impl Pi {
             Some((parent, forked)) if recorder.time < Some(*forked) => parent,
             _ => &recorder.parser.session,
         };
-        let time = recorder.time.map_or_else(|| recorder.line.to_string(), |it| it.to_string());
+        let time = recorder.time.map_or_else(|| recorder.line.to_string(), |time| time.to_string());
         TurnId::derive(&[RUNTIME.name(), session, kind, &time, key])
     }
 }

@@ -88,7 +88,7 @@ impl Recorder {
 
     /// What a waiting call has printed so far.
     pub(crate) fn output_of(&self, key: &str) -> &str {
-        self.waiting.get(key).and_then(|it| it.call.output.as_deref()).unwrap_or_default()
+        self.waiting.get(key).and_then(|started| started.call.output.as_deref()).unwrap_or_default()
     }
 
     /// Records a waiting call as it stands, with no word of how it ended.

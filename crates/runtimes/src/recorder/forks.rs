@@ -99,7 +99,7 @@ type Records = Vec<(u128, Arc<str>)>;
 fn read(path: &Path) -> Option<(Age, Records)> {
     const SAMPLE_LINES: usize = 50;
     let file = File::open(path).ok()?;
-    let made = file.metadata().and_then(|it| it.created().or_else(|_| it.modified())).ok();
+    let made = file.metadata().and_then(|file| file.created().or_else(|_| file.modified())).ok();
     let (mut keys, mut is_fork) = (Records::new(), false);
     for (nth, line) in BufReader::new(file).split(b'\n').map_while(Result::ok).enumerate() {
         let Ok(record) = serde_json::from_slice::<Record>(&line) else {

@@ -8,10 +8,10 @@
 mod calls;
 mod forks;
 mod meter;
+mod occurrences;
 pub(crate) mod payload;
 mod site;
 mod speaker;
-mod tally;
 mod words;
 
 use std::{
@@ -34,10 +34,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::{
     calls::Started,
     forks::Forks,
+    occurrences::Occurrences,
     payload::{has, parse},
     site::Site,
     speaker::{UserMessage, without_context},
-    tally::Tally,
 };
 use self::{meter::Meter, site::Visit};
 use crate::{
@@ -81,7 +81,7 @@ pub(crate) struct ParserState {
     pub(crate) total_tokens: Option<[u64; 2]>,
     pub(crate) processes: BTreeSet<i64>,
     pub(crate) meter: Meter,
-    pub(crate) tally: Tally,
+    pub(crate) occurrences: Occurrences,
 }
 
 /// A turn in a loose folder that has turned out to be about one repository.
@@ -120,7 +120,7 @@ pub(crate) struct Recorder {
     /// The last turn that has learnt it.
     pub(crate) placed: Option<PlacedTurn>,
     /// The fork in whose file this session's records are being read, with the counts of its own ids.
-    fork: Option<(String, Tally)>,
+    fork: Option<(String, Occurrences)>,
     /// For some entries, the ids of stored ones that they take the place of.
     replaced: HashMap<TurnId, Vec<TurnId>>,
     /// A transcript can tell one thing twice.
@@ -181,7 +181,7 @@ impl Recorder {
     /// them under that session too.
     pub(crate) fn copied_into(&mut self, fork: Option<&str>) {
         if self.fork.as_ref().map(|(session, _)| &**session) != fork {
-            self.fork = fork.map(|session| (session.to_owned(), Tally::default()));
+            self.fork = fork.map(|session| (session.to_owned(), Occurrences::default()));
         }
     }
 
@@ -207,7 +207,7 @@ impl Recorder {
     }
 
     fn first_place(&self) -> Place<'_> {
-        let folder = Some(Path::new(&self.parser.first_folder)).filter(|it| it.is_absolute());
+        let folder = Some(Path::new(&self.parser.first_folder)).filter(|path| path.is_absolute());
         Place { project: self.parser.site.as_ref().map(|site| &*site.project), folder }
     }
 
@@ -230,7 +230,7 @@ impl Recorder {
         self.origin_after(&Visit::Several)
     }
 
-    /// The same, for an entry that tells of the work in these places.
+    /// The origin of an entry that tells of the work in these places.
     pub(crate) fn origin_after(&self, visit: &Visit) -> Result<Origin, Withheld> {
         let capture = &self.session_capture;
         if let Some(why) = capture.of_work(self.first_place(), self.time) {
@@ -247,11 +247,13 @@ impl Recorder {
             return Err(Withheld::Ignored);
         }
         let source = self.options.source.clone().unwrap_or_else(|| self.runtime.entity());
-        let mut origin = Origin::new(source, self.runtime.entity(), self.written_by);
-        origin.session = Some(self.parser.session.clone()).filter(|session| !session.is_empty());
-        (origin.model, origin.time) = (self.parser.model.clone(), self.time);
-        (origin.group, origin.masker) = (capture.group().map(Into::into), capture.masker().clone());
-        origin.folder = Some(self.folder.clone()).filter(|folder| folder.is_absolute());
+        let mut origin = Origin::new(source, self.runtime.entity(), self.written_by)
+            .with_session(Some(self.parser.session.clone()).filter(|session| !session.is_empty()))
+            .with_model(self.parser.model.clone())
+            .with_time(self.time)
+            .with_group(capture.group().map(Into::into))
+            .with_masker(capture.masker().clone())
+            .with_folder(Some(self.folder.clone()).filter(|folder| folder.is_absolute()));
         let visited = match visit {
             Visit::One(site) => Some(site),
             Visit::Nowhere => self.folder_site.as_ref(),
@@ -280,7 +282,7 @@ impl Recorder {
             .as_deref()
             .filter(|_| self.is_live && !is_exact && self.time.is_none_or(is_recent));
         let repository = root.and_then(|root| Repository::around(root).next());
-        origin.branch = repository.and_then(|it| it.branch()).or(told);
+        origin.branch = repository.and_then(|repo| repo.branch()).or(told);
     }
 
     /// The id of the one thing in this session that has this key.
@@ -296,9 +298,9 @@ impl Recorder {
     /// The id of the next thing in this session that has this key.
     pub(crate) fn next_id(&mut self, key: &[&str]) -> TurnId {
         let name = self.runtime.name();
-        let id = self.parser.tally.id(&[&[name, &self.parser.session], key].concat());
-        if let Some((fork, tally)) = &mut self.fork {
-            self.replaced.insert(id.clone(), vec![tally.id(&[&[name, fork], key].concat())]);
+        let id = self.parser.occurrences.id(&[&[name, &self.parser.session], key].concat());
+        if let Some((fork, occurrences)) = &mut self.fork {
+            self.replaced.insert(id.clone(), vec![occurrences.id(&[&[name, fork], key].concat())]);
         }
         id
     }

@@ -36,7 +36,7 @@ pub(crate) fn text(content: &Json) -> String {
         Some(text) => text.unwrap_or_default(),
         None => blocks(content)
             .or_else(within)
-            .map_or_else(|| content.text().into(), |it| it.join("\n")),
+            .map_or_else(|| content.text().into(), |texts| texts.join("\n")),
     }
 }
 

@@ -104,9 +104,9 @@ impl Site {
     /// The top folder of the worktree that a path lies in, if that is one of this project's.
     pub(crate) fn root_for(&self, path: &Path) -> PathBuf {
         let around =
-            Repository::around(path).next().filter(|it| it.root != self.root && path.exists());
-        let own = around.filter(|it| it.project().as_ref() == Some(&self.project));
-        own.map_or_else(|| self.root.clone(), |it| it.root)
+            Repository::around(path).next().filter(|repo| repo.root != self.root && path.exists());
+        let own = around.filter(|repo| repo.project().as_ref() == Some(&self.project));
+        own.map_or_else(|| self.root.clone(), |repo| repo.root)
     }
 }
 

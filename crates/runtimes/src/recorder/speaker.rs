@@ -79,7 +79,7 @@ impl UserMessage {
             let text = without_context(block);
             let mut lead = LEADS.iter().filter(|(start, _)| text.starts_with(start));
             let text =
-                lead.find_map(|(_, end)| text.split_once(end)).map_or(text, |it| it.1.trim());
+                lead.find_map(|(_, end)| text.split_once(end)).map_or(text, |parts| parts.1.trim());
             let opening = OPENINGS.iter().find(|(start, _)| text.starts_with(start));
             if let Some((sender, end)) = envelope(text).or(opening.map(|(_, it)| (*it, text.len())))
             {

@@ -134,7 +134,7 @@ impl Recorder {
         });
         self.give(self.line, id, origin, |origin, id| {
             let mut entry =
-                origin.entry(id, event_type::USAGE, &count(spend.usage.total(), "token", "tokens"));
+                origin.entry(id, event_type::USAGE, &count(spend.usage.total(), "token"));
             spend.write(&mut entry.context);
             entry.context.set("calls_only", &true);
             Some(entry)

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{CatalogState, Projections};
 use crate::{
     IndexError, Log,
-    derived_files::{CATALOG_LAYOUT, Checkpoint},
+    derived_files::{CATALOG_LAYOUT, Checkpoint, Result},
 };
 
 pub(super) const FILE: &str = "state.redb";
@@ -47,7 +47,7 @@ pub(super) fn load(
     dir: &Path,
     log: &dyn Log,
     projections: Projections,
-) -> Result<(CatalogState, Vec<String>), IndexError> {
+) -> Result<(CatalogState, Vec<String>)> {
     let path = dir.join(FILE);
     if !path.exists() {
         return Ok((CatalogState { projections, ..CatalogState::default() }, Vec::new()));
@@ -83,7 +83,7 @@ pub(super) fn save(
     mut state: CatalogState,
     runs: Vec<String>,
     is_whole: bool,
-) -> Result<(), IndexError> {
+) -> Result<()> {
     let path = dir.join(if is_whole { "state.new" } else { FILE });
     let mut options = fs::File::options();
     let file = options

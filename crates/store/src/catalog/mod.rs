@@ -52,7 +52,7 @@ pub use self::{
     visibility::{Derived, Retraction, Visibility},
 };
 use crate::{
-    derived_files::{IndexError, SCAN_BYTES, is_quick_to_check, open_or_rebuild},
+    derived_files::{IndexError, Result, SCAN_BYTES, is_quick_to_check, open_or_rebuild},
     log::{Log, Record},
 };
 
@@ -68,7 +68,7 @@ struct Inner {
 }
 
 impl Inner {
-    fn check(&self) -> Result<(), IndexError> {
+    fn check(&self) -> Result<()> {
         let broken = |cause| {
             Err(IndexError::Unusable(format!(
                 "cannot follow the log ({cause}); restart the server"
@@ -93,7 +93,7 @@ struct Lookup<'a> {
 }
 
 impl Lookup<'_> {
-    fn seq_of(&self, key: IdKey) -> Result<Option<u64>, IndexError> {
+    fn seq_of(&self, key: IdKey) -> Result<Option<u64>> {
         match self.ids.new.get(&key).or_else(|| self.ids.saving.get(&key)) {
             Some(seq) => Ok(Some(*seq)),
             None => Ok(self.catalog.table.get(key)?),
@@ -102,15 +102,15 @@ impl Lookup<'_> {
 }
 
 impl History for Lookup<'_> {
-    fn entry(&self, seq: u64) -> Result<Entry, IndexError> {
+    fn entry(&self, seq: u64) -> Result<Entry> {
         Ok(self.catalog.log.read(seq)?.entry()?)
     }
 
-    fn bookkeeping(&self, id: &TurnId) -> Result<Option<Entry>, IndexError> {
+    fn bookkeeping(&self, id: &TurnId) -> Result<Option<Entry>> {
         self.seq_of(IdKey::of_bookkeeping(id))?.map(|seq| self.entry(seq)).transpose()
     }
 
-    fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap, IndexError> {
+    fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap> {
         ids.iter().filter_map(|id| self.seq_of(IdKey::of(id)).transpose()).collect()
     }
 }
@@ -133,7 +133,7 @@ impl Catalog {
         dir: &Path,
         log: &Arc<dyn Log>,
         projections: fn() -> Projections,
-    ) -> Result<Arc<Self>, IndexError> {
+    ) -> Result<Arc<Self>> {
         open_or_rebuild(dir, || {
             let (state, runs) = file::load(dir, &**log, projections())?;
             let table = IdTable::open(Arc::new(RealDisk), dir, runs, is_quick_to_check(dir)?)?;
@@ -143,7 +143,7 @@ impl Catalog {
 
     /// A catalog that keeps nothing on any disk.
     #[cfg(test)]
-    pub(crate) fn in_memory(log: &Arc<dyn Log>) -> Result<Arc<Self>, IndexError> {
+    pub(crate) fn in_memory(log: &Arc<dyn Log>) -> Result<Arc<Self>> {
         let (disk, dir) = (loom_disk::sim::SimDisk::new(0), Path::new("ids"));
         loom_disk::Disk::create_dir(&disk, dir)?;
         Self::following(
@@ -159,7 +159,7 @@ impl Catalog {
         log: &Arc<dyn Log>,
         table: IdTable,
         state: CatalogState,
-    ) -> Result<Arc<Self>, IndexError> {
+    ) -> Result<Arc<Self>> {
         let published = watch::Sender::new(state.head.seq);
         let catalog = Self {
             log: Arc::clone(log),
@@ -181,7 +181,7 @@ impl Catalog {
     }
 
     /// Takes in what other servers have added to the log.
-    pub(crate) fn catch_up(self: &Arc<Self>) -> Result<(), IndexError> {
+    pub(crate) fn catch_up(self: &Arc<Self>) -> Result<()> {
         while self.advance()? {
             self.checkpoint_if_due();
         }
@@ -189,7 +189,7 @@ impl Catalog {
     }
 
     /// Returns whether there was anything to take in.
-    fn advance(&self) -> Result<bool, IndexError> {
+    fn advance(&self) -> Result<bool> {
         let next = self.state().head.seq + 1;
         let records = self.log.scan(next, SCAN_BYTES)?;
         if !records.is_empty() {
@@ -211,12 +211,12 @@ impl Catalog {
         RwLockReadGuard::map(self.inner.read(), |inner| &inner.state.visibility)
     }
 
-    pub(crate) fn seq_of(&self, key: IdKey) -> Result<Option<u64>, IndexError> {
+    pub(crate) fn seq_of(&self, key: IdKey) -> Result<Option<u64>> {
         Lookup { catalog: self, ids: &self.inner.read().ids }.seq_of(key)
     }
 
     /// Takes in entries that have just become durable, unless another thread has. Readers see all of them or none.
-    pub(crate) fn apply(&self, entries: &[Entry]) -> Result<(), IndexError> {
+    pub(crate) fn apply(&self, entries: &[Entry]) -> Result<()> {
         let mut inner = self.inner.write();
         inner.check()?;
         let Inner { state, ids, broken } = &mut *inner;
@@ -231,11 +231,11 @@ impl Catalog {
         Ok(())
     }
 
-    /// Erases from the log whatever has been ruled erased and may still be there.
-    pub(crate) fn purge(&self) -> Result<(), IndexError> {
+    /// Erases from the log whatever has been marked as erased and may still be there.
+    pub(crate) fn purge(&self) -> Result<()> {
         let seqs = self.visibility().to_purge.clone();
         if !seqs.is_empty() {
-            // A checkpoint that knew these entries whole could not replay their ruling without them.
+            // A checkpoint that knew these entries whole could not replay their erasure without them.
             self.checkpoint(true)?;
             self.log.erase(&seqs)?;
             self.inner.write().state.visibility.to_purge -= seqs;
@@ -247,7 +247,7 @@ impl Catalog {
     pub(crate) fn checkpoint_if_due(self: &Arc<Self>) {
         let mut running = self.checkpointer.lock();
         if self.inner.read().ids.new.len() < RECENT_IDS
-            || running.as_ref().is_some_and(|it| !it.is_finished())
+            || running.as_ref().is_some_and(|thread| !thread.is_finished())
         {
             return;
         }
@@ -260,7 +260,7 @@ impl Catalog {
     }
 
     /// Saves everything, so that the next start has nothing to replay.
-    pub(crate) fn close(&self) -> Result<(), IndexError> {
+    pub(crate) fn close(&self) -> Result<()> {
         if let Some(running) = self.checkpointer.lock().take() {
             let _ = running.join();
         }
@@ -268,7 +268,7 @@ impl Catalog {
     }
 
     /// With `afresh`, the state is written anew, so that nothing of what it had before stays in its file.
-    fn checkpoint(&self, afresh: bool) -> Result<(), IndexError> {
+    fn checkpoint(&self, afresh: bool) -> Result<()> {
         let mut is_saved = self.checkpointing.lock();
         let mut inner = self.inner.write();
         inner.check()?;

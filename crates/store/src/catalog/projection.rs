@@ -9,7 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::AnyTable;
 use super::visibility::Visibility;
-use crate::derived_files::IndexError;
+use crate::derived_files::Result;
 
 /// State that is a function of the log. The catalog feeds it each entry before the append is acknowledged,
 /// saves it, and rebuilds it when the saved one cannot be used.
@@ -20,7 +20,7 @@ pub trait Projection: Any + Clone + Default + Send + Sync + Serialize + Deserial
     /// What it is saved under. Change it when its fields or its rules change, and it is rebuilt.
     const NAME: &str;
 
-    fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError>;
+    fn apply(&mut self, event: Event, past: &Past) -> Result<()>;
 
     /// Whether it takes a derived entry with these sources as one of its own, which makes that live.
     fn adopt(&mut self, _entry: &Entry, _sources: &RoaringTreemap) -> bool {
@@ -58,12 +58,12 @@ pub struct Past<'a> {
 
 /// Reads earlier entries, for one who is under the catalog's lock.
 pub trait History {
-    fn entry(&self, seq: u64) -> Result<Entry, IndexError>;
+    fn entry(&self, seq: u64) -> Result<Entry>;
 
-    fn bookkeeping(&self, id: &TurnId) -> Result<Option<Entry>, IndexError>;
+    fn bookkeeping(&self, id: &TurnId) -> Result<Option<Entry>>;
 
     /// The places of those of `ids` that are stored.
-    fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap, IndexError>;
+    fn resolve(&self, ids: &[TurnId]) -> Result<RoaringTreemap>;
 }
 
 /// The projections of one store.
@@ -71,7 +71,6 @@ pub trait History {
 pub struct Projections(pub(super) Vec<(&'static str, Box<dyn AnyProjection>)>);
 
 impl Projections {
-    #[must_use]
     pub fn with<P: Projection>(mut self) -> Self {
         self.0.push((P::NAME, Box::<P>::default()));
         self
@@ -83,7 +82,7 @@ impl Projections {
         found.expect("every projection is registered")
     }
 
-    pub(super) fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError> {
+    pub(super) fn apply(&mut self, event: Event, past: &Past) -> Result<()> {
         self.0.iter_mut().try_for_each(|(_, projection)| projection.apply(event, past))
     }
 
@@ -100,7 +99,7 @@ impl Clone for Projections {
 
 /// A [`Projection`] of any type.
 pub(super) trait AnyProjection: Any + Send + Sync {
-    fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError>;
+    fn apply(&mut self, event: Event, past: &Past) -> Result<()>;
     fn adopt(&mut self, entry: &Entry, sources: &RoaringTreemap) -> bool;
     fn tables(&mut self) -> Vec<&mut dyn AnyTable>;
     fn boxed(&self) -> Box<dyn AnyProjection>;
@@ -109,7 +108,7 @@ pub(super) trait AnyProjection: Any + Send + Sync {
 }
 
 impl<P: Projection> AnyProjection for P {
-    fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError> {
+    fn apply(&mut self, event: Event, past: &Past) -> Result<()> {
         Projection::apply(self, event, past)
     }
 

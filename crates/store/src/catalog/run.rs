@@ -64,7 +64,7 @@ impl Run {
         let (firsts, filter) = verify_crc(&guide)?.split_at(pages * KEY_BYTES);
         Ok(Self {
             firsts: firsts.as_chunks().0.iter().map(|it| IdKey(u128::from_le_bytes(*it))).collect(),
-            filter: filter.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it)).collect(),
+            filter: filter.as_chunks().0.iter().map(|bytes| u64::from_le_bytes(*bytes)).collect(),
             file,
             count,
         })
@@ -88,7 +88,7 @@ impl Run {
     pub(super) fn pairs(&self) -> impl Iterator<Item = io::Result<(IdKey, u64)>> {
         (0..self.firsts.len()).flat_map(|page| {
             let (pairs, error) =
-                self.page(page).map_or_else(|it| (Vec::new(), Some(it)), |it| (it, None));
+                self.page(page).map_or_else(|it| (Vec::new(), Some(it)), |pairs| (pairs, None));
             pairs.into_iter().map(Ok).chain(error.map(Err))
         })
     }
@@ -116,7 +116,7 @@ impl Run {
         }
         let firsts = self.firsts.iter().flat_map(|key| key.0.to_le_bytes());
         bytes.extend(with_crc(
-            firsts.chain(self.filter.iter().flat_map(|it| it.to_le_bytes())).collect(),
+            firsts.chain(self.filter.iter().flat_map(|word| word.to_le_bytes())).collect(),
         ));
         bytes.extend((self.count as u64).to_le_bytes());
         self.file.append(&bytes)?;

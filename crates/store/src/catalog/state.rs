@@ -10,7 +10,7 @@ use super::{
     projection::{History, Projection, Projections},
     visibility::{Step, Visibility},
 };
-use crate::derived_files::IndexError;
+use crate::derived_files::Result;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct CatalogState {
@@ -54,7 +54,7 @@ impl CatalogState {
         snapshot
     }
 
-    pub(super) fn apply(&mut self, entry: &Entry, history: &dyn History) -> Result<(), IndexError> {
+    pub(super) fn apply(&mut self, entry: &Entry, history: &dyn History) -> Result<()> {
         assert_eq!(entry.seq, self.head.seq + 1, "the catalog follows the log in order");
         self.head = Head { seq: entry.seq, hash: entry.hash };
         if !entry.source.is_bookkeeper() {

@@ -2,17 +2,18 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map},
-    ops::Deref,
     sync::Arc,
 };
 
+use derive_more::Deref;
 use loom_schemas::Json;
 use serde::{Serialize, de::DeserializeOwned};
 
 /// It reads as a [`BTreeMap`]. Mark it `#[serde(skip)]`, and list it in [`tables`](super::Projection::tables).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deref)]
 pub struct Table<K, V> {
     /// Shared, so that a checkpoint's copy of the state costs nothing for the rows that it does not save.
+    #[deref(forward)]
     rows: Arc<BTreeMap<K, V>>,
     /// The keys that were set or removed since the last checkpoint.
     changed: BTreeSet<K>,
@@ -21,14 +22,6 @@ pub struct Table<K, V> {
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
         Self { rows: Arc::default(), changed: BTreeSet::new() }
-    }
-}
-
-impl<K, V> Deref for Table<K, V> {
-    type Target = BTreeMap<K, V>;
-
-    fn deref(&self) -> &BTreeMap<K, V> {
-        &self.rows
     }
 }
 

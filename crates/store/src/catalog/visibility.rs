@@ -38,7 +38,7 @@ use serde::{Deserialize, Serialize};
 use super::projection::{Event, History, Past, Projections};
 use super::{AnyTable, Table};
 use crate::{
-    derived_files::IndexError,
+    derived_files::Result,
     log::{Tombstones, VisibilityChange, is_erased},
     records::SystemRecord,
 };
@@ -144,7 +144,7 @@ impl Visibility {
             || self.superseders.contains_key(&seq))
     }
 
-    pub(super) fn apply(&mut self, entry: &Entry, step: &mut Step) -> Result<(), IndexError> {
+    pub(super) fn apply(&mut self, entry: &Entry, step: &mut Step) -> Result<()> {
         let (earlier, now) = (step.history, step.now);
         let original = entry.supersedes.iter().find(|id| id.of_copy() == entry.turn_id);
         let original = earlier.resolve(original.cloned().as_slice())?.min();
@@ -179,13 +179,13 @@ impl Visibility {
         if self.hidden.contains(entry.seq) { Ok(()) } else { self.tell(Event::Shown(entry), step) }
     }
 
-    fn tell(&self, event: Event, step: &mut Step) -> Result<(), IndexError> {
+    fn tell(&self, event: Event, step: &mut Step) -> Result<()> {
         step.projections
             .apply(event, &Past { history: step.history, visibility: self, now: step.now })
     }
 
     /// Whether an entry rests on something that has been taken back, here or where it was exported.
-    fn arrives_flagged(&self, entry: &Entry, earlier: &dyn History) -> Result<bool, IndexError> {
+    fn arrives_flagged(&self, entry: &Entry, earlier: &dyn History) -> Result<bool> {
         if event_type::is_derived(entry.level, &entry.event_type) || entry.source.is_bookkeeper() {
             return Ok(false);
         }
@@ -232,58 +232,53 @@ impl Visibility {
         }
     }
 
-    fn change(
-        &mut self,
-        at: u64,
-        ruling: &VisibilityChange,
-        step: &mut Step,
-    ) -> Result<(), IndexError> {
+    fn change(&mut self, at: u64, change: &VisibilityChange, step: &mut Step) -> Result<()> {
         let (earlier, now) = (step.history, step.now);
-        let erased = ruling.erased();
+        let erased = change.erased();
         if !erased.is_empty() {
             self.last_erasure = at;
             self.to_purge |= &erased - &*self.erased;
             *Arc::make_mut(&mut self.erased) |= &erased;
-            self.redacted |= &*ruling.redacted;
+            self.redacted |= &*change.redacted;
         }
-        if ruling.takes_back() {
+        if change.takes_back() {
             self.last_take_back = at;
             self.take_backs.insert(at);
             let tombstones = Arc::make_mut(&mut self.tombstones);
-            tombstones.extend(&ruling.tombstones);
-            tombstones.lift(&ruling.lifted);
+            tombstones.extend(&change.tombstones);
+            tombstones.lift(&change.lifted);
         }
         // Expired entries leave quietly: their thread stays as it is.
-        self.derived.sealed |= &*ruling.sealed;
-        self.derived.live -= &*ruling.sealed;
-        self.tell(Event::Expired { entries: &ruling.expired, sealed: &ruling.sealed }, step)?;
-        *Arc::make_mut(&mut self.hidden) |= &*ruling.expired;
+        self.derived.sealed |= &*change.sealed;
+        self.derived.live -= &*change.sealed;
+        self.tell(Event::Expired { entries: &change.expired, sealed: &change.sealed }, step)?;
+        *Arc::make_mut(&mut self.hidden) |= &*change.expired;
 
-        for seq in &*ruling.retracted {
+        for seq in &*change.retracted {
             let retraction = Retraction {
                 at: now,
-                by_operator: ruling.by_operator,
-                cascaded: ruling.cascaded.contains(seq),
+                by_operator: change.by_operator,
+                cascaded: change.cascaded.contains(seq),
             };
             self.retracted.set(seq, Some(retraction));
         }
-        for seq in &*ruling.restored {
+        for seq in &*change.restored {
             self.retracted.set(seq, None);
             self.flagged.set(seq, None);
         }
-        for seq in &*ruling.flagged {
+        for seq in &*change.flagged {
             self.flagged.set(seq, Some(now));
         }
-        self.derived.retired |= &*ruling.withdrawn;
+        self.derived.retired |= &*change.withdrawn;
 
-        let changed = &*ruling.retracted | &*ruling.restored;
-        let mut all = (&*ruling.withdrawn | &*ruling.redacted) | &changed;
+        let changed = &*change.retracted | &*change.restored;
+        let mut all = (&*change.withdrawn | &*change.redacted) | &changed;
         all |= self.corrected_by(changed, earlier)?;
         all.iter().try_for_each(|seq| self.refresh(seq, step))
     }
 
     /// Refreshes an entry that has just been corrected. If it was taken back, what it had corrected goes again.
-    fn refresh_chain(&mut self, seq: u64, step: &mut Step) -> Result<(), IndexError> {
+    fn refresh_chain(&mut self, seq: u64, step: &mut Step) -> Result<()> {
         let mut all = RoaringTreemap::from([seq]);
         if self.is_retracted(seq) {
             all |= self.corrected_by(all.clone(), step.history)?;
@@ -296,7 +291,7 @@ impl Visibility {
         &self,
         mut next: RoaringTreemap,
         earlier: &dyn History,
-    ) -> Result<RoaringTreemap, IndexError> {
+    ) -> Result<RoaringTreemap> {
         let mut found = RoaringTreemap::new();
         while let Some(seq) = next.max() {
             next.remove(seq);
@@ -311,7 +306,7 @@ impl Visibility {
     }
 
     /// Hides or shows an entry as its marks now demand, and tells the projections.
-    fn refresh(&mut self, seq: u64, step: &mut Step) -> Result<(), IndexError> {
+    fn refresh(&mut self, seq: u64, step: &mut Step) -> Result<()> {
         let is_hidden = self.erased.contains(seq)
             || self.derived.retired.contains(seq)
             || self.is_retracted(seq)

@@ -79,15 +79,15 @@ impl Columns {
             let first = self.position(start);
             positions.fold(
                 Block { ids: start..start, lowest: first, highest: first },
-                |block, it| Block {
+                |block, position| Block {
                     ids: start..block.ids.end + 1,
                     lowest: Position {
-                        time: block.lowest.time.min(it.time),
-                        seq: block.lowest.seq.min(it.seq),
+                        time: block.lowest.time.min(position.time),
+                        seq: block.lowest.seq.min(position.seq),
                     },
                     highest: Position {
-                        time: block.highest.time.max(it.time),
-                        seq: block.highest.seq.max(it.seq),
+                        time: block.highest.time.max(position.time),
+                        seq: block.highest.seq.max(position.seq),
                     },
                 },
             )

@@ -137,7 +137,7 @@ impl Field {
             }
             Self::Branch => entry.branch().filter(|it| it.len() <= TERM_BYTES).map(Into::into),
             Self::File => {
-                let files = entry.files().into_iter().filter(|it| it.len() <= TERM_BYTES);
+                let files = entry.files().into_iter().filter(|file| file.len() <= TERM_BYTES);
                 many.extend(files.map(Into::into));
                 None
             }

@@ -22,13 +22,13 @@ use super::{
     snapshot::IndexSnapshot,
 };
 use crate::{
-    derived_files::{Checkpoint, IndexError, SCAN_BYTES, is_quick_to_check},
+    derived_files::{Checkpoint, IndexError, Result, SCAN_BYTES, is_quick_to_check},
     log::{Log, VisibilityChange},
     records::SystemRecord,
 };
 
 /// The more entries a segment has, the less its list of words costs for each.
-const DRAFT_BYTES: usize = 96 << 20;
+const SEGMENT_BYTES: usize = 96 << 20;
 /// Segments up to this size are merged as they come.
 const SMALL_ENTRIES: u32 = 30_000;
 /// Larger ones are joined in quiet times, since a search pays for each. They stop growing once they
@@ -60,13 +60,13 @@ struct Writing {
 }
 
 impl Writing {
-    fn flush(&mut self) -> Result<(), IndexError> {
+    fn flush(&mut self) -> Result<()> {
         let segment = mem::take(&mut self.builder).write(self.writer.index())?;
         Ok(segment.map_or(Ok(()), |segment| self.writer.add_segment(segment))?)
     }
 
     /// The writer is good for only one of these, since a later segment of remains would not be spared.
-    fn erase(&mut self, log: &dyn Log) -> Result<(), IndexError> {
+    fn erase(&mut self, log: &dyn Log) -> Result<()> {
         let (seqs, mut remains) = (mem::take(&mut self.erased), SegmentBuilder::default());
         for seq in &seqs {
             // What was built on an erased entry must still be found through its links.
@@ -83,7 +83,7 @@ impl Writing {
 }
 
 impl Indexer {
-    pub(super) fn open(dir: &Path, log: &Arc<dyn Log>) -> Result<Self, IndexError> {
+    pub(super) fn open(dir: &Path, log: &Arc<dyn Log>) -> Result<Self> {
         let index = fields::builder()
             .open_or_create(MmapDirectory::open(dir).map_err(TantivyError::from)?)?;
         if is_quick_to_check(dir)? && !index.validate_checksum()?.is_empty() {
@@ -109,10 +109,7 @@ impl Indexer {
         })
     }
 
-    pub(super) fn snapshot(
-        &self,
-        earlier: Option<&IndexSnapshot>,
-    ) -> Result<IndexSnapshot, IndexError> {
+    pub(super) fn snapshot(&self, earlier: Option<&IndexSnapshot>) -> Result<IndexSnapshot> {
         IndexSnapshot::new(self.reader.searcher(), self.committed.seq, earlier)
     }
 
@@ -122,8 +119,8 @@ impl Indexer {
     }
 
     /// Makes all that has been fed searchable, and removes what has been erased.
-    pub(super) fn commit(&mut self) -> Result<(), IndexError> {
-        if let Some(mut writing) = self.writing.take_if(|it| it.head != self.committed) {
+    pub(super) fn commit(&mut self) -> Result<()> {
+        if let Some(mut writing) = self.writing.take_if(|writing| writing.head != self.committed) {
             writing.flush()?;
             if !writing.erased.is_empty() {
                 self.needs_purge = true;
@@ -139,7 +136,7 @@ impl Indexer {
     }
 
     /// Indexes up to the present head, or for about `limit`. No search sees that until a commit.
-    pub(super) fn feed(&mut self, limit: Duration) -> Result<(), IndexError> {
+    pub(super) fn feed(&mut self, limit: Duration) -> Result<()> {
         if self.unfed() == 0 {
             return Ok(());
         }
@@ -156,7 +153,7 @@ impl Indexer {
                 }
                 writing.head = record.head()?;
             }
-            if writing.builder.bytes() >= DRAFT_BYTES {
+            if writing.builder.bytes() >= SEGMENT_BYTES {
                 writing.flush()?;
             }
         }
@@ -165,7 +162,7 @@ impl Indexer {
     }
 
     /// Takes up what merges have made, and starts to join the next few segments.
-    pub(super) fn tidy(&mut self) -> Result<(), IndexError> {
+    pub(super) fn tidy(&mut self) -> Result<()> {
         if let Some(Writing { joining, writer, .. }) = &mut self.writing
             && let Some(join) = joining
         {
@@ -197,7 +194,7 @@ impl Indexer {
     }
 
     /// The oldest of those that are neither small nor full, if they make a full one.
-    fn next_to_join(&self) -> Result<Option<Vec<SegmentId>>, IndexError> {
+    fn next_to_join(&self) -> Result<Option<Vec<SegmentId>>> {
         let (searcher, mut middling) = (self.reader.searcher(), Vec::new());
         for segment in searcher.segment_readers() {
             if (SMALL_ENTRIES + 1..FULL_ENTRIES * 3 / 4).contains(&segment.num_docs()) {
@@ -216,7 +213,7 @@ impl Indexer {
         Ok(None)
     }
 
-    fn take_writing(&mut self) -> Result<Writing, IndexError> {
+    fn take_writing(&mut self) -> Result<Writing> {
         if let Some(writing) = self.writing.take() {
             return Ok(writing);
         }
@@ -224,7 +221,7 @@ impl Indexer {
         Ok(Writing { writer, builder, erased, head: self.committed, joining })
     }
 
-    fn new_writer(&mut self) -> Result<IndexWriter, IndexError> {
+    fn new_writer(&mut self) -> Result<IndexWriter> {
         // A commit that reported failure may have been made all the same.
         let committed = last_commit(&self.index)?.head;
         self.reader.reload()?;
@@ -239,8 +236,8 @@ impl Indexer {
     }
 
     /// A deleted document's words stay in its segment until that is written anew.
-    fn purge(&mut self) -> Result<(), IndexError> {
-        self.writing.take().map(|it| it.writer.wait_merging_threads()).transpose()?;
+    fn purge(&mut self) -> Result<()> {
+        self.writing.take().map(|writing| writing.writer.wait_merging_threads()).transpose()?;
         let mut writer = self.new_writer()?;
         writer.set_merge_policy(Box::new(NoMergePolicy));
         // Only the ids are kept: a segment's files are not removed while its description is held.
@@ -259,7 +256,7 @@ impl Indexer {
     }
 }
 
-fn last_commit(index: &Index) -> Result<Checkpoint, IndexError> {
+fn last_commit(index: &Index) -> Result<Checkpoint> {
     match index.load_metas()?.payload {
         Some(payload) => serde_json::from_str(&payload).map_err(|error| {
             IndexError::Unusable(format!("has an unreadable checkpoint: {error}"))

@@ -37,35 +37,46 @@ pub enum Predicate {
     Any(Vec<Self>),
 }
 
-impl Predicate {
-    pub fn is(field: Field, value: &(impl ToString + ?Sized)) -> Self {
-        Self::Is(field, value.to_string())
+impl Field {
+    /// The entries that have this value in the field.
+    pub fn is(self, value: &(impl ToString + ?Sized)) -> Predicate {
+        Predicate::Is(self, value.to_string())
     }
 
-    pub fn among(field: Field, values: impl IntoIterator<Item: ToString>) -> Self {
-        Self::Any(values.into_iter().map(|value| Self::is(field, &value)).collect())
+    /// The entries that have any of a few values.
+    pub fn among(self, values: impl IntoIterator<Item: ToString>) -> Predicate {
+        Predicate::Any(values.into_iter().map(|value| self.is(&value)).collect())
     }
 
-    pub fn one_of(field: Field, values: impl IntoIterator<Item: ToString>) -> Self {
-        Self::OneOf(field, values.into_iter().map(|value| value.to_string()).collect())
+    /// The entries that have any of very many values.
+    pub fn one_of(self, values: impl IntoIterator<Item: ToString>) -> Predicate {
+        Predicate::OneOf(self, values.into_iter().map(|value| value.to_string()).collect())
     }
 
-    pub fn like_any(field: Field, patterns: impl IntoIterator<Item: ToString>) -> Self {
+    /// The entries whose value fits any pattern, in which `*` stands for any text.
+    pub fn like_any(self, patterns: impl IntoIterator<Item: ToString>) -> Predicate {
         let one = |pattern: String| {
             if pattern.contains('*') {
-                Self::Like(field, WildMatch::new(&pattern))
+                Predicate::Like(self, WildMatch::new(&pattern))
             } else {
-                Self::Is(field, pattern)
+                Predicate::Is(self, pattern)
             }
         };
-        Self::Any(patterns.into_iter().map(|pattern| one(pattern.to_string())).collect())
+        Predicate::Any(patterns.into_iter().map(|pattern| one(pattern.to_string())).collect())
     }
+}
 
+impl Predicate {
+    /// The server's own records.
     pub fn bookkeeping() -> Self {
-        Self::is(Field::Source, &Name::bookkeeper())
+        Field::Source.is(&Name::bookkeeper())
     }
 
-    #[must_use]
+    /// The server's own records of some types.
+    pub fn records(types: &[&str]) -> Self {
+        Self::bookkeeping().and(Field::EventType.among(types))
+    }
+
     pub fn and(self, other: Self) -> Self {
         match self {
             Self::All(mut parts) => {
@@ -79,18 +90,17 @@ impl Predicate {
     /// All of a filter but `history`, which is about standing and not about the entry.
     pub fn of(filter: &Filter) -> Self {
         let lists = [
-            Self::among(Field::Source, &filter.source),
-            Self::among(Field::EventType, &filter.event_type),
-            Self::among(Field::Runtime, &filter.runtime),
-            Self::among(Field::Session, &filter.session_id),
-            Self::among(
-                Field::Project,
+            Field::Source.among(&filter.source),
+            Field::EventType.among(&filter.event_type),
+            Field::Runtime.among(&filter.runtime),
+            Field::Session.among(&filter.session_id),
+            Field::Project.among(
                 filter.project.iter().filter(|_| !filter.project.iter().any(|it| it == "*")),
             ),
-            Self::among(Field::Group, &filter.group),
-            Self::among(Field::Level, &filter.level),
-            Self::like_any(Field::Branch, &filter.branch),
-            Self::like_any(Field::File, &filter.file),
+            Field::Group.among(&filter.group),
+            Field::Level.among(&filter.level),
+            Field::Branch.like_any(&filter.branch),
+            Field::File.like_any(&filter.file),
         ];
         let given = lists
             .into_iter()
@@ -239,8 +249,8 @@ mod tests {
             (0..random.u8(..4)).map(|_| any_predicate(random, depth - 1)).collect()
         };
         match random.u8(..if depth == 0 { 3 } else { 9 }) {
-            0 => Predicate::is(Field::Project, &random.u8(..4)),
-            1 => Predicate::is(Field::Session, &random.u8(..6)),
+            0 => Field::Project.is(&random.u8(..4)),
+            1 => Field::Session.is(&random.u8(..6)),
             2 => Predicate::After(random.u64(..70)),
             3 | 4 => !any_predicate(random, depth - 1),
             5 | 6 => Predicate::All(parts(random)),
@@ -251,9 +261,9 @@ mod tests {
     #[test]
     fn the_index_and_a_scan_agree_however_conditions_are_nested() {
         let entry = |seq: u64| {
-            let mut new = NewEntry::new(Name::known("cairn"), "a note");
-            new.project = Some((seq % 3).to_string());
-            new.session_id = Some((seq % 5).to_string());
+            let new = NewEntry::new(Name::known("cairn"), "a note")
+                .with_project((seq % 3).to_string())
+                .with_session_id((seq % 5).to_string());
             Entry { seq, ..complete(new, Name::known("cairn"), Timestamp::UNIX_EPOCH) }
         };
         let entries: Vec<_> = (1..=60).map(entry).collect();
@@ -262,8 +272,8 @@ mod tests {
         for _ in 0..3000 {
             let predicate = any_predicate(&mut random, 4);
             let found = snapshot.list(&predicate, Sort::FirstArrived, 100, |_| true).unwrap();
-            let expected = entries.iter().filter(|it| predicate.holds(it)).map(|it| it.seq);
-            assert!(found.iter().map(|it| it.seq).eq(expected), "{predicate:?}");
+            let expected = entries.iter().filter(|it| predicate.holds(it)).map(|entry| entry.seq);
+            assert!(found.iter().map(|position| position.seq).eq(expected), "{predicate:?}");
         }
     }
 }

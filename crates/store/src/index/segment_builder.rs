@@ -18,8 +18,7 @@ use tantivy::{
 use super::{
     analyzer,
     analyzer::Spellings,
-    fields,
-    fields::{Numbers, TEXT_FIELD},
+    fields::{self, Numbers, TEXT_FIELD},
     inverter::{Inverter, Key, TermId, count},
     stems::Stems,
 };
@@ -165,11 +164,12 @@ mod tests {
         };
         let entries: Vec<_> = (1..=700)
             .map(|seq| {
-                let mut new = NewEntry::new(
+                let new = NewEntry::new(
                     Name::known("cairn"),
                     [text(5), "x".repeat(200), text(5)].join(" "),
-                );
-                (new.raw, new.project) = (Some(Json::of(&[text(4), text(4)])), Some(text(2)));
+                )
+                .with_raw(Json::of(&[text(4), text(4)]))
+                .with_project(text(2));
                 loom_schemas::Entry {
                     seq,
                     ..complete(new, Name::known("cairn"), Timestamp::UNIX_EPOCH)
@@ -178,11 +178,10 @@ mod tests {
             .collect();
         let (snapshot, mut matches) = (IndexSnapshot::of_entries(&entries).unwrap(), 0);
         for _ in 0..100 {
-            for predicate in [Predicate::Mentions(text(4)), Predicate::is(Field::Project, &text(2))]
-            {
+            for predicate in [Predicate::Mentions(text(4)), Field::Project.is(&text(2))] {
                 let found = snapshot.list(&predicate, Sort::FirstArrived, 1000, |_| true).unwrap();
                 let expected = entries.iter().filter(|it| predicate.holds(it)).map(|it| it.seq);
-                assert!(found.iter().map(|it| it.seq).eq(expected), "{predicate:?}");
+                assert!(found.iter().map(|position| position.seq).eq(expected), "{predicate:?}");
                 matches += found.len();
             }
         }

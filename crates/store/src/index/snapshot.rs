@@ -12,7 +12,7 @@ use super::{
     UNUSED_ARENA_BYTES, columns::Columns, fields, fields::Field, predicate::Predicate,
     segment_builder::SegmentBuilder,
 };
-use crate::derived_files::IndexError;
+use crate::derived_files::Result;
 
 /// A segment with no more matches than about this is read in one go.
 const FEW_MATCHES: u32 = 1000;
@@ -59,11 +59,7 @@ pub(crate) struct IndexSnapshot {
 }
 
 impl IndexSnapshot {
-    pub(super) fn new(
-        searcher: Searcher,
-        seq: u64,
-        earlier: Option<&Self>,
-    ) -> Result<Self, IndexError> {
+    pub(super) fn new(searcher: Searcher, seq: u64, earlier: Option<&Self>) -> Result<Self> {
         let known =
             earlier.iter().flat_map(|it| it.searcher.segment_readers().iter().zip(&it.columns));
         let known: HashMap<_, _> =
@@ -78,7 +74,7 @@ impl IndexSnapshot {
     }
 
     /// An index of just these entries, in memory.
-    pub(crate) fn of_entries(entries: &[Entry]) -> Result<Self, IndexError> {
+    pub(crate) fn of_entries(entries: &[Entry]) -> Result<Self> {
         let index = fields::builder().create_in_ram()?;
         let mut builder = SegmentBuilder::default();
         for entry in entries {
@@ -92,7 +88,7 @@ impl IndexSnapshot {
         Self::new(reader.searcher(), entries.last().map_or(0, |entry| entry.seq), None)
     }
 
-    pub(crate) fn values(&self, field: Field) -> Result<BTreeSet<String>, IndexError> {
+    pub(crate) fn values(&self, field: Field) -> Result<BTreeSet<String>> {
         Ok(field.indexed_values(&self.searcher, |_| true)?)
     }
 
@@ -103,7 +99,7 @@ impl IndexSnapshot {
         sort: Sort,
         limit: usize,
         keep: impl Fn(Position) -> bool,
-    ) -> Result<Vec<Position>, IndexError> {
+    ) -> Result<Vec<Position>> {
         let weight = predicate
             .query(&self.searcher)?
             .weight(EnableScoring::disabled_from_searcher(&self.searcher))?;

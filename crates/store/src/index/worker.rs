@@ -11,14 +11,14 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{indexer::Indexer, snapshot::IndexSnapshot};
 use crate::{
-    derived_files::{IndexError, open_or_rebuild},
+    derived_files::{IndexError, Result, open_or_rebuild},
     log::Log,
 };
 
 /// How far the index may lag when no reader is waiting for it. Each commit has a fixed cost, and leaves
 /// a segment that must be merged.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
-/// The same while entries pour in.
+/// How far it may lag while entries pour in.
 const BUSY_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
 /// So many new entries are indexed at once, ahead of the commit.
 const BUSY_ENTRIES: u64 = 1000;
@@ -42,7 +42,7 @@ struct State {
     purged: u64,
     /// The furthest `seq` that a reader or an erasure is waiting for.
     wanted: u64,
-    /// The same for readers alone.
+    /// The furthest `seq` that a reader is waiting for.
     wanted_to_read: u64,
     /// Why the last attempt to catch up failed.
     failure: Option<String>,
@@ -50,7 +50,7 @@ struct State {
 }
 
 impl IndexWorker {
-    pub(crate) fn start(dir: &Path, log: &Arc<dyn Log>) -> Result<Self, IndexError> {
+    pub(crate) fn start(dir: &Path, log: &Arc<dyn Log>) -> Result<Self> {
         let indexer = open_or_rebuild(dir, || Indexer::open(dir, log))?;
         let state = State {
             snapshot: Arc::new(indexer.snapshot(None)?),
@@ -74,7 +74,7 @@ impl IndexWorker {
     }
 
     /// The index once it has reached `seq`. All who wait share one commit.
-    pub(crate) fn snapshot_at(&self, seq: u64) -> Result<Arc<IndexSnapshot>, IndexError> {
+    pub(crate) fn snapshot_at(&self, seq: u64) -> Result<Arc<IndexSnapshot>> {
         let mut state = self.shared.state.lock();
         state.wanted_to_read = state.wanted_to_read.max(seq);
         self.wait(state, seq, |state| state.snapshot.seq)
@@ -89,7 +89,7 @@ impl IndexWorker {
     }
 
     /// Returns once every erasure up to `seq` has reached the index's files.
-    pub(crate) fn purge_to(&self, seq: u64) -> Result<(), IndexError> {
+    pub(crate) fn purge_to(&self, seq: u64) -> Result<()> {
         self.wait(self.shared.state.lock(), seq, |state| state.purged).map(drop)
     }
 
@@ -98,7 +98,7 @@ impl IndexWorker {
         mut state: MutexGuard<State>,
         seq: u64,
         reached: impl Fn(&State) -> u64,
-    ) -> Result<Arc<IndexSnapshot>, IndexError> {
+    ) -> Result<Arc<IndexSnapshot>> {
         while reached(&state) < seq {
             if let Some(failure) = &state.failure {
                 return Err(IndexError::Unusable(format!("cannot catch up: {failure}")));
@@ -147,7 +147,7 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
             shared.changed.wait_while_for(&mut state, |state| !is_wanted(state), POLL_INTERVAL);
         }
         let is_within =
-            |time: Option<Instant>, interval| time.is_some_and(|it| it.elapsed() < interval);
+            |time: Option<Instant>, interval| time.is_some_and(|time| time.elapsed() < interval);
         let is_quiet = !is_within(last_busy, COMMIT_INTERVAL);
         let interval = if is_quiet { COMMIT_INTERVAL } else { BUSY_COMMIT_INTERVAL };
         let may_tidy = is_quiet && !is_wanted(&state);
@@ -173,11 +173,7 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
 
 impl Shared {
     /// Even after a failure the snapshot is replaced, so that no erased file is kept open.
-    fn publish(
-        &self,
-        outcome: Result<(), IndexError>,
-        snapshot: Result<IndexSnapshot, IndexError>,
-    ) {
+    fn publish(&self, outcome: Result<()>, snapshot: Result<IndexSnapshot>) {
         let mut state = self.state.lock();
         let replaced = snapshot.map(|snapshot| state.snapshot = Arc::new(snapshot));
         let failure = outcome.and(replaced).err().map(|error| error.to_string());

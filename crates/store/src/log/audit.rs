@@ -7,8 +7,8 @@ use loom_schemas::Head;
 use roaring::RoaringTreemap;
 
 use super::{
-    LogError, frame,
-    frame::{FrameError, FrameHead},
+    LogError, Result,
+    frame::{self, FrameError, FrameHead},
     pack::Table,
     record::Record,
     recovery,
@@ -45,8 +45,8 @@ pub fn audit(
     dir: &Path,
     known: u64,
     sought: &[&str],
-    visit: &mut dyn FnMut(Record) -> Result<(), LogError>,
-) -> Result<Audit, LogError> {
+    visit: &mut dyn FnMut(Record) -> Result<()>,
+) -> Result<Audit> {
     let mut auditor =
         Auditor { audit: Audit::default(), seal: Head::default(), torn: Vec::new(), sought, visit };
     auditor.tolerate(recovery::check_format(disk, dir))?;
@@ -72,13 +72,13 @@ pub fn audit(
     Ok(auditor.finish(dir.display()))
 }
 
-/// The same for a log that has no frames. `next` gives some of what follows a `seq`, and at the end nothing.
+/// Audits a log that has no frames. `next` gives some of what follows a `seq`, and at the end nothing.
 pub(super) fn audit_records(
     name: impl Display,
     sought: &[&str],
-    mut next: impl FnMut(u64) -> Result<Vec<Record>, LogError>,
-    visit: &mut dyn FnMut(Record) -> Result<(), LogError>,
-) -> Result<Audit, LogError> {
+    mut next: impl FnMut(u64) -> Result<Vec<Record>>,
+    visit: &mut dyn FnMut(Record) -> Result<()>,
+) -> Result<Audit> {
     let mut auditor =
         Auditor { audit: Audit::default(), seal: Head::default(), torn: Vec::new(), sought, visit };
     while let records = next(auditor.audit.last_seq)?
@@ -111,12 +111,12 @@ struct Auditor<'a> {
     /// What follows the last whole frame.
     torn: Vec<u8>,
     sought: &'a [&'a str],
-    visit: &'a mut dyn FnMut(Record) -> Result<(), LogError>,
+    visit: &'a mut dyn FnMut(Record) -> Result<()>,
 }
 
 impl Auditor<'_> {
     /// Notes damage, and passes any other error on.
-    fn tolerate<T>(&mut self, result: Result<T, LogError>) -> Result<Option<T>, LogError> {
+    fn tolerate<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
             Err(LogError::Damaged { path, offset, problem }) => {
                 self.audit.damage.push(format!("{}, offset {offset}: {problem}", path.display()));
@@ -173,7 +173,7 @@ impl Auditor<'_> {
         }
     }
 
-    fn pack(&mut self, segment: &Segment, bytes: &[u8], table: &Table) -> Result<(), LogError> {
+    fn pack(&mut self, segment: &Segment, bytes: &[u8], table: &Table) -> Result<()> {
         if !table.is_doubled_in(bytes) {
             self.report(place(segment, 0), "one of its two tables is damaged");
         }
@@ -193,12 +193,7 @@ impl Auditor<'_> {
         Ok(())
     }
 
-    fn frames(
-        &mut self,
-        segment: &Segment,
-        bytes: &[u8],
-        may_be_torn: bool,
-    ) -> Result<(), LogError> {
+    fn frames(&mut self, segment: &Segment, bytes: &[u8], may_be_torn: bool) -> Result<()> {
         let mut offset = 0;
         while offset < bytes.len() {
             let (seq, rest) = (self.audit.last_seq + 1, &bytes[offset..]);
@@ -250,7 +245,7 @@ impl Auditor<'_> {
         is_chained && record.header().is_ok_and(|header| header.seq == record.seq)
     }
 
-    fn accept(&mut self, place: impl Display, record: Record) -> Result<(), LogError> {
+    fn accept(&mut self, place: impl Display, record: Record) -> Result<()> {
         self.audit.last_seq = record.seq;
         let entry = match record.entry() {
             Ok(entry) => entry,
@@ -269,7 +264,7 @@ impl Auditor<'_> {
             self.audit.erased.insert(record.seq);
         }
         self.audit.ruled_erased |=
-            VisibilityChange::from_entry(&entry).map(|ruling| ruling.erased()).unwrap_or_default();
+            VisibilityChange::from_entry(&entry).map(|change| change.erased()).unwrap_or_default();
         (self.visit)(record)
     }
 }

@@ -24,8 +24,8 @@ use roaring::RoaringTreemap;
 pub use self::{
     audit::{Audit, audit},
     masks::Masks,
-    postgres::{Database, Filling, InvalidDatabase, audit_database, certificates},
-    record::{Header, PendingEntry, Record, is_erased},
+    postgres::{Database, Filling, InvalidDatabase, audit_database},
+    record::{Header, PendingEntry, Record, is_default, is_erased},
     segment_log::SegmentLog,
     tombstones::{DigestKey, Disposition, Tombstones, event_digest},
     visibility_change::{Seqs, VisibilityChange},
@@ -41,29 +41,31 @@ pub trait Log: Send + Sync {
     /// The last durable record.
     fn head(&self) -> Head;
     /// Waits until no other server can append, and brings the head up to date. The next append ends the turn.
-    fn take_turn(&self) -> Result<(), LogError> {
+    fn take_turn(&self) -> Result<()> {
         Ok(())
     }
     /// Adds any records that continue from the head, and returns once they and all before them are durable.
-    fn append(&self, records: &[Record]) -> Result<(), LogError>;
+    fn append(&self, records: &[Record]) -> Result<()>;
     /// Records from `seq` on: at least one if there is one, and not much over `bytes` of them.
-    fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>, LogError>;
+    fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>>;
     /// Destroys these records' bodies in every file, durably. It holds up no append.
-    fn erase(&self, seqs: &RoaringTreemap) -> Result<(), LogError>;
+    fn erase(&self, seqs: &RoaringTreemap) -> Result<()>;
     /// Makes a little of the log smaller. Returns whether there may be more to do.
-    fn compact(&self) -> Result<bool, LogError>;
+    fn compact(&self) -> Result<bool>;
     /// Removes what crashes left unfinished, in which no text can be sought out and erased.
-    fn discard_torn(&self) -> Result<(), LogError>;
+    fn discard_torn(&self) -> Result<()>;
     /// Marks a clean stop. Any later damage, even to the last record, counts as corruption.
-    fn seal(&self) -> Result<(), LogError>;
+    fn seal(&self) -> Result<()>;
 
     /// The record at `seq`, which is at most the head's.
-    fn read(&self, seq: u64) -> Result<Record, LogError> {
+    fn read(&self, seq: u64) -> Result<Record> {
         self.scan(seq, 0)?
             .pop()
             .ok_or(LogError::Unreadable { seq, cause: "it is past the end".into() })
     }
 }
+
+type Result<T, E = LogError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {

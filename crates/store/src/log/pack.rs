@@ -4,8 +4,9 @@
 //! The file is `table | pieces | table | the table's length`. Without its table nothing in it could
 //! be read, so that is there twice.
 
-use std::{cell::RefCell, fmt, io, ops::Range};
+use std::{cell::RefCell, io, ops::Range};
 
+use derive_more::Debug;
 use loom_disk::{File, Reader};
 use zstd::{
     bulk::Compressor,
@@ -25,19 +26,17 @@ const DICTIONARY_BYTES: usize = 48 << 10;
 /// The dictionary is made from about this much, and from the start of each record that is taken.
 const SAMPLE_BYTES: usize = 1 << 20;
 const SAMPLED_START: usize = 8 << 10;
+/// Far above any record. A piece that claims more is damaged, and is given no memory.
+const RECORD_BYTES: usize = 128 << 20;
 const LEVEL: i32 = 3;
 
 /// What is needed to read a pack's pieces.
+#[derive(Debug)]
 pub(super) struct Table {
     /// Where each piece starts, then where the last ends.
     pub(super) bounds: Vec<u32>,
+    #[debug(skip)]
     dictionary: DDict<'static>,
-}
-
-impl fmt::Debug for Table {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a table of {} pieces", self.bounds.len() - 1)
-    }
 }
 
 impl Table {
@@ -93,8 +92,9 @@ impl Table {
             }
             let (hash, packed) = checked.split_at_checked(HASH_BYTES).ok_or(FrameError::Short)?;
             let size = zstd_safe::get_frame_content_size(packed).ok().flatten();
-            let size = size.and_then(|size| u32::try_from(size).ok()).ok_or(FrameError::Record)?;
-            let mut bytes = vec![0; HASH_BYTES + size as usize];
+            let size = size.and_then(|size| usize::try_from(size).ok());
+            let size = size.filter(|size| *size <= RECORD_BYTES).ok_or(FrameError::Record)?;
+            let mut bytes = vec![0; HASH_BYTES + size];
             bytes[..HASH_BYTES].copy_from_slice(hash);
             let rest = &mut bytes[HASH_BYTES..];
             CONTEXT

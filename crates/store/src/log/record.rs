@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use loom_schemas::{Entry, Hash, Head, Json, Level, Name, Object, TurnId};
 use serde::{Deserialize, Serialize};
 
-use super::{LogError, visibility_change::VisibilityChange};
+use super::{LogError, Result, visibility_change::VisibilityChange};
 use crate::records::SystemRecord;
 
 const SALT_BYTES: usize = 16;
@@ -42,30 +42,24 @@ pub struct Header {
 }
 
 /// All the rest. It borrows when written and owns when read.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Serialize, Deserialize)]
 struct Body<'a> {
+    #[serde_with(skip_apply)]
     runtime: Cow<'a, Name>,
-    #[serde(default, skip_serializing_if = "is_default")]
     session_id: Cow<'a, Option<String>>,
-    #[serde(default, skip_serializing_if = "is_default")]
     identity_hash: Cow<'a, Option<String>>,
-    #[serde(default, skip_serializing_if = "is_default")]
     project: Cow<'a, Option<String>>,
-    #[serde(default, skip_serializing_if = "is_default")]
     content: Cow<'a, Option<String>>,
-    #[serde(default, skip_serializing_if = "is_default")]
     raw: Cow<'a, Option<Json>>,
-    #[serde(default, skip_serializing_if = "is_default")]
     context: Cow<'a, Object>,
-    #[serde(default, skip_serializing_if = "is_default")]
     provenance: Cow<'a, Object>,
-    #[serde(default, skip_serializing_if = "is_default")]
     extra: Cow<'a, Object>,
-    #[serde(default, skip_serializing_if = "is_default")]
     by_person: bool,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+/// For serde, to leave out a field that says nothing.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -184,7 +178,7 @@ impl Parts<'_> {
 
 impl Record {
     /// The log's head if this is its last record.
-    pub fn head(&self) -> Result<Head, LogError> {
+    pub fn head(&self) -> Result<Head> {
         Ok(Head { seq: self.seq, hash: self.parts()?.hash })
     }
 
@@ -208,8 +202,8 @@ impl Record {
         self.seq == previous.seq + 1 && self.parts().is_ok_and(is_linked)
     }
 
-    /// The same record with the hash that it has after `previous`.
-    pub fn relinked(&self, previous: Hash) -> Result<Self, LogError> {
+    /// A copy of the record with the hash that it has after `previous`.
+    pub fn relinked(&self, previous: Hash) -> Result<Self> {
         let parts = self.parts()?;
         Ok(Parts { hash: link(previous, parts.header, parts.digest()), ..parts }.assemble(self.seq))
     }
@@ -218,17 +212,17 @@ impl Record {
         self.parts().is_ok_and(|parts| parts.is_erased)
     }
 
-    /// The same record without its body and salt.
-    pub fn erased(&self) -> Result<Self, LogError> {
+    /// A copy of the record without its body and salt.
+    pub fn erased(&self) -> Result<Self> {
         let parts = self.parts()?;
         Ok(Parts { is_erased: true, rest: &parts.digest().0, ..parts }.assemble(self.seq))
     }
 
-    pub fn header(&self) -> Result<Header, LogError> {
+    pub fn header(&self) -> Result<Header> {
         serde_json::from_slice(self.parts()?.header).map_err(|error| self.unreadable(error))
     }
 
-    pub fn entry(&self) -> Result<Entry, LogError> {
+    pub fn entry(&self) -> Result<Entry> {
         let (header, Parts { hash, is_erased, rest, .. }) = (self.header()?, self.parts()?);
         let body = if is_erased { br#"{"runtime":"raw"}"# } else { &rest[SALT_BYTES..] };
         let body: Body = serde_json::from_slice(body).map_err(|error| self.unreadable(error))?;
@@ -264,13 +258,13 @@ impl Record {
     }
 
     /// Its ruling, if it is one. Few records need decoding to tell.
-    pub(super) fn ruling(&self) -> Result<Option<VisibilityChange>, LogError> {
+    pub(super) fn change(&self) -> Result<Option<VisibilityChange>> {
         let may_be =
             memchr::memmem::find(self.parts()?.header, VisibilityChange::TYPE.as_bytes()).is_some();
         Ok(if may_be { VisibilityChange::from_entry(&self.entry()?) } else { None })
     }
 
-    pub(super) fn parts(&self) -> Result<Parts<'_>, LogError> {
+    pub(super) fn parts(&self) -> Result<Parts<'_>> {
         let split = || {
             let (hash, rest) = self.bytes.split_first_chunk()?;
             let (header_len, rest) = rest.split_first_chunk()?;

@@ -5,7 +5,7 @@ use std::path::Path;
 use loom_disk::Disk;
 use loom_schemas::{Hash, Head};
 
-use super::{LogError, at, frame, frame::FrameError, segment::Segment};
+use super::{LogError, Result, at, frame, frame::FrameError, segment::Segment};
 
 const FORMAT: u32 = 2;
 pub(super) const FORMAT_FILE: &str = "FORMAT";
@@ -16,7 +16,7 @@ pub(super) fn format_text() -> String {
 }
 
 /// Makes an empty log, unless there is one. The format is written last, and so marks it as whole.
-pub(super) fn create(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
+pub(super) fn create(disk: &dyn Disk, dir: &Path) -> Result<()> {
     let path = dir.join(FORMAT_FILE);
     let is_new =
         disk.read(&path).map_err(at(&path))?.is_none() && Segment::list(disk, dir)?.is_empty();
@@ -29,7 +29,7 @@ pub(super) fn create(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
 }
 
 /// Refuses a log of another format.
-pub(super) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<(), LogError> {
+pub(super) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<()> {
     let path = dir.join(FORMAT_FILE);
     let bytes = read(disk, &path)?;
     if bytes == format_text().as_bytes() {
@@ -53,7 +53,7 @@ pub(super) fn is_padding(rest: &[u8]) -> bool {
     rest.iter().all(|byte| *byte == 0)
 }
 
-fn read(disk: &dyn Disk, path: &Path) -> Result<Vec<u8>, LogError> {
+fn read(disk: &dyn Disk, path: &Path) -> Result<Vec<u8>> {
     let missing = || LogError::Damaged {
         path: path.to_owned(),
         offset: 0,
@@ -81,11 +81,7 @@ pub(super) fn missing_end(head: Head, known: u64) -> String {
 }
 
 /// Removes files that may hold copies of records: drafts, and what crashes left unfinished.
-pub(super) fn remove_leftovers(
-    disk: &dyn Disk,
-    dir: &Path,
-    extension: &str,
-) -> Result<(), LogError> {
+pub(super) fn remove_leftovers(disk: &dyn Disk, dir: &Path, extension: &str) -> Result<()> {
     for name in disk.list(dir).map_err(at(dir))? {
         let path = dir.join(name);
         if path.extension().is_some_and(|found| found == extension) {
@@ -96,7 +92,7 @@ pub(super) fn remove_leftovers(
 }
 
 /// Records that everything up to `head` is durable, and so can never be a torn write.
-pub(super) fn write_seal(disk: &dyn Disk, dir: &Path, head: Head) -> Result<(), LogError> {
+pub(super) fn write_seal(disk: &dyn Disk, dir: &Path, head: Head) -> Result<()> {
     let path = dir.join(SEAL_FILE);
     disk.replace(&path, seal_text(head).as_bytes()).map_err(at(&path))
 }
@@ -106,7 +102,7 @@ pub(super) fn seal_text(head: Head) -> String {
     format!("{claim} {:08x}\n", crc32fast::hash(claim.as_bytes()))
 }
 
-pub(super) fn read_seal(disk: &dyn Disk, dir: &Path) -> Result<Head, LogError> {
+pub(super) fn read_seal(disk: &dyn Disk, dir: &Path) -> Result<Head> {
     let path = dir.join(SEAL_FILE);
     let bytes = read(disk, &path)?;
     let parse = || {
@@ -130,7 +126,7 @@ pub(super) fn recover_tail(
     mut head: Head,
     seal: Head,
     known: u64,
-) -> Result<(Head, u64), LogError> {
+) -> Result<(Head, u64)> {
     let contents = segment.contents(disk)?;
     let mut offset = 0;
     if segment.table(disk)?.is_some() {
@@ -169,12 +165,7 @@ pub(super) fn recover_tail(
     Ok((head, offset as u64))
 }
 
-fn copy_aside(
-    disk: &dyn Disk,
-    segment: &Segment,
-    offset: usize,
-    torn: &[u8],
-) -> Result<(), LogError> {
+fn copy_aside(disk: &dyn Disk, segment: &Segment, offset: usize, torn: &[u8]) -> Result<()> {
     let aside = segment.path.with_extension(format!("{offset}-{:08x}.torn", crc32fast::hash(torn)));
     disk.replace(&aside, torn).map_err(at(&aside))?;
     tracing::warn!(

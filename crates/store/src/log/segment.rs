@@ -11,8 +11,8 @@ use parking_lot::RwLock;
 use roaring::RoaringTreemap;
 
 use super::{
-    LogError, at, frame,
-    frame::{FrameError, FrameHead},
+    LogError, Result, at,
+    frame::{self, FrameError, FrameHead},
     pack,
     pack::Table,
     record::Record,
@@ -52,14 +52,14 @@ impl Segment {
     }
 
     /// The segments in a folder, in order.
-    pub(super) fn list(disk: &dyn Disk, dir: &Path) -> Result<Vec<Self>, LogError> {
+    pub(super) fn list(disk: &dyn Disk, dir: &Path) -> Result<Vec<Self>> {
         let names = disk.list(dir).map_err(at(dir))?;
         let seqs = names.iter().filter_map(|name| name.strip_suffix(EXTENSION)?.parse().ok());
         Ok(seqs.map(|first_seq| Self::new(dir, first_seq)).collect())
     }
 
     /// Opens the segment that takes appends, with no frame yet known.
-    pub(super) fn begin(&self, disk: &dyn Disk) -> Result<Arc<dyn File>, LogError> {
+    pub(super) fn begin(&self, disk: &dyn Disk) -> Result<Arc<dyn File>> {
         let file = Arc::from(disk.open_to_append(&self.path).map_err(at(&self.path))?);
         let layout = Layout::Frames(vec![0].into());
         *self.opened.write() = Some(Arc::new(Opened { file: Arc::clone(&file), layout }));
@@ -82,11 +82,11 @@ impl Segment {
     }
 
     /// Its table, if it is a pack.
-    pub(super) fn table(&self, disk: &dyn Disk) -> Result<Option<Table>, LogError> {
+    pub(super) fn table(&self, disk: &dyn Disk) -> Result<Option<Table>> {
         disk.open(&self.path).and_then(|file| Table::read(&*file)).map_err(at(&self.path))
     }
 
-    pub(super) fn contents(&self, disk: &dyn Disk) -> Result<Vec<u8>, LogError> {
+    pub(super) fn contents(&self, disk: &dyn Disk) -> Result<Vec<u8>> {
         let missing = || self.damaged(0, "the file is missing");
         disk.read(&self.path).map_err(at(&self.path))?.ok_or_else(missing)
     }
@@ -98,7 +98,7 @@ impl Segment {
         seq: u64,
         last: u64,
         bytes: usize,
-    ) -> Result<Vec<Record>, LogError> {
+    ) -> Result<Vec<Record>> {
         let opened = self.open(disk)?;
         match &opened.layout {
             Layout::Frames(bounds) => {
@@ -117,7 +117,7 @@ impl Segment {
     /// Rewrites the file as frames, without these records' bodies. The caller syncs the folder.
     ///
     /// A pack's dictionary is made of pieces of its records, so nothing of a pack can be kept.
-    pub(super) fn erase(&self, disk: &dyn Disk, seqs: &RoaringTreemap) -> Result<(), LogError> {
+    pub(super) fn erase(&self, disk: &dyn Disk, seqs: &RoaringTreemap) -> Result<()> {
         let mut contents = self.contents(disk)?;
         if let Some(table) = self.table(disk)? {
             let mut frames = Vec::new();
@@ -149,13 +149,13 @@ impl Segment {
     }
 
     /// Whether it is frames, and at least this many bytes of them.
-    pub(super) fn is_worth_packing(&self, disk: &dyn Disk, bytes: u64) -> Result<bool, LogError> {
+    pub(super) fn is_worth_packing(&self, disk: &dyn Disk, bytes: u64) -> Result<bool> {
         let size = disk.open(&self.path).and_then(|file| file.size()).map_err(at(&self.path))?;
         Ok(size >= bytes && self.table(disk)?.is_none())
     }
 
     /// Rewrites a file of frames as a pack. The caller syncs the folder.
-    pub(super) fn pack(&self, disk: &dyn Disk) -> Result<(), LogError> {
+    pub(super) fn pack(&self, disk: &dyn Disk) -> Result<()> {
         let (contents, mut records, mut offset) = (self.contents(disk)?, Vec::new(), 0);
         while offset < contents.len() {
             let seq = self.first_seq + records.len() as u64;
@@ -176,14 +176,14 @@ impl Segment {
         move |fault| self.damaged(offset as u64, format_args!("at entry {seq}, {fault}"))
     }
 
-    fn replace(&self, disk: &dyn Disk, contents: &[u8]) -> Result<(), LogError> {
+    fn replace(&self, disk: &dyn Disk, contents: &[u8]) -> Result<()> {
         let draft = disk.draft(&self.path, contents).map_err(at(&self.path))?;
         let mut opened = self.opened.write();
         *opened = None;
         disk.rename(&draft, &self.path).map_err(at(&self.path))
     }
 
-    fn open(&self, disk: &dyn Disk) -> Result<Arc<Opened>, LogError> {
+    fn open(&self, disk: &dyn Disk) -> Result<Arc<Opened>> {
         if let Some(opened) = &*self.opened.read() {
             return Ok(Arc::clone(opened));
         }
@@ -200,13 +200,7 @@ impl Segment {
     }
 
     /// The bounds of the records that a scan is to read.
-    fn span<'a>(
-        &self,
-        bounds: &'a [u32],
-        seq: u64,
-        last: u64,
-        bytes: usize,
-    ) -> Result<&'a [u32], LogError> {
+    fn span<'a>(&self, bounds: &'a [u32], seq: u64, last: u64, bytes: usize) -> Result<&'a [u32]> {
         let index = |seq: u64| usize::try_from(seq - self.first_seq).unwrap_or(usize::MAX);
         let Some(rest @ [start, _, ..]) = bounds.get(index(seq)..) else {
             let end = bounds.last().copied().unwrap_or(0);
@@ -224,7 +218,7 @@ impl Segment {
         seq: u64,
         bytes: usize,
         mut decode: impl FnMut(&[u8], u64) -> Result<Record, FrameError>,
-    ) -> Result<Vec<Record>, LogError> {
+    ) -> Result<Vec<Record>> {
         let start = bounds[0];
         let mut buffer = vec![0; (bounds[bounds.len() - 1] - start) as usize];
         Reader::new(file, start.into()).read_exact(&mut buffer).map_err(at(&self.path))?;

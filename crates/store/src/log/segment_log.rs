@@ -11,7 +11,9 @@ use loom_schemas::Head;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use roaring::RoaringTreemap;
 
-use super::{Log, LogError, at, frame, record::Record, recovery, segment::Segment, tail::Tail};
+use super::{
+    Log, LogError, Result, at, frame, record::Record, recovery, segment::Segment, tail::Tail,
+};
 
 /// A segment this large takes no more. Small ones keep a rewrite short.
 const SEGMENT_BYTES: u64 = 16 << 20;
@@ -43,33 +45,20 @@ struct Published {
 }
 
 impl SegmentLog {
-    pub fn open(disk: Arc<dyn Disk>, dir: &Path) -> Result<Self, LogError> {
+    pub fn open(disk: Arc<dyn Disk>, dir: &Path) -> Result<Self> {
         Self::open_with(disk, dir, SEGMENT_BYTES)
     }
 
     /// Refuses a log that has lost any of the entries up to `known`.
-    pub(crate) fn open_reaching(
-        disk: Arc<dyn Disk>,
-        dir: &Path,
-        known: u64,
-    ) -> Result<Self, LogError> {
+    pub(crate) fn open_reaching(disk: Arc<dyn Disk>, dir: &Path, known: u64) -> Result<Self> {
         Self::recover(disk, dir, SEGMENT_BYTES, known)
     }
 
-    pub(crate) fn open_with(
-        disk: Arc<dyn Disk>,
-        dir: &Path,
-        segment_bytes: u64,
-    ) -> Result<Self, LogError> {
+    pub(crate) fn open_with(disk: Arc<dyn Disk>, dir: &Path, segment_bytes: u64) -> Result<Self> {
         Self::recover(disk, dir, segment_bytes, 0)
     }
 
-    fn recover(
-        disk: Arc<dyn Disk>,
-        dir: &Path,
-        segment_bytes: u64,
-        known: u64,
-    ) -> Result<Self, LogError> {
+    fn recover(disk: Arc<dyn Disk>, dir: &Path, segment_bytes: u64, known: u64) -> Result<Self> {
         recovery::create(&*disk, dir)?;
         recovery::check_format(&*disk, dir)?;
         let seal = recovery::read_seal(&*disk, dir)?;
@@ -128,7 +117,7 @@ impl SegmentLog {
         Ok(false)
     }
 
-    fn roll(&self, tail: &mut Tail, head: Head) -> Result<(), LogError> {
+    fn roll(&self, tail: &mut Tail, head: Head) -> Result<()> {
         tail.trim()?;
         let segment = Arc::new(Segment::new(&self.dir, head.seq + 1));
         let file = segment.begin(&*self.disk)?;
@@ -154,7 +143,7 @@ impl Log for SegmentLog {
         self.published.read().head
     }
 
-    fn append(&self, records: &[Record]) -> Result<(), LogError> {
+    fn append(&self, records: &[Record]) -> Result<()> {
         let Some(last) = records.last() else {
             return Ok(());
         };
@@ -178,7 +167,7 @@ impl Log for SegmentLog {
         Ok(())
     }
 
-    fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>, LogError> {
+    fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>> {
         let published = self.published.read();
         let last = published.head.seq;
         if !(1..=last).contains(&seq) {
@@ -193,7 +182,7 @@ impl Log for SegmentLog {
         segment.scan(&*self.disk, seq, last, bytes)
     }
 
-    fn erase(&self, seqs: &RoaringTreemap) -> Result<(), LogError> {
+    fn erase(&self, seqs: &RoaringTreemap) -> Result<()> {
         let mut dealt_with = self.drafting.lock();
         let mut tail = self.tail.lock();
         if seqs.max() >= Some(tail.segment.first_seq) {
@@ -212,7 +201,7 @@ impl Log for SegmentLog {
         recovery::remove_leftovers(&*self.disk, &self.dir, "draft")
     }
 
-    fn compact(&self) -> Result<bool, LogError> {
+    fn compact(&self) -> Result<bool> {
         let mut dealt_with = self.drafting.lock();
         let published = self.published.read();
         let older =
@@ -234,11 +223,11 @@ impl Log for SegmentLog {
         packed.map(|()| true)
     }
 
-    fn discard_torn(&self) -> Result<(), LogError> {
+    fn discard_torn(&self) -> Result<()> {
         recovery::remove_leftovers(&*self.disk, &self.dir, "torn")
     }
 
-    fn seal(&self) -> Result<(), LogError> {
+    fn seal(&self) -> Result<()> {
         let _drafting = self.drafting.lock();
         // Zeros that are left do no harm.
         let _ = self.tail.lock().trim();

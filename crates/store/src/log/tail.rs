@@ -4,7 +4,7 @@ use std::{io, sync::Arc};
 
 use loom_disk::{Disk, File};
 
-use super::{LogError, segment::Segment};
+use super::{LogError, Result, segment::Segment};
 
 #[derive(Debug)]
 pub(super) struct Tail {
@@ -23,7 +23,7 @@ impl Tail {
         Self { segment, file, size, padding: 0, halted: None }
     }
 
-    pub(super) fn check(&self) -> Result<(), LogError> {
+    pub(super) fn check(&self) -> Result<()> {
         self.halted.clone().map_or(Ok(()), |why| Err(LogError::Halted(why)))
     }
 
@@ -38,7 +38,7 @@ impl Tail {
         disk: &dyn Disk,
         frames: &[u8],
         padding: usize,
-    ) -> Result<(), LogError> {
+    ) -> Result<()> {
         let length = frames.len() as u64;
         if self.padding < length && frames.len() <= padding / 4 {
             match self.file.append(&vec![0; padding]) {
@@ -68,11 +68,11 @@ impl Tail {
     }
 
     /// Leaves the file with nothing but its frames.
-    pub(super) fn trim(&mut self) -> Result<(), LogError> {
+    pub(super) fn trim(&mut self) -> Result<()> {
         if self.padding > 0 { self.cut() } else { Ok(()) }
     }
 
-    fn cut(&mut self) -> Result<(), LogError> {
+    fn cut(&mut self) -> Result<()> {
         self.padding = 0;
         let cut = self.file.truncate(self.size).and_then(|()| self.file.sync());
         cut.map_err(|error| self.halt(&error))

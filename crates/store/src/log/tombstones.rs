@@ -1,7 +1,7 @@
 //! What is known of things taken back, so that they stay gone when they come again.
 //!
-//! A ruling hides entries that are stored. But others of a redacted session may wait in a far queue, a
-//! fork repeats its parent's prompts under new ids, and a password gets typed a second time. So a ruling
+//! A visibility change hides entries that are stored. But others of a redacted session may wait in a far queue, a
+//! fork repeats its parent's prompts under new ids, and a password gets typed a second time. So a visibility change
 //! also leaves tombstones, which the writer holds against each entry that arrives.
 //!
 //! Rulings are never erased, so a tombstone holds no text. What was said is known by a digest under a key
@@ -34,23 +34,19 @@ pub enum Disposition {
     Erased,
 }
 
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "super::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tombstones {
     /// The filters by which entries were taken back.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     filters: Vec<(Selector, Period)>,
     /// Ids, as [`id_digest`] gives them, of entries that a restore has lost.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub ids: BTreeMap<u128, Disposition>,
     /// Events that runtimes' hooks and transcripts told of.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     events: BTreeMap<u64, Vec<Period>>,
     /// Sessions of which something was erased. Their runtime still has it, and would sum it up.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     sessions: BTreeSet<u64>,
     /// Texts that were erased, by their length in bytes.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     words: BTreeMap<usize, BTreeSet<Word>>,
 }
 
@@ -75,7 +71,8 @@ struct Selector {
 struct Period {
     since: Option<Timestamp>,
     until: Timestamp,
-    fate: Disposition,
+    #[serde(rename = "fate")]
+    disposition: Disposition,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -154,12 +151,13 @@ fn is_runtimes_summary(entry: &Entry) -> bool {
 
 impl Period {
     fn fate_at(&self, time: Timestamp) -> Option<Disposition> {
-        (time <= self.until && self.since.is_none_or(|since| since <= time)).then_some(self.fate)
+        (time <= self.until && self.since.is_none_or(|since| since <= time))
+            .then_some(self.disposition)
     }
 
     /// Whether undoing `other` undoes this. An erasure is for good.
     fn is_lifted_by(&self, other: &Self) -> bool {
-        self.fate <= other.fate
+        self.disposition <= other.disposition
             && self.since <= Some(other.until)
             && other.since <= Some(self.until)
     }
@@ -167,13 +165,13 @@ impl Period {
 
 impl Selector {
     fn of(filter: &Filter) -> Self {
-        let digests = |labels: &[String]| labels.iter().map(|it| label_digest(it)).collect();
+        let digests = |labels: &[String]| labels.iter().map(|label| label_digest(label)).collect();
         Self {
             source: filter.source.clone(),
             event_type: filter.event_type.clone(),
             runtime: filter.runtime.clone(),
             session: digests(&filter.session_id),
-            project: if filter.project.iter().any(|it| it == "*") {
+            project: if filter.project.iter().any(|project| project == "*") {
                 Vec::new()
             } else {
                 digests(&filter.project)
@@ -190,7 +188,7 @@ impl Selector {
             list.is_empty() || value.is_some_and(|value| list.contains(value))
         }
         fn fits(patterns: &[HashedPattern], values: impl FnOnce() -> Vec<String>) -> bool {
-            let is_covered = |value: &String| patterns.iter().any(|it| it.covers(value));
+            let is_covered = |value: &String| patterns.iter().any(|pattern| pattern.covers(value));
             patterns.is_empty() || values().iter().any(is_covered)
         }
         let project = entry.project.as_deref().unwrap_or(Filter::NO_PROJECT);
@@ -212,21 +210,32 @@ impl Tombstones {
     }
 
     /// For all that passes a filter and has happened by `now`. What happens later is new work.
-    pub fn add_filter(&mut self, filter: &Filter, fate: Disposition, now: Timestamp) {
+    pub fn add_filter(&mut self, filter: &Filter, disposition: Disposition, now: Timestamp) {
         let before = |until: Timestamp| until.checked_sub(SignedDuration::from_nanos(1)).ok();
         let until = filter.until.and_then(before).unwrap_or(now).min(now);
-        self.filters.push((Selector::of(filter), Period { since: filter.since, until, fate }));
+        self.filters
+            .push((Selector::of(filter), Period { since: filter.since, until, disposition }));
     }
 
     /// For an entry's copies in forks of its session, and for summaries that would quote it.
-    pub fn add_entry(&mut self, entry: &Entry, fate: Disposition, key: DigestKey, now: Timestamp) {
-        if fate == Disposition::Erased {
+    pub fn add_entry(
+        &mut self,
+        entry: &Entry,
+        disposition: Disposition,
+        key: DigestKey,
+        now: Timestamp,
+    ) {
+        if disposition == Disposition::Erased {
             self.add_session(entry);
         }
         let Some(event) = event_digest(entry, key) else { return };
         let near = |offset| entry.ts_utc.checked_add(offset).ok();
         let until = near(SAME_TIME).unwrap_or(now).min(now).max(entry.ts_utc);
-        self.events.entry(event).or_default().push(Period { since: near(-SAME_TIME), until, fate });
+        self.events.entry(event).or_default().push(Period {
+            since: near(-SAME_TIME),
+            until,
+            disposition,
+        });
     }
 
     /// For the summaries that an erased entry's session is yet to write.
@@ -277,7 +286,9 @@ impl Tombstones {
             }
         }
         self.events.retain(|_, periods| !periods.is_empty());
-        self.ids.retain(|id, fate| *fate == Disposition::Erased || !lifted.ids.contains_key(id));
+        self.ids.retain(|id, disposition| {
+            *disposition == Disposition::Erased || !lifted.ids.contains_key(id)
+        });
     }
 
     /// What is to become of an entry that arrives now, if it has been taken back.

@@ -1,44 +1,41 @@
 //! The entries that change how earlier entries stand.
 //!
-//! A ruling holds numbers and no text, so it is never erased. That lets the views be rebuilt, and
+//! A visibility change holds numbers and no text, so it is never erased. That lets the views be rebuilt, and
 //! lets every missing body be accounted for. The reason for it goes in an entry of its own.
 
 use std::collections::BTreeMap;
 
+use derive_more::{Deref, DerefMut};
 use loom_schemas::Name;
 use roaring::RoaringTreemap;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{masks::Masks, tombstones::Tombstones};
 use crate::records::SystemRecord;
 
-/// The `context` of a bookkeeping entry of type `ruling`.
+/// Far past the end of any log. A range up to the largest number would take all the memory that there is.
+const LAST_SEQ: u64 = 1 << 36;
+
+/// The `context` of a bookkeeping entry of type `change`.
+#[serde_with::apply(Seqs => #[serde(skip_serializing_if = "RoaringTreemap::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct VisibilityChange {
     /// Hidden, and no longer superseding anything.
-    #[serde(skip_serializing_if = "Seqs::is_empty")]
     pub retracted: Seqs,
     /// Those of `retracted` that were only built on what was asked for.
-    #[serde(skip_serializing_if = "Seqs::is_empty")]
     pub cascaded: Seqs,
     /// Built on something that was taken back.
-    #[serde(skip_serializing_if = "Seqs::is_empty")]
     pub flagged: Seqs,
     /// No longer retracted or flagged.
-    #[serde(skip_serializing_if = "Seqs::is_empty")]
     pub restored: Seqs,
     /// Threads that are no longer current.
-    #[serde(skip_serializing_if = "Seqs::is_empty")]
     pub withdrawn: Seqs,
     /// Threads that outlive their entries.
-    #[serde(skip_serializing_if = "Seqs::is_empty")]
     pub sealed: Seqs,
     /// Erased on request.
-    #[serde(skip_serializing_if = "Seqs::is_empty")]
     pub redacted: Seqs,
     /// Erased for their age.
-    #[serde(skip_serializing_if = "Seqs::is_empty")]
     pub expired: Seqs,
     /// What is to stay gone if it comes again.
     #[serde(skip_serializing_if = "Tombstones::is_empty")]
@@ -73,28 +70,8 @@ impl VisibilityChange {
 }
 
 /// A set of `seq`s, written as a list of inclusive ranges.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deref, DerefMut)]
 pub struct Seqs(pub RoaringTreemap);
-
-impl Seqs {
-    fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-impl std::ops::Deref for Seqs {
-    type Target = RoaringTreemap;
-
-    fn deref(&self) -> &RoaringTreemap {
-        &self.0
-    }
-}
-
-impl std::ops::DerefMut for Seqs {
-    fn deref_mut(&mut self) -> &mut RoaringTreemap {
-        &mut self.0
-    }
-}
 
 impl Serialize for Seqs {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -113,8 +90,23 @@ impl<'de> Deserialize<'de> for Seqs {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut seqs = RoaringTreemap::new();
         for [first, last] in Vec::<[u64; 2]>::deserialize(deserializer)? {
+            if last > LAST_SEQ {
+                return Err(de::Error::custom("a seq is past the end of any log"));
+            }
             seqs.insert_range(first..=last);
         }
         Ok(Self(seqs))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_that_no_log_could_hold_is_refused() {
+        let read = |last: u64| serde_json::from_str::<Seqs>(&format!("[[1,{last}]]"));
+        assert_eq!(read(5).unwrap().len(), 5);
+        assert!(read(u64::MAX).is_err());
     }
 }

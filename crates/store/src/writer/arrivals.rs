@@ -19,7 +19,7 @@ pub(super) fn in_scope_of(mut entry: Entry, corrected: &[Entry]) -> Option<Entry
         return Some(entry);
     }
     if entry.group.is_none() {
-        let mut groups = corrected.iter().filter_map(|it| it.group.as_ref());
+        let mut groups = corrected.iter().filter_map(|entry| entry.group.as_ref());
         entry.group = groups.next().cloned();
         if groups.any(|other| Some(other) != entry.group.as_ref()) {
             return None;
@@ -47,7 +47,7 @@ impl LateArrivals {
         key: Option<DigestKey>,
     ) -> Result<Option<Disposition>, StoreError> {
         let visibility = catalog.visibility();
-        let fate = visibility.tombstones.fate_of(entry, key);
+        let disposition = visibility.tombstones.fate_of(entry, key);
         let may_quote =
             entry.event_type == event_type::WORKING_COPY && !visibility.redacted.is_empty();
         drop(visibility);
@@ -55,18 +55,18 @@ impl LateArrivals {
         for id in entry.refs.iter().filter(|_| may_quote) {
             let seq = catalog.seq_of(IdKey::of(id))?;
             if self.erased.contains(id)
-                || seq.is_some_and(|it| catalog.visibility().redacted.contains(it))
+                || seq.is_some_and(|seq| catalog.visibility().redacted.contains(seq))
             {
                 return Ok(Some(Disposition::Erased));
             }
         }
-        Ok(fate.max(self.tombstones.fate_of(entry, None)))
+        Ok(disposition.max(self.tombstones.fate_of(entry, None)))
     }
 
     /// Notes one that is about to get the place `seq`, and returns what is to be stored of it.
-    pub(super) fn admit(&mut self, entry: Entry, seq: u64, fate: Disposition) -> Entry {
-        self.fates.push((seq, fate));
-        if fate != Disposition::Erased {
+    pub(super) fn admit(&mut self, entry: Entry, seq: u64, disposition: Disposition) -> Entry {
+        self.fates.push((seq, disposition));
+        if disposition != Disposition::Erased {
             return entry;
         }
         self.erased.insert(entry.turn_id.clone());
@@ -75,8 +75,8 @@ impl LateArrivals {
     }
 
     /// The rulings that take them back.
-    pub(super) fn rulings(self, now: Timestamp) -> Vec<Entry> {
-        let mut rulings = [
+    pub(super) fn changes(self, now: Timestamp) -> Vec<Entry> {
+        let mut changes = [
             VisibilityChange::default(),
             VisibilityChange {
                 by_operator: true,
@@ -84,13 +84,13 @@ impl LateArrivals {
                 ..VisibilityChange::default()
             },
         ];
-        for (seq, fate) in self.fates {
-            let ruling = &mut rulings[usize::from(fate != Disposition::Retracted)];
-            ruling.retracted.insert(seq);
-            ruling.redacted.extend((fate == Disposition::Erased).then_some(seq));
+        for (seq, disposition) in self.fates {
+            let change = &mut changes[usize::from(disposition != Disposition::Retracted)];
+            change.retracted.insert(seq);
+            change.redacted.extend((disposition == Disposition::Erased).then_some(seq));
         }
-        let needed = rulings.iter().filter(|ruling| ruling.takes_back());
-        needed.map(|ruling| ruling.to_entry(&Name::bookkeeper(), now)).collect()
+        let needed = changes.iter().filter(|change| change.takes_back());
+        needed.map(|change| change.to_entry(&Name::bookkeeper(), now)).collect()
     }
 }
 

@@ -125,7 +125,7 @@ pub(super) struct Preconditions {
 
 struct Submission {
     entries: Vec<PendingEntry>,
-    terms: Preconditions,
+    preconditions: Preconditions,
     reply: oneshot::Sender<Reply>,
 }
 
@@ -148,10 +148,14 @@ impl Writer {
         Ok(Self { submissions, thread: Mutex::new(Some(thread)) })
     }
 
-    pub(super) fn submit(&self, entries: Vec<PendingEntry>, terms: Preconditions) -> AppendHandle {
+    pub(super) fn submit(
+        &self,
+        entries: Vec<PendingEntry>,
+        preconditions: Preconditions,
+    ) -> AppendHandle {
         let (reply, handle) = oneshot::channel();
         // If the thread has stopped, the reply's sender is dropped and the handle says so.
-        let _ = self.submissions.send(Some(Submission { entries, terms, reply }));
+        let _ = self.submissions.send(Some(Submission { entries, preconditions, reply }));
         AppendHandle(handle)
     }
 
@@ -204,34 +208,37 @@ impl Committer {
         }
     }
 
-    fn take(&mut self, Submission { entries, terms, reply }: Submission) {
+    fn take(&mut self, Submission { entries, preconditions, reply }: Submission) {
         // Preconditions and tombstones are tested against the catalog, which must first know all that bears on them.
-        if terms.condition.is_some() || self.group.has_ruling {
+        if preconditions.condition.is_some() || self.group.has_ruling {
             self.commit();
         }
-        let result =
-            if entries.is_empty() { Ok(Vec::new()) } else { self.decide_all(entries, terms) };
+        let result = if entries.is_empty() {
+            Ok(Vec::new())
+        } else {
+            self.decide_all(entries, preconditions)
+        };
         self.group.replies.push((reply, result));
     }
 
-    fn decide_all(&mut self, entries: Vec<PendingEntry>, terms: Preconditions) -> Reply {
+    fn decide_all(&mut self, entries: Vec<PendingEntry>, preconditions: Preconditions) -> Reply {
         let start = self.group.start.take().unwrap_or_else(|| self.begin());
         let start = self.group.start.insert(start).clone()?;
         // Only the server's own work has a condition.
-        let is_from_outside = terms.condition.is_none();
+        let is_from_outside = preconditions.condition.is_none();
         let state = self.catalog.state();
-        if terms.shown_at.is_some_and(|seq| state.visibility.last_take_back > seq)
-            || terms.condition.is_some_and(|holds| !holds(&state))
+        if preconditions.shown_at.is_some_and(|seq| state.visibility.last_take_back > seq)
+            || preconditions.condition.is_some_and(|holds| !holds(&state))
         {
             return Err(StoreError::Outdated);
         }
         drop(state);
         let now = entries[0].entry.received_utc;
         let mut late = is_from_outside.then(LateArrivals::default);
-        let decide = |entry| self.decide(entry, start, terms.own_only, late.as_mut());
+        let decide = |entry| self.decide(entry, start, preconditions.own_only, late.as_mut());
         let decided = entries.into_iter().map(decide).collect::<Result<Vec<_>, _>>()?;
-        for ruling in late.into_iter().flat_map(|late| late.rulings(now)) {
-            self.push(IdKey::of_entry(&ruling), PendingEntry::new(ruling), start);
+        for change in late.into_iter().flat_map(|late| late.changes(now)) {
+            self.push(IdKey::of_entry(&change), PendingEntry::new(change), start);
         }
         Ok(decided)
     }
@@ -301,10 +308,10 @@ impl Committer {
         }
         Ok(match late.fate_of(&new.entry, &self.catalog, self.key.get().copied())? {
             None => Appended::Stored(self.push(id, new, start)),
-            Some(fate) => {
+            Some(disposition) => {
                 let seq = start.seq + self.group.entries.len() as u64 + 1;
-                let stored = PendingEntry::new(late.admit(new.entry, seq, fate));
-                Appended::Late(self.push(id, stored, start), fate)
+                let stored = PendingEntry::new(late.admit(new.entry, seq, disposition));
+                Appended::Late(self.push(id, stored, start), disposition)
             }
         })
     }
@@ -341,7 +348,7 @@ impl Committer {
         let group = mem::take(&mut self.group);
         let committed = self.make_durable(&group);
         if let Some(error) =
-            committed.as_ref().err().or(group.start.iter().find_map(|it| it.as_ref().err()))
+            committed.as_ref().err().or(group.start.iter().find_map(|start| start.as_ref().err()))
         {
             tracing::error!(%error, entries = group.entries.len(), "a write failed");
         }

@@ -55,7 +55,7 @@ impl Committer {
             let (reply, handle) = oneshot::channel();
             self.take(Submission {
                 entries: vec![PendingEntry::new(entry)],
-                terms: Preconditions::default(),
+                preconditions: Preconditions::default(),
                 reply,
             });
             AppendHandle(handle)
@@ -93,9 +93,9 @@ impl Promises {
     fn erase(&mut self, server: &mut Committer) {
         let Some((id, seq)) = self.random.choice(&self.stored) else { return };
         self.doomed.insert(id.clone());
-        let ruling =
+        let change =
             VisibilityChange { redacted: Seqs([*seq].into()), ..VisibilityChange::default() };
-        let ruled = server.round(vec![ruling.to_entry(&Name::bookkeeper(), Timestamp::UNIX_EPOCH)]);
+        let ruled = server.round(vec![change.to_entry(&Name::bookkeeper(), Timestamp::UNIX_EPOCH)]);
         if ruled[0].is_ok() && server.log.discard_torn().is_ok() && server.catalog.purge().is_ok() {
             self.erased.insert(id.clone());
         }
@@ -137,7 +137,7 @@ impl Promises {
             .damage
             .into_iter()
             .next()
-            .or(doubled.map(|it| format!("{} is stored twice", it.turn_id)))
+            .or(doubled.map(|entry| format!("{} is stored twice", entry.turn_id)))
         {
             return Err(problem);
         }

@@ -59,7 +59,7 @@ pub(super) fn judge(mut new: Entry, log: &impl Stored) -> Result<Verdict, StoreE
         // The words of a refusal were once stored in the call that they name.
         for id in &new.refs {
             if let Some(call) =
-                log.find(id)?.filter(|it| rank(it).is_none() && log.is_taken_back(it.seq))
+                log.find(id)?.filter(|entry| rank(entry).is_none() && log.is_taken_back(entry.seq))
             {
                 return Ok(Verdict::Known(call.seq));
             }

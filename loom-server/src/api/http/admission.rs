@@ -11,6 +11,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use derive_more::AsRef;
 use flate2::read::MultiGzDecoder;
 use futures_util::StreamExt;
 use loom_disk::blocking;
@@ -105,7 +106,9 @@ pub(super) fn busy(what: &str) -> HttpError {
 }
 
 /// Bytes that count against the budget for as long as they are held.
+#[derive(AsRef)]
 struct Buffer {
+    #[as_ref([u8])]
     bytes: Vec<u8>,
     budget: Arc<Semaphore>,
     paid: Option<OwnedSemaphorePermit>,
@@ -151,22 +154,12 @@ impl Buffer {
     }
 }
 
-impl AsRef<[u8]> for Buffer {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
 /// A reply that counts against the budget until it is sent. Unlike a [`Buffer`], it is no copy.
+#[derive(AsRef)]
 struct Reply {
+    #[as_ref([u8])]
     bytes: Bytes,
     _paid: OwnedSemaphorePermit,
-}
-
-impl AsRef<[u8]> for Reply {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
 }
 
 fn pay(budget: &Arc<Semaphore>, bytes: usize) -> Result<OwnedSemaphorePermit, HttpError> {

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use loom_schemas::{Json, encoding, limits};
 use serde::de::DeserializeOwned;
 
-use crate::error::Error;
+use crate::{Error, Result};
 
 /// The body in UTF-8.
-pub(super) fn text(body: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
+pub(super) fn text(body: &[u8]) -> Result<Cow<'_, [u8]>> {
     let too_large = || {
         Error::TooLarge(
             "in UTF-8, the request is over the limit of 128 MiB; send it in parts".into(),
@@ -20,7 +20,7 @@ pub(super) fn text(body: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
 }
 
 /// A JSON object of arguments. No body at all is as good as `{}`.
-pub(super) fn arguments<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
+pub(super) fn arguments<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     let text = text(body)?;
     let text = text.trim_ascii();
     let json = Json::parse(if text.is_empty() { b"{}" } else { text });

@@ -14,7 +14,7 @@ use hyper_util::{
     server::graceful::{GracefulShutdown, Watcher},
     service::TowerToHyperService,
 };
-use loom_store::certificates;
+use loom_tls::certificates;
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -106,16 +106,16 @@ async fn connect(stream: TcpStream, tls: Option<TlsAcceptor>, router: Routes, wa
     stream.set_write_timeout(Some(WRITE_TIMEOUT));
     let stream = Box::pin(stream);
     let Some(tls) = tls else {
-        return speak(stream, router, watcher).await;
+        return serve_http(stream, router, watcher).await;
     };
     match timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
-        Ok(Ok(stream)) => speak(stream, router, watcher).await,
+        Ok(Ok(stream)) => serve_http(stream, router, watcher).await,
         Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
         Err(_) => tracing::debug!("a TLS handshake took too long"),
     }
 }
 
-async fn speak(
+async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: Routes,
     watcher: Watcher,

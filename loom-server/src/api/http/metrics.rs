@@ -84,22 +84,14 @@ pub(super) async fn report(
 ) -> impl IntoResponse {
     let (status, metrics) = (shared.app.status(&caller), &shared.metrics);
     let mut registry = Registry::with_prefix("loom");
-    registry.register(
-        "entries",
-        "Entries stored, bookkeeping aside",
-        ConstGauge::new(status.entries),
-    );
-    registry.register("head_seq", "The last seq in the log", ConstGauge::new(status.head.seq));
-    registry.register(
-        "weave_behind",
-        "Entries still to weave",
-        ConstGauge::new(status.behind.weave),
-    );
-    registry.register(
-        "embeddings_behind",
-        "Entries still to embed",
-        ConstGauge::new(status.behind.embeddings),
-    );
+    for (name, help, value) in [
+        ("entries", "Entries stored, bookkeeping aside", status.entries),
+        ("head_seq", "The last seq in the log", status.head.seq),
+        ("weave_behind", "Entries still to weave", status.behind.weave),
+        ("embeddings_behind", "Entries still to embed", status.behind.embeddings),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
     let asker = caller.clone();
     register_spending(
         &mut registry,

@@ -35,7 +35,8 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
     let in_path = in_path.map(
         |name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}),
     );
-    let own = route.parameters.iter().flat_map(|schema| schema["properties"].as_object()).flatten();
+    let own =
+        route.parameters.iter().filter_map(|schema| schema["properties"].as_object()).flatten();
     let in_query = own.map(|(name, schema)| {
         let required = route.parameters.and_then(|schema| schema["required"].as_array());
         let is_required = required.is_some_and(|required| required.contains(&json!(name)));

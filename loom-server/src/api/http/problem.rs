@@ -9,7 +9,7 @@ use axum::{
 };
 use loom_schemas::{Problem, QueryError};
 
-use crate::error::Error;
+use crate::Error;
 
 #[derive(Debug)]
 pub(super) struct HttpError {

@@ -15,7 +15,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Shared, body, problem::HttpError};
-use crate::{access::Caller, app::App, error::Error, jobs::call};
+use crate::{Error, Result, access::Caller, app::App, jobs::call};
 
 pub(super) struct Route {
     pub(super) method: Method,
@@ -45,7 +45,7 @@ impl Route {
     pub(super) fn json<I: Input, R: Serialize + JsonSchema + 'static>(
         route: &'static str,
         summary: &'static str,
-        work: fn(&App, &Caller, I) -> Result<R, Error>,
+        work: fn(&App, &Caller, I) -> Result<R>,
     ) -> Self {
         let handler = move |State(shared): State<Shared>,
                             Extension(caller): Extension<Caller>,
@@ -123,7 +123,7 @@ pub(super) struct Request {
 
 /// What a handler takes from a request.
 pub(super) trait Input: Sized + 'static {
-    fn read(request: &Request) -> Result<Self, Error>;
+    fn read(request: &Request) -> Result<Self>;
 
     fn parameters() -> Option<&'static Value> {
         None
@@ -140,19 +140,19 @@ pub(super) struct Params<T>(pub(super) T);
 pub(super) struct Body<T>(pub(super) T);
 
 impl Input for () {
-    fn read(_: &Request) -> Result<Self, Error> {
+    fn read(_: &Request) -> Result<Self> {
         Ok(())
     }
 }
 
 impl Input for TurnId {
-    fn read(request: &Request) -> Result<Self, Error> {
+    fn read(request: &Request) -> Result<Self> {
         request.path.parse().map_err(|problem| Error::NotFound(format!("turn_id: {problem}")))
     }
 }
 
 impl<T: Query + 'static> Input for Params<T> {
-    fn read(request: &Request) -> Result<Self, Error> {
+    fn read(request: &Request) -> Result<Self> {
         Ok(Self(T::parse(&request.query, request.now)?))
     }
 
@@ -162,7 +162,7 @@ impl<T: Query + 'static> Input for Params<T> {
 }
 
 impl<T: DeserializeOwned + JsonSchema + 'static> Input for Body<T> {
-    fn read(request: &Request) -> Result<Self, Error> {
+    fn read(request: &Request) -> Result<Self> {
         body::arguments(&request.body).map(Self)
     }
 
@@ -173,7 +173,7 @@ impl<T: DeserializeOwned + JsonSchema + 'static> Input for Body<T> {
 
 /// A name in the path, and whatever else.
 impl<I: Input> Input for (Name, I) {
-    fn read(request: &Request) -> Result<Self, Error> {
+    fn read(request: &Request) -> Result<Self> {
         let name = request.path.parse().map_err(|problem| QueryError::new("name", problem))?;
         Ok((name, I::read(request)?))
     }

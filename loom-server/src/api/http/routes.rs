@@ -12,17 +12,19 @@ const JSON: Content = Other("application/json");
 const PROTOBUF: Content = Other("application/x-protobuf");
 const TEXT: Content = Other("text/plain");
 
-pub(super) fn all() -> impl Iterator<Item = Route> {
-    [entries(), entities(), operations(), plumbing()].into_iter().flatten()
+/// Each row is a route, its summary, and what answers it. The types of that say what the route takes and gives.
+macro_rules! table {
+    ($($route:literal: $summary:literal => $answer:expr;)*) => {
+        vec![$(Route::json($route, $summary, $answer)),*]
+    };
 }
 
-fn entries() -> Vec<Route> {
-    let tail = Route::raw(
-        "GET /v1/tail",
-        "Follow entries as they arrive",
-        Other("text/event-stream"),
-        tail::follow,
-    );
+pub(super) fn all() -> impl Iterator<Item = Route> {
+    [streams(), operations(), plumbing()].into_iter().flatten()
+}
+
+/// The routes that read or write in a format of their own.
+fn streams() -> Vec<Route> {
     vec![
         Route::raw(
             "POST /v1/entries",
@@ -38,135 +40,15 @@ fn entries() -> Vec<Route> {
             handlers::traces,
         )
         .taking(PROTOBUF),
-        Route::json("GET /v1/entries", "List entries", |app, caller, Params(query)| {
-            app.entries.list(caller, &query)
-        }),
-        Route::json(
-            "GET /v1/entries/{turn_id}",
-            "Read one entry; 410 if it is erased",
-            |app, caller, id| app.entries.get(caller, &id),
-        ),
-        Route::json(
-            "GET /v1/entry",
-            "Read one entry by a parameter, for the ids . and .. that no path can hold",
-            |app, caller, Params(EntryQuery { turn_id })| app.entries.get(caller, &turn_id),
-        ),
-        Route::json(
-            "GET /v1/search",
-            "Search the text of entries",
-            |app, caller, Params(query)| app.search.search(caller, &query),
-        ),
-        Route { parameters: Some(TailQuery::schema()), ..tail },
-        Route::json(
-            "GET /v1/projects",
-            "List projects with their other names",
-            |app, caller, ()| app.projects.list(caller),
-        ),
-        Route::json(
-            "POST /v1/projects/merge",
-            "Make two projects one, or undo that (operators)",
-            |app, caller, Body(merge)| app.projects.merge(caller, &merge),
-        ),
-        Route::json(
-            "POST /v1/projects/checkout",
-            "Bring a clone's past to its project, as a briefing does",
-            |app, caller, Body(checkout)| app.projects.follow_checkout(caller, checkout),
-        ),
-        Route::json(
-            "GET /v1/board",
-            "List the tasks on a project's board",
-            |app, caller, Params(BoardQuery { project })| app.boards.tasks(caller, &project),
-        ),
-        Route::json(
-            "GET /v1/report",
-            "Say what was done in a period, and what it cost",
-            |app, caller, Params(query)| app.reports.report(caller, &query),
-        ),
-        Route::json(
-            "GET /v1/status",
-            "Count entries, and the work still to do",
-            |app, caller, ()| Ok(app.status(caller)),
-        ),
-        Route::json("POST /v1/weave", "Weave all that is not yet woven", |app, caller, ()| {
-            app.weave.weave_all(caller)
-        }),
-    ]
-}
-
-fn entities() -> Vec<Route> {
-    vec![
-        Route::json("GET /v1/entities", "List every entity with its alerts", |app, caller, ()| {
-            app.fleet.fleet(caller)
-        }),
-        Route::json(
-            "GET /v1/entities/{name}",
-            "Say how an entity stands, and show its files",
-            |app, caller, (name, ())| app.fleet.entity(caller, &name),
-        ),
-        Route::json(
-            "POST /v1/entities/{name}/heartbeat",
-            "Give a sign of life, and learn what needs doing",
-            |app, caller, (name, Body(beat))| app.fleet.heartbeat(caller, &name, beat),
-        ),
-        Route::json(
-            "GET /v1/drift",
-            "List drifts, each with the reanchor that followed it",
-            |app, caller, Params(query)| app.fleet.drift_log(caller, &query),
-        ),
-        Route::json(
-            "POST /v1/entities/{name}/anchor/load",
-            "Load an entity's anchor",
-            |app, caller, (name, Body(request))| app.fleet.load_anchor(caller, &name, request),
-        ),
-        Route::json(
-            "POST /v1/entities/{name}/policy",
-            "Read what decides how an entity's commands run; it changes nothing",
-            |app, caller, (name, Body(request))| app.fleet.policy(caller, &name, request),
-        ),
-        Route::json(
-            "POST /v1/entities/{name}/lens",
-            "Take one tick of an entity's lens",
-            |app, caller, (name, Body(request))| app.lens.tick(caller, &name, request),
-        ),
-        Route::json(
-            "GET /v1/entities/{name}/ticks",
-            "List what an entity's lens has shown, and why",
-            |app, caller, (name, Params(query))| app.lens.past_ticks(caller, &name, query),
-        ),
-    ]
-}
-
-fn operations() -> Vec<Route> {
-    vec![
-        Route::json(
-            "POST /v1/retract",
-            "Hide entries, or undo that, and tell their readers",
-            |app, caller, Body(request)| app.take_back.retract(caller, &request),
-        ),
-        Route::json(
-            "POST /v1/redact",
-            "Erase entries for good; the fields are those of a retraction",
-            |app, caller, Body(request)| app.take_back.redact(caller, &request),
-        ),
-        Route::json("GET /v1/whoami", "Say who the caller is taken for", |_, caller, ()| {
-            Ok(caller.identity().clone())
-        }),
-        Route::json(
-            "GET /v1/capture",
-            "Say whether the loom has tokens, and which projects it ignores",
-            |app, caller, ()| Ok(app.projects.capture_rules(caller)),
-        ),
-        Route::json("POST /v1/tokens", "Make a token (operators)", |app, caller, Body(request)| {
-            app.tokens.add(caller, &request)
-        }),
-        Route::json("GET /v1/tokens", "List the tokens in force (operators)", |app, caller, ()| {
-            app.tokens.list(caller)
-        }),
-        Route::json(
-            "DELETE /v1/tokens/{name}",
-            "Revoke a token by id, or all of a name's (operators)",
-            |app, caller, (name, ())| app.tokens.revoke(caller, &name),
-        ),
+        Route {
+            parameters: Some(TailQuery::schema()),
+            ..Route::raw(
+                "GET /v1/tail",
+                "Follow entries as they arrive",
+                Other("text/event-stream"),
+                tail::follow,
+            )
+        },
         Route::raw(
             "GET /v1/backup",
             "Download a backup as a tar archive (operators)",
@@ -174,6 +56,63 @@ fn operations() -> Vec<Route> {
             backup::download,
         ),
     ]
+}
+
+fn operations() -> Vec<Route> {
+    table! {
+        "GET /v1/entries": "List entries"
+            => |app, caller, Params(query)| app.entries.list(caller, &query);
+        "GET /v1/entries/{turn_id}": "Read one entry; 410 if it is erased"
+            => |app, caller, id| app.entries.get(caller, &id);
+        "GET /v1/entry": "Read one entry by a parameter, for the ids . and .. that no path can hold"
+            => |app, caller, Params(EntryQuery { turn_id })| app.entries.get(caller, &turn_id);
+        "GET /v1/search": "Search the text of entries"
+            => |app, caller, Params(query)| app.search.search(caller, &query);
+        "GET /v1/projects": "List projects with their other names"
+            => |app, caller, ()| app.projects.list(caller);
+        "POST /v1/projects/merge": "Make two projects one, or undo that (operators)"
+            => |app, caller, Body(merge)| app.projects.merge(caller, &merge);
+        "POST /v1/projects/checkout": "Bring a clone's past to its project, as a briefing does"
+            => |app, caller, Body(checkout)| app.projects.follow_checkout(caller, checkout);
+        "GET /v1/board": "List the tasks on a project's board"
+            => |app, caller, Params(BoardQuery { project })| app.boards.tasks(caller, &project);
+        "GET /v1/report": "Say what was done in a period, and what it cost"
+            => |app, caller, Params(query)| app.reports.report(caller, &query);
+        "GET /v1/status": "Count entries, and the work still to do"
+            => |app, caller, ()| Ok(app.status(caller));
+        "POST /v1/weave": "Weave all that is not yet woven"
+            => |app, caller, ()| app.weave.weave_all(caller);
+        "GET /v1/entities": "List every entity with its alerts"
+            => |app, caller, ()| app.fleet.fleet(caller);
+        "GET /v1/entities/{name}": "Say how an entity stands, and show its files"
+            => |app, caller, (name, ())| app.fleet.entity(caller, &name);
+        "POST /v1/entities/{name}/heartbeat": "Give a sign of life, and learn what needs doing"
+            => |app, caller, (name, Body(beat))| app.fleet.heartbeat(caller, &name, beat);
+        "GET /v1/drift": "List drifts, each with the reanchor that followed it"
+            => |app, caller, Params(query)| app.fleet.drift_log(caller, &query);
+        "POST /v1/entities/{name}/anchor/load": "Load an entity's anchor"
+            => |app, caller, (name, Body(request))| app.fleet.load_anchor(caller, &name, request);
+        "POST /v1/entities/{name}/policy": "Read what decides how an entity's commands run; it changes nothing"
+            => |app, caller, (name, Body(request))| app.fleet.policy(caller, &name, request);
+        "POST /v1/entities/{name}/lens": "Take one tick of an entity's lens"
+            => |app, caller, (name, Body(request))| app.lens.tick(caller, &name, request);
+        "GET /v1/entities/{name}/ticks": "List what an entity's lens has shown, and why"
+            => |app, caller, (name, Params(query))| app.lens.past_ticks(caller, &name, query);
+        "POST /v1/retract": "Hide entries, or undo that, and tell their readers"
+            => |app, caller, Body(request)| app.take_back.retract(caller, &request);
+        "POST /v1/redact": "Erase entries for good; the fields are those of a retraction"
+            => |app, caller, Body(request)| app.take_back.redact(caller, &request);
+        "GET /v1/whoami": "Say who the caller is taken for"
+            => |_, caller, ()| Ok(caller.identity().clone());
+        "GET /v1/capture": "Say whether the loom has tokens, and which projects it ignores"
+            => |app, caller, ()| Ok(app.projects.capture_rules(caller));
+        "POST /v1/tokens": "Make a token (operators)"
+            => |app, caller, Body(request)| app.tokens.add(caller, &request);
+        "GET /v1/tokens": "List the tokens in force (operators)"
+            => |app, caller, ()| app.tokens.list(caller);
+        "DELETE /v1/tokens/{name}": "Revoke a token by id, or all of a name's (operators)"
+            => |app, caller, (name, ())| app.tokens.revoke(caller, &name);
+    }
 }
 
 fn plumbing() -> Vec<Route> {

@@ -17,7 +17,7 @@ use loom_schemas::{Filter, Json, Query, QueryError, TailQuery};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::{Shared, problem::HttpError};
-use crate::{access::Credentials, app::App, error::Error, jobs::call};
+use crate::{Error, access::Credentials, app::App, jobs::call};
 
 /// Says nothing, and so gets the headers through any buffer on the way, or shows that the server lives.
 const COMMENT: Bytes = Bytes::from_static(b": loom\n\n");

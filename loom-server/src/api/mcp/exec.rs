@@ -49,7 +49,6 @@ pub trait Executor: Send + Sync {
 
 /// A command to run.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Execution {
     /// The text for a shell.
     pub command: String,
@@ -63,7 +62,6 @@ pub struct Execution {
 
 /// What came of a command.
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Executed {
     /// As a shell would give it.
     pub exit_status: i32,

@@ -15,7 +15,7 @@ use rmcp::transport::streamable_http_server::{
 };
 
 use super::{Backend, Defaults, Delivery, Handler};
-use crate::{access::Caller, app::App, error::Error, jobs::call};
+use crate::{Result, access::Caller, app::App, jobs::call};
 
 /// Answers one request, for one caller. The router has checked its `Host`, `Origin` and size.
 pub(crate) async fn answer_mcp(app: Arc<App>, caller: Caller, request: Request) -> Response {
@@ -42,7 +42,7 @@ struct Local {
 impl Local {
     async fn call<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&App, &Caller) -> Result<T, Error> + Send + 'static,
+        work: impl FnOnce(&App, &Caller) -> Result<T> + Send + 'static,
     ) -> Result<T, String> {
         let caller = self.caller.clone();
         call(&self.app, move |app| work(app, &caller)).await.map_err(|error| error.to_string())

@@ -78,7 +78,7 @@ pub(super) fn heartbeat(reply: &HeartbeatReply) -> String {
     [usize::MAX, 20, 8, 3, 1]
         .map(render)
         .into_iter()
-        .find(|it| fits(it))
+        .find(|text| fits(text))
         .unwrap_or_else(|| render(0))
 }
 

@@ -72,9 +72,10 @@ impl<B: Backend> Handler<B> {
             Delivery::Answered(result) => {
                 Err(result.reason().unwrap_or("the entry was refused").to_owned())
             }
-            Delivery::Queued { turn_id, beacon } => {
+            Delivery::Queued { turn_id, direct_alert } => {
                 let note = "The server is away. The entry is safe on disk, and will be sent.";
-                let note = beacon.map_or(note.to_owned(), |beacon| format!("{note} {beacon}"));
+                let note = direct_alert
+                    .map_or(note.to_owned(), |direct_alert| format!("{note} {direct_alert}"));
                 Ok(json!({"turn_id": turn_id, "status": "queued", "note": note}).to_string())
             }
         }
@@ -153,12 +154,12 @@ impl<B: Backend> Handler<B> {
     }
 
     async fn lens(&self, call: Lens) -> Answer {
-        let mut request = LensRequest::default();
-        request.session_id = call.session_id;
-        request.project = call.project.or_else(|| self.defaults.project.clone());
-        request.focus = call.focus;
-        request.budget_tokens = call.budget_tokens;
-        request.peek = call.peek;
+        let mut request = LensRequest::default()
+            .with_session_id(call.session_id)
+            .with_project(call.project.or_else(|| self.defaults.project.clone()))
+            .with_focus(call.focus)
+            .with_budget_tokens(call.budget_tokens)
+            .with_peek(call.peek);
         // Escaping can double the text, and a tick that is recorded as shown must not be cut.
         request.max_bytes = Some(RESULT_BYTES / 2);
         let reply = self.backend.lens(self.entity(call.entity)?, request).await?;
@@ -167,10 +168,10 @@ impl<B: Backend> Handler<B> {
 
     async fn retract(&self, call: Retract) -> Answer {
         const IDS_LISTED: usize = 20;
-        let mut request = TakeBack::default();
-        request.turn_ids = call.turn_ids;
-        request.reason = call.reason;
-        request.dry_run = call.dry_run.unwrap_or(false);
+        let request = TakeBack::default()
+            .with_turn_ids(call.turn_ids)
+            .with_reason(call.reason)
+            .with_dry_run(call.dry_run.unwrap_or(false));
         let mut result = json!(self.backend.retract(request).await?);
         let mut counts = JsonObject::new();
         for (name, list) in result.as_object_mut().into_iter().flatten() {
@@ -186,8 +187,7 @@ impl<B: Backend> Handler<B> {
     }
 
     async fn anchor(&self, call: LoadAnchor) -> Answer {
-        let mut request = AnchorRequest::default();
-        request.session_id = call.session_id;
+        let request = AnchorRequest::default().with_session_id(call.session_id);
         let offset = call.offset.unwrap_or(0);
         let (reply, age) = self.backend.anchor(self.entity(call.entity)?, request).await?;
         let mut document = loom_schemas::Object::default();
@@ -200,12 +200,12 @@ impl<B: Backend> Handler<B> {
     }
 
     async fn heartbeat(&self, call: Beat) -> Answer {
-        let mut beat = Heartbeat::default();
-        beat.session_id = call.session_id;
-        beat.identity_hash = call.identity_hash;
-        beat.task = call.task;
-        beat.context_used = call.context_used;
-        beat.route = call.route.map(|route| Json::of(&route));
+        let beat = Heartbeat::default()
+            .with_session_id(call.session_id)
+            .with_identity_hash(call.identity_hash)
+            .with_task(call.task)
+            .with_context_used(call.context_used)
+            .with_route(call.route.map(|route| Json::of(&route)));
         let reply = self.backend.heartbeat(self.entity(call.entity)?, beat).await?;
         Ok(results::heartbeat(&reply))
     }

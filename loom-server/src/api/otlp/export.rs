@@ -3,7 +3,7 @@
 use loom_schemas::{Json, NewEntry, Outcome, Receipt};
 
 use super::{genai::entries_of, wire::Encoding};
-use crate::{access::Caller, entries::Entries, error::Error};
+use crate::{Result, access::Caller, entries::Entries};
 
 /// A span's entries go to the writer with those of this many others.
 const BATCH_SPANS: usize = 200;
@@ -30,7 +30,7 @@ pub(crate) fn write_traces(
     caller: &Caller,
     encoding: Encoding,
     request: &[u8],
-) -> Result<Exported, Error> {
+) -> Result<Exported> {
     let writer = caller.identity().name.as_ref().filter(|_| !caller.is_operator());
     let (mut exported, mut batch) = (Exported::default(), Vec::new());
     encoding.each_span(request, |span| {
@@ -53,7 +53,7 @@ fn write_spans(
     caller: &Caller,
     spans: &[Vec<NewEntry>],
     exported: &mut Exported,
-) -> Result<(), Error> {
+) -> Result<()> {
     if spans.is_empty() {
         return Ok(());
     }

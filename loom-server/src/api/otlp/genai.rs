@@ -106,7 +106,7 @@ impl Reading<'_> {
         if cached != [None; 2] {
             let [read, written] = cached.map(Option::unwrap_or_default);
             let [input, output] =
-                ["input_tokens", "output_tokens"].map(|it| count(it).unwrap_or(0));
+                ["input_tokens", "output_tokens"].map(|name| count(name).unwrap_or(0));
             entry
                 .context
                 .set("usage", &loom_schemas::Usage::of_inclusive(input, read, written, output));
@@ -138,7 +138,7 @@ impl Reading<'_> {
     }
 
     fn failure(&self) -> Option<String> {
-        let status = self.span.status.as_ref().filter(|it| it.code() == StatusCode::Error);
+        let status = self.span.status.as_ref().filter(|status| status.code() == StatusCode::Error);
         let kind = self.text(&["error.type"]);
         let message = status.map(|status| status.message.clone());
         message.clone().filter(|message| !message.is_empty()).or(kind).or(message)
@@ -202,7 +202,7 @@ fn json(value: Option<&AnyValue>) -> Value {
         Some(DoubleValue(number)) => (*number).into(),
         Some(ArrayValue(list)) => list.values.iter().map(|item| json(Some(item))).collect(),
         Some(KvlistValue(table)) => {
-            table.values.iter().map(|it| (it.key.clone(), json(it.value.as_ref()))).collect()
+            table.values.iter().map(|pair| (pair.key.clone(), json(pair.value.as_ref()))).collect()
         }
         _ => Value::Null,
     }

@@ -13,7 +13,7 @@ use prost::Message;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{json, value::RawValue};
 
-use crate::error::Error;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Encoding {
@@ -40,7 +40,7 @@ struct Envelope<'a> {
     spans: Option<&'a RawValue>,
 }
 
-type Visit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
+type Visit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
 impl Encoding {
     /// curl calls everything a form, so the body counts too.
@@ -60,8 +60,8 @@ impl Encoding {
     pub(crate) fn each_span(
         self,
         request: &[u8],
-        mut visit: impl FnMut(Result<(&Resource, Span), &str>) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+        mut visit: impl FnMut(Result<(&Resource, Span), &str>) -> Result<()>,
+    ) -> Result<()> {
         // With another key at its root, it would pass for an empty request.
         let is_empty = request.iter().all(|byte| b"{} \t\r\n".contains(byte));
         if self == Self::Json && !is_empty && envelope(request)?.resource_spans.is_none() {
@@ -117,7 +117,7 @@ impl Encoding {
     }
 
     /// Visits each value of one field of a message.
-    fn each(self, mut message: &[u8], field: Field, visit: Visit) -> Result<(), Error> {
+    fn each(self, mut message: &[u8], field: Field, visit: Visit) -> Result<()> {
         if self == Self::Json {
             let envelope = envelope(message)?;
             let values = match field {
@@ -155,7 +155,7 @@ fn next_field<'a>(message: &mut &'a [u8]) -> Option<(usize, &'a [u8])> {
     Some((key >> 3, message.split_off(..length)?))
 }
 
-fn envelope(message: &[u8]) -> Result<Envelope<'_>, Error> {
+fn envelope(message: &[u8]) -> Result<Envelope<'_>> {
     serde_json::from_slice(message).map_err(|error| {
         invalid(format!("its JSON is wrong at line {}, column {}", error.line(), error.column()))
     })

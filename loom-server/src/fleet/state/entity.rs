@@ -164,7 +164,7 @@ impl EntityStats {
     /// The entry's session, with the entry noted as a sign of its life.
     fn session_of(&mut self, entry: &Entry) -> &mut SessionStats {
         let (key, mark) = (Key::of(entry.session_id.as_deref()), Mark::of(entry));
-        let at = self.sessions.iter().position(|it| it.key == key).unwrap_or_else(|| {
+        let at = self.sessions.iter().position(|session| session.key == key).unwrap_or_else(|| {
             if self.sessions.len() >= SESSIONS {
                 let idlest = (0..SESSIONS).min_by_key(|at| self.sessions[*at].active);
                 self.sessions.swap_remove(idlest.unwrap_or(0));

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 const KEPT: usize = 16;
 
 /// An entry, and when it happened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Default)]
 pub(crate) struct Mark {
     pub(crate) at: Timestamp,
     pub(crate) seq: u64,
@@ -44,7 +44,7 @@ impl Marks {
         self.add_keeping(mark, |_| false);
     }
 
-    /// The same, but the oldest stays for as long as it `matters`.
+    /// Adds a mark. The oldest stays for as long as it `matters`.
     pub(super) fn add_keeping(&mut self, mark: Mark, matters: impl Fn(Mark) -> bool) {
         self.0.insert(self.0.partition_point(|earlier| *earlier < mark), mark);
         if self.0.len() > KEPT {

@@ -30,7 +30,7 @@ use super::records::{AlertPosted, DisciplineDone, HeartbeatRecord, PIN};
 use crate::readers::NoticeRecord;
 
 /// Stands for the name of a session, a machine or a discipline, or for the lack of one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Default)]
 pub(crate) struct Key(pub(crate) u64);
 
 impl Key {

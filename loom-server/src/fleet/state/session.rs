@@ -8,7 +8,7 @@ use super::{Key, marks::Mark};
 /// Above this share, a session's context counts as full.
 pub(crate) const CONTEXT_HIGH: f64 = 0.7;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, Default)]
 pub(crate) struct SessionStats {
     pub(crate) key: Key,
     /// Its first and its last sign of life.
@@ -31,19 +31,7 @@ pub(crate) struct SessionStats {
 
 impl SessionStats {
     pub(super) fn new(key: Key, began: Mark) -> Self {
-        let (ended, pinned, loaded, stray_entry, stray_beat, beat, crowded) = Default::default();
-        Self {
-            key,
-            began,
-            active: began,
-            ended,
-            pinned,
-            loaded,
-            stray_entry,
-            stray_beat,
-            beat,
-            crowded,
-        }
+        Self { key, began, active: began, ..Self::default() }
     }
 
     pub(crate) fn has_ended(&self) -> bool {

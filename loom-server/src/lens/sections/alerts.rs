@@ -4,14 +4,16 @@ use loom_schemas::{
     AlertKind,
     text::{defused, one_line},
 };
-use loom_store::StoreError;
 
 use super::Offer;
-use crate::lens::{page::Page, tick::Scene};
+use crate::{
+    Result,
+    lens::{page::Page, tick::Scene},
+};
 
 const TITLE: &str = "\n## Alerts about you, from the loom\n";
 
-pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<String, StoreError> {
+pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<String> {
     let (mut text, mut is_whole) = (String::new(), true);
     for alert in scene.tick.alerts.iter().filter(|alert| scene.session.is_due(alert, page.now)) {
         // An anchor that is being shown is about to be fresh.

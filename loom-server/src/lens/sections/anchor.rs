@@ -4,10 +4,10 @@ use loom_schemas::{
     Json,
     text::{defused, shorten},
 };
-use loom_store::StoreError;
 
 use super::Offer;
 use crate::{
+    Result,
     entity_files::Anchor,
     lens::{page::Page, quote::fit, tick::Scene},
 };
@@ -15,7 +15,7 @@ use crate::{
 const TITLE: &str = "\n## Your anchor, from your operator\n";
 const CUT: &str = "(The rest was left out. Load the anchor to read it all.)\n";
 
-pub(super) fn write(_: &Scene, offer: &Offer, page: &mut Page) -> Result<String, StoreError> {
+pub(super) fn write(_: &Scene, offer: &Offer, page: &mut Page) -> Result<String> {
     let Some(Anchor { contents, .. }) = offer.anchor else { return Ok(String::new()) };
     page.anchor = Some(match contents.text() {
         whole if whole.len() <= page.budget => contents.clone(),

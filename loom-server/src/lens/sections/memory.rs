@@ -1,16 +1,17 @@
 //! Threads, knowledge and events, in all the room that the other sections have left.
 
-use loom_store::StoreError;
-
 use super::Offer;
-use crate::lens::{
-    page::{ITEM_BYTES, Page},
-    tick::Scene,
+use crate::{
+    Result,
+    lens::{
+        page::{ITEM_BYTES, Page},
+        tick::Scene,
+    },
 };
 
 const TITLE: &str = "\n## Memory\n";
 
-pub(super) fn write(_: &Scene, offer: &Offer, page: &mut Page) -> Result<String, StoreError> {
+pub(super) fn write(_: &Scene, offer: &Offer, page: &mut Page) -> Result<String> {
     let quarter = page.total / 4;
     let fair = |room: usize, waiting: usize| quarter.max(room / waiting).max(ITEM_BYTES);
     let (text, items) = page.quote_all(TITLE, &offer.entries, usize::MAX, fair);

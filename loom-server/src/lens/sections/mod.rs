@@ -9,11 +9,9 @@ mod notices;
 mod surprises;
 mod working_copy;
 
-use loom_store::StoreError;
-
 pub(crate) use self::surprises::surprise_interval;
 use super::{candidates::Candidate, page::Page, tick::Scene};
-use crate::entity_files::Anchor;
+use crate::{Result, entity_files::Anchor};
 
 /// In the order in which they take their room. Surprises come early, which is what reserves it for them.
 pub(super) const SECTIONS: &[Section] = &[
@@ -29,7 +27,7 @@ pub(super) struct Section {
     /// Where it stands in the text, the lowest first.
     pub(super) position: u8,
     /// Returns its text, which must fit the page's room, and notes on the page what that shows.
-    pub(super) write: fn(&Scene, &Offer, &mut Page) -> Result<String, StoreError>,
+    pub(super) write: fn(&Scene, &Offer, &mut Page) -> Result<String>,
 }
 
 /// What is gathered once for a tick, since more than one section depends on it.

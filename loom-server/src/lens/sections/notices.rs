@@ -1,10 +1,11 @@
 //! The notices that are due. One that finds no room stays due.
 
 use loom_schemas::Notice;
-use loom_store::{Field, Predicate, StoreError, SystemRecord};
+use loom_store::{Field, Predicate, SystemRecord};
 
 use super::Offer;
 use crate::{
+    Result,
     lens::{page::Page, quote::quote_notice, tick::Scene},
     readers::NoticeRecord,
 };
@@ -12,7 +13,7 @@ use crate::{
 const TITLE: &str = "\n## Notices from the loom\n";
 const NOTICES_PER_TICK: usize = 20;
 
-pub(super) fn write(scene: &Scene, _: &Offer, page: &mut Page) -> Result<String, StoreError> {
+pub(super) fn write(scene: &Scene, _: &Offer, page: &mut Page) -> Result<String> {
     let (due, all_noticed) = due(scene)?;
     let (mut text, mut told) = (String::new(), 0);
     for (_, notice) in &due {
@@ -34,13 +35,14 @@ pub(super) fn write(scene: &Scene, _: &Offer, page: &mut Page) -> Result<String,
 /// Each with its `seq`, the oldest first. Also returns the `seq` up to which there are no others.
 fn due(
     Scene { store, view, tick, session, notified, .. }: &Scene,
-) -> Result<(Vec<(u64, Notice)>, u64), StoreError> {
+) -> Result<(Vec<(u64, Notice)>, u64)> {
     let told = session.began.map_or(*notified, |began| began.max(session.notified).min(*notified));
-    let later = Predicate::is(Field::Subject, tick.entity)
-        .and(Predicate::is(Field::EventType, NoticeRecord::TYPE))
+    let later = Field::Subject
+        .is(tick.entity)
+        .and(Field::EventType.is(NoticeRecord::TYPE))
         .and(Predicate::After(told));
     let mut due = Vec::new();
-    for seq in view.seqs(&later.into(), usize::MAX, |_| true)? {
+    for seq in view.all(later)? {
         if due.len() == NOTICES_PER_TICK {
             return Ok((due, seq - 1));
         }

@@ -1,13 +1,16 @@
 //! Entries from outside the filter, so that a lens that has drifted can still be corrected.
 
 use loom_schemas::{Hash, Name};
-use loom_store::{Field, Position, Predicate, Sort, StoreError};
+use loom_store::{Field, Position, Sort};
 
 use super::Offer;
-use crate::lens::{
-    candidates::{Candidate, quoted_by},
-    page::{ITEM_BYTES, Page},
-    tick::{Scene, Tick},
+use crate::{
+    Result,
+    lens::{
+        candidates::{Candidate, quoted_by},
+        page::{ITEM_BYTES, Page},
+        tick::{Scene, Tick},
+    },
 };
 
 const TITLE: &str = "\n## From outside your filter\n";
@@ -22,7 +25,7 @@ pub(crate) fn surprise_interval(tick: &Tick, number: u64) -> u64 {
     fewest + draw % (most - fewest + 1)
 }
 
-pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<String, StoreError> {
+pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<String> {
     if scene.rounds.ticks + 1 < scene.rounds.next_due(scene.tick) {
         return Ok(String::new());
     }
@@ -37,7 +40,7 @@ pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<Str
 
 impl Scene<'_> {
     /// Sources take turns in the order of their names, going on from where the last round ended.
-    fn surprises(&self, on_offer: &[Candidate]) -> Result<Vec<Candidate>, StoreError> {
+    fn surprises(&self, on_offer: &[Candidate]) -> Result<Vec<Candidate>> {
         let (rounds, quoted) = (self.rounds, quoted_by(on_offer));
         let is_new = |seq| {
             !rounds.shown.contains(&seq)
@@ -63,7 +66,7 @@ impl Scene<'_> {
             let is_fresh = |Position { seq, .. }| {
                 is_new(seq) && chosen.iter().all(|chosen| chosen.entry.seq != seq)
             };
-            let of_source = self.filter.outside().and(Predicate::is(Field::Source, &source)).into();
+            let of_source = self.filter.outside().and(Field::Source.is(&source)).into();
             for position in
                 self.view.positions(&of_source, Sort::NewestFirst, TRIES_PER_SOURCE, is_fresh)?
             {

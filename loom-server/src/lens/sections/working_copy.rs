@@ -1,17 +1,18 @@
 //! The working copy. One that the session knows already is in the reply, and not in its text.
 
-use loom_store::StoreError;
-
 use super::Offer;
-use crate::lens::{
-    page::{ITEM_BYTES, Page},
-    quote::quote,
-    tick::Scene,
+use crate::{
+    Result,
+    lens::{
+        page::{ITEM_BYTES, Page},
+        quote::quote,
+        tick::Scene,
+    },
 };
 
 const TITLE: &str = "\n## Your working copy\n";
 
-pub(super) fn write(_: &Scene, offer: &Offer, page: &mut Page) -> Result<String, StoreError> {
+pub(super) fn write(_: &Scene, offer: &Offer, page: &mut Page) -> Result<String> {
     let copy = &offer.working_copy;
     if !offer.working_copy_is_news {
         let quoted = copy.as_ref().and_then(|copy| quote(copy, page.budget, page.now));

@@ -22,13 +22,12 @@ use tantivy::{
 pub use self::session_days::SessionDays;
 use super::{
     columns::Columns,
-    fields,
-    fields::{Kind, TEXT_FIELD},
+    fields::{self, Kind, TEXT_FIELD},
     having_seq::ids_of,
     predicate::Predicate,
     snapshot::{IndexSnapshot, Position},
 };
-use crate::derived_files::IndexError;
+use crate::derived_files::Result;
 
 /// A filter that passes less than one entry in this many leads a search, and the words follow it.
 const NARROW: u32 = 64;
@@ -61,9 +60,9 @@ impl Phrase {
 pub struct Document {
     address: DocAddress,
     pub position: Position,
-    /// The same for the entries of one session on one day, and 0 if there is no session.
+    /// Shared by the entries of one session on one day, and 0 if there is no session.
     pub session_day: u64,
-    /// The same for entries that repeat each other.
+    /// Shared by entries that repeat each other.
     pub gist: u64,
     pub kind: Kind,
 }
@@ -88,7 +87,7 @@ impl<'a> Postings<'a> {
         IndexSnapshot { searcher, columns, .. }: &'a IndexSnapshot,
         predicate: &Predicate,
         is_shown: &'a dyn Fn(u64) -> bool,
-    ) -> Result<Self, IndexError> {
+    ) -> Result<Self> {
         Ok(Self { searcher, columns, filter: unscored(predicate, searcher)?, is_shown })
     }
 
@@ -100,7 +99,7 @@ impl<'a> Postings<'a> {
         within: &Predicate,
         limit: usize,
         distinct: bool,
-    ) -> Result<Vec<Document>, IndexError> {
+    ) -> Result<Vec<Document>> {
         let weighted = |(phrase, weight): (&Phrase, _)| -> Box<dyn Query> {
             Box::new(BoostQuery::new(phrase.query(), weight))
         };
@@ -149,26 +148,26 @@ impl<'a> Postings<'a> {
     }
 
     /// Every entry.
-    pub fn seqs(&self) -> Result<RoaringTreemap, IndexError> {
+    pub fn seqs(&self) -> Result<RoaringTreemap> {
         let mut seqs = RoaringTreemap::new();
         for (reader, columns) in self.searcher.segment_readers().iter().zip(self.columns) {
             self.filter.for_each_no_score(reader, &mut |ids| {
                 seqs.extend(
-                    ids.iter().map(|id| columns.seq(*id)).filter(|it| (self.is_shown)(*it)),
+                    ids.iter().map(|id| columns.seq(*id)).filter(|seq| (self.is_shown)(*seq)),
                 );
             })?;
         }
         Ok(seqs)
     }
 
-    pub fn with_seqs(&self, seqs: &[u64]) -> Result<Vec<Document>, IndexError> {
+    pub fn with_seqs(&self, seqs: &[u64]) -> Result<Vec<Document>> {
         let seqs = seqs.iter().collect();
         let places = self.among(|_, columns| Ok(ids_of(columns, &seqs)))?;
         Ok(places.into_iter().map(|place| self.document(place)).collect())
     }
 
     /// The gist of each entry that has one of these.
-    pub fn with_gists(&self, gists: &[u64]) -> Result<Vec<u64>, IndexError> {
+    pub fn with_gists(&self, gists: &[u64]) -> Result<Vec<u64>> {
         let terms: Vec<_> = gists.iter().map(|gist| fields::gist_term(*gist)).collect();
         let places = self.among(|reader, columns| {
             let mut ids = Vec::new();
@@ -195,11 +194,7 @@ impl<'a> Postings<'a> {
     }
 
     /// Whether each of these passes a predicate.
-    pub fn which(
-        &self,
-        documents: &[Document],
-        predicate: &Predicate,
-    ) -> Result<Vec<bool>, IndexError> {
+    pub fn which(&self, documents: &[Document], predicate: &Predicate) -> Result<Vec<bool>> {
         let weight = unscored(predicate, self.searcher)?;
         let mut passes = vec![false; documents.len()];
         for run in in_index_order(documents).chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
@@ -213,11 +208,7 @@ impl<'a> Postings<'a> {
     }
 
     /// For each of these, the positions at which a phrase begins.
-    pub fn places(
-        &self,
-        documents: &[Document],
-        phrase: &Phrase,
-    ) -> Result<Vec<Vec<u32>>, IndexError> {
+    pub fn places(&self, documents: &[Document], phrase: &Phrase) -> Result<Vec<Vec<u32>>> {
         let mut places = vec![Vec::new(); documents.len()];
         let mut positions = Vec::new();
         for run in in_index_order(documents).chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
@@ -247,7 +238,7 @@ impl<'a> Postings<'a> {
 
     /// How much a phrase tells: as much as its rarest word.
     #[expect(clippy::cast_precision_loss, reason = "a score needs no more")]
-    pub fn rarity(&self, phrase: &Phrase) -> Result<f32, IndexError> {
+    pub fn rarity(&self, phrase: &Phrase) -> Result<f32> {
         let all = self.searcher.total_num_docs()?;
         let counts = phrase.words().map(|word| self.searcher.doc_freq(&term(word)));
         let having = counts.collect::<Result<Vec<_>, _>>()?.into_iter().min().unwrap_or(all);
@@ -256,11 +247,11 @@ impl<'a> Postings<'a> {
 
     /// The length of each of these, as a multiple of the average.
     #[expect(clippy::cast_precision_loss, reason = "a score needs no more")]
-    pub fn lengths(&self, documents: &[Document]) -> Result<Vec<f32>, IndexError> {
+    pub fn lengths(&self, documents: &[Document]) -> Result<Vec<f32>> {
         let words = self.searcher.total_num_tokens(TEXT_FIELD)?.max(1);
         let average = words as f32 / self.searcher.total_num_docs()?.max(1) as f32;
         let readers = self.searcher.segment_readers().iter();
-        let norms = readers.map(|it| it.get_fieldnorms_reader(TEXT_FIELD));
+        let norms = readers.map(|segment| segment.get_fieldnorms_reader(TEXT_FIELD));
         let norms = norms.collect::<Result<Vec<_>, _>>()?;
         let length = |Document { address, .. }: &Document| {
             norms[address.segment_ord as usize].fieldnorm(address.doc_id) as f32 / average
@@ -271,8 +262,8 @@ impl<'a> Postings<'a> {
     /// Those that the search may see, of the entries that `find` gives in order for each segment.
     fn among(
         &self,
-        find: impl Fn(&SegmentReader, &Columns) -> Result<Vec<DocId>, IndexError>,
-    ) -> Result<Vec<Place>, IndexError> {
+        find: impl Fn(&SegmentReader, &Columns) -> Result<Vec<DocId>>,
+    ) -> Result<Vec<Place>> {
         let mut places = Vec::new();
         for ((segment, reader), columns) in
             (0..).zip(self.searcher.segment_readers()).zip(self.columns)
@@ -331,7 +322,7 @@ fn unscored(predicate: &Predicate, searcher: &Searcher) -> tantivy::Result<Box<d
     predicate.query(searcher)?.weight(EnableScoring::disabled_from_searcher(searcher))
 }
 
-fn holders(segment: &SegmentReader, term: &Term) -> Result<Vec<DocId>, IndexError> {
+fn holders(segment: &SegmentReader, term: &Term) -> Result<Vec<DocId>> {
     let list =
         segment.inverted_index(term.field())?.read_postings(term, IndexRecordOption::Basic)?;
     Ok(list.map(|mut list| ids(&mut list).collect()).unwrap_or_default())
@@ -344,7 +335,7 @@ fn ids(list: &mut impl DocSet) -> impl Iterator<Item = DocId> {
 
 /// Each one's address and its place in the slice. Lists of postings can only be read forwards.
 fn in_index_order(documents: &[Document]) -> Vec<(DocAddress, usize)> {
-    let mut order: Vec<_> = documents.iter().map(|it| it.address).zip(0..).collect();
+    let mut order: Vec<_> = documents.iter().map(|document| document.address).zip(0..).collect();
     order.sort_unstable();
     order
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use tantivy::DocAddress;
 
 use super::{Document, Place, Postings, holders, reaches};
-use crate::{derived_files::IndexError, index::fields};
+use crate::{derived_files::Result, index::fields};
 
 /// How many of the entries that are looked at may be hidden or filtered out, before the whole
 /// session day is looked at.
@@ -28,14 +28,10 @@ struct Asked {
 
 impl SessionDays {
     /// Has at least the `reach` entries on either side of each of these.
-    pub fn of(
-        postings: &Postings,
-        documents: &[Document],
-        reach: usize,
-    ) -> Result<Self, IndexError> {
+    pub fn of(postings: &Postings, documents: &[Document], reach: usize) -> Result<Self> {
         let (mut asked, mut found) = (Asked::about(postings, documents)?, HashMap::default());
         for reach in [reach + SPARE, usize::MAX] {
-            let near: Vec<_> = asked.iter().map(|it| it.near(reach)).collect();
+            let near: Vec<_> = asked.iter().map(|asked| asked.near(reach)).collect();
             let mut short = Vec::new();
             for ((it, near), shown) in asked.into_iter().zip(&near).zip(shown(postings, &near)?) {
                 if near.len() - shown.len() <= SPARE || near.len() == it.members.len() {
@@ -52,16 +48,16 @@ impl SessionDays {
     /// The other entries within `reach` places, each with its distance.
     pub fn around(&self, of: &Document, reach: usize) -> impl Iterator<Item = (usize, &Place)> {
         let session_day = self.0.get(&of.session_day).map_or(&[][..], Vec::as_slice);
-        let at = session_day.partition_point(|it| it.position < of.position);
+        let at = session_day.partition_point(|place| place.position < of.position);
         let places = at.saturating_sub(reach)..session_day.len().min(at + reach + 1);
-        places.filter(move |it| *it != at).map(move |it| (it.abs_diff(at), &session_day[it]))
+        places.filter(move |place| *place != at).map(move |it| (it.abs_diff(at), &session_day[it]))
     }
 }
 
 impl Asked {
-    fn about(postings: &Postings, documents: &[Document]) -> Result<Vec<Self>, IndexError> {
+    fn about(postings: &Postings, documents: &[Document]) -> Result<Vec<Self>> {
         let mut times = BTreeMap::<_, Vec<_>>::new();
-        for document in documents.iter().filter(|it| it.session_day != 0) {
+        for document in documents.iter().filter(|document| document.session_day != 0) {
             times.entry(document.session_day).or_default().push(document.position.time);
         }
         let ask = |(session_day, mut times): (u64, Vec<i64>)| {
@@ -85,8 +81,8 @@ impl Asked {
     /// The members within `reach` places of a time. Those of one moment have no order yet, so they
     /// are taken or left together.
     fn near(&self, reach: usize) -> Vec<DocAddress> {
-        let start_of = |time| self.members.partition_point(|(it, _)| *it < time);
-        let end_of = |time| self.members.partition_point(|(it, _)| *it <= time);
+        let start_of = |time| self.members.partition_point(|(start, _)| *start < time);
+        let end_of = |time| self.members.partition_point(|(start, _)| *start <= time);
         let (mut near, mut taken) = (Vec::new(), 0);
         for &time in &self.times {
             let first = start_of(time).saturating_sub(reach);
@@ -100,7 +96,7 @@ impl Asked {
 }
 
 /// Of each group, those that the search may see, in the order of time.
-fn shown(postings: &Postings, groups: &[Vec<DocAddress>]) -> Result<Vec<Vec<Place>>, IndexError> {
+fn shown(postings: &Postings, groups: &[Vec<DocAddress>]) -> Result<Vec<Vec<Place>>> {
     let numbered = groups.iter().zip(0..);
     let mut order: Vec<(_, usize)> =
         numbered.flat_map(|(group, nth)| group.iter().map(move |it| (*it, nth))).collect();

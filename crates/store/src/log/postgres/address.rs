@@ -8,6 +8,8 @@ use std::{
     time::Duration,
 };
 
+use derive_more::Debug;
+use loom_tls::{Check, Files};
 use percent_encoding::percent_decode_str;
 use tokio_postgres::{
     Config,
@@ -15,13 +17,12 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls::{Check, Files};
-
 const SCHEMES: [&str; 2] = ["postgres://", "postgresql://"];
 
 /// A PostgreSQL database that holds a loom's record, on one host or on whichever of several is the
 /// primary. It is parsed from a URL, and never prints its password.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
+#[debug("{self}")]
 pub struct Database {
     /// In the order in which they are tried, each with its name.
     pub(super) hosts: Vec<(String, Config)>,
@@ -56,13 +57,13 @@ impl FromStr for Database {
 
         let (mut mode, mut files, mut others) = (None, Files::default(), Vec::new());
         let mut trusts_system = false;
-        for parameter in query.split('&').filter(|it| !it.is_empty()) {
+        for parameter in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
             let file = || Some(PathBuf::from(&*percent_decode_str(value).decode_utf8_lossy()));
             match name {
                 "sslmode" => mode = Some(value),
                 "sslrootcert" => {
-                    trusts_system = file().is_some_and(|it| it.as_os_str() == "system");
+                    trusts_system = file().is_some_and(|path| path.as_os_str() == "system");
                     files.authorities = file().filter(|_| !trusts_system);
                 }
                 "sslcert" => files.certificate = file(),
@@ -144,12 +145,6 @@ impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<_> = self.hosts.iter().map(|(name, _)| name.as_str()).collect();
         write!(f, "the database at {}", names.join(" or "))
-    }
-}
-
-impl fmt::Debug for Database {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

@@ -9,7 +9,6 @@
 mod address;
 mod link;
 mod tables;
-mod tls;
 mod transfer;
 
 use std::{
@@ -27,7 +26,6 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::link::Link;
 pub use self::{
     address::{Database, InvalidDatabase},
-    tls::certificates,
     transfer::{Filling, audit_database},
 };
 use self::{
@@ -35,6 +33,7 @@ use self::{
     tables::{Rows, Stretch},
 };
 use super::{Log, LogError, record::Record, segment_log::SegmentLog, tombstones::DigestKey};
+use crate::log::Result;
 
 /// A server that is further behind than this many reads would hold up all the others.
 const READS_PER_TURN: usize = 8;
@@ -55,7 +54,7 @@ pub(crate) struct PostgresLog {
 
 impl PostgresLog {
     /// Opens the copy in `dir`, and does not yet call the database.
-    pub(crate) fn open(database: &Database, dir: &Path) -> Result<Self, LogError> {
+    pub(crate) fn open(database: &Database, dir: &Path) -> Result<Self> {
         let link = || Link::new(database, |_| Box::pin(async { Ok(()) })).map(Mutex::new);
         let copy = SegmentLog::open(Arc::new(RealDisk), dir)?;
         // The database has what was torn, unless that has been erased since.
@@ -73,7 +72,7 @@ impl PostgresLog {
     }
 
     /// A connection for [`Self::wait`] and [`Self::pull`].
-    pub(crate) fn feed(&self) -> Result<Link, LogError> {
+    pub(crate) fn feed(&self) -> Result<Link> {
         Link::new(&self.database, |client| {
             Box::pin(async {
                 tables::upgrade(client).await?;
@@ -93,7 +92,7 @@ impl PostgresLog {
     }
 
     /// Copies some of what the record has gained. Returns whether that was all.
-    pub(crate) fn pull(&self, feed: &mut Link) -> Result<bool, LogError> {
+    pub(crate) fn pull(&self, feed: &mut Link) -> Result<bool> {
         let known = self.copy.head();
         match feed.call(QUICK, async |client| tables::read(client, known.seq).await) {
             Err(LogError::NoSchema) if known.seq == 0 => {
@@ -109,12 +108,12 @@ impl PostgresLog {
     }
 
     /// Whether this server has a duty that only one should have. It takes it if no other has.
-    pub(crate) fn leads(&self, duty: &str) -> Result<bool, LogError> {
+    pub(crate) fn leads(&self, duty: &str) -> Result<bool> {
         self.chores.lock().call(QUICK, async |client| tables::try_lock(client, duty).await)
     }
 
     /// The key that all servers share, which is `offered` if none has offered one before.
-    pub(crate) fn digest_key(&self, offered: DigestKey) -> Result<DigestKey, LogError> {
+    pub(crate) fn digest_key(&self, offered: DigestKey) -> Result<DigestKey> {
         let ask = async |client: &_| tables::digest_key(client, offered.0).await;
         self.chores.lock().call(QUICK, ask).map(DigestKey)
     }
@@ -130,7 +129,7 @@ impl PostgresLog {
     }
 
     /// Checks and copies what was read after `known`. Returns whether it reaches the record's head.
-    fn absorb(&self, known: Head, stretch: Stretch) -> Result<bool, LogError> {
+    fn absorb(&self, known: Head, stretch: Stretch) -> Result<bool> {
         let Stretch { head, previous, records, .. } = stretch.if_understood()?;
         if self.diverged.is_cancelled() || (known.seq > 0 && previous != Some(known.hash)) {
             return Err(self.diverge(known.seq, head));
@@ -150,7 +149,7 @@ impl PostgresLog {
     }
 
     /// Adds committed records to the copy. Another thread may have brought any first part of them.
-    fn keep(&self, records: &[Record]) -> Result<(), LogError> {
+    fn keep(&self, records: &[Record]) -> Result<()> {
         let _alone = self.copying.lock();
         let head = self.copy.head();
         let (known, new) = records.split_at(records.partition_point(|it| it.seq <= head.seq));
@@ -170,7 +169,7 @@ impl PostgresLog {
         LogError::Diverged { here, there }
     }
 
-    fn catch_up_in_turn(&self, writer: &mut Link) -> Result<(), LogError> {
+    fn catch_up_in_turn(&self, writer: &mut Link) -> Result<()> {
         let mut known = self.copy.head();
         let mut stretch =
             writer.call(LONG_TIMEOUT, async |client| tables::take_turn(client, known.seq).await)?;
@@ -185,7 +184,7 @@ impl PostgresLog {
     }
 
     /// Does every erasure that any server has ruled.
-    fn erase_in_database(&self) -> Result<(), LogError> {
+    fn erase_in_database(&self) -> Result<()> {
         while self.chores.lock().call(LONG_TIMEOUT, tables::erase_some)? {}
         Ok(())
     }
@@ -196,7 +195,7 @@ impl Log for PostgresLog {
         self.copy.head()
     }
 
-    fn take_turn(&self) -> Result<(), LogError> {
+    fn take_turn(&self) -> Result<()> {
         let mut writer = self.writer.lock();
         self.trying_since.lock().get_or_insert_with(Instant::now);
         self.catch_up_in_turn(&mut writer).inspect_err(|_| {
@@ -205,7 +204,7 @@ impl Log for PostgresLog {
         })
     }
 
-    fn append(&self, records: &[Record]) -> Result<(), LogError> {
+    fn append(&self, records: &[Record]) -> Result<()> {
         let mut writer = self.writer.lock();
         let rows = Rows::of(records).inspect_err(|_| writer.close())?;
         writer.go_on(LONG_TIMEOUT, async |client| rows.commit(client, &self.name).await).map_err(
@@ -218,26 +217,26 @@ impl Log for PostgresLog {
         self.keep(records)
     }
 
-    fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>, LogError> {
+    fn scan(&self, seq: u64, bytes: usize) -> Result<Vec<Record>> {
         self.copy.scan(seq, bytes).map_err(of_copy)
     }
 
-    fn erase(&self, seqs: &RoaringTreemap) -> Result<(), LogError> {
+    fn erase(&self, seqs: &RoaringTreemap) -> Result<()> {
         self.copy.erase(seqs).map_err(of_copy)?;
         self.erase_in_database()
     }
 
-    fn compact(&self) -> Result<bool, LogError> {
+    fn compact(&self) -> Result<bool> {
         // One that a failover has undone. If the database is away, that is reported elsewhere.
         let _ = self.erase_in_database();
         self.copy.compact().map_err(of_copy)
     }
 
-    fn discard_torn(&self) -> Result<(), LogError> {
+    fn discard_torn(&self) -> Result<()> {
         self.copy.discard_torn()
     }
 
-    fn seal(&self) -> Result<(), LogError> {
+    fn seal(&self) -> Result<()> {
         self.resign();
         self.copy.seal()
     }

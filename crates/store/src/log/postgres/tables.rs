@@ -4,10 +4,13 @@ use futures_util::future::try_join_all;
 use loom_schemas::Hash;
 use tokio_postgres::{Client, Error, Row, types::Type};
 
-use crate::log::{
-    LogError,
-    record::{Parts, Record},
-    visibility_change::VisibilityChange,
+use crate::{
+    log::Result,
+    log::{
+        LogError,
+        record::{Parts, Record},
+        visibility_change::VisibilityChange,
+    },
 };
 
 /// Each takes the schema from the version that is its place in this list to the next.
@@ -67,7 +70,7 @@ pub(super) struct Stretch {
 
 impl Stretch {
     /// A newer server may have migrated the schema at any time.
-    pub(super) fn if_understood(self) -> Result<Self, LogError> {
+    pub(super) fn if_understood(self) -> Result<Self> {
         if self.version > VERSION {
             let found = self.version;
             return Err(LogError::Refused(format!(
@@ -159,7 +162,7 @@ pub(super) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub(super) fn of(records: &'a [Record]) -> Result<Self, LogError> {
+    pub(super) fn of(records: &'a [Record]) -> Result<Self> {
         let mut rows = Self::default();
         for record in records {
             let Parts { hash, header, is_erased, rest } = record.parts()?;
@@ -169,7 +172,7 @@ impl<'a> Rows<'a> {
             rows.bodies.push(rest);
             rows.erased.push(is_erased);
             rows.to_erase.extend(
-                record.ruling()?.iter().flat_map(VisibilityChange::erased).map(u64::cast_signed),
+                record.change()?.iter().flat_map(VisibilityChange::erased).map(u64::cast_signed),
             );
         }
         Ok(rows)

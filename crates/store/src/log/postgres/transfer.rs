@@ -8,10 +8,12 @@ use super::{
     tables,
     tables::Rows,
 };
-use crate::log::{
-    LogError,
-    audit::{Audit, audit_records},
-    record::Record,
+use crate::{
+    log::Result,
+    log::{
+        audit::{Audit, audit_records},
+        record::Record,
+    },
 };
 
 /// The standby may have the whole record still to receive.
@@ -21,13 +23,13 @@ const LAST_COMMIT: Duration = Duration::from_hours(1);
 pub fn audit_database(
     database: &Database,
     sought: &[&str],
-    visit: &mut dyn FnMut(Record) -> Result<(), LogError>,
-) -> Result<Option<Audit>, LogError> {
+    visit: &mut dyn FnMut(Record) -> Result<()>,
+) -> Result<Option<Audit>> {
     let mut link = Link::new(database, |_| Box::pin(async { Ok(()) }))?;
     if link.call(LONG_TIMEOUT, tables::version)? == 0 {
         return Ok(None);
     }
-    // It ends with a stretch that reaches its own snapshot's head, so it has the ruling of any erasure that it saw.
+    // It ends with a stretch that reaches its own snapshot's head, so it has the change of any erasure that it saw.
     let mut is_whole = false;
     let next = |seq| {
         if is_whole {
@@ -47,7 +49,7 @@ pub struct Filling(Link);
 
 impl Filling {
     /// `None` if the database has entries.
-    pub fn begin(database: &Database) -> Result<Option<Self>, LogError> {
+    pub fn begin(database: &Database) -> Result<Option<Self>> {
         let mut link = Link::new(database, |client| {
             Box::pin(async {
                 tables::migrate(client).await?;
@@ -58,12 +60,12 @@ impl Filling {
         Ok((stretch.if_understood()?.head == 0).then_some(Self(link)))
     }
 
-    pub fn append(&mut self, records: &[Record]) -> Result<(), LogError> {
+    pub fn append(&mut self, records: &[Record]) -> Result<()> {
         let rows = Rows::of(records)?;
         self.0.go_on(4 * LONG_TIMEOUT, async |client| rows.insert(client).await)
     }
 
-    pub fn finish(mut self) -> Result<(), LogError> {
+    pub fn finish(mut self) -> Result<()> {
         // Those that are done already cost little, and no server need find them waiting.
         while self.0.go_on(LONG_TIMEOUT, tables::erase_some)? {}
         self.0.go_on(LAST_COMMIT, async |client| tables::commit(client, "").await)

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 /// Counts equal things, so that their ids can differ. It holds only hashes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Tally(BTreeMap<u64, u32>);
+pub(crate) struct Occurrences(BTreeMap<u64, u32>);
 
-impl Tally {
+impl Occurrences {
     /// Counts one more of these, and says how many that makes.
     pub(crate) fn count(&mut self, parts: &[&str]) -> u32 {
         let count = self.0.entry(Self::key(parts)).or_default();

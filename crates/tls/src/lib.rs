@@ -1,4 +1,7 @@
-//! TLS to the database, with libpq's degrees of trust.
+//! Which certificates to trust, for a loom's clients and for its database. The degrees of trust are libpq's.
+//!
+//! The usual checks refuse the self-signed certificate that `openssl req -x509` makes, and any certificate when
+//! its server is reached as 127.0.0.1. So one that is byte for byte the user's is trusted as it is.
 
 use std::{
     path::{Path, PathBuf},
@@ -16,25 +19,31 @@ use rustls::{
     server::ParsedCertificate,
 };
 
-/// What must be right about the database's certificate.
+/// What must be right about the server's certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Check {
+pub enum Check {
+    /// Any will do.
     Nothing,
+    /// A trusted authority has signed it.
     Authority,
+    /// It also names the host that was called.
     AuthorityAndName,
 }
 
+/// Files in PEM.
 #[derive(Default)]
-pub(super) struct Files {
-    /// By default, the system's.
-    pub(super) authorities: Option<PathBuf>,
-    /// The client's own, with its key.
-    pub(super) certificate: Option<PathBuf>,
-    pub(super) key: Option<PathBuf>,
+pub struct Files {
+    /// The certificates to trust. By default, the system's.
+    pub authorities: Option<PathBuf>,
+    /// The client's own certificate.
+    pub certificate: Option<PathBuf>,
+    /// That certificate's key.
+    pub key: Option<PathBuf>,
 }
 
 impl Files {
-    pub(super) fn configure(&self, check: Check) -> Result<ClientConfig, String> {
+    /// Reads the files. An error names the one that is wrong.
+    pub fn configure(&self, check: Check) -> Result<ClientConfig, String> {
         let named = self.authorities.as_deref().map(certificates).transpose()?.unwrap_or_default();
         let mut authorities = RootCertStore::empty();
         authorities.add_parsable_certificates(match &self.authorities {
@@ -69,7 +78,7 @@ impl Files {
     }
 }
 
-/// An error names the file.
+/// The certificates in a file. An error names the file.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Ok(all) if all.is_empty() => {
@@ -84,7 +93,6 @@ pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String>
 #[derive(Debug)]
 struct Trust {
     check: Check,
-    /// One that is byte for byte the user's needs no authority, and a self-signed one would have none.
     named: Vec<CertificateDer<'static>>,
     authorities: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
