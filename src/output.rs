@@ -11,7 +11,7 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use loom_schemas::{
-    Alert, AlertKind, Entry, Json,
+    Alert, AlertKind, Entry, Json, Object,
     text::{figure, is_control, one_line, printable},
     time::format_duration,
 };
@@ -128,7 +128,7 @@ pub(crate) fn summary(entry: &Entry, text: &str) -> io::Result<()> {
 /// An entry in full: its fields, then its text, then its payload.
 pub(crate) fn whole(entry: &Entry) -> io::Result<()> {
     let mut out = anstream::stdout().lock();
-    let mut fields: loom_schemas::Object = Json::of(entry).to().unwrap_or_default();
+    let mut fields: Object = Json::of(entry).to().unwrap_or_default();
     let (content, raw) = (fields.take("content"), fields.take("raw"));
     if entry.is_derived() {
         // Its text says the same, and `--json` has every citation.
@@ -150,7 +150,7 @@ pub(crate) fn whole(entry: &Entry) -> io::Result<()> {
     let Some(raw) = raw else {
         return Ok(());
     };
-    let Some(parts) = raw.to::<loom_schemas::Object>() else {
+    let Some(parts) = raw.to::<Object>() else {
         return writeln!(out, "\n{DIM}raw{DIM:#}\n{}", printable(&readable(&raw)));
     };
     parts.iter().try_for_each(|(name, part)| {
@@ -167,30 +167,14 @@ pub(crate) fn whole(entry: &Entry) -> io::Result<()> {
 pub(crate) fn readable(value: &Json) -> String {
     fn indented(value: &Json, indent: &str) -> String {
         let inner = format!("{indent}  ");
-        let (open, items, close): (_, Vec<_>, _) =
-            if let Some(object) = value.to::<loom_schemas::Object>() {
-                (
-                    '{',
-                    object
-                        .iter()
-                        .map(|(key, value)| {
-                            format!("{}: {}", Json::of(key).text(), indented(value, &inner))
-                        })
-                        .collect(),
-                    '}',
-                )
-            } else {
-                (
-                    '[',
-                    value
-                        .to::<Vec<Json>>()
-                        .unwrap_or_default()
-                        .iter()
-                        .map(|item| indented(item, &inner))
-                        .collect(),
-                    ']',
-                )
-            };
+        let field = |(key, value): (&str, _)| {
+            format!("{}: {}", Json::of(key).text(), indented(value, &inner))
+        };
+        let items = |list: Vec<Json>| list.iter().map(|item| indented(item, &inner)).collect();
+        let (open, items, close): (_, Vec<_>, _) = match value.to::<Object>() {
+            Some(object) => ('{', object.iter().map(field).collect(), '}'),
+            None => ('[', value.to().map(items).unwrap_or_default(), ']'),
+        };
         if items.is_empty() {
             return value.text().to_owned();
         }

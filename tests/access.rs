@@ -81,6 +81,7 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("GET /v1/entry", "/v1/entry?turn_id=hidden", none(), [Status(404), Secret, Secret]),
         ("GET /v1/report", "", none(), [OK, Secret, Secret]),
         ("POST /v1/projects/checkout", "", json!({"project": "a", "checkout": {"id": "1"}}), [OK; 3]),
+        ("GET /v1/board", "/v1/board?project=a", none(), [OK; 3]),
         ("GET /v1/projects", "", none(), [OK, Secret, Secret]),
         ("POST /v1/projects/merge", "", json!({"from": "a", "into": "b"}), [Status(403), Status(403), Status(404)]),
         ("GET /v1/status", "", none(), [OK; 3]),

@@ -142,18 +142,19 @@ impl Client {
         self.get_json(&format!("/v1/entries?{}", query.encode())).await
     }
 
-    /// Reads every page.
-    pub async fn list_all(&self, mut query: ListQuery) -> Result<Vec<Entry>> {
-        query.limit = Some(limits::PAGE_ENTRIES);
+    /// Reads up to `limit` entries, over as many pages as that takes.
+    pub async fn list_up_to(&self, mut query: ListQuery, limit: usize) -> Result<Page> {
         let mut entries = Vec::new();
-        loop {
+        while entries.len() < limit {
+            query.limit = Some((limit - entries.len()).min(limits::PAGE_ENTRIES));
             let page = self.list(&query).await?;
             entries.extend(page.entries);
             query.cursor = page.next_cursor;
             if query.cursor.is_none() {
-                return Ok(entries);
+                break;
             }
         }
+        Ok(Page { entries, next_cursor: query.cursor })
     }
 
     /// Asks once whether a server can serve. If it cannot, the error says why.

@@ -139,13 +139,8 @@ impl Settings {
         let masker = Masker::new(&file.secret_patterns, &file.secret_files)
             .map_err(|problem| Error::file(&path, format_args!("secret_patterns: {problem}")))?;
         let masker = if mask { masker } else { Masker::off() };
-        Ok(Self {
-            given,
-            file,
-            home,
-            queues: Queues::at(queue_dir).with_masker(masker.clone()),
-            masker,
-        })
+        let queues = Queues::at(queue_dir).with_masker(masker.clone());
+        Ok(Self { given, file, home, masker, queues })
     }
 
     /// The home folder.

@@ -140,7 +140,8 @@ pub(crate) fn without_recall(text: &str) -> Cow<'_, str> {
 
 /// A number with its noun, such as `1 entry` or `2,000 entries`. The noun's plural is regular.
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let many = noun.strip_suffix('y').map_or(format!("{noun}s"), |stem| format!("{stem}ies"));
+    let stem = noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u']));
+    let many = stem.map_or(format!("{noun}s"), |stem| format!("{stem}ies"));
     count_as(number, noun, &many)
 }
 
@@ -194,5 +195,9 @@ mod tests {
     fn counts() {
         let counted = [1, 999, 1000, 1_234_567].map(|n| count(n, "cat"));
         assert_eq!(counted, ["1 cat", "999 cats", "1,000 cats", "1,234,567 cats"]);
+        assert_eq!(
+            ["entry", "day", "key"].map(|noun| count(2, noun)),
+            ["2 entries", "2 days", "2 keys"]
+        );
     }
 }

@@ -229,11 +229,8 @@ impl Checks {
                 connection.url,
                 client.endpoint().url()
             );
-            self.problem(
-                "sharing",
-                finding,
-                format_args!("run `loom connect {runtime} --share PATTERN`"),
-            );
+            let fix = format_args!("run `loom connect {runtime} --share PATTERN`");
+            self.problem("sharing", finding, fix);
             return Ok(());
         }
         let connection = if connection.is_to(client.endpoint()) {
@@ -241,19 +238,14 @@ impl Checks {
         } else {
             Connection::sharing_all(client.endpoint())
         };
-        self.ok(
-            "sharing",
-            format_args!("from {runtime}, {}", sharing::describe(&connection, &client)?),
-        );
+        let shared = sharing::describe(&connection, &client)?;
+        self.ok("sharing", format_args!("from {runtime}, {shared}"));
         if let Some(private) = client.private()?.filter(|_| !connection.shares_all())
             && let Err(error) = private.ready().await
             && self.0.iter().all(|check| check.subject != "private loom")
         {
-            self.problem(
-                "private loom",
-                &error,
-                "start it with `loom serve`; its entries are queued meanwhile",
-            );
+            let fix = "start it with `loom serve`; its entries are queued meanwhile";
+            self.problem("private loom", &error, fix);
         }
         Ok(())
     }
@@ -299,12 +291,8 @@ impl Checks {
         for ((runtime, message), (times, last)) in kinds.into_iter().take(ERRORS_SHOWN) {
             let (times, last) = (count(times, "time"), output::ago(last));
             let of = runtime.map(|runtime| format!("{runtime}, ")).unwrap_or_default();
-            self.add(
-                "hooks",
-                Health::Problem,
-                format!("{of}{times}, last {last} ago: {message}"),
-                None,
-            );
+            let finding = format_args!("{of}{times}, last {last} ago: {message}");
+            self.add("hooks", Health::Problem, finding, None);
         }
         if let Some(last) = self.0.last_mut() {
             let file = log.path().display();

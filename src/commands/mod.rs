@@ -126,21 +126,13 @@ impl Context {
     fn new(given: Given, json: bool) -> loom_client::Result<Self> {
         let has_url_flag = given.url.is_some();
         let given = given.or_env()?;
-        Ok(Self {
-            settings: Settings::resolve(given.clone())?,
-            given,
-            has_url_flag,
-            json,
-            runtime: None,
-            known_as: None,
-        })
+        let settings = Settings::resolve(given.clone())?;
+        Ok(Self { settings, given, has_url_flag, json, runtime: None, known_as: None })
     }
 
     /// This context with another calling entity.
     fn as_entity(&self, entity: Name) -> loom_client::Result<Self> {
-        let mut given = self.given.clone();
-        given.entity = Some(entity);
-        Self::new(given, self.json)
+        Self::new(self.given.clone().with_entity(entity), self.json)
     }
 
     /// A client of the calling entity's loom.

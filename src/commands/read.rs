@@ -5,7 +5,7 @@ use std::{io, time::Duration};
 use anyhow::Result;
 use loom_client::Client;
 use loom_schemas::{
-    Entry, Hit, ListQuery, Order, Page, SearchQuery, TailQuery, TurnId, limits,
+    Entry, Hit, ListQuery, Order, SearchQuery, TailQuery, TurnId,
     text::{count, count_as},
 };
 
@@ -27,7 +27,7 @@ pub(super) async fn log(context: &Context, arguments: Log) -> Result<Exit> {
     if arguments.follow {
         return follow(context, &client, query, arguments.limit).await;
     }
-    let page = list(&client, query, arguments.limit).await?;
+    let page = client.list_up_to(query, arguments.limit).await?;
     context.print(&page, || {
         page.entries.iter().try_for_each(summary)?;
         if page.entries.is_empty() {
@@ -37,21 +37,6 @@ pub(super) async fn log(context: &Context, arguments: Log) -> Result<Exit> {
         }
         Ok(())
     })
-}
-
-/// Up to `limit` entries, over as many pages as that takes.
-async fn list(client: &Client, mut query: ListQuery, limit: usize) -> Result<Page> {
-    let mut entries = Vec::new();
-    while entries.len() < limit {
-        query.limit = Some((limit - entries.len()).min(limits::PAGE_ENTRIES));
-        let page = client.list(&query).await?;
-        entries.extend(page.entries);
-        query.cursor = page.next_cursor;
-        if query.cursor.is_none() {
-            break;
-        }
-    }
-    Ok(Page { entries, next_cursor: query.cursor })
 }
 
 async fn follow(
@@ -66,9 +51,8 @@ async fn follow(
         .with_filter(query.filter.clone())
         .with_after(query.after.or(Some(head)));
     if query.after.is_none() && query.order.is_none() {
-        for entry in
-            list(client, query, limit).await?.entries.iter().rev().filter(|entry| entry.seq <= head)
-        {
+        let newest = client.list_up_to(query, limit).await?.entries;
+        for entry in newest.iter().rev().filter(|entry| entry.seq <= head) {
             print(entry)?;
         }
     }

@@ -192,7 +192,7 @@ async fn entries_of(
         agent.queue().of_session(&author.session).map_err(loom_client::Error::from)?;
     let filter = Filter::of_session(&author.entity(), &author.session);
     let query = ListQuery::from_start(filter.with_runtime(Name::known(RUNTIME)));
-    match author.client.list_all(query).await {
+    match author.client.list_up_to(query, usize::MAX).await.map(|page| page.entries) {
         Ok(stored) => {
             entries.extend(
                 stored.iter().filter_map(|it| NewEntry::parse(Json::of(it).text().as_bytes()).ok()),

@@ -160,10 +160,8 @@ impl<'a> View<'a> {
                 && !is_erased(entry)
                 && selection.predicate.holds(entry)
         });
-        Ok((
-            selected.map(|entry| self.store.with_visibility(entry)).collect::<Result<_, _>>()?,
-            end,
-        ))
+        let entries = selected.map(|entry| self.store.with_visibility(entry));
+        Ok((entries.collect::<Result<_, _>>()?, end))
     }
 
     pub fn is_current(&self, seq: u64) -> bool {

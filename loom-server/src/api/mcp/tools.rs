@@ -91,13 +91,8 @@ impl<B: Backend> Handler<B> {
         loop {
             let Page { entries, next_cursor } = self.backend.list(query.clone()).await?;
             let render = |bytes| {
-                let summary = |entry| {
-                    results::summary(
-                        entry,
-                        "content",
-                        &Entry::gist(entry).unwrap_or_default(),
-                        bytes,
-                    )
+                let summary = |entry: &Entry| {
+                    results::summary(entry, "content", &entry.gist().unwrap_or_default(), bytes)
                 };
                 let mut result = json!({"note": FRAMING, "entries": entries.iter().map(summary).collect::<Vec<_>>(), "next_cursor": next_cursor});
                 warning.as_deref().inspect(|warning| result["warning"] = (*warning).into());
@@ -131,11 +126,9 @@ impl<B: Backend> Handler<B> {
                 }
                 warning.as_deref().inspect(|warning| result["warning"] = (*warning).into());
                 if count < hits.len() {
-                    result["left_out"] = format!(
-                        "{} weaker hits; narrow the search with filters",
-                        hits.len() - count
-                    )
-                    .into();
+                    let weaker = hits.len() - count;
+                    result["left_out"] =
+                        format!("{weaker} weaker hits; narrow the search with filters").into();
                 }
                 result
             })
