@@ -74,7 +74,7 @@ impl Client {
 
     /// Carries the work of a folder and its project. If those are not shared, this is a client of the
     /// [private loom](Self::private). If there is none, or they are ignored or paused, a call that could
-    /// tell of the work fails with [`Error::Withheld`].
+    /// tell of the work fails with [`Error::Withheld`](crate::Error::Withheld).
     pub fn working_in(mut self, folder: &Path, project: Option<String>) -> Result<Self> {
         (self.scope.folder, self.scope.project) = (Some(folder.to_owned()), project);
         let is_unshared =

@@ -72,7 +72,7 @@ pub struct Visibility {
 }
 
 /// The entries that the server made from others, their *sources*, as the weave makes threads. One is live
-/// from when a projection [adopts](Projection::adopt) it, until it is either retired or sealed.
+/// from when a projection [adopts](super::Projection::adopt) it, until it is either retired or sealed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Derived {
     /// It follows its sources, and is made again if they change.

@@ -40,7 +40,7 @@ pub enum Disposition {
 pub struct Tombstones {
     /// The filters by which entries were taken back.
     filters: Vec<(Selector, Period)>,
-    /// Ids, as [`id_digest`] gives them, of entries that a restore has lost.
+    /// Ids, as `id_digest` gives them, of entries that a restore has lost.
     pub ids: BTreeMap<u128, Disposition>,
     /// Events that runtimes' hooks and transcripts told of.
     events: BTreeMap<u64, Vec<Period>>,
