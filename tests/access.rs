@@ -77,6 +77,7 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("GET /v1/entries", "/v1/entries?source=loom", none(), [OK, Secret, Secret]),
         ("GET /v1/entries/{turn_id}", "/v1/entries/hidden", none(), [Status(404), Secret, Secret]),
         ("GET /v1/search", "/v1/search?q=vaultcode&history=true", none(), [OK, Secret, Secret]),
+        ("POST /v1/search", "", json!({"q": "vaultcode", "history": true}), [OK, Secret, Secret]),
         ("GET /v1/tail", "/v1/tail?after=0", none(), [OK, Secret, Secret]),
         ("GET /v1/entry", "/v1/entry?turn_id=hidden", none(), [Status(404), Secret, Secret]),
         ("GET /v1/report", "", none(), [OK, Secret, Secret]),

@@ -38,6 +38,7 @@ mod postgres;
 mod projects;
 mod queue;
 mod reading;
+mod recall;
 mod report;
 mod restore;
 mod retention;

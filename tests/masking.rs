@@ -130,7 +130,7 @@ fn the_password_of_a_failed_command_does_not_reach_the_next_agent() {
     session.tell("SessionEnd", &json!({}));
     loom.weave();
     let briefing = Session::new(&loom, "codex", "next", "/srv/edge").start("startup");
-    assert!(briefing.contains("-p[masked]") && !briefing.contains("S3cr3tPw"), "{briefing}");
+    assert!(briefing.contains("admin:[masked]") && !briefing.contains("S3cr3tPw"), "{briefing}");
     assert_nowhere(&loom, &["S3cr3tPw"]);
 }
 

@@ -154,10 +154,10 @@ fn a_named_source_or_date_counts_and_explain_says_so() {
     let hit = &loom.get("/v1/search?q=atlas+key&explain=true")["hits"][0];
     let part = |name: &str| hit["explain"][name].as_f64().unwrap();
     let sum: f64 = ["text", "meaning", "neighbours", "session", "named"].map(part).iter().sum();
-    let score = sum * part("kind") * part("source") * part("date");
+    let score = sum * part("kind") * part("source") * part("date") * part("recency");
     assert!(part("source") > 1.0 && (score - hit["score"].as_f64().unwrap()).abs() < 1e-4, "{hit}");
     assert!(
-        loom.run(&["search", "atlas key", "--explain"]).ok().contains("× source 1.70; it has key")
+        loom.run(&["search", "atlas key", "--explain"]).ok().contains("× source 1.70 × recency 0.")
     );
 }
 
@@ -181,4 +181,79 @@ fn a_thread_of_one_entry_takes_no_second_place() {
     loom.weave();
     assert_eq!(loom.search("relay", ""), ["the relay has moved"]);
     assert_eq!(loom.search("relay", "level=1").len(), 1);
+}
+
+#[test]
+fn a_long_entry_does_not_win_through_its_neighbours() {
+    let loom = Loom::running();
+    let essay = "general advice about many other matters of no concern here ".repeat(40);
+    let turns = [("ann", "the lease"), ("bo", &essay[..120]), ("ann", "in Lisbon")];
+    session(&loom, "a", "2026-03-01", &turns);
+    loom.store(json!({"source": "bo", "content": essay, "session_id": "a", "ts_utc": "2026-03-01T09:00:01Z"}));
+    let hits = loom.get("/v1/search?q=when+does+the+lease+in+Lisbon+end%3F&explain=true");
+    let lent = |length: usize| {
+        let is_it = |hit: &&Value| text_of(&hit["entry"]["content"]).len() == length;
+        items(&hits["hits"]).iter().find(is_it).unwrap()["explain"]["neighbours"].as_f64().unwrap()
+    };
+    assert!(lent(essay.len()) < lent(120) / 2.0, "{hits}");
+}
+
+#[test]
+fn todays_correction_comes_before_old_notes_and_an_answer_before_its_question() {
+    let loom = Loom::running();
+    let old = |n| json!({"source": "ops", "content": format!("the gateway timeout is {n}0 seconds"), "ts_utc": "2024-04-01T09:00:00Z"});
+    loom.store((1..=6).map(old).collect::<Value>());
+    let correction = "after the outage we raised the timeout of the gateway to two minutes";
+    notes(&loom, &[correction]);
+    assert_eq!(loom.search("What is the current gateway timeout?", "")[0], correction);
+
+    let turns = [("ann", "Why did we choose Redis?"), ("bo", "Its keys expire by themselves.")];
+    session(&loom, "a", "2026-03-01", &turns);
+    assert_eq!(loom.search("Why did we choose Redis?", "")[0], "Its keys expire by themselves.");
+}
+
+#[test]
+fn a_word_is_found_in_either_spelling_and_in_decomposed_hangul() {
+    let loom = Loom::running();
+    let decomposed = "\u{1112}\u{116c}\u{110b}\u{1174}\u{1105}\u{1169}\u{11a8}.md";
+    notes(&loom, &["the colors are serialized", decomposed]);
+    assert_eq!(loom.search("colour", ""), ["the colors are serialized"]);
+    assert_eq!(loom.search("회의록", ""), [decomposed]);
+}
+
+#[test]
+fn the_last_error_of_a_long_log_is_searched_for() {
+    let loom = Loom::running();
+    let error = "error: the linker cannot find libssl";
+    notes(&loom, &[error, "compiling the crate"]);
+    let log = format!("{}{error}\nbye", "compiling one more crate of many\n".repeat(2500));
+    assert_eq!(loom.run(&["search", "--json", &log]).json()["hits"][0]["snippet"], error);
+    assert_eq!(loom.post("/v1/search", json!({"q": log}))["hits"][0]["snippet"], error);
+}
+
+#[test]
+fn today_is_the_callers_day() {
+    let loom = Loom::running();
+    let now = jiff::Timestamp::now();
+    let entry = json!({"source": "ops", "content": "deployed", "ts_utc": now - jiff::SignedDuration::from_hours(3)});
+    loom.store(entry);
+    let minutes = i32::try_from(now.as_second() / 60 % 1440).unwrap();
+    let date_factor = |hour: i32| {
+        let offset = (hour * 60 - minutes + 720).rem_euclid(1440) - 720;
+        let hits =
+            loom.get(&format!("/v1/search?q=deployed+today&explain=true&utc_offset={offset}"));
+        hits["hits"][0]["explain"]["date"].as_f64().unwrap()
+    };
+    assert!(date_factor(12) > 2.0 && date_factor(1) < 2.0);
+}
+
+#[test]
+fn a_compact_hit_in_a_calls_output_names_the_call_and_a_reply_that_is_cut_says_so() {
+    let loom = Loom::running();
+    let call = |n| json!({"source": "ops", "event_type": "tool_call", "content": format!("Bash: make {n}"), "raw": format!("no space left {n} {}", "-".repeat(900_000))});
+    (0..12).for_each(|n| drop(loom.store(call(n))));
+    let compact = loom.get("/v1/search?q=space&compact=true&limit=12");
+    assert_eq!(items(&compact["hits"]).len(), 12);
+    assert!(text_of(&compact["hits"][0]["entry"]["content"]).starts_with("Bash: make"));
+    assert!(text_of(&loom.get("/v1/search?q=space&limit=12")["note"]).contains("too large"));
 }

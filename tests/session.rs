@@ -53,9 +53,22 @@ impl<'a> Session<'a> {
 
     #[track_caller]
     pub(crate) fn call(&self, tool: &str, input: &Value, response: &Value) {
-        let id = format!("call{}", self.calls.fetch_add(1, Ordering::Relaxed));
-        let call = json!({"tool_name": tool, "tool_use_id": id, "tool_input": input, "tool_response": response});
-        assert_eq!(self.tell("PostToolUse", &call), "");
+        assert_eq!(self.after("PostToolUse", tool, input, json!({"tool_response": response})), "");
+    }
+
+    /// What the model is told after a call, of which `fields` say how it ended.
+    #[track_caller]
+    pub(crate) fn after(
+        &self,
+        event: &str,
+        tool: &str,
+        input: &Value,
+        mut fields: Value,
+    ) -> String {
+        fields["tool_use_id"] =
+            format!("call{}", self.calls.fetch_add(1, Ordering::Relaxed)).into();
+        (fields["tool_name"], fields["tool_input"]) = (tool.into(), input.clone());
+        context(&self.tell(event, &fields))
     }
 
     #[track_caller]

@@ -10,7 +10,7 @@ const TUTORIAL: &str = include_str!("../docs/tutorial.md");
 
 /// The text without what differs from run to run: times, ages, new ids and places in the log.
 fn steady(text: &str) -> String {
-    let varying = r#"\d{4}-\d\d-\d\d \S+Z|\d+s ago|[0-9a-f]{8}-[0-9a-f-]{27}|"seq":\d+"#;
+    let varying = r#"\d{4}-\d\d-\d\d \S+Z|\d+s ago|[0-9a-f]{8}-[0-9a-f-]{27}|"seq":\d+|id @\d+"#;
     Regex::new(varying).unwrap().replace_all(text.trim(), "…").into()
 }
 

@@ -11,7 +11,10 @@ use loom_pager::Channel;
 use loom_queue::Queues;
 use loom_schemas::{
     Entry, Hits, Json, LensReply, LensRequest, ListQuery, Masker, Name, Page, PastTicks, Problem,
-    Query, SearchQuery, Show, Status, TurnId, WeaveReport, limits, text::one_line,
+    Query, SearchQuery, Show, Status, TurnId, WeaveReport, limits,
+    limits::QUERY_BYTES,
+    text::one_line,
+    text::{clip, errors_first},
 };
 use loom_tls::{Check, Files};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -174,7 +177,12 @@ impl Client {
         let mut query = query.clone();
         query.text = self.outgoing(&query.text);
         // The server reads no further, and a longer address would not reach it.
-        query.text.truncate(query.text.floor_char_boundary(16 << 10));
+        if query.text.len() > QUERY_BYTES {
+            query.text = clip(&errors_first(query.text.trim()), QUERY_BYTES).into();
+        }
+        let offset =
+            || Some(jiff::ZonedDateTime::now().offset().seconds() / 60).filter(|it| *it != 0);
+        query.utc_offset = query.utc_offset.or_else(offset);
         self.get_json(&format!("/v1/search?{}", query.encode())).await
     }
 
@@ -192,10 +200,13 @@ impl Client {
     pub async fn lens(&self, entity: &Name, request: &LensRequest) -> Result<LensReply> {
         self.check_query().await?;
         let mut request = request.clone();
-        if request.checkout.is_none() && request.show != Some(Show::News) {
+        if request.checkout.is_none() && !matches!(request.show, Some(Show::News | Show::Recall)) {
             request.checkout = self.checkout(request.project.as_deref()).await;
         }
-        request.focus = request.focus.map(|focus| self.outgoing(&focus));
+        let LensRequest { focus, prompt, error, command, files, branch, .. } = &mut request;
+        for words in [focus, prompt, error, command, branch].into_iter().flatten().chain(files) {
+            *words = self.outgoing(words);
+        }
         self.json(self.post_to_entity(entity, "lens", &request).timeout(READ_TIMEOUT)).await
     }
 
@@ -267,7 +278,7 @@ impl Client {
     ) -> Result<Reply> {
         let Some(until) = self.until else { return self.insist(request, wait_limit, repeat).await };
         let reply = timeout_at(until, self.insist(request, Duration::ZERO, repeat)).await;
-        reply.unwrap_or_else(|_| Err(self.unreachable("no reply in time")))
+        reply.unwrap_or_else(|_| Err(self.unreachable(crate::error::NO_REPLY)))
     }
 
     async fn insist(
@@ -304,7 +315,7 @@ impl Client {
 
     pub(crate) fn failed(&self, error: &reqwest::Error) -> Error {
         self.unreachable(match root_cause(error) {
-            _ if error.is_timeout() => "no reply in time".to_owned(),
+            _ if error.is_timeout() => crate::error::NO_REPLY.to_owned(),
             cause if cause.contains("certificate") => {
                 "its certificate is not trusted; name that, or its authority's, with --ca-cert"
                     .into()

@@ -55,6 +55,11 @@ impl Error {
         matches!(self, Self::Unreachable { .. } | Self::Refused { status: 408 | 429 | 500.., .. })
     }
 
+    /// Whether the server did not answer in time.
+    pub fn is_timeout(&self) -> bool {
+        matches!(self, Self::Unreachable { cause, .. } if cause == NO_REPLY)
+    }
+
     /// Whether nothing at all listens at the address.
     pub fn is_connection_refused(&self) -> bool {
         matches!(self, Self::Unreachable { cause, .. } if cause == "connection refused")
@@ -64,3 +69,5 @@ impl Error {
         Self::File { path: path.into(), problem: problem.to_string() }
     }
 }
+
+pub(crate) const NO_REPLY: &str = "no reply in time";

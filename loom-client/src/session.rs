@@ -3,10 +3,14 @@
 //! A hook and the agent both use it. A hook is a new process each time, so all that the driver remembers is
 //! in a [`SessionState`], which can be kept on disk and holds no word of the session.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{
-    AnchorRequest, EntityConfig, Hash, Heartbeat, LensReply, LensRequest, Show, text::shorten,
-    time::Period, turn::Origin,
+    AnchorRequest, EntityConfig, Hash, Heartbeat, LensReply, LensRequest, Show,
+    text::clip,
+    time::Period,
+    turn::{Call, Origin},
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +18,10 @@ use crate::{Client, Error, LoadedAnchor, Result};
 
 /// How often a session says that it lives.
 pub const HEARTBEAT_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
-const FOCUS_BYTES: usize = 2000;
+/// So much of each end of a prompt or an error is sent.
+const END_BYTES: usize = 4000;
+/// After recall has run out of time, it is not asked for during so long.
+const RECALL_REST: SignedDuration = SignedDuration::from_mins(5);
 
 /// What a session has been given so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +36,9 @@ pub struct SessionState {
     /// The last tick of the lens that reached it.
     tick: Option<u64>,
     beat_at: Option<Timestamp>,
+    /// A digest of each file that it, or a subagent, has opened since its briefing.
+    opened: BTreeSet<u64>,
+    recall_rests_until: Option<Timestamp>,
 }
 
 impl SessionState {
@@ -36,6 +46,11 @@ impl SessionState {
     pub fn forget(&mut self) {
         self.is_briefed = false;
         self.anchor_stale_at = None;
+        self.opened.clear();
+    }
+
+    fn is_recall_resting(&self) -> bool {
+        self.recall_rests_until.is_some_and(|until| Timestamp::now() < until)
     }
 
     /// Whether the last heartbeat was an interval ago or more.
@@ -77,32 +92,76 @@ impl SessionDriver<'_> {
         Ok(anchor)
     }
 
-    /// The request for what is due, in at most `bytes`: a briefing that fits the prompt, or else what is new.
+    /// The request for what is due, in at most `bytes`: a briefing or else what is new, and what the prompt recalls.
     pub fn request(&self, prompt: Option<&str>, bytes: usize) -> LensRequest {
-        let SessionState { is_briefed, has_new_anchor, tick, .. } = *self.state;
-        let focus =
-            |prompt| shorten(&self.origin.masker.mask_words(prompt), FOCUS_BYTES).into_owned();
-        let mut request = LensRequest::default();
-        request.session_id.clone_from(&self.origin.session);
-        request.project.clone_from(&self.origin.project);
-        request.max_bytes = Some(bytes);
-        request.show = Some(match (is_briefed, has_new_anchor) {
+        let SessionState { is_briefed, has_new_anchor, .. } = *self.state;
+        let show = match (is_briefed, has_new_anchor) {
             (false, _) => Show::Briefing,
             (true, true) => Show::Anchor,
             (true, false) => Show::News,
-        });
-        request.focus = prompt.filter(|_| !is_briefed).map(focus);
-        // One whose briefing never came has received nothing.
-        request.received = tick.or((!is_briefed).then_some(0));
+        };
+        let prompt = prompt.filter(|_| !self.state.is_recall_resting());
+        let prompt = prompt.map(|prompt| ends(&self.origin.masker.mask_words(prompt)));
+        self.request_to(show, None, bytes).with_prompt(prompt)
+    }
+
+    /// The request for a subagent's briefing.
+    pub fn request_for_subagent(&self, subagent: &str, bytes: usize) -> LensRequest {
+        self.request_to(Show::Briefing, Some(subagent), bytes)
+    }
+
+    /// The request for what a call recalls. `None` unless it failed, or opened a file for the first time.
+    pub fn request_after(
+        &mut self,
+        call: &Call,
+        subagent: Option<&str>,
+        bytes: usize,
+    ) -> Option<LensRequest> {
+        if self.state.is_recall_resting() {
+            return None;
+        }
+        let (mut request, masker) =
+            (self.request_to(Show::Recall, subagent, bytes), &self.origin.masker);
+        if call.may_have_failed() {
+            request.error = call.output.as_deref().map(|output| ends(&masker.mask(output)));
+            request.command = call.command().map(|command| ends(&masker.mask(&command)));
+        }
+        for path in self.origin.opened_by(call) {
+            let digest =
+                Hash::of(&[subagent.unwrap_or_default().as_bytes(), path.as_bytes()]).short();
+            if self.state.opened.insert((digest >> 64) as u64) {
+                request.files.push(masker.mask(&path).into_owned());
+            }
+        }
+        (request.error.is_some() || !request.files.is_empty()).then_some(request)
+    }
+
+    fn request_to(&self, show: Show, subagent: Option<&str>, bytes: usize) -> LensRequest {
+        let mut request = LensRequest::default().with_show(show).with_max_bytes(bytes);
+        request.session_id.clone_from(&self.origin.session);
+        request.project.clone_from(&self.origin.project);
+        request.branch.clone_from(&self.origin.branch);
+        request.subagent = subagent.map(Into::into);
+        if subagent.is_none() {
+            // One whose briefing never came has received nothing.
+            request.received = self.state.tick.or((!self.state.is_briefed).then_some(0));
+        }
         request
     }
 
     /// Takes a tick, and notes that it has arrived.
     pub async fn tick(&mut self, request: &LensRequest) -> Result<LensReply> {
-        let reply = self.client.lens(&self.origin.source, request).await?;
-        self.state.is_briefed = true;
-        self.state.has_new_anchor = false;
-        self.state.tick = Some(reply.tick);
+        let is_recall = request.show == Some(Show::Recall);
+        let reply = self.client.lens(&self.origin.source, request).await;
+        if (is_recall || request.prompt.is_some()) && reply.as_ref().is_err_and(Error::is_timeout) {
+            self.state.recall_rests_until = Timestamp::now().checked_add(RECALL_REST).ok();
+        }
+        let reply = reply?;
+        if request.subagent.is_none() && !(is_recall && reply.is_empty()) {
+            self.state.is_briefed |= !is_recall;
+            self.state.has_new_anchor &= is_recall;
+            self.state.tick = Some(reply.tick);
+        }
         Ok(reply)
     }
 
@@ -122,4 +181,12 @@ pub fn anchor_lifetime(anchor: Option<&LoadedAnchor>) -> SignedDuration {
     let config = file.map(|file| EntityConfig::read(file.text().as_bytes()).0).unwrap_or_default();
     let hard_limit = config.anchor_hard_limit.map_or(SignedDuration::MAX, Period::duration);
     config.anchor_max_age().min(hard_limit) / 6 * 5
+}
+
+/// A long text without its middle. A request is often at the end of a prompt, and an error at the end of an output.
+fn ends(text: &str) -> String {
+    let start = clip(text, END_BYTES);
+    let rest = &text[start.len()..];
+    let end = &rest[rest.ceil_char_boundary(rest.len().saturating_sub(END_BYTES))..];
+    format!("{start}{}{end}", if end.len() < rest.len() { "\n" } else { "" })
 }

@@ -107,14 +107,15 @@ fn typed(value: Value, property: &Value, now: Timestamp) -> Result<Value, String
     };
     match property["type"].as_str() {
         Some("integer") => {
-            let (least, most) =
-                (property["minimum"].as_u64().unwrap_or(0), property["maximum"].as_u64());
+            let bound = |name: &str| property[name].as_i64().map(i128::from);
+            let (least, most) = (bound("minimum").unwrap_or(0), bound("maximum"));
             // Some providers send every number as a float.
-            let number = text.trim().trim_end_matches(".0").parse::<u64>().ok();
+            let number = text.trim().trim_end_matches(".0").parse::<i128>().ok();
             let number =
-                number.filter(|number| (least..=most.unwrap_or(u64::MAX)).contains(number));
+                number.filter(|number| (least..=most.unwrap_or(u64::MAX.into())).contains(number));
             let end = most.map_or("up".into(), |most| format!("to {most}"));
             number
+                .and_then(serde_json::Number::from_i128)
                 .map(Into::into)
                 .ok_or_else(|| format!("must be a whole number from {least} {end}"))
         }

@@ -76,6 +76,31 @@ pub struct LensConfig {
     pub budget_tokens: usize,
     /// How often entries from outside the filter arrive.
     pub surprise: SurpriseConfig,
+    /// The moments at which memory is offered unasked.
+    pub moments: Moments,
+}
+
+/// Whether memory is offered at each moment. Each is on unless it is set to false.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a switch")]
+pub struct Moments {
+    /// Recent work, a handover, working commands and habitual errors, when a session starts.
+    pub start: bool,
+    /// A briefing when a subagent starts.
+    pub subagent: bool,
+    /// Earlier work on the subject of a prompt.
+    pub prompt: bool,
+    /// The way round an error.
+    pub failure: bool,
+    /// What was decided about a file, when it is first opened.
+    pub file: bool,
+}
+
+impl Default for Moments {
+    fn default() -> Self {
+        Self { start: true, subagent: true, prompt: true, failure: true, file: true }
+    }
 }
 
 impl Default for LensConfig {
@@ -85,6 +110,7 @@ impl Default for LensConfig {
             priority: BTreeMap::new(),
             budget_tokens: 2000,
             surprise: SurpriseConfig::default(),
+            moments: Moments::default(),
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, de, de::DeserializeOwned};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Json, LineKind, Name, NewEntry, Object, ThreadContext, TurnId, WEAVER, hash::Hash, text,
+    Json, Line, LineKind, Name, NewEntry, Object, ThreadContext, TurnId, WEAVER, hash::Hash, text,
 };
 
 /// The event types that Loom itself gives a meaning. The vocabulary is open.
@@ -168,10 +168,22 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The searchable text: `content`, then each string in `raw`.
+    /// The searchable text: `content`, each string in `raw`, and the words of a thread that `content` leaves out.
     pub fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let content = self.content.as_deref().map(Cow::from);
-        content.into_iter().chain(self.raw.iter().flat_map(Json::strings))
+        let is_unsaid = |line: &Line| {
+            matches!(
+                line.kind,
+                LineKind::Asked
+                    | LineKind::Assigned
+                    | LineKind::Said
+                    | LineKind::Ended
+                    | LineKind::Decided
+            ) && self.content.as_ref().is_none_or(|content| !content.contains(&line.text))
+        };
+        let lines = self.thread().into_iter().flat_map(|thread| thread.lines).filter(is_unsaid);
+        let raw = self.raw.iter().flat_map(Json::strings);
+        content.into_iter().chain(raw).chain(lines.map(|line| line.text.into()))
     }
 
     /// Its source, and how far that is known, as in `cairn (verified)`. It is safe in a prompt.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Alert, Hash, Json, Level, Name, TurnId};
+use crate::{Alert, Hash, Json, Level, Name, TurnId, text::RECALL_OPEN};
 
 /// Asks for one tick of an entity's lens.
 #[skip_serializing_none]
@@ -23,6 +23,19 @@ pub struct LensRequest {
     pub checkout: Option<crate::Checkout>,
     /// Text to be relevant to.
     pub focus: Option<String>,
+    /// What the session has just been asked. Earlier work on its subject is recalled, if there is any.
+    pub prompt: Option<String>,
+    /// What a call has just failed with. How that error was got round before is recalled.
+    pub error: Option<String>,
+    /// The command that failed, which helps to choose among the ways round its `error`.
+    pub command: Option<String>,
+    /// Files that have just been opened, from the project's top folder. What was decided about them is recalled.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
+    /// The session's git branch. Recalled work names its own if that is another.
+    pub branch: Option<String>,
+    /// Any name for a subagent of the session, which has a context of its own and so is shown things afresh.
+    pub subagent: Option<String>,
     /// The most that `text` may take, at three bytes a token, in place of the lens's own budget.
     pub budget_tokens: Option<usize>,
     /// A ceiling on `text` whatever the budget, for a runtime that caps what it is given.
@@ -33,14 +46,29 @@ pub struct LensRequest {
     pub show: Option<Show>,
     /// Leave out the anchor and the session's own working copy, for a session that keeps those itself.
     pub memory_only: Option<bool>,
-    /// Give each entry of the reply its `ranking`.
+    /// Give each entry of the reply its `ranking`, and say what was `passed_over`.
     pub explain: Option<bool>,
     /// The last `tick` of this session that reached the caller, or 0. If the one before this did not,
     /// what it showed is shown again.
     pub received: Option<u64>,
 }
 
-/// What a tick shows. A session's first is a briefing whatever it asks for.
+impl LensRequest {
+    /// If any of these is given, asks for nothing but what they recall.
+    pub fn recalling(
+        self,
+        prompt: Option<String>,
+        error: Option<String>,
+        file: Option<String>,
+    ) -> Self {
+        if prompt.is_none() && error.is_none() && file.is_none() {
+            return self;
+        }
+        Self { prompt, error, files: Vec::from_iter(file), show: Some(Show::Recall), ..self }
+    }
+}
+
+/// What a tick shows. A session's first is a briefing, unless it asks for `recall`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -51,6 +79,8 @@ pub enum Show {
     News,
     /// What has arrived since the briefing, and the anchor again.
     Anchor,
+    /// Only what the `prompt`, the `error` or the `files` recall, with notices. If that is nothing, no tick is taken.
+    Recall,
 }
 
 /// What one tick shows.
@@ -66,6 +96,15 @@ pub struct LensReply {
     pub working_copy: Option<LensItem>,
     /// Memory that passed the filter, the most useful first.
     pub entries: Vec<LensItem>,
+    /// What the request's `prompt`, `error` or `files` recalled.
+    #[serde(default)]
+    pub recalled: Vec<LensItem>,
+    /// One line that tells a person what was recalled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recall_summary: Option<String>,
+    /// With `explain`, why more was not recalled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passed_over: Vec<PassedOver>,
     /// Entries from outside the filter.
     pub surprises: Vec<LensItem>,
     /// Messages from the loom itself.
@@ -80,15 +119,33 @@ pub struct LensReply {
 }
 
 impl LensReply {
+    /// What an empty briefing says.
+    pub const NOTHING_YET: &str = "Nothing in the loom concerns you yet.\n";
+
     /// Whether it shows nothing. An empty briefing has a text all the same, which says so.
     pub fn is_empty(&self) -> bool {
-        self.anchor.is_none()
+        let has_sections = self
+            .text
+            .strip_prefix(RECALL_OPEN)
+            .is_some_and(|it| !it.starts_with(Self::NOTHING_YET));
+        !has_sections
+            && self.anchor.is_none()
             && self.working_copy.is_none()
             && self.entries.is_empty()
             && self.surprises.is_empty()
             && self.notices.is_empty()
             && self.alerts.is_empty()
     }
+}
+
+/// Why something was not recalled.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PassedOver {
+    /// The entry, unless the reason holds for all.
+    pub turn_id: Option<TurnId>,
+    /// The reason.
+    pub reason: String,
 }
 
 /// An entry that a tick shows.
@@ -193,7 +250,7 @@ pub struct PastTick {
     pub session_id: Option<String>,
     /// Its project.
     pub project: Option<String>,
-    /// The working copy, the entries and the surprises.
+    /// The working copy, the entries, what was recalled, and the surprises.
     pub shown: Vec<PastItem>,
     /// How many entries did not fit.
     pub left_out: usize,
@@ -213,6 +270,8 @@ pub struct PastItem {
     pub ranking: Option<Ranking>,
     /// Its source, and how it begins; unless it has been taken back, or the caller may not read it.
     pub summary: Option<String>,
+    /// The words that were shown, if they were a card or a way round an error; on the same terms.
+    pub text: Option<String>,
 }
 
 /// A message from the loom to an entity.

@@ -20,3 +20,5 @@ pub const PAGE_ENTRIES: usize = 1000;
 pub const THREAD_ENTRIES: usize = 500;
 /// Bytes of a lens's `text` for each token of its budget.
 pub const BYTES_PER_TOKEN: usize = 3;
+/// The most of a search's text that is read.
+pub const QUERY_BYTES: usize = 16 << 10;

@@ -125,6 +125,16 @@ impl TurnId {
         Self(Uuid::new_v5(&NAMESPACE, &name).to_string())
     }
 
+    /// A short name for the entry with this `seq`, such as `@1042`. It serves for reading that entry from the same loom.
+    pub fn short(seq: u64) -> Self {
+        Self(format!("@{seq}"))
+    }
+
+    /// The `seq` that it names, if it has the form of a [short](Self::short) name.
+    pub fn as_short(&self) -> Option<u64> {
+        self.0.strip_prefix('@')?.parse().ok()
+    }
+
     /// The id of the masked copy that takes this entry's place. An entry that has that id and
     /// supersedes the original stands as the original did: retracted, flagged or superseded.
     pub fn of_copy(&self) -> Self {

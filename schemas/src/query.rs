@@ -144,8 +144,11 @@ pub struct SearchQuery {
     pub limit: Option<usize>,
     /// Say why each hit ranks as it does.
     pub explain: bool,
-    /// Leave out each entry's `content`, `raw`, `refs` and `context`.
+    /// Leave out each entry's `raw`, `refs` and `context`, and its `content` unless that is a call's one line.
     pub compact: bool,
+    /// The minutes by which the caller's clock is ahead of UTC, for dates in the text such as "yesterday".
+    #[schemars(range(min = -1080, max = 1080))]
+    pub utc_offset: Option<i32>,
 }
 
 impl SearchQuery {

@@ -45,7 +45,7 @@ pub struct Hit {
 }
 
 /// A hit's score is (`text` + `meaning` + `neighbours` + `session` + `named`) × `kind` × `source`
-/// × `date` + 100 × `exact`.
+/// × `date` × `recency` + 100 × `exact`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
@@ -62,12 +62,14 @@ pub struct Explanation {
     pub session: f32,
     /// What it has for being of a source or a date that the query names.
     pub named: f32,
-    /// Less than 1 if it is itself a question.
+    /// Less than 1 if it is itself a short question.
     pub kind: f32,
     /// More than 1 if the query names its source.
     pub source: f32,
     /// More than 1 if the query names its date.
     pub date: f32,
+    /// Less than 1 if it is older than the newest good match.
+    pub recency: f32,
     /// How much it has of the whole query, its quoted parts and its lines; half more if to the letter.
     pub exact: f32,
 }

@@ -104,6 +104,23 @@ pub fn one_line(text: &str, bytes: usize) -> String {
     shorten(&line, bytes).into_owned()
 }
 
+/// Whether a line of a pasted text seems to report an error.
+pub fn reports_error(line: &str) -> bool {
+    const WORDS: [&str; 6] = ["error", "exception", "fatal", "fail", "panic", "caused by"];
+    let line = line.to_lowercase();
+    WORDS.iter().any(|word| line.contains(word))
+}
+
+/// A text that is too long to be read whole, in the order of its lines' worth: the last, the last
+/// error, the other errors, and the rest.
+pub fn errors_first(text: &str) -> String {
+    let mut lines: Vec<_> = text.lines().collect();
+    let last = lines.pop();
+    let last_error = lines.iter().rposition(|line| reports_error(line)).map(|at| lines.remove(at));
+    lines.sort_by_cached_key(|line| !reports_error(line));
+    last.into_iter().chain(last_error).chain(lines).collect::<Vec<_>>().join("\n")
+}
+
 /// The parts of `text` that a lens did not write, so that memory cannot feed on itself.
 /// Text that only mentions the lens's tags is one part.
 fn own_parts(text: &str) -> impl Iterator<Item = &str> {

@@ -36,6 +36,8 @@ pub struct ThreadContext {
 pub enum LineKind {
     /// What was asked.
     Asked,
+    /// A task that another agent or the runtime set, such as a plan to carry out.
+    Assigned,
     /// A step that was taken.
     Did,
     /// A file that was changed.

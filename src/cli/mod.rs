@@ -377,18 +377,27 @@ pub(crate) struct Lens {
     /// Text to be relevant to
     #[arg(long, value_name = "TEXT")]
     pub(crate) focus: Option<String>,
+    /// Show only what this prompt recalls
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) prompt: Option<String>,
+    /// Show only how this error was got round before
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) error: Option<String>,
+    /// Show only what was decided about this file, given from the project's top folder
+    #[arg(long, value_name = "PATH")]
+    pub(crate) file: Option<String>,
     /// The most tokens to take, at three bytes each [default: the lens's own]
     #[arg(long, alias = "budget-tokens", value_name = "TOKENS")]
     pub(crate) budget: Option<usize>,
     /// Look without marking anything as shown
     #[arg(long)]
     pub(crate) peek: bool,
-    /// Also say why each entry is shown, and why in that order
+    /// Also say why each entry is shown, why in that order, and why more was not recalled
     #[arg(long)]
     pub(crate) explain: bool,
     /// Take no tick: say what the last N showed, and why [default: 1]
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1")]
-    #[arg(conflicts_with_all = ["focus", "budget", "peek"])]
+    #[arg(conflicts_with_all = ["focus", "prompt", "error", "file", "budget", "peek"])]
     pub(crate) past: Option<usize>,
 }
 

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use loom_client::{Endpoint, LoadedAnchor};
 use loom_runtimes::Runtime;
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Identity, LensRequest, ListQuery, PastTick, Ranking, TurnId,
+    AnchorReply, AnchorRequest, Identity, LensReply, LensRequest, ListQuery, PastTick, Ranking,
+    Show, TurnId,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -40,27 +41,45 @@ pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
         .with_session_id(arguments.session)
         .with_project(arguments.project)
         .with_focus(arguments.focus)
+        .recalling(arguments.prompt, arguments.error, arguments.file)
         .with_budget_tokens(arguments.budget)
         .with_peek(arguments.peek);
     let reply = context.here_for(&entity)?.lens(&entity, &request).await?;
     context.print(&reply, || {
-        if reply.text.is_empty() {
-            note!("Nothing new.");
-            return Ok(());
+        let is_recall = request.show == Some(Show::Recall);
+        match (reply.text.is_empty(), is_recall) {
+            (true, true) => note!("Nothing is recalled."),
+            (true, false) => note!("Nothing new."),
+            (false, _) => output::line(&reply.text)?,
         }
-        output::line(&reply.text)?;
-        let items = reply.working_copy.iter().chain(&reply.entries).chain(&reply.surprises);
-        for (nth, item) in items.filter(|_| arguments.explain).enumerate() {
-            if nth == 0 {
-                say!("\nWhy:")?;
-            }
-            print_reason(&item.turn_id, &item.reason, item.ranking)?;
+        if arguments.explain {
+            print_explanation(&reply)?;
+        }
+        if reply.text.is_empty() || is_recall {
+            return Ok(());
         }
         if reply.entries.is_empty() && reply.left_out == 0 && request.session_id.is_none() {
             note!("To see others' work, pass --project, or write {{\"watch\":{{\"sources\":[\"*\"]}}}} to \
                  entities/{}/lens.json in the server's home.", entity.to_file_name());
         }
         Ok(())
+    })
+}
+
+fn print_explanation(reply: &LensReply) -> io::Result<()> {
+    let items = reply.working_copy.iter().chain(&reply.entries).chain(&reply.recalled);
+    for (nth, item) in items.chain(&reply.surprises).enumerate() {
+        if nth == 0 {
+            say!("\nWhy:")?;
+        }
+        print_reason(&item.turn_id, &item.reason, item.ranking)?;
+    }
+    if !reply.passed_over.is_empty() {
+        say!("\nNot recalled:")?;
+    }
+    reply.passed_over.iter().try_for_each(|it| match &it.turn_id {
+        Some(id) => print_reason(id, &it.reason, None),
+        None => say!("  {}", it.reason),
     })
 }
 
@@ -78,7 +97,10 @@ fn print_past(tick: &PastTick) -> io::Result<()> {
     )?;
     for item in &tick.shown {
         print_reason(&item.turn_id, &item.reason, item.ranking)?;
-        say!("      {}", item.summary.as_deref().unwrap_or("(since replaced or taken back)"))?;
+        let words = item.text.as_ref().or(item.summary.as_ref());
+        for line in words.map_or("(since replaced or taken back)", String::as_str).lines() {
+            say!("      {line}")?;
+        }
     }
     Ok(())
 }

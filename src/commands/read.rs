@@ -117,7 +117,8 @@ fn print_hit(Hit { score, snippet, repeats, explain, entry }: &Hit) -> io::Resul
     ];
     let parts =
         parts.iter().filter(|(_, part)| *part > 0.0).map(|(name, it)| format!("{name} {it:.2}"));
-    let factors = [("kind", why.kind), ("source", why.source), ("date", why.date)];
+    let factors =
+        [("kind", why.kind), ("source", why.source), ("date", why.date), ("recency", why.recency)];
     let factors = output::factors(factors.map(|(name, factor)| (name, factor.into())));
     let exact = if why.exact > 0.0 { " + an exact match" } else { "" };
     let (sum, words) = (parts.collect::<Vec<_>>().join(" + "), why.words.join(", "));

@@ -198,3 +198,32 @@ fn what_the_agent_reads_in_an_ignored_folder_is_left_out_of_its_record() {
     assert!(["wombat", "salaries"].iter().all(|word| loom.files_holding("home", word).is_empty()));
     assert_eq!(loom.list("event_type=tool_call").len(), 2);
 }
+
+#[test]
+fn a_prompt_and_a_failure_recall_earlier_work() {
+    let loom = workspace();
+    let script = "test -e ready || { echo 'error: the relay socket is not prepared'; exit 1; }";
+    loom.write_file("work/relay.sh", script);
+    let failing = "sh relay.sh";
+    let first =
+        Provider::with([bash(failing), bash("mkdir ready"), bash(failing), say("It runs.")]);
+    finish(&mut agent(&loom, &first, &["--project", "edge", "-p", "Start it."])).ok();
+    loom.store(json!({"source": "ops", "content": FACT}));
+    loom.weave();
+    std::fs::remove_dir(loom.path("work/ready")).unwrap();
+
+    let next = Provider::with([bash(failing), say("Done.")]);
+    finish(&mut agent(&loom, &next, &["--project", "edge", "-p", "Reach the staging database."]))
+        .ok();
+    let told: Vec<_> = next.asked().iter().map(Asked::told).collect();
+    assert!(
+        told[0].contains("## Earlier work on this subject") && told[0].contains(FACT),
+        "{}",
+        told[0]
+    );
+    assert!(
+        !told[0].contains("Then: mkdir") && told[1].contains("> Then: mkdir ready"),
+        "{}",
+        told[1]
+    );
+}

@@ -1,7 +1,7 @@
 """A scripted model on loopback. It speaks Anthropic's Messages and both of OpenAI's protocols.
 
 A prompt of `run: COMMAND` makes it call the runtime's shell, and `search: WORDS` Loom's MCP tool.
-It waits for a slow command, and then answers with the tool's output. It answers `break down` with an
+Each further line of `then: COMMAND` is run in turn. It waits for a slow command, and then answers with the tool's output. It answers `break down` with an
 error. It keeps every request that it is sent.
 """
 
@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SHELLS = {"bash": "command", "shell": "command", "terminal": "command", "exec_command": "cmd"}
 ORDER = re.compile(r"^\"?(run|search): (.*?)\"?$", re.MULTILINE)
+LATER = re.compile(r"^then: (.*?)\"?$", re.MULTILINE)
 RUNNING = re.compile(r"running with session ID (\d+)")
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 7
 numbers = itertools.count(1)
@@ -45,10 +46,22 @@ def call_of(name, arguments, namespace=None):
     return call | {"namespace": namespace}
 
 
+def shell_call(tools, command):
+    name = next(name for name in tools if name.lower() in SHELLS)
+    arguments = {SHELLS[name.lower()]: command}
+    if name == "exec_command":
+        arguments["yield_time_ms"] = 1500
+    return call_of(name, arguments, tools[name])
+
+
 def decide(request):
     """The words of the reply, and its call if it makes one."""
     tools = dict(tools_of(request))
-    for message in reversed(request.get("messages") or request["input"]):
+    history = request.get("messages") or request["input"]
+    later = [it for message in history for it in LATER.findall(text_of(message))]
+    if 0 < (done := sum(map(is_result, history))) <= len(later):
+        return "I will go on.", shell_call(tools, later[done - 1])
+    for message in reversed(history):
         if is_result(message):
             if running := RUNNING.search(text_of(message)):
                 poll = {"session_id": int(running[1]), "chars": "", "yield_time_ms": 5000}
@@ -57,16 +70,12 @@ def decide(request):
         order = ORDER.search(text_of(message)) if message.get("role") == "user" else None
         if order and tools:
             if order[1] == "run":
-                name = next(name for name in tools if name.lower() in SHELLS)
-                arguments = {SHELLS[name.lower()]: order[2]}
-                if name == "exec_command":
-                    arguments["yield_time_ms"] = 1500
-            else:
-                # OpenCode 2 offers MCP tools only to scripts.
-                name = next((name for name in tools if name.endswith("loom_search")), "execute")
-                arguments = {"query": order[2]}
-                if name == "execute":
-                    arguments = {"code": f"return tools.loom.loom_search({json.dumps(arguments)})"}
+                return "I will look.", shell_call(tools, order[2])
+            # OpenCode 2 offers MCP tools only to scripts.
+            name = next((name for name in tools if name.endswith("loom_search")), "execute")
+            arguments = {"query": order[2]}
+            if name == "execute":
+                arguments = {"code": f"return tools.loom.loom_search({json.dumps(arguments)})"}
             return "I will look.", call_of(name, arguments, tools.get(name))
         if message.get("role") == "assistant":
             break

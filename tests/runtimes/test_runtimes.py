@@ -68,6 +68,31 @@ def test_what_one_learns_the_next_knows_in_that_repository_alone(user, at):
 
 
 @pytest.mark.parametrize("package", PACKAGES)
+def test_a_prompt_recalls_what_no_briefing_has(user, package):
+    user.connect(package)
+    user.loom("append", "--source", "atlas", "--project", "-", "the staging relay is on port 48213")
+    assert "Earlier work" not in user.ask(package, "edge", "Tidy the dashboard's colours")
+    sent = user.ask(package, "edge", "Which port does the staging relay have?")
+    assert "Earlier work on this subject" in sent
+    assert "port 48213" in sent
+
+
+# Hermes lets no hook add to a call's result.
+@pytest.mark.parametrize("package", [package for package in PACKAGES if package != "hermes"])
+def test_a_failure_recalls_its_way_round(user, package):
+    user.connect(package)
+    script = "test -e ready || { echo 'error: the relay socket is not prepared'; exit 1; }"
+    (user.home / "edge/relay.sh").write_text(script)
+    user.ask(package, "edge", "run: sh relay.sh\nthen: mkdir ready\nthen: sh relay.sh")
+
+    (user.home / "edge/ready").rmdir()
+    sent = user.ask(package, "edge", "run: sh relay.sh")
+    assert "This error was got round before" in sent
+    assert "Then: mkdir ready" in sent
+    assert "got round" not in str(user.entries())
+
+
+@pytest.mark.parametrize("package", PACKAGES)
 def test_with_its_preset_a_runtime_works_contained(user, package):
     runtime = user.connect(package)
     task = "run: echo in > inside; echo out > ../outside"

@@ -8,7 +8,7 @@ use loom_schemas::{
 
 use crate::{
     excerpt::{self, Excerpt},
-    prose,
+    prose, subject,
 };
 
 const ASK_BYTES: usize = 500;
@@ -63,6 +63,8 @@ pub(crate) struct Event {
     pub(crate) role: Role,
     /// How the entry begins. Empty if it has no words of its own.
     pub(crate) opening: Vec<Excerpt>,
+    /// How a prompt ends, if its opening does not reach that far.
+    pub(crate) closing: Option<Excerpt>,
     pub(crate) files: Vec<Excerpt>,
     pub(crate) failed: bool,
     pub(crate) passed: bool,
@@ -96,7 +98,7 @@ impl Event {
             _ if entry.is_recap() || entry.is_calls_only() => (Role::Other, Vec::new()),
             event_type::PROMPT => {
                 let follows_on =
-                    entry.context.get("mid_turn") == Some(true) || prose::is_nudge(words);
+                    entry.context.get("mid_turn") == Some(true) || subject::is_trivial(words);
                 (Role::Ask { follows_on }, prose::request(words, ASK_BYTES))
             }
             event_type::MODEL_RESPONSE => (Role::Reply, prose::statement(words, REPLY_BYTES)),
@@ -106,8 +108,16 @@ impl Event {
                     opening.next().map(|it| Excerpt { cut: it.cut || opening.len() > 0, ..it });
                 (Role::Step, first.into_iter().collect())
             }
+            _ if is_assigned_task(entry) => (Role::Other, prose::request(words, ASK_BYTES)),
             _ => (Role::Other, account(entry, words)),
         };
+
+        let is_cut =
+            matches!(role, Role::Ask { .. }) && opening.last().is_some_and(|line| line.cut);
+        // A long prompt is whole only in `raw`.
+        let whole = entry.raw.as_ref().filter(|_| is_cut).and_then(Json::to::<String>);
+        let closing =
+            is_cut.then(|| prose::closing(text::own_words(whole.as_deref().unwrap_or(words))?));
 
         let call = (role == Role::Step).then(|| Call::of(entry));
         let verdict = call.as_ref().map(|call| CallOutcome::of(entry, call));
@@ -151,6 +161,7 @@ impl Event {
             by_operator: entry.by_operator,
             role,
             opening,
+            closing: closing.flatten(),
             files: files.take(FILES_PER_ENTRY).collect(),
             failed,
             passed: verdict == Some(CallOutcome::Passed),
@@ -178,6 +189,11 @@ impl Event {
     pub(crate) fn words(&self) -> String {
         self.opening.iter().flat_map(|line| [&line.text, "\n"]).collect()
     }
+}
+
+/// A timer's prompts are told as events, since they repeat.
+fn is_assigned_task(entry: &Entry) -> bool {
+    entry.event_type == event_type::COORDINATION && entry.context.get::<Sender>("sender").is_some()
 }
 
 /// An event's own words, and for a drift how far it went.

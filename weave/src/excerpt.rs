@@ -21,7 +21,7 @@ impl Excerpt {
 }
 
 /// The lines that say something: not blank, a rule or a code fence.
-fn worded_lines(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+pub(crate) fn worded_lines(text: &str) -> impl DoubleEndedIterator<Item = &str> {
     let lines = text.split(is_line_break).map(str::trim);
     lines.filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with("```"))
 }
@@ -61,28 +61,10 @@ pub(crate) fn first<'a>(lines: impl Iterator<Item = &'a str>, bytes: usize) -> V
 
 /// The line or two of a failed call's output that best say what went wrong.
 pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
-    const SIGNS: [&str; 13] = [
-        "error",
-        "fail",
-        "fatal",
-        "panic",
-        "exception",
-        "denied",
-        "not found",
-        "cannot",
-        "no such",
-        "timed out",
-        "unknown ",
-        "unbound ",
-        "conflict",
-    ];
     const LINES_READ: usize = 1000;
     const VERDICT_LINES: usize = 3;
     const SHORT_OUTPUT_LINES: usize = 5;
-    let is_alarming = |line: &&str| {
-        let line = clip(line, bytes).to_lowercase();
-        SIGNS.iter().any(|sign| line.contains(sign))
-    };
+    let is_alarming = |line: &&str| has_alarming_word(clip(line, bytes));
     let lines =
         || worded_lines(output).filter(|line| !is_exit_code(line) && !line.starts_with("# "));
 
@@ -109,6 +91,31 @@ pub(crate) fn error(output: &str, bytes: usize) -> Vec<Excerpt> {
             .collect()
     };
     chosen.into_iter().map(|line| Excerpt::of(line, bytes)).collect()
+}
+
+pub(crate) fn has_alarming_word(line: &str) -> bool {
+    const SIGNS: [&str; 18] = [
+        "error",
+        "fail",
+        "fatal",
+        "panic",
+        "exception",
+        "denied",
+        "not found",
+        "cannot",
+        "no such",
+        "timed out",
+        "unknown ",
+        "unbound ",
+        "conflict",
+        "no matches found",
+        "refused",
+        "rejected",
+        "unable to",
+        "could not",
+    ];
+    let line = line.to_lowercase();
+    SIGNS.iter().any(|sign| line.contains(sign))
 }
 
 /// Whether a line is only a runtime's note of how a command ended.

@@ -4,14 +4,21 @@
 //! only on the entries up to that point, and what it says only on the entries in it. So weaving
 //! again from the start of any thread gives what weaving the whole stretch would.
 //!
+//! A [`Card`] is a thread in a few lines, and a [`Workaround`] is what got round a failure.
+//!
 //! Nothing here stores anything or reads a clock.
 
+mod card;
 mod event;
 mod excerpt;
 mod likeness;
 mod lines;
 mod prose;
 mod render;
+mod signature;
+pub mod step;
+pub mod subject;
+mod workaround;
 
 use std::mem;
 
@@ -22,10 +29,13 @@ use loom_schemas::{
 use serde::Serialize;
 
 use crate::event::{Event, Role};
-pub use crate::{likeness::likeness, render::render_lines};
+pub use crate::{
+    card::Card, likeness::likeness, render::render_lines, signature::Signatures,
+    workaround::Workaround,
+};
 
 /// Rises when the same entries come to give other threads. It is a thread's `provenance.version`.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// After this long, even "go on" starts a new thread.
 const LONG_PAUSE: SignedDuration = SignedDuration::from_hours(6);

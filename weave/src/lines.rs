@@ -14,6 +14,7 @@ use crate::{
     excerpt::{Excerpt, is_exit_code},
     likeness::{likeness, pattern, ranges},
     prose::{LEAD_BYTES, MINOR_REASON, is_chatter},
+    step,
 };
 
 const ASKS: usize = 20;
@@ -78,6 +79,8 @@ impl<'a> Chosen<'a> {
         let asks = self.distinct(|event| matches!(event.role, Role::Ask { .. }));
         for repeat in asks.into_iter().take(ASKS) {
             self.quote_lead(repeat.at, LineKind::Asked, Worth::Essential);
+            let closing = self.events[repeat.at].closing.as_slice();
+            self.quote(repeat.at, LineKind::Asked, Worth::Essential, closing);
             self.count(repeat);
         }
     }
@@ -106,16 +109,17 @@ impl<'a> Chosen<'a> {
                 let is_mute = event.outcome.iter().all(|line| is_exit_code(&line.text));
                 let told = told.entry(aim).or_default();
                 let failure = (&event.opening, &event.outcome);
-                let worth = if (is_mute && only_looks(event)) || event.opening.is_empty() {
-                    if is_mute { Worth::Cited } else { Worth::Useful }
-                } else if let Some(first) = told.get(&failure) {
-                    *self.lines[*first].line.count.get_or_insert(1) += 1;
-                    Worth::Cited
-                } else {
-                    told.insert(failure, self.lines.len() + event.opening.len() - 1);
-                    different += 1;
-                    if different <= FAILURES { Worth::Essential } else { Worth::Useful }
-                };
+                let worth =
+                    if (is_mute && step::only_looks(command(event))) || event.opening.is_empty() {
+                        if is_mute { Worth::Cited } else { Worth::Useful }
+                    } else if let Some(first) = told.get(&failure) {
+                        *self.lines[*first].line.count.get_or_insert(1) += 1;
+                        Worth::Cited
+                    } else {
+                        told.insert(failure, self.lines.len() + event.opening.len() - 1);
+                        different += 1;
+                        if different <= FAILURES { Worth::Essential } else { Worth::Useful }
+                    };
                 let (error, more) = event.outcome.split_at(event.outcome.len().min(1));
                 self.quote(at, LineKind::Failed, worth, &event.opening);
                 self.quote(at, LineKind::Error, worth, error);
@@ -176,9 +180,11 @@ impl<'a> Chosen<'a> {
             // The replies tell the story. What they cannot vouch for is how the work was checked.
             worth = Worth::Routine;
             let says_what = |event: &Event| command(event).contains(' ');
-            plain.retain(|repeat| says_what(&events[repeat.at]) && !only_looks(&events[repeat.at]));
+            plain.retain(|repeat| {
+                says_what(&events[repeat.at]) && !step::only_looks(command(&events[repeat.at]))
+            });
             if plain.len() > PLAIN_STEPS {
-                plain.retain(|repeat| is_check(&events[repeat.at]));
+                plain.retain(|repeat| step::is_check(command(&events[repeat.at])));
                 keep = CHECKS;
             }
         }
@@ -198,7 +204,12 @@ impl<'a> Chosen<'a> {
         take_turns(&mut repeats, |it| (&events[it.at].kind, pattern(&events[it.at].words())));
         take_turns(&mut repeats, |repeat| &events[repeat.at].kind);
         for repeat in repeats.into_iter().take(EVENTS) {
-            self.quote(repeat.at, LineKind::Event, Worth::Essential, &events[repeat.at].opening);
+            let event = &events[repeat.at];
+            if event.is_assignment && event.kind == event_type::COORDINATION {
+                self.quote_lead(repeat.at, LineKind::Assigned, Worth::Essential);
+            } else {
+                self.quote(repeat.at, LineKind::Event, Worth::Essential, &event.opening);
+            }
             self.count(repeat);
         }
     }
@@ -213,15 +224,22 @@ impl<'a> Chosen<'a> {
         };
         let answers = replies.iter().filter(|at| matches!(next(**at), Some(Role::Ask { .. })));
         let mut answers: Vec<_> = answers.copied().take(ASKS).collect();
+        let says_nothing =
+            |at: &usize| events[*at].opening.iter().all(|line| is_chatter(&line.text));
+        let has_steps = events.iter().any(|event| event.role == Role::Step);
         match replies.last() {
-            Some(&last) if next(last).is_none() => {
+            // After work, a bare "Done" is no outcome, and the last remark tells more.
+            Some(last) if has_steps && says_nothing(last) && answers.is_empty() => {
+                answers.extend(replies.iter().rfind(|at| !says_nothing(at)));
+            }
+            Some(&last) if next(last).is_none() && !(has_steps && says_nothing(&last)) => {
                 self.quote_lead(last, LineKind::Ended, Worth::Essential);
             }
             // Work that stops short of an answer is best explained by the last remark.
             last if answers.is_empty() => answers.extend(last),
             _ => {}
         }
-        answers.retain(|at| !events[*at].opening.iter().all(|line| is_chatter(&line.text)));
+        answers.retain(|at| !says_nothing(at));
         for at in answers {
             self.quote_lead(at, LineKind::Said, Worth::Essential);
         }
@@ -300,10 +318,11 @@ impl<'a> Chosen<'a> {
 
     /// Quotes a prompt or a reply, of which all but the first sentences are detail.
     fn quote_lead(&mut self, at: usize, kind: LineKind, worth: Worth) {
-        let mut bytes = 0;
+        let (mut bytes, mut is_awaited) = (0, true);
         for (nth, line) in self.events[at].opening.iter().enumerate() {
             bytes += line.text.len();
-            let worth = if nth == 0 || bytes <= LEAD_BYTES { worth } else { Worth::Detail };
+            let worth = if is_awaited || bytes <= LEAD_BYTES { worth } else { Worth::Detail };
+            is_awaited = nth == 0 && line.text.trim_end_matches('*').ends_with(':');
             self.quote(at, kind, worth, slice::from_ref(line));
         }
     }
@@ -336,39 +355,6 @@ fn take_turns<K: Eq + Hash>(repeats: &mut Vec<Repeat>, kind_of: impl Fn(&Repeat)
     *repeats = turns.into_iter().map(|(_, repeat)| repeat).collect();
 }
 
-/// A step, less what only trims its output.
 fn command(event: &Event) -> &str {
-    let line = event.opening.first().map_or("", |line| &line.text);
-    [" 2>", " | "].iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line))
-}
-
-/// Whether a step only reads or searches, by the name of its tool or its program.
-fn only_looks(event: &Event) -> bool {
-    const LOOKING: [&str; 16] = [
-        "cat",
-        "echo",
-        "find",
-        "glob",
-        "grep",
-        "head",
-        "ls",
-        "pwd",
-        "read",
-        "read_file",
-        "rg",
-        "search_files",
-        "sleep",
-        "tail",
-        "wc",
-        "which",
-    ];
-    let mut names = command(event).splitn(2, ": ").filter_map(|part| part.split(' ').next());
-    !command(event).contains('>') && names.any(|name| LOOKING.contains(&&*name.to_lowercase()))
-}
-
-/// Whether a step runs tests, a build or a linter.
-fn is_check(event: &Event) -> bool {
-    const VERBS: [&str; 8] =
-        ["test", "tests", "pytest", "build", "check", "lint", "clippy", "make"];
-    command(event).split(' ').take(5).any(|word| VERBS.contains(&word))
+    step::command(event.opening.first().map_or("", |line| &line.text))
 }

@@ -2,15 +2,28 @@
 
 use loom_schemas::text::is_line_break;
 
-use crate::excerpt::{self, Excerpt};
+use crate::{
+    excerpt::{self, Excerpt},
+    subject::{has_subject, is_in, is_telling, words},
+};
 
 /// The first sentences get a line of their own, so that they can stand for the rest.
 pub(crate) const LEAD_BYTES: usize = 160;
 const REASON_BYTES: std::ops::RangeInclusive<usize> = 30..=260;
 const PLEASANTRY_BYTES: usize = 25;
+const CLOSING_BYTES: usize = 200;
 
-/// How a sentence begins that only announces, agrees or apologises.
-const CHATTER: [&str; 12] = [
+/// A sentence of these words alone says nothing of what came of the work.
+const PLEASANTRIES: &str = "a all alright are awesome been catch changes clean complete completed did done \
+    everything excellent finished full good got great has have here i idea implementation is it look looks made \
+    nice now of ok okay perfect picture point question re ready right s set successfully summary sure task \
+    that the this understanding ve was we what you";
+/// How a sentence begins that only announces, offers, agrees or apologises.
+const CHATTER: [&str; 16] = [
+    "want me to",
+    "do you want me to",
+    "would you like",
+    "shall i",
     "let me",
     "now let me",
     "let's",
@@ -28,7 +41,6 @@ const CHATTER: [&str; 12] = [
 const REASONS: [&str; 16] = [
     "root cause",
     "decided",
-    "decision",
     "the cause",
     "the bug is",
     "the bug was",
@@ -40,15 +52,39 @@ const REASONS: [&str; 16] = [
     "turns out",
     "chose",
     "because",
-    "instead of",
-    "rather than",
+    "caused by",
+    "so that",
+    "to avoid",
 ];
-/// Those from here on tell of a choice that may be a small one.
+const HEDGES: &str = "could if likely may maybe might perhaps possibly probably whether";
+/// Those from here on give the purpose of a choice that may be a small one.
 pub(crate) const MINOR_REASON: usize = REASONS.len() - 2;
 
-/// The start of a prompt, up to about `bytes`.
+/// The start of a prompt, up to about `bytes`, less a line that only introduces the rest.
 pub(crate) fn request(text: &str, bytes: usize) -> Vec<Excerpt> {
-    with_lead(excerpt::opening(text, bytes))
+    let is_preamble = |line: &str| line.trim_end().ends_with(':') && !has_subject(line);
+    let rest =
+        text.split_once('\n').filter(|(first, rest)| is_preamble(first) && has_subject(rest));
+    with_lead(excerpt::opening(rest.map_or(text, |(_, rest)| rest), bytes))
+}
+
+/// The last sentences of a prompt, if they were typed. A request often follows a long paste.
+pub(crate) fn closing(text: &str) -> Option<Excerpt> {
+    let line = text.rsplit(is_line_break).map(str::trim).find(|line| !line.is_empty())?;
+    let mut end = line;
+    for sentence in sentences(line) {
+        if end.len() > CLOSING_BYTES {
+            end = &end[sentence.len()..];
+        }
+    }
+    let is_word = |chunk: &&str| {
+        chunk.trim_end_matches(['.', ',', '?', '!']).chars().all(char::is_alphabetic)
+    };
+    let chunks = || end.split_whitespace();
+    let is_typed = end.starts_with(char::is_alphabetic)
+        && 3 * chunks().filter(is_word).count() >= 2 * chunks().count()
+        && (chunks().count() > 2 || !end.is_ascii());
+    is_typed.then(|| Excerpt::of(end, CLOSING_BYTES))
 }
 
 /// The start of a reply, less headings, code and chatter. If that is all there is, its opening.
@@ -60,7 +96,12 @@ pub(crate) fn statement(text: &str, bytes: usize) -> Vec<Excerpt> {
 /// The sentence that best says why, and how telling it is: 0 is the most.
 pub(crate) fn reason(text: &str) -> Option<(usize, Excerpt)> {
     let told = prose(text).filter_map(without_chatter).flat_map(sentences).map(str::trim);
-    let told = told.filter(|it| REASON_BYTES.contains(&it.len()) && !it.ends_with('?'));
+    let told = told.filter(|it| {
+        REASON_BYTES.contains(&it.len())
+            && !it.trim_end_matches('*').ends_with(['?', ':'])
+            && words(it).any(is_telling)
+            && !is_hedged(it)
+    });
     let ranked = told.filter_map(|sentence| {
         let lower = sentence.to_lowercase();
         Some((REASONS.iter().position(|cue| lower.contains(cue))?, sentence))
@@ -69,51 +110,12 @@ pub(crate) fn reason(text: &str) -> Option<(usize, Excerpt)> {
     Some((rank, Excerpt::of(sentence, usize::MAX)))
 }
 
-/// Whether a prompt only answers or urges on, as "yes, go on" does: it begins so or says so, and has
-/// little else to say.
-pub(crate) fn is_nudge(prompt: &str) -> bool {
-    const ANSWERS: &str = "y yes yeah yep no nope ok okay sure thanks thank great good perfect lgtm \
-        ja oui si sí sim да";
-    const URGINGS: [&str; 10] = [
-        " continue ",
-        " proceed ",
-        " retry ",
-        " go on ",
-        " go ahead ",
-        " do it ",
-        " keep going ",
-        " try again ",
-        " carry on ",
-        " sounds good ",
-    ];
-    /// In scripts without spaces, the whole prompt must be about this short.
-    const UNSPACED: ([&str; 6], usize) = (["继续", "繼續", "是的", "好的", "続けて", "はい"], 8);
-    const FILLERS: &str =
-        "a an and for i it just me now please so that the them then this to with you";
-    const NUDGE_BYTES: usize = 80;
-
-    if prompt.len() > NUDGE_BYTES {
-        return false;
-    }
-    let (prompt, chars) = (prompt.to_lowercase(), prompt.chars().count());
-    let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
-    let words: Vec<_> =
-        prompt.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let answers = words.first().is_none_or(|word| is_in(ANSWERS, word));
-    let spaced = format!(" {} ", words.join(" "));
-    let rest = URGINGS.iter().fold(spaced.clone(), |rest, urging| rest.replace(urging, " "));
-    let news = rest.split_whitespace().filter(|it| !is_in(ANSWERS, it) && !is_in(FILLERS, it));
-    match (answers, rest != spaced) {
-        (true, true) => true,
-        (true, false) => news.count() <= 2,
-        (false, true) => news.count() <= 1,
-        (false, false) => {
-            chars <= 2 || (chars <= UNSPACED.1 && UNSPACED.0.iter().any(|it| prompt.contains(it)))
-        }
-    }
+/// Whether a sentence guesses or plans.
+pub(crate) fn is_hedged(sentence: &str) -> bool {
+    words(sentence).any(|word| is_in(HEDGES, word))
 }
 
-/// Whether a line only announces, agrees or apologises.
+/// Whether a line only announces, offers, agrees or apologises.
 pub(crate) fn is_chatter(line: &str) -> bool {
     without_chatter(line).is_none()
 }
@@ -153,7 +155,9 @@ fn without_chatter(line: &str) -> Option<&str> {
         let is_pleasantry = sentence.len() <= PLEASANTRY_BYTES
             && sentence.ends_with('!')
             && sentence.split(' ').count() <= 2;
-        is_pleasantry || CHATTER.iter().any(|opening| sentence.starts_with(opening))
+        is_pleasantry
+            || words(&sentence).all(|word| is_in(PLEASANTRIES, word))
+            || CHATTER.iter().any(|opening| sentence.starts_with(opening))
     };
     let all: Vec<_> = sentences(line).collect();
     let start: usize = all.iter().copied().take_while(is_chatter).map(str::len).sum();

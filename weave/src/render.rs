@@ -36,6 +36,7 @@ pub fn render_lines<'a>(lines: impl IntoIterator<Item = &'a Line>) -> String {
             LineKind::Error if continues => "    ",
             _ if continues => "  ",
             LineKind::Asked => "Asked: ",
+            LineKind::Assigned => "Assigned: ",
             LineKind::Did => "Did: ",
             LineKind::Failed => "Failed: ",
             LineKind::Error => "  → ",
@@ -77,10 +78,13 @@ pub(crate) fn content(events: &[Event], choices: &[Choice], branch: Option<&str>
         unlisted => facts.push(format!("{failed} failed, {unlisted} of them not listed")),
     }
     let is_event = |it: &&Event| it.role == Role::Other && !it.failed && !it.opening.is_empty();
-    let unlisted = events.iter().filter(is_event).count() - told(&lines, LineKind::Event);
+    let unlisted = events.iter().filter(is_event).count()
+        - told(&lines, LineKind::Event)
+        - told(&lines, LineKind::Assigned);
     facts.extend((unlisted > 0).then(|| format!("{} not listed", count(unlisted, "event"))));
     let has = |kind| lines.iter().any(|line| line.kind == kind);
-    if has(LineKind::Asked) && !has(LineKind::Ended) {
+    let last = events.iter().rfind(|event| event.role_in_turn() != Role::Other);
+    if has(LineKind::Asked) && last.is_none_or(|last| last.role != Role::Reply || last.failed) {
         facts.push("no closing reply".to_owned());
     }
 

@@ -62,7 +62,7 @@ fn a_thread_tells_the_story_of_a_task() {
          Failed: nginx -t\n  → nginx: [emerg] cannot load certificate\n\
          Changed: /etc/nginx/edge.conf\n\
          Then passed: nginx -t\n\
-         Said: The path was wrong. Shall I commit?\n\
+         Said: The path was wrong.\n\
          Asked: yes, go on\n\
          Published: [main 1a2b3c4] Mend path\n\
          Ended: Committed.\n  The page loads again.\n\
@@ -190,16 +190,13 @@ fn a_nudge_says_little_else() {
         "no, the other one",
         "yes, go on and commit all of that work",
         "2",
-    ] {
-        assert!(prose::is_nudge(nudge), "{nudge}");
-    }
-    for task in [
-        "add a logo on the page",
-        "ok now migrate the billing database",
-        "add retry logic",
         "fix it",
     ] {
-        assert!(!prose::is_nudge(task), "{task}");
+        assert!(subject::is_trivial(nudge), "{nudge}");
+    }
+    for task in ["add a logo on the page", "ok now migrate the billing database", "add retry logic"]
+    {
+        assert!(!subject::is_trivial(task), "{task}");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use loom_schemas::text::one_line;
+use loom_schemas::{text::one_line, turn::Call};
 use tokio::task::JoinSet;
 
 use crate::{
@@ -34,11 +34,13 @@ pub(crate) struct Calls {
     failures: HashMap<String, u32>,
     /// Each gives the id of its call, and its answer.
     later: JoinSet<(String, String)>,
+    /// Those that have ended and been recorded, for what they may recall.
+    ended: Vec<Call>,
 }
 
 impl Calls {
     pub(crate) fn new(tools: Arc<Toolbox>, context: Context) -> Self {
-        Self { tools, context, failures: HashMap::new(), later: JoinSet::new() }
+        Self { tools, context, failures: HashMap::new(), later: JoinSet::new(), ended: Vec::new() }
     }
 
     /// Read-only calls that follow each other run together. Results are recorded in call order,
@@ -58,7 +60,7 @@ impl Calls {
             let outputs =
                 join_all(now.iter().zip(batch).map(|(call, it)| self.perform(call, it))).await;
             for (call, output) in now.iter().zip(outputs) {
-                journal.result(call, &output).await?;
+                self.ended.push(journal.result(call, &output).await?);
                 room = room.saturating_sub(output.text.len());
                 if output.failed {
                     *self.failures.entry(key(call)).or_default() += 1;
@@ -73,6 +75,10 @@ impl Calls {
         }
         self.context.result_bytes = most;
         Ok(())
+    }
+
+    pub(crate) fn take_ended(&mut self) -> Vec<Call> {
+        std::mem::take(&mut self.ended)
     }
 
     pub(crate) fn is_waiting(&self) -> bool {

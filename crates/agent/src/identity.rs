@@ -7,7 +7,7 @@ use loom_client::{
     Error, LensReply, Show,
     session::{SessionDriver, SessionState, anchor_lifetime},
 };
-use loom_schemas::{Hash, event_type, text::framed, time::format_duration};
+use loom_schemas::{Hash, event_type, text::framed, time::format_duration, turn::Call};
 use tokio::time::Instant;
 
 use crate::{Event, session_context::SessionContext, transcript::Transcript};
@@ -32,7 +32,8 @@ const WORKER_BRIEF: &str = "You are a worker: another session has handed you a t
 pub(crate) enum Moment<'a> {
     /// With the turn's prompt.
     BeforeTurn(Option<&'a str>),
-    BetweenSteps,
+    /// With the calls of the step before.
+    BetweenSteps(&'a [Call]),
 }
 
 pub(crate) struct Identity {
@@ -137,20 +138,34 @@ impl Identity {
                 self.shown = Some((hash, now));
             }
         }
-        let mut request = driver.request(self.prompt.as_deref(), bytes.max(framed("").len() * 8));
+        let bytes = bytes.max(framed("").len() * 8);
+        let mut request = driver.request(self.prompt.as_deref(), bytes);
         request.memory_only = Some(true);
-        if request.show != Some(Show::Briefing) && matches!(moment, Moment::BetweenSteps) {
+        if request.show != Some(Show::Briefing)
+            && let Moment::BetweenSteps(calls) = moment
+        {
+            for call in calls {
+                let Some(request) = driver.request_after(call, None, bytes) else { continue };
+                tell(driver.tick(&request).await?, &self.session, transcript);
+            }
+            request = driver.request(None, bytes).with_memory_only(true);
             let mut peek = request.clone();
             peek.peek = Some(true);
             if !is_pressing(&author.client.lens(&origin.source, &peek).await?) {
                 return Ok(());
             }
         }
-        let reply = driver.tick(&request).await?;
-        if !reply.is_empty() {
-            transcript.recall(reply.text);
-        }
+        tell(driver.tick(&request).await?, &self.session, transcript);
         Ok(())
+    }
+}
+
+fn tell(reply: LensReply, session: &SessionContext, transcript: &mut Transcript) {
+    if let Some(summary) = &reply.recall_summary {
+        session.frontend.show(Event::Note(summary));
+    }
+    if !reply.is_empty() {
+        transcript.recall(reply.text);
     }
 }
 

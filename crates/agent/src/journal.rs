@@ -151,7 +151,8 @@ impl Journal {
         Ok(())
     }
 
-    pub(crate) async fn result(&mut self, call: &ToolCall, output: &Output) -> Result<()> {
+    /// Returns the call as it is stored.
+    pub(crate) async fn result(&mut self, call: &ToolCall, output: &Output) -> Result<Call> {
         let mut stored = call.as_stored().answered(output.text.clone(), output.failed);
         stored.files.clone_from(&output.files);
         if !self.author.may_record(&stored).await {
@@ -176,7 +177,7 @@ impl Journal {
             text: output.text.clone(),
             failed: output.failed,
         };
-        self.add(entry, Step::Result(result)).await
+        self.add(entry, Step::Result(result)).await.map(|()| stored)
     }
 
     pub(crate) async fn compaction(&mut self, summary: String, kept_from: u32) -> Result<()> {

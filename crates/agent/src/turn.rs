@@ -79,7 +79,7 @@ impl Conversation {
         for step in 0..self.max_steps {
             if step > 0 {
                 calls.collect(false, &mut self.journal).await?;
-                self.remember(Moment::BetweenSteps, stop).await;
+                self.remember(Moment::BetweenSteps(&calls.take_ended()), stop).await;
             }
             let Answer { reply, cut, .. } = self.next_reply(stop).await?;
             let (text, asked) = (reply.text(), self.journal.transcript.open_calls());
@@ -165,7 +165,7 @@ impl Conversation {
         let summary = stop.run_until_cancelled(summary).await.ok_or(Error::Stopped)??;
         self.journal.compaction(summary, cut).await?;
         self.identity.forget();
-        self.remember(Moment::BetweenSteps, stop).await;
+        self.remember(Moment::BetweenSteps(&[]), stop).await;
         Ok(true)
     }
 

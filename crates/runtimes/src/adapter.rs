@@ -58,6 +58,12 @@ pub(crate) struct HookActions {
     pub(crate) is_fork: bool,
     /// The prompt that has just been given.
     pub(crate) prompt: Option<String>,
+    /// Whether a call has just ended, so that what it recalls can reach the model with its result.
+    pub(crate) follows_call: bool,
+    /// Whether the input is only a question. What it tells is told again, and stored then.
+    pub(crate) stores_nothing: bool,
+    /// The subagent that the event is of.
+    pub(crate) subagent: Option<String>,
     /// A transcript that may tell more than the hooks do.
     pub(crate) transcript: Option<PathBuf>,
     pub(crate) save: Option<Save>,
@@ -78,9 +84,19 @@ impl HookActions {
         Self { save: Some(Save::Exit), ..Self::default() }
     }
 
-    /// A subagent's event only has its transcript read.
-    pub(crate) fn unless_subagent(self, is_subagent: bool) -> Self {
-        if is_subagent { Self { transcript: self.transcript, ..Self::default() } } else { self }
+    /// A plugin asks what a call recalls, before the runtime has made its own record of the call.
+    pub(crate) fn asked_about_call() -> Self {
+        Self { may_inject: true, follows_call: true, stores_nothing: true, ..Self::default() }
+    }
+
+    /// A subagent's event leaves the session itself as it is.
+    pub(crate) fn of_subagent(self, subagent: Option<&str>) -> Self {
+        let Some(subagent) = subagent.filter(|it| !it.is_empty()) else { return self };
+        let Self { transcript, follows_call, stores_nothing, .. } = self;
+        // Its task is no person's prompt, and its briefing comes as it starts.
+        let may_inject = self.may_inject && self.prompt.is_none();
+        let subagent = Some(subagent.to_owned());
+        Self { may_inject, follows_call, stores_nothing, subagent, transcript, ..Self::default() }
     }
 }
 

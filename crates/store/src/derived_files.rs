@@ -8,9 +8,9 @@ use loom_schemas::Head;
 use crate::log::{Log, LogError};
 
 /// Views written in another layout are rebuilt, not migrated.
-pub(crate) const LAYOUT: u32 = 6;
+pub(crate) const LAYOUT: u32 = 7;
 /// The catalog has its own, since it changes most and is the quickest to rebuild.
-pub(crate) const CATALOG_LAYOUT: u32 = 9;
+pub(crate) const CATALOG_LAYOUT: u32 = 10;
 
 pub(crate) const CHECKED_BYTES: u64 = 128 << 20;
 

@@ -151,6 +151,16 @@ impl<'a> View<'a> {
         search(&IndexSnapshot::of_entries(unindexed)?)
     }
 
+    /// Lets `read` see the words of as much of the selection as is indexed now, for a caller that must not wait.
+    pub fn with_indexed<T>(
+        &self,
+        selection: &Selection,
+        read: impl FnOnce(&Postings) -> Result<T>,
+    ) -> Result<T> {
+        let is_shown = |seq| self.shows(selection, seq);
+        read(&Postings::of(&self.sources()?.0, &selection.predicate, &is_shown)?)
+    }
+
     /// The next stretch of the log after `seq`: the selected entries in it, and where it ends.
     pub fn scan(&self, selection: &Selection, seq: u64) -> Result<(Vec<Entry>, u64)> {
         let read = self.read_after(seq)?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use loom_store::Store;
 
-pub(crate) use self::write::Written;
+pub(crate) use self::{read::REPLY_BYTES, write::Written};
 use crate::{
     access::Access, masking::Masking, options::Options, projects::ProjectIndex, readers::Readers,
 };

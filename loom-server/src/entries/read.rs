@@ -11,7 +11,7 @@ use crate::{Error, Result, access::Caller};
 const PAGE_ENTRIES: usize = 50;
 const AROUND_ENTRIES: usize = 11;
 /// A reply ends early once its entries hold this much.
-const REPLY_BYTES: usize = 8 << 20;
+pub(crate) const REPLY_BYTES: usize = 8 << 20;
 
 /// A [`Page`] that has the same JSON, and shares its entries with the cache.
 #[derive(Serialize, JsonSchema)]
@@ -159,7 +159,10 @@ impl Entries {
     pub(crate) fn readable_entry(&self, caller: &Caller, id: &TurnId) -> Result<Entry> {
         let entry = match self.store.seq_of(id)? {
             Some(seq) => Some(self.store.entry(seq)?),
-            None => self.store.bookkeeping(id)?,
+            None => match id.as_short().filter(|seq| (1..=self.store.head().seq).contains(seq)) {
+                Some(seq) => Some(self.store.entry(seq)?).filter(|it| !it.source.is_bookkeeper()),
+                None => self.store.bookkeeping(id)?,
+            },
         };
         let entry = entry
             .filter(|entry| caller.readable().holds(entry))

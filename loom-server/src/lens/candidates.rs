@@ -3,8 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
-use loom_schemas::{Entry, Level, Line, LineKind, Name, Ranking, event_type, text::shorten};
-use loom_weave::likeness;
+use loom_schemas::{
+    Entry, Level, Line, LineKind, Name, Ranking, event_type, text::shorten, turn::Sender,
+};
+use loom_weave::{Card, likeness};
 use roaring::RoaringTreemap;
 
 use super::{pool::Pool, tick::Scene};
@@ -32,6 +34,10 @@ pub(super) struct Candidate {
     /// How much there is to it, beside a note.
     substance: f64,
     perimeter: f64,
+    /// Whether the lens asks for it by a term, a priority or the focus.
+    is_singled_out: bool,
+    /// Whether it is a task, or a step of one.
+    is_work: bool,
 }
 
 #[derive(Debug)]
@@ -40,10 +46,12 @@ pub(super) enum Body {
     Text { text: String, repeats: Vec<u64>, recaps: Vec<u64> },
     /// A thread's unseen lines.
     Lines { lines: Vec<Cited>, continued: bool },
+    /// A thread's `card` or the way round a failure, and the entries that it quotes.
+    Card { text: String, cites: Vec<u64>, card: Option<Card> },
 }
 
 /// A line of a thread, with the `seq` and the priority of the entry that it cites.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Cited {
     pub(super) seq: u64,
     pub(super) priority: f64,
@@ -58,6 +66,55 @@ fn saying(source: &Name, kind: &Name, level: Level, text: &str) -> Saying {
 }
 
 impl Candidate {
+    pub(super) fn new(entry: Entry, reason: &str, body: Body) -> Self {
+        let (happened, reason) = (entry.happened_utc(), reason.to_owned());
+        Self {
+            entry,
+            happened,
+            reason,
+            body,
+            ranking: None,
+            substance: 1.0,
+            perimeter: 1.0,
+            is_singled_out: false,
+            is_work: false,
+        }
+    }
+
+    /// Its words, unless they are still a thread's lines.
+    pub(super) fn text(&self) -> &str {
+        match &self.body {
+            Body::Text { text, .. } | Body::Card { text, .. } => text,
+            Body::Lines { .. } => "",
+        }
+    }
+
+    /// The entries whose words a card or a note shows.
+    pub(super) fn quotes(&self) -> impl Iterator<Item = u64> {
+        let cites = if let Body::Card { cites, .. } = &self.body { &cites[..] } else { &[] };
+        cites.iter().copied().chain(cites.is_empty().then_some(self.entry.seq))
+    }
+
+    /// Whether it is only the record of ordinary work, which the lens has not asked for.
+    pub(super) fn is_ordinary_work(&self) -> bool {
+        let is_raised = self.ranking.is_some_and(|it| it.priority > 1.0 || it.focus > 1.0);
+        self.is_work && !is_raised && !self.is_singled_out
+    }
+
+    /// The events in a task's thread that are no part of the work, such as notes.
+    pub(super) fn asides(&self) -> Option<Self> {
+        let Body::Lines { lines, .. } = &self.body else { return None };
+        let is_aside = |it: &&Cited| {
+            it.line.kind == LineKind::Event && it.line.event_type != event_type::INTERRUPT
+        };
+        let lines: Vec<_> = lines.iter().filter(is_aside).cloned().collect();
+        let (is_empty, body) = (lines.is_empty(), Body::Lines { lines, continued: false });
+        (!is_empty).then(|| Self {
+            ranking: self.ranking,
+            ..Self::new(self.entry.clone(), &self.reason, body)
+        })
+    }
+
     /// Threads have none.
     fn saying(&self) -> Option<Saying> {
         let Body::Text { text, .. } = &self.body else { return None };
@@ -77,7 +134,7 @@ impl Candidate {
 pub(super) fn quoted_by(candidates: &[Candidate]) -> RoaringTreemap {
     let lines = candidates.iter().flat_map(|candidate| match &candidate.body {
         Body::Lines { lines, .. } => lines.as_slice(),
-        Body::Text { .. } => &[],
+        _ => &[],
     });
     lines.map(|cited| cited.seq).collect()
 }
@@ -111,6 +168,7 @@ impl Scene<'_> {
         candidates.extend(without_repeated_events(threads, said));
         for candidate in &mut candidates {
             let relevance = pool.relevance[&candidate.entry.seq];
+            candidate.is_singled_out = pool.singled_out.contains(candidate.entry.seq);
             candidate.ranking = Some(self.rank(candidate, relevance));
             if relevance > 0.0 {
                 candidate.reason.push_str("; fits your focus");
@@ -140,8 +198,13 @@ impl Scene<'_> {
         let is_wanted = |line: &Line| {
             !only_mentions || line.kind != LineKind::Event || self.filter.has_term(&line.text)
         };
-        let all = entry.thread().map(|thread| without_repeated_failures(&thread.lines));
-        for line in all.into_iter().flatten().filter(is_wanted) {
+        let all = entry
+            .thread()
+            .map(|thread| without_repeated_failures(&thread.lines))
+            .unwrap_or_default();
+        let is_work =
+            all.iter().any(|line| matches!(line.kind, LineKind::Asked | LineKind::Assigned));
+        for line in all.into_iter().filter(is_wanted) {
             let priority = self.filter.priority(&line.event_type, &entry.source);
             match self.store.seq_of(&line.turn_id)? {
                 Some(seq) if !self.is_wanted(seq) || told.contains(&seq) => continued = true,
@@ -154,7 +217,7 @@ impl Scene<'_> {
             }
         }
         let (is_empty, body) = (lines.is_empty(), Body::Lines { lines, continued });
-        Ok((!is_empty).then(|| candidate(entry, reason, body, 1.0)))
+        Ok((!is_empty).then(|| Candidate { is_work, ..Candidate::new(entry, reason, body) }))
     }
 
     /// An entry to show in its own words, if it has any. Hundreds are held at once, so it keeps
@@ -174,6 +237,7 @@ impl Scene<'_> {
         let is_step =
             [event_type::TOOL_CALL, event_type::CRON_TICK].contains(&entry.event_type.as_str());
         let substance = if is_step && failed != Some(true) && !changed { STEP_WEIGHT } else { 1.0 };
+        let is_work = is_work(&entry);
         let recaps = entry.is_recap().then(|| self.store.places(&entry.refs).ok()).flatten();
         (entry.content, entry.raw, entry.refs, entry.supersedes) = Default::default();
         (entry.context, entry.provenance, entry.extra) = Default::default();
@@ -184,7 +248,7 @@ impl Scene<'_> {
             repeats: Vec::new(),
             recaps: recaps.into_iter().flatten().collect(),
         };
-        Some(candidate(entry, reason, body, substance))
+        Some(Candidate { substance, is_work, ..Candidate::new(entry, reason, body) })
     }
 
     /// The entries that no thread speaks for, with repeats folded into the newest.
@@ -230,7 +294,7 @@ impl Scene<'_> {
         let Candidate { entry, body, .. } = candidate;
         let of_lines = match body {
             Body::Lines { lines, .. } => lines.iter().map(|it| it.priority).fold(0.0, f64::max),
-            Body::Text { .. } => 1.0,
+            _ => 1.0,
         };
         let hours =
             (self.tick.now.duration_since(candidate.happened).as_secs_f64() / 3600.0).max(0.0);
@@ -251,18 +315,6 @@ impl Scene<'_> {
         let relevance = if is_pressing { 1.0 } else { relevance };
         ranking.focus = rounded(1.0 + 20.0 * relevance * relevance);
         ranking
-    }
-}
-
-fn candidate(entry: Entry, reason: &str, body: Body, substance: f64) -> Candidate {
-    Candidate {
-        happened: entry.happened_utc(),
-        entry,
-        reason: reason.to_owned(),
-        body,
-        ranking: None,
-        substance,
-        perimeter: 1.0,
     }
 }
 
@@ -305,6 +357,21 @@ fn without_repeated_events(
         !lines.is_empty()
     });
     threads
+}
+
+/// Whether a raw entry is a step of a session's work, as opposed to something that was written to be read.
+pub(super) fn is_work(entry: &Entry) -> bool {
+    let steps = [
+        event_type::PROMPT,
+        event_type::MODEL_RESPONSE,
+        event_type::TOOL_CALL,
+        event_type::INTERRUPT,
+    ];
+    let is_assigned = entry.event_type == event_type::COORDINATION
+        && entry.context.get::<Sender>("sender").is_some();
+    entry.level == Level::RAW
+        && entry.session_id.is_some()
+        && (is_assigned || steps.contains(&entry.event_type.as_str()))
 }
 
 /// Of a type that a thread sums up, where other types it quotes.

@@ -3,11 +3,22 @@
 use loom_schemas::{Entry, Filter, Level, Name, event_type};
 use loom_store::{Field, Predicate, mentions};
 
-use super::tick::Tick;
+use super::{history::SessionHistory, tick::Tick};
 
 /// How much it counts that an entry is of the tick's project, or of something watched.
 const OWN_PROJECT: f64 = 1.5;
 const WATCHED: f64 = 1.25;
+
+/// The types that a thread sums up, or that only tell how a session stands.
+const NO_MEMORIES: [&str; 7] = [
+    event_type::PROMPT,
+    event_type::MODEL_RESPONSE,
+    event_type::TOOL_CALL,
+    event_type::CRON_TICK,
+    event_type::INTERRUPT,
+    event_type::USAGE,
+    event_type::WORKING_COPY,
+];
 
 /// One way to pass the filter.
 struct Way {
@@ -48,12 +59,48 @@ impl<'a> LensFilter<'a> {
 
     /// What passes the filter.
     pub(super) fn inside(&self) -> Predicate {
-        self.allowed().and(self.passes())
+        self.allowed().and(!self.this_session()).and(self.passes())
+    }
+
+    /// What may be recalled. Relevance lets in an entry that has no project, and after a compaction
+    /// the session's own past.
+    pub(super) fn recallable(&self, session: &SessionHistory) -> Predicate {
+        let has_no_project = Field::Project.is(Filter::NO_PROJECT);
+        let is_let_in = Predicate::Any(vec![self.passes(), has_no_project]);
+        // Within a project, all that is allowed passes one way or the other.
+        let allowed = if self.tick.project.is_some() {
+            self.allowed()
+        } else {
+            self.allowed().and(is_let_in)
+        };
+        allowed.and(!self.in_context(session))
+    }
+
+    /// Of what may be recalled, the threads and whatever was written to be remembered.
+    pub(super) fn memories(&self, session: &SessionHistory) -> Predicate {
+        self.recallable(session).and(!Field::EventType.among(NO_MEMORIES))
+    }
+
+    /// The session's own entries, since it last lost its context.
+    pub(super) fn in_context(&self, session: &SessionHistory) -> Predicate {
+        match session.forgotten {
+            0 => self.this_session(),
+            seq => self.this_session().and(Predicate::After(seq)),
+        }
+    }
+
+    /// Whether an entry is of the tick's project, if that names one.
+    pub(super) fn is_of_project(&self, entry: &Entry) -> bool {
+        self.tick.of_project.as_ref().is_none_or(|project| project.holds(entry))
     }
 
     /// What a surprise may be.
     pub(super) fn outside(&self) -> Predicate {
-        let outside = self.allowed().and(Field::Level.is(&Level::RAW)).and(!self.passes());
+        let outside = self
+            .allowed()
+            .and(!self.this_session())
+            .and(Field::Level.is(&Level::RAW))
+            .and(!self.passes());
         match self.tick.project {
             // Every project in scope passes. Saying so spares reading all their entries to find that out.
             Some(_) => outside.and(Field::Project.is(Filter::NO_PROJECT)),
@@ -115,12 +162,11 @@ impl<'a> LensFilter<'a> {
         Predicate::Any(self.ways.iter().map(|way| way.test.clone()).collect())
     }
 
-    /// What is neither shut out, nor in the session's context already, nor another project's.
+    /// What is neither shut out, nor another project's.
     fn allowed(&self) -> Predicate {
         let reanchors = (!self.wants_reanchors()).then_some(event_type::REANCHOR);
         self.in_scope()
             .and(!Predicate::bookkeeping())
-            .and(!self.this_session())
             .and(!self.own(event_type::WORKING_COPY))
             .and(!self.types_with(|priority| priority <= 0.0))
             .and(!Field::EventType.among(reanchors))

@@ -7,8 +7,9 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Alert, Entry, LensItem, Name, PastItem, PastTick, TurnId, text::count};
+use loom_schemas::{Alert, Entry, LensItem, Name, PastItem, TurnId, text::count};
 use loom_store::{Field, Predicate, Sort, Store, SystemRecord, View};
+use loom_weave::Card;
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -25,12 +26,22 @@ const IDLE: SignedDuration = SignedDuration::from_hours(1);
 
 /// The `context` of a tick's entry: ids and reasons, never the text of a focus.
 #[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(crate) struct TickRecord {
     pub(super) tick: u64,
     /// The end of the log as the tick saw it.
     pub(super) head: u64,
     pub(super) shown: Vec<PastItem>,
     pub(super) surprises: Vec<PastItem>,
+    /// The cards among those, by `seq`: a thread's with its lines, and the way round a failure with none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) cards: Vec<(u64, Option<Card>)>,
+    /// The subagent that it was for, if it was not for the session itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) subagent: Option<String>,
+    /// Whether it was only for recall, and so did not look for news.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_recall: bool,
     /// Every `seq` that the text spoke for, those that threads cite and repeats included.
     pub(super) seen: Vec<u64>,
     pub(super) left_out: usize,
@@ -57,15 +68,7 @@ pub(crate) struct TickRecord {
 
 pub(super) fn past_item(item: &LensItem) -> PastItem {
     let (turn_id, reason) = (item.turn_id.clone(), item.reason.clone());
-    PastItem { turn_id, seq: item.seq, reason, ranking: item.ranking, summary: None }
-}
-
-/// What a tick's entry says was shown.
-pub(crate) fn past_tick(entry: &Entry) -> Option<PastTick> {
-    let TickRecord { tick, shown, surprises, left_out, .. } = TickRecord::from_entry(entry)?;
-    let (session_id, project) = (entry.session_id.clone(), entry.project.clone());
-    let shown = [shown, surprises].concat();
-    Some(PastTick { tick, ts_utc: entry.ts_utc, session_id, project, shown, left_out })
+    PastItem { turn_id, seq: item.seq, reason, ranking: item.ranking, summary: None, text: None }
 }
 
 /// Of two servers that take the same tick, the first to write it wins.
@@ -143,6 +146,8 @@ pub(super) struct SessionHistory {
     /// The end of the log at the session's first tick, and at its last.
     pub(super) began: Option<u64>,
     pub(super) last_head: Option<u64>,
+    /// The end of the log when the session last lost its context, or 0.
+    pub(super) forgotten: u64,
     pub(super) notified: u64,
     alerts: BTreeMap<TurnId, Timestamp>,
     briefed: bool,
@@ -173,8 +178,9 @@ impl SessionHistory {
     }
 
     /// The session as it is once its context is lost. Its notices are not due again.
-    pub(super) fn forgetting(&self) -> Self {
-        Self { notified: self.notified, last_used: self.last_used, ..Self::default() }
+    pub(super) fn forgetting(&self, head: u64) -> Self {
+        let forgotten = if self.briefed { head } else { self.forgotten };
+        Self { forgotten, notified: self.notified, last_used: self.last_used, ..Self::default() }
     }
 
     fn note(&mut self, record: &TickRecord) {
@@ -187,13 +193,13 @@ impl SessionHistory {
             unconfirmed = Some(Box::new(Unconfirmed { tick, session, entity_notified }));
         }
         if record.afresh {
-            *self = self.forgetting();
+            *self = self.forgetting(record.head);
         }
         self.unconfirmed = unconfirmed;
         self.seen.extend(&record.seen);
         self.alerts.extend(record.alerts.clone());
         self.began.get_or_insert(record.head);
-        self.last_head = Some(record.head);
+        self.last_head = if record.is_recall { self.last_head } else { Some(record.head) };
         self.briefed |= record.briefed;
         self.notified = self.notified.max(record.session_notified);
     }
@@ -202,8 +208,8 @@ impl SessionHistory {
 #[derive(Debug, Default)]
 pub(super) struct EntityHistory {
     rounds: Option<Rounds>,
-    /// Under `None`, a session that never gets a past: a tick without one is always a briefing.
-    sessions: HashMap<Option<String>, SessionHistory>,
+    /// By session and subagent. With no session, there is never a past: such a tick is always a briefing.
+    sessions: HashMap<(Option<String>, Option<String>), SessionHistory>,
 }
 
 impl EntityHistory {
@@ -223,7 +229,8 @@ impl EntityHistory {
             self.rounds = Some(rounds);
         }
         self.catch_up(store, view, tick.entity)?;
-        if !self.sessions.contains_key(&tick.session) {
+        let key = (tick.session.clone(), tick.subagent.clone());
+        if !self.sessions.contains_key(&key) {
             self.sessions.retain(|_, session| tick.now.duration_since(session.last_used) < IDLE);
             let mut session = SessionHistory::default();
             for record in TickRecord::read(
@@ -232,11 +239,13 @@ impl EntityHistory {
                 Field::Session.among(&tick.session),
                 usize::MAX,
             )? {
-                session.note(&record);
+                if record.subagent == tick.subagent {
+                    session.note(&record);
+                }
             }
-            self.sessions.insert(tick.session.clone(), session);
+            self.sessions.insert(key.clone(), session);
         }
-        let session = self.sessions.entry(tick.session.clone()).or_default();
+        let session = self.sessions.entry(key).or_default();
         session.last_used = tick.now;
         Ok((self.rounds.get_or_insert_default(), session))
     }
@@ -252,7 +261,8 @@ impl EntityHistory {
             if let Some(record) = TickRecord::from_entry(&entry) {
                 rounds.note(&record);
                 if entry.session_id.is_some()
-                    && let Some(session) = self.sessions.get_mut(&entry.session_id)
+                    && let Some(session) =
+                        self.sessions.get_mut(&(entry.session_id, record.subagent.clone()))
                 {
                     session.note(&record);
                 }
@@ -265,7 +275,10 @@ impl EntityHistory {
     pub(super) fn note(&mut self, tick: &Tick, record: &TickRecord) {
         self.rounds.get_or_insert_default().note(record);
         if tick.session.is_some() {
-            self.sessions.entry(tick.session.clone()).or_default().note(record);
+            self.sessions
+                .entry((tick.session.clone(), tick.subagent.clone()))
+                .or_default()
+                .note(record);
         }
     }
 }

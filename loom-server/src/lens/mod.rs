@@ -1,13 +1,17 @@
 //! The lens: what reaches an entity's context on one *tick*, which is one request for it.
 //!
-//! A session's first tick is its briefing, and later ones bring only what is new. A tick goes in stages:
+//! A session's ticks are briefings until one has had room for its anchor and its working copy, and again when
+//! it says that it has lost its context. Its other ticks bring only what is new. A tick goes in stages:
 //!
 //! 1. `history` recalls what the session has been shown.
 //! 2. `filter` says what may be shown at all: what the entity may read, in its project or watched.
-//! 3. `pool` gathers the newest of that, and what fits the focus.
-//! 4. `candidates` folds entries into the threads that quote them, drops repeats, and ranks the rest.
-//! 5. Each of the `sections` takes its share of the `page`, and `quote` makes its words safe for a prompt.
-//! 6. The tick is recorded in the log, as ids and reasons, so that a taking-back knows whom to tell.
+//! 3. `recall` finds what bears on the prompt, the failure or the file that the request tells of, as `cards`.
+//! 4. `handover` chooses a working copy, and `pool` gathers the newest entries, and those that fit the focus.
+//! 5. `candidates` folds entries into the threads that quote them, drops repeats, and ranks the rest.
+//! 6. Each of the `sections` takes its share of the `page`, and `quote` makes its words safe for a prompt.
+//! 7. The tick is recorded in the log, as ids and reasons, so that a taking-back knows whom to tell.
+//!
+//! A request for recall alone skips stages 4 and 5, and also 7 if it finds nothing. `past` reads the records.
 //!
 //! # Invariants
 //!
@@ -24,26 +28,25 @@
 //! these, so a tick's id is derived from its number, and its record is refused if a taking-back came first.
 
 mod candidates;
+mod cards;
 mod filter;
+mod handover;
 mod history;
 mod page;
+mod past;
 mod pool;
 mod quote;
+mod recall;
 mod sections;
 mod tick;
 
 use std::sync::Arc;
 
-use loom_schemas::{
-    CaptureRules, LensReply, LensRequest, ListQuery, Name, PastTicks, limits, text::one_line,
-};
-use loom_store::{Field, Store, SystemRecord, until_current};
+use loom_schemas::{CaptureRules, LensReply, LensRequest, Name, Show, limits};
+use loom_store::{Store, until_current};
 
 pub(crate) use self::history::{Histories, TickRecord};
-use self::{
-    history::past_tick,
-    tick::{Tick, try_tick},
-};
+use self::tick::{Cue, Tick, try_tick};
 use crate::{
     Error, Result,
     access::{Access, Caller},
@@ -55,9 +58,6 @@ use crate::{
     readers::Readers,
     search::Searcher,
 };
-
-const PAST_TICKS: usize = 10;
-const SUMMARY_BYTES: usize = 120;
 
 pub(crate) struct Lens {
     pub(crate) store: Arc<Store>,
@@ -89,10 +89,17 @@ impl Lens {
         };
         let session =
             check_label("session_id", request.session_id)?.map(|id| self.masking.text(id));
-        // An entry's words reach a prompt only through the filter.
-        let alerts = self.store.despite_damage(|| {
-            self.fleet.view(&|group| group.is_none()).of(entity).alerts_for(session.as_deref())
-        })?;
+        let subagent = check_label("subagent", request.subagent)?.map(|id| self.masking.text(id));
+        let is_recall = request.show == Some(Show::Recall);
+        let wants_anchor = !is_recall && (subagent.is_none() || config.moments.subagent);
+        let alerts = if is_recall || subagent.is_some() {
+            Vec::new()
+        } else {
+            // An entry's words reach a prompt only through the filter.
+            self.store.despite_damage(|| {
+                self.fleet.view(&|group| group.is_none()).of(entity).alerts_for(session.as_deref())
+            })?
+        };
         let (readable, peek) = (self.access.readable_by(entity), request.peek.unwrap_or(false));
         let project = check_label("project", request.project)?
             .filter(|name| name != "*")
@@ -110,11 +117,23 @@ impl Lens {
         let tick = Tick {
             entity,
             alerts: alerts.into_iter().map(|alert| alert.quoting(None)).collect(),
-            anchor: self.fleet.anchor_of(entity, session.as_deref())?,
+            anchor: if wants_anchor {
+                self.fleet.anchor_of(entity, session.as_deref())?
+            } else {
+                None
+            },
             memory_only: request.memory_only == Some(true),
             session,
             project,
             of_project,
+            branch: request.branch,
+            subagent,
+            cue: Cue {
+                prompt: request.prompt,
+                error: request.error,
+                command: request.command,
+                files: request.files,
+            },
             focus: request.focus.filter(|focus| !focus.trim().is_empty()),
             bytes: budget_tokens
                 .saturating_mul(limits::BYTES_PER_TOKEN)
@@ -138,38 +157,5 @@ impl Lens {
             self.readers.note(caller, head, seen);
         }
         Ok(reply)
-    }
-
-    /// What an entity's lens has shown, and why.
-    pub(crate) fn past_ticks(
-        &self,
-        caller: &Caller,
-        entity: &Name,
-        mut query: ListQuery,
-    ) -> Result<PastTicks> {
-        caller.require_entity(entity)?;
-        query.filter.source = vec![Name::bookkeeper()];
-        query.filter.event_type = vec![Name::known(TickRecord::TYPE)];
-        query.limit = Some(query.limit.unwrap_or(PAST_TICKS).min(10 * PAST_TICKS));
-        let page = self.entries.list_where(caller, &query, &Field::Subject.is(entity))?;
-        let mut ticks: Vec<_> = page.entries.iter().filter_map(|entry| past_tick(entry)).collect();
-        for item in ticks.iter_mut().flat_map(|tick| &mut tick.shown) {
-            let entry = self
-                .entries
-                .readable_entry(caller, &item.turn_id)
-                .ok()
-                .filter(|entry| entry.retracted_utc.is_none());
-            // A thread that is no longer current may quote what has been taken back since.
-            let hidden = Arc::clone(&self.store.visibility().hidden);
-            let entry = entry.filter(|entry| !(entry.is_derived() && hidden.contains(entry.seq)));
-            item.summary = entry.map(|entry| {
-                format!(
-                    "{}: {}",
-                    entry.source,
-                    one_line(&entry.gist().unwrap_or_default(), SUMMARY_BYTES)
-                )
-            });
-        }
-        Ok(PastTicks { ticks, next_cursor: page.next_cursor })
     }
 }

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use loom_schemas::{
-    Alert, Json, LensItem, Notice,
+    Alert, Json, LensItem, LensReply, Notice,
     text::{RECALL_CLOSE, RECALL_OPEN, count, shorten},
 };
 
-use super::{candidates::Candidate, quote::quote};
+use loom_weave::Card;
 
-const NOTHING_YET: &str = "Nothing in the loom concerns you yet.\n";
+use super::{
+    candidates::{Body, Candidate},
+    quote::{Reader, quote},
+};
+
 /// Room for the longest note of what was left out.
 const LEFT_OUT_BYTES: usize =
     "\nLeft out for lack of room: a notice, an alert, your anchor, 1,000 entries.\n".len();
@@ -26,7 +29,7 @@ pub(super) struct Page {
     pub(super) total: usize,
     /// What no section has taken yet.
     pub(super) room: usize,
-    pub(super) now: Timestamp,
+    pub(super) reader: Reader,
     /// Each section's text, by its position.
     texts: BTreeMap<u8, String>,
     /// What found no room, in words, but for the entries that `left_out` counts.
@@ -43,41 +46,49 @@ pub(super) struct Page {
     pub(super) anchor: Option<Json>,
     pub(super) working_copy: Option<LensItem>,
     pub(super) entries: Vec<LensItem>,
+    pub(super) recalled: Vec<LensItem>,
     pub(super) surprises: Vec<LensItem>,
+    /// The cards that are shown, by `seq`. A way round a failure has no lines to list.
+    pub(super) cards: BTreeMap<u64, Option<Card>>,
 }
 
 impl Page {
-    pub(super) fn new(budget: usize, now: Timestamp) -> Self {
+    pub(super) fn new(budget: usize, reader: Reader) -> Self {
         let frame = RECALL_OPEN.len() + RECALL_CLOSE.len() + LEFT_OUT_BYTES;
         let total = budget.min(TEXT_BYTES).saturating_sub(frame);
-        Self { budget, total, room: total, now, ..Self::default() }
+        Self { budget, total, room: total, reader, ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, position: u8, text: String) {
+    pub(super) fn add(&mut self, position: u8, text: &str) {
         self.room -= text.len();
-        self.texts.insert(position, text);
+        self.texts.entry(position).or_default().push_str(text);
     }
 
     /// Quotes candidates in order, within `share`. Each gets at most `cap(room, candidates left)`.
-    pub(super) fn quote_all(
+    pub(super) fn quote_all<'a>(
         &mut self,
         title: &str,
-        candidates: &[Candidate],
+        candidates: impl IntoIterator<Item = &'a Candidate, IntoIter: ExactSizeIterator>,
         share: usize,
         cap: impl Fn(usize, usize) -> usize,
     ) -> (String, Vec<LensItem>) {
         let (mut text, mut items) = (String::new(), Vec::new());
-        for (at, candidate) in candidates.iter().enumerate() {
+        let candidates = candidates.into_iter();
+        let count = candidates.len();
+        for (at, candidate) in candidates.enumerate() {
             let lead = if items.is_empty() { title } else { "\n" };
             let room = self.room.min(share).saturating_sub(text.len() + lead.len());
-            let quoted = |bytes| quote(candidate, bytes, self.now);
+            let quoted = |bytes| quote(candidate, bytes, &self.reader);
             // Long names can leave no room for words within the cap.
-            let quoted = quoted(cap(room, candidates.len() - at).min(room))
+            let quoted = quoted(cap(room, count - at).min(room))
                 .or_else(|| quoted(room.min(3 * ITEM_BYTES)));
             if let Some(quoted) = quoted {
                 text.extend([lead, &quoted.text]);
                 items.push(quoted.item);
                 self.seen.extend(quoted.seen);
+                if let Body::Card { card, .. } = &candidate.body {
+                    self.cards.insert(candidate.entry.seq, card.clone());
+                }
             }
         }
         (text, items)
@@ -90,7 +101,7 @@ impl Page {
         let body: String = self.texts.values().map(String::as_str).collect();
         let framed = |body: &str| [RECALL_OPEN, body, RECALL_CLOSE].concat();
         let text = match (body.is_empty(), missing.is_empty()) {
-            (true, true) if is_briefing && self.total > 0 => framed(NOTHING_YET),
+            (true, true) if is_briefing && self.total > 0 => framed(LensReply::NOTHING_YET),
             (true, true) => String::new(),
             (true, false) => shorten(&left_out, self.budget).into_owned(),
             (false, true) => framed(&body),

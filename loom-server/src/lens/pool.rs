@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use jiff::tz::TimeZone;
 use loom_schemas::Level;
 use loom_store::{Field, Position, Predicate, Sort};
 use roaring::RoaringTreemap;
@@ -75,7 +76,8 @@ impl Scene<'_> {
     }
 
     fn add_focus(&self, focus: &str, pool: &mut Pool) -> Result<()> {
-        let query = Query::new(focus, &self.store.state().counts.sources, self.tick.now);
+        let now = self.tick.now.to_zoned_datetime(TimeZone::UTC);
+        let query = Query::new(focus, &self.store.state().counts.sources, &now);
         let (store, semantic, selection) =
             (self.store, self.semantic, &self.filter.inside().into());
         let hits =

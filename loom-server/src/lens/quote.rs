@@ -7,7 +7,7 @@ use std::{borrow::Cow, cmp::Reverse};
 
 use jiff::Timestamp;
 use loom_schemas::{
-    LensItem, LineKind, Notice,
+    LensItem, LineKind, Notice, TurnId,
     text::{label, quotation, shorten},
     time::format_duration,
 };
@@ -19,6 +19,14 @@ use super::candidates::{Body, Candidate, Cited};
 const SCRAP_BYTES: usize = 24;
 const LABEL_BYTES: usize = 80;
 
+/// Where and when a quotation is read. A card's heading leaves out what is the same there.
+#[derive(Default)]
+pub(super) struct Reader {
+    pub(super) now: Timestamp,
+    pub(super) project: Option<String>,
+    pub(super) branch: Option<String>,
+}
+
 /// A candidate as it is shown.
 pub(super) struct Quoted {
     /// The attribution and the quotation, ending in a line break.
@@ -29,9 +37,9 @@ pub(super) struct Quoted {
 }
 
 /// Fits a candidate into `bytes`, cutting it if need be.
-pub(super) fn quote(candidate: &Candidate, bytes: usize, now: Timestamp) -> Option<Quoted> {
+pub(super) fn quote(candidate: &Candidate, bytes: usize, reader: &Reader) -> Option<Quoted> {
     let entry = &candidate.entry;
-    let heading = heading(candidate, now);
+    let heading = heading(candidate, reader);
     let room = bytes.checked_sub(heading.len())?;
     let (content, mut seen) = match &candidate.body {
         Body::Text { text, repeats, recaps } => {
@@ -39,6 +47,11 @@ pub(super) fn quote(candidate: &Candidate, bytes: usize, now: Timestamp) -> Opti
             (start.into_owned(), [&repeats[..], recaps].concat())
         }
         Body::Lines { lines, .. } => fit_lines(lines, room)?,
+        // Half a way round is none.
+        Body::Card { text, card: None, .. } if quotation(text).len() > room => return None,
+        Body::Card { text, cites, .. } => {
+            (fit(text, room, |text| quotation(text).len())?.into_owned(), cites.clone())
+        }
     };
     seen.push(entry.seq);
     let text = heading + &quotation(&content);
@@ -87,32 +100,34 @@ pub(super) fn fit(text: &str, room: usize, size: impl Fn(&str) -> usize) -> Opti
     }
 }
 
-fn heading(Candidate { entry, body, happened, .. }: &Candidate, now: Timestamp) -> String {
+fn heading(Candidate { entry, body, happened, .. }: &Candidate, reader: &Reader) -> String {
+    let is_card = matches!(body, Body::Card { .. });
     let mut facts = vec![entry.attribution()];
-    facts.push(match body {
-        Body::Lines { continued: true, .. } => "new lines of a thread".to_owned(),
+    facts.extend(match body {
+        Body::Card { .. } => None,
+        Body::Lines { continued: true, .. } => Some("new lines of a thread".to_owned()),
         Body::Text { repeats, .. } if !repeats.is_empty() => {
-            format!("{} ×{}", label(&entry.event_type), repeats.len() + 1)
+            Some(format!("{} ×{}", label(&entry.event_type), repeats.len() + 1))
         }
-        _ => label(&entry.event_type),
+        _ => Some(label(&entry.event_type)),
     });
     facts.extend((entry.level.get() > 1).then(|| format!("level {}", entry.level)));
-    facts.extend((entry.context.get("failed") == Some(true)).then(|| "failed".to_owned()));
+    let has_failed = !is_card && entry.context.get("failed") == Some(true);
+    facts.extend(has_failed.then(|| "failed".to_owned()));
     facts.extend(
         entry.flagged_utc.map(|_| "flagged: built on something since taken back".to_owned()),
     );
     facts.extend(entry.sources_expired.then(|| "its sources have expired".to_owned()));
-    facts.push(format!("{} ago", format_duration(now.duration_since(*happened))));
-    facts.extend(
-        entry
-            .project
-            .as_ref()
-            .map(|project| format!("in {}", label(&shorten(project, LABEL_BYTES)))),
-    );
-    facts.extend(
-        entry.branch().map(|it| format!("on branch {}", label(&shorten(&it, LABEL_BYTES)))),
-    );
-    format!("{}, id {}:\n", facts.join(", "), label(&entry.turn_id))
+    facts.push(format!("{} ago", format_duration(reader.now.duration_since(*happened))));
+    for (lead, own, readers) in [
+        ("in", entry.project.clone(), &reader.project),
+        ("on branch", entry.branch(), &reader.branch),
+    ] {
+        let own = own.filter(|own| !is_card || readers.as_ref() != Some(own));
+        facts.extend(own.map(|own| format!("{lead} {}", label(&shorten(&own, LABEL_BYTES)))));
+    }
+    let id = if is_card { TurnId::short(entry.seq) } else { entry.turn_id.clone() };
+    format!("{}, id {}:\n", facts.join(", "), label(&id))
 }
 
 /// The lines that matter most and fit, in their own order, and the entries that count as shown.
@@ -167,7 +182,7 @@ fn by_importance(lines: &[Cited]) -> Vec<usize> {
         .map(|(at, Cited { line, priority, .. })| {
             depth = if follows_on(lines, at) { depth + 1 } else { 0 };
             let rank = match line.kind {
-                LineKind::Asked => depth * 3,
+                LineKind::Asked | LineKind::Assigned => depth * 3,
                 LineKind::Ended | LineKind::Published => 1 + depth,
                 LineKind::Changed | LineKind::Event => 2 + depth,
                 LineKind::Decided => 2,

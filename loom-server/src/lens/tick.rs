@@ -2,16 +2,17 @@
 
 use jiff::Timestamp;
 use loom_schemas::{Alert, LensConfig, LensReply, Name, Show};
-use loom_store::{Predicate, ReadRecorded, Sort, Store, View};
+use loom_store::{Predicate, ReadRecorded, Store, View};
 
 use super::{
     candidates::Candidate,
     filter::LensFilter,
     history::{EntityHistory, Rounds, SessionHistory, TickRecord, past_item},
     page::Page,
+    quote::Reader,
     sections::{Offer, SECTIONS, surprise_interval},
 };
-use crate::{Error, Result, entity_files::Anchor, fleet::pin_anchor, search::Semantic};
+use crate::{Result, entity_files::Anchor, fleet::pin_anchor, search::Semantic};
 
 /// What one tick was asked for.
 #[derive(Debug)]
@@ -28,7 +29,10 @@ pub(super) struct Tick<'a> {
     pub(super) project: Option<String>,
     /// Its entries, under any of its names.
     pub(super) of_project: Option<Predicate>,
+    pub(super) branch: Option<String>,
+    pub(super) subagent: Option<String>,
     pub(super) focus: Option<String>,
+    pub(super) cue: Cue,
     /// The most that the text may take.
     pub(super) bytes: usize,
     pub(super) peek: bool,
@@ -37,6 +41,22 @@ pub(super) struct Tick<'a> {
     pub(super) show: Option<Show>,
     pub(super) explain: bool,
     pub(super) now: Timestamp,
+}
+
+/// What has just happened in the session, for which something may be recalled.
+#[derive(Debug)]
+pub(super) struct Cue {
+    pub(super) prompt: Option<String>,
+    pub(super) error: Option<String>,
+    pub(super) command: Option<String>,
+    pub(super) files: Vec<String>,
+}
+
+impl Tick<'_> {
+    /// Whether it asks for nothing but recall and notices.
+    pub(super) fn is_recall(&self) -> bool {
+        self.show == Some(Show::Recall)
+    }
 }
 
 /// All that the parts of the lens consult during one tick.
@@ -52,8 +72,8 @@ pub(super) struct Scene<'a> {
     pub(super) notified: u64,
 }
 
-/// Also returns every `seq` that the reply speaks for. `None` if another server took this tick first, or
-/// took something back meanwhile.
+/// Takes a tick, and returns its reply and every `seq` that the reply speaks for. `None` if another server
+/// took this tick first, or took something back meanwhile.
 pub(super) fn try_tick(
     history: &mut EntityHistory,
     store: &Store,
@@ -65,7 +85,7 @@ pub(super) fn try_tick(
     let lost = session.lost_after(tick.received);
     let notified = lost.map_or(rounds.notified, |lost| lost.entity_notified.min(rounds.notified));
     let (session, follows_lost) = (lost.map_or(session, |lost| &lost.session), lost.is_some());
-    let forgetful = (tick.show == Some(Show::Briefing)).then(|| session.forgetting());
+    let forgetful = (tick.show == Some(Show::Briefing)).then(|| session.forgetting(view.head));
     let session = forgetful.as_ref().unwrap_or(session);
     let scene = Scene {
         store,
@@ -82,8 +102,15 @@ pub(super) fn try_tick(
     for item in reply.entries.iter_mut().filter(|_| !tick.explain) {
         item.ranking = None;
     }
-    if !tick.peek {
-        let pinned = tick.anchor.as_ref().zip(tick.session.as_deref()).filter(|_| session.is_new());
+    // Most calls recall nothing, and must not each cost an entry in the log.
+    if tick.is_recall() && reply.is_empty() {
+        reply.tick = rounds.ticks;
+    } else if !tick.peek {
+        let pinned = tick
+            .anchor
+            .as_ref()
+            .zip(tick.session.as_deref())
+            .filter(|_| session.is_new() && tick.subagent.is_none());
         let mut entries = pinned.map_or_else(Vec::new, |(anchor, session)| {
             pin_anchor(anchor, tick.entity, session, tick.now)
         });
@@ -103,21 +130,14 @@ impl Scene<'_> {
         let (number, due) = (rounds.ticks + 1, rounds.next_due(tick));
         let wants_anchor = session.is_new() || tick.show == Some(Show::Anchor);
         let anchor = tick.anchor.as_ref().filter(|_| wants_anchor && !tick.memory_only);
-        let working_copy = self.working_copy()?;
-        let is_news =
-            |copy: &Candidate| self.is_wanted(copy.entry.seq) && self.news_from().is_none();
-        let offer = Offer {
-            anchor,
-            entries: self.candidates(working_copy.as_ref())?,
-            working_copy_is_news: working_copy.as_ref().is_some_and(is_news),
-            working_copy,
-        };
-        let mut page = Page::new(tick.bytes, tick.now);
+        let offer = Offer { anchor, ..self.offer()? };
+        let (project, branch) = (tick.project.clone(), tick.branch.clone());
+        let mut page = Page::new(tick.bytes, Reader { now: tick.now, project, branch });
         for section in SECTIONS {
             let text = (section.write)(self, &offer, &mut page)?;
-            page.add(section.position, text);
+            page.add(section.position, &text);
         }
-        let text = page.text(session.is_new());
+        let text = page.text(session.is_new() && !tick.is_recall());
 
         let record = TickRecord {
             notified: page.notified.max(rounds.notified),
@@ -127,8 +147,17 @@ impl Scene<'_> {
             alerts: page.alerts.iter().map(|alert| (alert.id.clone(), self.tick.now)).collect(),
             tick: number,
             head: self.view.head,
-            shown: page.working_copy.iter().chain(&page.entries).map(past_item).collect(),
+            shown: page
+                .working_copy
+                .iter()
+                .chain(&page.entries)
+                .chain(&page.recalled)
+                .map(past_item)
+                .collect(),
             surprises: page.surprises.iter().map(past_item).collect(),
+            cards: page.cards.into_iter().collect(),
+            subagent: tick.subagent.clone(),
+            is_recall: tick.is_recall(),
             seen: page.seen,
             // A round that found nothing to show stays due.
             next_surprise: if page.surprises.is_empty() {
@@ -143,7 +172,7 @@ impl Scene<'_> {
                 .or(rounds.last_source.as_ref())
                 .cloned(),
             left_out: page.left_out,
-            briefed: !page.lacks_essentials,
+            briefed: !page.lacks_essentials && !tick.is_recall(),
             afresh: self.tick.show == Some(Show::Briefing),
         };
         let reply = LensReply {
@@ -152,6 +181,9 @@ impl Scene<'_> {
             identity_hash: anchor.map(|anchor| anchor.hash),
             working_copy: page.working_copy,
             entries: page.entries,
+            recall_summary: offer.recall.summary(&page.recalled),
+            recalled: page.recalled,
+            passed_over: if tick.explain { offer.recall.passed_over } else { Vec::new() },
             surprises: page.surprises,
             notices: page.notices,
             alerts: page.alerts,
@@ -159,6 +191,21 @@ impl Scene<'_> {
             text,
         };
         Ok((reply, record))
+    }
+
+    fn offer(&self) -> Result<Offer<'static>> {
+        let recall = self.recall()?;
+        let is_unwanted = self.tick.subagent.is_some() && !self.tick.config.moments.subagent;
+        if self.tick.is_recall() || is_unwanted {
+            return Ok(Offer { recall, ..Offer::default() });
+        }
+        let working_copy = self.working_copy()?;
+        let is_news =
+            |copy: &Candidate| self.is_wanted(copy.entry.seq) && self.news_from().is_none();
+        let mut entries = self.candidates(working_copy.as_ref())?;
+        entries.retain(|it| recall.candidates().all(|card| card.entry.seq != it.entry.seq));
+        let working_copy_is_news = working_copy.as_ref().is_some_and(is_news);
+        Ok(Offer { anchor: None, working_copy, working_copy_is_news, entries, recall })
     }
 
     /// Where the log ended at the session's briefing, if the tick is only for what came later.
@@ -169,25 +216,5 @@ impl Scene<'_> {
     /// Whether an entry is neither shown already, nor older than the tick asks for.
     pub(super) fn is_wanted(&self, seq: u64) -> bool {
         !self.session.seen.contains(seq) && self.news_from().is_none_or(|began| seq > began)
-    }
-
-    /// The session's own working copy, or in a briefing the newest that another session left.
-    fn working_copy(&self) -> Result<Option<Candidate>> {
-        // A writer's clock that runs ahead must not outrank every later copy.
-        let newest = |predicate: Predicate| {
-            let mut copies = self.view.entries(predicate.clone(), Sort::NewestFirst, 1)?;
-            copies.extend(self.view.entries(
-                predicate.and(!Predicate::Since(self.tick.now)),
-                Sort::NewestFirst,
-                1,
-            )?);
-            Ok::<_, Error>(copies.into_iter().max_by_key(loom_schemas::Entry::happened_utc))
-        };
-        if let Some(own) = newest(self.filter.working_copies().and(self.filter.this_session()))? {
-            return Ok(self.whole(own, "your working copy").filter(|_| !self.tick.memory_only));
-        }
-        let handover =
-            if self.session.is_new() { newest(self.filter.working_copies())? } else { None };
-        Ok(handover.and_then(|entry| self.whole(entry, "handover from your last session")))
     }
 }

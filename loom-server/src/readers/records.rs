@@ -27,8 +27,8 @@ pub(crate) struct SearchRecord {
 }
 
 impl SearchRecord {
-    pub(crate) fn of(hits: &[Entry]) -> Option<Self> {
-        let hits = hits.iter().filter(|hit| !hit.source.is_bookkeeper());
+    pub(crate) fn of<'a>(hits: impl Iterator<Item = &'a Entry>) -> Option<Self> {
+        let hits = hits.filter(|hit| !hit.source.is_bookkeeper());
         let (turn_ids, seen): (_, Vec<_>) = hits.map(|hit| (hit.turn_id.clone(), hit.seq)).unzip();
         (!seen.is_empty()).then_some(Self { turn_ids, seen })
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use jiff::{Timestamp, ToSpan, civil::Date, tz::TimeZone};
+use jiff::{Timestamp, ToSpan, ZonedDateTime, civil::Date};
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -24,19 +24,19 @@ const DAYS_LATER: i64 = 3;
 const YEARS: i16 = 10;
 const DATES: usize = 4;
 
-/// The times at which an entry may tell of them, in UTC.
-pub(super) fn named_in(text: &str, now: Timestamp) -> Vec<Range<Timestamp>> {
+/// The times at which an entry may tell of them, by the caller's clock.
+pub(super) fn named_in(text: &str, now: &ZonedDateTime) -> Vec<Range<Timestamp>> {
     let text = text.to_lowercase();
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '-');
     let words: Vec<_> = words.filter(|word| !word.is_empty() && *word != "of").collect();
-    let today = TimeZone::UTC.to_datetime(now).date();
+    let today = now.date();
     let dated = (0..words.len()).map(|at| dated(&words, at, today));
     let mut days: Vec<_> = dated.filter(|days| !days.is_empty()).take(DATES).flatten().collect();
     if days.is_empty() {
         let years = words.windows(2).filter(|pair| matches!(pair[0], "in" | "during"));
         days.extend(years.filter_map(|pair| span(year(pair[1])?, None, None)).take(DATES));
     }
-    let start = |day: Date| TimeZone::UTC.to_timestamp(day.at(0, 0, 0, 0)).ok();
+    let start = |day: Date| now.time_zone().to_timestamp(day.at(0, 0, 0, 0)).ok();
     days.into_iter().filter_map(|days| Some(start(days.start)?..start(days.end)?)).collect()
 }
 
@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn dates_are_read_as_people_write_them() {
-        let now = "2026-03-10T12:00:00Z".parse().unwrap();
+        let now = &"2026-03-10T12:00:00[UTC]".parse().unwrap();
         let last = |text| {
             let day = |time: Timestamp| time.strftime("%F").to_string();
             named_in(text, now).pop().map(|span| format!("{} {}", day(span.start), day(span.end)))

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use loom_schemas::{Entry, Hit, Hits, SearchQuery, text::count_as};
-use loom_store::{ReadRecorded, SharedEntry, Store, SystemRecord, until_current};
+use jiff::tz::Offset;
+use loom_schemas::{Hit, Hits, SearchQuery, event_type, limits, text::count_as};
+use loom_store::{ReadRecorded, Store, SystemRecord, until_current};
 
 use super::{Found, Search, query::Query, semantic::Semantic, snippet::snippet};
 use crate::{
-    Result,
+    Error, Result,
     access::Caller,
-    entries::Entries,
+    entries::{Entries, REPLY_BYTES},
     readers::{Readers, SearchRecord},
 };
 
 const HITS: usize = 10;
+const LINE_BYTES: usize = 300;
 
 pub(crate) struct Searcher {
     pub(crate) store: Arc<Store>,
@@ -31,27 +33,48 @@ impl Searcher {
     /// `None` if another server took something back meanwhile.
     fn try_search(&self, caller: &Caller, query: &SearchQuery) -> Result<Option<Hits>> {
         let (view, selection) = self.entries.open(caller, &query.filter)?;
-        let text = Query::new(&query.text, &self.store.state().counts.sources, self.store.now());
+        let offset = Offset::from_seconds(query.utc_offset.unwrap_or(0).saturating_mul(60));
+        let offset = offset
+            .map_err(|_| Error::parameter("utc_offset", "give minutes, from -1080 to 1080"))?;
+        let now = self.store.now().to_zoned_datetime(offset.to_time_zone());
+        let text = Query::new(&query.text, &self.store.state().counts.sources, &now);
         let semantic = self.semantic.as_ref();
         let problem = semantic.and_then(Semantic::problem);
         let search = Search { store: &self.store, view: &view, semantic, selection: &selection };
-        let found = search.hits(&text, query.limit.unwrap_or(HITS))?;
-        let entries = self.entries.load(found.iter().map(|found| found.seq))?;
-        let entries: Vec<_> = entries.into_iter().map(SharedEntry::into_owned).collect();
-        if let Some((reader, record)) = caller.reader().zip(SearchRecord::of(&entries))
+        let found = search.hits(&text, query.limit.unwrap_or(HITS).min(limits::PAGE_ENTRIES))?;
+        let (mut hits, mut bytes, count) = (Vec::new(), 0, found.len());
+        for found in found {
+            if bytes >= REPLY_BYTES {
+                break;
+            }
+            let entry = self.store.shared_entry(found.seq)?;
+            bytes += if query.compact { 0 } else { entry.bytes() };
+            let mut entry = entry.into_owned();
+            let snippet = snippet(&text, &entry, &found);
+            if query.compact {
+                // A match in a call's output means little without the call.
+                let is_call = entry.event_type == event_type::TOOL_CALL;
+                entry
+                    .content
+                    .take_if(|line| !is_call || line.len() > LINE_BYTES || *line == snippet);
+                (entry.raw, entry.refs, entry.context) = Default::default();
+            }
+            let Found { score, repeats, why, .. } = found;
+            hits.push(Hit {
+                score,
+                snippet,
+                repeats,
+                explain: query.explain.then_some(why),
+                entry,
+            });
+        }
+        if let Some((reader, record)) =
+            caller.reader().zip(SearchRecord::of(hits.iter().map(|hit| &hit.entry)))
             && self.store.record_read(vec![record.to_entry(reader, self.store.now())], &view)?
                 == ReadRecorded::Outdated
         {
             return Ok(None);
         }
-        let hit = |(found, mut entry): (Found, Entry)| {
-            let snippet = snippet(&text, &entry, &found);
-            if query.compact {
-                (entry.content, entry.raw, entry.refs, entry.context) = Default::default();
-            }
-            let Found { score, repeats, why, .. } = found;
-            Hit { score, snippet, repeats, explain: query.explain.then_some(why), entry }
-        };
         let note = match (&problem, self.still_to_embed(caller)) {
             (Some(problem), _) => Some(format!("searched by words alone: {problem}")),
             (None, 0) => None,
@@ -60,7 +83,13 @@ impl Searcher {
                 count_as(behind, "entry was", "entries were")
             )),
         };
-        let hits = found.into_iter().zip(entries).map(hit).collect();
+        let cut = (hits.len() < count).then(|| {
+            format!(
+                "{} too large for one reply; ask for compact hits",
+                count_as(count - hits.len(), "more hit was", "more hits were")
+            )
+        });
+        let note = note.into_iter().chain(cut).reduce(|one, other| format!("{one}; {other}"));
         Ok(Some(Hits { hits, semantic: semantic.is_some() && problem.is_none(), note }))
     }
 

@@ -9,6 +9,7 @@ mod query;
 mod rank;
 mod semantic;
 mod snippet;
+mod spelling;
 
 use loom_schemas::Explanation;
 use loom_store::{Position, Selection, Sort, Store, StoreError, View};
@@ -64,22 +65,29 @@ impl Search<'_> {
         Ok(found)
     }
 
-    /// As [`Self::run`], less any thread that only restates one of the other hits.
+    /// As [`Self::run`], less any thread or recap that matches only through entries that are hits themselves.
     pub(crate) fn hits(&self, query: &Query, limit: usize) -> Result<Vec<Found>, StoreError> {
         let found = self.run(query, limit + limit.min(SPARE_HITS))?;
         let mut hits = Vec::new();
         for hit in &found {
-            let is_thread = self.store.is_derived(hit.seq);
-            if is_thread
-                && let [only] = self.store.entry(hit.seq)?.refs.as_slice()
-                && let Some(seq) = self.store.seq_of(only)?
-                && found.iter().any(|other| other.seq == seq)
-            {
-                continue;
+            if hits.len() == limit {
+                break;
+            }
+            let entry = self.store.shared_entry(hit.seq)?;
+            if entry.is_derived() || entry.is_recap() {
+                let sources = self.store.places(&entry.refs)?;
+                let sources: Vec<_> = found
+                    .iter()
+                    .take(limit + 1)
+                    .filter(|other| sources.contains(other.seq))
+                    .collect();
+                let is_told = |word| sources.iter().any(|source| source.why.words.contains(word));
+                if !sources.is_empty() && hit.why.words.iter().all(is_told) {
+                    continue;
+                }
             }
             hits.push(hit.clone());
         }
-        hits.truncate(limit);
         Ok(hits)
     }
 

@@ -2,20 +2,23 @@
 
 use std::{borrow::Cow, collections::BTreeSet, ops::Range};
 
-use jiff::Timestamp;
-use loom_schemas::{Name, text::clip};
+use jiff::{Timestamp, ZonedDateTime};
+use loom_schemas::{
+    Name,
+    limits::QUERY_BYTES,
+    text::{clip, errors_first, reports_error},
+};
 use loom_store::{Phrase, analyzer};
+use loom_weave::subject::is_in;
 
-use super::dates;
+use super::{dates, spelling::other_spelling};
 
 /// A pasted page is searched by this much of it.
 const QUERY_WORDS: usize = 128;
-const QUERY_BYTES: usize = 16 << 10;
 /// A line of a pasted text that has this many words is sought by itself.
 const LINE_WORDS: usize = 4;
 /// Together, the lines of a pasted text that report no error count this much of one that does.
 const PLAIN_LINES: f32 = 0.5;
-const ERROR_WORDS: [&str; 6] = ["error", "exception", "fatal", "fail", "panic", "caused by"];
 /// A part of an identifier says less than the whole.
 const PART_WEIGHT: f32 = 0.5;
 /// A source's name mostly says who wrote an entry, and not what is in it.
@@ -29,6 +32,9 @@ const STOP_WORDS: &str = "a about above after again against all also am an and a
     ours ourselves out over own s same she should so some such t than that the their theirs them \
     themselves then there these they this those through to too under until up us very was we were \
     what when where which while who whom why will with would you your yours";
+
+const QUESTION_WORDS: &str = "how what when where which who why";
+const LATEST_WORDS: &str = "current currently latest newest now nowadays still";
 
 /// Something to look for.
 #[derive(Debug)]
@@ -49,13 +55,20 @@ pub(crate) struct Query {
     pub(super) dates: Vec<Range<Timestamp>>,
     /// Whether it is a sentence, whose answer may have none of its words. Otherwise it is keywords.
     pub(super) is_sentence: bool,
+    /// In words.
+    pub(super) length: f32,
+    pub(super) now: Timestamp,
+    pub(super) is_question: bool,
+    /// Whether it asks how things stand now.
+    pub(super) wants_latest: bool,
     /// The text for a model, which is only distracted by names.
     pub(super) meaning: String,
 }
 
 impl Query {
-    pub(crate) fn new(text: &str, known_sources: &BTreeSet<Name>, now: Timestamp) -> Self {
-        let text = telling_first(text.trim());
+    pub(crate) fn new(text: &str, known_sources: &BTreeSet<Name>, now: &ZonedDateTime) -> Self {
+        let is_long = analyzer::words(clip(text, QUERY_BYTES)).len() > QUERY_WORDS;
+        let text = if is_long { errors_first(text.trim()).into() } else { Cow::from(text.trim()) };
         let text = clip(&text, QUERY_BYTES);
         let mut words = analyzer::words(text);
         words.truncate(QUERY_WORDS);
@@ -70,9 +83,15 @@ impl Query {
             dates: dates::named_in(text, now),
             is_sentence: words.len() > 2
                 && words.iter().any(|word| is_stop_word(typed(text, word))),
+            length: f32::from(u8::try_from(words.len()).unwrap_or(u8::MAX)),
+            now: now.timestamp(),
+            is_question: text.ends_with(['?', '？'])
+                || words.first().is_some_and(|word| is_in(QUESTION_WORDS, typed(text, word))),
+            wants_latest: words.iter().any(|word| is_in(LATEST_WORDS, typed(text, word))),
             meaning: rest.map(|(_, c)| c).collect(),
         };
         query.add_terms(&words, |word| if is_name(word.offset_from) { NAME_WEIGHT } else { 1.0 });
+        query.add_other_spellings();
         query.add_exact(&words);
         query
     }
@@ -120,6 +139,18 @@ impl Query {
         words.chunk_by(is_joined).filter(|run| run.len() > 1).for_each(|run| add(run, 1.0));
     }
 
+    fn add_other_spellings(&mut self) {
+        let others = self.terms.iter().filter_map(|term| {
+            let phrase = Phrase::of(&analyzer::words(&other_spelling(&term.text)?));
+            Some(Term { phrase, weight: term.weight, text: term.text.clone() })
+        });
+        for other in others.collect::<Vec<_>>() {
+            if self.terms.iter().all(|known| known.phrase != other.phrase) {
+                self.terms.push(other);
+            }
+        }
+    }
+
     fn add_exact(&mut self, words: &[analyzer::Token]) {
         let text = &self.text;
         let within = |span: Range<usize>| {
@@ -156,22 +187,6 @@ impl Term {
     }
 }
 
-/// A pasted text too long to be read whole, with its last line and its errors moved to the front.
-fn telling_first(text: &str) -> Cow<'_, str> {
-    if analyzer::words(clip(text, QUERY_BYTES)).len() <= QUERY_WORDS {
-        return text.into();
-    }
-    let mut lines: Vec<_> = text.lines().collect();
-    let last = lines.pop();
-    lines.sort_by_cached_key(|line| !reports_error(line));
-    last.into_iter().chain(lines).collect::<Vec<_>>().join("\n").into()
-}
-
-fn reports_error(line: &str) -> bool {
-    let line = line.to_lowercase();
-    ERROR_WORDS.iter().any(|word| line.contains(word))
-}
-
 /// The words that are sources' names, each with its place.
 fn names(text: &str, known: &BTreeSet<Name>) -> Vec<(Range<usize>, Name)> {
     let words = text.split_inclusive(char::is_whitespace).scan(0, |at, word| {
@@ -192,7 +207,7 @@ fn typed<'a>(text: &'a str, word: &analyzer::Token) -> &'a str {
 }
 
 fn is_stop_word(word: &str) -> bool {
-    STOP_WORDS.split(' ').any(|stop| stop.eq_ignore_ascii_case(word))
+    is_in(STOP_WORDS, word)
 }
 
 #[cfg(test)]
@@ -208,7 +223,7 @@ mod tests {
 
         #[test]
         fn any_text_is_a_query_whose_terms_are_its_own_words(text in PARTS) {
-            let query = Query::new(&text, &[Name::known("cairn")].into(), Timestamp::UNIX_EPOCH);
+            let query = Query::new(&text, &[Name::known("cairn")].into(), &ZonedDateTime::default());
             prop_assert!(query.terms.iter().chain(&query.exact).all(|term| text.contains(&term.text)));
             prop_assert!(query.dates.iter().all(|span| span.start < span.end));
         }

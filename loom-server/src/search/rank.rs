@@ -18,19 +18,33 @@ const SATURATION: f32 = 0.7;
 const LENGTH_PENALTY: f32 = 0.6;
 /// Words that come within this many of each other count again, by this much.
 const PASSAGE_WORDS: u32 = 15;
-const PASSAGE: f32 = 0.5;
-/// The weight of tool output and of questions, beside that of statements.
+const PASSAGE: f32 = 1.0;
+/// The weight of tool output and of a short question, beside that of a statement.
 const ASIDE: f32 = 0.85;
+const QUESTION_WORDS: f32 = 15.0;
+/// The weight of an earlier asking of the very question that is put.
+const SAME_QUESTION: f32 = 0.5;
+/// The weight of a short remark that only leads up to something.
+const LEAD_IN: f32 = 0.7;
+const LEAD_IN_WORDS: f32 = 40.0;
 
 /// What the entries one and two places away count for. A tool call's neighbours count half.
 const NEIGHBOURS: [f32; 2] = [1.0, 0.8];
 /// An entry gains this much of the words that only its neighbours have, and of their own scores.
-const COMPLEMENT: f32 = 0.5;
+const COMPLEMENT: f32 = 0.55;
 const NEIGHBOUR: f32 = 0.1;
 /// It gains this much of the best score within so many places, and of the best in its session.
 const VICINITY_ENTRIES: usize = 8;
 const VICINITY: f32 = 0.4;
 const SESSION: f32 = 0.3;
+/// A longer entry says for itself what it is about, and gains less from what stands around it.
+const SHORT_WORDS: f32 = 100.0;
+
+/// The most that an entry loses with age, and that if the query asks how things stand now. Half of
+/// it is lost after so many days.
+const AGE: f32 = 0.2;
+const AGE_IF_LATEST: f32 = 0.5;
+const AGE_DAYS: f32 = 30.0;
 
 const NAMED_SOURCE: f32 = 1.7;
 const NAMED_DATE: f32 = 2.5;
@@ -43,6 +57,8 @@ struct Candidate {
     document: Document,
     /// What each term gives it, as a share of the best entry's text.
     terms: Vec<f32>,
+    /// In words.
+    length: f32,
     /// From 0 to 1.
     own: f32,
     passage: Option<usize>,
@@ -73,6 +89,8 @@ pub(super) fn rank(
     let mut candidates = by_words(postings, query, &documents)?;
     nearness.inspect(|nearness| add_meaning(&mut candidates, nearness));
     add_context(&mut candidates, &session_days);
+    add_kinds(&mut candidates, query);
+    add_recency(&mut candidates, query);
     let named = postings.which(&documents, &Field::Source.among(&query.sources))?;
     add_names(&mut candidates, query, &named);
 
@@ -124,12 +142,14 @@ fn by_words(
     let blank = |document: &Document| Candidate {
         document: *document,
         terms: vec![0.0; query.terms.len()],
+        length: 0.0,
         own: 0.0,
         passage: None,
         why: Explanation::default(),
     };
     let mut candidates: Vec<_> = documents.iter().map(blank).collect();
-    let lengths = postings.lengths(documents)?;
+    let (lengths, average) = (postings.lengths(documents)?, postings.average_length()?);
+    candidates.iter_mut().zip(&lengths).for_each(|(candidate, length)| candidate.length = *length);
     let mut mentions = vec![Vec::new(); documents.len()];
     let mut weights = Vec::new();
     for (nth, term) in query.terms.iter().enumerate() {
@@ -137,7 +157,7 @@ fn by_words(
         let places = postings.places(documents, &term.phrase)?.into_iter().enumerate();
         for (at, places) in places.filter(|(_, places)| !places.is_empty()) {
             let count = places.len() as f32;
-            let half = SATURATION * (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * lengths[at]);
+            let half = SATURATION * (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * lengths[at] / average);
             candidates[at].terms[nth] = weights[nth] * count * (SATURATION + 1.0) / (count + half);
             candidates[at].why.words.push(term.text.clone());
             mentions[at].extend(places.into_iter().map(|place| (place, nth)));
@@ -240,9 +260,11 @@ fn add_context(candidates: &mut [Candidate], session_days: &SessionDays) {
         let complement = lent.iter().sum::<f32>() - this.terms.iter().sum::<f32>();
         let share = if this.document.kind == Kind::ToolCall { 0.5 } else { 1.0 };
         let session = session_best.get(&this.document.session_day).copied().unwrap_or(this.own);
+        let need = (SHORT_WORDS / this.length).min(1.0);
+        let lifted = |best: f32| this.own + need.sqrt() * (best - this.own);
         (
-            share * (COMPLEMENT * complement + NEIGHBOUR * beside),
-            VICINITY * vicinity + SESSION * session,
+            need * share * (COMPLEMENT * complement + NEIGHBOUR * beside),
+            VICINITY * lifted(vicinity) + SESSION * lifted(session),
         )
     };
     let contexts: Vec<_> = candidates.iter().map(context).collect();
@@ -251,12 +273,47 @@ fn add_context(candidates: &mut [Candidate], session_days: &SessionDays) {
     }
 }
 
+/// A short question seldom holds an answer, least of all the earlier asking of the same one.
+fn add_kinds(candidates: &mut [Candidate], query: &Query) {
+    for Candidate { document, length, why, .. } in candidates {
+        why.kind = match document.kind {
+            Kind::Question
+                if query.is_question
+                    && why.exact > 0.0
+                    && *length <= query.length + QUESTION_WORDS =>
+            {
+                why.exact = 0.0;
+                SAME_QUESTION
+            }
+            Kind::Question if *length <= QUESTION_WORDS => ASIDE,
+            Kind::LeadIn if *length <= LEAD_IN_WORDS => LEAD_IN,
+            _ => 1.0,
+        };
+    }
+}
+
+/// Of two entries that match alike, the newer is more likely still to hold.
+#[expect(clippy::cast_precision_loss, reason = "a score needs no more")]
+fn add_recency(candidates: &mut [Candidate], query: &Query) {
+    const DAY_NANOSECONDS: f32 = 86_400e9;
+    let most = match query.wants_latest {
+        _ if !query.dates.is_empty() => 0.0,
+        true => AGE_IF_LATEST,
+        false => AGE,
+    };
+    for Candidate { document, why, .. } in candidates {
+        let days = time_key(query.now).saturating_sub(document.position.time).max(0) as f32
+            / DAY_NANOSECONDS;
+        let days = days.floor();
+        why.recency = 1.0 - most * days / (days + AGE_DAYS);
+    }
+}
+
 fn add_names(candidates: &mut [Candidate], query: &Query, of_named_source: &[bool]) {
     for (Candidate { document, why, .. }, is_named) in candidates.iter_mut().zip(of_named_source) {
         let time = document.position.time;
         let is_dated =
             query.dates.iter().any(|it| (time_key(it.start)..time_key(it.end)).contains(&time));
-        why.kind = if document.kind == Kind::Question { ASIDE } else { 1.0 };
         why.source = if *is_named { NAMED_SOURCE } else { 1.0 };
         why.date = if is_dated { NAMED_DATE } else { 1.0 };
         why.named = if *is_named || is_dated { NAMED_BASE } else { 0.0 };
@@ -322,6 +379,6 @@ impl Candidate {
     fn score(&self) -> f32 {
         let why = &self.why;
         let found = self.own + why.neighbours + why.session + why.named;
-        found * why.kind * why.source * why.date + EXACT * why.exact
+        found * why.kind * why.source * why.date * why.recency + EXACT * why.exact
     }
 }

@@ -137,7 +137,7 @@ impl Call {
     }
 
     /// The shell command or script that it runs, if it runs one.
-    pub(super) fn command(&self) -> Option<String> {
+    pub fn command(&self) -> Option<String> {
         let Some(arguments) = self.input.to::<Object>() else { return self.input.to() };
         COMMAND_KEYS.iter().find_map(|key| {
             // Words, as in `["bash", "-lc", "make"]`.

@@ -2,9 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use loom_shell::Call as Command;
+use loom_shell::{Call as Command, Script};
 
-use super::{Call, Origin, checks::Role, signs::Signs};
+use super::{Call, Origin, PATH_KEYS, checks::Role, signs::Signs};
+use crate::Object;
 
 impl Call {
     /// The files that its command writes, as far as the text shows: each as it is written there, with
@@ -101,6 +102,23 @@ impl Origin {
                 files.push(path);
             }
         }
+        files
+    }
+
+    /// The files that a call read or changed, as paths from the project's top folder.
+    pub fn opened_by(&self, call: &Call) -> Vec<String> {
+        const READERS: [&str; 6] = ["bat", "cat", "head", "nl", "sed", "tail"];
+        let arguments: Object = call.input.to().unwrap_or_default();
+        let reads = call.tool.to_lowercase().contains("read");
+        let mut read: Vec<String> =
+            PATH_KEYS.iter().filter(|_| reads).filter_map(|key| arguments.get(key)).collect();
+        let commands = call.script().into_iter().flat_map(Script::commands);
+        let operands =
+            commands.filter(|it| READERS.contains(&it.name())).flat_map(Command::operands);
+        read.extend(operands.filter(|it| Path::new(it).extension().is_some()).map(str::to_owned));
+        let mut files = self.changed_by(call);
+        files.extend(read.iter().map(|path| self.in_project(call, path)));
+        files.retain(|path| !path.starts_with('/'));
         files
     }
 

@@ -21,7 +21,7 @@ pub use self::{
     call::{Call, Commit},
     changes::is_scratch,
     outcome::{CallOutcome, Purpose, is_refusal},
-    signs::is_failure_line,
+    signs::{is_failure_line, without_decoration},
 };
 pub use crate::project::project_of_remote;
 use crate::{

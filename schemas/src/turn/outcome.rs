@@ -19,6 +19,8 @@ use super::{
 use crate::{Entry, text::clip};
 
 const TRIMMED_LINES: usize = 3;
+/// An error stands this near to one end of an output. One in the middle is likely to be quoted text.
+const END_BYTES: usize = 300;
 
 /// How runtimes begin the result of a call that a person or a rule did not allow.
 const REFUSALS: [&str; 15] = [
@@ -126,6 +128,22 @@ impl Call {
             }
             None => CallOutcome::Passed,
         }
+    }
+
+    /// Whether it is a command that failed, or may have: a pipe hides how one ended, and so do some runtimes.
+    pub fn may_have_failed(&self) -> bool {
+        let output = self.output.as_deref().unwrap_or_default();
+        let end = &output[output.floor_char_boundary(output.len().saturating_sub(END_BYTES))..];
+        self.script().is_some()
+            && match self.outcome() {
+                CallOutcome::Unknown if self.was_stopped() => false,
+                CallOutcome::Unknown => {
+                    self.is_unconfirmed
+                        || mentions_error(clip(output, END_BYTES))
+                        || mentions_error(end)
+                }
+                outcome => outcome == CallOutcome::Failed,
+            }
     }
 
     /// Whether it was refused or cancelled.

@@ -68,7 +68,7 @@ fn is_of_one_pass(line: &str) -> bool {
 }
 
 /// A line without its colours, and without the name that a task runner puts before it.
-fn plain(line: &str) -> String {
+pub fn without_decoration(line: &str) -> String {
     static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
         any_of(&[
             r"\x1b\[[0-9;?]*[A-Za-z]",
@@ -81,7 +81,7 @@ fn plain(line: &str) -> String {
 
 /// Whether a line of a tool's output says what went wrong, or that something did.
 pub fn is_failure_line(line: &str) -> bool {
-    let line = plain(line);
+    let line = without_decoration(line);
     !is_of_one_pass(&line) && (VERDICT.is_match(&line) || ERROR.is_match(&line))
 }
 
@@ -102,7 +102,7 @@ impl Signs {
         if lines.len() > 2 * LINES {
             lines.drain(LINES..lines.len() - LINES);
         }
-        let mut lines: Vec<_> = lines.into_iter().map(plain).collect();
+        let mut lines: Vec<_> = lines.into_iter().map(without_decoration).collect();
         lines.retain(|line| {
             !echoed.contains(line) && !RUNTIME_NOTES.iter().any(|note| line.starts_with(note))
         });

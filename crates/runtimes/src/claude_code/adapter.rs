@@ -229,7 +229,7 @@ impl Adapter for ClaudeCode {
                 };
                 let id = recorder.id(&[event_type::TOOL_CALL, &key]);
                 recorder.call(id, call);
-                actions.transcript = None;
+                (actions.may_inject, actions.follows_call, actions.transcript) = (true, true, None);
             }
             "StopFailure" => {
                 let kind = input.error.as_ref().map(payload::text).unwrap_or_default();
@@ -242,7 +242,10 @@ impl Adapter for ClaudeCode {
                 }
             }
             // An agent of no type is the runtime's own, which writes titles and summaries.
-            "SubagentStop" if input.agent_type.as_deref() == Some("") => actions.transcript = None,
+            "SubagentStart" | "SubagentStop" if input.agent_type.as_deref() == Some("") => {
+                actions.transcript = None;
+            }
+            "SubagentStart" => (actions.may_inject, actions.transcript) = (true, None),
             "Stop" | "SubagentStop" => {
                 let text = input.last_assistant_message.as_deref().unwrap_or_default().trim();
                 if input.is_new(event, text, recorder) {
@@ -263,7 +266,7 @@ impl Adapter for ClaudeCode {
             "SessionEnd" => actions.save = Some(Save::Exit),
             _ => return Err(Skip::Unknown),
         }
-        Ok(actions.unless_subagent(!agent.is_empty()))
+        Ok(actions.of_subagent(Some(agent)))
     }
 
     fn answer(&self, event: &str, context: &str, warning: Option<&str>) -> Object {

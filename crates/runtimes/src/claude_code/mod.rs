@@ -13,13 +13,14 @@ use crate::{
     runtime::{Definition, Runtime, folder},
 };
 
-const EVENTS: [&str; 10] = [
+const EVENTS: [&str; 11] = [
     "SessionStart",
     "UserPromptSubmit",
     "PostToolUse",
     "PostToolUseFailure",
     "Stop",
     "StopFailure",
+    "SubagentStart",
     "SubagentStop",
     "PreCompact",
     "PostCompact",

@@ -125,6 +125,7 @@ impl Adapter for Codex {
                 (actions.may_inject, actions.is_start) = (true, true);
                 actions.has_forgotten = input.source.as_deref() != Some("resume");
             }
+            "SubagentStart" => (actions.may_inject, actions.transcript) = (true, None),
             "UserPromptSubmit" => {
                 say(event, true, input.prompt.as_ref().ok_or(Skip::Broken)?, recorder);
                 actions = HookActions::prompted(input.prompt);
@@ -140,6 +141,7 @@ impl Adapter for Codex {
                     None => call.answered(reply.output, false),
                 };
                 recorder.call(call_id(&key, recorder), call);
+                (actions.may_inject, actions.follows_call) = (true, true);
             }
             "Stop" | "SubagentStop" => {
                 say(event, false, &input.last_assistant_message.unwrap_or_default(), recorder);
@@ -153,7 +155,7 @@ impl Adapter for Codex {
             "SessionEnd" => actions.save = Some(Save::Exit),
             _ => return Err(Skip::Unknown),
         }
-        Ok(actions.unless_subagent(input.agent_id.is_some()))
+        Ok(actions.of_subagent(input.agent_id.as_deref()))
     }
 
     /// Codex allows 2,500 tokens.

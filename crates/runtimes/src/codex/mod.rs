@@ -9,11 +9,12 @@ use crate::{
     runtime::{Definition, Runtime, folder},
 };
 
-const EVENTS: [&str; 7] = [
+const EVENTS: [&str; 8] = [
     "SessionStart",
     "UserPromptSubmit",
     "PostToolUse",
     "Stop",
+    "SubagentStart",
     "SubagentStop",
     "PreCompact",
     "SessionEnd",

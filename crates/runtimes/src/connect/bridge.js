@@ -20,6 +20,23 @@ export function hook(input) {
   return last;
 }
 
+/** Each file that a session has asked about. */
+const opened = new Set();
+
+/**
+ * Whether a call could recall anything, and so is worth waiting for a run of the hook.
+ * @param {string} session
+ * @param {unknown} input
+ * @param {boolean} failed
+ */
+export function mayRecall(session, input, failed) {
+  const { path, filePath } = /** @type {Record<string, unknown>} */ (input ?? {});
+  const key = JSON.stringify([session, path ?? filePath]);
+  const isFirst = (path ?? filePath) !== undefined && !opened.has(key);
+  opened.add(key);
+  return failed || isFirst;
+}
+
 /**
  * @param {object} input
  * @returns {Promise<Answer>}

@@ -18,7 +18,7 @@ const TIMEOUT_SECONDS: u32 = 3;
 
 const BRIDGE: &str = include_str!("bridge.js");
 /// In the plugins, the line that the bridge replaces; in the bridge, the line with the command.
-const IMPORT_LINE: &str = "import { hook } from \"../connect/bridge.js\";\n";
+const IMPORT_LINE: &str = "import { hook, mayRecall } from \"../connect/bridge.js\";\n";
 const COMMAND_LINE: &str = "const COMMAND = ";
 
 /// Whether a runtime is on the `PATH`, or has been used by this user.

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use loom_client::{Error, LoadedAnchor};
 use loom_schemas::{
+    LensReply,
     text::{defused, framed, shorten},
     time::format_duration,
-    turn::Origin,
+    turn::{Call, Origin},
 };
 
 use super::{Hook, session::State};
@@ -22,27 +23,55 @@ pub(super) struct ContextMessage {
     pub(super) error: Option<String>,
 }
 
+impl ContextMessage {
+    fn of(reply: LensReply) -> Self {
+        let context = if reply.is_empty() { String::new() } else { reply.text };
+        Self { context, warning: reply.recall_summary, error: None }
+    }
+}
+
 impl Hook {
     /// `None` at a moment when nothing would reach the model.
     pub(super) async fn build_context(
         &self,
         origin: &Origin,
         actions: &HookActions,
+        call: Option<&(Origin, Call)>,
         bytes: usize,
         state: &mut State,
     ) -> Option<ContextMessage> {
+        let subagent = actions.subagent.as_deref();
         if !actions.may_inject {
-            return None;
+            None
+        } else if actions.follows_call {
+            // A call may have worked in another repository than its session's.
+            let (origin, call) = call?;
+            let mut driver = self.driver(origin, state);
+            let request = driver.request_after(call, subagent, bytes)?;
+            driver.tick(&request).await.ok().map(ContextMessage::of)
+        } else if let Some(subagent) = subagent {
+            let mut driver = self.driver(origin, state);
+            let request = driver.request_for_subagent(subagent, bytes);
+            driver.tick(&request).await.ok().map(ContextMessage::of)
+        } else {
+            self.brief(origin, actions, bytes, state).await
         }
+    }
+
+    /// At a session's start, or at a prompt.
+    async fn brief(
+        &self,
+        origin: &Origin,
+        actions: &HookActions,
+        bytes: usize,
+        state: &mut State,
+    ) -> Option<ContextMessage> {
         let is_start = !std::mem::replace(&mut state.has_spoken, true) || actions.is_start;
         let mut driver = self.driver(origin, state);
         // Whatever is amiss with the anchor, the lens will say.
         let anchor = driver.refresh_anchor().await.ok().flatten();
         let error = match driver.tick(&driver.request(actions.prompt.as_deref(), bytes)).await {
-            Ok(reply) => {
-                let context = if reply.is_empty() { String::new() } else { reply.text };
-                return Some(ContextMessage { context, ..ContextMessage::default() });
-            }
+            Ok(reply) => return Some(ContextMessage::of(reply)),
             Err(Error::Withheld(_)) => return None,
             Err(error) => error,
         };

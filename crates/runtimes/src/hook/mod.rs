@@ -169,7 +169,7 @@ impl Hook {
         self.enter(state, &folder).await?;
         let mut recorder = self.recorder();
         state.parser.session.clone_from(&envelope.session_id);
-        (recorder.parser, recorder.reading) = (std::mem::take(&mut state.parser), Reading::Hook);
+        (recorder.parser, recorder.reading) = (state.parser.clone(), Reading::Hook);
         recorder.enter(&folder, None);
         let (event, mut adapter) = (&envelope.hook_event_name, self.runtime.adapter());
         let mut actions = match adapter.handle(event, &input, &mut recorder) {
@@ -178,7 +178,9 @@ impl Hook {
             Err(Skip::Broken) => return Err(format!("the input of {event} is not as expected")),
         };
         recorder.end(!matches!(actions.save, Some(Save::Exit)));
-        state.parser = recorder.parser.clone();
+        if !actions.stores_nothing {
+            state.parser.clone_from(&recorder.parser);
+        }
         state.forked_at = state.forked_at.or(actions.is_fork.then(Timestamp::now));
         actions.may_inject &= is_awaited;
         if actions.has_forgotten {
@@ -206,7 +208,8 @@ impl Hook {
             }
         };
 
-        let told = entries_of(&mut recorder);
+        let (call, mut told) = (recorder.last_call.take(), entries_of(&mut recorder));
+        told.retain(|_| !actions.stores_nothing);
         let ended = match actions.save {
             Some(Save::Exit) => Ended::Session,
             _ if recorder.placed.is_some() => Ended::Turn,
@@ -229,8 +232,9 @@ impl Hook {
             self.store(copy.into_iter().collect()).await.map(|is_saved| is_stored && is_saved)
         };
         let build_context = async {
+            let bytes = adapter.context_bytes();
             let message =
-                self.build_context(&origin, &actions, adapter.context_bytes(), state).await?;
+                self.build_context(&origin, &actions, call.as_ref(), bytes, state).await?;
             output.errors.extend(message.error);
             let is_silent = message.context.is_empty();
             (!is_silent)

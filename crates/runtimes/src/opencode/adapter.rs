@@ -9,6 +9,7 @@ use crate::{
     recorder::{Recorder, has, parse, payload},
 };
 
+const SUBAGENT: &str = "subagent";
 const EDITING_TOOLS: [&str; 5] = ["edit", "multiedit", "write", "patch", "apply_patch"];
 
 const REFUSAL: &str =
@@ -122,6 +123,13 @@ impl Adapter for OpenCode {
         recorder.parser.is_subagent = is_subagent;
         read_all(&messages, None, recorder);
         Ok(match event {
+            "tool_result" => {
+                HookActions::asked_about_call().of_subagent(is_subagent.then_some(SUBAGENT))
+            }
+            // A subagent is a session of its own, whose first prompt is its task.
+            "prompt" if is_subagent && is_first => {
+                HookActions { subagent: Some(SUBAGENT.into()), ..HookActions::prompted(None) }
+            }
             "prompt" | "message" | "compacted" | "exit" if is_subagent => HookActions::default(),
             "prompt" => {
                 HookActions { is_start: is_first, has_forgotten, ..HookActions::prompted(prompt) }

@@ -1,7 +1,7 @@
 // Joins OpenCode to Loom. `loom connect opencode` writes this file, and `--remove` takes it away.
 // Version 1 calls `server` and version 2 calls `setup`. Both hand the hook messages in the shape
 // of their own exports.
-import { hook } from "../connect/bridge.js";
+import { hook, mayRecall } from "../connect/bridge.js";
 
 /**
  * The parts of OpenCode's APIs that are used here.
@@ -27,6 +27,7 @@ import { hook } from "../connect/bridge.js";
  * @typedef {{type: string, created: number, data: Data, location?: {directory: string}}} Event2
  * @typedef {{id?: string, content: {type: string, text?: string}[]}} Message
  * @typedef {{sessionID: string, messageID: string, prompt: {text: string}}} Prompted
+ * @typedef {{exit?: number | null}} Metadata
  * @typedef {object} Called
  * @property {string} sessionID
  * @property {string} messageID
@@ -34,7 +35,7 @@ import { hook } from "../connect/bridge.js";
  * @property {string} tool
  * @property {string} status
  * @property {unknown} input
- * @property {{content?: unknown, metadata?: unknown}} [result]
+ * @property {{content?: object[] | string, metadata?: Metadata}} [result]
  * @typedef {{prompt: Prompted, context: {messages: Message[]}, "execute.after": Called}} Hooks
  * @typedef {<K extends keyof Hooks>(name: K, run: (it: Hooks[K]) => unknown) => unknown} Register
  * @typedef {object} Session
@@ -67,6 +68,19 @@ class Sessions {
   tell(name, session_id, more = {}) {
     const is_subagent = this.known.get(session_id) ?? false;
     return hook({ hook_event_name: name, session_id, cwd: this.cwd, is_subagent, ...more });
+  }
+
+  /**
+   * What a call that has just ended recalls, if anything.
+   * @param {string} session_id
+   * @param {string} tool
+   * @param {{input: unknown, content: unknown, metadata?: Metadata}} call
+   */
+  async recall(session_id, tool, call) {
+    if (!mayRecall(session_id, call.input, Boolean(call.metadata?.exit))) return undefined;
+    const part = { type: "tool", id: "call", name: tool, state: { status: "completed", ...call } };
+    const message = { id: "result", type: "assistant", time: {}, content: [part] };
+    return (await this.tell("tool_result", session_id, { messages: [message] })).context;
   }
 
   async end() {
@@ -128,6 +142,16 @@ async function server({ directory }) {
         text: `${context}\n`,
         synthetic: true,
       });
+    },
+    /**
+     * @param {{tool: string, sessionID: string, args: unknown}} call
+     * @param {{output?: string, metadata?: Metadata}} result
+     */
+    async "tool.execute.after"({ tool, sessionID, args: input }, result) {
+      if (typeof result?.output !== "string") return;
+      const { output: content, metadata } = result;
+      const context = await sessions.recall(sessionID, tool, { input, content, metadata });
+      if (context) result.output += `\n${context}`;
     },
     /** @param {{event: Event1}} input */
     async event({ event: { type, properties } }) {
@@ -207,11 +231,15 @@ async function setup({ location, session, tool, event, storage }) {
       if (text && content[0]?.text !== text) content.unshift({ type: "text", text });
     }
   });
-  await tool.hook("execute.after", (called) => {
+  await tool.hook("execute.after", async (called) => {
     const { sessionID, messageID, id, tool: name, status, input, result } = called;
     // Only the stored step tells a refusal from a failure.
     if (status !== "completed") return;
     const state = { status, input, content: result?.content, metadata: result?.metadata };
+    const context = await sessions.recall(sessionID, name, state);
+    if (context && Array.isArray(result?.content)) {
+      result.content = [...result.content, { type: "text", text: context }];
+    } else if (context && result) result.content = `${result.content ?? ""}\n${context}`;
     const [time, content] = [{ created: Date.now() }, [{ type: "tool", id, name, state }]];
     const message = {
       id: messageID,

@@ -74,6 +74,7 @@ struct HookInput {
     is_first: bool,
     prompt: Option<String>,
     summary: Option<String>,
+    call: Option<Json>,
 }
 
 #[derive(Default)]
@@ -112,7 +113,7 @@ impl Adapter for Pi {
     }
 
     fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled {
-        let HookInput { records, is_first, prompt, summary } = parse(input)?;
+        let HookInput { records, is_first, prompt, summary, call } = parse(input)?;
         for record in &records {
             // One that cannot be read must not cost the others.
             let _ = self.read(record, recorder);
@@ -121,6 +122,14 @@ impl Adapter for Pi {
         Ok(match event {
             "before_agent_start" => {
                 HookActions { is_start: is_first, ..HookActions::prompted(prompt) }
+            }
+            "tool_result" => {
+                let Block { name, arguments, .. } = parse(call.as_ref().ok_or(Skip::Broken)?)?;
+                let Message { content, is_error, .. } = parse(input)?;
+                let output = content.as_ref().map(payload::text).unwrap_or_default();
+                recorder
+                    .call(TurnId::generate(), call_of(name, arguments).answered(output, is_error));
+                HookActions::asked_about_call()
             }
             "turn_end" => HookActions::default(),
             "session_compact" => HookActions::compacted(summary),
@@ -198,12 +207,8 @@ impl Pi {
                 recorder.reply(id, &block.text);
             }
             "toolCall" => {
-                let mut call = Call::new(block.name, block.arguments);
-                if matches!(&*call.tool, "edit" | "write") {
-                    call.files = payload::edited_files(&call.input);
-                }
                 let id = self.id(event_type::TOOL_CALL, &block.id, recorder);
-                recorder.start(&block.id, id, call);
+                recorder.start(&block.id, id, call_of(block.name, block.arguments));
             }
             _ => {}
         }
@@ -217,4 +222,12 @@ impl Pi {
         let time = recorder.time.map_or_else(|| recorder.line.to_string(), |time| time.to_string());
         TurnId::derive(&[RUNTIME.name(), session, kind, &time, key])
     }
+}
+
+fn call_of(tool: String, arguments: Option<Json>) -> Call {
+    let mut call = Call::new(tool, arguments);
+    if matches!(&*call.tool, "edit" | "write") {
+        call.files = payload::edited_files(&call.input);
+    }
+    call
 }

@@ -1,14 +1,22 @@
 // Joins pi to Loom. `loom connect pi` writes this file, and `--remove` takes it away.
-import { hook } from "../connect/bridge.js";
+import { hook, mayRecall } from "../connect/bridge.js";
 
 /**
  * The parts of pi's API that are used here.
  * @typedef {{id: string, type: string, message?: {role: string}}} Entry
- * @typedef {{prompt?: string, compactionEntry?: {summary: string}}} Event
+ * @typedef {object} Event
+ * @property {string} [prompt]
+ * @property {{summary: string}} [compactionEntry]
+ * @property {string} [toolName]
+ * @property {unknown} [input]
+ * @property {object[]} [content]
+ * @property {unknown} [structuredContent]
+ * @property {boolean} [isError]
+ * @property {string} [parentToolCallId]
  * @typedef {object} Context
  * @property {string} cwd
  * @property {{getSessionId(): string, getEntries(): Entry[]}} sessionManager
- * @property {{notify(text: string, level: "warning"): void}} ui
+ * @property {{notify(text: string, level: "info" | "warning"): void}} ui
  * @typedef {{on(name: string, handler: (event: Event, context: Context) => unknown): void}} Pi
  */
 
@@ -31,6 +39,14 @@ export default function loom(pi) {
     return hook({ hook_event_name: name, session_id, cwd, records, ...more });
   }
 
+  /**
+   * @param {string | undefined} words
+   * @param {Context} context
+   */
+  function show(words, { ui }) {
+    if (words) ui.notify(words, words.startsWith("Loom recalled") ? "info" : "warning");
+  }
+
   pi.on("session_start", (_, { sessionManager }) => {
     sent = sessionManager.getEntries().length;
     isFirst = true;
@@ -38,9 +54,21 @@ export default function loom(pi) {
   pi.on("before_agent_start", async ({ prompt }, context) => {
     const answer = await tell("before_agent_start", context, { prompt, is_first: isFirst });
     isFirst = false;
-    if (answer.warning) context.ui.notify(answer.warning, "warning");
+    show(answer.warning, context);
     if (!answer.context) return undefined;
     return { message: { customType: "loom", content: answer.context, display: false } };
+  });
+  pi.on("tool_result", async (event, context) => {
+    const { toolName: name, input, content = [], structuredContent, isError = false } = event;
+    const { cwd, sessionManager } = context;
+    const session_id = sessionManager.getSessionId();
+    // The result of a call that a script made goes to that script, and not to the model.
+    if (event.parentToolCallId || !mayRecall(session_id, input, isError)) return undefined;
+    const about = { call: { name, arguments: input }, content, isError };
+    const answer = await hook({ hook_event_name: "tool_result", session_id, cwd, ...about });
+    show(answer.warning, context);
+    if (!answer.context) return undefined;
+    return { content: [...content, { type: "text", text: answer.context }], structuredContent };
   });
   // Nothing waits for these two but the next hook.
   pi.on("turn_end", (_, context) => void tell("turn_end", context));

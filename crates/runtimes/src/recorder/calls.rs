@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use loom_client::Withheld;
 use loom_schemas::{
     TurnId, event_type,
-    turn::{Call, Origin},
+    turn::{Call, Origin, Reading},
 };
 
 use super::{
@@ -182,7 +182,10 @@ impl Recorder {
         if let Some(branch) = branch_after(&call) {
             self.parser.branch = Some(branch.to_owned());
         }
-        self.give(line, id, origin, |origin, id| origin.called(id, &call));
+        let asker = origin.as_ref().ok().filter(|_| self.reading == Reading::Hook).cloned();
+        let is_stored =
+            self.give(line, id, origin, |origin, id| origin.called(id, &call)).is_some();
+        self.last_call = asker.filter(|_| is_stored).map(|origin| (origin, call));
     }
 }
 

@@ -27,7 +27,7 @@ use loom_client::{
 };
 use loom_schemas::{
     Json, NewEntry, Piece, TurnId,
-    turn::{Origin, Reading},
+    turn::{Call, Origin, Reading},
 };
 use serde::{Deserialize, Serialize};
 
@@ -106,6 +106,8 @@ pub(crate) struct Recorder {
     pub(crate) line: u64,
     pub(crate) time: Option<Timestamp>,
     pub(crate) found: VecDeque<Found>,
+    /// The last call that a hook was told of, unless it may not be captured.
+    pub(crate) last_call: Option<(Origin, Call)>,
     /// What may be captured of any session, and of this one.
     capture: Capture,
     session_capture: Capture,
@@ -141,6 +143,7 @@ impl Recorder {
             line: 0,
             time: None,
             found: VecDeque::new(),
+            last_call: None,
             capture: Capture::default(),
             session_capture: Capture::default(),
             folder: PathBuf::new(),

@@ -2,7 +2,8 @@
 //!
 //! The catalog has two parts. `ids` maps the digest of each id to its `seq`. The [`CatalogState`] holds the
 //! counts, the [`Visibility`] and every feature's [`Projection`]. Both follow the log one entry at a time,
-//! in memory. Now and then a *checkpoint* saves them, the state in redb (`file`), and a start replays the log from the last one.
+//! in memory. Now and then a *checkpoint* saves them both, and `file` keeps the state in redb. A start
+//! replays the log from the last checkpoint.
 //!
 //! # Invariants
 //!

@@ -35,8 +35,10 @@ pub fn each_token(text: &str, mut visit: impl FnMut(&Token)) {
 
 /// Sets `form` to what a spelling is indexed as, and returns whether it is indexed at all.
 pub(super) fn form(stems: &mut Stems, spelling: &str, form: &mut String) -> bool {
-    let word: Cow<str> = if spelling.is_ascii() || spelling.starts_with(stands_alone) {
+    let word: Cow<str> = if spelling.is_ascii() {
         spelling.into()
+    } else if spelling.starts_with(stands_alone) {
+        spelling.nfc().collect()
     } else {
         let letters = spelling.nfd().filter(|c| !is_accent(*c));
         letters.map(|c| if c == 'ς' { 'σ' } else { c }).collect()
@@ -80,12 +82,18 @@ pub fn mentions(text: &str, phrase: &str) -> bool {
 pub fn stands_alone(c: char) -> bool {
     matches!(c,
         '\u{0e00}'..='\u{0eff}'     // Thai, Lao
+        | '\u{1100}'..='\u{11ff}'   // The letters of Hangul, as in macOS's file names
         | '\u{3040}'..='\u{30ff}'   // Hiragana, Katakana
         | '\u{3400}'..='\u{9fff}'   // Han
         | '\u{ac00}'..='\u{d7af}'   // Hangul
         | '\u{f900}'..='\u{faff}'
         | '\u{ff66}'..='\u{ff9f}'
         | '\u{20000}'..='\u{323af}')
+}
+
+/// A part of a decomposed syllable, other than its first: a vowel or a final of Hangul, or a kana's voicing mark.
+fn continues_syllable(c: char) -> bool {
+    matches!(c, '\u{1160}'..='\u{11ff}' | '\u{3099}' | '\u{309a}')
 }
 
 /// An accent that follows its letter, as in macOS's file names.
@@ -140,7 +148,11 @@ impl<'a> Spellings<'a> {
         let start = self.at + skipped;
         let rest = &self.text[start + first.len_utf8()..];
         let ends = |c: char| {
-            stands_alone(first) || stands_alone(c) || !(c.is_alphanumeric() || is_accent(c))
+            if stands_alone(first) {
+                !continues_syllable(c)
+            } else {
+                stands_alone(c) || !(c.is_alphanumeric() || is_accent(c))
+            }
         };
         self.at = start + first.len_utf8() + rest.find(ends).unwrap_or(rest.len());
         // C, C++ and C# are three words.
@@ -192,6 +204,7 @@ mod tests {
             "gethttpurl get http url src a b rs ts2739 ts 2739 9f8c70cb1 9f8c70c url cafe c++";
         assert_eq!(tokens.join(" "), expected);
         assert!(mentions("a PostgreSQL replica", "postgresql Replica"));
+        assert!(mentions(&"회의록 データ.md".nfd().collect::<String>(), "회의록 データ"));
         assert!(!mentions("a replica of PostgreSQL", "postgresql replica"));
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, Filter, Json, Level, event_type};
-use loom_weave::Stretch;
+use loom_weave::{Signatures, Stretch};
 use roaring::RoaringTreemap;
 use siphasher::sip::SipHasher13;
 use tantivy::{
@@ -44,16 +44,20 @@ pub(super) const COUNT: usize = TEXT_FIELD.field_id() as usize + 1 + Field::ALL.
 pub enum Kind {
     Statement,
     Question,
+    /// It ends in a colon, as in "Let me run the tests:".
+    LeadIn,
     ToolCall,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 3] = [Self::Statement, Self::Question, Self::ToolCall];
+    pub(super) const ALL: [Self; 4] =
+        [Self::Statement, Self::Question, Self::LeadIn, Self::ToolCall];
 
     fn of(entry: &Entry) -> Self {
         match entry.content.as_deref().map(str::trim_end) {
             _ if entry.event_type == event_type::TOOL_CALL => Self::ToolCall,
             Some(text) if text.ends_with(['?', '？']) => Self::Question,
+            Some(text) if text.ends_with(':') => Self::LeadIn,
             _ => Self::Statement,
         }
     }
@@ -86,10 +90,12 @@ pub enum Field {
     Checkout,
     /// `yes`, if that is known.
     HasCheckout,
+    /// Each [signature](Signatures) of a failed call's error.
+    Error,
 }
 
 impl Field {
-    const ALL: [Self; 16] = [
+    const ALL: [Self; 17] = [
         Self::Source,
         Self::EventType,
         Self::Runtime,
@@ -106,6 +112,7 @@ impl Field {
         Self::File,
         Self::Checkout,
         Self::HasCheckout,
+        Self::Error,
     ];
 
     /// The one definition of a field, for the index and for entries that it has yet to reach.
@@ -143,6 +150,10 @@ impl Field {
             }
             Self::Checkout => entry.checkout().filter(|it| it.len() <= TERM_BYTES).map(Into::into),
             Self::HasCheckout => entry.checkout().map(|_| "yes".into()),
+            Self::Error => {
+                many.extend(Signatures::of_entry(entry).iter().map(|it| it.to_owned().into()));
+                None
+            }
             Self::Stretch | Self::Shown => None,
         };
         one.into_iter().chain(many)

@@ -7,7 +7,7 @@
 //!
 //! # Invariants
 //!
-//! - The index is behind the log, by about a second, and never ahead of it. No write waits for it. A
+//! - The index is behind the log, by a second or a few, and never ahead of it. No write waits for it. A
 //!   [`View`](crate::View) makes up the difference, by reading the log or by waiting for one commit.
 //! - Each commit names the log's head that it reached. An index whose head is not in the log is rebuilt.
 //! - It does not know which entries are hidden. A reader leaves those out, by its view's set.

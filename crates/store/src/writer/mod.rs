@@ -1,7 +1,7 @@
 //! The one writer: the thread through which every append passes.
 //!
 //! A caller encodes its entries on its own thread, submits them, and gets an [`AppendHandle`]. The writer
-//! takes all that is waiting as one *group*, and then does four things in order:
+//! takes what is waiting, up to a limit, as one *group*, and then does four things in order:
 //!
 //! 1. It decides each entry: new, a duplicate, a conflict, a better reading of a stored one (`revision`),
 //!    or taken back before it came (`arrivals`). A new one gets the next `seq` and its hash in the chain.

@@ -68,6 +68,8 @@ fn operations() -> Vec<Route> {
             => |app, caller, Params(EntryQuery { turn_id })| app.entries.get(caller, &turn_id);
         "GET /v1/search": "Search the text of entries"
             => |app, caller, Params(query)| app.search.search(caller, &query);
+        "POST /v1/search": "Search for a text that is too long for an address, such as a pasted log"
+            => |app, caller, Body(query)| app.search.search(caller, &query);
         "GET /v1/projects": "List projects with their other names"
             => |app, caller, ()| app.projects.list(caller);
         "POST /v1/projects/merge": "Make two projects one, or undo that (operators)"

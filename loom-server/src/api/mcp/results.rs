@@ -52,6 +52,7 @@ pub(super) fn hit(Hit { entry, snippet, repeats, explain, .. }: &Hit, bytes: usi
     if let Some(fields) = hit.as_object_mut() {
         fields
             .retain(|name, value| !matches!(&**name, "seq" | "session_id" | "more") && *value != 0);
+        fields.extend(entry.content.as_ref().map(|call| ("call".to_owned(), json!(call))));
         fields.extend((*repeats > 0).then(|| ("repeats".to_owned(), json!(repeats))));
         fields.extend(explain.as_ref().map(|why| ("explain".to_owned(), json!(why))));
     }

@@ -13,10 +13,13 @@ use super::arguments::{Effect, Spec};
 
 const QUERY: &str = "List entries of the shared memory by filter, the newest first. Level 1 gives threads: summaries of work.";
 const SEARCH: &str = "Search the shared memory with a question, words, a path or a pasted error. Returns snippets, the best \
-                      first. Then loom_query with around shows a hit's neighbours, and loom_get reads one whole.";
+                      first. Filters are as in loom_query, which with around shows a hit's neighbours. loom_get reads one whole.";
 
 pub(super) static TOOLS: LazyLock<[Spec; 8]> = LazyLock::new(|| {
-    let mut search = of_route::<SearchQuery>(SEARCH, &["q", "compact"]);
+    let mut search = of_route::<SearchQuery>(SEARCH, &["q", "compact", "utc_offset"]);
+    for name in ["source", "event_type", "branch", "file", "since", "until", "history"] {
+        search["properties"][name].as_object_mut().map(|it| it.remove("description"));
+    }
     search["properties"]["query"] = json!({"type": "string", "description": "Any text"});
     search["required"] = json!(["query"]);
     [
@@ -37,6 +40,13 @@ fn of_route<Q: Query>(description: &str, left_out: &[&str]) -> Value {
     schema["description"] = description.into();
     if let Some(properties) = schema["properties"].as_object_mut() {
         properties.retain(|name, _| !left_out.contains(&&**name));
+        // The list of tools is in every prompt, and these need no words.
+        for name in ["runtime", "session_id", "group", "explain"] {
+            properties
+                .get_mut(name)
+                .and_then(Value::as_object_mut)
+                .map(|it| it.remove("description"));
+        }
         // A tool's own default is smaller.
         properties["limit"]["description"] = "The most to return".into();
     }
@@ -50,7 +60,7 @@ fn of_route<Q: Query>(description: &str, left_out: &[&str]) -> Value {
 struct Append {
     /// Short text that makes sense on its own
     content: String,
-    /// Your entity's name, unless it is configured
+    /// Yours, unless configured
     source: Option<String>,
     /// Default note; distress calls your operator at once
     event_type: Option<String>,
@@ -83,10 +93,11 @@ pub(super) struct Get {
 }
 
 /// Get what you should know now. A session's first call is a briefing: your anchor, a handover and recent
-/// work. Later calls with the same session_id give only what is new.
+/// work. Later calls with the same session_id give only what is new. With a prompt, an error or a file, it gives
+/// only the earlier work that bears on that.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Lens {
-    /// Your entity's name, unless it is configured
+    /// Yours, unless configured
     pub(super) entity: Option<Name>,
     /// Any name for this session; keep it the same
     pub(super) session_id: Option<String>,
@@ -94,6 +105,9 @@ pub(super) struct Lens {
     pub(super) project: Option<String>,
     /// What you are working on
     pub(super) focus: Option<String>,
+    pub(super) prompt: Option<String>,
+    pub(super) error: Option<String>,
+    pub(super) file: Option<String>,
     pub(super) budget_tokens: Option<usize>,
     /// Look without marking anything as shown
     pub(super) peek: Option<bool>,
@@ -114,7 +128,7 @@ pub(super) struct Retract {
 /// Load your anchor, the identity file that your operator wrote, and its identity_hash.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct LoadAnchor {
-    /// Your entity's name, unless it is configured
+    /// Yours, unless configured
     pub(super) entity: Option<Name>,
     /// A session keeps the anchor that it first loaded
     pub(super) session_id: Option<String>,
@@ -126,7 +140,7 @@ pub(super) struct LoadAnchor {
 /// disciplines, notices, and alerts that say what to do.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Beat {
-    /// Your entity's name, unless it is configured
+    /// Yours, unless configured
     pub(super) entity: Option<Name>,
     pub(super) session_id: Option<String>,
     /// From rig_anchor_load

@@ -151,12 +151,14 @@ impl<B: Backend> Handler<B> {
             .with_session_id(call.session_id)
             .with_project(call.project.or_else(|| self.defaults.project.clone()))
             .with_focus(call.focus)
+            .recalling(call.prompt, call.error, call.file)
             .with_budget_tokens(call.budget_tokens)
             .with_peek(call.peek);
         // Escaping can double the text, and a tick that is recorded as shown must not be cut.
         request.max_bytes = Some(RESULT_BYTES / 2);
+        let nothing = if request.show.is_some() { "Nothing is recalled." } else { "Nothing new." };
         let reply = self.backend.lens(self.entity(call.entity)?, request).await?;
-        Ok(if reply.text.is_empty() { "Nothing new.".to_owned() } else { reply.text })
+        Ok(if reply.text.is_empty() { nothing.to_owned() } else { reply.text })
     }
 
     async fn retract(&self, call: Retract) -> Answer {

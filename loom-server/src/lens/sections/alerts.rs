@@ -15,7 +15,9 @@ const TITLE: &str = "\n## Alerts about you, from the loom\n";
 
 pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<String> {
     let (mut text, mut is_whole) = (String::new(), true);
-    for alert in scene.tick.alerts.iter().filter(|alert| scene.session.is_due(alert, page.now)) {
+    for alert in
+        scene.tick.alerts.iter().filter(|alert| scene.session.is_due(alert, page.reader.now))
+    {
         // An anchor that is being shown is about to be fresh.
         if alert.kind == AlertKind::AnchorStale && offer.anchor.is_some() {
             continue;

@@ -4,13 +4,16 @@
 
 mod alerts;
 mod anchor;
+mod habits;
 mod memory;
+mod more;
 mod notices;
+mod recall;
 mod surprises;
 mod working_copy;
 
 pub(crate) use self::surprises::surprise_interval;
-use super::{candidates::Candidate, page::Page, tick::Scene};
+use super::{candidates::Candidate, page::Page, recall::Recall, tick::Scene};
 use crate::{Result, entity_files::Anchor};
 
 /// In the order in which they take their room. Surprises come early, which is what reserves it for them.
@@ -19,8 +22,11 @@ pub(super) const SECTIONS: &[Section] = &[
     Section { position: 20, write: alerts::write },
     Section { position: 60, write: surprises::write },
     Section { position: 10, write: anchor::write },
+    Section { position: 70, write: recall::write },
     Section { position: 40, write: working_copy::write },
     Section { position: 50, write: memory::write },
+    Section { position: 55, write: habits::write },
+    Section { position: 80, write: more::write },
 ];
 
 pub(super) struct Section {
@@ -31,10 +37,12 @@ pub(super) struct Section {
 }
 
 /// What is gathered once for a tick, since more than one section depends on it.
+#[derive(Default)]
 pub(super) struct Offer<'a> {
     pub(super) anchor: Option<&'a Anchor>,
     pub(super) working_copy: Option<Candidate>,
     pub(super) working_copy_is_news: bool,
     /// The most useful first.
     pub(super) entries: Vec<Candidate>,
+    pub(super) recall: Recall,
 }

@@ -14,6 +14,10 @@ const TITLE: &str = "\n## Notices from the loom\n";
 const NOTICES_PER_TICK: usize = 20;
 
 pub(super) fn write(scene: &Scene, _: &Offer, page: &mut Page) -> Result<String> {
+    // A subagent would take them with it when it ends.
+    if scene.tick.subagent.is_some() {
+        return Ok(String::new());
+    }
     let (due, all_noticed) = due(scene)?;
     let (mut text, mut told) = (String::new(), 0);
     for (_, notice) in &due {

@@ -26,7 +26,8 @@ pub(crate) fn surprise_interval(tick: &Tick, number: u64) -> u64 {
 }
 
 pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<String> {
-    if scene.rounds.ticks + 1 < scene.rounds.next_due(scene.tick) {
+    let is_due = scene.rounds.ticks + 1 >= scene.rounds.next_due(scene.tick);
+    if !is_due || scene.tick.is_recall() || scene.tick.subagent.is_some() {
         return Ok(String::new());
     }
     let (chosen, total) = (scene.surprises(&offer.entries)?, page.total);

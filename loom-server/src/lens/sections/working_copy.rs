@@ -15,7 +15,7 @@ const TITLE: &str = "\n## Your working copy\n";
 pub(super) fn write(_: &Scene, offer: &Offer, page: &mut Page) -> Result<String> {
     let copy = &offer.working_copy;
     if !offer.working_copy_is_news {
-        let quoted = copy.as_ref().and_then(|copy| quote(copy, page.budget, page.now));
+        let quoted = copy.as_ref().and_then(|copy| quote(copy, page.budget, &page.reader));
         page.working_copy = quoted.map(|quoted| quoted.item);
         return Ok(String::new());
     }

@@ -245,16 +245,21 @@ impl<'a> Postings<'a> {
         Ok(((all.saturating_sub(having) as f32 + 0.5) / (having as f32 + 0.5)).ln_1p())
     }
 
-    /// The length of each of these, as a multiple of the average.
+    /// In words, of all entries.
+    #[expect(clippy::cast_precision_loss, reason = "a score needs no more")]
+    pub fn average_length(&self) -> Result<f32> {
+        let words = self.searcher.total_num_tokens(TEXT_FIELD)?.max(1);
+        Ok(words as f32 / self.searcher.total_num_docs()?.max(1) as f32)
+    }
+
+    /// In words, of each of these.
     #[expect(clippy::cast_precision_loss, reason = "a score needs no more")]
     pub fn lengths(&self, documents: &[Document]) -> Result<Vec<f32>> {
-        let words = self.searcher.total_num_tokens(TEXT_FIELD)?.max(1);
-        let average = words as f32 / self.searcher.total_num_docs()?.max(1) as f32;
         let readers = self.searcher.segment_readers().iter();
         let norms = readers.map(|segment| segment.get_fieldnorms_reader(TEXT_FIELD));
         let norms = norms.collect::<Result<Vec<_>, _>>()?;
         let length = |Document { address, .. }: &Document| {
-            norms[address.segment_ord as usize].fieldnorm(address.doc_id) as f32 / average
+            norms[address.segment_ord as usize].fieldnorm(address.doc_id) as f32
         };
         Ok(documents.iter().map(length).collect())
     }

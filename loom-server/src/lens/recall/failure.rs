@@ -1,0 +1,137 @@
+//! Recall at a failure: how the same error was got round before.
+
+use loom_schemas::{Entry, event_type};
+use loom_store::{Field, Position, Predicate, Sort, Store, View};
+use loom_weave::{Card, Signatures, Workaround};
+
+use super::Recall;
+use crate::{
+    Result,
+    lens::{
+        candidates::{Body, Candidate},
+        tick::Scene,
+    },
+};
+
+/// So many of the newest failures with the same signature are looked into.
+const FAILURES: usize = 12;
+
+/// What became of the search for a way round an error.
+pub(in crate::lens) enum Search {
+    Found(Box<Candidate>),
+    /// With the reason.
+    Nothing(&'static str),
+}
+
+impl Scene<'_> {
+    pub(super) fn recall_failure(
+        &self,
+        error: &str,
+        command: Option<&str>,
+        recall: &mut Recall,
+    ) -> Result<()> {
+        match self.way_round(&Signatures::of_output(error), command, false)? {
+            Search::Found(found) => recall.workarounds.push(*found),
+            Search::Nothing(why) => recall.pass_over(None, why),
+        }
+        Ok(())
+    }
+
+    /// A person who pastes an error wants to hear of it even if it was mended in the ordinary way.
+    pub(super) fn recall_pasted_error(&self, prompt: &str, recall: &mut Recall) -> Result<()> {
+        let error = Signatures::of_prompt(prompt);
+        if error.is_empty() || !recall.workarounds.is_empty() {
+            return Ok(());
+        }
+        if let Search::Found(found) = self.way_round(&error, None, false)? {
+            recall.workarounds.push(*found);
+            return Ok(());
+        }
+        let alike = self.filter.recallable(self.session).and(Field::Error.among(error.iter()));
+        let mut failures = self.view.entries(alike, Sort::NewestFirst, FAILURES)?;
+        failures.retain(|failure| Signatures::of_entry(failure).line_shared_with(&error).is_some());
+        let tasks = (self.filter.memories(self.session))
+            .and(Field::EventType.is(event_type::THREAD))
+            .and(Field::Ref.among(failures.iter().map(|failure| &failure.turn_id)));
+        let task = self.view.entries(tasks, Sort::NewestFirst, 1)?.pop();
+        if let Some(task) = task.filter(|task| !self.session.seen.contains(task.seq)) {
+            let card = self
+                .card(task, "met the same error", |lines, keep| Card::of(lines, keep, |_| 0.0))?;
+            recall.on_subject.extend(card);
+        }
+        Ok(())
+    }
+
+    /// The best is from this project, was deliberate, and follows a command most like `command`.
+    pub(in crate::lens) fn way_round(
+        &self,
+        error: &Signatures,
+        command: Option<&str>,
+        must_be_deliberate: bool,
+    ) -> Result<Search> {
+        if error.is_empty() {
+            return Ok(Search::Nothing("the error has no line by which it could be known again"));
+        }
+        let recallable = self.filter.recallable(self.session);
+        let alike = recallable.clone().and(Field::Error.among(error.iter()));
+        let mut best: Option<((bool, bool, f64), Body, Entry)> = None;
+        let mut why = "no earlier call failed with this error";
+        for failure in self.view.entries(alike, Sort::NewestFirst, FAILURES)? {
+            let signatures = Signatures::of_entry(&failure);
+            let Some(line) = signatures.line_shared_with(error) else { continue };
+            why = "calls failed with this error before, and nothing shows what got round it";
+            let later = later_than(&failure, self.store, &self.view, recallable.clone())?;
+            let found = Workaround::find(&failure, &later);
+            let Some(found) = found.filter(|it| it.is_deliberate() || !must_be_deliberate) else {
+                continue;
+            };
+            if command.is_some_and(|command| !found.suits(command, line)) {
+                continue;
+            }
+            let cites: Vec<_> = found.entries().map(|entry| entry.seq).collect();
+            if cites.iter().all(|seq| self.session.seen.contains(*seq)) {
+                return Ok(Search::Nothing("the session has been shown the way round this error"));
+            }
+            let is_near = self.filter.is_of_project(&failure);
+            let likeness = command.map_or(0.0, |command| found.likeness_to(command));
+            let merit = (is_near, found.is_deliberate(), likeness);
+            if best.as_ref().is_none_or(|(most, ..)| merit > *most) {
+                let body = Body::Card { text: found.text(line), cites, card: None };
+                best = Some((merit, body, failure));
+            }
+        }
+        Ok(best.map_or(Search::Nothing(why), |(_, body, failure)| {
+            Search::Found(Candidate::new(failure, "the same error was got round", body).into())
+        }))
+    }
+}
+
+/// The way round a failure, as far as it is still current and `readable`.
+pub(in crate::lens) fn workaround_text(
+    failure: &Entry,
+    store: &Store,
+    readable: Predicate,
+) -> Result<Option<String>> {
+    let later = later_than(failure, store, &store.view(), readable)?;
+    let signatures = Signatures::of_entry(failure);
+    let found = Workaround::find(failure, &later).zip(signatures.line_shared_with(&signatures));
+    Ok(found.map(|(workaround, line)| workaround.text(line)))
+}
+
+/// The calls and replies that followed a failure in its session.
+fn later_than(
+    failure: &Entry,
+    store: &Store,
+    view: &View,
+    allowed: Predicate,
+) -> Result<Vec<Entry>> {
+    let later = (Field::Session.among(&failure.session_id))
+        .and(Field::Source.is(&failure.source))
+        .and(Field::EventType.among([event_type::TOOL_CALL, event_type::MODEL_RESPONSE]))
+        .and(Predicate::Since(failure.ts_utc))
+        .and(allowed);
+    let is_later = |position| position > Position::of(failure);
+    let positions =
+        view.positions(&later.into(), Sort::OldestFirst, Workaround::REACH, is_later)?;
+    Ok(positions.iter().map(|position| store.entry(position.seq)).collect::<Result<_, _>>()?)
+}

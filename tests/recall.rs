@@ -1,0 +1,357 @@
+//! What a session is told at a prompt, a failure and a file, and when it is told nothing.
+
+use serde_json::{Value, json};
+
+use crate::{
+    harness::{Loom, each, items, text_of},
+    mcp,
+    session::{Session, context},
+};
+
+const PROJECT: &str = "example.com/acme/edge";
+const ASK: &str = "The nginx proxy serves an old certificate after each rotation.";
+const OUTCOME: &str =
+    "The rotation job now reloads nginx, because nginx must be reloaded to read a certificate.";
+const ALIKE: &str = "Why does nginx keep the expired certificate?";
+const NO_MODULE: &str = "Exit code 1\nModuleNotFoundError: No module named 'yaml'";
+
+struct Edge {
+    loom: Loom,
+    folder: String,
+}
+
+impl Edge {
+    fn new() -> Self {
+        let loom = Loom::running();
+        let folder = loom.repository("edge", "git@example.com:acme/edge.git");
+        Self { loom, folder }
+    }
+
+    /// With one task on certificates, and enough later ones that no briefing has room for it.
+    fn with_history() -> Self {
+        let edge = Self::new();
+        let first = edge.session("first");
+        first.prompt(ASK);
+        edge.edit(&first, "jobs/rotate.sh");
+        first.stop(&format!("Done. {OUTCOME}"));
+        first.prompt("commit and push");
+        bash(&first, "git commit -am x", "[main 1a2b3c4] Reload nginx after a rotation");
+        first.stop("Committed.");
+        let task = |n: usize| {
+            let said = |kind, text| json!({"source": "claude-code", "project": PROJECT, "session_id": format!("s{n}"), "event_type": kind, "content": text});
+            let padding = "The invoice now has its rounding right in every currency. ".repeat(4);
+            [said("prompt", format!("Round invoice {n} to cents")), said("model_response", padding)]
+        };
+        edge.loom.store((0..8).flat_map(task).collect::<Value>());
+        edge.loom.weave();
+        edge
+    }
+
+    fn session(&self, id: &str) -> Session<'_> {
+        let session = Session::new(&self.loom, "claude-code", id, &self.folder);
+        session.start("startup");
+        session
+    }
+
+    fn edit(&self, session: &Session, path: &str) {
+        session.call(
+            "Edit",
+            &json!({"file_path": format!("{}/{path}", self.folder)}),
+            &json!("ok"),
+        );
+    }
+
+    fn read(&self, session: &Session, path: &str) -> String {
+        let input = json!({"file_path": format!("{}/{path}", self.folder)});
+        session.after("PostToolUse", "Read", &input, json!({"tool_response": "text"}))
+    }
+
+    /// A session in which `pip install` gets round a missing module.
+    fn learn_of_yaml(&self, id: &str) {
+        let session = self.session(id);
+        session.prompt("Generate the report");
+        fail(&session, "python report.py", NO_MODULE);
+        bash(&session, "pip install pyyaml", "Successfully installed pyyaml");
+        bash(&session, "python report.py", "written");
+        bash(&session, "cargo test", "test result: ok. 3 passed; 0 failed");
+        session.stop("The report is in out/report.html.");
+    }
+
+    fn ticks(&self) -> Vec<Value> {
+        items(&self.loom.get("/v1/entities/claude-code/ticks?limit=100")["ticks"]).to_vec()
+    }
+}
+
+fn bash(session: &Session, command: &str, output: &str) {
+    session.call("Bash", &json!({"command": command}), &json!({"stdout": output}));
+}
+
+fn fail(session: &Session, command: &str, error: &str) -> String {
+    session.after(
+        "PostToolUseFailure",
+        "Bash",
+        &json!({"command": command}),
+        json!({"error": error}),
+    )
+}
+
+#[test]
+fn a_prompt_recalls_earlier_work_on_its_subject_as_a_card_and_only_once() {
+    let edge = Edge::with_history();
+    let next = edge.session("next");
+    let printed = next.tell("UserPromptSubmit", &json!({"prompt": ALIKE}));
+    let told = context(&printed);
+    let card =
+        format!("> Asked: {ASK}\n> Committed: Reload nginx after a rotation\n> Said: {OUTCOME}\n");
+    assert!(told.contains(&card) && !told.contains("invoice") && told.len() < 600, "{told}");
+
+    let id = told.split(", id ").nth(1).unwrap().split(':').next().unwrap();
+    assert!(
+        printed.contains(&format!("Loom recalled earlier work on nginx, certificate ({id}).")),
+        "{printed}"
+    );
+    assert!(edge.loom.run(&["show", id]).ok().contains(ASK));
+    assert!(
+        mcp::call(&edge.loom, "loom_get", json!({"turn_id": id}))
+            .unwrap()
+            .to_string()
+            .contains(ASK)
+    );
+    assert!(
+        edge.loom
+            .run(&["lens", "claude-code", "--past"])
+            .ok()
+            .contains(&format!("      Said: {OUTCOME}"))
+    );
+
+    assert_eq!(next.prompt("Once more: why does nginx keep that certificate?"), "");
+    next.tell("PreCompact", &json!({}));
+    next.start("compact");
+    assert!(next.prompt(ALIKE).contains(OUTCOME));
+}
+
+#[test]
+fn a_nudge_a_new_subject_and_a_follow_up_recall_nothing_and_explain_says_why() {
+    let edge = Edge::with_history();
+    let next = edge.session("next");
+    for prompt in
+        ["yes", "commit and push", "What do you think?", "Add a dark theme to the dashboard"]
+    {
+        assert_eq!(next.prompt(prompt), "", "{prompt}");
+    }
+    next.stop(
+        &"I have looked at the theme, and at how nginx and its certificate are set up. ".repeat(3),
+    );
+    let follow_up = "And is that nginx certificate right?";
+    assert_eq!(next.prompt(follow_up), "");
+
+    let why = |more: &[&str]| {
+        edge.loom
+            .run(
+                &[&["lens", "claude-code", "--project", PROJECT, "--peek", "--explain"], more]
+                    .concat(),
+            )
+            .ok()
+    };
+    assert!(
+        why(&["--prompt", follow_up, "--session", "next"]).contains("follows up the work in hand")
+    );
+    assert!(why(&["--prompt", "go on"]).contains("names no subject"));
+    assert!(
+        why(&["--prompt", "Which proxy suits a Kubernetes ingress?"])
+            .contains("too few of the prompt's new words (proxy)")
+    );
+}
+
+#[test]
+fn nothing_is_recalled_from_another_project_a_closed_group_or_what_was_taken_back() {
+    let edge = Edge::with_history();
+    let recalled = |project: &str| {
+        let request = json!({"project": project, "show": "recall", "prompt": ALIKE});
+        text_of(&edge.loom.post("/v1/entities/atlas/lens", request)["text"])
+    };
+    assert!(recalled(PROJECT).contains(OUTCOME));
+    assert_eq!(recalled("example.com/other/shop"), "");
+    let closed = json!({"source": "ops", "project": PROJECT, "group": "ops", "content": "the nginx certificate is in the vault"});
+    edge.loom.store(closed);
+    edge.loom.write_file("home/entities/atlas/entity.json", r#"{"groups": ["shop"]}"#);
+    assert!(!recalled(PROJECT).contains("vault"));
+
+    let next = edge.session("next");
+    assert!(next.prompt(ALIKE).contains(OUTCOME));
+    edge.loom.run(&["retract", "--session", "first", "--yes"]).ok();
+    assert!(!recalled(PROJECT).contains("nginx"));
+    assert!(next.prompt("go on").contains("## Notices from the loom"));
+    assert!(!json!(edge.ticks()).to_string().contains("nginx"));
+}
+
+#[test]
+fn of_two_notes_that_disagree_the_newer_comes_first() {
+    let edge = Edge::new();
+    for (time, port) in [("2026-01-05T09:00:00Z", 5432), ("2026-02-05T09:00:00Z", 6543)] {
+        edge.loom.store(json!({"source": "ops", "ts_utc": time, "content": format!("the staging database listens on port {port}")}));
+    }
+    let arguments =
+        json!({"entity": "atlas", "project": PROJECT, "prompt": "Connect to the staging database"});
+    let told = mcp::call(&edge.loom, "loom_lens", arguments).unwrap().to_string();
+    assert!(
+        told.contains("newest first") && told.find("6543").unwrap() < told.find("5432").unwrap(),
+        "{told}"
+    );
+}
+
+#[test]
+fn a_failure_recalls_its_way_round_in_any_runtime_and_so_does_a_pasted_error() {
+    let edge = Edge::new();
+    let (next, other) = (edge.session("next"), edge.session("other"));
+    edge.learn_of_yaml("first");
+    let told = fail(&next, "python tools/lint.py", NO_MODULE);
+    assert!(
+        told.contains("> Then: pip install pyyaml\n> The same command then passed.\n"),
+        "{told}"
+    );
+    assert_eq!(fail(&next, "python tools/other.py", NO_MODULE), "");
+    assert_eq!(
+        fail(&next, "python a.py", "Exit code 1\nModuleNotFoundError: No module named 'toml'"),
+        ""
+    );
+    assert!(json!(edge.ticks()).to_string().contains("Then: pip install pyyaml"));
+
+    let pasted = "CI says: ModuleNotFoundError: No module named 'yaml'";
+    assert!(other.prompt(pasted).contains("## This error was got round before"));
+    let codex = Session::new(&edge.loom, "codex", "third", &edge.folder);
+    let ended = json!({"tool_response": "ModuleNotFoundError: No module named 'yaml'"});
+    assert!(
+        codex
+            .after("PostToolUse", "Bash", &json!({"command": "python b.py"}), ended)
+            .contains("pyyaml")
+    );
+}
+
+#[test]
+fn mending_the_code_is_no_way_round_but_is_recalled_to_whoever_pastes_its_error() {
+    let edge = Edge::with_history();
+    let error = "error[E0425]: cannot find function `rate_of` in this scope";
+    let first = edge.session("mending");
+    first.prompt("Add the rebate to the basket");
+    fail(&first, "cargo test", &format!("Exit code 101\n{error}"));
+    edge.edit(&first, "src/basket.rs");
+    bash(&first, "cargo test", "test result: ok. 3 passed; 0 failed");
+    first.stop("The basket takes rebates, and imports the helper for rates.");
+    edge.loom.weave();
+
+    let recalled = |cue: &str| {
+        let request = json!({"project": PROJECT, "show": "recall", cue: error});
+        text_of(&edge.loom.post("/v1/entities/atlas/lens", request)["text"])
+    };
+    assert_eq!(recalled("error"), "");
+    assert!(recalled("prompt").contains("imports the helper"));
+}
+
+#[test]
+fn a_file_recalls_its_reason_or_a_note_once_and_a_silent_call_leaves_no_tick() {
+    let edge = Edge::with_history();
+    let next = edge.session("next");
+    let ticks = edge.ticks().len();
+    assert_eq!(edge.read(&next, "src/main.rs"), "");
+    assert_eq!(edge.ticks().len(), ticks);
+
+    let told = edge.read(&next, "jobs/rotate.sh");
+    assert!(
+        told.contains("## About jobs/rotate.sh") && told.contains(&format!("> Why: {OUTCOME}")),
+        "{told}"
+    );
+    assert_eq!(edge.read(&next, "jobs/rotate.sh"), "");
+
+    let note = "Never edit schema.rs by hand: it is generated.";
+    edge.loom.store(json!({"source": "ops", "project": PROJECT, "content": note}));
+    assert!(edge.read(&next, "src/db/schema.rs").contains(note));
+}
+
+#[test]
+fn a_briefing_is_short_and_has_what_held_in_two_sessions() {
+    let edge = Edge::with_history();
+    let briefing = |id| {
+        edge.loom.weave();
+        Session::new(&edge.loom, "claude-code", id, &edge.folder).start("startup")
+    };
+    edge.learn_of_yaml("one");
+    assert!(!briefing("early").contains("several sessions"));
+    let again = edge.session("two");
+    again.prompt("Publish the ledger");
+    fail(&again, "python ledger.py", NO_MODULE);
+    bash(&again, "cargo test", "test result: ok. 3 passed; 0 failed");
+    again.stop("The ledger is not published.");
+    again.tell("SessionEnd", &json!({}));
+    let idle = edge.session("idle");
+    idle.prompt("Reply with exactly: banana");
+    idle.stop("banana");
+    idle.tell("SessionEnd", &json!({}));
+
+    let told = briefing("next");
+    for wanted in [
+        "several sessions\n> cargo test\n",
+        "> Then: pip install pyyaml",
+        "> Said last: The ledger",
+        "loom_search",
+    ] {
+        assert!(told.contains(wanted), "{wanted}: {told}");
+    }
+    assert!(!told.contains("banana") && told.len() < 3000, "{told}");
+}
+
+#[test]
+fn a_subagent_is_briefed_and_recalls_for_itself_and_leaves_the_session_its_own() {
+    let edge = Edge::new();
+    let next = edge.session("next");
+    edge.learn_of_yaml("first");
+    edge.loom.store(
+        json!({"source": "ops", "project": PROJECT, "level": 3, "content": "use pnpm here"}),
+    );
+    let subagent = json!({"agent_id": "a1", "agent_type": "Explore"});
+    assert!(context(&next.tell("SubagentStart", &subagent)).contains("use pnpm here"));
+    let mut failure = subagent;
+    failure["error"] = NO_MODULE.into();
+    assert!(
+        next.after("PostToolUseFailure", "Bash", &json!({"command": "python a.py"}), failure)
+            .contains("pyyaml")
+    );
+
+    assert!(fail(&next, "python b.py", NO_MODULE).contains("pyyaml"));
+    assert!(next.prompt("go on").contains("use pnpm here"));
+}
+
+#[test]
+fn each_moment_can_be_turned_off() {
+    let edge = Edge::with_history();
+    edge.learn_of_yaml("yaml");
+    let off = json!({"moments": {"start": false, "subagent": false, "prompt": false, "failure": false, "file": false}});
+    edge.loom.write_file("home/entities/claude-code/lens.json", off.to_string());
+    let next = Session::new(&edge.loom, "claude-code", "next", &edge.folder);
+    let told = [
+        next.start("startup"),
+        next.tell("SubagentStart", &json!({"agent_id": "a1", "agent_type": "Explore"})),
+        next.prompt(ALIKE),
+        fail(&next, "python a.py", NO_MODULE),
+        edge.read(&next, "jobs/rotate.sh"),
+    ];
+    assert_eq!(told, [""; 5]);
+}
+
+#[test]
+fn a_thread_keeps_the_request_after_a_long_paste_and_no_bare_done() {
+    let edge = Edge::new();
+    let first = edge.session("first");
+    first.prompt(&format!(
+        "{}Please make the importer skip empty rows.",
+        "row 17: ,,,;0;null\n".repeat(400)
+    ));
+    edge.edit(&first, "import.py");
+    first.stop("Perfect!");
+    edge.loom.weave();
+    let [thread] = &each(&edge.loom.list("level=1"), "content")[..] else { panic!("one thread") };
+    assert!(
+        thread.contains("Please make the importer skip empty rows.") && !thread.contains("Perfect"),
+        "{thread}"
+    );
+}
