@@ -11,18 +11,20 @@ something was told. The counts go to standard error.
 import gzip
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from datetime import datetime, timezone
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
 NOT_TYPED = ("<local-command-", "<system-reminder>", "<task-notification>", "<bash-", "[Request")
+COMMAND = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
 MOMENTS = {"SessionStart": "start", "UserPromptSubmit": "prompt", "PostToolUseFailure": "failure"}
 
 
@@ -38,7 +40,9 @@ def blocks(record: Json) -> list[Json]:
 
 def text_of(record: Json) -> str:
     texts = (block["text"].strip() for block in blocks(record) if block["type"] == "text")
-    return "\n".join(text for text in texts if not text.startswith(NOT_TYPED))
+    text = "\n".join(text for text in texts if not text.startswith(NOT_TYPED))
+    # A hook is told of a slash command as it was typed.
+    return " ".join(COMMAND.findall(text)) if text.startswith("<command-") else text
 
 
 class Replay:
@@ -87,7 +91,7 @@ class Replay:
         self.hook("SessionStart", transcript, context, source="startup")
         for original in records:
             moved = json.dumps(original).replace(records[0]["cwd"], str(self.repository))
-            record = json.loads(moved) | {"timestamp": datetime.now(timezone.utc).isoformat()}
+            record = json.loads(moved) | {"timestamp": datetime.now().astimezone().isoformat()}
             text = text_of(record)
             is_runtimes = any(
                 record.get(it) for it in ("isMeta", "isCompactSummary", "isSidechain")
@@ -99,7 +103,7 @@ class Replay:
                 self.hook("UserPromptSubmit", transcript, context, prompt=text)
                 context.append(f"Person: {text[:400]}")
                 reply = ""
-            elif text and record["type"] == "assistant":
+            elif text and record["type"] == "assistant" and not text.startswith("API Error"):
                 reply = text
             with transcript.open("a") as file:
                 print(json.dumps(record), file=file)

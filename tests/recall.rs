@@ -182,7 +182,7 @@ fn nothing_is_recalled_from_another_project_a_closed_group_or_what_was_taken_bac
     edge.loom.run(&["retract", "--session", "first", "--yes"]).ok();
     assert!(!recalled(PROJECT).contains("nginx"));
     assert!(next.prompt("go on").contains("## Notices from the loom"));
-    assert!(!json!(edge.ticks()).to_string().contains("nginx"));
+    assert!(!json!(edge.ticks()).to_string().contains("rotation"));
 }
 
 #[test]
@@ -218,7 +218,7 @@ fn a_failure_recalls_its_way_round_in_any_runtime_and_so_does_a_pasted_error() {
     assert!(json!(edge.ticks()).to_string().contains("Then: pip install pyyaml"));
 
     let pasted = "CI says: ModuleNotFoundError: No module named 'yaml'";
-    assert!(other.prompt(pasted).contains("## This error was got round before"));
+    assert!(other.prompt(pasted).contains("## This error has come before"));
     let codex = Session::new(&edge.loom, "codex", "third", &edge.folder);
     let ended = json!({"tool_response": "ModuleNotFoundError: No module named 'yaml'"});
     assert!(
@@ -354,4 +354,55 @@ fn a_thread_keeps_the_request_after_a_long_paste_and_no_bare_done() {
         thread.contains("Please make the importer skip empty rows.") && !thread.contains("Perfect"),
         "{thread}"
     );
+}
+
+#[test]
+fn a_way_round_names_its_fix_and_survives_a_loop_of_retries_and_a_denial_is_none() {
+    let edge = Edge::new();
+    let error = "Exit code 1\nError: P1001: cannot reach the database server";
+    let first = edge.session("first");
+    fail(&first, "npx prisma migrate dev", error);
+    bash(&first, "docker compose up -d db", "started");
+    bash(&first, "npx prisma migrate dev", "applied");
+    let looping = edge.session("looping");
+    (0..14).for_each(|_| drop(fail(&looping, "npx prisma migrate dev", error)));
+    assert!(
+        fail(&edge.session("next"), "npx prisma db push", error)
+            .contains("> Then: docker compose up -d db")
+    );
+
+    let broken = "Exit code 1\nAssertionError: the ledger is off by one refund";
+    fail(&first, "pytest", broken);
+    first.stop("This failure is not flaky: my refund change broke the ledger.");
+    assert_eq!(fail(&edge.session("last"), "pytest", broken), "");
+}
+
+#[test]
+fn a_weaker_correction_a_late_sentence_and_a_plain_why_are_recalled() {
+    let edge = Edge::with_history();
+    let note = |text: &str| edge.loom.store(json!({"source": "ops", "content": text}));
+    let recalled = |prompt: &str| {
+        let request = json!({"project": PROJECT, "show": "recall", "prompt": prompt});
+        text_of(&edge.loom.post("/v1/entities/atlas/lens", request)["text"])
+    };
+    note("Kafka consumer lag: kafka consumer lag alerts go to the pager channel");
+    note("Correction: we no longer page on Kafka lag. The consumer dashboards are checked weekly.");
+    assert!(recalled("Where do kafka consumer lag alerts go?").contains("Correction"));
+    note(&format!(
+        "{}The zeppelin exporter must never run on Fridays.",
+        "Some background. ".repeat(50)
+    ));
+    assert!(recalled("Run the zeppelin exporter").contains("> … The zeppelin exporter must never"));
+    assert!(recalled("Why nginx?").contains(OUTCOME));
+}
+
+#[test]
+fn a_file_does_not_recall_a_reason_that_a_later_task_may_have_undone() {
+    let edge = Edge::with_history();
+    let later = edge.session("later");
+    later.prompt("Have the rotation restart the proxy");
+    edge.edit(&later, "jobs/rotate.sh");
+    later.stop("The job restarts the proxy.");
+    edge.loom.weave();
+    assert_eq!(edge.read(&edge.session("next"), "jobs/rotate.sh"), "");
 }

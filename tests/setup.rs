@@ -35,6 +35,16 @@ fn with_no_service_manager_setup_does_the_rest_and_says_what_to_run() {
     assert!(loom.run(&["setup", "--no-import"]).ok().contains("A loom answers"));
 }
 
+#[test]
+fn setup_turns_semantic_search_on_only_if_it_is_asked_to() {
+    let loom = user();
+    let file = loom.write_file("home/loom.toml", "# mine\nweave = true\n");
+    loom.run(&["setup", "--yes"]).ok();
+    assert!(!fs::read_to_string(&file).unwrap().contains("semantic"));
+    loom.run(&["setup", "--no-import", "--semantic"]).ok();
+    assert_eq!(fs::read_to_string(&file).unwrap(), "semantic = true\n# mine\nweave = true\n");
+}
+
 /// A test must not install a service on its machine, so a script stands in for the manager.
 #[test]
 fn setup_installs_a_service_and_waits_for_it() {

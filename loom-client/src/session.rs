@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{
     AnchorRequest, EntityConfig, Hash, Heartbeat, LensReply, LensRequest, Show,
+    limits::RECALLED_FILES,
     text::clip,
     time::Period,
     turn::{Call, Origin},
@@ -129,7 +130,9 @@ impl SessionDriver<'_> {
         for path in self.origin.opened_by(call) {
             let digest =
                 Hash::of(&[subagent.unwrap_or_default().as_bytes(), path.as_bytes()]).short();
-            if self.state.opened.insert((digest >> 64) as u64) {
+            if request.files.len() < RECALLED_FILES
+                && self.state.opened.insert((digest >> 64) as u64)
+            {
                 request.files.push(masker.mask(&path).into_owned());
             }
         }

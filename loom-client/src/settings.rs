@@ -15,7 +15,7 @@ use jiff::SignedDuration;
 use loom_disk::{Disk, RealDisk};
 use loom_pager::{Address, Channel};
 use loom_queue::Queues;
-use loom_schemas::{DEFAULT_ADDRESS, Json, Masker, Name, time::parse_duration};
+use loom_schemas::{DEFAULT_ADDRESS, Json, Masker, Name, encoding::text_of, time::parse_duration};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Client, ConfigFile, Endpoint, Error, Result, config_file::read_config};
@@ -264,6 +264,16 @@ impl Settings {
         } else {
             write_json(&self.home.join(OWN_SERVER_FILE), endpoint)
         }
+    }
+
+    /// Turns semantic search on in `loom.toml`, which must not say yet whether it is.
+    pub fn save_semantic(&self) -> Result<()> {
+        let path = self.home.join(CONFIG_FILE);
+        // First, since a key after a table's heading would be that table's.
+        let text = format!("semantic = true\n{}", text_of(&read(&path)?.unwrap_or_default()));
+        let write =
+            RealDisk.create_dir(&self.home).and_then(|()| RealDisk.replace(&path, text.as_bytes()));
+        write.map_err(|error| Error::file(&path, error))
     }
 
     /// The address and token that `loom login` saved for an entity.

@@ -50,7 +50,10 @@ impl Error {
 
     /// An entry that the caller may not read is refused like one that does not exist.
     pub(crate) fn unknown(id: &TurnId) -> Self {
-        Self::NotFound(format!("no entry has the turn_id {:?}", id.as_str()))
+        let hint = id
+            .as_short()
+            .map_or("", |_| "; a short id is only for reading, which gives the full one");
+        Self::NotFound(format!("no entry has the turn_id {:?}{hint}", id.as_str()))
     }
 }
 

@@ -29,7 +29,7 @@ pub struct LensRequest {
     pub error: Option<String>,
     /// The command that failed, which helps to choose among the ways round its `error`.
     pub command: Option<String>,
-    /// Files that have just been opened, from the project's top folder. What was decided about them is recalled.
+    /// Up to four files that have just been opened, from the project's top folder. What was decided about them is recalled.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
     /// The session's git branch. Recalled work names its own if that is another.
@@ -142,7 +142,7 @@ impl LensReply {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PassedOver {
-    /// The entry, unless the reason holds for all.
+    /// The entry's short id, unless the reason holds for all.
     pub turn_id: Option<TurnId>,
     /// The reason.
     pub reason: String,

@@ -22,3 +22,5 @@ pub const THREAD_ENTRIES: usize = 500;
 pub const BYTES_PER_TOKEN: usize = 3;
 /// The most of a search's text that is read.
 pub const QUERY_BYTES: usize = 16 << 10;
+/// The most files that one tick of a lens recalls anything for.
+pub const RECALLED_FILES: usize = 4;

@@ -44,7 +44,7 @@ pub struct Hit {
     pub entry: Entry,
 }
 
-/// A hit's score is (`text` + `meaning` + `neighbours` + `session` + `named`) × `kind` × `source`
+/// A hit's score is (`text` + `meaning` + `reranked` + `neighbours` + `session` + `named`) × `kind` × `source`
 /// × `date` × `recency` + 100 × `exact`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -56,6 +56,8 @@ pub struct Explanation {
     pub text: f32,
     /// What its meaning gives.
     pub meaning: f32,
+    /// What the reranker gives it.
+    pub reranked: f32,
     /// What the two entries on each side of it in its session give.
     pub neighbours: f32,
     /// What the best matches near it, and in its session, give.

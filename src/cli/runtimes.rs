@@ -19,6 +19,9 @@ pub(crate) struct Setup {
     /// Import nothing
     #[arg(long)]
     pub(crate) no_import: bool,
+    /// Search by meaning too, without asking. The server then fetches 114 MB of models
+    #[arg(long)]
+    pub(crate) semantic: bool,
     /// Install no service
     #[arg(long)]
     pub(crate) no_service: bool,

@@ -23,7 +23,7 @@ pub(crate) struct Serve {
     #[arg(long, env = "LOOM_NO_WEAVE", hide_env_values = true, value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0, default_missing_value = "true")]
     pub(crate) no_weave: Option<bool>,
-    /// Search by meaning too, with a local model that is fetched once (23 MB)
+    /// Search by meaning too, with local models that are fetched once (114 MB)
     #[arg(long, env = "LOOM_SEMANTIC", hide_env_values = true, value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0, default_missing_value = "true")]
     pub(crate) semantic: Option<bool>,

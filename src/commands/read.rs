@@ -111,6 +111,7 @@ fn print_hit(Hit { score, snippet, repeats, explain, entry }: &Hit) -> io::Resul
     let parts = [
         ("text", why.text),
         ("meaning", why.meaning),
+        ("reranked", why.reranked),
         ("neighbours", why.neighbours),
         ("session", why.session),
         ("named", why.named),

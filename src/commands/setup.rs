@@ -113,10 +113,15 @@ async fn start_server(
     let client = context.client()?;
     let url = client.endpoint().url();
     match client.status().await {
-        Ok(_) => return Ok(format!("A loom answers at {url}.")),
+        Ok(status) => {
+            let is_wanted = arguments.semantic && status.semantic == "off";
+            left.extend(is_wanted.then(|| "to search by meaning: set `semantic = true` in the server's loom.toml, and restart it".into()));
+            return Ok(format!("A loom answers at {url}."));
+        }
         Err(error) if error.is_connection_refused() && is_own(context, client.endpoint()) => {}
         Err(error) => return Err(error.into()),
     }
+    offer_semantic(context, arguments)?;
     // Where the clients look, unless the settings say where it listens.
     let port =
         client.endpoint().loopback_port().filter(|_| context.settings.file().listen.is_none());
@@ -145,6 +150,20 @@ async fn start_server(
         tokio::time::sleep(START_PAUSE).await;
     }
     anyhow::bail!("the service in {file} does not answer at {url}; `loom serve` will say why")
+}
+
+/// For a server that is about to start. A choice that is in the settings already stands.
+fn offer_semantic(context: &Context, arguments: &Setup) -> Result<()> {
+    const QUESTION: &str =
+        "Search by meaning too? The server then fetches 114 MB of models, and runs them here.";
+    let file = context.settings.file();
+    if arguments.dry_run || file.semantic.is_some() || file.semantic_model.is_some() {
+        return Ok(());
+    }
+    if arguments.semantic || (!arguments.yes && output::ask(QUESTION)? == Some(true)) {
+        context.settings.save_semantic()?;
+    }
+    Ok(())
 }
 
 /// A dropped tunnel to another loom must not pass for this home's server being stopped.

@@ -87,7 +87,7 @@ def test_a_failure_recalls_its_way_round(user, package):
 
     (user.home / "edge/ready").rmdir()
     sent = user.ask(package, "edge", "run: sh relay.sh")
-    assert "This error was got round before" in sent
+    assert "This error has come before" in sent
     assert "Then: mkdir ready" in sent
     assert "got round" not in str(user.entries())
 

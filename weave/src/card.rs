@@ -23,9 +23,10 @@ const COMMITS: usize = 2;
 const FILES: usize = 3;
 /// A constraint that is given in a task that changed no more files than this may be about each of them.
 const FEW_FILES: usize = 2;
-/// A reason with one of these words tells of something that still holds, and not only of a bug that is gone.
-const CONSTRAINTS: &str =
-    "always cannot chose decided deliberately intentionally must never require requires";
+/// A reason with one of these words tells of something that must go on holding.
+const CONSTRAINTS: &str = "always cannot chose decided deliberately intentionally must";
+/// One with any of these tells how things were arranged, and not only of a bug that is gone.
+const ARRANGEMENTS: &str = "instead keep keeps kept left made now set stay stays use used uses";
 
 /// The lines of a thread that a card shows, by their places in it. It holds none of their words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,7 +68,7 @@ impl Card {
         let answers = || {
             of(&[LineKind::Said, LineKind::Ended, LineKind::Decided]).filter(|it| !it.is_of_chore)
         };
-        let is_telling = |it: &&Passage| has_subject(&it.text);
+        let is_telling = |it: &&Passage| !prose::is_all_clear(&it.text) && has_subject(&it.text);
         let outcome = (answers().rev().find(is_telling).filter(|last| fit(&last.text) > 0.0))
             .or_else(|| answers().filter(is_telling).max_by(by_fit))
             .or_else(|| answers().next_back().filter(|_| commits.is_empty()));
@@ -121,13 +122,11 @@ impl Card {
         let changed = || lines.iter().filter(|line| line.kind == LineKind::Changed);
         let is_only_one = changed().filter(|line| line.text.ends_with(name)).count() == 1;
         let is_about_it = |text: &str| {
+            let has = |list| words(text).any(|word| is_in(list, word));
             let is_named = text.contains(path) || (is_only_one && text.contains(name));
-            if words(text).any(|word| is_in(CONSTRAINTS, word)) {
-                is_named || changed().count() <= FEW_FILES
-            } else {
-                // What a fix consisted of can be read in the file.
-                !text.to_lowercase().contains("the fix is") && changed().count() == 1
-            }
+            let files = changed().count();
+            (has(CONSTRAINTS) && !text.contains("I cannot") && (is_named || files <= FEW_FILES))
+                || (has(ARRANGEMENTS) && (is_named || files == 1) && !prose::is_of_a_bug(text))
         };
         let reasons = lines.iter().enumerate().filter_map(|(at, line)| {
             let is_reply =
@@ -211,8 +210,10 @@ fn paragraph(lines: &[&Line]) -> String {
         LineKind::Failed => format!("Failed: {text}"),
         LineKind::Error => format!("  → {}", one_line(&text, OUTCOME_BYTES)),
         LineKind::Decided => format!("Why: {text}"),
-        LineKind::Said => format!("Said: {}", one_line(&text, OUTCOME_BYTES)),
-        _ => format!("Ended: {}", one_line(&text, OUTCOME_BYTES)),
+        LineKind::Said => {
+            format!("Said: {}", one_line(prose::from_substance(&text), OUTCOME_BYTES))
+        }
+        _ => format!("Ended: {}", one_line(prose::from_substance(&text), OUTCOME_BYTES)),
     }
 }
 

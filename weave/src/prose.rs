@@ -99,7 +99,7 @@ pub(crate) fn reason(text: &str) -> Option<(usize, Excerpt)> {
     let told = told.filter(|it| {
         REASON_BYTES.contains(&it.len())
             && !it.trim_end_matches('*').ends_with(['?', ':'])
-            && words(it).any(is_telling)
+            && words(it).filter(|word| is_telling(word)).count() > 2
             && !is_hedged(it)
     });
     let ranked = told.filter_map(|sentence| {
@@ -108,6 +108,25 @@ pub(crate) fn reason(text: &str) -> Option<(usize, Excerpt)> {
     });
     let (rank, sentence) = ranked.min_by_key(|(rank, _)| *rank)?;
     Some((rank, Excerpt::of(sentence, usize::MAX)))
+}
+
+/// Whether a text only says that the work is over and its checks pass, as nearly every reply does.
+pub(crate) fn is_all_clear(text: &str) -> bool {
+    const WORDS: &str = "and build builds committed compiles created fix fixed fixes green in lint pass passed \
+        passes passing place test tests";
+    words(text)
+        .all(|word| is_in(WORDS, word) || is_in(PLEASANTRIES, word) || word.parse::<u32>().is_ok())
+}
+
+/// A reply from its first sentence that says more than that all is well, if it has one.
+pub(crate) fn from_substance(reply: &str) -> &str {
+    let start: usize = sentences(reply).take_while(|it| is_all_clear(it)).map(str::len).sum();
+    if start < reply.len() { &reply[start..] } else { reply }
+}
+
+/// Whether a sentence tells what was wrong, or how that was mended.
+pub(crate) fn is_of_a_bug(sentence: &str) -> bool {
+    words(sentence).any(|word| is_in("bug cause caused failed failing fix issue problem", word))
 }
 
 /// Whether a sentence guesses or plans.

@@ -21,7 +21,11 @@ const SHORT_OUTPUT_LINES: usize = 3;
 
 /// The signatures of one error, each with the line that it is from.
 #[derive(Clone, Debug, Default)]
-pub struct Signatures(Vec<(String, String)>);
+pub struct Signatures {
+    lines: Vec<(String, String)>,
+    /// Whether a person chose the lines, and so may have left some out.
+    is_pasted: bool,
+}
 
 impl Signatures {
     /// Those of a failed call. Any other entry has none.
@@ -49,7 +53,7 @@ impl Signatures {
             let later = line.match_indices(": ").take(2).map(|(at, _)| &line[at + 2..]);
             std::iter::once(line.as_str()).chain(later)
         });
-        Self::of_lines(starts.filter(|line| tells(line)))
+        Self { is_pasted: true, ..Self::of_lines(starts.filter(|line| tells(line))) }
     }
 
     fn of_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Self {
@@ -63,25 +67,28 @@ impl Signatures {
         if all.len() > 2 * KEPT {
             all.drain(KEPT..all.len() - KEPT);
         }
-        Self(all)
+        Self { lines: all, is_pasted: false }
     }
 
     /// Whether the error says nothing by which it could be known again.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.lines.is_empty()
     }
 
     /// Each signature.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(signature, _)| signature.as_str())
+        self.lines.iter().map(|(signature, _)| signature.as_str())
     }
 
     /// If `other` is the same error, the first line of this one that shows it. One line in common
     /// among many is not enough, since tools end different failures with the same words.
     pub fn line_shared_with(&self, other: &Self) -> Option<&str> {
         let shared: Vec<_> =
-            self.0.iter().filter(|(own, _)| other.iter().any(|it| it == own)).collect();
-        let is_same = 2 * shared.len() >= self.0.len().min(other.0.len());
+            self.lines.iter().filter(|(own, _)| other.iter().any(|it| it == own)).collect();
+        let (own, others) = (self.lines.len(), other.lines.len());
+        let is_same = other.is_pasted
+            || shared.len() == own.min(others)
+            || 2 * shared.len() >= own.max(others);
         shared.first().filter(|_| is_same).map(|(_, line)| line.as_str())
     }
 }
@@ -102,8 +109,14 @@ fn tells(line: &str) -> bool {
 
 fn blurred(line: &str) -> String {
     let blurred = line.split_whitespace().map(|chunk| {
-        if chunk.contains(['/', '\\']) {
-            return "/".to_owned();
+        if let Some((_, name)) = chunk.rsplit_once(['/', '\\']) {
+            // What is in quotation marks is what the error is about, as a module that is missing.
+            let is_quoted = chunk.starts_with(['\'', '"', '`']);
+            return format!("/{}", words(name).next().filter(|_| is_quoted).unwrap_or_default());
+        }
+        let status = chunk.trim_matches(|c: char| c.is_ascii_punctuation());
+        if status.parse().is_ok_and(|status: u16| (400..600).contains(&status)) {
+            return status.to_owned();
         }
         let is_figure = |word: &str| {
             let is_hash = word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -131,7 +144,8 @@ fn is_specific(signature: &str) -> bool {
         "merge failed",
         "could not apply",
     ];
-    words(signature).filter(|word| *word != "0").count() >= 3
+    let is_unspaced = signature.chars().filter(|c| *c >= '\u{3040}').count() > 5;
+    (is_unspaced || words(signature).filter(|word| *word != "0").count() >= 3)
         && words(signature).any(is_telling)
         && !VERDICTS.iter().any(|verdict| signature.contains(verdict))
 }
@@ -150,6 +164,16 @@ mod tests {
         assert!(!is_known(Signatures::of_output(
             "fatal: unable to write 9f8c70cb1 in src/a.rs:12"
         )));
+        for (one, other) in [
+            ("Error: Cannot find module '@acme/ui'", "Error: Cannot find module './routes'"),
+            ("curl: the URL returned error: 401", "curl: the URL returned error: 503"),
+        ] {
+            assert!(
+                Signatures::of_output(one)
+                    .line_shared_with(&Signatures::of_output(other))
+                    .is_none()
+            );
+        }
         assert!(
             Signatures::of_output("3 failed, 9 passed\nerror: script exited with code 1")
                 .is_empty()

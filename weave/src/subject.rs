@@ -1,13 +1,14 @@
 //! Tells the words that name a subject from those that any talk about work has.
 //!
 //! A project's own history is often too short to show that "opinion" says less than "nginx", so the
-//! common words of English are listed. In other languages every word counts, and rarity alone weighs it.
+//! common words of English are listed, and the function words of some other languages. In the rest every
+//! word counts, and rarity alone weighs it.
 
 use std::{collections::HashSet, sync::LazyLock};
 
 /// A longer prompt has something to say, whatever its words.
 const TRIVIAL_BYTES: usize = 200;
-const CHORE_BYTES: usize = 100;
+const CHORE_BYTES: usize = 130;
 
 /// Every project's daily business. These words help to rank, but are no subject by themselves.
 const ROUTINE: &str = "agents build builds ci claude conflict conflicts debug doc docs documentation \
@@ -25,6 +26,14 @@ pub fn is_telling(word: &str) -> bool {
         LazyLock::new(|| include_str!("common_words.txt").split_whitespace().collect());
     let is_letter = word.len() == 1;
     !is_letter && word.contains(char::is_alphabetic) && !COMMON.contains(&*word.to_lowercase())
+}
+
+/// Whether two characters in a row, of a script that has no spaces, could be part of a subject's name.
+pub fn is_telling_pair(pair: &str) -> bool {
+    const PARTICLES: &str =
+        "的了是在和请把我你这那吗呢吧一个不有のをはがにでとですましてたくださいるかもな";
+    !pair.contains(|c| PARTICLES.contains(c))
+        && !is_in("修复 错误 问题 修改 添加 检查 为什 什么 怎么 可以 修正 問題", pair)
 }
 
 /// Whether a word is of every project's daily business, as "tests" is.
@@ -55,11 +64,21 @@ pub(crate) fn has_subject(text: &str) -> bool {
 pub(crate) fn is_chore(prompt: &str) -> bool {
     let prompt = prompt.trim();
     let is_command = prompt.starts_with('/') && !prompt.contains(char::is_whitespace);
-    let first = words(prompt).find(|word| !is_in(LEADS, word));
+    let mut rest = words(prompt).skip_while(|word| is_in(LEADS, word));
+    // "Push notifications" and "merge customer tables" are subjects.
+    let first = rest.next().filter(|_| {
+        rest.next().is_none_or(|next| {
+            !is_telling(next) || is_routine(next) || is_in("dev master upstream", next)
+        })
+    });
     // "Commit messages must be in English" is no chore.
     let instructs = words(prompt).any(|word| is_in("always are is must never only should", word));
-    prompt.len() <= CHORE_BYTES
-        && (is_command || (first.is_some_and(|it| is_in(CHORES, it)) && !instructs))
+    let has = |list| words(prompt).any(|word| is_in(list, word));
+    let brings_up_to_date =
+        has("merge rebase update") && has("origin parent upstream") && has("from onto with");
+    let is_chore = first.is_some_and(|it| is_in(CHORES, it))
+        || (brings_up_to_date && has("branch merge rebase"));
+    prompt.len() <= CHORE_BYTES && (is_command || (is_chore && !instructs))
 }
 
 /// Whether a prompt only answers or urges on, as "yes, go on" does: it begins so or says so, and has
@@ -126,6 +145,7 @@ mod tests {
             "use pnpm",
             "commit messages must be in English",
             "/fix the login page",
+            "push notifications are late",
             "修复登录页面的错误",
         ];
         for prompt in telling {

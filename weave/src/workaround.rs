@@ -64,7 +64,10 @@ impl<'a> Workaround<'a> {
         let first = later.first()?;
         let words = remark(first)?;
         let lower = words.to_lowercase();
-        let is_excused = EXCUSES.iter().any(|it| lower.contains(it)) && !prose::is_hedged(&words);
+        let is_denied = lower.ends_with('?')
+            || crate::subject::words(&lower).any(|word| is_in("aren but isn no not", word));
+        let is_excused =
+            EXCUSES.iter().any(|it| lower.contains(it)) && !prose::is_hedged(&words) && !is_denied;
         is_excused.then(|| Self {
             failed,
             remark: Some((first, words)),
@@ -85,7 +88,12 @@ impl<'a> Workaround<'a> {
 
         if passed.repeats(&failed) {
             let mends = |fix: &Step| fix.entry.files().iter().any(|file| failed.is_mended_in(file));
-            if fixes.len() > FIXES
+            // A second try is a way round only if nothing else came between.
+            let first_call = later.iter().find(|entry| entry.event_type == event_type::TOOL_CALL);
+            let is_unexplained =
+                fixes.is_empty() && first_call.is_some_and(|it| it.seq != passed.entry.seq);
+            if is_unexplained
+                || fixes.len() > FIXES
                 || fixes.iter().any(mends)
                 || passed.outcome != CallOutcome::Passed
             {
@@ -97,6 +105,13 @@ impl<'a> Workaround<'a> {
             return None;
         } else if fixes.len() > FIXES || fixes.iter().any(Step::edits) {
             fixes.clear();
+        }
+        // Another day, that process id is another process's.
+        if fixes
+            .iter()
+            .any(|fix| fix.command().starts_with("kill ") && !fix.command().contains('$'))
+        {
+            return None;
         }
         let before = later.iter().take_while(|entry| entry.seq != passed.entry.seq);
         let remark = before.filter_map(|entry| Some((entry, remark(entry)?))).last();
@@ -195,7 +210,12 @@ impl<'a> Step<'a> {
     }
 
     fn changes_something(&self) -> bool {
-        self.edits() || self.purpose.as_ref().is_some_and(|purpose| purpose.acts)
+        let command = self.command();
+        let mut words = words(&command);
+        let is_query = words.next().is_some_and(|program| is_in("docker gh git kubectl", program))
+            && words.any(|word| is_in("describe diff get list log logs ps show status view", word));
+        let only_reads = step::only_looks(&command) || is_query;
+        self.edits() || self.purpose.as_ref().is_some_and(|purpose| purpose.acts || !only_reads)
     }
 
     /// Whether it is another way to do what a failed step tried to.

@@ -1,16 +1,23 @@
 //! Turns text into vectors with a local sentence model, in pure Rust.
 //!
-//! A model is a BERT-like encoder in ONNX whose tokens are averaged, as those of
-//! sentence-transformers are. [`locate`] finds or fetches its files, and [`Encoder`] runs it.
+//! A model is a BERT-like encoder, in ONNX or safetensors, whose tokens are averaged, as those of
+//! sentence-transformers are. [`locate`] finds or fetches its files, and [`Encoder`] runs it. A [`Reranker`]
+//! is slower and surer, and so judges only the best few passages.
 
+mod bert;
 mod encoder;
 mod files;
+mod pins;
 mod tokens;
 
 pub use crate::{
-    encoder::Encoder,
-    files::{DEFAULT_MODEL, Files, locate},
+    encoder::{Encoder, Reranker},
+    files::{Files, locate},
+    pins::{DEFAULT_MODEL, RERANKER},
 };
+
+/// Any cause of an [`Error`].
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a model cannot be had or run.
 #[derive(Debug, thiserror::Error)]

@@ -1,4 +1,4 @@
-//! The vectors of entries' passages, in the order of the log.
+//! The vectors of entries' passages, in the order in which they were made. One entry's stand together.
 //!
 //! `vectors` holds a byte for each dimension and `seqs` each vector's entry. Whatever lies beyond
 //! the count in `checkpoint` is dropped at the next start. Only the `seq`s are kept in memory.
@@ -6,6 +6,7 @@
 use std::{
     fs::{self, File},
     io,
+    ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
@@ -16,6 +17,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    Seqs,
     derived_files::{Checkpoint, IndexError, Result, open_or_rebuild},
     log::Log,
 };
@@ -55,8 +57,8 @@ struct Saved {
     model: String,
     width: usize,
     count: usize,
-    /// How many entries the log has up to the checkpoint, bookkeeping aside.
-    entries: u64,
+    /// The entries that have been considered, whether or not they have vectors.
+    done: Seqs,
 }
 
 pub struct Vectors {
@@ -94,9 +96,6 @@ impl Vectors {
             let (file, seqs_file) = (open("vectors", saved.width)?, open("seqs", 8)?);
             let seqs = fs::read(dir.join("seqs"))?;
             let seqs: Vec<_> = seqs.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-            if !seqs.is_sorted() {
-                return Err(IndexError::Unusable("has its vectors out of order".into()));
-            }
             Ok(Self {
                 dir: dir.to_owned(),
                 file,
@@ -108,9 +107,9 @@ impl Vectors {
         })
     }
 
-    /// The last entry that has been considered, and how many that makes.
-    pub fn reached(&self) -> (u64, u64) {
-        (self.saved.checkpoint.head.seq, self.saved.entries)
+    /// The entries that have been considered.
+    pub fn done(&self) -> &RoaringTreemap {
+        &self.saved.done
     }
 
     /// Starts again unless the vectors are this model's.
@@ -124,8 +123,13 @@ impl Vectors {
         Ok(())
     }
 
-    /// Adds the vectors of the next `entries` entries, which end at `head`.
-    pub fn add(&mut self, added: &[(u64, Vector)], entries: u64, head: Head) -> io::Result<()> {
+    /// Adds the vectors of the entries that are now `done`, of which none is beyond `head`.
+    pub fn add(
+        &mut self,
+        added: &[(u64, Vector)],
+        done: RoaringTreemap,
+        head: Head,
+    ) -> io::Result<()> {
         let Saved { count, width, .. } = self.saved;
         let vectors: Vec<u8> = added.iter().flat_map(|(_, vector)| &vector.0).copied().collect();
         let seqs: Vec<u8> = added.iter().flat_map(|(seq, _)| seq.to_le_bytes()).collect();
@@ -133,13 +137,9 @@ impl Vectors {
             file.write_all_at(&bytes, (count * width) as u64)?;
             file.sync_data()?;
         }
-        let (count, entries) = (count + added.len(), self.saved.entries + entries);
-        self.save(Saved {
-            checkpoint: Checkpoint::at(head),
-            count,
-            entries,
-            ..self.saved.clone()
-        })?;
+        let (count, done) = (count + added.len(), Seqs(done | self.done()));
+        let (checkpoint, model) = (Checkpoint::at(head), self.saved.model.clone());
+        self.save(Saved { checkpoint, model, width, count, done })?;
         self.seqs.extend(added.iter().map(|(seq, _)| seq));
         Ok(())
     }
@@ -147,8 +147,8 @@ impl Vectors {
     /// Overwrites these entries' vectors, since much of a text can be got back from its vector.
     pub fn erase(&mut self, erased: &RoaringTreemap) -> io::Result<()> {
         let width = self.saved.width;
-        for seq in erased - &self.erased {
-            let places = self.places(seq);
+        let newly = erased - &self.erased;
+        for (_, places) in self.places(&newly) {
             let (mut held, at) = (vec![0; places.len() * width], (places.start * width) as u64);
             self.file.read_exact_at(&mut held, at)?;
             if held.iter().any(|byte| *byte != 0) {
@@ -172,11 +172,7 @@ impl Vectors {
     ) -> io::Result<()> {
         let width = self.saved.width;
         let (mut block, mut loaded) = (Vec::new(), 0..0);
-        for seq in among {
-            let places = self.places(seq);
-            if places.is_empty() {
-                continue;
-            }
+        for (seq, places) in self.places(among) {
             if places.end > loaded.end {
                 loaded = places.start..places.end.max(places.start + BLOCK).min(self.seqs.len());
                 block.resize(loaded.len() * width, 0);
@@ -191,13 +187,24 @@ impl Vectors {
         Ok(())
     }
 
-    fn places(&self, seq: u64) -> std::ops::Range<usize> {
-        let start = self.seqs.partition_point(|other| *other < seq);
-        start..start + self.seqs[start..].iter().take_while(|other| **other == seq).count()
+    /// Where each of these entries has its vectors, in the order of the file.
+    fn places(&self, among: &RoaringTreemap) -> impl Iterator<Item = (u64, Range<usize>)> {
+        let runs =
+            self.seqs.chunk_by(u64::eq).take_while(|_| !among.is_empty()).scan(0, |at, run| {
+                *at += run.len();
+                Some((run[0], *at - run.len()..*at))
+            });
+        runs.filter(|(seq, _)| among.contains(*seq))
     }
 
     fn nothing(model: String, width: usize) -> Saved {
-        Saved { checkpoint: Checkpoint::at(Head::default()), model, width, count: 0, entries: 0 }
+        Saved {
+            checkpoint: Checkpoint::at(Head::default()),
+            model,
+            width,
+            count: 0,
+            done: Seqs(RoaringTreemap::new()),
+        }
     }
 
     fn save(&mut self, saved: Saved) -> io::Result<()> {

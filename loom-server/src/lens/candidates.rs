@@ -8,6 +8,7 @@ use loom_schemas::{
 };
 use loom_weave::{Card, likeness};
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 
 use super::{pool::Pool, tick::Scene};
 use crate::{Result, weave::Backlog};
@@ -46,8 +47,17 @@ pub(super) enum Body {
     Text { text: String, repeats: Vec<u64>, recaps: Vec<u64> },
     /// A thread's unseen lines.
     Lines { lines: Vec<Cited>, continued: bool },
-    /// A thread's `card` or the way round a failure, and the entries that it quotes.
-    Card { text: String, cites: Vec<u64>, card: Option<Card> },
+    /// A short form that stands alone, and the entries that it quotes.
+    Card { text: String, cites: Vec<u64>, recipe: Recipe },
+}
+
+/// How a card's text can be made again. It holds none of the words.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Recipe {
+    Thread(Card),
+    /// With the `seq`s of the entries after the failure that it quotes.
+    Workaround(Vec<u64>),
 }
 
 /// A line of a thread, with the `seq` and the priority of the entry that it cites.
@@ -81,10 +91,11 @@ impl Candidate {
         }
     }
 
-    /// Its words, unless they are still a thread's lines.
-    pub(super) fn text(&self) -> &str {
+    /// What tells it from others: for a card, what was asked.
+    pub(super) fn first_line(&self) -> &str {
         match &self.body {
-            Body::Text { text, .. } | Body::Card { text, .. } => text,
+            Body::Text { text, .. } => text,
+            Body::Card { text, .. } => text.lines().next().unwrap_or_default(),
             Body::Lines { .. } => "",
         }
     }

@@ -4,7 +4,7 @@ use loom_schemas::{Entry, Line, text::shorten};
 use loom_weave::Card;
 
 use super::{
-    candidates::{Body, Candidate},
+    candidates::{Body, Candidate, Recipe},
     tick::Scene,
 };
 use crate::Result;
@@ -38,13 +38,14 @@ impl Scene<'_> {
                 }
             }
             if gone.len() == before {
-                let body = Body::Card { text: card.text(&lines), cites, card: Some(card) };
+                let body =
+                    Body::Card { text: card.text(&lines), cites, recipe: Recipe::Thread(card) };
                 return Ok(Some(Candidate::new(thread, reason, body)));
             }
         }
     }
 
-    /// A note in its own words. A long one is shown from the line that fits best.
+    /// A note in its own words. A long one is shown from the sentence that fits best.
     pub(super) fn excerpt(
         &self,
         note: Entry,
@@ -55,14 +56,13 @@ impl Scene<'_> {
         if let Body::Text { text, .. } = &mut candidate.body
             && text.len() > NOTE_BYTES
         {
-            let starts = text
-                .split_inclusive('\n')
-                .scan(0, |at, line| Some(std::mem::replace(at, *at + line.len())));
-            let excerpts: Vec<_> =
-                starts.map(|at| (at, shorten(&text[at..], NOTE_BYTES))).collect();
-            let (at, best) =
-                excerpts.iter().rev().max_by(|a, b| fit(&a.1).total_cmp(&fit(&b.1)))?;
-            *text = format!("{}{best}", if *at > 0 { "… " } else { "" });
+            let sentences = text.split_inclusive('\n').flat_map(|line| line.split_inclusive(". "));
+            let fits = sentences
+                .scan(0, |at, it| Some((std::mem::replace(at, *at + it.len()), it.len(), fit(it))));
+            let (at, length, _) = fits.reduce(|best, it| if it.2 > best.2 { it } else { best })?;
+            let at = if at + length <= NOTE_BYTES { 0 } else { at };
+            *text =
+                format!("{}{}", if at > 0 { "… " } else { "" }, shorten(&text[at..], NOTE_BYTES));
         }
         Some(candidate)
     }

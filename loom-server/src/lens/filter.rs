@@ -62,23 +62,19 @@ impl<'a> LensFilter<'a> {
         self.allowed().and(!self.this_session()).and(self.passes())
     }
 
-    /// What may be recalled. Relevance lets in an entry that has no project, and after a compaction
-    /// the session's own past.
-    pub(super) fn recallable(&self, session: &SessionHistory) -> Predicate {
-        let has_no_project = Field::Project.is(Filter::NO_PROJECT);
-        let is_let_in = Predicate::Any(vec![self.passes(), has_no_project]);
+    /// What recall may draw on. Relevance lets in an entry that has no project.
+    pub(super) fn in_reach(&self) -> Predicate {
         // Within a project, all that is allowed passes one way or the other.
-        let allowed = if self.tick.project.is_some() {
-            self.allowed()
-        } else {
-            self.allowed().and(is_let_in)
-        };
-        allowed.and(!self.in_context(session))
+        if self.tick.project.is_some() {
+            return self.allowed();
+        }
+        self.allowed()
+            .and(Predicate::Any(vec![self.passes(), Field::Project.is(Filter::NO_PROJECT)]))
     }
 
-    /// Of what may be recalled, the threads and whatever was written to be remembered.
+    /// Of that, the threads and whatever was written to be remembered, unless the session has them in mind.
     pub(super) fn memories(&self, session: &SessionHistory) -> Predicate {
-        self.recallable(session).and(!Field::EventType.among(NO_MEMORIES))
+        self.in_reach().and(!self.in_context(session)).and(!Field::EventType.among(NO_MEMORIES))
     }
 
     /// The session's own entries, since it last lost its context.

@@ -9,12 +9,11 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{Alert, Entry, LensItem, Name, PastItem, TurnId, text::count};
 use loom_store::{Field, Predicate, Sort, Store, SystemRecord, View};
-use loom_weave::Card;
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::{sections::surprise_interval, tick::Tick};
+use super::{candidates::Recipe, sections::surprise_interval, tick::Tick};
 use crate::Result;
 
 /// A surprise is not repeated within this many ticks.
@@ -33,9 +32,9 @@ pub(crate) struct TickRecord {
     pub(super) head: u64,
     pub(super) shown: Vec<PastItem>,
     pub(super) surprises: Vec<PastItem>,
-    /// The cards among those, by `seq`: a thread's with its lines, and the way round a failure with none.
+    /// The cards among those, by `seq`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) cards: Vec<(u64, Option<Card>)>,
+    pub(super) cards: Vec<(u64, Recipe)>,
     /// The subagent that it was for, if it was not for the session itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) subagent: Option<String>,
@@ -143,6 +142,8 @@ impl Rounds {
 #[derive(Clone, Debug, Default)]
 pub(super) struct SessionHistory {
     pub(super) seen: RoaringTreemap,
+    /// The failures whose way round it has been shown as such.
+    pub(super) workarounds: RoaringTreemap,
     /// The end of the log at the session's first tick, and at its last.
     pub(super) began: Option<u64>,
     pub(super) last_head: Option<u64>,
@@ -197,6 +198,13 @@ impl SessionHistory {
         }
         self.unconfirmed = unconfirmed;
         self.seen.extend(&record.seen);
+        self.workarounds.extend(
+            record
+                .cards
+                .iter()
+                .filter(|(_, recipe)| matches!(recipe, Recipe::Workaround(_)))
+                .map(|(seq, _)| seq),
+        );
         self.alerts.extend(record.alerts.clone());
         self.began.get_or_insert(record.head);
         self.last_head = if record.is_recall { self.last_head } else { Some(record.head) };

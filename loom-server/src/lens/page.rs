@@ -7,10 +7,8 @@ use loom_schemas::{
     text::{RECALL_CLOSE, RECALL_OPEN, count, shorten},
 };
 
-use loom_weave::Card;
-
 use super::{
-    candidates::{Body, Candidate},
+    candidates::{Body, Candidate, Recipe},
     quote::{Reader, quote},
 };
 
@@ -48,8 +46,8 @@ pub(super) struct Page {
     pub(super) entries: Vec<LensItem>,
     pub(super) recalled: Vec<LensItem>,
     pub(super) surprises: Vec<LensItem>,
-    /// The cards that are shown, by `seq`. A way round a failure has no lines to list.
-    pub(super) cards: BTreeMap<u64, Option<Card>>,
+    /// The cards that are shown, by `seq`.
+    pub(super) cards: BTreeMap<u64, Recipe>,
 }
 
 impl Page {
@@ -86,8 +84,8 @@ impl Page {
                 text.extend([lead, &quoted.text]);
                 items.push(quoted.item);
                 self.seen.extend(quoted.seen);
-                if let Body::Card { card, .. } = &candidate.body {
-                    self.cards.insert(candidate.entry.seq, card.clone());
+                if let Body::Card { recipe, .. } = &candidate.body {
+                    self.cards.insert(candidate.entry.seq, recipe.clone());
                 }
             }
         }

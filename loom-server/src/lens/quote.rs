@@ -13,7 +13,7 @@ use loom_schemas::{
 };
 use loom_weave::render_lines;
 
-use super::candidates::{Body, Candidate, Cited};
+use super::candidates::{Body, Candidate, Cited, Recipe};
 
 /// With less room than this for its words, an entry that does not fit whole is not worth showing.
 const SCRAP_BYTES: usize = 24;
@@ -48,7 +48,9 @@ pub(super) fn quote(candidate: &Candidate, bytes: usize, reader: &Reader) -> Opt
         }
         Body::Lines { lines, .. } => fit_lines(lines, room)?,
         // Half a way round is none.
-        Body::Card { text, card: None, .. } if quotation(text).len() > room => return None,
+        Body::Card { text, recipe: Recipe::Workaround(_), .. } if quotation(text).len() > room => {
+            return None;
+        }
         Body::Card { text, cites, .. } => {
             (fit(text, room, |text| quotation(text).len())?.into_owned(), cites.clone())
         }

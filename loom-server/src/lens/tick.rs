@@ -182,8 +182,12 @@ impl Scene<'_> {
             working_copy: page.working_copy,
             entries: page.entries,
             recall_summary: offer.recall.summary(&page.recalled),
+            passed_over: if tick.explain {
+                offer.recall.explained(&page.recalled)
+            } else {
+                Vec::new()
+            },
             recalled: page.recalled,
-            passed_over: if tick.explain { offer.recall.passed_over } else { Vec::new() },
             surprises: page.surprises,
             notices: page.notices,
             alerts: page.alerts,

@@ -96,9 +96,7 @@ impl Searcher {
     /// No more than the caller may read.
     pub(crate) fn still_to_embed(&self, caller: &Caller) -> u64 {
         let Some(semantic) = &self.semantic else { return 0 };
-        // Until a model is loaded, it is not known whether the vectors are its.
-        let done =
-            if semantic.problem().is_some() { 0 } else { self.store.vectors().read().reached().1 };
+        let done = semantic.done();
         let counts = &self.store.state().counts;
         counts.entries.saturating_sub(done).min(caller.readable_count(counts))
     }

@@ -1,12 +1,16 @@
 //! Search: which entries best answer a text?
 //!
 //! `query` and `dates` read the text, `rank` scores entries by their words and their place in a
-//! session, `semantic` adds their meaning if there is a model, and `snippet` shows the match.
+//! session, and `snippet` shows the match. If there are models, `semantic` runs them: `nearness` adds each
+//! entry's meaning, and `rerank` takes a second look at the best.
 
 mod dates;
 mod hits;
+mod nearness;
+mod passages;
 mod query;
 mod rank;
+mod rerank;
 mod semantic;
 mod snippet;
 mod spelling;
@@ -67,7 +71,8 @@ impl Search<'_> {
 
     /// As [`Self::run`], less any thread or recap that matches only through entries that are hits themselves.
     pub(crate) fn hits(&self, query: &Query, limit: usize) -> Result<Vec<Found>, StoreError> {
-        let found = self.run(query, limit + limit.min(SPARE_HITS))?;
+        let mut found = self.run(query, rerank::RERANKED.max(limit + limit.min(SPARE_HITS)))?;
+        self.rerank(query, &mut found)?;
         let mut hits = Vec::new();
         for hit in &found {
             if hits.len() == limit {

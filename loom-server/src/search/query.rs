@@ -96,6 +96,10 @@ impl Query {
         query
     }
 
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The text, if it is all punctuation, which the index does not hold.
     pub(super) fn literal(&self) -> Option<&str> {
         (self.terms.is_empty() && !self.text.is_empty()).then_some(&self.text)

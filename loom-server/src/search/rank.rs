@@ -9,7 +9,7 @@ use loom_store::{
     Document, Field, Kind, Postings, Predicate, SessionDays, StoreError, Vector, time_key,
 };
 
-use super::{Found, Search, query::Query, semantic::Nearness};
+use super::{Found, Search, nearness::Nearness, query::Query};
 
 /// How many entries each way of finding them proposes, at the least.
 const CANDIDATES: usize = 100;

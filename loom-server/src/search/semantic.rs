@@ -1,8 +1,11 @@
-//! Search by meaning. One thread runs the model: it embeds the log from behind, a passage at a
-//! time, and lets any query go first.
+//! Search by meaning. One thread runs the models. It embeds the log a passage at a time, and lets any
+//! query go first.
+//!
+//! Tool output is most of a log and the least of what is asked for. So all other entries are embedded
+//! before it, and of each kind the newest first.
 
 use std::{
-    collections::HashMap,
+    collections::{BinaryHeap, HashMap},
     convert::Infallible,
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
@@ -14,39 +17,41 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loom_embed::Encoder;
-use loom_schemas::{Entry, Head, event_type, text::clip};
-use loom_store::{IndexError, Postings, Store, StoreError, Vector, is_erased};
+use loom_embed::{DEFAULT_MODEL, Encoder, RERANKER, Reranker, locate};
+use loom_schemas::{event_type, text::clip};
+use loom_store::{
+    Field, IndexError, Position, Predicate, Selection, Sort, Store, Vector, is_erased,
+};
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
-/// About three sentences. In longer passages, one fact is lost among the others.
-const PASSAGE_BYTES: usize = 280;
-const PASSAGES: usize = 64;
-/// Of a tool call or a thread. What lies deep in those is still found by its words.
-const BULK_PASSAGES: usize = 24;
+use super::passages::{PASSAGE_BYTES, passages};
+
 const QUERY_BYTES: usize = 2000;
-
-/// Texts with a smaller cosine have nothing to do with each other, and it takes the larger to be
-/// as good as the best match of words.
-const UNRELATED: f32 = 0.15;
-const RELATED: f32 = 0.4;
-/// How many entries of one nearness are kept.
-const EQUALS: usize = 5;
-
+/// The reranker reads a question again with each passage.
+const QUESTION_BYTES: usize = 300;
 const IDLE_PAUSE: Duration = Duration::from_millis(200);
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_mins(5);
-/// A search goes by words alone sooner than wait longer.
+/// A search goes without a model sooner than wait longer for it.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
-type Job = (String, Sender<Vector>);
-
-/// The model's thread, which ends when this is dropped.
+/// The models' thread, which ends when this is dropped.
 pub(crate) struct Semantic {
-    jobs: Sender<Job>,
+    jobs: Sender<(Instant, Job)>,
+    status: Arc<Mutex<Status>>,
+}
+
+enum Job {
+    Encode(String, Sender<Vector>),
+    Rerank(String, Vec<String>, Sender<Vec<f32>>),
+}
+
+struct Status {
     /// Why there is no model, for as long as there is none.
-    problem: Arc<Mutex<Option<String>>>,
+    problem: Option<String>,
+    /// How many entries need no more embedding.
+    done: u64,
 }
 
 impl Semantic {
@@ -57,33 +62,65 @@ impl Semantic {
         cache: PathBuf,
     ) -> Result<Self, IndexError> {
         let (jobs, queries) = mpsc::channel();
-        let problem = Arc::new(Mutex::new(Some("the model is loading".to_owned())));
-        let worker =
-            Worker { store: Arc::downgrade(store), queries, problem: Arc::clone(&problem) };
+        let status = Arc::new(Mutex::new(Status {
+            problem: Some("the model is loading".to_owned()),
+            done: 0,
+        }));
+        let worker = Worker { store: Arc::downgrade(store), queries, status: Arc::clone(&status) };
         thread::Builder::new().name("embedder".into()).spawn(move || worker.run(&model, &cache))?;
-        Ok(Self { jobs, problem })
+        Ok(Self { jobs, status })
     }
 
     pub(crate) fn problem(&self) -> Option<String> {
-        self.problem.lock().clone()
+        self.status.lock().problem.clone()
+    }
+
+    /// How many entries need no more embedding.
+    pub(super) fn done(&self) -> u64 {
+        self.status.lock().done
     }
 
     /// `None` while there is no model.
     pub(super) fn encode(&self, query: &str) -> Option<Vector> {
-        if self.problem.lock().is_some() || !query.contains(char::is_alphanumeric) {
+        let query = Some(query).filter(|query| query.contains(char::is_alphanumeric))?;
+        self.ask(|reply| Job::Encode(clip(query, QUERY_BYTES).to_owned(), reply))
+    }
+
+    /// How well each passage answers a question. `None` if there is no reranker.
+    pub(super) fn rerank(&self, question: &str, passages: Vec<String>) -> Option<Vec<f32>> {
+        self.ask(|reply| Job::Rerank(clip(question, QUESTION_BYTES).to_owned(), passages, reply))
+    }
+
+    fn ask<T>(&self, job: impl FnOnce(Sender<T>) -> Job) -> Option<T> {
+        if self.problem().is_some() {
             return None;
         }
-        let (sender, vector) = mpsc::channel();
-        self.jobs.send((clip(query, QUERY_BYTES).to_owned(), sender)).ok()?;
-        vector.recv_timeout(QUERY_TIMEOUT).ok()
+        let (sender, reply) = mpsc::channel();
+        self.jobs.send((Instant::now(), job(sender))).ok()?;
+        reply.recv_timeout(QUERY_TIMEOUT).ok()
     }
 }
 
 struct Worker {
     /// Not held between batches, so that a download cannot keep a stopped server's files open.
     store: Weak<Store>,
-    queries: Receiver<Job>,
-    problem: Arc<Mutex<Option<String>>>,
+    queries: Receiver<(Instant, Job)>,
+    status: Arc<Mutex<Status>>,
+}
+
+struct Models {
+    encoder: Encoder,
+    width: usize,
+    reranker: Option<Reranker>,
+}
+
+/// The entries that wait, each with whether it goes before tool calls.
+#[derive(Default)]
+struct Backlog {
+    waiting: BinaryHeap<(bool, Position)>,
+    /// How far the log has been looked through, and how many entries it then had.
+    until: u64,
+    entries: u64,
 }
 
 /// Why the worker cannot go on.
@@ -107,7 +144,7 @@ impl Worker {
         };
         while let Err(Halt::Failed(error)) = serve() {
             tracing::error!(error, "search goes by words alone; the model will be tried again");
-            *self.problem.lock() = Some(error);
+            *self.status.lock() = Status { problem: Some(error), done: 0 };
             if matches!(self.queries.recv_timeout(RETRY_PAUSE), Err(RecvTimeoutError::Disconnected))
             {
                 return;
@@ -116,68 +153,91 @@ impl Worker {
     }
 
     fn serve(&self, model: &str, cache: &Path) -> Result<Infallible, Halt> {
-        let encoder = Encoder::load(&loom_embed::locate(model, cache)?)?;
+        let encoder = Encoder::load(&locate(model, cache)?)?;
+        // The reranker reads only English, and whoever names another model may be writing something else.
+        let reranker = (model == DEFAULT_MODEL).then(|| Reranker::load(&locate(RERANKER, cache)?));
+        let reranker = reranker.transpose().unwrap_or_else(|error| {
+            tracing::warn!(%error, "search goes without a reranker until the next start");
+            None
+        });
         let store = || self.store.upgrade().ok_or(Halt::Stopped);
         // Other passages make other vectors, as another model does.
         let recipe = format!("{} {PASSAGE_BYTES}", encoder.fingerprint());
-        let width = encoder.encode("loom")?.len();
-        store()?.vectors().write().adopt(&recipe, width)?;
-        *self.problem.lock() = None;
+        let models = Models { width: encoder.encode("loom")?.len(), encoder, reranker };
+        store()?.vectors().write().adopt(&recipe, models.width)?;
+        self.status.lock().problem = None;
         tracing::info!(model, "semantic search is on");
+        let mut backlog = Backlog::default();
         loop {
-            let is_behind = self.embed_some(&encoder, width, &*store()?)?;
-            self.answer(&encoder, if is_behind { Duration::ZERO } else { IDLE_PAUSE })?;
+            backlog.extend(&*store()?)?;
+            self.embed_some(&models, &mut backlog, &*store()?)?;
+            self.status.lock().done = backlog.entries.saturating_sub(backlog.waiting.len() as u64);
+            self.answer(
+                &models,
+                if backlog.waiting.is_empty() { IDLE_PAUSE } else { Duration::ZERO },
+            )?;
         }
     }
 
-    /// Returns whether there was anything to do.
-    fn embed_some(&self, encoder: &Encoder, width: usize, store: &Store) -> Result<bool, Halt> {
-        let (reached, _) = store.vectors().read().reached();
-        // Bookkeeping at the end is not worth a write.
-        let end = store.state().counts.last;
-        if reached >= end {
-            return Ok(false);
-        }
-        let started = Instant::now();
-        let (mut added, mut entries, mut head) = (Vec::new(), 0, Head::default());
+    fn embed_some(
+        &self,
+        models: &Models,
+        backlog: &mut Backlog,
+        store: &Store,
+    ) -> Result<(), Halt> {
+        let (started, mut added, mut done) = (Instant::now(), Vec::new(), RoaringTreemap::new());
         let mut known: HashMap<String, Vector> = HashMap::new();
-        for record in store.records_after(reached)?.into_iter().take_while(|it| it.seq <= end) {
-            let entry = record.entry()?;
-            let is_outdated = entry.is_derived() && store.visibility().hidden.contains(entry.seq);
-            if !(entry.source.is_bookkeeper() || is_erased(&entry) || is_outdated) {
-                for passage in passages(&entry) {
-                    self.answer(encoder, Duration::ZERO)?;
-                    let vector = known.entry(passage).or_insert_with_key(|passage| {
-                        // One passage that the model cannot take must not hold up the log.
-                        let failed =
-                            |error| tracing::warn!(%error, entry.seq, "a passage was not embedded");
-                        Vector::of(
-                            &encoder.encode(passage).map_err(failed).unwrap_or(vec![0.0; width]),
-                        )
-                    });
-                    added.push((entry.seq, vector.clone()));
-                }
+        while started.elapsed() < SAVE_INTERVAL
+            && let Some((_, Position { seq, .. })) = backlog.waiting.pop()
+        {
+            let entry = store.entry_once(seq)?;
+            let is_outdated = entry.is_derived() && store.visibility().hidden.contains(seq);
+            for passage in
+                passages(&entry).into_iter().filter(|_| !is_erased(&entry) && !is_outdated)
+            {
+                self.answer(models, Duration::ZERO)?;
+                let vector = known.entry(passage).or_insert_with_key(|passage| {
+                    // One passage that the model cannot take must not hold up the log.
+                    let failed = |error| tracing::warn!(%error, seq, "a passage was not embedded");
+                    Vector::of(
+                        &models
+                            .encoder
+                            .encode(passage)
+                            .map_err(failed)
+                            .unwrap_or(vec![0.0; models.width]),
+                    )
+                });
+                added.push((seq, vector.clone()));
             }
-            (entries, head) = (entries + u64::from(!entry.source.is_bookkeeper()), record.head()?);
-            if started.elapsed() > SAVE_INTERVAL {
-                break;
-            }
+            done.insert(seq);
         }
+        if done.is_empty() {
+            return Ok(());
+        }
+        let head = store.head();
         // Under the lock that an erasure takes, so that none can come between this test and the write.
         let mut vectors = store.vectors().write();
         let erased = Arc::clone(&store.visibility().erased);
         added.retain(|(seq, _)| !erased.contains(*seq));
-        vectors.add(&added, entries, head)?;
-        Ok(true)
+        Ok(vectors.add(&added, done, head)?)
     }
 
-    /// Encodes the queries that wait, or come within `wait`.
-    fn answer(&self, encoder: &Encoder, mut wait: Duration) -> Result<(), Halt> {
+    /// Serves the queries that wait, or come within `wait`. One that a model cannot take goes by its words.
+    fn answer(&self, models: &Models, mut wait: Duration) -> Result<(), Halt> {
         loop {
             match self.queries.recv_timeout(std::mem::take(&mut wait)) {
-                // A query that the model cannot take goes by its words.
-                Ok((text, reply)) => {
-                    drop(encoder.encode(&text).map(|vector| reply.send(Vector::of(&vector))));
+                Ok((asked, _)) if asked.elapsed() > QUERY_TIMEOUT => {}
+                Ok((_, Job::Encode(text, reply))) => {
+                    drop(
+                        models.encoder.encode(&text).map(|vector| reply.send(Vector::of(&vector))),
+                    );
+                }
+                Ok((_, Job::Rerank(question, passages, reply))) => {
+                    let scores = models
+                        .reranker
+                        .as_ref()
+                        .and_then(|it| it.scores(&question, &passages).ok());
+                    drop(scores.map(|scores| reply.send(scores)));
                 }
                 Err(RecvTimeoutError::Timeout) => return Ok(()),
                 Err(RecvTimeoutError::Disconnected) => return Err(Halt::Stopped),
@@ -186,78 +246,27 @@ impl Worker {
     }
 }
 
-/// An entry's text in runs of whole sentences and lines, as far as those are short enough.
-pub(super) fn passages(entry: &Entry) -> Vec<String> {
-    let is_bulk = entry.event_type == event_type::TOOL_CALL || entry.is_derived();
-    let most = if is_bulk { BULK_PASSAGES } else { PASSAGES };
-    let mut passages: Vec<String> = Vec::new();
-    for text in entry.texts() {
-        for mut sentence in text.lines().flat_map(|line| line.split_inclusive(". ")).map(str::trim)
-        {
-            while !sentence.is_empty() {
-                let part = clip(sentence, PASSAGE_BYTES);
-                sentence = sentence[part.len()..].trim_start();
-                let count = passages.len();
-                match passages.last_mut() {
-                    Some(last) if last.len() + part.len() < PASSAGE_BYTES => {
-                        last.extend([" ", part]);
-                    }
-                    _ if count == most => return passages,
-                    _ => passages.push(part.to_owned()),
-                }
-            }
+impl Backlog {
+    /// Takes in what has arrived since it last looked.
+    fn extend(&mut self, store: &Store) -> Result<(), Halt> {
+        let entries = store.state().counts.entries;
+        if entries == self.entries {
+            return Ok(());
         }
-    }
-    passages
-}
-
-/// How near in meaning the entries of one search are.
-pub(super) struct Nearness {
-    /// The nearest, each scaled from 0 to 1, with its passage.
-    nearest: HashMap<u64, (f32, usize)>,
-    embedded: RoaringTreemap,
-}
-
-impl Nearness {
-    pub(super) fn of(
-        store: &Store,
-        postings: &Postings,
-        query: &Vector,
-        limit: usize,
-    ) -> Result<Self, StoreError> {
-        let (mut near, mut embedded) = (Vec::new(), RoaringTreemap::new());
-        let keep_nearest = |near: &mut Vec<(f32, u64, usize)>| {
-            near.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
-            // Repeats are exactly as near as each other, and must not take every place.
-            let equals = near.chunk_by(|a, b| a.0.total_cmp(&b.0).is_eq());
-            *near = equals.flat_map(|equal| equal.iter().take(EQUALS)).copied().collect();
-            near.truncate(limit);
-        };
-        let among = postings.seqs()?;
-        let compared = store.vectors().read().compare(query, &among, |seq, cosine, passage| {
-            embedded.insert(seq);
-            near.extend((cosine > UNRELATED).then_some((cosine, seq, passage)));
-            if near.len() > 8 * limit {
-                keep_nearest(&mut near);
-            }
-        });
-        compared.map_err(IndexError::from)?;
-        keep_nearest(&mut near);
-        let top = near.first().map_or(RELATED, |first| first.0.max(RELATED));
-        let floor = near.get(limit - 1).map_or(UNRELATED, |last| last.0);
-        let scaled = |(cosine, seq, passage): (f32, _, _)| {
-            (seq, ((cosine - floor) / (top - floor).max(f32::EPSILON), passage))
-        };
-        Ok(Self { nearest: near.into_iter().map(scaled).collect(), embedded })
-    }
-
-    pub(super) fn seqs(&self) -> impl Iterator<Item = u64> {
-        self.nearest.keys().copied()
-    }
-
-    /// `None` for an entry that has no vector.
-    pub(super) fn at(&self, seq: u64) -> Option<(f32, Option<usize>)> {
-        let near = self.nearest.get(&seq).map(|(nearness, passage)| (*nearness, Some(*passage)));
-        near.or_else(|| self.embedded.contains(seq).then_some((0.0, None)))
+        let (view, done) = (store.view(), store.vectors().read().done().clone());
+        let calls = Field::EventType.is(event_type::TOOL_CALL);
+        for (is_first, kind) in [(true, !calls.clone()), (false, calls)] {
+            let new = kind.and(!Predicate::bookkeeping()).and(Predicate::After(self.until));
+            let is_due = |position: Position| !done.contains(position.seq);
+            let found = view.positions(
+                &Selection::with_history(new),
+                Sort::FirstArrived,
+                usize::MAX,
+                is_due,
+            )?;
+            self.waiting.extend(found.into_iter().map(|position| (is_first, position)));
+        }
+        (self.until, self.entries) = (view.head, entries);
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use loom_schemas::{
 };
 use loom_store::analyzer;
 
-use super::{Found, query::Query, rank::densest, semantic::passages};
+use super::{Found, passages::passages, query::Query, rank::densest};
 
 const SNIPPET_BYTES: usize = 240;
 /// The most that is shown before the match, to begin where its sentence does.
@@ -16,17 +16,22 @@ const LEAD_BYTES: usize = 80;
 const MATCH_BYTES: u32 = 150;
 
 /// On one line.
-pub(crate) fn snippet(query: &Query, entry: &Entry, found: &Found) -> String {
+pub(super) fn snippet(query: &Query, entry: &Entry, found: &Found) -> String {
+    excerpt(query, entry, found, SNIPPET_BYTES)
+}
+
+/// On one line, within `bytes`.
+pub(super) fn excerpt(query: &Query, entry: &Entry, found: &Found, bytes: usize) -> String {
     let is_by_meaning = found.why.exact == 0.0 && found.why.meaning > 2.0 * found.why.text;
     let passage = found.passage.filter(|_| is_by_meaning);
     if let Some(passage) = passage.and_then(|nth| passages(entry).into_iter().nth(nth)) {
-        return one_line(&passage, SNIPPET_BYTES);
+        return one_line(&passage, bytes);
     }
     let mut best: Option<(f32, String)> = None;
     for text in entry.texts() {
         let (weight, at) = best_match(query, &text).unwrap_or_default();
         if best.as_ref().is_none_or(|(most, _)| weight > *most) {
-            best = Some((weight, around(&text, at)));
+            best = Some((weight, around(&text, at, bytes)));
         }
     }
     best.map(|(_, snippet)| snippet).unwrap_or_default()
@@ -58,18 +63,18 @@ fn best_match(query: &Query, text: &str) -> Option<(f32, usize)> {
 }
 
 /// From the start of the sentence or line in which `at` lies, if that is near, and else of a word.
-fn around(text: &str, at: usize) -> String {
+fn around(text: &str, at: usize, bytes: usize) -> String {
     let from = text.floor_char_boundary(at.saturating_sub(LEAD_BYTES));
     let lead = &text[from..at];
     let line = lead.rsplit(is_line_break).next().unwrap_or(lead);
     let sentence =
         [". ", "! ", "? ", "。"].iter().fold(line, |it, end| it.rsplit(end).next().unwrap_or(it));
     match sentence.len() {
-        _ if text.len() <= SNIPPET_BYTES => one_line(text, SNIPPET_BYTES),
-        near if near < lead.len() || from == 0 => one_line(&text[at - near..], SNIPPET_BYTES),
+        _ if text.len() <= bytes => one_line(text, bytes),
+        near if near < lead.len() || from == 0 => one_line(&text[at - near..], bytes),
         _ => {
             let words = lead.split_once(' ').map_or(lead, |(_, words)| words);
-            format!("…{}", one_line(&text[at - words.len()..], SNIPPET_BYTES))
+            format!("…{}", one_line(&text[at - words.len()..], bytes))
         }
     }
 }

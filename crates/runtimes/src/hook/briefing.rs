@@ -100,6 +100,6 @@ fn offline_message(error: &Error, anchor: Option<LoadedAnchor>, bytes: usize) ->
         format!("\n\n## Your anchor, as loaded {} ago\n{}", format_duration(age), anchor.text())
     });
     let text = defused(&format!("{warning}{}", anchor.unwrap_or_default()));
-    let room = bytes - framed("").len();
+    let room = bytes.saturating_sub(framed("").len());
     ContextMessage { context: framed(&shorten(&text, room)), warning: Some(warning), error: None }
 }

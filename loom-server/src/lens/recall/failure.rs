@@ -1,5 +1,7 @@
 //! Recall at a failure: how the same error was got round before.
 
+use std::collections::HashMap;
+
 use loom_schemas::{Entry, event_type};
 use loom_store::{Field, Position, Predicate, Sort, Store, View};
 use loom_weave::{Card, Signatures, Workaround};
@@ -8,13 +10,25 @@ use super::Recall;
 use crate::{
     Result,
     lens::{
-        candidates::{Body, Candidate},
+        candidates::{Body, Candidate, Recipe},
         tick::Scene,
     },
 };
 
-/// So many of the newest failures with the same signature are looked into.
+/// Of so many of the newest failures with a signature, so many are looked into, and no more than the
+/// third number from one session, which may have tried again and again.
+const READ: usize = 100;
 const FAILURES: usize = 12;
+const PER_SESSION: usize = 3;
+
+/// What a way round is wanted for.
+#[derive(Clone, Copy)]
+pub(in crate::lens) enum Need<'a> {
+    /// An error that has just come, with its command if that is known.
+    Now(Option<&'a str>),
+    /// A warning ahead, for which passing at a second try is no advice.
+    Ahead,
+}
 
 /// What became of the search for a way round an error.
 pub(in crate::lens) enum Search {
@@ -30,7 +44,7 @@ impl Scene<'_> {
         command: Option<&str>,
         recall: &mut Recall,
     ) -> Result<()> {
-        match self.way_round(&Signatures::of_output(error), command, false)? {
+        match self.way_round(&Signatures::of_output(error), Need::Now(command))? {
             Search::Found(found) => recall.workarounds.push(*found),
             Search::Nothing(why) => recall.pass_over(None, why),
         }
@@ -43,12 +57,11 @@ impl Scene<'_> {
         if error.is_empty() || !recall.workarounds.is_empty() {
             return Ok(());
         }
-        if let Search::Found(found) = self.way_round(&error, None, false)? {
+        if let Search::Found(found) = self.way_round(&error, Need::Now(None))? {
             recall.workarounds.push(*found);
             return Ok(());
         }
-        let alike = self.filter.recallable(self.session).and(Field::Error.among(error.iter()));
-        let mut failures = self.view.entries(alike, Sort::NewestFirst, FAILURES)?;
+        let mut failures = self.failures_like(&error, Need::Now(None))?;
         failures.retain(|failure| Signatures::of_entry(failure).line_shared_with(&error).is_some());
         let tasks = (self.filter.memories(self.session))
             .and(Field::EventType.is(event_type::THREAD))
@@ -62,41 +75,64 @@ impl Scene<'_> {
         Ok(())
     }
 
-    /// The best is from this project, was deliberate, and follows a command most like `command`.
-    pub(in crate::lens) fn way_round(
-        &self,
-        error: &Signatures,
-        command: Option<&str>,
-        must_be_deliberate: bool,
-    ) -> Result<Search> {
+    /// Those that have one of its signatures, and are not in the reader's own context. A subagent has
+    /// not seen its session's.
+    fn failures_like(&self, error: &Signatures, need: Need) -> Result<Vec<Entry>> {
+        // Every briefing pays for a warning ahead.
+        let most = if matches!(need, Need::Ahead) { PER_SESSION } else { FAILURES };
+        let alike = self.filter.in_reach().and(Field::Error.among(error.iter())).into();
+        let in_context = self.filter.in_context(self.session);
+        let (mut failures, mut counts) = (Vec::new(), HashMap::<_, usize>::new());
+        for Position { seq, .. } in
+            self.view.positions(&alike, Sort::NewestFirst, READ, |_| true)?
+        {
+            let failure = self.store.shared_entry(seq)?;
+
+            let count = counts.entry(failure.session_id.clone()).or_default();
+            if *count < PER_SESSION && (self.tick.subagent.is_some() || !in_context.holds(&failure))
+            {
+                *count += 1;
+                failures.push(failure.into_owned());
+            }
+            if failures.len() == most {
+                break;
+            }
+        }
+        Ok(failures)
+    }
+
+    /// The best is from this project, was deliberate, and follows the most alike command.
+    pub(in crate::lens) fn way_round(&self, error: &Signatures, need: Need) -> Result<Search> {
         if error.is_empty() {
             return Ok(Search::Nothing("the error has no line by which it could be known again"));
         }
-        let recallable = self.filter.recallable(self.session);
-        let alike = recallable.clone().and(Field::Error.among(error.iter()));
+        let command = if let Need::Now(command) = need { command } else { None };
         let mut best: Option<((bool, bool, f64), Body, Entry)> = None;
         let mut why = "no earlier call failed with this error";
-        for failure in self.view.entries(alike, Sort::NewestFirst, FAILURES)? {
+        for failure in self.failures_like(error, need)? {
             let signatures = Signatures::of_entry(&failure);
             let Some(line) = signatures.line_shared_with(error) else { continue };
             why = "calls failed with this error before, and nothing shows what got round it";
-            let later = later_than(&failure, self.store, &self.view, recallable.clone())?;
+            let later = later_than(&failure, self.store, &self.view, self.filter.in_reach())?;
             let found = Workaround::find(&failure, &later);
-            let Some(found) = found.filter(|it| it.is_deliberate() || !must_be_deliberate) else {
+            let Some(found) = found.filter(|it| it.is_deliberate() || matches!(need, Need::Now(_)))
+            else {
                 continue;
             };
             if command.is_some_and(|command| !found.suits(command, line)) {
                 continue;
             }
             let cites: Vec<_> = found.entries().map(|entry| entry.seq).collect();
-            if cites.iter().all(|seq| self.session.seen.contains(*seq)) {
+            if self.session.workarounds.contains(failure.seq) {
                 return Ok(Search::Nothing("the session has been shown the way round this error"));
             }
             let is_near = self.filter.is_of_project(&failure);
             let likeness = command.map_or(0.0, |command| found.likeness_to(command));
             let merit = (is_near, found.is_deliberate(), likeness);
             if best.as_ref().is_none_or(|(most, ..)| merit > *most) {
-                let body = Body::Card { text: found.text(line), cites, card: None };
+                let later = cites.iter().copied().filter(|seq| *seq != failure.seq);
+                let recipe = Recipe::Workaround(later.collect());
+                let body = Body::Card { text: found.text(line), cites, recipe };
                 best = Some((merit, body, failure));
             }
         }
@@ -104,18 +140,6 @@ impl Scene<'_> {
             Search::Found(Candidate::new(failure, "the same error was got round", body).into())
         }))
     }
-}
-
-/// The way round a failure, as far as it is still current and `readable`.
-pub(in crate::lens) fn workaround_text(
-    failure: &Entry,
-    store: &Store,
-    readable: Predicate,
-) -> Result<Option<String>> {
-    let later = later_than(failure, store, &store.view(), readable)?;
-    let signatures = Signatures::of_entry(failure);
-    let found = Workaround::find(failure, &later).zip(signatures.line_shared_with(&signatures));
-    Ok(found.map(|(workaround, line)| workaround.text(line)))
 }
 
 /// The calls and replies that followed a failure in its session.

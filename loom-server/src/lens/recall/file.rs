@@ -2,7 +2,7 @@
 //!
 //! That other sessions touched a file tells an agent nothing, so without either there is silence.
 
-use loom_schemas::event_type;
+use loom_schemas::{event_type, limits::RECALLED_FILES};
 use loom_store::{Field, Predicate, Sort};
 use loom_weave::Card;
 
@@ -15,8 +15,7 @@ use crate::{
     },
 };
 
-/// So many of a call's files are looked up, and so many of the newest memories of each.
-const FILES: usize = 4;
+/// So many of the newest memories of a file are looked at.
 const MEMORIES: usize = 8;
 /// Many files of one project have each of these names.
 const USUAL_NAMES: [&str; 9] =
@@ -24,18 +23,18 @@ const USUAL_NAMES: [&str; 9] =
 
 impl Scene<'_> {
     pub(super) fn recall_files(&self, paths: &[String], recall: &mut Recall) -> Result<()> {
-        for path in paths.iter().take(FILES) {
+        for path in paths.iter().take(RECALLED_FILES) {
             let found = match self.note_on(path)? {
                 Some(note) => Some(note),
                 None => self.reason_for(path)?,
             };
             match found {
                 Some(found) if found.quotes().all(|seq| self.session.seen.contains(seq)) => {
-                    recall.pass_over(Some(&found.entry.turn_id), "the session has been shown it");
+                    recall.pass_over(Some(found.entry.seq), "the session has been shown it");
                 }
                 Some(found) => {
-                    recall.on_files.push((path.clone(), found));
-                    break;
+                    let is_told = recall.candidates().any(|told| told.entry.seq == found.entry.seq);
+                    recall.on_files.extend((!is_told).then(|| (path.clone(), found)));
                 }
                 None => recall.pass_over(
                     None,
@@ -62,14 +61,14 @@ impl Scene<'_> {
         let threads = (self.filter.memories(self.session))
             .and(Field::EventType.is(event_type::THREAD))
             .and(Field::File.is(path));
-        for thread in self.view.entries(threads, Sort::NewestFirst, MEMORIES)? {
-            if self.filter.is_of_project(&thread)
-                && let Some(card) =
-                    self.card(thread, "says why the file was changed", |lines, keep| {
-                        Card::of_file(lines, keep, path)
-                    })?
-            {
-                return Ok(Some(card));
+        let threads = self.view.entries(threads, Sort::NewestFirst, MEMORIES)?;
+        for thread in threads.into_iter().filter(|thread| self.filter.is_of_project(thread)) {
+            // A later task that was all about the file may have undone whatever an earlier one said.
+            let is_last_word = thread.files().len() <= 2;
+            let choose = |lines: &[_], keep: &dyn Fn(&_) -> bool| Card::of_file(lines, keep, path);
+            let card = self.card(thread, "says why the file was changed", choose)?;
+            if card.is_some() || is_last_word {
+                return Ok(card);
             }
         }
         Ok(None)

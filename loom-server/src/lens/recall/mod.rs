@@ -16,7 +16,7 @@ mod subject;
 
 use loom_schemas::{LensItem, PassedOver, TurnId, text::label};
 
-pub(super) use self::failure::{Search, workaround_text};
+pub(super) use self::failure::{Need, Search};
 use super::{candidates::Candidate, tick::Scene};
 use crate::Result;
 
@@ -62,8 +62,18 @@ impl Recall {
             .then(|| format!("Loom recalled {} ({}).", parts.join(", and "), ids.join(", ")))
     }
 
-    fn pass_over(&mut self, turn_id: Option<&TurnId>, reason: impl Into<String>) {
-        self.passed_over.push(PassedOver { turn_id: turn_id.cloned(), reason: reason.into() });
+    /// Why more is not among what was `shown`.
+    pub(super) fn explained(mut self, shown: &[LensItem]) -> Vec<PassedOver> {
+        let seqs: Vec<_> = self.candidates().map(|card| card.entry.seq).collect();
+        for seq in seqs.into_iter().filter(|seq| shown.iter().all(|item| item.seq != *seq)) {
+            self.pass_over(Some(seq), "the budget had no room for it");
+        }
+        self.passed_over
+    }
+
+    fn pass_over(&mut self, seq: Option<u64>, reason: impl Into<String>) {
+        self.passed_over
+            .push(PassedOver { turn_id: seq.map(TurnId::short), reason: reason.into() });
     }
 
     /// Whether a moment is on.

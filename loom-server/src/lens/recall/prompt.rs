@@ -4,7 +4,8 @@
 //! counts for more than what was answered. A word's rarity is taken among memories, since tool output
 //! would make the words of talk look rare. Scores are in units of one rare word, fully matched.
 //!
-//! A memory is shown only if its score reaches a bar, which rises with the prompt's length. In a session
+//! A memory is shown only if its score reaches a bar, which rises with the prompt's length, and is lower for
+//! a note or a shared identifier. In a session
 //! that is under way, most prompts follow up the work in hand. There the bar is higher, and only the words
 //! that the session has not been using count towards it.
 
@@ -39,6 +40,7 @@ const RECENT: usize = 30;
 const RECENT_WORDS: usize = 30;
 const TEXT_BYTES: usize = 4000;
 const EXPLAINED: usize = 5;
+const FOLLOWS_UP: &str = "the prompt follows up the work in hand";
 
 // BM25's constants, the usual length of a memory in words, and the weight of its ask and its commits.
 const SATURATION: f32 = 2.0;
@@ -51,13 +53,27 @@ const BODY_FILES: usize = 20;
 const AGE: f32 = 0.2;
 const ONLY_TALK: f32 = 0.85;
 
-/// The bar is this much of the root of the prompt's weight, and no lower than the second.
-const BAR: (f32, f32) = (0.4, 0.4);
-const BAR_UNDER_WAY: (f32, f32) = (0.55, 1.2);
-/// A prompt with less of its weight in new words is a follow-up.
+/// The score that a memory must reach, in a new session and in one that is under way.
+const BAR: Bar = Bar { share: 0.4, least: 0.4 };
+const BAR_UNDER_WAY: Bar = Bar { share: 0.55, least: 1.2 };
+/// Tasks of one project share many words. So unless a note or a name shows that the subject is known, one
+/// task must pass a bar this much higher before any is shown.
+const WITHOUT_NAME: f32 = 1.5;
+/// A prompt with less of its weight in new words is a follow-up. Up to the second share, it is one unless
+/// it brings in a name.
 const NEW_SHARE: f32 = 0.4;
-/// A further card must score this much of the best.
+const NEW_SUBJECT_SHARE: f32 = 0.85;
+/// A further card must score this much of the best. The newest may be a correction, and needs less.
 const NEAR_BEST: f32 = 0.6;
+const NEWEST_NEAR_BEST: f32 = 0.4;
+/// A word of this weight is rare enough to be the subject of a "why" by itself.
+const RARE: f32 = 0.8;
+
+/// So much of the root of the prompt's weight, and no less than `least`.
+struct Bar {
+    share: f32,
+    least: f32,
+}
 
 /// A prompt's terms, each with its weight, and whether the session has been using it.
 struct Query<'a> {
@@ -65,6 +81,8 @@ struct Query<'a> {
     counter: Counter<'a>,
     weights: Vec<f32>,
     is_in_hand: Vec<bool>,
+    bar: Bar,
+    asks_why: bool,
 }
 
 struct Match {
@@ -78,56 +96,80 @@ struct Match {
 impl Scene<'_> {
     pub(super) fn recall_subject(&self, prompt: &str, recall: &mut Recall) -> Result<()> {
         let terms = terms_of(prompt);
-        if is_trivial(prompt) || !name_a_subject(terms.iter()) {
+        let asks_why = clip(prompt.trim_start(), 4).trim_end().eq_ignore_ascii_case("why");
+        if is_trivial(prompt) || !(asks_why || name_a_subject(terms.iter())) {
             recall.pass_over(None, "the prompt names no subject");
             return Ok(());
         }
         let counter = Counter::of(&terms);
         let in_hand = self.work_in_hand(prompt, &counter, terms.len())?;
-        let (least, share) =
-            if in_hand.is_some() { (BAR_UNDER_WAY.1, BAR_UNDER_WAY.0) } else { (BAR.1, BAR.0) };
+        let bar = if in_hand.is_some() { BAR_UNDER_WAY } else { BAR };
         let is_in_hand = in_hand.unwrap_or_else(|| vec![false; terms.len()]);
-        let mut query = Query { terms: &terms, counter, weights: Vec::new(), is_in_hand };
+        let mut query =
+            Query { terms: &terms, counter, weights: Vec::new(), is_in_hand, bar, asks_why };
         let mut matches = self.matches(&mut query)?;
-        let whole = query.weight(|_| true);
-        if query.weight(|at| !query.is_in_hand[at]) < NEW_SHARE * whole {
-            recall.pass_over(None, "the prompt follows up the work in hand");
+        if query.new_share() < NEW_SHARE {
+            recall.pass_over(None, FOLLOWS_UP);
             return Ok(());
         }
         if matches.is_empty() {
             recall.pass_over(None, "no memory has the prompt's words");
         }
         matches.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let (bar, best) =
-            (least.max(share * whole.sqrt()), matches.first().map_or(0.0, |it| it.score));
-
-        let (mut places, mut openings) =
-            (CARDS.saturating_sub(recall.candidates().count()), HashSet::new());
-        for Match { entry, score, new_score, new_terms } in
-            matches.into_iter().take(CARDS + EXPLAINED)
+        let mut passing = Vec::new();
+        for (nth, found) in matches.into_iter().enumerate() {
+            match query.refusal(&found) {
+                None => passing.push(found),
+                Some(why) if nth < EXPLAINED => recall.pass_over(Some(found.entry.seq), why),
+                Some(_) => {}
+            }
+        }
+        if let Some(best) = passing.first().filter(|_| !passing.iter().any(|it| query.is_sure(it)))
         {
-            let (id, found) = (entry.turn_id.clone(), new_terms.iter().map(|at| &terms[*at]));
-            let words = found.clone().filter(|it| !matches!(it.kind, Kind::Pair | Kind::Part));
-            let words: Vec<_> = words.map(|term| term.text.clone()).collect();
-            let refusal = if !name_a_subject(found) {
-                format!("it has too few of the prompt's new words ({})", words.join(", "))
-            } else if new_score < bar {
-                format!(
-                    "it scores {new_score:.2} for {}, and the bar is {bar:.2}",
-                    words.join(", ")
-                )
-            } else if places == 0 || score < NEAR_BEST * best {
-                "others fit better".to_owned()
-            } else if recall.candidates().any(|card| card.entry.seq == entry.seq) {
+            let (score, bar) = (best.new_score, WITHOUT_NAME * query.bar());
+            recall.pass_over(
+                Some(best.entry.seq),
+                format!("it scores {score:.2} with no name, and the bar for that is {bar:.2}"),
+            );
+            return Ok(());
+        }
+        self.choose(passing, &query, recall)?;
+        recall.on_subject.sort_by_key(|card| std::cmp::Reverse(card.happened));
+        Ok(())
+    }
+
+    /// Gives the best few their cards. `passing` is in order.
+    fn choose(&self, mut passing: Vec<Match>, query: &Query, recall: &mut Recall) -> Result<()> {
+        let best = passing.first().map_or(0.0, |it| it.score);
+        passing.retain(|it| it.score >= NEWEST_NEAR_BEST * best);
+        let newest =
+            passing.iter().map(|it| (it.entry.happened_utc(), it.entry.seq)).max().map(|it| it.1);
+        // It takes the last place, if it would have none.
+        if let Some(at) =
+            passing.iter().position(|it| Some(it.entry.seq) == newest).filter(|at| *at >= CARDS)
+        {
+            passing[CARDS - 1..=at].rotate_right(1);
+        }
+        let (mut places, mut asks) =
+            (CARDS.saturating_sub(recall.candidates().count()), HashSet::new());
+        for found in passing.into_iter().take(CARDS + EXPLAINED) {
+            let (seq, words) = (found.entry.seq, query.words(&found));
+            let refusal = if recall.candidates().any(|card| card.entry.seq == seq) {
                 continue;
-            } else if self.session.seen.contains(entry.seq) {
+            } else if places == 0 || (found.score < NEAR_BEST * best && Some(seq) != newest) {
+                "others fit better"
+            } else if self.session.seen.contains(seq) {
                 // It keeps its place, or the same prompt again would dig up ever poorer ones.
                 places -= 1;
-                "the session has been shown it".to_owned()
+                "the session has been shown it"
             } else {
-                let reason = format!("fits the prompt, with {new_score:.2} for a bar of {bar:.2}");
-                match self.memory(entry, &reason, &query)? {
-                    Some(card) if openings.insert(card.text().to_owned()) => {
+                let reason = format!(
+                    "fits the prompt, with {:.2} for a bar of {:.2}",
+                    found.new_score,
+                    query.bar()
+                );
+                match self.memory(found.entry, &reason, query)? {
+                    Some(card) if asks.insert(card.first_line().to_owned()) => {
                         places -= 1;
                         if recall.words.is_empty() {
                             recall.words = words;
@@ -135,13 +177,12 @@ impl Scene<'_> {
                         recall.on_subject.push(card);
                         continue;
                     }
-                    Some(_) => "another says the same".to_owned(),
-                    None => "nothing came of it".to_owned(),
+                    Some(_) => "another says the same",
+                    None => "nothing came of it",
                 }
             };
-            recall.pass_over(Some(&id), refusal);
+            recall.pass_over(Some(seq), refusal);
         }
-        recall.on_subject.sort_by_key(|card| std::cmp::Reverse(card.happened));
         Ok(())
     }
 
@@ -234,6 +275,53 @@ impl Query<'_> {
         let terms =
             (0..self.terms.len()).filter(|at| self.terms[*at].kind != Kind::Pair && counts(*at));
         terms.map(|at| self.weights[at]).sum()
+    }
+
+    /// How much of its weight is in words that the session has not been using.
+    fn new_share(&self) -> f32 {
+        self.weight(|at| !self.is_in_hand[at]) / self.weight(|_| true).max(f32::EPSILON)
+    }
+
+    fn has_name(&self, found: &Match) -> bool {
+        found.new_terms.iter().any(|at| self.terms[*at].kind == Kind::Name)
+    }
+
+    fn bar(&self) -> f32 {
+        self.bar.least.max(self.bar.share * self.weight(|_| true).sqrt())
+    }
+
+    /// Whether a memory leaves no doubt that the prompt's subject has come up before.
+    fn is_sure(&self, found: &Match) -> bool {
+        !found.entry.is_derived()
+            || self.has_name(found)
+            || self.asks_why
+            || found.new_score >= WITHOUT_NAME * self.bar()
+    }
+
+    /// Those of the prompt's new words that a memory has, as they were typed.
+    fn words(&self, found: &Match) -> Vec<String> {
+        let terms = found.new_terms.iter().map(|at| &self.terms[*at]);
+        terms
+            .filter(|it| !matches!(it.kind, Kind::Pair | Kind::Part))
+            .map(|term| term.text.clone())
+            .collect()
+    }
+
+    /// Why a memory is not relevant enough, if it is not.
+    fn refusal(&self, found: &Match) -> Option<String> {
+        let terms = || found.new_terms.iter().map(|at| &self.terms[*at]);
+        let is_rare = |at: &usize| self.terms[*at].kind == Kind::Word && self.weights[*at] >= RARE;
+        let words = Some(self.words(found).join(", ")).filter(|it| !it.is_empty());
+        let words = words.as_deref().unwrap_or("none whole");
+        if !(name_a_subject(terms()) || (self.asks_why && found.new_terms.iter().any(is_rare))) {
+            Some(format!("it has too few of the prompt's new words ({words})"))
+        } else if self.new_share() < NEW_SUBJECT_SHARE && !self.has_name(found) {
+            Some(FOLLOWS_UP.to_owned())
+        } else {
+            let (score, bar) = (found.new_score, self.bar());
+            (score < bar)
+                .then(|| format!("it scores {score:.2} for {words}, and the bar is {bar:.2}"))
+        }
     }
 
     /// The weight of the terms that a text has.

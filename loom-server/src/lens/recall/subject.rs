@@ -7,7 +7,7 @@ use loom_store::{
     Phrase,
     analyzer::{self, Token, stands_alone},
 };
-use loom_weave::subject::{is_routine, is_telling};
+use loom_weave::subject::{is_routine, is_telling, is_telling_pair};
 
 /// A long prompt says what it is about near its start, or in its last line.
 const WORDS: usize = 25;
@@ -128,8 +128,11 @@ fn add_terms(text: &str, limit: usize, terms: &mut Vec<Term>) {
             add(&[word, number], Kind::Name);
         } else if word.text.starts_with(stands_alone) {
             // Where no space parts the words, two characters in a row stand for one.
-            let next = next
-                .filter(|next| gap(word, next).is_empty() && next.text.starts_with(stands_alone));
+            let next = next.filter(|next| {
+                gap(word, next).is_empty()
+                    && next.text.starts_with(stands_alone)
+                    && is_telling_pair(&format!("{}{}", word.text, next.text))
+            });
             if let Some(next) = next {
                 add(&[word, next], Kind::Word);
             }

@@ -16,7 +16,7 @@ use crate::{
     lens::{
         candidates::{Body, Cited},
         page::Page,
-        recall::Search,
+        recall::{Need, Search},
         tick::Scene,
     },
 };
@@ -63,7 +63,7 @@ pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<Str
     for (_, lines) in most_frequent(errors).into_iter().take(ERRORS_TRIED) {
         let error = Signatures::of_output(&lines[0].0.line.text);
         if found.len() < ERRORS
-            && let Search::Found(workaround) = scene.way_round(&error, None, true)?
+            && let Search::Found(workaround) = scene.way_round(&error, Need::Ahead)?
             && offer
                 .recall
                 .candidates()
@@ -84,6 +84,7 @@ fn working_commands(scene: &Scene, mut commands: Tally, page: &mut Page) -> Resu
     let has_passed = |call: Entry| call.context.get("outcome") == Some(CallOutcome::Passed);
     commands.retain(|_, lines| sessions(lines) >= SESSIONS);
     for lines in commands.values_mut() {
+        lines.dedup_by_key(|(_, session)| *session);
         let calls = lines.iter().map(|(cited, _)| scene.store.entry(cited.seq).map(has_passed));
         let mut verdicts = calls.collect::<Result<Vec<_>, _>>()?.into_iter();
         lines.retain(|_| verdicts.next() == Some(true));

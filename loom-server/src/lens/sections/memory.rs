@@ -3,6 +3,8 @@
 //! A briefing keeps ordinary work short, since a new session has yet to say what it needs. It gives the
 //! last few tasks as cards, and a prompt recalls the others.
 
+use std::collections::HashSet;
+
 use loom_weave::Card;
 
 use super::Offer;
@@ -38,7 +40,7 @@ pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<Str
 
     let is_wanted = scene.tick.config.moments.start && scene.tick.subagent.is_none();
     let mut room = (page.total * WORK_TENTHS / 10).max(CARD_BYTES).min(page.room - text.len());
-    let mut title = WORK_TITLE;
+    let (mut title, mut asks) = (WORK_TITLE, HashSet::new());
     for candidate in offer.entries.iter().filter(|it| is_wanted && is_brief(it)) {
         if room < ITEM_BYTES {
             break;
@@ -49,6 +51,7 @@ pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<Str
         } else {
             Some(candidate)
         };
+        let shown = shown.filter(|it| asks.insert(it.first_line().to_owned()));
         let (quoted, items) = page.quote_all(title, shown, room, |_, _| CARD_BYTES);
         title = if items.is_empty() { title } else { "\n" };
         room -= quoted.len();

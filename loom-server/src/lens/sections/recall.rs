@@ -29,7 +29,7 @@ pub(super) fn write(
         text.push_str(&quoted);
         page.recalled.extend(items);
     };
-    add("This error was got round before", &recall.workarounds);
+    add("This error has come before", &recall.workarounds);
     let order = if recall.on_subject.len() > 1 {
         ", newest first; the older may be out of date"
     } else {
