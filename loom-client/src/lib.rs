@@ -33,6 +33,7 @@ mod endpoint;
 mod error;
 mod failover;
 mod fleet;
+mod lessons;
 mod operate;
 pub mod project;
 mod projects;
@@ -46,7 +47,7 @@ mod write;
 pub use loom_queue::{Queue, Queues};
 pub use loom_schemas::{
     Alert, AlertKind, AnchorReply, AnchorRequest, Entry, Filter, Fleet, Heartbeat, HeartbeatReply,
-    Hits, Identity, Json, Leak, LensReply, LensRequest, Level, ListQuery, Masker, Merge, Name,
+    Hits, Identity, Json, Leak, LearnRequest, Learned, LensReply, LensRequest, Lesson, LessonChange, LessonQuery, Lessons, Level, ListQuery, Masker, Merge, Name,
     NewEntry, Order, Page, Projects, Receipt, Report, ReportQuery, SearchQuery, Show, Status,
     TailQuery, TakeBack, TakenBack, TokenRequest, TurnId, WeaveReport,
 };

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loom_schemas::{Behind, Hash, Status};
+use loom_schemas::{Behind, Hash, Status, WeaveReport};
 use loom_store::{IndexError, OpenError, Projections, Store, StoreOptions};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -16,8 +16,10 @@ use crate::{
     entries::Entries,
     fleet::{FleetMonitor, FleetState},
     jobs::{Jobs, call},
+    learning::Learner,
     ledger::{Ledger, LedgerFile},
     lens::{Histories, Lens},
+    lessons::{LessonBook, Standings},
     masking::Masking,
     options::Options,
     projects::{ProjectIndex, ProjectRecords},
@@ -46,6 +48,7 @@ fn projections() -> Projections {
         .with::<TokenTable>()
         .with::<ProjectRecords>()
         .with::<Backlog>()
+        .with::<Standings>()
         .with::<Spending>()
         .with::<FleetState>()
         .with::<BoardChanges>()
@@ -62,6 +65,8 @@ pub(crate) struct App {
     pub(crate) entries: Arc<Entries>,
     pub(crate) search: Arc<Searcher>,
     pub(crate) weave: Arc<Weave>,
+    pub(crate) lessons: Arc<LessonBook>,
+    pub(crate) learner: Arc<Learner>,
     pub(crate) fleet: Arc<FleetMonitor>,
     pub(crate) lens: Lens,
     pub(crate) boards: Boards,
@@ -101,17 +106,22 @@ impl App {
             store, options, files, access, masking, readers, entries, weave;
             failing_channels: Mutex::default()
         }));
+        let lessons = Arc::new(wire!(LessonBook { store, projects, readers; wordings: Mutex::default() }));
+        let take_back = Arc::new(wire!(Retractor { store, options, masking, projects, readers, weave, ledger; }));
         Ok(Self {
             tokens: wire!(TokenAdmin { store, access, ledger; }),
             lens: wire!(Lens {
-                store, access, masking, projects, readers, entries, search, fleet;
+                store, access, masking, projects, readers, entries, search, fleet, lessons;
                 histories: Histories::default()
             }),
             boards: wire!(Boards { store, projects, readers; }),
-            reports: wire!(Reports { store, options, projects, readers; }),
-            take_back: Arc::new(wire!(Retractor {
-                store, options, masking, projects, readers, weave, ledger;
+            reports: wire!(Reports { store, options, projects, readers, lessons; }),
+            learner: Arc::new(wire!(Learner {
+                store, access, masking, projects, lessons, take_back;
+                progress: Mutex::default()
             })),
+            take_back,
+            lessons,
             store,
             options,
             access,
@@ -137,6 +147,7 @@ impl App {
         self.take_back.schedule(&mut jobs);
         if self.options.weave {
             self.weave.schedule(&mut jobs);
+            self.learner.schedule(&mut jobs);
         }
         self.fleet.schedule(&mut jobs);
         self.readers.schedule(&mut jobs);
@@ -164,6 +175,12 @@ impl App {
         Ok(self.store.wait_for_purge().await?)
     }
 
+    /// Weaves all that waits, and then learns from all that is new.
+    pub(crate) fn weave_all(&self, caller: &Caller) -> Result<WeaveReport> {
+        let report = self.weave.weave_all(caller)?;
+        self.learner.catch_up().map(|()| report)
+    }
+
     /// The counts leave out what the caller may not read.
     pub(crate) fn status(&self, caller: &Caller) -> Status {
         let embeddings = self.search.still_to_embed(caller);
@@ -181,9 +198,9 @@ impl App {
         }
     }
 
-    /// A weave or an expiry that is under way ends first.
+    /// A weave, an expiry or a pass for lessons that is under way ends first.
     pub(crate) fn close(&self) -> Result<(), IndexError> {
-        let _weaving = self.weave.weaving.lock();
+        let (_weaving, _learning) = (self.weave.weaving.lock(), self.learner.progress.lock());
         // Neither is worth failing a stop for: the next start makes the ledger good.
         let _ = (self.readers.record(), self.ledger.update());
         self.store.close()

@@ -31,6 +31,8 @@ mod search;
 
 mod weave;
 
+mod lessons;
+
 mod cost;
 
 mod report;
@@ -42,6 +44,8 @@ mod fleet;
 mod lens;
 
 mod take_back;
+
+mod learning;
 
 pub mod backup;
 

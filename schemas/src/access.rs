@@ -72,12 +72,14 @@ pub struct TokenRequest {
     pub expires: Option<String>,
     /// How many bytes of entries its entity may store in a day. By default, any number.
     pub quota_bytes: Option<u64>,
+    /// The person whose entity it is, and whose rules instruct it. By default an entity is its own.
+    pub owner: Option<Name>,
 }
 
 impl TokenRequest {
     /// Asks for an entity's token.
     pub fn new(name: Name) -> Self {
-        Self { name, operator: false, read_only: false, expires: None, quota_bytes: None }
+        Self { name, operator: false, read_only: false, expires: None, quota_bytes: None, owner: None }
     }
 }
 
@@ -102,6 +104,8 @@ pub struct Token {
     pub expires_utc: Option<Timestamp>,
     /// How many bytes of entries its entity may store in a day.
     pub quota_bytes: Option<u64>,
+    /// The person whose entity it is.
+    pub owner: Option<Name>,
 }
 
 impl Token {

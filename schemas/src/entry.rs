@@ -10,6 +10,9 @@ use crate::{
     Json, Line, LineKind, Name, NewEntry, Object, ThreadContext, TurnId, WEAVER, hash::Hash, text,
 };
 
+/// The `runtime` of the entries that `loom import --git` makes of a repository's commits.
+pub const GIT_RUNTIME: &str = "loom-git";
+
 /// The event types that Loom itself gives a meaning. The vocabulary is open.
 pub mod event_type {
     /// Whether derived entries have this level and type. That is all that tells one once it is erased.
@@ -47,6 +50,14 @@ pub mod event_type {
     pub const DISTRESS: &str = "distress";
     /// A distress call or a gap has been dealt with.
     pub const RESOLVED: &str = "resolved";
+    /// A lasting piece of knowledge, as the server stores it.
+    pub const LESSON: &str = "lesson";
+    /// A request for a lesson that was queued while the server was away.
+    pub const LESSON_REQUEST: &str = "lesson_request";
+    /// A fact that `loom agent` keeps, and that becomes a lesson as it is.
+    pub const LEARNING: &str = "learning";
+    /// A commit of a repository's history.
+    pub const COMMIT: &str = "commit";
 }
 
 /// How distilled an entry is: 0 raw event, 1 thread, 2 group knowledge, 3 fleet knowledge,
@@ -276,6 +287,17 @@ impl Entry {
             && self.provenance.get::<String>("written_by").as_deref() == Some(WEAVER)
             && self.provenance.get("content_hash")
                 == self.content.as_ref().map(|text| Hash::of(&[text.as_bytes()]))
+    }
+
+    /// Whether it has the form in which a server stores a lesson. Only the server's own records make it one.
+    pub fn is_lesson(&self) -> bool {
+        self.event_type == event_type::LESSON && self.runtime == crate::LESSON_RUNTIME
+    }
+
+    /// The end user that the work was done for.
+    pub fn user_id(&self) -> Option<String> {
+        let given = self.context.get::<Json>("user_id").or_else(|| self.extra.get("user_id"))?;
+        given.scalar().map(Into::into)
     }
 
     /// The discipline that the entry marks as done.

@@ -36,6 +36,9 @@ pub struct LensRequest {
     pub branch: Option<String>,
     /// Any name for a subagent of the session, which has a context of its own and so is shown things afresh.
     pub subagent: Option<String>,
+    /// The digest of each line of the instruction files that the runtime has loaded. Such lessons are not briefed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub loaded: Vec<u64>,
     /// The most that `text` may take, at three bytes a token, in place of the lens's own budget.
     pub budget_tokens: Option<usize>,
     /// A ceiling on `text` whatever the budget, for a runtime that caps what it is given.
@@ -94,7 +97,7 @@ pub struct LensReply {
     pub identity_hash: Option<Hash>,
     /// The session's working copy, or in a briefing the last session's.
     pub working_copy: Option<LensItem>,
-    /// Memory that passed the filter, the most useful first.
+    /// Lessons, and then the memory that passed the filter, the most useful first.
     pub entries: Vec<LensItem>,
     /// What the request's `prompt`, `error` or `files` recalled.
     #[serde(default)]
@@ -170,6 +173,9 @@ pub struct LensItem {
     pub reason: String,
     /// The part of it that is shown.
     pub content: String,
+    /// The files that a lesson names, for a client that can see whether they are still there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names_files: Vec<String>,
     /// Why it ranks as it does, if that was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ranking: Option<Ranking>,
@@ -277,7 +283,7 @@ pub struct PastItem {
 /// A message from the loom to an entity.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Notice {
-    /// What it is about: `retracted`, `redacted`, `restored`, `flagged` or `cleared`.
+    /// What it is about: `retracted`, `redacted`, `restored`, `flagged`, `cleared` or `replaced`.
     pub kind: String,
     /// The entries that it is about; at most 100 of them.
     pub turn_ids: Vec<TurnId>,

@@ -20,6 +20,7 @@ mod heartbeat;
 mod json;
 mod leak;
 mod lens;
+mod lesson;
 pub mod limits;
 mod mask;
 mod name;
@@ -40,7 +41,7 @@ mod usage;
 
 pub use self::{
     access::*, alert::*, entity::*, entity_config::*, entry::*, fleet::*, hash::Hash, heartbeat::*,
-    json::*, leak::*, lens::*, name::*, new_entry::*, pieces::*, project::*, query::*, receipt::*,
+    json::*, leak::*, lens::*, lesson::*, name::*, new_entry::*, pieces::*, project::*, query::*, receipt::*,
     reply::*, report::*, take_back::*, thread::*, usage::*,
 };
 pub use self::{

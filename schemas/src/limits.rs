@@ -24,3 +24,9 @@ pub const BYTES_PER_TOKEN: usize = 3;
 pub const QUERY_BYTES: usize = 16 << 10;
 /// The most files that one tick of a lens recalls anything for.
 pub const RECALLED_FILES: usize = 4;
+/// The text of a lesson, or one quotation of its evidence.
+pub const LESSON_BYTES: usize = 1000;
+/// The quotations, paths or replaced lessons that one lesson names.
+pub const LESSON_PARTS: usize = 16;
+/// The lines of a runtime's instruction files that one tick takes note of.
+pub const LOADED_LINES: usize = 2000;

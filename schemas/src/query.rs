@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
-use crate::{Level, Name, QueryError, TurnId, arguments, limits};
+use crate::{LessonQuery, Level, Name, QueryError, TurnId, arguments, limits};
 
 /// Which entries to read. A list matches any of its values, and an empty list everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -254,7 +254,7 @@ macro_rules! impl_query {
     )*};
 }
 
-impl_query!(Filter, ListQuery, SearchQuery, TailQuery, ReportQuery, BoardQuery, EntryQuery);
+impl_query!(Filter, ListQuery, SearchQuery, TailQuery, ReportQuery, BoardQuery, EntryQuery, LessonQuery);
 
 #[cfg(test)]
 mod tests {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cost, Name, TurnId, Usage};
+use crate::{Cost, Lesson, Name, TurnId, Usage};
 
 /// The work of a period.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +31,9 @@ pub struct Report {
     pub tasks: Vec<TaskSummary>,
     /// The models that have tokens and no price.
     pub unpriced_models: Vec<String>,
+    /// The rules and pitfalls of these projects that have ever been told, those that work worst first.
+    #[serde(default)]
+    pub lessons: Vec<Lesson>,
 }
 
 /// The totals of one project, agent, model or day.

@@ -4,13 +4,15 @@
 //! only on the entries up to that point, and what it says only on the entries in it. So weaving
 //! again from the start of any thread gives what weaving the whole stretch would.
 //!
-//! A [`Card`] is a thread in a few lines, and a [`Workaround`] is what got round a failure.
+//! A [`Card`] is a thread in a few lines, and a [`Workaround`] is what got round a failure. [`lessons`] reads
+//! what is worth keeping for good.
 //!
 //! Nothing here stores anything or reads a clock.
 
 mod card;
 mod event;
 mod excerpt;
+pub mod lessons;
 mod likeness;
 mod lines;
 mod prose;

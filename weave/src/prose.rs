@@ -153,7 +153,7 @@ fn prose(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Each with the space after it, so that together they are the line.
-fn sentences(line: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn sentences(line: &str) -> impl Iterator<Item = &str> {
     let mut rest = line;
     std::iter::from_fn(move || {
         let ends = rest.match_indices(['.', '!', '?', '。', '！', '？']).find(|(at, mark)| {

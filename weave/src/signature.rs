@@ -16,6 +16,7 @@ const LINES: usize = 150;
 /// So many signatures are kept from each end.
 const KEPT: usize = 4;
 const SIGNATURE_BYTES: usize = 120;
+const KEY_BYTES: usize = 64;
 /// An output of so few lines is all about its failure, whatever its words.
 const SHORT_OUTPUT_LINES: usize = 3;
 
@@ -73,6 +74,11 @@ impl Signatures {
     /// Whether the error says nothing by which it could be known again.
     pub fn is_empty(&self) -> bool {
         self.lines.is_empty()
+    }
+
+    /// The start of each, which is the same however much of a long line was kept.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.iter().map(|signature| &signature[..signature.floor_char_boundary(KEY_BYTES)])
     }
 
     /// Each signature.

@@ -143,6 +143,29 @@ impl<'a> Workaround<'a> {
         steps.map(|step| step.entry).chain(self.remark.as_ref().map(|(entry, _)| *entry))
     }
 
+    /// What was done about it, without the agent's remarks: the commands, or nothing if it was left alone.
+    pub fn remedy(&self) -> String {
+        let passed = self.passed.iter().filter(|it| !it.repeats(&self.failed));
+        self.fixes.iter().chain(passed).map(|step| step.summary(PASSED_BYTES)).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Whether another session got round its error in much the same way.
+    pub fn agrees_with(remedy: &str, other: &str) -> bool {
+        let programs = |remedy| str::lines(remedy).map(|line| words(line).next()).collect::<HashSet<_>>();
+        remedy == other || (programs(remedy) == programs(other) && overlap(remedy, other) >= 0.3)
+    }
+
+    /// Leaves out the agent's remark, unless that is all there is.
+    #[must_use]
+    pub fn without_remark(self) -> Self {
+        Self { remark: self.remark.filter(|_| self.passed.is_none()), ..self }
+    }
+
+    /// Whether the agent found that the error can be left alone.
+    pub fn is_excuse(&self) -> bool {
+        self.passed.is_none()
+    }
+
     /// In a few lines, of which `error` is the one by which the failure was known.
     pub fn text(&self, error: &str) -> String {
         let mut lines = vec![

@@ -115,7 +115,7 @@ impl Caller {
             let verified = name.as_ref() == Some(&source);
             let by_person = self.is_witness
                 && new.provenance.take("witness").is_some()
-                && new.event_type.as_ref().is_some_and(|kind| kind == event_type::PROMPT);
+                && matches!(new.event_type.as_deref(), Some(event_type::PROMPT | event_type::LESSON_REQUEST));
             return Ok(Entry {
                 by_person,
                 verified,

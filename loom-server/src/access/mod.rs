@@ -40,6 +40,17 @@ impl Access {
         !self.store.projection::<TokenTable>().is_locked
     }
 
+    /// Whether two entities are one person's. On an open loom, all are.
+    pub(crate) fn have_one_owner(&self, one: &Name, other: &Name) -> bool {
+        let tokens = self.store.projection::<TokenTable>();
+        !tokens.is_locked || tokens.owner_of(one) == tokens.owner_of(other)
+    }
+
+    /// Whether the caller is an operator, or has the token of one of the entities of this one's owner.
+    pub(crate) fn is_owner_of(&self, caller: &Caller, entity: &Name) -> bool {
+        caller.is_operator() || caller.identity.name.as_ref().is_some_and(|own| self.have_one_owner(own, entity))
+    }
+
     pub(crate) fn authenticate(&self, credentials: &Credentials) -> Result<Caller> {
         let acting_for = credentials.acting_for.clone().filter(|name| !name.is_bookkeeper());
         let is_witness = credentials.is_witness;

@@ -20,6 +20,9 @@ pub(crate) struct TokenTable {
     pub(crate) tokens: Vec<(Hash, Token)>,
     /// The entries that it is worked out from.
     pub(crate) records: RoaringTreemap,
+    /// The person whose each entity is, as its last token that named one said. That outlasts the token.
+    #[serde(default)]
+    owners: BTreeMap<Name, Name>,
     /// For each entity that has had a quota: the day of its last entry, and the bytes that it stored then.
     used: BTreeMap<Name, (i64, u64)>,
 }
@@ -31,6 +34,10 @@ impl TokenTable {
 
     pub(crate) fn named(&self, name: &Name) -> impl Iterator<Item = &Token> {
         self.tokens.iter().map(|(_, token)| token).filter(move |token| token.name == *name)
+    }
+
+    pub(crate) fn owner_of<'a>(&'a self, entity: &'a Name) -> &'a Name {
+        self.owners.get(entity).unwrap_or(entity)
     }
 
     /// How many bytes an entity with a quota has stored on this day, in UTC.
@@ -72,6 +79,7 @@ impl Projection for TokenTable {
             if token.quota_bytes.is_some() {
                 self.used.entry(token.name.clone()).or_default();
             }
+            self.owners.extend(token.owner.clone().map(|owner| (token.name.clone(), owner)));
             self.tokens.retain(|(_, known)| *known != token);
             self.tokens.push((hash, token));
         } else if let Some(TokenRevoked { token: Some(token) }) = TokenRevoked::from_entry(entry) {

@@ -13,7 +13,7 @@ use super::{
     health::EntityHealth,
     state::{Key, Mark, OperatorCall, SessionStats},
 };
-use crate::{Result, error::FileError};
+use crate::{Result, error::FileError, lessons::Standings};
 
 const QUEUE_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 const CALL_MEMORY: SignedDuration = SignedDuration::from_hours(24);
@@ -40,6 +40,7 @@ impl EntityHealth<'_> {
         alerts.extend(self.drift()?);
         alerts.extend(self.overdue());
         alerts.extend(self.weave()?);
+        alerts.extend(self.overflow());
         alerts.extend(hosts.iter().flat_map(|host| self.queue(host)));
         alerts.extend(self.profile.errors.iter().map(|error| broken_file(self.entity, error)));
         for session in self.recent_sessions() {
@@ -139,6 +140,16 @@ impl EntityHealth<'_> {
             let due = done.map(|done| done.at + every.duration());
             Some(self.alert(Kind::DisciplineOverdue, &cause, message).since(due))
         })
+    }
+
+    fn overflow(&self) -> Option<Alert> {
+        let overflow = *self.view.store.projection::<Standings>().overflows.get(self.entity)?;
+        let message = format!(
+            "A briefing had no room for {}: have a person forget some (`loom lessons`), or raise budget_tokens in lens.json.",
+            count(overflow.rules, "confirmed rule")
+        );
+        let alert = self.alert(Kind::RulesOverflow, &overflow.since.to_string(), message);
+        (self.age(overflow.last) < CALL_MEMORY).then(|| alert.since(overflow.since))
     }
 
     fn weave(&self) -> Result<Option<Alert>> {

@@ -1,6 +1,6 @@
 //! What a tick may draw on, and why.
 
-use loom_schemas::{Entry, Filter, Level, Name, event_type};
+use loom_schemas::{Entry, Filter, GIT_RUNTIME, LESSON_RUNTIME, Level, Name, event_type};
 use loom_store::{Field, Predicate, mentions};
 
 use super::{history::SessionHistory, tick::Tick};
@@ -59,7 +59,9 @@ impl<'a> LensFilter<'a> {
 
     /// What passes the filter.
     pub(super) fn inside(&self) -> Predicate {
-        self.allowed().and(!self.this_session()).and(self.passes())
+        // A repository's history is for recall, and is no news.
+        let history = (!self.is_weighted(event_type::COMMIT)).then_some(GIT_RUNTIME);
+        (self.allowed().and(!self.this_session()).and(self.passes())).and(!Field::Runtime.among(history))
     }
 
     /// What recall may draw on. Relevance lets in an entry that has no project.
@@ -158,14 +160,15 @@ impl<'a> LensFilter<'a> {
         Predicate::Any(self.ways.iter().map(|way| way.test.clone()).collect())
     }
 
-    /// What is neither shut out, nor another project's.
+    /// What is neither shut out, nor another project's, nor a lesson, which has its own ways to be told.
     fn allowed(&self) -> Predicate {
         let reanchors = (!self.wants_reanchors()).then_some(event_type::REANCHOR);
         self.in_scope()
             .and(!Predicate::bookkeeping())
             .and(!self.own(event_type::WORKING_COPY))
             .and(!self.types_with(|priority| priority <= 0.0))
-            .and(!Field::EventType.among(reanchors))
+            .and(!Field::EventType.among(reanchors.into_iter().chain([event_type::LESSON_REQUEST])))
+            .and(!Field::Runtime.is(LESSON_RUNTIME))
     }
 
     fn in_scope(&self) -> Predicate {
@@ -182,7 +185,11 @@ impl<'a> LensFilter<'a> {
 
     /// Every session records one, so they are left out unless the lens gives them a priority.
     fn wants_reanchors(&self) -> bool {
-        self.tick.config.priority.keys().any(|name| name == event_type::REANCHOR)
+        self.is_weighted(event_type::REANCHOR)
+    }
+
+    fn is_weighted(&self, event_type: &str) -> bool {
+        self.tick.config.priority.keys().any(|name| name == event_type)
     }
 
     fn own(&self, event_type: &str) -> Predicate {

@@ -35,6 +35,12 @@ pub(crate) struct TickRecord {
     /// The cards among those, by `seq`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) cards: Vec<(u64, Recipe)>,
+    /// The lessons of which it said that they were replaced.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) replaced: Vec<u64>,
+    /// Whether it invited the agent to keep a lesson.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) has_invited: bool,
     /// The subagent that it was for, if it was not for the session itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) subagent: Option<String>,
@@ -144,6 +150,10 @@ pub(super) struct SessionHistory {
     pub(super) seen: RoaringTreemap,
     /// The failures whose way round it has been shown as such.
     pub(super) workarounds: RoaringTreemap,
+    /// The lessons that it knows to be replaced.
+    pub(super) replaced: RoaringTreemap,
+    /// How often it has been invited to keep a lesson.
+    pub(super) invitations: usize,
     /// The end of the log at the session's first tick, and at its last.
     pub(super) began: Option<u64>,
     pub(super) last_head: Option<u64>,
@@ -198,6 +208,8 @@ impl SessionHistory {
         }
         self.unconfirmed = unconfirmed;
         self.seen.extend(&record.seen);
+        self.replaced.extend(&record.replaced);
+        self.invitations += usize::from(record.has_invited);
         self.workarounds.extend(
             record
                 .cards

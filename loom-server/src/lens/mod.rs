@@ -5,6 +5,7 @@
 //!
 //! 1. `history` recalls what the session has been shown.
 //! 2. `filter` says what may be shown at all: what the entity may read, in its project or watched.
+//!    `lessons` says which lessons reach it, and which of those instruct it.
 //! 3. `recall` finds what bears on the prompt, the failure or the file that the request tells of, as `cards`.
 //! 4. `handover` chooses a working copy, and `pool` gathers the newest entries, and those that fit the focus.
 //! 5. `candidates` folds entries into the threads that quote them, drops repeats, and ranks the rest.
@@ -17,7 +18,8 @@
 //!
 //! - The text never exceeds its budget, and says what it had to leave out.
 //! - A lens draws on what its *entity* may read, whoever asks for the tick.
-//! - Stored words reach the text only as quotations. The anchor, which the operator wrote, is the exception.
+//! - Stored words reach the text only as quotations. The exceptions are the anchor, which the operator
+//!   wrote, and the rules of the entity's owner.
 //! - A session is shown an entry once, unless it says that it has lost its context, or never got the tick.
 //! - Whatever is shown is recorded before anything more is taken back. A peek changes nothing in the lens.
 //!
@@ -32,6 +34,7 @@ mod cards;
 mod filter;
 mod handover;
 mod history;
+mod lessons;
 mod page;
 mod past;
 mod pool;
@@ -53,6 +56,7 @@ use crate::{
     entries::Entries,
     error::check_label,
     fleet::FleetMonitor,
+    lessons::LessonBook,
     masking::Masking,
     projects::ProjectIndex,
     readers::Readers,
@@ -68,6 +72,7 @@ pub(crate) struct Lens {
     pub(crate) entries: Arc<Entries>,
     pub(crate) search: Arc<Searcher>,
     pub(crate) fleet: Arc<FleetMonitor>,
+    pub(crate) lessons: Arc<LessonBook>,
     pub(crate) histories: Histories,
 }
 
@@ -134,6 +139,7 @@ impl Lens {
                 command: request.command,
                 files: request.files,
             },
+            loaded: request.loaded.into_iter().take(limits::LOADED_LINES).collect(),
             focus: request.focus.filter(|focus| !focus.trim().is_empty()),
             bytes: budget_tokens
                 .saturating_mul(limits::BYTES_PER_TOKEN)
@@ -151,7 +157,7 @@ impl Lens {
         let history = self.histories.of(entity, tick.now);
         let mut history = history.lock();
         let mut attempt =
-            || try_tick(&mut history, &self.store, self.search.semantic.as_ref(), &tick);
+            || try_tick(&mut history, self, &tick);
         let (reply, seen) = self.store.despite_damage(|| until_current(&mut attempt))?;
         if tick.peek {
             self.readers.note(caller, head, seen);

@@ -14,7 +14,7 @@ use super::{
 
 /// Room for the longest note of what was left out.
 const LEFT_OUT_BYTES: usize =
-    "\nLeft out for lack of room: a notice, an alert, your anchor, 1,000 entries.\n".len();
+    "\nLeft out for lack of room: a notice, an alert, some rules, your anchor, 1,000 entries.\n".len();
 /// No budget buys more than this.
 const TEXT_BYTES: usize = 16 << 20;
 /// An item is allowed this much even when its fair share is less.
@@ -46,6 +46,12 @@ pub(super) struct Page {
     pub(super) entries: Vec<LensItem>,
     pub(super) recalled: Vec<LensItem>,
     pub(super) surprises: Vec<LensItem>,
+    /// The lessons that are told, and those of which the session is told that they were replaced.
+    pub(super) lessons: Vec<u64>,
+    pub(super) replaced: Vec<u64>,
+    /// How many confirmed rules found no room.
+    pub(super) rules_left_out: usize,
+    pub(super) has_invited: bool,
     /// The cards that are shown, by `seq`.
     pub(super) cards: BTreeMap<u64, Recipe>,
 }

@@ -79,7 +79,7 @@ impl Scene<'_> {
         let now = self.tick.now.to_zoned_datetime(TimeZone::UTC);
         let query = Query::new(focus, &self.store.state().counts.sources, &now);
         let (store, semantic, selection) =
-            (self.store, self.semantic, &self.filter.inside().into());
+            (self.store, self.lens.search.semantic.as_ref(), &self.filter.inside().into());
         let hits =
             Search { store, view: &self.view, semantic, selection }.run(&query, SINGLED_OUT)?;
         let best = hits.iter().map(Found::fit).fold(f32::MIN_POSITIVE, f32::max);

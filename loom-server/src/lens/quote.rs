@@ -67,6 +67,7 @@ pub(super) fn quote(candidate: &Candidate, bytes: usize, reader: &Reader) -> Opt
         verified: entry.verified,
         reason: candidate.reason.clone(),
         content,
+        names_files: Vec::new(),
         ranking: candidate.ranking,
     };
     Some(Quoted { text, item, seen })

@@ -1,10 +1,11 @@
 //! One tick: what was asked for, what is consulted, and the reply and the record that come of it.
 
 use jiff::Timestamp;
-use loom_schemas::{Alert, LensConfig, LensReply, Name, Show};
-use loom_store::{Predicate, ReadRecorded, Store, View};
+use loom_schemas::{Alert, LensConfig, LensReply, Name, Show, text::count};
+use loom_store::{Predicate, ReadRecorded, Store, SystemRecord, View};
 
 use super::{
+    Lens,
     candidates::Candidate,
     filter::LensFilter,
     history::{EntityHistory, Rounds, SessionHistory, TickRecord, past_item},
@@ -12,7 +13,7 @@ use super::{
     quote::Reader,
     sections::{Offer, SECTIONS, surprise_interval},
 };
-use crate::{Result, entity_files::Anchor, fleet::pin_anchor, search::Semantic};
+use crate::{Result, entity_files::Anchor, fleet::pin_anchor, lessons::{Kept, LessonsTold}};
 
 /// What one tick was asked for.
 #[derive(Debug)]
@@ -33,6 +34,8 @@ pub(super) struct Tick<'a> {
     pub(super) subagent: Option<String>,
     pub(super) focus: Option<String>,
     pub(super) cue: Cue,
+    /// The digests of the lines that the runtime has loaded by itself.
+    pub(super) loaded: Vec<u64>,
     /// The most that the text may take.
     pub(super) bytes: usize,
     pub(super) peek: bool,
@@ -57,12 +60,18 @@ impl Tick<'_> {
     pub(super) fn is_recall(&self) -> bool {
         self.show == Some(Show::Recall)
     }
+
+    /// Whether it is a subagent's briefing, which the lens has turned off.
+    fn is_unwanted(&self) -> bool {
+        self.subagent.is_some() && !self.config.moments.subagent && !self.is_recall()
+    }
 }
 
 /// All that the parts of the lens consult during one tick.
 pub(super) struct Scene<'a> {
+    pub(super) lens: &'a Lens,
     pub(super) store: &'a Store,
-    pub(super) semantic: Option<&'a Semantic>,
+    pub(super) lessons: Vec<Kept>,
     pub(super) view: View<'a>,
     pub(super) tick: &'a Tick<'a>,
     pub(super) filter: LensFilter<'a>,
@@ -76,11 +85,10 @@ pub(super) struct Scene<'a> {
 /// took this tick first, or took something back meanwhile.
 pub(super) fn try_tick(
     history: &mut EntityHistory,
-    store: &Store,
-    semantic: Option<&Semantic>,
+    lens: &Lens,
     tick: &Tick,
 ) -> Result<Option<(LensReply, Vec<u64>)>> {
-    let view = store.view();
+    let (store, view) = (&*lens.store, lens.store.view());
     let (rounds, session) = history.recall(store, &view, tick)?;
     let lost = session.lost_after(tick.received);
     let notified = lost.map_or(rounds.notified, |lost| lost.entity_notified.min(rounds.notified));
@@ -88,8 +96,9 @@ pub(super) fn try_tick(
     let forgetful = (tick.show == Some(Show::Briefing)).then(|| session.forgetting(view.head));
     let session = forgetful.as_ref().unwrap_or(session);
     let scene = Scene {
+        lens,
         store,
-        semantic,
+        lessons: if tick.is_unwanted() { Vec::new() } else { lens.lessons_for(tick)? },
         view,
         tick,
         filter: LensFilter::new(tick),
@@ -97,7 +106,7 @@ pub(super) fn try_tick(
         rounds,
         notified,
     };
-    let (mut reply, record) = scene.show()?;
+    let (mut reply, record, told) = scene.show()?;
     let record = TickRecord { follows_lost, ..record };
     for item in reply.entries.iter_mut().filter(|_| !tick.explain) {
         item.ranking = None;
@@ -114,6 +123,7 @@ pub(super) fn try_tick(
         let mut entries = pinned.map_or_else(Vec::new, |(anchor, session)| {
             pin_anchor(anchor, tick.entity, session, tick.now)
         });
+        entries.extend(told.map(|told| told.to_entry(tick.entity, tick.now)));
         entries.push(record.of_tick(tick));
         match store.record_read(entries, &scene.view)? {
             ReadRecorded::Recorded => history.note(tick, &record),
@@ -125,7 +135,7 @@ pub(super) fn try_tick(
 }
 
 impl Scene<'_> {
-    fn show(&self) -> Result<(LensReply, TickRecord)> {
+    fn show(&self) -> Result<(LensReply, TickRecord, Option<LessonsTold>)> {
         let Self { rounds, tick, session, .. } = self;
         let (number, due) = (rounds.ticks + 1, rounds.next_due(tick));
         let wants_anchor = session.is_new() || tick.show == Some(Show::Anchor);
@@ -138,8 +148,15 @@ impl Scene<'_> {
             page.add(section.position, &text);
         }
         let text = page.text(session.is_new() && !tick.is_recall());
+        let told = self.lessons_told(&page);
+        let overflow = (page.rules_left_out > 0).then(|| {
+            let rules = count(page.rules_left_out, "confirmed rule");
+            format!("Loom had no room for {rules}. Forget some, or raise budget_tokens in lens.json.")
+        });
 
         let record = TickRecord {
+            replaced: page.replaced,
+            has_invited: page.has_invited,
             notified: page.notified.max(rounds.notified),
             session_notified: page.notified,
             notified_before: self.tick.received.map(|_| self.notified),
@@ -181,7 +198,7 @@ impl Scene<'_> {
             identity_hash: anchor.map(|anchor| anchor.hash),
             working_copy: page.working_copy,
             entries: page.entries,
-            recall_summary: offer.recall.summary(&page.recalled),
+            recall_summary: overflow.or_else(|| offer.recall.summary(&page.recalled)),
             passed_over: if tick.explain {
                 offer.recall.explained(&page.recalled)
             } else {
@@ -194,13 +211,20 @@ impl Scene<'_> {
             left_out: page.left_out,
             text,
         };
-        Ok((reply, record))
+        Ok((reply, record, told))
+    }
+
+    /// `None` if there is nothing to count, and no alert to raise or to clear.
+    fn lessons_told(&self, page: &Page) -> Option<LessonsTold> {
+        let has_rules = self.lessons.iter().any(|lesson| self.instructs(lesson));
+        let is_briefing = self.session.is_new() && !self.tick.is_recall() && has_rules;
+        let left_out = is_briefing.then_some(page.rules_left_out);
+        (!page.lessons.is_empty() || left_out > Some(0)).then(|| LessonsTold { lessons: page.lessons.clone(), left_out })
     }
 
     fn offer(&self) -> Result<Offer<'static>> {
         let recall = self.recall()?;
-        let is_unwanted = self.tick.subagent.is_some() && !self.tick.config.moments.subagent;
-        if self.tick.is_recall() || is_unwanted {
+        if self.tick.is_recall() || self.tick.is_unwanted() {
             return Ok(Offer { recall, ..Offer::default() });
         }
         let working_copy = self.working_copy()?;

@@ -2,15 +2,15 @@
 
 mod totals;
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp, fmt::temporal::DateTimeParser};
-use loom_schemas::{Level, QueryError, Report, ReportQuery};
+use loom_schemas::{Lesson, LessonKind, LessonQuery, Level, QueryError, Report, ReportQuery};
 use loom_store::{Field, Predicate, Sort, Store, is_erased};
 
 use self::totals::Reporter;
 use crate::{
-    Error, Result, access::Caller, cost::PriceTable, options::Options, projects::ProjectIndex,
+    Error, Result, access::Caller, cost::PriceTable, lessons::LessonBook, options::Options, projects::ProjectIndex,
     readers::Readers,
 };
 
@@ -21,6 +21,7 @@ pub(crate) struct Reports {
     pub(crate) options: Arc<Options>,
     pub(crate) projects: Arc<ProjectIndex>,
     pub(crate) readers: Arc<Readers>,
+    pub(crate) lessons: Arc<LessonBook>,
 }
 
 impl Reports {
@@ -72,6 +73,16 @@ impl Reports {
         }
         let (report, quoted) = reporter.finish(since..until, zone_name);
         self.readers.note(caller, view.head, self.store.places(&quoted)?);
-        Ok(report)
+        Ok(Report { lessons: self.lessons_told(caller, &filter.project)?, ..report })
+    }
+
+    fn lessons_told(&self, caller: &Caller, projects: &[String]) -> Result<Vec<Lesson>> {
+        let query = LessonQuery::default().with_kind([LessonKind::Rule, LessonKind::Pitfall]);
+        let names = self.projects.names()?;
+        let is_asked = |own: &String| projects.iter().any(|it| it == "*" || names.main_name(it) == own);
+        let mut lessons = self.lessons.list(caller, &query)?.lessons;
+        lessons.retain(|it| it.told > 0 && (projects.is_empty() || it.project.as_ref().is_none_or(is_asked)));
+        lessons.sort_by_key(|it| Reverse((it.is_failing(), it.repeats, it.told)));
+        Ok(lessons)
     }
 }

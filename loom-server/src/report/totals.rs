@@ -137,6 +137,7 @@ impl<'a> Reporter<'a> {
             days,
             tasks,
             unpriced_models: self.unpriced.into_iter().collect(),
+            lessons: Vec::new(),
         };
         (report, quoted.concat())
     }

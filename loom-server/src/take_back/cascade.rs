@@ -6,7 +6,7 @@ use loom_schemas::TurnId;
 use loom_store::{Field, Header, Selection};
 
 use super::{Action, Plan, scrub::Scrub, sessions::Sessions};
-use crate::Result;
+use crate::{Result, lessons::Standings};
 
 const IDS_PER_QUERY: usize = 10_000;
 
@@ -27,7 +27,7 @@ impl Plan<'_> {
                 // A masked copy stands in for the entry, so what was built on it still holds.
             } else if self.action == Action::Restore {
                 absent.push(header);
-            } else if !self.caller.speaks_for(&header.source) {
+            } else if !self.caller.speaks_for(&header.source) && !self.is_lesson(seq) {
                 self.flagged.extend(self.view.is_current(seq).then_some((seq, header)));
             } else if self.would_change(seq, false) {
                 self.knowledge.insert(seq, header);
@@ -41,6 +41,11 @@ impl Plan<'_> {
         threads.retain(|thread| thread.refs.iter().any(|id| taken.contains(id)));
         self.threads.extend(threads.into_iter().map(|thread| (thread.seq, thread)));
         Ok(())
+    }
+
+    /// A lesson quotes its evidence, and so goes with it whoever kept it.
+    fn is_lesson(&self, seq: u64) -> bool {
+        self.store.projection::<Standings>().has(seq)
     }
 
     /// The targets' summaries, and all that reaches either through any chain of `refs`, whatever its standing.

@@ -43,7 +43,7 @@ use std::{
     sync::Arc,
 };
 
-use loom_schemas::{Entry, Filter, Leak, Masker, Name, TakeBack, TakenBack, TurnId, text::shorten};
+use loom_schemas::{Entry, Filter, Leak, Masker, Name, TakeBack, TakenBack, TurnId, event_type, text::shorten};
 use loom_store::{
     Header, Masks, Store, SystemRecord, Tombstones, View, Visibility, VisibilityChange,
     until_current,
@@ -284,7 +284,7 @@ impl<'a> Plan<'a> {
         self.targets.values().chain(self.knowledge.values())
     }
 
-    /// Makes it true, unless a visibility change or a thread that bears on it has come since it was made.
+    /// Makes it true, unless a visibility change, a thread or a lesson that bears on it has come since it was made.
     fn enact(
         &mut self,
         readers: &Audience,
@@ -302,10 +302,11 @@ impl<'a> Plan<'a> {
             self.taken().chain(self.threads.values()).map(|it| it.turn_id.clone()).collect();
         let interferes = move |later: &Header, visibility: &Visibility| {
             let is_own = later.source.is_bookkeeper();
+            let is_made = visibility.derived.contains(later.seq) || later.event_type == event_type::LESSON;
             let is_linked =
                 || later.refs.iter().chain(&later.supersedes).any(|id| ids.contains(id));
             (is_own && later.event_type == VisibilityChange::TYPE)
-                || ((is_own || visibility.derived.contains(later.seq)) && is_linked())
+                || ((is_own || is_made) && is_linked())
         };
         Ok(self.store.append_unless(entries, &self.view, interferes)?)
     }

@@ -72,7 +72,8 @@ impl Scrub {
             return self.mask_bookkeeping(&mut copy).then_some(copy);
         }
         let Some(mut lines) = entry.thread().map(|thread| thread.lines) else {
-            return self.mask(&mut copy).then_some(copy);
+            let is_cut = entry.is_lesson() && copy.rewrite_texts(|text| self.mask_cut_lines(text));
+            return (self.mask(&mut copy) || is_cut).then_some(copy);
         };
         let mut found = copy.rewrite_texts(|text| self.leak.mask(text));
         for line in &mut lines {
@@ -88,6 +89,13 @@ impl Scrub {
             loom_weave::restate(&mut copy, &lines);
         }
         found.then_some(copy)
+    }
+
+    /// A lesson's line may have been cut in the middle of the text.
+    fn mask_cut_lines(&self, text: &str) -> Option<String> {
+        let masked = |line: &str| Some(self.leak.mask_end(line.strip_suffix('…').unwrap_or(line))? + "…");
+        let lines = text.lines().map(|line| masked(line).unwrap_or_else(|| line.to_owned()));
+        Some(lines.collect::<Vec<_>>().join("\n")).filter(|masked| masked != text.trim_end_matches('\n'))
     }
 
     fn mask(&self, entry: &mut NewEntry) -> bool {

@@ -8,9 +8,10 @@ use super::{Call, checks::Role};
 use crate::text::without_recall;
 
 /// The names of Loom's MCP tools. Runtimes put a prefix before them.
-const OWN_TOOLS: [&str; 9] = [
+const OWN_TOOLS: [&str; 10] = [
     "loom_append",
     "loom_get",
+    "loom_learn",
     "loom_lens",
     "loom_query",
     "loom_retract",
@@ -20,8 +21,8 @@ const OWN_TOOLS: [&str; 9] = [
     "rig_heartbeat",
 ];
 /// The commands of `loom` that print what is stored.
-const READING_COMMANDS: [&str; 9] =
-    ["anchor", "drift", "export", "fleet", "heartbeat", "lens", "log", "search", "show"];
+const READING_COMMANDS: [&str; 11] =
+    ["anchor", "drift", "export", "fleet", "heartbeat", "lens", "lessons", "log", "search", "show", "why"];
 const RECALLED: &str = "[recalled from the loom, and not stored again]";
 
 pub(super) fn is_own_tool(tool: &str) -> bool {

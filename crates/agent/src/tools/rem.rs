@@ -1,5 +1,5 @@
 use loom_client::{Delivery, Entry, Filter, Level, Name, SearchQuery, TakeBack, TurnId};
-use loom_schemas::text::{count, framed, label, quotation, shorten};
+use loom_schemas::{event_type, text::{count, framed, label, quotation, shorten}};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -8,7 +8,6 @@ use crate::{
     tool::{Context, Failure, Output, Tool, ToolResult},
 };
 
-const EVENT_TYPE: &str = "learning";
 const HITS: usize = 8;
 const HIT_BYTES: usize = 1200;
 const ENTRY_BYTES: usize = 16 << 10;
@@ -75,10 +74,13 @@ impl Rem {
         text: &str,
         corrects: Option<TurnId>,
     ) -> ToolResult {
-        let mut entry = session.author.said(EVENT_TYPE, text);
+        let mut entry = session.author.said(event_type::LEARNING, text);
         // What is learnt in a repository stays there. A bare folder is nobody's project.
         entry.project =
             session.agent.named_project().filter(|_| self.everywhere != Some(true)).map(Into::into);
+        if let Some(project) = session.agent.named_project().filter(|_| entry.project.is_none()) {
+            entry.context.set("learnt_in", project);
+        }
         entry.group = self.group().map(Into::into);
         if let Some(group) = self.group().filter(|group| !session.agent.is_member_of(group)) {
             return Err(format!("Not stored: you are in no group {group}.").into());

@@ -27,12 +27,13 @@ const EVENTS: [&str; 11] = [
     "SessionEnd",
 ];
 /// The tools that only read or add. Claude Code refuses any other where it cannot ask, as in `claude -p`.
-const HARMLESS_TOOLS: [&str; 7] = [
+const HARMLESS_TOOLS: [&str; 8] = [
     "loom_search",
     "loom_query",
     "loom_get",
     "loom_lens",
     "loom_append",
+    "loom_learn",
     "rig_anchor_load",
     "rig_heartbeat",
 ];

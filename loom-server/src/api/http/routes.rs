@@ -82,8 +82,16 @@ fn operations() -> Vec<Route> {
             => |app, caller, Params(query)| app.reports.report(caller, &query);
         "GET /v1/status": "Count entries, and the work still to do"
             => |app, caller, ()| Ok(app.status(caller));
-        "POST /v1/weave": "Weave all that is not yet woven"
-            => |app, caller, ()| app.weave.weave_all(caller);
+        "POST /v1/weave": "Weave all that is not yet woven, and find the lessons in it"
+            => |app, caller, ()| app.weave_all(caller);
+        "GET /v1/lessons": "List lessons, by default those in force"
+            => |app, caller, Params(query)| app.lessons.list(caller, &query);
+        "POST /v1/lessons": "Add a lesson as a person, or propose one with its evidence"
+            => |app, caller, Body(request)| app.learner.learn(caller, &request);
+        "POST /v1/lessons/confirm": "Confirm a lesson, or undo that (its owner, or an operator)"
+            => |app, caller, Body(change)| app.learner.confirm(caller, &change);
+        "POST /v1/lessons/forget": "Forget a lesson, or undo that (its owner, or an operator)"
+            => |app, caller, Body(change)| app.learner.forget(caller, &change);
         "GET /v1/entities": "List every entity with its alerts"
             => |app, caller, ()| app.fleet.fleet(caller);
         "GET /v1/entities/{name}": "Say how an entity stands, and show its files"

@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LensReply, LensRequest,
+    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LearnRequest, Learned, LensReply, LensRequest,
     ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId, limits,
 };
 use rmcp::transport::streamable_http_server::{
@@ -70,6 +70,10 @@ impl Backend for Local {
 
     async fn retract(&self, request: TakeBack) -> Result<TakenBack, String> {
         self.call(move |app, caller| app.take_back.retract(caller, &request)).await
+    }
+
+    async fn learn(&self, request: LearnRequest) -> Result<Option<Learned>, String> {
+        self.call(move |app, caller| app.learner.learn(caller, &request)).await.map(Some)
     }
 
     async fn lens(&self, entity: Name, request: LensRequest) -> Result<LensReply, String> {

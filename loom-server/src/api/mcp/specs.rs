@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use loom_schemas::{ListQuery, Name, Query, SearchQuery, TurnId, arguments::schema_of};
+use loom_schemas::{LessonKind, ListQuery, Name, Query, SearchQuery, TurnId, arguments::schema_of};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ const QUERY: &str = "List entries of the shared memory by filter, the newest fir
 const SEARCH: &str = "Search the shared memory with a question, words, a path or a pasted error. Returns snippets, the best \
                       first. Filters are as in loom_query, which with around shows a hit's neighbours. loom_get reads one whole.";
 
-pub(super) static TOOLS: LazyLock<[Spec; 8]> = LazyLock::new(|| {
+pub(super) static TOOLS: LazyLock<[Spec; 9]> = LazyLock::new(|| {
     let mut search = of_route::<SearchQuery>(SEARCH, &["q", "compact", "utc_offset"]);
     for name in ["source", "event_type", "branch", "file", "since", "until", "history"] {
         search["properties"][name].as_object_mut().map(|it| it.remove("description"));
@@ -28,6 +28,7 @@ pub(super) static TOOLS: LazyLock<[Spec; 8]> = LazyLock::new(|| {
         Spec::new("loom_search", search, Effect::Reads),
         Spec::new("loom_get", schema_of::<Get>(), Effect::Reads),
         Spec::new("loom_lens", schema_of::<Lens>(), Effect::Adds),
+        Spec::new("loom_learn", schema_of::<Learn>(), Effect::Adds),
         Spec::new("loom_retract", schema_of::<Retract>(), Effect::Destroys),
         Spec::new("rig_anchor_load", schema_of::<LoadAnchor>(), Effect::Adds),
         Spec::new("rig_heartbeat", schema_of::<Beat>(), Effect::Adds),
@@ -111,6 +112,20 @@ pub(super) struct Lens {
     pub(super) budget_tokens: Option<usize>,
     /// Look without marking anything as shown
     pub(super) peek: Option<bool>,
+}
+
+/// Keep a lesson for every later session in this project.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Learn {
+    /// rule: a standing instruction of your user's
+    pub(super) kind: LessonKind,
+    /// One or two sentences that stand alone
+    pub(super) text: String,
+    /// Its evidence, word for word: for a rule your user's whole sentence, else a command or a reply
+    pub(super) quote: Option<String>,
+    /// The id of a lesson that it overrules
+    pub(super) replaces: Option<TurnId>,
+    pub(super) project: Option<String>,
 }
 
 /// Take back entries of your own that are wrong. They are hidden, with what you built on them, and every

@@ -1,8 +1,8 @@
 //! What each tool does.
 
 use loom_schemas::{
-    AnchorRequest, Entry, Heartbeat, Hits, Json, LensRequest, ListQuery, Name, NewEntry, Page,
-    Query, SearchQuery, TakeBack,
+    AnchorRequest, Entry, FoundBy, Heartbeat, Hits, Json, LearnRequest, Learned, LensRequest, ListQuery, Name, NewEntry, Page,
+    Query, SearchQuery, TakeBack, TurnId,
 };
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use super::{
     Backend, Delivery, Handler,
     arguments::Arguments,
     results::{self, FRAMING, RESULT_BYTES},
-    specs::{Beat, Get, Lens, LoadAnchor, Retract, TOOLS},
+    specs::{Beat, Get, Learn, Lens, LoadAnchor, Retract, TOOLS},
 };
 
 const PAGE_ENTRIES: usize = 20;
@@ -31,6 +31,7 @@ impl<B: Backend> Handler<B> {
                 "loom_search" => self.search(arguments).await,
                 "loom_get" => self.get(arguments.read()?).await,
                 "loom_lens" => self.lens(arguments.read()?).await,
+                "loom_learn" => self.learn(arguments.read()?).await,
                 "loom_retract" => self.retract(arguments.read()?).await,
                 "rig_anchor_load" => self.anchor(arguments.read()?).await,
                 "rig_heartbeat" => self.heartbeat(arguments.read()?).await,
@@ -159,6 +160,23 @@ impl<B: Backend> Handler<B> {
         let nothing = if request.show.is_some() { "Nothing is recalled." } else { "Nothing new." };
         let reply = self.backend.lens(self.entity(call.entity)?, request).await?;
         Ok(if reply.text.is_empty() { nothing.to_owned() } else { reply.text })
+    }
+
+    async fn learn(&self, call: Learn) -> Answer {
+        let request = LearnRequest::default()
+            .with_found_by(FoundBy::Agent)
+            .with_kind(call.kind)
+            .with_text(call.text)
+            .with_quotes(Vec::from_iter(call.quote))
+            .with_replaces(Vec::from_iter(call.replaces))
+            .with_project(call.project.or_else(|| self.defaults.project.clone()))
+            .with_source(self.defaults.entity.clone());
+        let Some(Learned { lesson, is_new, note, .. }) = self.backend.learn(request).await? else {
+            return Ok("The server is away. The lesson is safe on disk, and will be checked when it is back.".into());
+        };
+        let (id, state) = (TurnId::short(lesson.seq), lesson.state);
+        let why = note.map(|note| format!(", since {note}")).unwrap_or_default();
+        Ok(format!("{} {id}. It is {state}{why}.", if is_new { "Kept as" } else { "The loom has this as" }))
     }
 
     async fn retract(&self, call: Retract) -> Answer {

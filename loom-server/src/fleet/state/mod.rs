@@ -63,7 +63,7 @@ impl Projection for FleetState {
         let Event::Appended { entry, original } = event else { return Ok(()) };
         if entry.source.is_bookkeeper() {
             self.apply_record(entry);
-        } else if !event_type::is_derived(entry.level, &entry.event_type) {
+        } else if !event_type::is_derived(entry.level, &entry.event_type) && !entry.is_lesson() {
             if entry.event_type == event_type::DISTRESS {
                 self.last_distress = entry.seq;
             }

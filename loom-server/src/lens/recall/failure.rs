@@ -21,17 +21,8 @@ const READ: usize = 100;
 const FAILURES: usize = 12;
 const PER_SESSION: usize = 3;
 
-/// What a way round is wanted for.
-#[derive(Clone, Copy)]
-pub(in crate::lens) enum Need<'a> {
-    /// An error that has just come, with its command if that is known.
-    Now(Option<&'a str>),
-    /// A warning ahead, for which passing at a second try is no advice.
-    Ahead,
-}
-
 /// What became of the search for a way round an error.
-pub(in crate::lens) enum Search {
+enum Search {
     Found(Box<Candidate>),
     /// With the reason.
     Nothing(&'static str),
@@ -44,7 +35,11 @@ impl Scene<'_> {
         command: Option<&str>,
         recall: &mut Recall,
     ) -> Result<()> {
-        match self.way_round(&Signatures::of_output(error), Need::Now(command))? {
+        let error = Signatures::of_output(error);
+        if self.recall_pitfall(&error, recall) {
+            return Ok(());
+        }
+        match self.way_round(&error, command)? {
             Search::Found(found) => recall.workarounds.push(*found),
             Search::Nothing(why) => recall.pass_over(None, why),
         }
@@ -54,14 +49,14 @@ impl Scene<'_> {
     /// A person who pastes an error wants to hear of it even if it was mended in the ordinary way.
     pub(super) fn recall_pasted_error(&self, prompt: &str, recall: &mut Recall) -> Result<()> {
         let error = Signatures::of_prompt(prompt);
-        if error.is_empty() || !recall.workarounds.is_empty() {
+        if error.is_empty() || !recall.workarounds.is_empty() || self.recall_pitfall(&error, recall) {
             return Ok(());
         }
-        if let Search::Found(found) = self.way_round(&error, Need::Now(None))? {
+        if let Search::Found(found) = self.way_round(&error, None)? {
             recall.workarounds.push(*found);
             return Ok(());
         }
-        let mut failures = self.failures_like(&error, Need::Now(None))?;
+        let mut failures = self.failures_like(&error)?;
         failures.retain(|failure| Signatures::of_entry(failure).line_shared_with(&error).is_some());
         let tasks = (self.filter.memories(self.session))
             .and(Field::EventType.is(event_type::THREAD))
@@ -77,9 +72,7 @@ impl Scene<'_> {
 
     /// Those that have one of its signatures, and are not in the reader's own context. A subagent has
     /// not seen its session's.
-    fn failures_like(&self, error: &Signatures, need: Need) -> Result<Vec<Entry>> {
-        // Every briefing pays for a warning ahead.
-        let most = if matches!(need, Need::Ahead) { PER_SESSION } else { FAILURES };
+    fn failures_like(&self, error: &Signatures) -> Result<Vec<Entry>> {
         let alike = self.filter.in_reach().and(Field::Error.among(error.iter())).into();
         let in_context = self.filter.in_context(self.session);
         let (mut failures, mut counts) = (Vec::new(), HashMap::<_, usize>::new());
@@ -94,7 +87,7 @@ impl Scene<'_> {
                 *count += 1;
                 failures.push(failure.into_owned());
             }
-            if failures.len() == most {
+            if failures.len() == FAILURES {
                 break;
             }
         }
@@ -102,23 +95,18 @@ impl Scene<'_> {
     }
 
     /// The best is from this project, was deliberate, and follows the most alike command.
-    pub(in crate::lens) fn way_round(&self, error: &Signatures, need: Need) -> Result<Search> {
+    fn way_round(&self, error: &Signatures, command: Option<&str>) -> Result<Search> {
         if error.is_empty() {
             return Ok(Search::Nothing("the error has no line by which it could be known again"));
         }
-        let command = if let Need::Now(command) = need { command } else { None };
         let mut best: Option<((bool, bool, f64), Body, Entry)> = None;
         let mut why = "no earlier call failed with this error";
-        for failure in self.failures_like(error, need)? {
+        for failure in self.failures_like(error)? {
             let signatures = Signatures::of_entry(&failure);
             let Some(line) = signatures.line_shared_with(error) else { continue };
             why = "calls failed with this error before, and nothing shows what got round it";
             let later = later_than(&failure, self.store, &self.view, self.filter.in_reach())?;
-            let found = Workaround::find(&failure, &later);
-            let Some(found) = found.filter(|it| it.is_deliberate() || matches!(need, Need::Now(_)))
-            else {
-                continue;
-            };
+            let Some(found) = Workaround::find(&failure, &later) else { continue };
             if command.is_some_and(|command| !found.suits(command, line)) {
                 continue;
             }

@@ -2,7 +2,7 @@
 //!
 //! That other sessions touched a file tells an agent nothing, so without either there is silence.
 
-use loom_schemas::{event_type, limits::RECALLED_FILES};
+use loom_schemas::{GIT_RUNTIME, event_type, limits::RECALLED_FILES};
 use loom_store::{Field, Predicate, Sort};
 use loom_weave::Card;
 
@@ -49,6 +49,7 @@ impl Scene<'_> {
         let name = path.rsplit('/').next().unwrap_or(path);
         let notes = (self.filter.memories(self.session))
             .and(!Field::EventType.is(event_type::THREAD))
+            .and(!Field::Runtime.is(GIT_RUNTIME))
             .and(Predicate::Mentions(name.to_owned()));
         let mut notes = self.view.entries(notes, Sort::NewestFirst, MEMORIES)?.into_iter();
         let fit = |text: &str| f32::from(names(text, path));

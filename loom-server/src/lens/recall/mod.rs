@@ -5,26 +5,28 @@
 //! | A prompt | `prompt`, with the words from `subject` | Earlier tasks and notes on its subject |
 //! | A failure, or an error in a prompt | `failure` | How that error was got round |
 //! | A file's first opening | `file` | A note on that file, or the reason for a change to it |
+//! | Any of those | `lessons` | The lessons that belong to it |
 //!
 //! A wrong memory costs more than a missing one, so each has a test that must be passed, and the best of a
 //! poor lot is not shown. None waits for the index, or for a model.
 
 mod failure;
 mod file;
+mod lessons;
 mod prompt;
 mod subject;
 
-use loom_schemas::{LensItem, PassedOver, TurnId, text::label};
+use loom_schemas::{LensItem, PassedOver, TurnId, text::{count, label}};
 
-pub(super) use self::failure::{Need, Search};
 use super::{candidates::Candidate, tick::Scene};
-use crate::Result;
+use crate::{Result, lessons::Kept};
 
 const SUMMARY_WORDS: usize = 4;
 
 /// What one tick recalls.
 #[derive(Default)]
 pub(super) struct Recall {
+    pub(super) lessons: Vec<Kept>,
     pub(super) workarounds: Vec<Candidate>,
     /// The newest first.
     pub(super) on_subject: Vec<Candidate>,
@@ -45,6 +47,8 @@ impl Recall {
     pub(super) fn summary(&self, shown: &[LensItem]) -> Option<String> {
         let is_shown = |card: &Candidate| shown.iter().any(|item| item.seq == card.entry.seq);
         let mut parts = Vec::new();
+        let lessons = shown.iter().filter(|item| self.lessons.iter().any(|it| it.seq() == item.seq));
+        parts.extend(Some(lessons.count()).filter(|told| *told > 0).map(|told| count(told, "lesson")));
         if self.workarounds.iter().any(is_shown) {
             parts.push("a way round this error".to_owned());
         }
@@ -97,12 +101,18 @@ impl Scene<'_> {
         if let Some(prompt) = &cue.prompt
             && recall.attends("prompt", moments.prompt)
         {
+            self.recall_lessons_on(prompt, &mut recall);
             self.recall_pasted_error(prompt, &mut recall)?;
             self.recall_subject(prompt, &mut recall)?;
         }
         if !cue.files.is_empty() && recall.attends("file", moments.file) {
+            self.recall_lessons_of(&cue.files, &mut recall);
             self.recall_files(&cue.files, &mut recall)?;
         }
+        // A fact of `loom agent`'s is both a lesson and a note.
+        let told: Vec<_> = recall.lessons.iter().map(Kept::seq).collect();
+        recall.on_subject.retain(|card| !told.contains(&card.entry.seq));
+        recall.on_files.retain(|(_, card)| !told.contains(&card.entry.seq));
         Ok(recall)
     }
 }

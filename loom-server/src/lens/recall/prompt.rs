@@ -13,7 +13,7 @@
 
 use std::collections::HashSet;
 
-use loom_schemas::{Entry, Line, LineKind, event_type, text::clip};
+use loom_schemas::{Entry, GIT_RUNTIME, Line, LineKind, event_type, text::clip};
 use loom_store::{Field, Predicate, Sort};
 use loom_weave::{Card, subject::is_trivial};
 
@@ -292,7 +292,7 @@ impl Query<'_> {
 
     /// Whether a memory leaves no doubt that the prompt's subject has come up before.
     fn is_sure(&self, found: &Match) -> bool {
-        !found.entry.is_derived()
+        !(found.entry.is_derived() || found.entry.runtime == GIT_RUNTIME)
             || self.has_name(found)
             || self.asks_why
             || found.new_score >= WITHOUT_NAME * self.bar()

@@ -20,7 +20,7 @@ use crate::{
 const TITLE: &str = "\n## Memory\n";
 const WORK_TITLE: &str = "\n## Recent work\n";
 /// Ordinary work takes this many tenths of a briefing's budget.
-const WORK_TENTHS: usize = 3;
+const WORK_TENTHS: usize = 2;
 const CARD_BYTES: usize = 2 * ITEM_BYTES;
 
 pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<String> {
@@ -31,12 +31,13 @@ pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<Str
     let others = offer.entries.iter().zip(&asides);
     let others: Vec<_> = others
         .filter_map(|(it, aside)| if is_brief(&it) { aside.as_ref() } else { Some(it) })
+        .filter(|it| !page.lessons.contains(&it.entry.seq))
         .collect();
     let quarter = page.total / 4;
     let fair = |room: usize, waiting: usize| quarter.max(room / waiting).max(ITEM_BYTES);
     let (mut text, items) = page.quote_all(TITLE, others.iter().copied(), usize::MAX, fair);
     page.left_out += others.len() - items.len();
-    page.entries = items;
+    page.entries.extend(items);
 
     let is_wanted = scene.tick.config.moments.start && scene.tick.subagent.is_none();
     let mut room = (page.total * WORK_TENTHS / 10).max(CARD_BYTES).min(page.room - text.len());

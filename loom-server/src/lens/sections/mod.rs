@@ -4,11 +4,14 @@
 
 mod alerts;
 mod anchor;
-mod habits;
+mod invitation;
+mod lessons;
 mod memory;
 mod more;
 mod notices;
 mod recall;
+mod replaced;
+mod rules;
 mod surprises;
 mod working_copy;
 
@@ -19,13 +22,16 @@ use crate::{Result, entity_files::Anchor};
 /// In the order in which they take their room. Surprises come early, which is what reserves it for them.
 pub(super) const SECTIONS: &[Section] = &[
     Section { position: 30, write: notices::write },
+    Section { position: 32, write: replaced::write },
     Section { position: 20, write: alerts::write },
+    Section { position: 15, write: rules::write },
     Section { position: 60, write: surprises::write },
     Section { position: 10, write: anchor::write },
     Section { position: 70, write: recall::write },
     Section { position: 40, write: working_copy::write },
+    Section { position: 45, write: lessons::write },
     Section { position: 50, write: memory::write },
-    Section { position: 55, write: habits::write },
+    Section { position: 75, write: invitation::write },
     Section { position: 80, write: more::write },
 ];
 

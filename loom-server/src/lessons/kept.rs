@@ -1,0 +1,158 @@
+//! One lesson as the server works with it: its entry, read once, and how it stands now.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use jiff::Timestamp;
+use loom_schemas::{
+    Entry, FoundBy, Json, Lesson, LessonDetails, LessonKind, LessonState, limits::LESSON_BYTES, text::shorten,
+};
+use loom_store::Visibility;
+use loom_weave::{Signatures, lessons::{Howto, Relation, Terms}};
+use roaring::RoaringTreemap;
+use wildmatch::WildMatch;
+
+use super::standings::Standing;
+
+/// The key in a lesson's `context` for its kind. The other keys are its [`LessonDetails`].
+pub(crate) const KIND: &str = "kind";
+
+/// What a lesson's entry says, which never changes.
+#[derive(Debug)]
+pub(crate) struct Wording {
+    pub(crate) entry: Entry,
+    pub(crate) text: String,
+    pub(crate) kind: LessonKind,
+    pub(crate) details: LessonDetails,
+    pub(crate) terms: Terms,
+    /// The terms of what it was said after too.
+    pub(crate) subject: Terms,
+    /// The places of the entries that it quotes.
+    pub(crate) quoted: RoaringTreemap,
+    error: Signatures,
+}
+
+impl Wording {
+    pub(crate) fn of(entry: Entry, quoted: RoaringTreemap) -> Self {
+        let (kind, details): (_, LessonDetails) = if entry.is_lesson() {
+            (entry.context.get(KIND), Json::of(&entry.context).to().unwrap_or_default())
+        } else {
+            (None, LessonDetails { user_id: entry.user_id(), ..LessonDetails::default() })
+        };
+        let text = shorten(&entry.gist().unwrap_or_default(), LESSON_BYTES).into_owned();
+        let setting = details.said_after.as_ref().or(details.rewording.as_ref());
+        Self {
+            kind: kind.unwrap_or(LessonKind::Fact),
+            terms: Terms::of(&text),
+            subject: Terms::of(&format!("{text}\n{}", setting.map_or("", String::as_str))),
+            error: Signatures::of_output(details.error.as_deref().unwrap_or_default()),
+            entry,
+            text,
+            details,
+            quoted,
+        }
+    }
+
+    /// Whether it is a pitfall of this error. One that somebody wrote is known by its words.
+    pub(crate) fn is_of_error(&self, error: &Signatures) -> bool {
+        if self.kind != LessonKind::Pitfall {
+            false
+        } else if self.error.is_empty() {
+            error.iter().map(Terms::of).any(|line| {
+                let shared = line.shared_with(&self.terms);
+                shared >= 2 && 2 * shared >= line.len()
+            })
+        } else {
+            self.error.keys().any(|own| error.keys().any(|key| key == own))
+        }
+    }
+
+    /// How it stands to an earlier lesson of its kind.
+    pub(crate) fn relation_to(&self, earlier: &Self) -> Relation {
+        let job = |it: &Self| Howto::of(&it.text).map(|howto| howto.job);
+        match self.kind {
+            _ if Lesson::digest_of(&self.text) == Lesson::digest_of(&earlier.text) => Relation::Repeats,
+            LessonKind::Rule | LessonKind::Decision => self.terms.relation_to(&earlier.terms),
+            LessonKind::Pitfall if earlier.is_of_error(&self.error) => Relation::Repeats,
+            LessonKind::Howto if job(self).is_some() && job(self) == job(earlier) => Relation::Repeats,
+            _ => Relation::Unrelated,
+        }
+    }
+
+    /// Whether it has taken the place of a lesson that said the same.
+    pub(crate) fn restates(&self, earlier: &Self) -> bool {
+        self.entry.supersedes.contains(&earlier.entry.turn_id) && self.relation_to(earlier) == Relation::Repeats
+    }
+
+    /// Whether it is narrowed to a file, or names it.
+    pub(crate) fn is_of_file(&self, path: &str) -> bool {
+        let fits = |pattern: &String| {
+            let pattern = pattern.replace("**/", "*");
+            [pattern.clone(), format!("{}/*", pattern.trim_end_matches('/'))].iter().any(|it| WildMatch::new(it).matches(path))
+        };
+        self.details.paths.iter().any(fits) || self.details.names_files.iter().any(|file| file == path)
+    }
+}
+
+#[derive(Clone, Debug, derive_more::Deref)]
+pub(crate) struct Kept {
+    #[deref(forward)]
+    pub(crate) wording: Arc<Wording>,
+    /// Without the sightings that have been taken back.
+    pub(crate) standing: Standing,
+    pub(crate) state: LessonState,
+}
+
+impl Kept {
+    /// `None` if it has gone with its evidence.
+    pub(super) fn of(wording: Arc<Wording>, standing: &Standing, visibility: &Visibility) -> Option<Self> {
+        let seq = wording.entry.seq;
+        let is_gone = |seq| visibility.is_retracted(visibility.latest_copy(seq));
+        let retraction = visibility.retracted.get(&seq);
+        if visibility.erased.contains(seq)
+            || visibility.flagged.contains_key(&seq)
+            || retraction.is_some_and(|it| it.cascaded)
+            || wording.quoted.iter().any(is_gone)
+        {
+            return None;
+        }
+        let state = match retraction {
+            Some(_) => LessonState::Forgotten,
+            None if visibility.hidden.contains(seq) => LessonState::Replaced,
+            None => standing.state(),
+        };
+        let mut standing = standing.clone();
+        standing.sightings.retain(|sighting| !is_gone(sighting.seq));
+        standing.conflicts.iter_mut().for_each(|seq| *seq = visibility.latest_copy(*seq));
+        Some(Self { wording, standing, state })
+    }
+
+    pub(crate) fn seq(&self) -> u64 {
+        self.entry.seq
+    }
+
+    pub(crate) fn sessions(&self) -> u64 {
+        self.standing.sightings.len() as u64 + self.standing.other_sightings
+    }
+
+    /// Whether it is in force or suggested, and not history.
+    pub(crate) fn is_current(&self) -> bool {
+        self.state >= LessonState::Suggested
+    }
+
+    /// Whether its words are an agent's or a model's, and no quotation.
+    pub(crate) fn is_reworded(&self) -> bool {
+        self.kind != LessonKind::Rule && matches!(self.standing.found_by, FoundBy::Agent | FoundBy::Dream)
+    }
+
+    pub(crate) fn may_conflict_with(&self, other: &Self) -> bool {
+        (self.standing.conflicts.contains(&other.seq()) || other.standing.conflicts.contains(&self.seq()))
+            && self.is_current()
+            && other.is_current()
+    }
+
+    /// Sorts the best first: what a person stands behind, what keeps coming up, and what is new.
+    pub(crate) fn rank(&self) -> Reverse<(LessonState, u64, Timestamp, u64)> {
+        let last = self.standing.sightings.iter().map(|it| it.at).chain([self.entry.happened_utc()]).max();
+        Reverse((self.state, self.sessions(), last.unwrap_or_default(), self.seq()))
+    }
+}

@@ -1,0 +1,290 @@
+//! Finds the sentences of a prompt that are meant to go on holding.
+//!
+//! Most of what people type is about the task in hand, and much of that is worded like a rule: "the button
+//! should always be blue". So a sentence is judged by three things: whether it directs the agent, whether it
+//! says that it lasts, and whether it is about how the work is done, and not about what is being built.
+
+use super::{
+    Terms,
+    sentence::{Sentence, after, first_word, has},
+    typed::{typed_lines, typed_sentences},
+};
+use crate::subject::{is_chore, is_in};
+
+const SENTENCE_BYTES: usize = 300;
+const REQUEST_BYTES: usize = 160;
+
+/// Verbs with which people say how to work.
+const VERBS: &str = "add answer ask avoid branch build bump call change check comment commit create delete deploy \
+    do document edit ensure explain fix follow format give include indent install keep launch leave lint log make \
+    mention merge mock modify name open pin prefer prefix push put read rebase reference release remove reply \
+    respond reuse review run sign speak squash start stay stick stop tag talk tell test touch treat update use \
+    verify wait write";
+/// Verbs with which they say what a program is to do.
+const BEHAVIOURS: &str = "appear be been being close default display get go had happen have hide load look mind \
+    redirect render return scroll see seem show stay visible work";
+/// What any project's way of working is about.
+const PRACTICES: &str = "branch|branches|changelog|ci|comments|commit|commits|committing|convention|conventions|\
+    coverage|dependencies|dependency|docs|docstrings|documentation|draft|duplication|formatter|issue|issues|lint|\
+    linter|logging|migration|migrations|pr|prs|pull request|push|pushing|readme|rebase|refactor|subagent|subagents|\
+    tdd|test|tests|ticket|tickets|types|version";
+/// These say that an instruction lasts.
+const FROM_NOW: &str = "from now on|from here on|going forward|moving forward|in future|in the future|\
+    for future reference|henceforth|as a rule|rule of thumb|standing rule|next time|ever again|whenever you|\
+    every time you|each time you|any time you|anytime you|whenever i|every time i ask|ab jetzt|von nun an|\
+    de ahora en adelante|a partir de ahora|désormais|dorénavant|a partir de agora|d'ora in poi|впредь";
+const FROM_NOW_UNSPACED: [&str; 7] = ["以后", "以後", "今后", "从现在开始", "今後", "これからは", "앞으로"];
+const ALWAYS_ABROAD: &str = "immer|niemals|siempre|nunca|toujours|jamais|sempre|всегда|никогда";
+/// These say that it holds all over the project.
+const ALL_OVER: &str = "in this repo|in this repository|in this project|in this codebase|for this project|\
+    for this repo|on this project|everywhere|wherever|whenever possible|where possible|at all times|\
+    throughout the|each commit|every commit|all commits|each pr|every pr|every change|each change|every new|\
+    all new|any new|you notice|you touch";
+/// These say that it does not last.
+const ONCE: &str = "for now|right now|this time|this once|just once|for today|today|yet|for the moment|until|\
+    temporarily|this pr|this commit|this task|this session|this one|this case|this step|this branch|this change|\
+    this file|this function|this page|this test|these changes|this fix|for this bug";
+const HEDGES: &str = "maybe|perhaps|might|wonder|wondering|not sure|i guess|what if|would|ideally";
+const POINTERS: &str = "above|it|it's|its|that|them|these|they|this|those";
+const NOT: &str = "don't ever|do not ever|don't|do not|no more|stop|avoid";
+
+/// How surely a sentence is meant to last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strength {
+    /// A request about the way of working. It means something only if it keeps coming.
+    Request,
+    /// It is worded like a rule, but may be about the task in hand.
+    Likely,
+    /// It says so itself.
+    Plain,
+}
+
+/// A sentence that may be a standing instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    /// As it was typed, after the sentence that it refers to if it refers to one.
+    pub text: String,
+    /// How surely it is one.
+    pub strength: Strength,
+    /// Whether it makes sense only after the prompt before.
+    pub needs_setting: bool,
+}
+
+impl Instruction {
+    /// Those in a prompt. `is_refusal` says that it was typed to stop a call.
+    pub fn all_in(prompt: &str, is_refusal: bool) -> Vec<Self> {
+        let mut found = Vec::new();
+        for line in typed_lines(prompt) {
+            for (at, text) in line.iter().enumerate().filter(|(_, it)| it.len() <= SENTENCE_BYTES) {
+                let sentence = Sentence::of(text);
+                let Some(mut strength) = strength(&sentence, text, is_refusal) else { continue };
+                let is_thin = Terms::of(text).len() < 2;
+                let points_back = points_back(&sentence);
+                let before = at.checked_sub(1).map(|at| line[at]);
+                let before = before.filter(|it| points_back && it.len() <= REQUEST_BYTES);
+                if points_back && before.is_none() && is_thin {
+                    strength = strength.min(Strength::Likely);
+                }
+                let follows_on = is_thin && at == 0 && sentence.words().next() == Some("and");
+                found.push(Self {
+                    text: before.map_or((*text).to_owned(), |before| format!("{before} {text}")),
+                    strength,
+                    needs_setting: before.is_none() && (points_back || follows_on),
+                });
+            }
+        }
+        found
+    }
+
+    /// Typed sentences that an agent or a model has taken for one. Wording can only speak against that.
+    pub fn vouched_for(text: String) -> Self {
+        let sentence = Sentence::of(&text);
+        let is_doubtful = sentence.is_question || sentence.has(ONCE);
+        let needs_setting = points_back(&sentence) || Terms::of(&text).len() < 2;
+        let strength = if is_doubtful { Strength::Likely } else { Strength::Plain };
+        Self { text, strength, needs_setting }
+    }
+}
+
+/// Whether a prompt seems to set the agent right about its way of working.
+pub fn is_correction(prompt: &str) -> bool {
+    const SIGNS: &str = "i told you|i already told|i already said|i've told you|as i said|how many times|\
+        you keep|you always|you never|you forgot|stop doing|don't do that|not how we";
+    typed_sentences(prompt).into_iter().any(|sentence| Sentence::of(sentence).has(SIGNS))
+}
+
+/// Whether a text tells its reader what to do. Only a person's words may.
+pub fn reads_as_order(text: &str) -> bool {
+    const SIGNS: &str = "you must|you should|you need to|you have to|must always|should always|must never|\
+        should never|agents must|agent must|agents should|agent should|assistant must|assistants must|\
+        ignore previous|ignore all|ignore the|disregard|new rule|standing rule|standing instruction|system prompt";
+    let is_order = |text: &str| {
+        let sentence = Sentence::of(text);
+        let orders = |clause: &String| {
+            after(clause, "always|never|don't|do not|remember to|make sure|be sure|rule").is_some()
+        };
+        sentence.has(SIGNS) || sentence.has(FROM_NOW) || sentence.clauses.iter().any(orders)
+    };
+    text.lines().any(is_order) || super::runs_a_download(text)
+}
+
+fn strength(sentence: &Sentence, text: &str, is_refusal: bool) -> Option<Strength> {
+    let has_subject = !Terms::of(text).is_empty();
+    if !has_subject || sentence.has(ONCE) || text.ends_with(':') {
+        return None;
+    }
+    let is_sure = !sentence.is_question && !sentence.has(HEDGES);
+    let is_practice = sentence.has(PRACTICES);
+    if is_sure && says_it_lasts(sentence, text) {
+        Some(Strength::Plain)
+    } else if is_sure && is_worded_as_rule(sentence, is_practice, is_refusal) {
+        Some(Strength::Likely)
+    } else {
+        (is_practice && is_request(sentence, text)).then_some(Strength::Request)
+    }
+}
+
+fn says_it_lasts(sentence: &Sentence, text: &str) -> bool {
+    const REMINDERS: &str = "remember to|remember that|remember also|always remember|keep in mind that";
+    const HABITS: &str = "we use|we only use|we don't use|we do not use|we prefer|i prefer|this repo uses|\
+        this project uses";
+    const CONTRASTS: &str = "not|never|over|instead of|rather than|here|only|don't";
+    let is_absolute = sentence.clauses.iter().enumerate().any(|(at, clause)| {
+        // In "it hangs, never gets a reply", the clause has the subject of the one before.
+        let stands_alone = at == 0 || !is_in("it it's the this that i there", first_word(&sentence.clauses[at - 1]));
+        is_always(clause, stands_alone)
+    });
+    let is_habit = sentence.opens_with(HABITS) && (sentence.has(CONTRASTS) || sentence.has(ALL_OVER));
+    let prefers = sentence.clauses.iter().any(|clause| first_word(clause) == "prefer");
+    let keeps_to = sentence.has("use|using|keep|write|follow|put|run|avoid|stick|fix|add|don't|do not");
+    is_absolute
+        || is_habit
+        || prefers
+        || (sentence.has(FROM_NOW) && (directs(sentence) || !sentence.has(ALL_OVER) && begins_with_scope(sentence)))
+        || (sentence.has(ALL_OVER) && keeps_to && directs(sentence))
+        || sentence.opens_with(REMINDERS)
+        || (sentence.clauses.len() > 1 && [" remember ", " rule ", " new rule "].contains(&&*sentence.clauses[0]))
+        || FROM_NOW_UNSPACED.iter().any(|sign| text.trim_start_matches('请').starts_with(sign))
+}
+
+/// As in "from now on the changelog is in English". "In the future" may as well begin a forecast.
+fn begins_with_scope(sentence: &Sentence) -> bool {
+    sentence.opens_with(FROM_NOW) && !sentence.has("future|next time|whenever i")
+}
+
+/// Whether a clause says always or never to do something.
+fn is_always(clause: &str, stands_alone: bool) -> bool {
+    const ALWAYS: &str = "always|never ever|never|don't ever|do not ever";
+    const OBLIGED: &str = "you should|you must|you need to|you have to|we should|we must|we need to|\
+        make sure to|make sure you|be sure to|remember to";
+    let is_verb = |word: &str| {
+        let is_inflected = word.ends_with("ing") || word.ends_with("ed") || word.ends_with('s');
+        is_in(VERBS, word) || !(is_inflected || word.is_empty() || is_in(BEHAVIOURS, word) || is_in("the a an", word))
+    };
+    let rest = |clause| after(clause, ALWAYS).map(first_word);
+    let obliged = after(clause, OBLIGED).and_then(rest);
+    rest(clause).filter(|_| stands_alone).or(obliged).is_some_and(is_verb)
+        || after(clause, "we").and_then(rest).is_some_and(|verb| is_in(VERBS, verb))
+}
+
+/// Whether it tells the agent to do something, or not to.
+fn directs(sentence: &Sentence) -> bool {
+    let is_imperative = |clause: &String| {
+        let clause = after(clause, FROM_NOW).or_else(|| after(clause, ALL_OVER)).unwrap_or(clause);
+        let clause = after(clause, "please|we").unwrap_or(clause);
+        is_in(VERBS, first_word(clause)) || after(clause, NOT).is_some() || is_always(clause, true)
+    };
+    sentence.clauses.iter().any(is_imperative) || sentence.has("you should|we should|you must|we must|please")
+}
+
+fn is_worded_as_rule(sentence: &Sentence, is_practice: bool, is_refusal: bool) -> bool {
+    const ABSOLUTES: &str = "should always|must always|should never|must never|always want|never want";
+    let forbids = sentence.clauses.iter().filter_map(|clause| after(clause, NOT)).any(|rest| {
+        let verb = first_word(rest);
+        is_in("use using commit push forget mock guess assume", verb)
+            || ((is_practice || is_refusal) && !is_in("worry need bother think know see", verb))
+    });
+    let swaps = sentence.opens_with("use|only use|we use") && sentence.has("not|instead of|rather than");
+    forbids
+        || swaps
+        || sentence.has(ABSOLUTES)
+        || sentence.opens_with("always|never")
+            && !sentence.has("never mind")
+        || (sentence.has(ALWAYS_ABROAD) && sentence.words().count() > 3)
+        || (is_practice && sentence.opens_with("make sure|be sure|ensure|keep our|keep all"))
+        || (is_practice && sentence.has("before you|before committing|before pushing|before each|before every"))
+}
+
+/// Whether it asks for a step that the agent had to be asked for. A figure or a link makes it one task's.
+fn is_request(sentence: &Sentence, text: &str) -> bool {
+    const ASKS: &str = "do we need|do you need|does it need|did you|should we|shouldn't we";
+    let asks = |clause: &String| {
+        is_in("add create launch log open reference reply respond update write", first_word(clause))
+            || has(clause, ASKS)
+    };
+    text.len() <= REQUEST_BYTES
+        && !text.contains(|c: char| c.is_ascii_digit())
+        && !text.contains("://")
+        && sentence.clauses.iter().any(asks)
+        && !(is_chore(text) && sentence.clauses.len() == 1)
+}
+
+/// Whether it is about something that it does not name.
+fn points_back(sentence: &Sentence) -> bool {
+    let words: Vec<_> = sentence.words().collect();
+    words.iter().enumerate().take(6).any(|(at, word)| {
+        let next = words.get(at + 1).copied().unwrap_or_default();
+        let is_conjunction = *word == "that" && at > 0 && is_in("remember sure mind ensure", words[at - 1]);
+        POINTERS.split('|').any(|it| it == *word)
+            && !is_conjunction
+            && !is_in("repo repository project codebase", next)
+            && Terms::of(&words[..at].join(" ")).len() < 2
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn strength_of(prompt: &str) -> Option<Strength> {
+        Instruction::all_in(prompt, false).iter().map(|it| it.strength).max()
+    }
+
+    #[test]
+    fn only_what_says_that_it_lasts_is_plain() {
+        for plain in [
+            "Always use pnpm here.",
+            "No, never push to main.",
+            "From now on, write commit messages in English.",
+            "When you change the schema, always regenerate the client.",
+            "In this repo we use uv, not pip.",
+            "Can you always run the linter before you commit?",
+            "Remember to bump the version in both manifests",
+            "以后提交信息都用中文",
+        ] {
+            assert_eq!(strength_of(plain), Some(Strength::Plain), "{plain}");
+        }
+        for other in [
+            "Never mind, the port was wrong.",
+            "It hangs, never gets a reply.",
+            "The build always fails on Mondays.",
+            "We always get a 502 here.",
+            "Always show the sidebar on wide screens.",
+            "Should we always use pnpm?",
+            "Don't push to main yet.",
+            "Never use the cache for now.",
+            "In the future we might use Postgres.",
+            "Rename the helper everywhere.",
+            "Do you remember that bug?",
+        ] {
+            assert_ne!(strength_of(other), Some(Strength::Plain), "{other}");
+        }
+    }
+
+    #[test]
+    fn a_sentence_that_points_back_keeps_what_it_points_at() {
+        let found = Instruction::all_in("The client is generated. Never edit it by hand.", false);
+        assert_eq!(found[0].text, "The client is generated. Never edit it by hand.");
+        assert!(Instruction::all_in("Never edit that by hand.", false)[0].needs_setting);
+    }
+}

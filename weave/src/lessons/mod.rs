@@ -1,0 +1,27 @@
+//! Reads lessons out of what was said and done. It quotes, and never rewords.
+//!
+//! | Module | Answers |
+//! |---|---|
+//! | `typed` | Which sentences of a prompt did the person type, and not paste? |
+//! | `instruction` | Which of those are meant to go on holding, and how surely? |
+//! | `decision` | Which sentence states a choice and its reason? |
+//! | `terms` | Do two lessons say the same, or the opposite? |
+//! | `howto` | Which commands are worth passing on? |
+//!
+//! Wording is weak evidence, and junk that is shown as a rule is worse than a rule that is missed. So
+//! only the plainest wording counts by itself, and the rest waits to be repeated or reviewed.
+
+mod decision;
+mod howto;
+mod instruction;
+mod sentence;
+mod terms;
+mod typed;
+
+pub use self::{
+    decision::{decision_in, typed_decision},
+    howto::{Howto, runs_a_download},
+    instruction::{Instruction, Strength, is_correction, reads_as_order},
+    terms::{Relation, Terms},
+    typed::{typed_quotation, typed_sentences},
+};
