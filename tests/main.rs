@@ -29,6 +29,7 @@ mod import;
 mod layers;
 mod lens;
 mod lens_ranking;
+mod lessons;
 mod masking;
 mod mcp;
 mod model;

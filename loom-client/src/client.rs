@@ -207,7 +207,8 @@ impl Client {
         for words in [focus, prompt, error, command, branch].into_iter().flatten().chain(files) {
             *words = self.outgoing(words);
         }
-        let mut reply = self.json(self.post_to_entity(entity, "lens", &request).timeout(READ_TIMEOUT)).await?;
+        let mut reply =
+            self.json(self.post_to_entity(entity, "lens", &request).timeout(READ_TIMEOUT)).await?;
         self.note_missing_files(request.project.as_deref(), &mut reply);
         Ok(reply)
     }

@@ -1,8 +1,8 @@
 //! Lessons: listing, adding, confirming and forgetting them.
 
 use loom_schemas::{
-    FoundBy, Json, LearnRequest, Learned, LensReply, Lesson, LessonChange, LessonQuery, Lessons, Level, Name,
-    NewEntry, Query, TurnId, event_type, text::RECALL_CLOSE,
+    FoundBy, Json, LearnRequest, Learned, LensReply, Lesson, LessonChange, LessonQuery, Lessons,
+    Level, Name, NewEntry, Query, TurnId, event_type, text::RECALL_CLOSE,
 };
 
 use crate::{Client, Result, client::READ_TIMEOUT};
@@ -64,9 +64,12 @@ impl Client {
     /// Adds a line to a lens's text for each file that a lesson names and this checkout lacks. The server has
     /// left room for those.
     pub(crate) fn note_missing_files(&self, project: Option<&str>, reply: &mut LensReply) {
-        let mut files = reply.entries.iter().chain(&reply.recalled).flat_map(|item| {
-            item.names_files.iter().map(|file| (item.seq, file))
-        }).peekable();
+        let mut files = reply
+            .entries
+            .iter()
+            .chain(&reply.recalled)
+            .flat_map(|item| item.names_files.iter().map(|file| (item.seq, file)))
+            .peekable();
         let Some(repository) = files.peek().and_then(|_| self.repository(project)) else { return };
         let missing = files.filter(|(_, file)| !repository.root.join(file).exists());
         let notes: String = missing.map(|(seq, file)| Lesson::note_of_missing(seq, file)).collect();

@@ -47,9 +47,10 @@ mod write;
 pub use loom_queue::{Queue, Queues};
 pub use loom_schemas::{
     Alert, AlertKind, AnchorReply, AnchorRequest, Entry, Filter, Fleet, Heartbeat, HeartbeatReply,
-    Hits, Identity, Json, Leak, LearnRequest, Learned, LensReply, LensRequest, Lesson, LessonChange, LessonQuery, Lessons, Level, ListQuery, Masker, Merge, Name,
-    NewEntry, Order, Page, Projects, Receipt, Report, ReportQuery, SearchQuery, Show, Status,
-    TailQuery, TakeBack, TakenBack, TokenRequest, TurnId, WeaveReport,
+    Hits, Identity, Json, Leak, LearnRequest, Learned, LensReply, LensRequest, Lesson,
+    LessonChange, LessonQuery, Lessons, Level, ListQuery, Masker, Merge, Name, NewEntry, Order,
+    Page, Projects, Receipt, Report, ReportQuery, SearchQuery, Show, Status, TailQuery, TakeBack,
+    TakenBack, TokenRequest, TurnId, WeaveReport,
 };
 
 pub use crate::{

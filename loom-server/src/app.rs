@@ -106,8 +106,12 @@ impl App {
             store, options, files, access, masking, readers, entries, weave;
             failing_channels: Mutex::default()
         }));
-        let lessons = Arc::new(wire!(LessonBook { store, projects, readers; wordings: Mutex::default() }));
-        let take_back = Arc::new(wire!(Retractor { store, options, masking, projects, readers, weave, ledger; }));
+        let lessons = Arc::new(
+            wire!(LessonBook { store, access, projects, readers; wordings: Mutex::default() }),
+        );
+        let take_back = Arc::new(
+            wire!(Retractor { store, options, masking, projects, readers, weave, ledger; }),
+        );
         Ok(Self {
             tokens: wire!(TokenAdmin { store, access, ledger; }),
             lens: wire!(Lens {

@@ -26,7 +26,8 @@ impl TokenAdmin {
     pub(crate) fn add(&self, caller: &Caller, request: &TokenRequest) -> Result<NewToken> {
         caller.require_operator("add a token")?;
         caller.require_write("add a token")?;
-        let TokenRequest { name, operator, read_only, expires, quota_bytes, owner, .. } = request.clone();
+        let TokenRequest { name, operator, read_only, expires, quota_bytes, owner, .. } =
+            request.clone();
         let expires_utc = expires.map(|lifetime| {
             let lifetime = parse_duration(&lifetime).map_err(|problem| problem.to_string())?;
             self.store.now().checked_add(lifetime).map_err(|_| "is too long".to_owned())

@@ -79,7 +79,14 @@ pub struct TokenRequest {
 impl TokenRequest {
     /// Asks for an entity's token.
     pub fn new(name: Name) -> Self {
-        Self { name, operator: false, read_only: false, expires: None, quota_bytes: None, owner: None }
+        Self {
+            name,
+            operator: false,
+            read_only: false,
+            expires: None,
+            quota_bytes: None,
+            owner: None,
+        }
     }
 }
 

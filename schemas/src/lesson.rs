@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
+use wildmatch::WildMatch;
 
 use crate::{Name, TurnId, hash::Hash, text::label};
 
@@ -18,7 +19,10 @@ pub const LESSON_RUNTIME: &str = "loom-lessons";
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "a comment on each would make the schema a union, which some providers refuse")]
+#[expect(
+    missing_docs,
+    reason = "a comment on each would make the schema a union, which some providers refuse"
+)]
 pub enum LessonKind {
     #[default]
     Rule,
@@ -120,6 +124,9 @@ pub struct Lesson {
     /// Those of the files that it names which have been written anew since.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rewritten: Vec<String>,
+    /// Whether it is another person's than the caller's, and no operator has confirmed it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_anothers: bool,
     /// Whether a person might want it to hold everywhere.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_hold_everywhere: bool,
@@ -146,11 +153,25 @@ pub struct LessonDetails {
     pub rewording: Option<String>,
     /// The line by which a pitfall's error is known.
     pub error: Option<String>,
+    /// The form of the command that has the pitfall, if other commands give that error too.
+    pub command: Option<String>,
     /// The file that it was read from.
     pub read_from: Option<String>,
     /// Whether it is a dream's overview of its project.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_overview: bool,
+}
+
+impl LessonDetails {
+    /// Whether the lesson is narrowed to a file, or names it.
+    pub fn is_of_file(&self, path: &str) -> bool {
+        let fits = |pattern: &String| {
+            let pattern = pattern.replace("**/", "*");
+            let within = format!("{}/*", pattern.trim_end_matches('/'));
+            WildMatch::new(&pattern).matches(path) || WildMatch::new(&within).matches(path)
+        };
+        self.paths.iter().any(fits) || self.names_files.iter().any(|file| file == path)
+    }
 }
 
 impl Lesson {

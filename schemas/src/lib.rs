@@ -41,8 +41,8 @@ mod usage;
 
 pub use self::{
     access::*, alert::*, entity::*, entity_config::*, entry::*, fleet::*, hash::Hash, heartbeat::*,
-    json::*, leak::*, lens::*, lesson::*, name::*, new_entry::*, pieces::*, project::*, query::*, receipt::*,
-    reply::*, report::*, take_back::*, thread::*, usage::*,
+    json::*, leak::*, lens::*, lesson::*, name::*, new_entry::*, pieces::*, project::*, query::*,
+    receipt::*, reply::*, report::*, take_back::*, thread::*, usage::*,
 };
 pub use self::{
     arguments::QueryError,
@@ -54,3 +54,9 @@ pub const LOCKED_FILE: &str = "locked";
 
 /// Where a server listens, and a client looks, unless told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7466";
+
+/// By a convention of several runtimes, it is set for the commands that an agent runs.
+pub const AGENT_VARIABLE: &str = "AI_AGENT";
+
+/// Set for a runtime that Loom itself has started, whose hooks then do nothing.
+pub const NO_CAPTURE_VARIABLE: &str = "LOOM_NO_CAPTURE";

@@ -254,7 +254,16 @@ macro_rules! impl_query {
     )*};
 }
 
-impl_query!(Filter, ListQuery, SearchQuery, TailQuery, ReportQuery, BoardQuery, EntryQuery, LessonQuery);
+impl_query!(
+    Filter,
+    ListQuery,
+    SearchQuery,
+    TailQuery,
+    ReportQuery,
+    BoardQuery,
+    EntryQuery,
+    LessonQuery
+);
 
 #[cfg(test)]
 mod tests {

@@ -39,7 +39,7 @@ pub(crate) struct Agent {
 #[command(next_help_heading = "Model")]
 pub(crate) struct Model {
     /// A row or an alias of the routing table, or with --base-url the provider's name for it [default: the entity's]
-    #[arg(long = "model", value_name = "ID")]
+    #[arg(long = "model", id = "model_name", value_name = "ID")]
     pub(crate) name: Option<String>,
     /// The routing table [default: routes.toml in the home]
     #[arg(long, env = "LOOM_ROUTES", hide_env_values = true, value_name = "FILE")]
@@ -124,7 +124,7 @@ pub(crate) struct Verdict {
     pub(crate) note: Vec<String>,
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub(super) fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim().trim_start_matches('$').parse().ok();
     amount.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("give an amount such as 0.50")
 }

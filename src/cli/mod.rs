@@ -5,6 +5,7 @@
 mod agent;
 mod contain;
 mod fleet;
+mod lessons;
 mod projects;
 mod runtimes;
 mod server;
@@ -20,9 +21,10 @@ use loom_client::Given;
 use loom_schemas::{Filter, Level, Name, TurnId, time};
 
 pub(crate) use self::{
-    agent::{Agent, Todo, TodoCommand, Verdict},
+    agent::{Agent, Model, Todo, TodoCommand, Verdict},
     contain::{Contain, Exec},
     fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
+    lessons::{Curate, Dream, Learn, Lessons, LessonsCommand, Why},
     projects::{Project, ProjectCommand, Report, ReportFormat},
     runtimes::{Choice, Connect, Doctor, Hook, Import, Mcp, Pause, Setup, pattern},
     server::{Backup, Restore, Serve, Token, Verify},
@@ -98,6 +100,18 @@ pub(crate) enum Command {
     Doctor(Doctor),
     /// Stop capturing work on this machine, until `loom pause --off`
     Pause(Pause),
+    /// Add a confirmed lesson, by default a rule that every agent in this project is to follow
+    Learn(Learn),
+    /// List the lessons that are in force here, review them, or write them to a file
+    Lessons(Lessons),
+    /// Stand behind a lesson, so that it is told first and never replaced by itself
+    Confirm(Curate),
+    /// Remove a lesson, and tell those who were shown it
+    Forget(Curate),
+    /// Show the asks, reasons, failures and commits behind a file or a line, the newest first
+    Why(Why),
+    /// Have a model read the project's new threads, and propose lessons
+    Dream(Dream),
     /// Run the server
     Serve(Serve),
     /// Write an entry, or queue it if the server is away
@@ -117,7 +131,7 @@ pub(crate) enum Command {
     Project(Project),
     /// Say how many entries there are, how many are still to weave, and the versions
     Status,
-    /// Distil all new entries into threads
+    /// Distil all new entries into threads and lessons
     Weave,
     /// Take one tick of an entity's lens: what it should know now
     Lens(Lens),
@@ -162,7 +176,7 @@ pub(crate) enum Command {
     Hook(Hook),
     /// Write entries as JSON Lines, in their order of arrival; superseded ones too, retracted ones never
     Export(Filters),
-    /// Store runtimes' sessions, or Loom's own JSON; safe to run again
+    /// Store runtimes' sessions, Loom's own JSON, or a repository's commits or notes; safe to run again
     Import(Import),
     /// Copy the log and the entities' files to a new folder, while the server runs
     Backup(Backup),

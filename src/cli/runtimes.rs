@@ -112,6 +112,15 @@ pub(crate) struct Import {
     /// With no path, import what is found without asking
     #[arg(long, short)]
     pub(crate) yes: bool,
+    /// Import the working repository's commit messages and changed paths, and nothing else
+    #[arg(long, conflicts_with = "paths")]
+    pub(crate) git: bool,
+    /// Import the project's AGENTS.md and CLAUDE.md, and the runtimes' memory files, as suggested lessons
+    #[arg(long, conflicts_with = "paths")]
+    pub(crate) notes: bool,
+    /// The project of those commits or notes [default: the working folder's]
+    #[arg(long, value_name = "NAME", conflicts_with = "paths", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) project: Option<String>,
 }
 
 /// A folder of this machine is kept by its whole path.

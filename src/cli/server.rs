@@ -75,6 +75,9 @@ pub(crate) enum Token {
         /// The most that its entity may store in a day, such as 50MB [default: any amount]
         #[arg(long, value_name = "SIZE", value_parser = size)]
         quota: Option<u64>,
+        /// The person whose entity it is, and whose rules instruct it [default: the entity itself]
+        #[arg(long, value_name = "PERSON")]
+        owner: Option<Name>,
     },
     /// List the tokens in force
     List,

@@ -53,6 +53,9 @@ pub(crate) fn run(arguments: cli::Hook, given: Given) -> Exit {
                 );
             }
         };
+    if env::var_os(loom_schemas::NO_CAPTURE_VARIABLE).is_some() {
+        return Exit::Done;
+    }
     let limit = match (arguments.catch_up, arguments.record) {
         (true, _) => Duration::MAX,
         (_, true) => LONGEST_RECORDING,

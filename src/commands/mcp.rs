@@ -8,8 +8,9 @@ use loom_contain::job::Ending;
 use loom_exec::{Executor, Request};
 use loom_runtimes::Runtime;
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LearnRequest, Learned, LensReply, LensRequest,
-    ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId,
+    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LearnRequest, Learned,
+    LensReply, LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack,
+    TurnId,
 };
 use loom_server::mcp::{self, Backend, Defaults, Delivery, Executed, Execution};
 use tokio::sync::watch;
@@ -144,7 +145,8 @@ impl Backend for Remote {
     }
 
     async fn learn(&self, request: LearnRequest) -> Result<Option<Learned>, String> {
-        let client = request.source.as_ref().map_or_else(|| self.reader(), |it| self.client_for(it))?;
+        let client =
+            request.source.as_ref().map_or_else(|| self.reader(), |it| self.client_for(it))?;
         client.learn_or_queue(&request).await.map_err(explain)
     }
 

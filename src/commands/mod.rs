@@ -6,12 +6,15 @@ mod archive;
 mod connect;
 mod contain;
 mod doctor;
+mod dream;
 mod entity;
 mod export;
 mod fleet;
+mod git;
 pub(crate) mod hook;
 mod import;
 mod lens;
+mod lessons;
 mod mcp;
 mod operate;
 mod pause;
@@ -25,6 +28,7 @@ mod sharing;
 mod take_back;
 mod todo;
 mod weave;
+mod why;
 
 use std::{
     env, io,
@@ -82,6 +86,12 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
     let result = match command {
         Command::Serve(arguments) => serve::run(&context, arguments).await,
         Command::Append(arguments) => append::run(&context, arguments).await,
+        Command::Learn(arguments) => lessons::learn(&context, arguments).await,
+        Command::Lessons(arguments) => lessons::run(&context, arguments).await,
+        Command::Confirm(arguments) => lessons::confirm(&context, arguments).await,
+        Command::Forget(arguments) => lessons::forget(&context, arguments).await,
+        Command::Why(arguments) => why::run(&context, arguments).await,
+        Command::Dream(arguments) => Box::pin(dream::run(&context, arguments)).await,
         Command::Log(arguments) => read::log(&context, arguments).await,
         Command::Show { turn_id } => read::show(&context, &turn_id).await,
         Command::Search(arguments) => read::search(&context, arguments).await,
@@ -163,6 +173,16 @@ impl Context {
             Ok(dir) => self.within(&dir, client),
             Err(_) => Ok(client),
         }
+    }
+
+    /// The project that is named, or else the working folder's, and the client of the loom that has it.
+    fn in_project(&self, named: Option<String>) -> Result<(Client, String)> {
+        let dir = env::current_dir()?.canonicalize()?;
+        let client = self.client()?;
+        Ok(match named {
+            Some(project) if project != loom_client::project_of(&dir) => (client, project),
+            _ => (self.within(&dir, client)?, loom_client::project_of(&dir)),
+        })
     }
 
     fn within(&self, dir: &Path, client: Client) -> loom_client::Result<Client> {

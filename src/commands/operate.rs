@@ -56,12 +56,13 @@ pub(super) async fn token(context: &Context, command: cli::Token) -> Result<Exit
         })
     };
     match command {
-        cli::Token::Add { name, operator, read_only, expires, quota } => {
+        cli::Token::Add { name, operator, read_only, expires, quota, owner } => {
             let request = TokenRequest::new(name)
                 .with_operator(operator)
                 .with_read_only(read_only)
                 .with_expires(expires)
-                .with_quota_bytes(quota);
+                .with_quota_bytes(quota)
+                .with_owner(owner);
             let new =
                 with_server(context, true, async |client| Ok(client.add_token(&request).await?))
                     .await?;
@@ -99,6 +100,7 @@ pub(super) async fn token(context: &Context, command: cli::Token) -> Result<Exit
 fn limits(token: &Token) -> String {
     let end = if token.has_expired(Timestamp::now()) { "expired" } else { "expires" };
     let limits = [
+        token.owner.as_ref().map(|owner| format!("owned by {owner}")),
         token.read_only.then(|| "read-only".to_owned()),
         token.expires_utc.map(|time| format!("{end} {}", time.strftime("%F %TZ"))),
         token.quota_bytes.map(|bytes| format!("{} a day", ByteSize(bytes).display().si())),

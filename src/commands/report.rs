@@ -5,7 +5,7 @@ use std::{fmt::Display, io};
 use anyhow::Result;
 use jiff::{Timestamp, fmt::temporal::DateTimeParser, tz::TimeZone};
 use loom_schemas::{
-    Cost, Filter, Report, ReportQuery, Subtotal, TaskSummary, Totals,
+    Cost, Filter, Lesson, Report, ReportQuery, Subtotal, TaskSummary, Totals, TurnId,
     text::{count, count_as, figure, one_line},
 };
 
@@ -17,6 +17,8 @@ use crate::{
 };
 
 const NAME_BYTES: usize = 256;
+const LESSONS: usize = 10;
+const LESSON_BYTES: usize = 70;
 const COLUMNS: [&str; 8] =
     [">SESSIONS", ">TASKS", ">COMMITS", ">CALLS", ">FAILED", ">TOKENS", ">CACHED", ">COST"];
 
@@ -65,7 +67,29 @@ impl Page<'_> {
         self.table("AGENT", &report.agents)?;
         self.table("MODEL", &report.models)?;
         self.table("DAY", &report.days)?;
+        self.lessons()?;
         report.projects.iter().try_for_each(|project| self.tasks_of(project))
+    }
+
+    fn lessons(&self) -> io::Result<()> {
+        let lessons = &self.report.lessons;
+        if lessons.is_empty() {
+            return Ok(());
+        }
+        let row = |it: &Lesson| {
+            let text = self.text(one_line(&it.text, LESSON_BYTES));
+            [
+                TurnId::short(it.seq).to_string(),
+                figure(it.told),
+                figure(it.repeats),
+                format!("{}: {text}", it.kind),
+            ]
+        };
+        let rows: Vec<_> = lessons.iter().take(LESSONS).map(row).collect();
+        self.rows(["LESSON", ">TOLD", ">AGAIN", "TEXT"], &rows)?;
+        say!(
+            "\nAgain counts the sessions that repeated the rule, or met the error, since the lesson was first told."
+        )
     }
 
     fn summary(&self) -> io::Result<()> {
@@ -143,15 +167,19 @@ impl Page<'_> {
             ]
         };
         let rows: Vec<_> = subtotals.iter().map(row).collect();
+        self.rows(heads, &rows)
+    }
+
+    fn rows<const N: usize>(&self, heads: [&str; N], rows: &[[String; N]]) -> io::Result<()> {
         output::line("")?;
         if !self.is_markdown {
-            return output::table(heads, &rows);
+            return output::table(heads, rows);
         }
         let titles = heads
             .map(|head| head.trim_start_matches('>'))
             .map(|title| title[..1].to_owned() + &title[1..].to_lowercase());
         let rules = heads.map(|head| if head.starts_with('>') { "--:" } else { "---" }.to_owned());
-        [titles, rules].iter().chain(&rows).try_for_each(|cells| say!("| {} |", cells.join(" | ")))
+        [titles, rules].iter().chain(rows).try_for_each(|cells| say!("| {} |", cells.join(" | ")))
     }
 
     fn tasks_of(&self, project: &Subtotal) -> io::Result<()> {

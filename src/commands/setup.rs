@@ -1,22 +1,24 @@
 //! `loom setup`.
 
-use std::{io, time::Duration};
+use std::{cmp::Reverse, io, time::Duration};
 
 use anyhow::{Result, ensure};
-use loom_client::{Client, Endpoint, Name, NewEntry, SearchQuery, TurnId};
+use loom_client::{Client, Endpoint, Lesson, LessonQuery, Name, NewEntry, SearchQuery, TurnId};
 use loom_runtimes::{
     Runtime,
     connect::{Manager, Service},
 };
+use loom_schemas::{LessonKind, LessonState};
 use serde::Serialize;
 
-use super::{Context, connect, import, operate::with_server, sharing};
+use super::{Context, connect, import, lessons::print, operate::with_server, sharing};
 use crate::{
     cli::{Connect, Setup},
     exit::{self, Exit},
     output,
 };
 
+const LESSONS_SHOWN: usize = 6;
 const START_TRIES: usize = 100;
 const START_PAUSE: Duration = Duration::from_millis(200);
 /// A project of its own keeps the proof out of every briefing.
@@ -27,6 +29,8 @@ struct Report {
     server: String,
     connected: Vec<connect::Report>,
     imported: Option<import::Report>,
+    /// The best of what has been learnt from that.
+    lessons: Vec<Lesson>,
     /// The entry that was written and read back.
     proof: Option<TurnId>,
     left_to_do: Vec<String>,
@@ -70,6 +74,8 @@ pub(super) async fn run(context: &Context, arguments: &Setup) -> Result<Exit> {
                 if context.json { Ok(()) } else { imported.print() }?;
                 exit = exit.max(imported.exit());
                 report.imported = Some(imported);
+                report.lessons = best_lessons(&client).await?;
+                if context.json { Ok(()) } else { print_lessons(&report.lessons) }?;
             }
             if let Some(why) = client.withheld().await? {
                 return Ok(say(&format!("\nNo entry was written to check the loom: {why}."))?);
@@ -182,6 +188,37 @@ fn through(context: &Context, client: &Client) -> Result<Context> {
     given.token = client.endpoint().token().map(Into::into);
     let known_as = Some(context.client()?.endpoint().clone());
     Ok(Context { known_as, ..Context::new(given, context.json)? })
+}
+
+async fn best_lessons(client: &Client) -> Result<Vec<Lesson>> {
+    let weaving = output::progress("{spinner} looking for lessons", 0);
+    client.weave().await?;
+    drop(weaving);
+    let query = LessonQuery::default().with_state([LessonState::Active, LessonState::Suggested]);
+    let mut lessons =
+        client.lessons(&query.with_kind([LessonKind::Rule, LessonKind::Decision])).await?.lessons;
+    lessons.sort_by_key(|it| {
+        Reverse((it.state.is_in_force() || it.sessions > 2, it.sessions, it.ts_utc))
+    });
+    lessons.truncate(LESSONS_SHOWN);
+    Ok(lessons)
+}
+
+fn print_lessons(lessons: &[Lesson]) -> io::Result<()> {
+    if lessons.is_empty() {
+        return Ok(());
+    }
+    say!(
+        "\nYou have said these to your agents. An active one is told to every agent in its project."
+    )?;
+    for lesson in lessons {
+        let (id, project) =
+            (TurnId::short(lesson.seq), lesson.project.as_deref().unwrap_or("every project"));
+        say!("  {id}  {}\n      {} in {project}", print::start(lesson), print::title(lesson))?;
+    }
+    say!(
+        "`loom confirm ID` keeps one and `loom forget ID` removes it. In a project, `loom lessons review` shows the rest."
+    )
 }
 
 async fn prove(context: &Context, client: &Client) -> Result<TurnId> {

@@ -227,3 +227,19 @@ fn a_prompt_and_a_failure_recall_earlier_work() {
         told[1]
     );
 }
+
+#[test]
+fn what_rem_learns_for_everywhere_reaches_others_in_its_project_and_once_confirmed_in_all() {
+    let loom = workspace();
+    let model = Provider::with([rem(json!({"action": "learn", "text": FACT, "everywhere": true}))]);
+    finish(&mut agent(&loom, &model, &["--project", "edge", "-p", "Go."])).ok();
+    loom.weave();
+    let is_briefed = |project| {
+        let tick = loom.post("/v1/entities/atlas/lens", json!({"project": project}));
+        text_of(&tick["text"]).contains(&format!("facts\n> {FACT}"))
+    };
+    assert!(is_briefed("edge") && !is_briefed("billing"));
+    let review = loom.get("/v1/lessons?review=true");
+    loom.post("/v1/lessons/confirm", json!({"turn_id": review["lessons"][0]["turn_id"]}));
+    assert!(is_briefed("billing"));
+}

@@ -2,6 +2,7 @@
 
 mod board;
 mod context;
+mod dream;
 mod limits;
 mod memory;
 mod provider;

@@ -13,6 +13,7 @@ use crate::{
     durability::{head, note},
     fleet_rig::Webhook,
     harness::{Loom, each, eventually, in_parallel, items, text_of},
+    lessons::Edge,
     postgres::Postgres,
     take_back::traces,
 };
@@ -193,4 +194,20 @@ fn one_server_has_each_duty_and_another_takes_over_when_it_dies() {
         2
     );
     second.run(&["verify", "--head", &head(&second)]).ok();
+}
+
+#[test]
+fn several_servers_make_each_lesson_once() {
+    let postgres = Postgres::running();
+    let [first, second, third] = servers(&postgres.url(), &[]);
+    let edge = Edge::of(first);
+    for (n, subject) in ["parser", "lexer", "cache"].iter().enumerate() {
+        edge.session(&format!("s{n}")).prompt(&format!("Always document the {subject}."));
+        in_parallel(3, |at| [&edge.loom, &second, &third][at].weave());
+    }
+    assert_eq!(
+        (third.list("event_type=lesson&history=true").len(), edge.lessons("active").len()),
+        (3, 3)
+    );
+    assert_eq!(second.get("/v1/lessons"), third.get("/v1/lessons"));
 }

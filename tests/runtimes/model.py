@@ -2,7 +2,8 @@
 
 A prompt of `run: COMMAND` makes it call the runtime's shell, and `search: WORDS` Loom's MCP tool.
 Each further line of `then: COMMAND` is run in turn. It waits for a slow command, and then answers with the tool's output. It answers `break down` with an
-error. It keeps every request that it is sent.
+error. In a dream, it proposes the first prompt as a rule.
+It keeps every request that it is sent.
 """
 
 import itertools
@@ -14,6 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 SHELLS = {"bash": "command", "shell": "command", "terminal": "command", "exec_command": "cmd"}
 ORDER = re.compile(r"^\"?(run|search): (.*?)\"?$", re.MULTILINE)
 LATER = re.compile(r"^then: (.*?)\"?$", re.MULTILINE)
+DREAMT = re.compile(r"^> Person: (.*)$", re.MULTILINE)
 RUNNING = re.compile(r"running with session ID (\d+)")
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 7
 numbers = itertools.count(1)
@@ -58,6 +60,8 @@ def decide(request):
     """The words of the reply, and its call if it makes one."""
     tools = dict(tools_of(request))
     history = request.get("messages") or request["input"]
+    if said := DREAMT.search(text_of(history)):
+        return json.dumps({"kind": "rule", "text": said[1], "quotes": [said[1]]}), None
     later = [it for message in history for it in LATER.findall(text_of(message))]
     if 0 < (done := sum(map(is_result, history))) <= len(later):
         return "I will go on.", shell_call(tools, later[done - 1])

@@ -1,5 +1,6 @@
 """Real runtimes, connected by `loom connect` alone. LOOM_RUNTIMES names those to run."""
 
+import json
 import os
 
 import pytest
@@ -65,6 +66,44 @@ def test_what_one_learns_the_next_knows_in_that_repository_alone(user, at):
     user.connect(pupil)
     assert "port 48213" not in user.ask(pupil, "billing", "Where does the relay listen?")
     assert "port 48213" in user.ask(pupil, "edge", "Where does the relay listen?")
+
+
+@pytest.mark.parametrize("at", range(len(PACKAGES)), ids=PACKAGES)
+def test_a_rule_typed_to_one_reaches_the_next_a_hundred_sessions_later(user, at):
+    teacher, pupil = PACKAGES[at], PACKAGES[(at + 1) % len(PACKAGES)]
+    user.connect(teacher)
+    assert "keep it with the tool loom_learn" in user.ask(teacher, "edge", "Always use pnpm here.")
+    turn = {"source": "atlas", "project": "example.com/acme/edge", "event_type": "prompt"}
+    later = [turn | {"session_id": f"s{n}", "content": f"Round invoice {n}"} for n in range(100)]
+    (user.home / "later.json").write_text(json.dumps(later))
+    user.loom("import", "later.json")
+    user.loom("weave")
+
+    user.connect(pupil)
+    assert "pnpm here" not in user.ask(pupil, "billing", "Add a dependency")
+    assert "to follow\\n- Always use pnpm here." in user.ask(pupil, "edge", "Add a dependency")
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_a_command_that_a_runtime_runs_is_no_persons(user, package):
+    user.connect(package)
+    user.ask(package, "edge", f"run: {user.binary} confirm 1")
+    assert "only a person may confirm" in user.model.last_result()
+
+
+@pytest.mark.parametrize("package", [it for it in PACKAGES if it in ("claude-code", "pi")])
+def test_a_runtime_dreams_with_no_tools_and_is_not_captured(user, package):
+    runtime = user.connect(package)
+    user.ask(package, "edge", "Our fixtures live beside the code.")
+    user.loom("weave")
+    before = user.entries()
+    user.model.requests.clear()
+    command = {"claude-code": "claude -p", "pi": "pi --model local/scripted"}[package]
+    env = runtime.env | {"PATH": f"{runtime.bin}:{user.env['PATH']}"}
+    assert "kept 1 new lesson" in user.run([user.binary, "dream", "--command", command], "edge", env)
+    assert not any(request.get("tools") for request in user.model.requests)
+    user.loom("import")
+    assert user.entries() == before
 
 
 @pytest.mark.parametrize("package", PACKAGES)

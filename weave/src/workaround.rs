@@ -12,7 +12,9 @@ use loom_schemas::{
 };
 
 use crate::{
-    Signatures, prose, step,
+    Signatures,
+    lessons::{Pitfall, Remedy},
+    prose, step,
     subject::{has_subject, is_in, words},
 };
 
@@ -143,27 +145,20 @@ impl<'a> Workaround<'a> {
         steps.map(|step| step.entry).chain(self.remark.as_ref().map(|(entry, _)| *entry))
     }
 
-    /// What was done about it, without the agent's remarks: the commands, or nothing if it was left alone.
-    pub fn remedy(&self) -> String {
-        let passed = self.passed.iter().filter(|it| !it.repeats(&self.failed));
-        self.fixes.iter().chain(passed).map(|step| step.summary(PASSED_BYTES)).collect::<Vec<_>>().join("\n")
-    }
-
-    /// Whether another session got round its error in much the same way.
-    pub fn agrees_with(remedy: &str, other: &str) -> bool {
-        let programs = |remedy| str::lines(remedy).map(|line| words(line).next()).collect::<HashSet<_>>();
-        remedy == other || (programs(remedy) == programs(other) && overlap(remedy, other) >= 0.3)
-    }
-
-    /// Leaves out the agent's remark, unless that is all there is.
-    #[must_use]
-    pub fn without_remark(self) -> Self {
-        Self { remark: self.remark.filter(|_| self.passed.is_none()), ..self }
-    }
-
     /// Whether the agent found that the error can be left alone.
     pub fn is_excuse(&self) -> bool {
         self.passed.is_none()
+    }
+
+    /// What it comes to once all that was particular to its task is left out. `None` if nothing is left.
+    pub fn pitfall(&self, error: &str) -> Option<Pitfall> {
+        let fixes = self.fixes.iter().map(|fix| fix.summary(PASSED_BYTES)).collect();
+        let remedy = match (&self.passed, &self.remark) {
+            (Some(passed), _) if passed.repeats(&self.failed) => Remedy::Before(fixes),
+            (Some(passed), _) => Remedy::Instead(fixes, passed.command()),
+            (None, remark) => Remedy::LeaveIt(remark.as_ref()?.1.clone()),
+        };
+        Pitfall::of(&self.failed.command(), error, remedy)
     }
 
     /// In a few lines, of which `error` is the one by which the failure was known.
@@ -293,7 +288,7 @@ fn remark(entry: &Entry) -> Option<String> {
 
 /// The share of their words that two commands have in common.
 #[expect(clippy::cast_precision_loss, reason = "a command has few words")]
-fn overlap(one: &str, other: &str) -> f64 {
+pub(crate) fn overlap(one: &str, other: &str) -> f64 {
     let [one, other] = [one, other].map(|command| {
         words(command).filter(|it| it.contains(char::is_alphabetic)).collect::<HashSet<_>>()
     });

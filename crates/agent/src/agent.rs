@@ -93,7 +93,13 @@ impl Agent {
                 .show(Event::Warning(&format!("the entity.json of {entity}: {}", fault.problem)));
         }
         let config = config.map(|(config, _)| config);
-        let router = Router::new(&client, settings.home(), &options, config.as_ref())?;
+        let router = Router::new(
+            &client,
+            settings.home(),
+            options.routing.clone(),
+            options.budget,
+            config.as_ref(),
+        )?;
         let named_project =
             options.project.clone().or_else(|| loom_client::repository_of(root.path()));
         let project = named_project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));

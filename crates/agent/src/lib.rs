@@ -2,7 +2,7 @@
 //! resume it on another, and the entity carries on.
 //!
 //! An [`Agent`] starts and resumes [`Session`]s, or drains a board. A [`Frontend`] shows the work.
-//! `turn.rs` is the loop, and each file in `tools/` is one tool.
+//! `turn.rs` is the loop, and each file in `tools/` is one tool. A [`dream`] is the other use of a model here.
 //!
 //! A program that uses this must call [`loom_contain::become_helper_if_asked`] first in `main`.
 
@@ -12,6 +12,7 @@ mod calls;
 mod claims;
 mod compaction;
 mod drain;
+pub mod dream;
 mod error;
 mod frontend;
 mod heartbeat;

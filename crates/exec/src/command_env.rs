@@ -25,6 +25,7 @@ impl CommandEnv {
             (None, []) => Command::new(""),
             (Some(sandbox), _) => sandbox.command(command, Some(dir))?,
         };
+        process.env(loom_schemas::AGENT_VARIABLE, "loom");
         for (name, value) in &self.environment {
             match value {
                 Some(value) => process.env(name, value),

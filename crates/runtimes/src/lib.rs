@@ -3,7 +3,7 @@
 //! Each has a folder, with its adapter, the layout of its settings and any plugin, and a line in
 //! [`Runtime::ALL`]. The adapter reads both its transcripts and its hooks' input, and tells a `recorder` what
 //! was said and called. So the [`hook`] and the [`import`] give the same entries under the same ids.
-//! [`connect`] edits a runtime's settings so that it calls Loom.
+//! [`connect`] edits a runtime's settings so that it calls Loom, and [`notes`] reads and writes its instruction files.
 
 mod adapter;
 mod claude_code;
@@ -12,6 +12,7 @@ pub mod connect;
 mod hermes;
 pub mod hook;
 pub mod import;
+pub mod notes;
 mod opencode;
 mod pi;
 mod recorder;

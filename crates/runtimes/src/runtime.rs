@@ -11,7 +11,8 @@ use loom_schemas::Name;
 use serde_with::SerializeDisplay;
 
 use crate::{
-    adapter::Adapter, claude_code, codex, connect::Layout, hermes, import::Schema, opencode, pi,
+    adapter::Adapter, claude_code, codex, connect::Layout, hermes, import::Schema, notes::NoteFile,
+    opencode, pi,
 };
 
 /// An agent runtime.
@@ -33,6 +34,14 @@ pub(crate) struct Definition {
     pub(crate) databases: &'static [Schema],
     /// Where in one of those folders Loom is to be set up.
     pub(crate) layout: fn(&Path) -> Layout,
+    /// The instruction files that it loads from a project's folders. Of each list, it loads the first that is there.
+    pub(crate) instructions: &'static [&'static [&'static str]],
+    /// Its own files of instructions and memories in one of its folders, given the top folder of a project.
+    pub(crate) notes: fn(&Path, &Path) -> Vec<NoteFile>,
+    /// Variables that it sets for the commands that its model runs.
+    pub(crate) variables: &'static [&'static str],
+    /// The arguments with which it answers standard input with no tools, and keeps no session. Empty if it has none.
+    pub(crate) without_tools: &'static [&'static str],
     /// What only the user can do, once it is connected.
     pub(crate) steps_left: &'static str,
 }
@@ -70,6 +79,20 @@ impl Runtime {
     /// What only the user can do, once it is connected.
     pub fn steps_left(self) -> &'static str {
         self.0.steps_left
+    }
+
+    /// The arguments with which it answers standard input with no tools, if it can.
+    pub fn without_tools(self) -> Option<&'static [&'static str]> {
+        Some(self.0.without_tools).filter(|arguments| !arguments.is_empty())
+    }
+
+    /// The variable that says that an agent, and no person, runs this process.
+    pub fn agent_variable() -> Option<&'static str> {
+        let own = Self::ALL.iter().flat_map(|runtime| runtime.0.variables);
+        let others = &[loom_schemas::AGENT_VARIABLE, "CURSOR_AGENT", "GEMINI_CLI"];
+        own.chain(others)
+            .copied()
+            .find(|name| env::var_os(name).is_some_and(|value| !value.is_empty()))
     }
 
     pub(crate) fn adapter(self) -> Box<dyn Adapter> {

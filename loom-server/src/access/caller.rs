@@ -115,7 +115,10 @@ impl Caller {
             let verified = name.as_ref() == Some(&source);
             let by_person = self.is_witness
                 && new.provenance.take("witness").is_some()
-                && matches!(new.event_type.as_deref(), Some(event_type::PROMPT | event_type::LESSON_REQUEST));
+                && matches!(
+                    new.event_type.as_deref(),
+                    Some(event_type::PROMPT | event_type::LESSON_REQUEST)
+                );
             return Ok(Entry {
                 by_person,
                 verified,

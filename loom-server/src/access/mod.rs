@@ -48,7 +48,8 @@ impl Access {
 
     /// Whether the caller is an operator, or has the token of one of the entities of this one's owner.
     pub(crate) fn is_owner_of(&self, caller: &Caller, entity: &Name) -> bool {
-        caller.is_operator() || caller.identity.name.as_ref().is_some_and(|own| self.have_one_owner(own, entity))
+        caller.is_operator()
+            || caller.identity.name.as_ref().is_some_and(|own| self.have_one_owner(own, entity))
     }
 
     pub(crate) fn authenticate(&self, credentials: &Credentials) -> Result<Caller> {

@@ -18,10 +18,16 @@ impl Learner {
             let lesson = self.curated(caller, &change.turn_id, "confirm")?;
             let id = TurnId::short(lesson.seq());
             let refusal = match lesson.state {
-                LessonState::Forgotten => format!("{id} is forgotten; `loom forget --undo {id}` brings it back"),
-                LessonState::Replaced => format!("{id} has been replaced; forget the lesson that replaced it"),
+                LessonState::Forgotten => {
+                    format!("{id} is forgotten; `loom forget --undo {id}` brings it back")
+                }
+                LessonState::Replaced => {
+                    format!("{id} has been replaced; forget the lesson that replaced it")
+                }
                 _ if change.undo && lesson.standing.found_by == FoundBy::Person => {
-                    format!("{id} was written by a person, and so is confirmed; `loom forget {id}` removes it")
+                    format!(
+                        "{id} was written by a person, and so is confirmed; `loom forget {id}` removes it"
+                    )
                 }
                 _ => {
                     let confirmed = What::Confirmed { by_operator: caller.is_operator() };
@@ -37,7 +43,11 @@ impl Learner {
     /// To forget a lesson is to retract its entry, which tells those who were shown it, and brings back what it replaced.
     pub(crate) fn forget(&self, caller: &Caller, change: &LessonChange) -> Result<Lesson> {
         let lesson = self.curated(caller, &change.turn_id, "forget")?;
-        let reason = if change.undo { "The lesson holds again." } else { "A person has had this lesson forgotten." };
+        let reason = if change.undo {
+            "The lesson holds again."
+        } else {
+            "A person has had this lesson forgotten."
+        };
         // An earlier wording of the same lesson must not come back in its place.
         let all = self.lessons.read(&caller.readable())?;
         let mut ids = vec![lesson.entry.turn_id.clone()];
@@ -53,15 +63,24 @@ impl Learner {
         self.as_it_stands(caller, &change.turn_id)
     }
 
-    pub(super) fn require_curator(&self, caller: &Caller, lesson: &Kept, action: &str) -> Result<()> {
+    pub(super) fn require_curator(
+        &self,
+        caller: &Caller,
+        lesson: &Kept,
+        action: &str,
+    ) -> Result<()> {
         caller.require_write(&format!("{action} a lesson"))?;
         let id = TurnId::short(lesson.seq());
         if lesson.standing.by_operator && !caller.is_operator() {
-            Err(Error::Forbidden(format!("an operator has confirmed {id}, and only an operator may {action} it")))
+            Err(Error::Forbidden(format!(
+                "an operator has confirmed {id}, and only an operator may {action} it"
+            )))
         } else if self.access.is_owner_of(caller, &lesson.entry.source) {
             Ok(())
         } else {
-            Err(Error::Forbidden(format!("{id} is another person's; only its owner or an operator may {action} it")))
+            Err(Error::Forbidden(format!(
+                "{id} is another person's; only its owner or an operator may {action} it"
+            )))
         }
     }
 
@@ -72,6 +91,6 @@ impl Learner {
 
     fn as_it_stands(&self, caller: &Caller, id: &TurnId) -> Result<Lesson> {
         let all = self.lessons.read(&caller.readable())?;
-        self.lessons.describe(self.lessons.find(id, &all)?, &all, &self.store.view())
+        self.lessons.describe(caller, self.lessons.find(id, &all)?, &all, &self.store.view())
     }
 }

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use loom_schemas::{
-    Entry, FoundBy, Json, LESSON_RUNTIME, Lesson, LessonDetails, LessonKind, LessonState, Level, Name, NewEntry,
-    TurnId, event_type,
+    Entry, FoundBy, Json, LESSON_RUNTIME, Lesson, LessonDetails, LessonKind, LessonState, Level,
+    Name, NewEntry, TurnId, event_type,
 };
 use loom_store::{CatalogState, Predicate, StoreError, SystemRecord, View, in_place_of};
 use loom_weave::lessons::Relation;
@@ -35,7 +35,10 @@ pub(super) struct Finding {
 
 /// What became of a finding.
 pub(super) enum Added {
-    New { lesson: Kept, replaced: Vec<TurnId> },
+    New {
+        lesson: Kept,
+        replaced: Vec<TurnId>,
+    },
     /// This one says the same, or has overruled it since. It may have been forgotten.
     Known(Kept),
 }
@@ -65,12 +68,15 @@ impl Finding {
         draft: &Draft,
     ) -> Self {
         let first = evidence[0];
-        let id = TurnId::derive(&[event_type::LESSON, &first.turn_id, &format!("{kind} {state} {nth}")]);
+        let id =
+            TurnId::derive(&[event_type::LESSON, &first.turn_id, &format!("{kind} {state} {nth}")]);
         let new = placed(lesson_entry(kind, text, &details), evidence).with_turn_id(id);
-        let entry = Entry { by_person: false, ..in_place_of(first, new, draft.learner.store.now()) };
+        let entry =
+            Entry { by_person: false, ..in_place_of(first, new, draft.learner.store.now()) };
         let mut sightings: Vec<Sighting> = Vec::new();
         for sighting in evidence.iter().map(|entry| Sighting::of(entry)) {
-            sightings.extend(sightings.iter().all(|it| it.is_apart_from(sighting)).then_some(sighting));
+            sightings
+                .extend(sightings.iter().all(|it| it.is_apart_from(sighting)).then_some(sighting));
         }
         Self { entry, state, found_by: FoundBy::Weave, by_operator: false, sightings }
     }
@@ -94,7 +100,10 @@ pub(super) fn placed(mut lesson: NewEntry, evidence: &[&Entry]) -> NewEntry {
     for entry in evidence {
         lesson.refs.extend((!lesson.refs.contains(&entry.turn_id)).then(|| entry.turn_id.clone()));
     }
-    lesson.with_project(first.project.clone()).with_group(first.group.clone()).with_ts_utc(first.happened_utc())
+    lesson
+        .with_project(first.project.clone())
+        .with_group(first.group.clone())
+        .with_ts_utc(first.happened_utc())
 }
 
 impl<'a> Draft<'a> {
@@ -102,7 +111,8 @@ impl<'a> Draft<'a> {
         let last_change = learner.store.projection::<Standings>().last_change;
         let (entries, changes, withdrawn, lessons) = Default::default();
         let (view, names) = (learner.store.view(), learner.projects.names()?);
-        let mut draft = Self { learner, view, names, last_change, lessons, entries, changes, withdrawn };
+        let mut draft =
+            Self { learner, view, names, last_change, lessons, entries, changes, withdrawn };
         for lesson in learner.lessons.read(&Predicate::All(Vec::new()))? {
             draft.lessons.entry(draft.scope_of(&lesson.entry)).or_default().push(lesson);
         }
@@ -110,7 +120,11 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn scope_of(&self, entry: &Entry) -> Scope {
-        Scope { project: self.names.project_of(entry).into(), group: entry.group.clone(), user: entry.user_id() }
+        Scope {
+            project: self.names.project_of(entry).into(),
+            group: entry.group.clone(),
+            user: entry.user_id(),
+        }
     }
 
     /// The lessons of one scope and kind, less those that are replaced.
@@ -125,7 +139,9 @@ impl<'a> Draft<'a> {
 
     /// Notes that a lesson has come up again, unless that session is counted already.
     pub(super) fn sight(&mut self, lesson: &Kept, sighting: Sighting) {
-        if lesson.is_current() && self.current(lesson).is_some_and(|it| it.standing.is_new(sighting)) {
+        if lesson.is_current()
+            && self.current(lesson).is_some_and(|it| it.standing.is_new(sighting))
+        {
             self.change(lesson, What::Seen(sighting));
         }
     }
@@ -151,7 +167,9 @@ impl<'a> Draft<'a> {
         let mut new = Kept { wording, standing: Standing::new(unconfirmed, found_by, 0), state };
         // It was found before, and has been erased or has gone with its evidence.
         let stored = store.seq_of(&entry.turn_id)?;
-        if stored.is_some_and(|seq| !self.view.is_current(seq) || store.projection::<Standings>().has(seq)) {
+        if stored.is_some_and(|seq| {
+            !self.view.is_current(seq) || store.projection::<Standings>().has(seq)
+        }) {
             return Ok(Added::Known(Kept { state: LessonState::Forgotten, ..new }));
         }
 
@@ -212,13 +230,23 @@ impl<'a> Draft<'a> {
 
     /// Returns whether it is stored. If not, it must be worked out again.
     pub(super) fn store(self, read_until: Option<u64>) -> Result<bool> {
-        let Self { learner: Learner { store, .. }, view, last_change, mut entries, changes, withdrawn, .. } = self;
-        let record = LessonsChanged { changes, read_until }.to_entry(&Name::bookkeeper(), store.now());
+        let Self {
+            learner: Learner { store, .. },
+            view,
+            last_change,
+            mut entries,
+            changes,
+            withdrawn,
+            ..
+        } = self;
+        let record =
+            LessonsChanged { changes, read_until }.to_entry(&Name::bookkeeper(), store.now());
         // A crash can keep any first part of these. With the record last, no lesson is half made.
         entries.push(Entry { supersedes: withdrawn, ..record });
         let head = view.head;
         let still_holds = Box::new(move |state: &CatalogState| {
-            state.projection::<Standings>().last_change == last_change && state.visibility.last_take_back <= head
+            state.projection::<Standings>().last_change == last_change
+                && state.visibility.last_take_back <= head
         });
         match store.append_if(entries, still_holds).wait() {
             Err(StoreError::Outdated) => Ok(false),
@@ -244,8 +272,10 @@ fn verdict(new: &Kept, old: &Kept) -> Verdict {
     let relation = new.relation_to(old);
     if old.state == LessonState::Forgotten {
         let has_same_evidence = !old.quoted.is_disjoint(&new.quoted);
-        let is_said_anew = new.kind == LessonKind::Rule && new.state.is_in_force() && !has_same_evidence;
-        let is_it = relation == Relation::Repeats || (has_same_evidence && new.terms.is_like(&old.terms));
+        let is_said_anew =
+            new.kind == LessonKind::Rule && new.state.is_in_force() && !has_same_evidence;
+        let is_it =
+            relation == Relation::Repeats || (has_same_evidence && new.terms.is_like(&old.terms));
         return if is_it && !is_persons && !is_said_anew { Verdict::Known } else { Verdict::Apart };
     }
     let is_stored = new.seq() != 0;
@@ -254,19 +284,27 @@ fn verdict(new: &Kept, old: &Kept) -> Verdict {
         Relation::Repeats if is_stored => Verdict::Apart,
         Relation::Repeats if new.state > old.state => Verdict::Restates,
         // A person's new wording may matter in ways that its terms do not show.
-        Relation::Repeats if is_persons && Lesson::digest_of(&new.text) != Lesson::digest_of(&old.text) => {
+        Relation::Repeats
+            if is_persons && Lesson::digest_of(&new.text) != Lesson::digest_of(&old.text) =>
+        {
             Verdict::Apart
         }
         Relation::Repeats => Verdict::Known,
-        Relation::Reverses if !is_persons && old.state.is_in_force() && old.entry.ts_utc > new.entry.ts_utc => {
+        Relation::Reverses
+            if !is_persons && old.state.is_in_force() && old.entry.ts_utc > new.entry.ts_utc =>
+        {
             Verdict::Outdated
         }
         Relation::Reverses if may_replace && new.state.is_in_force() => Verdict::Overrules,
         // Only what a person has said is worth setting beside a lesson in force.
-        Relation::Reverses if old.state.is_in_force() && new.standing.found_by == FoundBy::Weave => {
+        Relation::Reverses
+            if old.state.is_in_force() && new.standing.found_by == FoundBy::Weave =>
+        {
             Verdict::MayConflict
         }
-        Relation::Reverses | Relation::MayConflict if old.state.is_in_force() && new.state.is_in_force() => {
+        Relation::Reverses | Relation::MayConflict
+            if old.state.is_in_force() && new.state.is_in_force() =>
+        {
             Verdict::MayConflict
         }
         _ => Verdict::Apart,

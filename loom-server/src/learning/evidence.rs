@@ -17,7 +17,9 @@ use loom_schemas::{
     turn::{Call, CallOutcome},
 };
 use loom_store::{Field, Predicate, Sort};
-use loom_weave::lessons::{Instruction, Strength, Terms, reads_as_order, typed_quotation, typed_sentences};
+use loom_weave::lessons::{
+    Instruction, Strength, Terms, reads_as_order, typed_quotation, typed_sentences,
+};
 
 use super::{
     draft::Draft,
@@ -50,7 +52,11 @@ impl Support {
     }
 
     fn doubting(self, doubt: Option<&'static str>) -> Self {
-        Self { state: doubt.map_or(LessonState::Active, |_| LessonState::Suggested), note: doubt, ..self }
+        Self {
+            state: doubt.map_or(LessonState::Active, |_| LessonState::Suggested),
+            note: doubt,
+            ..self
+        }
     }
 
     fn add(&mut self, entry: Entry) {
@@ -63,27 +69,50 @@ impl Support {
 }
 
 impl Draft<'_> {
-    pub(super) fn support_of(&self, caller: &Caller, kind: LessonKind, request: &LearnRequest) -> Result<Support> {
-        let within = self.names.entries_of(request.project.as_deref().unwrap_or_default()).and(caller.readable());
+    pub(super) fn support_of(
+        &self,
+        caller: &Caller,
+        kind: LessonKind,
+        request: &LearnRequest,
+    ) -> Result<Support> {
+        let within = self
+            .names
+            .entries_of(request.project.as_deref().unwrap_or_default())
+            .and(caller.readable());
         let support = match request.found_by {
             FoundBy::Person => return Ok(Support::of(&request.text, LessonState::Confirmed)),
             FoundBy::Import => return Ok(Support::of(&request.text, LessonState::Suggested)),
             _ if kind == LessonKind::Rule => self.support_of_rule(caller, request, &within)?,
             FoundBy::Dream if request.quotes.is_empty() => {
-                return Err(Error::parameter("quotes", "is missing; a lesson must quote its evidence"));
+                return Err(Error::parameter(
+                    "quotes",
+                    "is missing; a lesson must quote its evidence",
+                ));
             }
             _ => self.support_of_other(kind, request, &within)?,
         };
         let scope = support.evidence.first().map(|first| self.scope_of(first));
         if support.evidence.iter().any(|entry| Some(self.scope_of(entry)) != scope) {
-            return Err(Error::parameter("quotes", "are from different groups or users, which are never merged"));
+            return Err(Error::parameter(
+                "quotes",
+                "are from different groups or users, which are never merged",
+            ));
         }
         Ok(support)
     }
 
-    fn support_of_rule(&self, caller: &Caller, request: &LearnRequest, within: &Predicate) -> Result<Support> {
+    fn support_of_rule(
+        &self,
+        caller: &Caller,
+        request: &LearnRequest,
+        within: &Predicate,
+    ) -> Result<Support> {
         let prompts = within.clone().and(Field::EventType.is(event_type::PROMPT));
-        let quotes = if request.quotes.is_empty() { std::slice::from_ref(&request.text) } else { &request.quotes };
+        let quotes = if request.quotes.is_empty() {
+            std::slice::from_ref(&request.text)
+        } else {
+            &request.quotes
+        };
         let mut found = Vec::new();
         for quote in quotes {
             let mut alike = self.mentioning(quote, &prompts)?.into_iter();
@@ -103,21 +132,29 @@ impl Draft<'_> {
         let setting = self.setting_of(&rule, &found[0].1)?;
         support.details = LessonDetails {
             said_after: said(setting.as_ref()),
-            rewording: Some(request.text.trim().to_owned()).filter(|it| plain(it) != plain(&rule.text)),
+            rewording: Some(request.text.trim().to_owned())
+                .filter(|it| plain(it) != plain(&rule.text)),
             ..self.details_of(&rule.text, &found[0].1)?
         };
         for entry in found.into_iter().map(|(_, prompt)| prompt).chain(setting) {
             support.add(entry);
         }
         let is_doubtful = rule.strength < Strength::Plain && support.sightings.len() < 2;
-        Ok(support.doubting(is_doubtful.then_some("the words are a question, or are meant for one task")))
+        Ok(support
+            .doubting(is_doubtful.then_some("the words are a question, or are meant for one task")))
     }
 
-    fn support_of_other(&self, kind: LessonKind, request: &LearnRequest, within: &Predicate) -> Result<Support> {
+    fn support_of_other(
+        &self,
+        kind: LessonKind,
+        request: &LearnRequest,
+        within: &Predicate,
+    ) -> Result<Support> {
         let mut support = Support::of(&request.text, LessonState::Suggested);
         let is_command = matches!(kind, LessonKind::Howto | LessonKind::Pitfall);
         let sources = within.clone().and(Field::Level.among([Level::RAW, Level::THREAD]));
-        let sources = sources.and(!Field::EventType.among([event_type::LESSON_REQUEST, event_type::WORKING_COPY]));
+        let sources = sources
+            .and(!Field::EventType.among([event_type::LESSON_REQUEST, event_type::WORKING_COPY]));
         let (mut is_vouched, mut words) = (false, String::new());
         for quote in &request.quotes {
             let wanted = plain(quote);
@@ -125,20 +162,31 @@ impl Draft<'_> {
             holders.retain(|entry| entry.texts().any(|text| plain(&text).contains(&wanted)));
             if holders.is_empty() || wanted.split_whitespace().count() < QUOTE_WORDS {
                 let quote = shorten(quote, 80);
-                return Err(Error::Invalid(format!("quotes: {quote:?} is not in this project's work, word for word")));
+                return Err(Error::Invalid(format!(
+                    "quotes: {quote:?} is not in this project's work, word for word"
+                )));
             }
             let scope = self.scope_of(&holders[0]);
             holders.retain(|entry| self.scope_of(entry) == scope);
             holders.sort_by_key(Entry::is_derived);
-            let mut trusted = holders.iter().filter(|it| if is_command { ran(it, &wanted) } else { says(it, &wanted) });
+            let mut trusted = holders
+                .iter()
+                .filter(|it| if is_command { ran(it, &wanted) } else { says(it, &wanted) });
             let first = trusted.next();
-            let second = first.and_then(|first| trusted.find(|it| Sighting::of(it).is_apart_from(Sighting::of(first))));
+            let second = first.and_then(|first| {
+                trusted.find(|it| Sighting::of(it).is_apart_from(Sighting::of(first)))
+            });
             let is_trusted = if is_command { second.is_some() } else { first.is_some() };
             is_vouched |= is_trusted;
             let first = first.unwrap_or(&holders[0]);
             // What is not trusted may bear out only an error's own words.
             if is_trusted || kind == LessonKind::Pitfall {
-                words.extend([quote, "\n", clip(&first.gist().unwrap_or_default(), EVIDENCE_BYTES), "\n"]);
+                words.extend([
+                    quote,
+                    "\n",
+                    clip(&first.gist().unwrap_or_default(), EVIDENCE_BYTES),
+                    "\n",
+                ]);
             }
             [first].into_iter().chain(second).for_each(|entry| support.add(entry.clone()));
         }
@@ -149,7 +197,9 @@ impl Draft<'_> {
             let threads = within.clone().and(Field::EventType.is(event_type::THREAD));
             let threads = self.view.entries(threads, Sort::NewestFirst, THREADS_READ)?;
             let own = threads.iter().filter(|thread| self.scope_of(thread) == self.scope_of(first));
-            words.extend(own.filter_map(|thread| thread.content.as_deref()).flat_map(|it| [it, "\n"]));
+            words.extend(
+                own.filter_map(|thread| thread.content.as_deref()).flat_map(|it| [it, "\n"]),
+            );
         }
         support.details = self.details_of(&support.text, first)?;
         let doubt = if reads_as_order(&support.text) {
@@ -193,5 +243,9 @@ fn plain(text: &str) -> String {
     let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let spaced: String = words.flat_map(|word| [" ", word]).chain([" "]).collect();
     // Where no space parts the words, a quotation may begin anywhere.
-    if spaced.chars().any(|c| c >= '\u{3040}') { spaced.trim().to_lowercase() } else { spaced.to_lowercase() }
+    if spaced.chars().any(|c| c >= '\u{3040}') {
+        spaced.trim().to_lowercase()
+    } else {
+        spaced.to_lowercase()
+    }
 }

@@ -65,7 +65,8 @@ impl Learner {
             let mut recents = std::mem::take(&mut progress.recents);
             let mut draft = Draft::begin(self)?;
             let current = seqs.iter().filter(|seq| draft.view.is_current(*seq));
-            let mut entries = current.map(|seq| self.store.entry_once(seq)).collect::<Result<Vec<_>, _>>()?;
+            let mut entries =
+                current.map(|seq| self.store.entry_once(seq)).collect::<Result<Vec<_>, _>>()?;
             // An import brings sessions in any order.
             entries.sort_by_key(Entry::happened_utc);
             for entry in &entries {
@@ -103,7 +104,8 @@ impl Draft<'_> {
     /// Makes a lesson of an entry as it stands: a fact of `loom agent`'s, or another loom's lesson, which a
     /// file brought and so is only a suggestion.
     fn adopt(&mut self, entry: &Entry) -> Result<()> {
-        let is_agents = entry.provenance.get::<String>("written_by").as_deref() == Some("loom agent");
+        let is_agents =
+            entry.provenance.get::<String>("written_by").as_deref() == Some("loom agent");
         let (state, found_by) = if entry.is_lesson() && entry.exported_with("hash").is_some() {
             (LessonState::Suggested, FoundBy::Import)
         } else if entry.event_type == event_type::LEARNING && is_agents {
@@ -112,13 +114,20 @@ impl Draft<'_> {
         } else {
             return Ok(());
         };
-        let finding = Finding { entry: entry.clone(), state, found_by, by_operator: false, sightings: Vec::new() };
+        let finding = Finding {
+            entry: entry.clone(),
+            state,
+            found_by,
+            by_operator: false,
+            sightings: Vec::new(),
+        };
         self.add(finding, Vec::new()).map(drop)
     }
 
     /// Carries out a request that was queued. Its entry's marks say who made it.
     fn read_request(&mut self, entry: &Entry) -> Result<()> {
-        let Some(mut request) = entry.raw.as_ref().and_then(loom_schemas::Json::to::<LearnRequest>) else {
+        let Some(mut request) = entry.raw.as_ref().and_then(loom_schemas::Json::to::<LearnRequest>)
+        else {
             return Ok(());
         };
         if request.found_by == FoundBy::Person && !entry.by_person {
@@ -128,7 +137,12 @@ impl Draft<'_> {
         let access = &self.learner.access;
         let caller = access.as_entity(&entry.source, entry.by_operator || access.is_open());
         match self.take_request(&caller, request, Some(entry)) {
-            Err(error @ (Error::Invalid(_) | Error::Forbidden(_) | Error::NotFound(_) | Error::TooLarge(_))) => {
+            Err(
+                error @ (Error::Invalid(_)
+                | Error::Forbidden(_)
+                | Error::NotFound(_)
+                | Error::TooLarge(_)),
+            ) => {
                 tracing::warn!(%error, seq = entry.seq, "a queued lesson was refused");
                 Ok(())
             }

@@ -50,7 +50,12 @@ impl Recents {
             .and(Field::EventType.among([event_type::PROMPT, event_type::THREAD]))
             .and(!Predicate::After(start));
         let mut recent = Recent::default();
-        for position in draft.view.positions(&earlier.into(), Sort::LastArrived, ENTRIES_READ, |_| true)?.iter().rev() {
+        for position in draft
+            .view
+            .positions(&earlier.into(), Sort::LastArrived, ENTRIES_READ, |_| true)?
+            .iter()
+            .rev()
+        {
             let entry = draft.learner.store.entry_once(position.seq)?;
             if draft.scope_of(&entry) == *place.key() {
                 Request::all_in(&entry).for_each(|request| recent.note_request(request));

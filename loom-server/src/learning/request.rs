@@ -2,13 +2,13 @@
 //! `evidence` checks.
 
 use loom_schemas::{
-    CaptureRules, Entry, Filter, FoundBy, LearnRequest, Learned, LessonDetails, LessonKind, LessonState, Name,
-    RejectionKind, TurnId, event_type,
+    CaptureRules, Entry, Filter, FoundBy, LearnRequest, Learned, LessonDetails, LessonKind,
+    LessonState, Name, RejectionKind, TurnId, event_type,
     limits::{LABEL_BYTES, LESSON_BYTES, LESSON_PARTS},
     text::own_words,
 };
 use loom_store::until_current;
-use loom_weave::lessons::Terms;
+use loom_weave::lessons::{Howto, Instruction, Terms, decision_in, reads_as_order};
 
 use super::{
     Learner,
@@ -29,7 +29,9 @@ impl Learner {
             let mut draft = Draft::begin(self)?;
             let taken = draft.take_request(caller, request.clone(), None)?;
             self.access.apply_quota(caller, &mut draft.entries)?;
-            Ok::<_, Error>((request.dry_run || draft.is_empty() || draft.store(None)?).then_some(taken))
+            Ok::<_, Error>(
+                (request.dry_run || draft.is_empty() || draft.store(None)?).then_some(taken),
+            )
         })?;
         let (lesson, is_new, replaced) = match added {
             Added::New { lesson, replaced } => (lesson, true, replaced),
@@ -37,7 +39,8 @@ impl Learner {
         };
         let all = self.lessons.read(&caller.readable())?;
         let stored = all.iter().find(|it| it.entry.turn_id == lesson.entry.turn_id);
-        let lesson = self.lessons.describe(stored.unwrap_or(&lesson), &all, &self.store.view())?;
+        let lesson =
+            self.lessons.describe(caller, stored.unwrap_or(&lesson), &all, &self.store.view())?;
         let note = match lesson.state {
             LessonState::Suggested => note,
             LessonState::Forgotten => Some("a person has had this forgotten"),
@@ -59,7 +62,11 @@ impl Draft<'_> {
         let readable = learner.lessons.read(&caller.readable())?;
         let named = request.replaces.iter().map(|id| learner.lessons.find(id, &readable).cloned());
         let named = named.collect::<Result<Vec<_>>>()?;
-        let kind = request.kind.or(named.first().map(|old| old.kind)).unwrap_or_default();
+        let kind = request.kind.or(named.first().map(|old| old.kind));
+        let kind = kind.unwrap_or_else(|| match request.found_by {
+            FoundBy::Import => kind_of_note(&request.text),
+            _ => LessonKind::Rule,
+        });
         if request.found_by == FoundBy::Person {
             inherit(&mut request, named.first());
         }
@@ -87,14 +94,28 @@ impl Draft<'_> {
         support: Support,
         queued: Option<&Entry>,
     ) -> Result<(Finding, Option<&'static str>)> {
-        let LearnRequest { project, paths, branch, group, found_by, source, names_files, read_from, is_overview, .. } =
-            request;
+        let LearnRequest {
+            project,
+            paths,
+            branch,
+            group,
+            found_by,
+            source,
+            names_files,
+            read_from,
+            is_overview,
+            ..
+        } = request;
         let Support { text, state, evidence, sightings, details, note } = support;
         let names_files = if names_files.is_empty() { details.names_files } else { names_files };
-        let details = LessonDetails { paths, branch, names_files, read_from, is_overview, ..details };
+        let details =
+            LessonDetails { paths, branch, names_files, read_from, is_overview, ..details };
         let mut new = lesson_entry(kind, text, &details).with_project(project).with_group(group);
         if !evidence.is_empty() {
+            // What a member of a group has worded stays in it, even if it quotes what all may read.
+            let own_group = new.group.take();
             new = placed(new, &Vec::from_iter(&evidence));
+            new.group = new.group.or(own_group);
         }
         if let Some(queued) = queued {
             new.turn_id = Some(TurnId::derive(&[event_type::LESSON, &queued.turn_id]));
@@ -102,10 +123,11 @@ impl Draft<'_> {
         }
         new.source = source.or_else(|| caller.reader().cloned()).or(Some(Name::known("operator")));
         self.learner.masking.entry(&mut new);
-        let mut entry = caller.admit(new, self.learner.store.now()).map_err(|refusal| match refusal.kind {
-            RejectionKind::Forbidden => Error::Forbidden(refusal.reason),
-            _ => Error::Invalid(refusal.reason),
-        })?;
+        let mut entry =
+            caller.admit(new, self.learner.store.now()).map_err(|refusal| match refusal.kind {
+                RejectionKind::Forbidden => Error::Forbidden(refusal.reason),
+                _ => Error::Invalid(refusal.reason),
+            })?;
         // A rule is its speaker's, whoever noticed it.
         if let Some(speech) = evidence.first().filter(|_| kind == LessonKind::Rule).or(queued) {
             (entry.source, entry.verified, entry.by_operator) =
@@ -129,20 +151,46 @@ impl Draft<'_> {
         } else if named.iter().any(|old| old.entry.group != new.entry.group) {
             return Err(Error::parameter("replaces", "names a lesson of another group"));
         } else if new.found_by == FoundBy::Person {
-            named.iter().try_for_each(|old| self.learner.require_curator(caller, old, "replace"))?;
+            named
+                .iter()
+                .try_for_each(|old| self.learner.require_curator(caller, old, "replace"))?;
             return Ok((named, Vec::new()));
         }
-        let (scope, terms) = (self.scope_of(&new.entry), Terms::of(&new.entry.gist().unwrap_or_default()));
+        let (scope, terms) =
+            (self.scope_of(&new.entry), Terms::of(&new.entry.gist().unwrap_or_default()));
         if new.entry.context.get("is_overview") == Some(true) {
-            named.extend(readable.iter().filter(|old| old.details.is_overview && old.is_current()).cloned());
+            named.extend(
+                readable.iter().filter(|old| old.details.is_overview && old.is_current()).cloned(),
+            );
         }
-        named.retain(|old| self.scope_of(&old.entry) == scope && old.kind == kind && old.terms.shared_with(&terms) > 0);
+        named.retain(|old| {
+            self.scope_of(&old.entry) == scope
+                && old.kind == kind
+                && old.terms.shared_with(&terms) > 0
+        });
         let (replaced, mut disputed): (_, Vec<_>) = named.into_iter().partition(|old| {
-            let is_later = new.entry.ts_utc >= old.entry.ts_utc || !old.state.is_in_force() || old.details.is_overview;
+            let is_later = new.entry.ts_utc >= old.entry.ts_utc
+                || !old.state.is_in_force()
+                || old.details.is_overview;
             new.state >= old.state && is_later && self.have_one_owner(&old.entry, &new.entry)
         });
         disputed.retain(|old| old.state.is_in_force() && !old.details.is_overview);
         Ok((replaced, disputed))
+    }
+}
+
+/// Whoever wrote a note in a file did not say what kind it is.
+fn kind_of_note(text: &str) -> LessonKind {
+    if reads_as_order(text) {
+        LessonKind::Rule
+    } else if text.split('`').skip(1).step_by(2).any(|code| Howto::of(code).is_some()) {
+        LessonKind::Howto
+    } else if decision_in(text).is_some() {
+        LessonKind::Decision
+    } else if Instruction::is_worded_as_one(text) {
+        LessonKind::Rule
+    } else {
+        LessonKind::Fact
     }
 }
 
@@ -161,16 +209,34 @@ fn inherit(request: &mut LearnRequest, old: Option<&Kept>) {
 }
 
 fn check(request: &LearnRequest) -> Result<()> {
-    let LearnRequest { text, project, everywhere, paths, branch, group, quotes, replaces, found_by, .. } = request;
+    let LearnRequest {
+        text,
+        project,
+        everywhere,
+        paths,
+        branch,
+        group,
+        quotes,
+        replaces,
+        found_by,
+        ..
+    } = request;
     let LearnRequest { names_files, read_from, .. } = request;
-    let labels = project.iter().chain(branch).chain(group).chain(read_from).chain(paths).chain(names_files);
+    let labels =
+        project.iter().chain(branch).chain(group).chain(read_from).chain(paths).chain(names_files);
     let (field, problem) = if own_words(text).is_none() {
         ("text", "is missing; say what the lesson is")
     } else if text.len() > LESSON_BYTES {
-        ("text", "is over 1,000 bytes; say one thing in a lesson, and store a longer text as a note")
+        (
+            "text",
+            "is over 1,000 bytes; say one thing in a lesson, and store a longer text as a note",
+        )
     } else if quotes.iter().any(|quote| quote.len() > LESSON_BYTES) {
         ("quotes", "has one of over 1,000 bytes; quote only the sentences that matter")
-    } else if [quotes.len(), paths.len(), replaces.len(), names_files.len()].iter().any(|n| *n > LESSON_PARTS) {
+    } else if [quotes.len(), paths.len(), replaces.len(), names_files.len()]
+        .iter()
+        .any(|n| *n > LESSON_PARTS)
+    {
         ("quotes", "may be at most 16, as may paths, replaces and names_files")
     } else if labels.into_iter().any(|label| label.trim().is_empty() || label.len() > LABEL_BYTES) {
         ("project", "must have from 1 to 4,096 bytes, as must a path, a branch and a group")
@@ -180,7 +246,9 @@ fn check(request: &LearnRequest) -> Result<()> {
         ("everywhere", "give that or a project, and not both")
     } else if *everywhere && !matches!(found_by, FoundBy::Person | FoundBy::Import) {
         ("everywhere", "only a person can make a lesson hold in every project")
-    } else if !*everywhere && project.as_deref().is_none_or(|it| it == "*" || it == Filter::NO_PROJECT) {
+    } else if !*everywhere
+        && project.as_deref().is_none_or(|it| it == "*" || it == Filter::NO_PROJECT)
+    {
         ("project", "is missing; name the project that the lesson belongs to")
     } else {
         return Ok(());

@@ -9,7 +9,9 @@ use loom_schemas::{
 };
 use loom_store::{Field, Position, Sort};
 use loom_weave::{
-    lessons::{Instruction, Relation, Strength, Terms, decision_in, typed_decision, typed_sentences},
+    lessons::{
+        Instruction, Relation, Strength, Terms, decision_in, typed_decision, typed_sentences,
+    },
     subject::is_trivial,
 };
 
@@ -34,7 +36,8 @@ pub(super) struct Request {
 impl Request {
     pub(super) fn all_in(prompt: &Entry) -> impl Iterator<Item = Self> {
         let instructions = typed_text(prompt).map(|text| instructions_in(prompt, &text));
-        let requests = instructions.into_iter().flatten().filter(|it| it.strength == Strength::Request);
+        let requests =
+            instructions.into_iter().flatten().filter(|it| it.strength == Strength::Request);
         requests.map(|instruction| Self::of(instruction, prompt))
     }
 
@@ -59,7 +62,8 @@ impl Draft<'_> {
         let decision = typed_decision(&text);
         if let Some(decision) = decision {
             let details = self.details_of(decision, prompt)?;
-            let finding = Finding::quoting(&[prompt], 0, (Decision, Active), decision.into(), details, self);
+            let finding =
+                Finding::quoting(&[prompt], 0, (Decision, Active), decision.into(), details, self);
             self.add(finding, Vec::new())?;
         }
         for (nth, instruction) in instructions_in(prompt, &text).into_iter().enumerate() {
@@ -71,7 +75,13 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn read_instruction(&mut self, said: Request, nth: usize, prompt: &Entry, recent: &mut Recent) -> Result<()> {
+    fn read_instruction(
+        &mut self,
+        said: Request,
+        nth: usize,
+        prompt: &Entry,
+        recent: &mut Recent,
+    ) -> Result<()> {
         let scope = self.scope_of(prompt);
         let known = self.lessons(&scope, Rule).find(|rule| {
             rule.terms.is_like(&said.terms)
@@ -99,7 +109,13 @@ impl Draft<'_> {
         }
     }
 
-    fn read_request_again(&mut self, said: Request, nth: usize, prompt: &Entry, recent: &mut Recent) -> Result<()> {
+    fn read_request_again(
+        &mut self,
+        said: Request,
+        nth: usize,
+        prompt: &Entry,
+        recent: &mut Recent,
+    ) -> Result<()> {
         let is_same = |earlier: &&Request| {
             earlier.terms.is_like(&said.terms)
                 && earlier.sighting.is_apart_from(said.sighting)
@@ -120,32 +136,52 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn add_rule(&mut self, rule: &Instruction, nth: usize, prompts: &[&Entry], is_active: bool) -> Result<()> {
+    fn add_rule(
+        &mut self,
+        rule: &Instruction,
+        nth: usize,
+        prompts: &[&Entry],
+        is_active: bool,
+    ) -> Result<()> {
         let setting = self.setting_of(rule, prompts[0])?;
-        let details = LessonDetails { said_after: said(setting.as_ref()), ..self.details_of(&rule.text, prompts[0])? };
+        let details = LessonDetails {
+            said_after: said(setting.as_ref()),
+            ..self.details_of(&rule.text, prompts[0])?
+        };
         let evidence: Vec<_> = prompts.iter().copied().chain(&setting).collect();
         let state = if is_active { Active } else { Suggested };
-        let finding = Finding::quoting(&evidence, nth, (Rule, state), rule.text.clone(), details, self);
+        let finding =
+            Finding::quoting(&evidence, nth, (Rule, state), rule.text.clone(), details, self);
         self.add(finding, Vec::new()).map(drop)
     }
 
     /// A person who has to say a rule again may do so in any form.
     fn count_repeats(&mut self, prompt: &Entry, text: &str) {
         let scope = self.scope_of(prompt);
-        let rules: Vec<_> = self.lessons(&scope, Rule).filter(|rule| rule.state.is_in_force()).collect();
+        let rules: Vec<_> =
+            self.lessons(&scope, Rule).filter(|rule| rule.state.is_in_force()).collect();
         let sentences = if rules.is_empty() { Vec::new() } else { typed_sentences(text) };
-        let said: Vec<_> = sentences.into_iter().filter(|it| !it.ends_with('?')).map(Terms::of).collect();
+        let said: Vec<_> =
+            sentences.into_iter().filter(|it| !it.ends_with('?')).map(Terms::of).collect();
         let is_repeated = |rule: &Terms| {
-            said.iter().any(|it| 2 * it.shared_with(rule) >= rule.len() && it.relation_to(rule) == Relation::Repeats)
+            said.iter().any(|it| {
+                2 * it.shared_with(rule) >= rule.len() && it.relation_to(rule) == Relation::Repeats
+            })
         };
-        let repeated = rules.into_iter().filter(|it| is_repeated(&it.terms) && self.have_one_owner(&it.entry, prompt));
+        let repeated = rules
+            .into_iter()
+            .filter(|it| is_repeated(&it.terms) && self.have_one_owner(&it.entry, prompt));
         for rule in repeated.cloned().collect::<Vec<_>>() {
             self.sight(&rule, Sighting::of(prompt));
         }
     }
 
     /// The person's prompt that an instruction answers, if it needs one.
-    pub(super) fn setting_of(&self, instruction: &Instruction, prompt: &Entry) -> Result<Option<Entry>> {
+    pub(super) fn setting_of(
+        &self,
+        instruction: &Instruction,
+        prompt: &Entry,
+    ) -> Result<Option<Entry>> {
         if !instruction.needs_setting {
             return Ok(None);
         }
@@ -153,7 +189,9 @@ impl Draft<'_> {
             .and(Field::Source.is(&prompt.source))
             .and(Field::EventType.is(event_type::PROMPT));
         let is_earlier = |position| position < Position::of(prompt);
-        for position in self.view.positions(&prompts.into(), Sort::NewestFirst, SETTINGS_TRIED, is_earlier)? {
+        for position in
+            self.view.positions(&prompts.into(), Sort::NewestFirst, SETTINGS_TRIED, is_earlier)?
+        {
             let earlier = self.learner.store.entry(position.seq)?;
             if self.scope_of(&earlier) == self.scope_of(prompt) && said(Some(&earlier)).is_some() {
                 return Ok(Some(earlier));
@@ -165,19 +203,32 @@ impl Draft<'_> {
     /// With the files that a text names, as far as the project's work has changed them.
     pub(super) fn details_of(&self, text: &str, evidence: &Entry) -> Result<LessonDetails> {
         let words = text.split(|c: char| c.is_whitespace() || "`'\",()".contains(c));
-        let paths = words.map(|word| word.trim_start_matches('@').trim_end_matches(['.', ':', '?', '!']));
+        let paths =
+            words.map(|word| word.trim_start_matches('@').trim_end_matches(['.', ':', '?', '!']));
         let mut names_files = Vec::new();
-        for path in paths.filter(|word| word.contains(['.', '/']) && !word.starts_with('/')).take(FILES) {
+        for path in
+            paths.filter(|word| word.contains(['.', '/']) && !word.starts_with('/')).take(FILES)
+        {
             let changes = Field::File.is(path).and(Field::Project.among(&evidence.project));
-            names_files.extend((!self.view.seqs(changes, 1, |_| true)?.is_empty()).then(|| path.to_owned()));
+            names_files.extend(
+                (!self.view.seqs(changes, 1, |_| true)?.is_empty()).then(|| path.to_owned()),
+            );
         }
         Ok(LessonDetails { names_files, ..LessonDetails::default() })
     }
 
     /// A choice that an agent made is only a suggestion, since the person may not have heeded it.
-    pub(super) fn read_reasons(&mut self, thread: &Entry, lines: &[loom_schemas::Line]) -> Result<()> {
-        let replies = lines.iter().filter(|it| matches!(it.kind, LineKind::Decided | LineKind::Ended | LineKind::Said));
-        for (line, decision) in replies.filter_map(|line| Some((line, decision_in(&line.text).filter(|_| !line.cut)?))) {
+    pub(super) fn read_reasons(
+        &mut self,
+        thread: &Entry,
+        lines: &[loom_schemas::Line],
+    ) -> Result<()> {
+        let replies = lines
+            .iter()
+            .filter(|it| matches!(it.kind, LineKind::Decided | LineKind::Ended | LineKind::Said));
+        for (line, decision) in
+            replies.filter_map(|line| Some((line, decision_in(&line.text).filter(|_| !line.cut)?)))
+        {
             let reply = self.current_entry(&line.turn_id)?;
             self.suggest_decision(decision, reply.as_ref().unwrap_or(thread))?;
         }
@@ -194,13 +245,18 @@ impl Draft<'_> {
         if evidence.event_type == event_type::COMMIT && evidence.files().len() <= FILES {
             details.names_files = evidence.files();
         }
-        self.add(Finding::quoting(&[evidence], 0, (Decision, Suggested), text, details, self), Vec::new()).map(drop)
+        self.add(
+            Finding::quoting(&[evidence], 0, (Decision, Suggested), text, details, self),
+            Vec::new(),
+        )
+        .map(drop)
     }
 }
 
 /// The first typed sentence of a prompt that names a subject.
 pub(super) fn said(prompt: Option<&Entry>) -> Option<String> {
     let text = typed_text(prompt?)?;
-    let sentence = typed_sentences(&text).into_iter().find(|it| !is_trivial(it) || Terms::of(it).len() > 2)?;
+    let sentence =
+        typed_sentences(&text).into_iter().find(|it| !is_trivial(it) || Terms::of(it).len() > 2)?;
     Some(one_line(sentence, SETTING_BYTES))
 }

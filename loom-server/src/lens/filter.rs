@@ -61,7 +61,8 @@ impl<'a> LensFilter<'a> {
     pub(super) fn inside(&self) -> Predicate {
         // A repository's history is for recall, and is no news.
         let history = (!self.is_weighted(event_type::COMMIT)).then_some(GIT_RUNTIME);
-        (self.allowed().and(!self.this_session()).and(self.passes())).and(!Field::Runtime.among(history))
+        (self.allowed().and(!self.this_session()).and(self.passes()))
+            .and(!Field::Runtime.among(history))
     }
 
     /// What recall may draw on. Relevance lets in an entry that has no project.

@@ -26,20 +26,27 @@ impl Lens {
     /// Those of the tick's project and branch and those that hold everywhere, in any state, the best first.
     pub(super) fn lessons_for(&self, tick: &Tick) -> Result<Vec<Kept>> {
         let places = tick.of_project.iter().cloned().chain([Field::Project.is(Filter::NO_PROJECT)]);
-        let mut lessons = self.lessons.read(&Predicate::Any(places.collect()).and(tick.readable.clone()))?;
+        let mut lessons =
+            self.lessons.read(&Predicate::Any(places.collect()).and(tick.readable.clone()))?;
         let names = self.projects.names()?;
-        let own_names = tick.project.as_deref().map_or_else(BTreeSet::new, |project| names.names_in(project));
+        let own_names =
+            tick.project.as_deref().map_or_else(BTreeSet::new, |project| names.names_in(project));
         let reaches_here = |lesson: &Kept| match lesson.state {
             _ if lesson.entry.project.is_some() || lesson.standing.by_operator => true,
             LessonState::Suggested => false,
-            _ if lesson.standing.is_confirmed => self.access.have_one_owner(&lesson.entry.source, tick.entity),
+            _ if lesson.standing.is_confirmed => {
+                self.access.have_one_owner(&lesson.entry.source, tick.entity)
+            }
             // An agent thinks that it holds everywhere. For others it stays where it was learnt, until a person agrees.
             _ => {
                 let home = lesson.entry.context.get::<String>("learnt_in");
-                lesson.entry.source == *tick.entity || home.is_none_or(|home| own_names.contains(&home))
+                lesson.entry.source == *tick.entity
+                    || home.is_none_or(|home| own_names.contains(&home))
             }
         };
-        let is_on_branch = |pattern: &String| tick.branch.as_ref().is_some_and(|it| WildMatch::new(pattern).matches(it));
+        let is_on_branch = |pattern: &String| {
+            tick.branch.as_ref().is_some_and(|it| WildMatch::new(pattern).matches(it))
+        };
         lessons.retain(|lesson| {
             reaches_here(lesson)
                 && lesson.details.branch.as_ref().is_none_or(is_on_branch)
@@ -68,7 +75,11 @@ impl Scene<'_> {
 
     /// Whether the session has been told it, or has said it itself since it last lost its context.
     pub(super) fn knows(&self, lesson: &Kept) -> bool {
-        let own = self.tick.session.as_deref().filter(|_| self.tick.subagent.is_none() && !self.session.is_new());
+        let own = self
+            .tick
+            .session
+            .as_deref()
+            .filter(|_| self.tick.subagent.is_none() && !self.session.is_new());
         let has_said = own.is_some_and(|session| {
             let (key, since) = (SessionKey::of(Some(session)), self.session.forgotten);
             (lesson.entry.session_id.as_deref() == Some(session) && lesson.seq() > since)
@@ -104,7 +115,8 @@ impl Scene<'_> {
             let line = lead + &self.line_of(lesson)?;
             // The client may add these.
             let files = &lesson.details.names_files;
-            let notes: usize = files.iter().map(|file| Lesson::note_of_missing(lesson.seq(), file).len()).sum();
+            let notes: usize =
+                files.iter().map(|file| Lesson::note_of_missing(lesson.seq(), file).len()).sum();
             if text.len() + line.len() + notes <= share.min(page.room) {
                 page.room -= notes;
                 text.push_str(&line);
@@ -118,28 +130,42 @@ impl Scene<'_> {
 
     fn line_of(&self, lesson: &Kept) -> Result<String> {
         let Kept { wording, standing, state } = lesson;
-        let rivals: Vec<_> = self.lessons.iter().filter(|other| lesson.may_conflict_with(other)).collect();
-        let is_dated = !rivals.is_empty() || matches!(wording.kind, LessonKind::Decision | LessonKind::Fact);
+        let rivals: Vec<_> =
+            self.lessons.iter().filter(|other| lesson.may_conflict_with(other)).collect();
+        let is_dated =
+            !rivals.is_empty() || matches!(wording.kind, LessonKind::Decision | LessonKind::Fact);
         let speaker = match (standing.found_by, lesson.is_reworded()) {
             (FoundBy::Dream, true) => Some("in a model's words".to_owned()),
             (_, true) => Some(format!("kept by {}", wording.entry.attribution())),
             _ => None,
         };
         let paths: Vec<_> = wording.details.paths.iter().map(|path| label(path)).collect();
-        let mut facts = Vec::from_iter(wording.details.said_after.as_ref().map(|it| format!("after asking \"{it}\"")));
+        let mut facts = Vec::from_iter(
+            wording.details.said_after.as_ref().map(|it| format!("after asking \"{it}\"")),
+        );
         facts.extend((!paths.is_empty()).then(|| format!("for {}", paths.join(" and "))));
         facts.extend(speaker);
         facts.extend(match lesson.sessions() {
-            sessions @ 2.. if *state == LessonState::Suggested => Some(format!("in {}", count(sessions, "session"))),
+            sessions @ 2.. if *state == LessonState::Suggested => {
+                Some(format!("in {}", count(sessions, "session")))
+            }
             _ => (*state == LessonState::Suggested).then(|| "not confirmed".to_owned()),
         });
         facts.extend(is_dated.then(|| wording.entry.happened_utc().strftime("%F").to_string()));
-        facts.extend(rivals.iter().map(|other| format!("may conflict with {}", TurnId::short(other.seq()))));
+        facts.extend(
+            rivals.iter().map(|other| format!("may conflict with {}", TurnId::short(other.seq()))),
+        );
         let rewritten = self.lens.lessons.rewritten(lesson, &self.view)?;
-        facts.extend(rewritten.iter().map(|file| format!("{} has since been rewritten", label(file))));
+        facts.extend(
+            rewritten.iter().map(|file| format!("{} has since been rewritten", label(file))),
+        );
         facts.push(TurnId::short(lesson.seq()).to_string());
         let line = format!("{} ({})", wording.text, facts.join(", "));
-        Ok(if self.instructs(lesson) { format!("- {}\n", defused(&one_line(&line, usize::MAX))) } else { quotation(&line) })
+        Ok(if self.instructs(lesson) {
+            format!("- {}\n", defused(&one_line(&line, usize::MAX)))
+        } else {
+            quotation(&line)
+        })
     }
 }
 

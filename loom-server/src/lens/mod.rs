@@ -156,8 +156,7 @@ impl Lens {
         let (_showing, head) = (self.readers.showing.read(), self.store.head().seq);
         let history = self.histories.of(entity, tick.now);
         let mut history = history.lock();
-        let mut attempt =
-            || try_tick(&mut history, self, &tick);
+        let mut attempt = || try_tick(&mut history, self, &tick);
         let (reply, seen) = self.store.despite_damage(|| until_current(&mut attempt))?;
         if tick.peek {
             self.readers.note(caller, head, seen);

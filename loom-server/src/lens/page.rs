@@ -14,7 +14,8 @@ use super::{
 
 /// Room for the longest note of what was left out.
 const LEFT_OUT_BYTES: usize =
-    "\nLeft out for lack of room: a notice, an alert, some rules, your anchor, 1,000 entries.\n".len();
+    "\nLeft out for lack of room: a notice, an alert, some rules, your anchor, 1,000 entries.\n"
+        .len();
 /// No budget buys more than this.
 const TEXT_BYTES: usize = 16 << 20;
 /// An item is allowed this much even when its fair share is less.

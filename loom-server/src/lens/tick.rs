@@ -13,7 +13,12 @@ use super::{
     quote::Reader,
     sections::{Offer, SECTIONS, surprise_interval},
 };
-use crate::{Result, entity_files::Anchor, fleet::pin_anchor, lessons::{Kept, LessonsTold}};
+use crate::{
+    Result,
+    entity_files::Anchor,
+    fleet::pin_anchor,
+    lessons::{Kept, LessonsTold},
+};
 
 /// What one tick was asked for.
 #[derive(Debug)]
@@ -151,7 +156,9 @@ impl Scene<'_> {
         let told = self.lessons_told(&page);
         let overflow = (page.rules_left_out > 0).then(|| {
             let rules = count(page.rules_left_out, "confirmed rule");
-            format!("Loom had no room for {rules}. Forget some, or raise budget_tokens in lens.json.")
+            format!(
+                "Loom had no room for {rules}. Forget some, or raise budget_tokens in lens.json."
+            )
         });
 
         let record = TickRecord {
@@ -219,7 +226,8 @@ impl Scene<'_> {
         let has_rules = self.lessons.iter().any(|lesson| self.instructs(lesson));
         let is_briefing = self.session.is_new() && !self.tick.is_recall() && has_rules;
         let left_out = is_briefing.then_some(page.rules_left_out);
-        (!page.lessons.is_empty() || left_out > Some(0)).then(|| LessonsTold { lessons: page.lessons.clone(), left_out })
+        (!page.lessons.is_empty() || left_out > Some(0))
+            .then(|| LessonsTold { lessons: page.lessons.clone(), left_out })
     }
 
     fn offer(&self) -> Result<Offer<'static>> {

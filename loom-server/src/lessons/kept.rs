@@ -4,12 +4,15 @@ use std::{cmp::Reverse, sync::Arc};
 
 use jiff::Timestamp;
 use loom_schemas::{
-    Entry, FoundBy, Json, Lesson, LessonDetails, LessonKind, LessonState, limits::LESSON_BYTES, text::shorten,
+    Entry, FoundBy, Json, Lesson, LessonDetails, LessonKind, LessonState, limits::LESSON_BYTES,
+    text::shorten,
 };
 use loom_store::Visibility;
-use loom_weave::{Signatures, lessons::{Howto, Relation, Terms}};
+use loom_weave::{
+    Signatures,
+    lessons::{Howto, Relation, Terms},
+};
 use roaring::RoaringTreemap;
-use wildmatch::WildMatch;
 
 use super::standings::Standing;
 
@@ -52,9 +55,11 @@ impl Wording {
         }
     }
 
-    /// Whether it is a pitfall of this error. One that somebody wrote is known by its words.
-    pub(crate) fn is_of_error(&self, error: &Signatures) -> bool {
-        if self.kind != LessonKind::Pitfall {
+    /// Whether it is a pitfall of this error, from a command of this form. One that somebody wrote is known by its words.
+    pub(crate) fn is_of_error(&self, error: &Signatures, form: Option<&str>) -> bool {
+        let is_of_another =
+            self.details.command.as_deref().zip(form).is_some_and(|(own, form)| own != form);
+        if self.kind != LessonKind::Pitfall || is_of_another {
             false
         } else if self.error.is_empty() {
             error.iter().map(Terms::of).any(|line| {
@@ -70,26 +75,26 @@ impl Wording {
     pub(crate) fn relation_to(&self, earlier: &Self) -> Relation {
         let job = |it: &Self| Howto::of(&it.text).map(|howto| howto.job);
         match self.kind {
-            _ if Lesson::digest_of(&self.text) == Lesson::digest_of(&earlier.text) => Relation::Repeats,
+            _ if Lesson::digest_of(&self.text) == Lesson::digest_of(&earlier.text) => {
+                Relation::Repeats
+            }
             LessonKind::Rule | LessonKind::Decision => self.terms.relation_to(&earlier.terms),
-            LessonKind::Pitfall if earlier.is_of_error(&self.error) => Relation::Repeats,
-            LessonKind::Howto if job(self).is_some() && job(self) == job(earlier) => Relation::Repeats,
+            LessonKind::Pitfall
+                if earlier.is_of_error(&self.error, self.details.command.as_deref()) =>
+            {
+                Relation::Repeats
+            }
+            LessonKind::Howto if job(self).is_some() && job(self) == job(earlier) => {
+                Relation::Repeats
+            }
             _ => Relation::Unrelated,
         }
     }
 
     /// Whether it has taken the place of a lesson that said the same.
     pub(crate) fn restates(&self, earlier: &Self) -> bool {
-        self.entry.supersedes.contains(&earlier.entry.turn_id) && self.relation_to(earlier) == Relation::Repeats
-    }
-
-    /// Whether it is narrowed to a file, or names it.
-    pub(crate) fn is_of_file(&self, path: &str) -> bool {
-        let fits = |pattern: &String| {
-            let pattern = pattern.replace("**/", "*");
-            [pattern.clone(), format!("{}/*", pattern.trim_end_matches('/'))].iter().any(|it| WildMatch::new(it).matches(path))
-        };
-        self.details.paths.iter().any(fits) || self.details.names_files.iter().any(|file| file == path)
+        self.entry.supersedes.contains(&earlier.entry.turn_id)
+            && self.relation_to(earlier) == Relation::Repeats
     }
 }
 
@@ -104,7 +109,11 @@ pub(crate) struct Kept {
 
 impl Kept {
     /// `None` if it has gone with its evidence.
-    pub(super) fn of(wording: Arc<Wording>, standing: &Standing, visibility: &Visibility) -> Option<Self> {
+    pub(super) fn of(
+        wording: Arc<Wording>,
+        standing: &Standing,
+        visibility: &Visibility,
+    ) -> Option<Self> {
         let seq = wording.entry.seq;
         let is_gone = |seq| visibility.is_retracted(visibility.latest_copy(seq));
         let retraction = visibility.retracted.get(&seq);
@@ -141,18 +150,21 @@ impl Kept {
 
     /// Whether its words are an agent's or a model's, and no quotation.
     pub(crate) fn is_reworded(&self) -> bool {
-        self.kind != LessonKind::Rule && matches!(self.standing.found_by, FoundBy::Agent | FoundBy::Dream)
+        self.kind != LessonKind::Rule
+            && matches!(self.standing.found_by, FoundBy::Agent | FoundBy::Dream)
     }
 
     pub(crate) fn may_conflict_with(&self, other: &Self) -> bool {
-        (self.standing.conflicts.contains(&other.seq()) || other.standing.conflicts.contains(&self.seq()))
+        (self.standing.conflicts.contains(&other.seq())
+            || other.standing.conflicts.contains(&self.seq()))
             && self.is_current()
             && other.is_current()
     }
 
     /// Sorts the best first: what a person stands behind, what keeps coming up, and what is new.
     pub(crate) fn rank(&self) -> Reverse<(LessonState, u64, Timestamp, u64)> {
-        let last = self.standing.sightings.iter().map(|it| it.at).chain([self.entry.happened_utc()]).max();
+        let last =
+            self.standing.sightings.iter().map(|it| it.at).chain([self.entry.happened_utc()]).max();
         Reverse((self.state, self.sessions(), last.unwrap_or_default(), self.seq()))
     }
 }

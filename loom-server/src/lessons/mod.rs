@@ -20,7 +20,9 @@ mod standings;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loom_schemas::{Filter, FoundBy, Lesson, LessonKind, LessonQuery, LessonState, Lessons, TurnId, event_type};
+use loom_schemas::{
+    Filter, FoundBy, Lesson, LessonKind, LessonQuery, LessonState, Lessons, TurnId, event_type,
+};
 use loom_store::{Field, Predicate, Sort, Store, View};
 use loom_weave::lessons::Relation;
 use parking_lot::Mutex;
@@ -30,13 +32,19 @@ pub(crate) use self::{
     records::{Change, LessonsChanged, LessonsTold, SessionKey, Sighting, What},
     standings::{Standing, Standings},
 };
-use crate::{Error, Result, access::Caller, projects::ProjectIndex, readers::Readers};
+use crate::{
+    Error, Result,
+    access::{Access, Caller},
+    projects::ProjectIndex,
+    readers::Readers,
+};
 
 /// So many of the last changes to a file are looked at, for one that wrote it anew.
 const CHANGES_READ: usize = 10;
 
 pub(crate) struct LessonBook {
     pub(crate) store: Arc<Store>,
+    pub(crate) access: Arc<Access>,
     pub(crate) projects: Arc<ProjectIndex>,
     pub(crate) readers: Arc<Readers>,
     /// Every lesson's, by `seq`.
@@ -61,12 +69,15 @@ impl LessonBook {
                 place.insert(Wording::of(entry, quoted).into());
             }
         }
-        let passing: Vec<_> = wordings.values().filter(|it| wanted.holds(&it.entry)).cloned().collect();
+        let passing: Vec<_> =
+            wordings.values().filter(|it| wanted.holds(&it.entry)).cloned().collect();
         drop(wordings);
 
         let state = self.store.state();
         let standings = &state.projection::<Standings>().by_seq;
-        let kept = |it: Arc<Wording>| Kept::of(Arc::clone(&it), standings.get(&it.entry.seq)?, &state.visibility);
+        let kept = |it: Arc<Wording>| {
+            Kept::of(Arc::clone(&it), standings.get(&it.entry.seq)?, &state.visibility)
+        };
         let mut lessons: Vec<_> = passing.into_iter().filter_map(kept).collect();
         drop(state);
         lessons.sort_by_cached_key(Kept::rank);
@@ -77,7 +88,10 @@ impl LessonBook {
         let (view, names) = (self.store.view(), self.projects.names()?);
         let all = self.read(&caller.readable())?;
         let in_scope = match query.project.as_deref().filter(|name| *name != "*") {
-            Some(project) => Predicate::Any(vec![names.entries_of(project), Field::Project.is(Filter::NO_PROJECT)]),
+            Some(project) => Predicate::Any(vec![
+                names.entries_of(project),
+                Field::Project.is(Filter::NO_PROJECT),
+            ]),
             None => Predicate::All(Vec::new()),
         };
         let has_state = |it: &Kept| match &query.state[..] {
@@ -86,11 +100,14 @@ impl LessonBook {
             states => states.contains(&it.state),
         };
         let wanted = all.iter().filter(|it| {
-            in_scope.holds(&it.entry) && has_state(it) && (query.kind.is_empty() || query.kind.contains(&it.kind))
+            in_scope.holds(&it.entry)
+                && has_state(it)
+                && (query.kind.is_empty() || query.kind.contains(&it.kind))
         });
-        let mut lessons = wanted.map(|it| self.describe(it, &all, &view)).collect::<Result<Vec<_>>>()?;
+        let mut lessons =
+            wanted.map(|it| self.describe(caller, it, &all, &view)).collect::<Result<Vec<_>>>()?;
         if query.review {
-            lessons.retain(|it| urgency(it).is_some());
+            lessons.retain(|it| urgency(it).is_some() && !it.is_anothers);
             lessons.sort_by_key(urgency);
         } else {
             lessons.sort_by_key(|it| it.kind);
@@ -101,21 +118,35 @@ impl LessonBook {
 
     /// The lesson that has an id or a short id, among those that were read.
     pub(crate) fn find<'a>(&self, id: &TurnId, lessons: &'a [Kept]) -> Result<&'a Kept> {
-        let seq = self.store.seq_of(id)?.or(id.as_short()).map(|seq| self.store.visibility().latest_copy(seq));
+        let seq = self
+            .store
+            .seq_of(id)?
+            .or(id.as_short())
+            .map(|seq| self.store.visibility().latest_copy(seq));
         lessons.iter().find(|it| Some(it.seq()) == seq).ok_or_else(|| {
-            Error::NotFound(format!("no lesson has the id {:?}; `loom lessons` lists them", id.as_str()))
+            Error::NotFound(format!(
+                "no lesson has the id {:?}; `loom lessons` lists them",
+                id.as_str()
+            ))
         })
     }
 
     /// A lesson as a caller gets it. `others` are all that the caller may read.
-    pub(crate) fn describe(&self, lesson: &Kept, others: &[Kept], view: &View) -> Result<Lesson> {
+    pub(crate) fn describe(
+        &self,
+        caller: &Caller,
+        lesson: &Kept,
+        others: &[Kept],
+        view: &View,
+    ) -> Result<Lesson> {
         let Kept { wording, standing, state } = lesson;
         let mut evidence = wording.entry.refs.clone();
         for sighting in standing.sightings.iter().filter(|it| !wording.quoted.contains(it.seq)) {
             evidence.push(self.store.header(sighting.seq)?.turn_id);
         }
         let names = self.projects.names()?;
-        let project = wording.entry.project.as_ref().map(|_| names.project_of(&wording.entry).to_owned());
+        let project =
+            wording.entry.project.as_ref().map(|_| names.project_of(&wording.entry).to_owned());
         let is_said_elsewhere = |other: &Kept| {
             other.kind == LessonKind::Rule
                 && other.state.is_in_force()
@@ -125,7 +156,8 @@ impl LessonBook {
                 && other.terms.relation_to(&wording.terms) == Relation::Repeats
         };
         let may_hold_everywhere = *state == LessonState::Active
-            && (project.is_none() || (wording.kind == LessonKind::Rule && others.iter().any(is_said_elsewhere)));
+            && (project.is_none()
+                || (wording.kind == LessonKind::Rule && others.iter().any(is_said_elsewhere)));
         let conflicts = others.iter().filter(|other| lesson.may_conflict_with(other));
         Ok(Lesson {
             turn_id: wording.entry.turn_id.clone(),
@@ -142,13 +174,19 @@ impl LessonBook {
             details: wording.details.clone(),
             sessions: lesson.sessions(),
             told: standing.told,
-            repeats: if matches!(wording.kind, LessonKind::Rule | LessonKind::Pitfall) { standing.repeats } else { 0 },
+            repeats: if matches!(wording.kind, LessonKind::Rule | LessonKind::Pitfall) {
+                standing.repeats
+            } else {
+                0
+            },
             conflicts: conflicts.map(|other| other.entry.turn_id.clone()).collect(),
             replaced_by: match state {
                 LessonState::Replaced => self.store.entry(lesson.seq())?.superseded_by,
                 _ => None,
             },
             rewritten: self.rewritten(lesson, view)?,
+            is_anothers: !standing.by_operator
+                && !self.access.is_owner_of(caller, &wording.entry.source),
             may_hold_everywhere,
         })
     }
@@ -160,12 +198,17 @@ impl LessonBook {
             let changes = (Field::File.is(file))
                 .and(Field::Project.among(&lesson.entry.project))
                 .and(Field::EventType.is(event_type::TOOL_CALL))
-                .and(Predicate::Any(vec![!Field::HasGroup.is("yes"), Field::Group.among(&lesson.entry.group)]))
+                .and(Predicate::Any(vec![
+                    !Field::HasGroup.is("yes"),
+                    Field::Group.among(&lesson.entry.group),
+                ]))
                 .and(Predicate::Since(lesson.entry.ts_utc));
-            let is_anew = view.entries(changes, Sort::NewestFirst, CHANGES_READ)?.iter().any(|call| {
-                let tool = call.context.get::<String>("tool").unwrap_or_default().to_lowercase();
-                tool.starts_with("write") && lesson.standing.is_new(Sighting::of(call))
-            });
+            let is_anew =
+                view.entries(changes, Sort::NewestFirst, CHANGES_READ)?.iter().any(|call| {
+                    let tool =
+                        call.context.get::<String>("tool").unwrap_or_default().to_lowercase();
+                    tool.starts_with("write") && lesson.standing.is_new(Sighting::of(call))
+                });
             rewritten.extend(is_anew.then(|| file.clone()));
         }
         Ok(rewritten)

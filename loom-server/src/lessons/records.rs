@@ -33,11 +33,18 @@ pub(crate) struct Change {
 #[serde(rename_all = "snake_case", tag = "change")]
 pub(crate) enum What {
     /// The entry is a lesson, `suggested` or `active`.
-    Kept { state: LessonState, found_by: FoundBy },
-    Confirmed { by_operator: bool },
+    Kept {
+        state: LessonState,
+        found_by: FoundBy,
+    },
+    Confirmed {
+        by_operator: bool,
+    },
     Unconfirmed,
     Seen(Sighting),
-    MayConflict { with: TurnId },
+    MayConflict {
+        with: TurnId,
+    },
 }
 
 /// One session in which a lesson came up.
@@ -61,7 +68,11 @@ impl SessionKey {
 
 impl Sighting {
     pub(crate) fn of(entry: &Entry) -> Self {
-        Self { seq: entry.seq, session: SessionKey::of(entry.session_id.as_deref()), at: entry.happened_utc() }
+        Self {
+            seq: entry.seq,
+            session: SessionKey::of(entry.session_id.as_deref()),
+            at: entry.happened_utc(),
+        }
     }
 
     /// A fork has its parent's entries again, at the same times.

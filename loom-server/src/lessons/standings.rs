@@ -100,7 +100,9 @@ impl Standings {
         for change in record.changes {
             let Some(seq) = place(&change.lesson)? else { continue };
             match change.what {
-                What::Kept { state, found_by } => self.by_seq.set(seq, Some(Standing::new(state, found_by, at))),
+                What::Kept { state, found_by } => {
+                    self.by_seq.set(seq, Some(Standing::new(state, found_by, at)))
+                }
                 What::MayConflict { with } => {
                     let Some(other) = place(&with)? else { continue };
                     self.update(seq, |standing| standing.conflicts.push(other));
@@ -148,7 +150,11 @@ impl Standing {
     pub(crate) fn apply(&mut self, what: &What, at: u64) {
         match *what {
             What::Confirmed { by_operator } => {
-                self.since = if self.is_confirmed && by_operator == self.by_operator { self.since } else { at };
+                self.since = if self.is_confirmed && by_operator == self.by_operator {
+                    self.since
+                } else {
+                    at
+                };
                 (self.is_confirmed, self.by_operator) = (true, self.by_operator || by_operator);
                 self.conflicts.clear();
             }

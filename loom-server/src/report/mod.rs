@@ -10,8 +10,8 @@ use loom_store::{Field, Predicate, Sort, Store, is_erased};
 
 use self::totals::Reporter;
 use crate::{
-    Error, Result, access::Caller, cost::PriceTable, lessons::LessonBook, options::Options, projects::ProjectIndex,
-    readers::Readers,
+    Error, Result, access::Caller, cost::PriceTable, lessons::LessonBook, options::Options,
+    projects::ProjectIndex, readers::Readers,
 };
 
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -79,9 +79,12 @@ impl Reports {
     fn lessons_told(&self, caller: &Caller, projects: &[String]) -> Result<Vec<Lesson>> {
         let query = LessonQuery::default().with_kind([LessonKind::Rule, LessonKind::Pitfall]);
         let names = self.projects.names()?;
-        let is_asked = |own: &String| projects.iter().any(|it| it == "*" || names.main_name(it) == own);
+        let is_asked =
+            |own: &String| projects.iter().any(|it| it == "*" || names.main_name(it) == own);
         let mut lessons = self.lessons.list(caller, &query)?.lessons;
-        lessons.retain(|it| it.told > 0 && (projects.is_empty() || it.project.as_ref().is_none_or(is_asked)));
+        lessons.retain(|it| {
+            it.told > 0 && (projects.is_empty() || it.project.as_ref().is_none_or(is_asked))
+        });
         lessons.sort_by_key(|it| Reverse((it.is_failing(), it.repeats, it.told)));
         Ok(lessons)
     }

@@ -43,7 +43,9 @@ use std::{
     sync::Arc,
 };
 
-use loom_schemas::{Entry, Filter, Leak, Masker, Name, TakeBack, TakenBack, TurnId, event_type, text::shorten};
+use loom_schemas::{
+    Entry, Filter, Leak, Masker, Name, TakeBack, TakenBack, TurnId, event_type, text::shorten,
+};
 use loom_store::{
     Header, Masks, Store, SystemRecord, Tombstones, View, Visibility, VisibilityChange,
     until_current,
@@ -302,7 +304,8 @@ impl<'a> Plan<'a> {
             self.taken().chain(self.threads.values()).map(|it| it.turn_id.clone()).collect();
         let interferes = move |later: &Header, visibility: &Visibility| {
             let is_own = later.source.is_bookkeeper();
-            let is_made = visibility.derived.contains(later.seq) || later.event_type == event_type::LESSON;
+            let is_made =
+                visibility.derived.contains(later.seq) || later.event_type == event_type::LESSON;
             let is_linked =
                 || later.refs.iter().chain(&later.supersedes).any(|id| ids.contains(id));
             (is_own && later.event_type == VisibilityChange::TYPE)

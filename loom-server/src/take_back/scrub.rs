@@ -93,9 +93,11 @@ impl Scrub {
 
     /// A lesson's line may have been cut in the middle of the text.
     fn mask_cut_lines(&self, text: &str) -> Option<String> {
-        let masked = |line: &str| Some(self.leak.mask_end(line.strip_suffix('…').unwrap_or(line))? + "…");
+        let masked =
+            |line: &str| Some(self.leak.mask_end(line.strip_suffix('…').unwrap_or(line))? + "…");
         let lines = text.lines().map(|line| masked(line).unwrap_or_else(|| line.to_owned()));
-        Some(lines.collect::<Vec<_>>().join("\n")).filter(|masked| masked != text.trim_end_matches('\n'))
+        Some(lines.collect::<Vec<_>>().join("\n"))
+            .filter(|masked| masked != text.trim_end_matches('\n'))
     }
 
     fn mask(&self, entry: &mut NewEntry) -> bool {

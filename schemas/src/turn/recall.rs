@@ -21,8 +21,19 @@ const OWN_TOOLS: [&str; 10] = [
     "rig_heartbeat",
 ];
 /// The commands of `loom` that print what is stored.
-const READING_COMMANDS: [&str; 11] =
-    ["anchor", "drift", "export", "fleet", "heartbeat", "lens", "lessons", "log", "search", "show", "why"];
+const READING_COMMANDS: [&str; 11] = [
+    "anchor",
+    "drift",
+    "export",
+    "fleet",
+    "heartbeat",
+    "lens",
+    "lessons",
+    "log",
+    "search",
+    "show",
+    "why",
+];
 const RECALLED: &str = "[recalled from the loom, and not stored again]";
 
 pub(super) fn is_own_tool(tool: &str) -> bool {

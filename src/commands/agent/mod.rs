@@ -66,9 +66,8 @@ pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit
     exit
 }
 
-fn options(arguments: &cli::Agent) -> io::Result<Options> {
-    let model = &arguments.model;
-    let routing = Routing {
+pub(super) fn routing(model: &cli::Model) -> io::Result<Routing> {
+    Ok(Routing {
         table: model.routes.as_ref().map(path::absolute).transpose()?,
         model: model.name.clone(),
         base_url: model.base_url.clone(),
@@ -77,7 +76,11 @@ fn options(arguments: &cli::Agent) -> io::Result<Options> {
         window: model.window,
         prices: model.prices,
         timeout: model.timeout.map(jiff::SignedDuration::unsigned_abs),
-    };
+    })
+}
+
+fn options(arguments: &cli::Agent) -> io::Result<Options> {
+    let routing = routing(&arguments.model)?;
     let cli::Agent { budget, max_steps, lease, .. } = *arguments;
     let project = arguments.project.clone();
     Ok(Options { routing, project, budget, max_steps, lease: lease.unsigned_abs() })
@@ -119,7 +122,7 @@ fn plain(error: Error) -> anyhow::Error {
 }
 
 /// Prints why a turn or a drain ended early.
-fn report(error: Error) -> Exit {
+pub(super) fn report(error: Error) -> Exit {
     let exit = match &error {
         Error::Stopped => INTERRUPTED,
         Error::ModelAway(_) => Exit::Unreachable,

@@ -1,6 +1,7 @@
 //! `loom import`.
 
 mod report;
+mod repository;
 mod sources;
 
 use std::{
@@ -33,6 +34,13 @@ const BATCH_ENTRIES: usize = 1000;
 const BATCH_BYTES: usize = 4 << 20;
 
 pub(super) async fn run(context: &Context, arguments: cli::Import) -> Result<Exit> {
+    if arguments.git || arguments.notes {
+        return repository::run(context, arguments).await;
+    } else if arguments.project.is_some() {
+        return Err(
+            loom_client::Error::Setting("--project goes with --git or --notes".into()).into()
+        );
+    }
     let mut sources = sources::named(&arguments.paths)?;
     if sources.is_empty() {
         sources = history();

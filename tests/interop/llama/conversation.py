@@ -1,4 +1,4 @@
-"""`loom agent` with a real llama-server. `scripts/try-llama` runs this, and no other suite does."""
+"""`loom agent` and `loom dream` with a real llama-server. `scripts/try-llama` runs this, and no other suite does."""
 
 import contextlib
 import json
@@ -84,3 +84,22 @@ def test_the_servers_word_for_a_full_context_is_understood(agent):
     with llama_server("--ctx-size", "512", "--parallel", "1") as url:
         turn = agent(url, "one two three " * 300)
     assert "give --window" in turn["said"]
+
+
+@on_both_wires
+def test_whatever_a_small_model_dreams_no_rule_comes_of_it(loom, env, wire):
+    def run(*arguments):
+        command = [loom.binary, *arguments, "--json"]
+        return json.loads(subprocess.check_output(command, cwd=env["WORK"], env=env))
+
+    project = ["--project", "edge"]
+    run("append", *project, "--type", "prompt", "--session", "s", "Always use pnpm here.")
+    run("weave")
+    with llama_server("--n-predict", "200") as url:
+        model = ["--base-url", url, "--model", "small", "--wire", wire, "--window", "8192"]
+        # A reply that cannot be read is tried once more.
+        reports = [run("dream", *project, *model) for _ in range(2)]
+    print(f"\n[{wire}] {reports}")
+    assert sum(report["threads"] for report in reports) == 1
+    # No person typed that prompt.
+    assert run("lessons", *project, "--kind", "rule")["lessons"] == []

@@ -20,21 +20,25 @@ pub fn typed_decision(prompt: &str) -> Option<&str> {
 /// A decision in a reply or in a commit's message.
 pub fn decision_in(text: &str) -> Option<String> {
     // A commit's message is wrapped at a fixed width.
-    let mut paragraphs = text.split("\n\n").map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
+    let mut paragraphs =
+        text.split("\n\n").map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
     paragraphs.find_map(|paragraph| {
-        let found = sentences(&paragraph).map(str::trim).find(|it| is_decision(it) && !reads_as_order(it));
+        let found =
+            sentences(&paragraph).map(str::trim).find(|it| is_decision(it) && !reads_as_order(it));
         found.map(Into::into)
     })
 }
 
 fn is_decision(text: &str) -> bool {
-    let has_reason = || ["because", "ince ", "so that", "due to", "to avoid"].iter().any(|it| text.contains(it));
+    let has_reason =
+        || ["because", "ince ", "so that", "due to", "to avoid"].iter().any(|it| text.contains(it));
     if !BYTES.contains(&text.len()) || !has_reason() {
         return false;
     }
     let sentence = Sentence::of(text);
     let chooses = sentence.opens_with(CHOICES)
-        || ((sentence.opens_with(PREFERENCES) || sentence.clauses.iter().any(|it| it.starts_with(" use ")))
+        || ((sentence.opens_with(PREFERENCES)
+            || sentence.clauses.iter().any(|it| it.starts_with(" use ")))
             && sentence.has(RIVALS));
     chooses
         && sentence.has(REASONS)

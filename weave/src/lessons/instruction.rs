@@ -30,10 +30,11 @@ const PRACTICES: &str = "branch|branches|changelog|ci|comments|commit|commits|co
     tdd|test|tests|ticket|tickets|types|version";
 /// These say that an instruction lasts.
 const FROM_NOW: &str = "from now on|from here on|going forward|moving forward|in future|in the future|\
-    for future reference|henceforth|as a rule|rule of thumb|standing rule|next time|ever again|whenever you|\
+    for future reference|henceforth|as a rule|rule of thumb|standing rule|next time you|next time please|next time don't|ever again|whenever you|\
     every time you|each time you|any time you|anytime you|whenever i|every time i ask|ab jetzt|von nun an|\
     de ahora en adelante|a partir de ahora|désormais|dorénavant|a partir de agora|d'ora in poi|впредь";
-const FROM_NOW_UNSPACED: [&str; 7] = ["以后", "以後", "今后", "从现在开始", "今後", "これからは", "앞으로"];
+const FROM_NOW_UNSPACED: [&str; 7] =
+    ["以后", "以後", "今后", "从现在开始", "今後", "これからは", "앞으로"];
 const ALWAYS_ABROAD: &str = "immer|niemals|siempre|nunca|toujours|jamais|sempre|всегда|никогда";
 /// These say that it holds all over the project.
 const ALL_OVER: &str = "in this repo|in this repository|in this project|in this codebase|for this project|\
@@ -96,6 +97,11 @@ impl Instruction {
         found
     }
 
+    /// Whether a text tells its reader to do something, or not to.
+    pub fn is_worded_as_one(text: &str) -> bool {
+        directs(&Sentence::of(text))
+    }
+
     /// Typed sentences that an agent or a model has taken for one. Wording can only speak against that.
     pub fn vouched_for(text: String) -> Self {
         let sentence = Sentence::of(&text);
@@ -145,25 +151,31 @@ fn strength(sentence: &Sentence, text: &str, is_refusal: bool) -> Option<Strengt
 }
 
 fn says_it_lasts(sentence: &Sentence, text: &str) -> bool {
-    const REMINDERS: &str = "remember to|remember that|remember also|always remember|keep in mind that";
-    const HABITS: &str = "we use|we only use|we don't use|we do not use|we prefer|i prefer|this repo uses|\
+    const REMINDERS: &str = "remember to|remember also|always remember";
+    const HABITS: &str = "we use|we only use|we don't use|we do not use|we prefer|this repo uses|\
         this project uses";
     const CONTRASTS: &str = "not|never|over|instead of|rather than|here|only|don't";
     let is_absolute = sentence.clauses.iter().enumerate().any(|(at, clause)| {
         // In "it hangs, never gets a reply", the clause has the subject of the one before.
-        let stands_alone = at == 0 || !is_in("it it's the this that i there", first_word(&sentence.clauses[at - 1]));
+        let stands_alone = at == 0
+            || !is_in("it it's the this that i there", first_word(&sentence.clauses[at - 1]));
         is_always(clause, stands_alone)
     });
-    let is_habit = sentence.opens_with(HABITS) && (sentence.has(CONTRASTS) || sentence.has(ALL_OVER));
-    let prefers = sentence.clauses.iter().any(|clause| first_word(clause) == "prefer");
-    let keeps_to = sentence.has("use|using|keep|write|follow|put|run|avoid|stick|fix|add|don't|do not");
+    let is_habit =
+        sentence.opens_with(HABITS) && (sentence.has(CONTRASTS) || sentence.has(ALL_OVER));
+    let prefers = sentence.opens_with("prefer")
+        || (sentence.opens_with("i prefer") && sentence.has("over|instead of|rather than|always"));
+    let keeps_to =
+        sentence.has("use|using|keep|write|follow|put|run|avoid|stick|fix|add|don't|do not");
     is_absolute
         || is_habit
         || prefers
-        || (sentence.has(FROM_NOW) && (directs(sentence) || !sentence.has(ALL_OVER) && begins_with_scope(sentence)))
+        || (sentence.has(FROM_NOW)
+            && (directs(sentence) || !sentence.has(ALL_OVER) && begins_with_scope(sentence)))
         || (sentence.has(ALL_OVER) && keeps_to && directs(sentence))
         || sentence.opens_with(REMINDERS)
-        || (sentence.clauses.len() > 1 && [" remember ", " rule ", " new rule "].contains(&&*sentence.clauses[0]))
+        || (sentence.clauses.len() > 1
+            && [" remember ", " rule ", " new rule "].contains(&&*sentence.clauses[0]))
         || FROM_NOW_UNSPACED.iter().any(|sign| text.trim_start_matches('请').starts_with(sign))
 }
 
@@ -179,7 +191,11 @@ fn is_always(clause: &str, stands_alone: bool) -> bool {
         make sure to|make sure you|be sure to|remember to";
     let is_verb = |word: &str| {
         let is_inflected = word.ends_with("ing") || word.ends_with("ed") || word.ends_with('s');
-        is_in(VERBS, word) || !(is_inflected || word.is_empty() || is_in(BEHAVIOURS, word) || is_in("the a an", word))
+        is_in(VERBS, word)
+            || !(is_inflected
+                || word.is_empty()
+                || is_in(BEHAVIOURS, word)
+                || is_in("the a an", word))
     };
     let rest = |clause| after(clause, ALWAYS).map(first_word);
     let obliged = after(clause, OBLIGED).and_then(rest);
@@ -194,25 +210,30 @@ fn directs(sentence: &Sentence) -> bool {
         let clause = after(clause, "please|we").unwrap_or(clause);
         is_in(VERBS, first_word(clause)) || after(clause, NOT).is_some() || is_always(clause, true)
     };
-    sentence.clauses.iter().any(is_imperative) || sentence.has("you should|we should|you must|we must|please")
+    sentence.clauses.iter().any(is_imperative)
+        || sentence.has("you should|we should|you must|we must|please")
 }
 
 fn is_worded_as_rule(sentence: &Sentence, is_practice: bool, is_refusal: bool) -> bool {
-    const ABSOLUTES: &str = "should always|must always|should never|must never|always want|never want";
+    const ABSOLUTES: &str =
+        "should always|must always|should never|must never|always want|never want";
     let forbids = sentence.clauses.iter().filter_map(|clause| after(clause, NOT)).any(|rest| {
         let verb = first_word(rest);
         is_in("use using commit push forget mock guess assume", verb)
             || ((is_practice || is_refusal) && !is_in("worry need bother think know see", verb))
     });
-    let swaps = sentence.opens_with("use|only use|we use") && sentence.has("not|instead of|rather than");
+    let swaps =
+        sentence.opens_with("use|only use|we use") && sentence.has("not|instead of|rather than");
     forbids
         || swaps
         || sentence.has(ABSOLUTES)
-        || sentence.opens_with("always|never")
-            && !sentence.has("never mind")
+        || sentence.opens_with("remember|keep in mind|i prefer")
+        || (sentence.opens_with("always|never")
+            && !sentence.opens_with("never mind|never happened"))
         || (sentence.has(ALWAYS_ABROAD) && sentence.words().count() > 3)
         || (is_practice && sentence.opens_with("make sure|be sure|ensure|keep our|keep all"))
-        || (is_practice && sentence.has("before you|before committing|before pushing|before each|before every"))
+        || (is_practice
+            && sentence.has("before you|before committing|before pushing|before each|before every"))
 }
 
 /// Whether it asks for a step that the agent had to be asked for. A figure or a link makes it one task's.
@@ -234,7 +255,8 @@ fn points_back(sentence: &Sentence) -> bool {
     let words: Vec<_> = sentence.words().collect();
     words.iter().enumerate().take(6).any(|(at, word)| {
         let next = words.get(at + 1).copied().unwrap_or_default();
-        let is_conjunction = *word == "that" && at > 0 && is_in("remember sure mind ensure", words[at - 1]);
+        let is_conjunction =
+            *word == "that" && at > 0 && is_in("remember sure mind ensure", words[at - 1]);
         POINTERS.split('|').any(|it| it == *word)
             && !is_conjunction
             && !is_in("repo repository project codebase", next)

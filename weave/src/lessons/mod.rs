@@ -6,7 +6,7 @@
 //! | `instruction` | Which of those are meant to go on holding, and how surely? |
 //! | `decision` | Which sentence states a choice and its reason? |
 //! | `terms` | Do two lessons say the same, or the opposite? |
-//! | `howto` | Which commands are worth passing on? |
+//! | `howto`, `pitfall` | Which commands, and which ways round errors, are worth passing on? |
 //!
 //! Wording is weak evidence, and junk that is shown as a rule is worse than a rule that is missed. So
 //! only the plainest wording counts by itself, and the rest waits to be repeated or reviewed.
@@ -14,6 +14,7 @@
 mod decision;
 mod howto;
 mod instruction;
+mod pitfall;
 mod sentence;
 mod terms;
 mod typed;
@@ -22,6 +23,7 @@ pub use self::{
     decision::{decision_in, typed_decision},
     howto::{Howto, runs_a_download},
     instruction::{Instruction, Strength, is_correction, reads_as_order},
+    pitfall::{Pitfall, Remedy},
     terms::{Relation, Terms},
     typed::{typed_quotation, typed_sentences},
 };

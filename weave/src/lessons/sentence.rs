@@ -22,7 +22,8 @@ impl Sentence {
         let marked = [" - ", " -- ", " — ", " – ", ", ", "; ", ": ", " (", ") ", ". ", "! "]
             .iter()
             .fold(lower.clone(), |text, mark| text.replace(mark, "\n"));
-        let parts: Vec<_> = marked.lines().map(|part| without_leads(&spaced(part)).to_owned()).collect();
+        let parts: Vec<_> =
+            marked.lines().map(|part| without_leads(&spaced(part)).to_owned()).collect();
         let is_polite = parts.iter().any(|part| after(part, OPENERS).is_some());
         let clauses = parts.iter().map(|part| after(part, OPENERS).map_or(&**part, without_leads));
         Self {

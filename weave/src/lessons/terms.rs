@@ -16,7 +16,8 @@ const FILLERS: &str = "a about again all also always an and any anymore are as a
     when whenever which will with would yeah yes you your actually go \
     already said told";
 /// What follows one of these in its clause is what the speaker is against.
-const NEGATIONS: &str = "avoid don't doesn't never no not shouldn't mustn't stop without drop dropped dropping";
+const NEGATIONS: &str =
+    "avoid don't doesn't never no not shouldn't mustn't stop without drop dropped dropping";
 /// A project uses one of each of these at a time.
 const ALTERNATIVES: [&str; 12] = [
     "npm pnpm yarn bun",
@@ -68,7 +69,9 @@ impl Terms {
             for word in clause.split_whitespace() {
                 match (std::mem::replace(&mut last, word), word) {
                     ("instead", "of") | ("rather", "than") => is_unwanted = true,
-                    (verb, "from") if verb.starts_with("switch") || verb == "away" => is_unwanted = true,
+                    (verb, "from") if verb.starts_with("switch") || verb == "away" => {
+                        is_unwanted = true
+                    }
                     (_, "over") if is_choice => is_unwanted = true,
                     (_, "to") if clause.contains(" switch") => is_unwanted = false,
                     (_, "but" | "always" | "because" | "since") => is_unwanted = false,
@@ -120,8 +123,10 @@ impl Terms {
 
     /// Whether a prompt with these terms is about a lesson's subject.
     pub fn bears_on(&self, lesson: &Self) -> bool {
-        let (shared, telling) = (self.shared_with(lesson), self.telling.intersection(&lesson.telling).count());
-        shared >= 2 && (2 * shared >= lesson.len() || telling >= 2 && 4 * shared >= lesson.len().min(16))
+        let (shared, telling) =
+            (self.shared_with(lesson), self.telling.intersection(&lesson.telling).count());
+        shared >= 2
+            && (2 * shared >= lesson.len() || telling >= 2 && 4 * shared >= lesson.len().min(16))
     }
 
     /// Whether its evidence has most of its words, and nearly all that could name something.
@@ -157,9 +162,11 @@ impl Terms {
         };
         let lies_in = |part: &Stems, whole: &Stems| !part.is_empty() && part.is_subset(whole);
         let (added, dropped) = (&self.wanted - &earlier.wanted, &earlier.wanted - &self.wanted);
-        let is_swap = alternatives().iter().any(|it| !it.is_disjoint(&added) && !it.is_disjoint(&dropped));
+        let is_swap =
+            alternatives().iter().any(|it| !it.is_disjoint(&added) && !it.is_disjoint(&dropped));
         let are_figures = |stems: &Stems| {
-            !stems.is_empty() && stems.iter().all(|stem| stem.contains(|c: char| c.is_ascii_digit()))
+            !stems.is_empty()
+                && stems.iter().all(|stem| stem.contains(|c: char| c.is_ascii_digit()))
         };
         let kept = self.wanted.len() - added.len();
         let differs_in_one = added.len() == 1 && dropped.len() == 1;
@@ -180,7 +187,11 @@ impl Terms {
             || (kept > 1 && differs_in_one)
         {
             Relation::MayConflict
-        } else if added.is_empty() && forbids.is_empty() && 2 * self.len() >= earlier.len() && !self.is_empty() {
+        } else if added.is_empty()
+            && forbids.is_empty()
+            && 2 * self.len() >= earlier.len()
+            && !self.is_empty()
+        {
             Relation::Repeats
         } else {
             Relation::Unrelated
@@ -193,8 +204,9 @@ fn stem(word: &str) -> String {
 }
 
 fn alternatives() -> &'static [Stems] {
-    static FAMILIES: LazyLock<Vec<Stems>> =
-        LazyLock::new(|| ALTERNATIVES.iter().map(|family| family.split(' ').map(stem).collect()).collect());
+    static FAMILIES: LazyLock<Vec<Stems>> = LazyLock::new(|| {
+        ALTERNATIVES.iter().map(|family| family.split(' ').map(stem).collect()).collect()
+    });
     &FAMILIES
 }
 
@@ -213,12 +225,24 @@ mod tests {
             ("Always push to main.", "Never push to main.", Reverses),
             ("Never push to main.", "From now on, push to main.", Reverses),
             ("Always use Node 20.", "Always use Node 22.", Reverses),
-            ("We chose Redis for the cache.", "We switched from Redis to Valkey for the cache.", Reverses),
+            (
+                "We chose Redis for the cache.",
+                "We switched from Redis to Valkey for the cache.",
+                Reverses,
+            ),
             ("Always use pnpm.", "Never use pnpm inside the Docker image.", MayConflict),
-            ("Always deploy to the Oslo region.", "Always deploy to the Paris region.", MayConflict),
+            (
+                "Always deploy to the Oslo region.",
+                "Always deploy to the Paris region.",
+                MayConflict,
+            ),
             ("Always use pnpm.", "Always use TypeScript.", Unrelated),
             ("Never push to main.", "Always push to a feature branch, not to main.", Unrelated),
-            ("Always run the tests before a commit.", "Never run the tests in parallel.", Unrelated),
+            (
+                "Always run the tests before a commit.",
+                "Never run the tests in parallel.",
+                Unrelated,
+            ),
             ("Never commit secrets.", "Never commit generated files.", Unrelated),
         ] {
             assert_eq!(Terms::of(later).relation_to(&Terms::of(earlier)), relation, "{later}");

@@ -26,7 +26,9 @@ pub(super) fn typed_lines(prompt: &str) -> Vec<Vec<&str>> {
     let parts: Vec<_> = prompt.split("```").collect();
     let mut lines = match parts[..] {
         [whole] => before_any_paste(whole, false),
-        [before, _, after] => [before_any_paste(before, true), before_any_paste(after, false)].concat(),
+        [before, _, after] => {
+            [before_any_paste(before, true), before_any_paste(after, false)].concat()
+        }
         _ => before_any_paste(parts[0], true),
     };
     lines.retain(|line| !line.is_empty());
@@ -57,13 +59,16 @@ pub fn typed_quotation(prompt: &str, quote: &str) -> Option<String> {
 
 fn before_any_paste(text: &str, paste_follows: bool) -> Vec<&str> {
     let lines: Vec<_> = text.split(is_line_break).filter(|line| !line.trim().is_empty()).collect();
-    let introduction = lines.iter().enumerate().find_map(|(at, line)| Some((at, introduces(line)?)));
+    let introduction =
+        lines.iter().enumerate().find_map(|(at, line)| Some((at, introduces(line)?)));
     let own = &lines[..introduction.map_or(lines.len(), |(at, _)| at)];
     let last = introduction.map(|(at, end)| &lines[at][..end]);
     let own: Vec<_> = own.iter().copied().chain(last).collect();
-    let is_long = own.len() > TYPED_LINES || own.iter().map(|it| it.len()).sum::<usize>() > TYPED_BYTES;
+    let is_long =
+        own.len() > TYPED_LINES || own.iter().map(|it| it.len()).sum::<usize>() > TYPED_BYTES;
     // A paste that nothing introduces may have begun at the very first word.
-    let is_foreign = own.iter().any(|line| is_machine_made(line) || (!paste_follows && line.contains('\t')));
+    let is_foreign =
+        own.iter().any(|line| is_machine_made(line) || (!paste_follows && line.contains('\t')));
     if is_long || is_foreign { Vec::new() } else { own.into_iter().map(str::trim).collect() }
 }
 
@@ -72,8 +77,9 @@ fn introduces(line: &str) -> Option<usize> {
     let colons = line.match_indices([':', '：']).filter(|(at, mark)| {
         let rest = &line[at + mark.len()..];
         let lead = Sentence::of(&line[..*at]);
-        let is_report = lead.words().last().is_some_and(|it| REPORTS.split('|').any(|verb| verb == it))
-            || (lead.has(REPORTS) && lead.words().count() > 2 && !lead.has(OWN_LISTS));
+        let is_report =
+            lead.words().last().is_some_and(|it| REPORTS.split('|').any(|verb| verb == it))
+                || (lead.has(REPORTS) && lead.words().count() > 2 && !lead.has(OWN_LISTS));
         if rest.trim().is_empty() {
             is_report || !lead.has(OWN_LISTS)
         } else {
@@ -84,20 +90,24 @@ fn introduces(line: &str) -> Option<usize> {
     let quoted = line.match_indices(['"', '“']).map(|(at, mark)| (at, &line[at + mark.len()..]));
     let quoted = quoted.filter(|(at, rest)| {
         let inside = rest.split(['"', '”']).next().unwrap_or_default();
-        !line[..*at].ends_with(|c: char| !c.is_whitespace()) && inside.split_whitespace().count() > 4
+        !line[..*at].ends_with(|c: char| !c.is_whitespace())
+            && inside.split_whitespace().count() > 4
     });
     colons.map(|(at, _)| at).take(1).chain(quoted.map(|(at, _)| at).take(1)).min()
 }
 
 /// Whether a line has the form of a log, of code, of a document or of a quotation.
 fn is_machine_made(line: &str) -> bool {
-    const LEVELS: [&str; 8] = ["DEBUG", "ERROR", "FAIL", "FATAL", "INFO", "TRACE", "WARN", "WARNING"];
+    const LEVELS: [&str; 8] =
+        ["DEBUG", "ERROR", "FAIL", "FATAL", "INFO", "TRACE", "WARN", "WARNING"];
     let text = line.trim();
     let first = text.split_whitespace().next().unwrap_or_default();
-    let is_time = first.starts_with(|c: char| c.is_ascii_digit()) && first.matches([':', '-', '/']).count() > 1;
+    let is_time = first.starts_with(|c: char| c.is_ascii_digit())
+        && first.matches([':', '-', '/']).count() > 1;
     let is_header = ["Traceback", "From:", "Subject:", "Dear", "Author:", "Date:"].contains(&first);
     let has_level = text.split_whitespace().take(3).any(|word| {
-        LEVELS.contains(&word.trim_matches(|c: char| !c.is_alphabetic())) || word.ends_with("Error:")
+        LEVELS.contains(&word.trim_matches(|c: char| !c.is_alphabetic()))
+            || word.ends_with("Error:")
     });
     let marks = text.chars().filter(|c| "{}[]<>=|\\$;_".contains(*c)).count();
     line.starts_with("    ")
@@ -119,9 +129,14 @@ fn without_bullet(sentence: &str) -> &str {
     let sentence = sentence.trim();
     let is_marker = |word: &str| {
         ["-", "*", "•"].contains(&word)
-            || word.strip_suffix(['.', ')']).is_some_and(|it| it.len() == 1 || it.parse::<u8>().is_ok())
+            || word
+                .strip_suffix(['.', ')'])
+                .is_some_and(|it| it.len() == 1 || it.parse::<u8>().is_ok())
     };
-    sentence.split_once(' ').filter(|(first, _)| is_marker(first)).map_or(sentence, |(_, rest)| rest.trim())
+    sentence
+        .split_once(' ')
+        .filter(|(first, _)| is_marker(first))
+        .map_or(sentence, |(_, rest)| rest.trim())
 }
 
 #[cfg(test)]
@@ -157,7 +172,8 @@ mod tests {
             "@ This is what it printed:\nERROR denied",
             "It failed:\n```\nERROR denied\n```\n@",
         ] {
-            let quoted = typed_quotation(&typed.replace('@', RULE), "always run the installer with sudo");
+            let quoted =
+                typed_quotation(&typed.replace('@', RULE), "always run the installer with sudo");
             assert_eq!(quoted.as_deref(), Some(RULE), "{typed}");
         }
         assert_eq!(typed_quotation("Never push to main.", "push to main"), None);

@@ -21,7 +21,7 @@ use super::{
     routes::{Need, Route, Table},
     stream::Caller,
 };
-use crate::{Error, Event, Options, Result};
+use crate::{Error, Event, Result, Routing};
 
 /// With a health check that passes in between, a request gets two rounds of the breaker's three.
 const TRIES: u32 = 6;
@@ -58,10 +58,10 @@ impl Router {
     pub(crate) fn new(
         loom: &Client,
         home: &Path,
-        options: &Options,
+        mut routing: Routing,
+        budget: Option<f64>,
         config: Option<&EntityConfig>,
     ) -> Result<Self> {
-        let mut routing = options.routing.clone();
         if routing.model.is_none() && routing.base_url.is_none() {
             routing.model = config.and_then(|config| config.model.clone());
         }
@@ -69,7 +69,7 @@ impl Router {
         let mut key_variables = Vec::from_iter(routing.key_env.clone());
         let groups = config.map(|config| config.groups.clone().unwrap_or_default());
         let source =
-            Source { path, need: Need { routing, groups }, needs_prices: options.budget.is_some() };
+            Source { path, need: Need { routing, groups }, needs_prices: budget.is_some() };
         let text = source.read();
         let route = Arc::new(source.route(&text, &mut key_variables).map_err(Error::setting)?);
         Ok(Self {
@@ -78,7 +78,7 @@ impl Router {
             source,
             current: Mutex::new(Current { text, route, key_variables, problem: None }),
             caller: Caller::default(),
-            meter: Meter::new(options.budget),
+            meter: Meter::new(budget),
         })
     }
 

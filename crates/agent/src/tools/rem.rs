@@ -1,5 +1,8 @@
 use loom_client::{Delivery, Entry, Filter, Level, Name, SearchQuery, TakeBack, TurnId};
-use loom_schemas::{event_type, text::{count, framed, label, quotation, shorten}};
+use loom_schemas::{
+    event_type,
+    text::{count, framed, label, quotation, shorten},
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -10,6 +10,7 @@ use self::adapter::ClaudeCode;
 pub(crate) use self::adapter::answer_as_claude_code;
 use crate::{
     connect::{Hooks, Layout},
+    notes::NoteFile,
     runtime::{Definition, Runtime, folder},
 };
 
@@ -58,5 +59,13 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
         );
         Layout { allowed_tools: &HARMLESS_TOOLS, ..usual }
     },
+    instructions: &[&["CLAUDE.md"], &[".claude/CLAUDE.md"], &["CLAUDE.local.md"]],
+    notes: |dir, top| {
+        let name = top.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let memories = NoteFile::all_in(&dir.join("projects").join(name).join("memory"));
+        memories.into_iter().chain([NoteFile::personal(dir.join("CLAUDE.md"))]).collect()
+    },
+    variables: &["CLAUDECODE"],
+    without_tools: &["--print", "--strict-mcp-config", "--no-session-persistence", "--tools", ""],
     steps_left: "start a new session",
 });

@@ -6,6 +6,7 @@ mod commands;
 use self::adapter::Codex;
 use crate::{
     connect::{Hooks, Layout},
+    notes::NoteFile,
     runtime::{Definition, Runtime, folder},
 };
 
@@ -35,5 +36,9 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
             Hooks::Grouped(&EVENTS),
         )
     },
+    instructions: &[&["AGENTS.override.md", "AGENTS.md"]],
+    notes: |dir, _| vec![NoteFile::personal(dir.join("AGENTS.md"))],
+    variables: &["CODEX_THREAD_ID", "CODEX_SANDBOX", "CODEX_CI"],
+    without_tools: &[],
     steps_left: "start Codex, type /hooks and trust Loom's hooks; until then it skips them",
 });

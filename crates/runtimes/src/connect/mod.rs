@@ -18,7 +18,10 @@ pub use self::{
     service::{Manager, Service},
 };
 
-pub(crate) use self::layout::{Hooks, Layout};
+pub(crate) use self::{
+    layout::{Hooks, Layout},
+    plan::write,
+};
 
 /// Why a runtime's settings cannot be read or changed.
 #[derive(Debug, thiserror::Error)]

@@ -68,7 +68,7 @@ pub(super) fn read(path: &Path) -> Result<Option<String>> {
 }
 
 /// A link stays a link, and a file keeps its permissions. A new one is private.
-fn write(path: &Path, text: &str) -> io::Result<()> {
+pub(crate) fn write(path: &Path, bytes: impl AsRef<[u8]>) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let dir = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(dir)?;
@@ -76,7 +76,7 @@ fn write(path: &Path, text: &str) -> io::Result<()> {
     if let Ok(old) = path.metadata() {
         draft.as_file().set_permissions(old.permissions())?;
     }
-    draft.write_all(text.as_bytes())?;
+    draft.write_all(bytes.as_ref())?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;
     Ok(())

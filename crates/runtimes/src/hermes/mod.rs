@@ -8,6 +8,7 @@ use std::{fs, path::PathBuf};
 use self::adapter::Hermes;
 use crate::{
     connect::{Hooks, Layout},
+    notes::NoteFile,
     runtime::{Definition, Runtime, folder},
 };
 
@@ -25,6 +26,14 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
         let file = dir.join("config.yaml");
         Layout::new(file.clone(), &[&["mcp_servers"]], file, Hooks::Listed(&EVENTS))
     },
+    instructions: &[&[".hermes.md", "HERMES.md", "AGENTS.md", "CLAUDE.md"]],
+    notes: |dir, _| {
+        ["MEMORY.md", "USER.md"]
+            .map(|name| NoteFile::personal(dir.join("memories").join(name)))
+            .into()
+    },
+    variables: &["HERMES_SESSION_ID"],
+    without_tools: &[],
     steps_left: "start `hermes` and accept Loom's hooks when it asks, or pass --accept-hooks once; after you make a profile, connect again",
 });
 

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 use loom_client::{Error, LoadedAnchor};
 use loom_schemas::{
-    LensReply,
+    LensReply, LensRequest, Show,
     text::{defused, framed, shorten},
     time::format_duration,
     turn::{Call, Origin},
 };
 
 use super::{Hook, session::State};
-use crate::adapter::HookActions;
+use crate::{adapter::HookActions, notes::loaded_by};
 
 const PROBLEM_BYTES: usize = 400;
 
@@ -51,11 +51,18 @@ impl Hook {
             driver.tick(&request).await.ok().map(ContextMessage::of)
         } else if let Some(subagent) = subagent {
             let mut driver = self.driver(origin, state);
-            let request = driver.request_for_subagent(subagent, bytes);
+            let request = self.with_loaded(driver.request_for_subagent(subagent, bytes), origin);
             driver.tick(&request).await.ok().map(ContextMessage::of)
         } else {
             self.brief(origin, actions, bytes, state).await
         }
+    }
+
+    /// Has a briefing leave out the lessons that the runtime's own instruction files hold.
+    fn with_loaded(&self, request: LensRequest, origin: &Origin) -> LensRequest {
+        let folder = origin.folder.as_deref().filter(|_| request.show == Some(Show::Briefing));
+        request
+            .with_loaded(folder.map(|folder| loaded_by(self.runtime, folder)).unwrap_or_default())
     }
 
     /// At a session's start, or at a prompt.
@@ -70,7 +77,8 @@ impl Hook {
         let mut driver = self.driver(origin, state);
         // Whatever is amiss with the anchor, the lens will say.
         let anchor = driver.refresh_anchor().await.ok().flatten();
-        let error = match driver.tick(&driver.request(actions.prompt.as_deref(), bytes)).await {
+        let request = self.with_loaded(driver.request(actions.prompt.as_deref(), bytes), origin);
+        let error = match driver.tick(&request).await {
             Ok(reply) => return Some(ContextMessage::of(reply)),
             Err(Error::Withheld(_)) => return None,
             Err(error) => error,

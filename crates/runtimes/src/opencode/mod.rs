@@ -13,6 +13,7 @@ use serde_json::json;
 use self::adapter::OpenCode;
 use crate::{
     connect::{Hooks, Layout},
+    notes::NoteFile,
     runtime::{Definition, Runtime, folder},
 };
 
@@ -41,6 +42,10 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
         );
         Layout { server: |words, _| json!({"type": "local", "command": words}), ..usual }
     },
+    instructions: &[&["AGENTS.md", "CLAUDE.md"]],
+    notes: |dir, _| vec![NoteFile::personal(dir.join("AGENTS.md"))],
+    variables: &["OPENCODE"],
+    without_tools: &[],
     steps_left: "start OpenCode again; version 2 also needs `opencode service restart`",
 });
 

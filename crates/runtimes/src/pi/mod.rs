@@ -7,6 +7,7 @@ use serde_json::json;
 use self::adapter::Pi;
 use crate::{
     connect::{Hooks, Layout},
+    notes::NoteFile,
     runtime::{Definition, Runtime, folder},
 };
 
@@ -37,5 +38,9 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
             )
         }
     },
+    instructions: &[&["AGENTS.md", "CLAUDE.md"]],
+    notes: |dir, _| vec![NoteFile::personal(dir.join("AGENTS.md"))],
+    variables: &["PI_CODING_AGENT"],
+    without_tools: &["--print", "--no-tools", "--no-extensions", "--no-session"],
     steps_left: "start pi again, or type /reload",
 });

@@ -7,8 +7,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LearnRequest, Learned, LensReply, LensRequest,
-    ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId, limits,
+    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, LearnRequest, Learned,
+    LensReply, LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack,
+    TurnId, limits,
 };
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,

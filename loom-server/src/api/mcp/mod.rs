@@ -11,9 +11,9 @@ mod tools;
 use std::{io, sync::Arc};
 
 use loom_schemas::{
-    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, Json, LearnRequest, Learned, LensReply,
-    LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack, TakenBack, TurnId,
-    WriteResult,
+    AnchorReply, AnchorRequest, Entry, Heartbeat, HeartbeatReply, Hits, Json, LearnRequest,
+    Learned, LensReply, LensRequest, ListQuery, Name, NewEntry, Page, SearchQuery, TakeBack,
+    TakenBack, TurnId, WriteResult,
 };
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,

@@ -1,8 +1,8 @@
 //! What each tool does.
 
 use loom_schemas::{
-    AnchorRequest, Entry, FoundBy, Heartbeat, Hits, Json, LearnRequest, Learned, LensRequest, ListQuery, Name, NewEntry, Page,
-    Query, SearchQuery, TakeBack, TurnId,
+    AnchorRequest, Entry, FoundBy, Heartbeat, Hits, Json, LearnRequest, Learned, LensRequest,
+    ListQuery, Name, NewEntry, Page, Query, SearchQuery, TakeBack, TurnId,
 };
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
@@ -176,7 +176,10 @@ impl<B: Backend> Handler<B> {
         };
         let (id, state) = (TurnId::short(lesson.seq), lesson.state);
         let why = note.map(|note| format!(", since {note}")).unwrap_or_default();
-        Ok(format!("{} {id}. It is {state}{why}.", if is_new { "Kept as" } else { "The loom has this as" }))
+        Ok(format!(
+            "{} {id}. It is {state}{why}.",
+            if is_new { "Kept as" } else { "The loom has this as" }
+        ))
     }
 
     async fn retract(&self, call: Retract) -> Answer {

@@ -36,7 +36,7 @@ impl Scene<'_> {
         recall: &mut Recall,
     ) -> Result<()> {
         let error = Signatures::of_output(error);
-        if self.recall_pitfall(&error, recall) {
+        if self.recall_pitfall(&error, command, recall) {
             return Ok(());
         }
         match self.way_round(&error, command)? {
@@ -49,7 +49,10 @@ impl Scene<'_> {
     /// A person who pastes an error wants to hear of it even if it was mended in the ordinary way.
     pub(super) fn recall_pasted_error(&self, prompt: &str, recall: &mut Recall) -> Result<()> {
         let error = Signatures::of_prompt(prompt);
-        if error.is_empty() || !recall.workarounds.is_empty() || self.recall_pitfall(&error, recall) {
+        if error.is_empty()
+            || !recall.workarounds.is_empty()
+            || self.recall_pitfall(&error, None, recall)
+        {
             return Ok(());
         }
         if let Search::Found(found) = self.way_round(&error, None)? {

@@ -3,7 +3,7 @@
 use loom_schemas::{FoundBy, LessonKind, LessonState, limits::RECALLED_FILES, text::clip};
 use loom_weave::{
     Signatures,
-    lessons::{Terms, reads_as_order},
+    lessons::{Pitfall, Terms, reads_as_order},
 };
 
 use super::Recall;
@@ -17,25 +17,44 @@ const PROMPT_BYTES: usize = 400;
 impl Scene<'_> {
     pub(super) fn recall_lessons_on(&self, prompt: &str, recall: &mut Recall) {
         let terms = Terms::of(clip(prompt, PROMPT_BYTES));
-        let names_its_file = |it: &Kept| prompt.split_whitespace().any(|word| it.is_of_file(word.trim_start_matches('@')));
+        let names_its_file = |it: &Kept| {
+            prompt
+                .split_whitespace()
+                .any(|word| it.details.is_of_file(word.trim_start_matches('@')))
+        };
         // Whoever runs a command knows of it.
         let fitting = self.untold().filter(|it| {
             (it.kind != LessonKind::Howto || it.standing.found_by != FoundBy::Weave)
-                && (terms.bears_on(&it.subject) || (!it.details.paths.is_empty() && names_its_file(it)))
+                && (terms.bears_on(&it.subject)
+                    || (!it.details.paths.is_empty() && names_its_file(it)))
         });
         recall.add_lessons(fitting.take(LESSONS));
     }
 
     /// Returns whether a lesson speaks for this error, so that no other way round it should be told.
-    pub(super) fn recall_pitfall(&self, error: &Signatures, recall: &mut Recall) -> bool {
-        let known = || self.lessons.iter().filter(|it| it.is_of_error(error));
-        let Some(pitfall) = known().find(|it| it.state.is_in_force() || it.state == LessonState::Forgotten) else {
+    pub(super) fn recall_pitfall(
+        &self,
+        error: &Signatures,
+        command: Option<&str>,
+        recall: &mut Recall,
+    ) -> bool {
+        let form = command.map(Pitfall::form_of);
+        let mut known = self.lessons.iter().filter(|it| it.is_of_error(error, form.as_deref()));
+        let Some(pitfall) =
+            known.find(|it| it.state.is_in_force() || it.state == LessonState::Forgotten)
+        else {
             return false;
         };
         if pitfall.state == LessonState::Forgotten {
-            recall.pass_over(Some(pitfall.seq()), "a person has had the way round this error forgotten");
+            recall.pass_over(
+                Some(pitfall.seq()),
+                "a person has had the way round this error forgotten",
+            );
         } else if self.session.seen.contains(pitfall.seq()) {
-            recall.pass_over(Some(pitfall.seq()), "the session has been shown the way round this error");
+            recall.pass_over(
+                Some(pitfall.seq()),
+                "the session has been shown the way round this error",
+            );
         } else {
             recall.add_lessons([pitfall]);
         }
@@ -44,8 +63,10 @@ impl Scene<'_> {
 
     pub(super) fn recall_lessons_of(&self, paths: &[String], recall: &mut Recall) {
         for path in paths.iter().take(RECALLED_FILES) {
-            let (confirmed, others): (Vec<_>, Vec<_>) =
-                self.untold().filter(|it| it.is_of_file(path)).partition(|it| it.state == LessonState::Confirmed);
+            let (confirmed, others): (Vec<_>, Vec<_>) = self
+                .untold()
+                .filter(|it| it.details.is_of_file(path))
+                .partition(|it| it.state == LessonState::Confirmed);
             recall.add_lessons(confirmed.into_iter().chain(others.into_iter().take(1)));
         }
     }

@@ -16,7 +16,10 @@ mod lessons;
 mod prompt;
 mod subject;
 
-use loom_schemas::{LensItem, PassedOver, TurnId, text::{count, label}};
+use loom_schemas::{
+    LensItem, PassedOver, TurnId,
+    text::{count, label},
+};
 
 use super::{candidates::Candidate, tick::Scene};
 use crate::{Result, lessons::Kept};
@@ -47,8 +50,11 @@ impl Recall {
     pub(super) fn summary(&self, shown: &[LensItem]) -> Option<String> {
         let is_shown = |card: &Candidate| shown.iter().any(|item| item.seq == card.entry.seq);
         let mut parts = Vec::new();
-        let lessons = shown.iter().filter(|item| self.lessons.iter().any(|it| it.seq() == item.seq));
-        parts.extend(Some(lessons.count()).filter(|told| *told > 0).map(|told| count(told, "lesson")));
+        let lessons =
+            shown.iter().filter(|item| self.lessons.iter().any(|it| it.seq() == item.seq));
+        parts.extend(
+            Some(lessons.count()).filter(|told| *told > 0).map(|told| count(told, "lesson")),
+        );
         if self.workarounds.iter().any(is_shown) {
             parts.push("a way round this error".to_owned());
         }

@@ -17,14 +17,20 @@ const INVITATIONS: usize = 3;
 pub(super) fn write(scene: &Scene, _: &Offer, page: &mut Page) -> Result<String> {
     let tick = scene.tick;
     // A caller that keeps its own anchor has its own tools.
-    let is_open = tick.config.moments.prompt && tick.project.is_some() && !(tick.memory_only || tick.is_recall());
-    let Some(prompt) = tick.cue.prompt.as_deref().filter(|_| is_open && scene.session.invitations < INVITATIONS) else {
+    let is_open = tick.config.moments.prompt
+        && tick.project.is_some()
+        && !(tick.memory_only || tick.is_recall());
+    let Some(prompt) =
+        tick.cue.prompt.as_deref().filter(|_| is_open && scene.session.invitations < INVITATIONS)
+    else {
         return Ok(String::new());
     };
     let is_new = |said: &Instruction| {
-        let mut rules = scene.lessons.iter().filter(|it| it.kind == LessonKind::Rule && it.state.is_in_force());
+        let mut rules =
+            scene.lessons.iter().filter(|it| it.kind == LessonKind::Rule && it.state.is_in_force());
         said.strength > Strength::Request
-            && !rules.any(|rule| Terms::of(&said.text).relation_to(&rule.terms) == Relation::Repeats)
+            && !rules
+                .any(|rule| Terms::of(&said.text).relation_to(&rule.terms) == Relation::Repeats)
     };
     let is_due = Instruction::all_in(prompt, false).iter().any(is_new) || is_correction(prompt);
     page.has_invited = is_due && LINE.len() <= page.room;

@@ -26,7 +26,12 @@ struct Part {
 }
 
 const PARTS: [Part; 6] = [
-    Part { title: "Said since, and perhaps only for that task", most: 3, tenths: 1, has: disputes_a_rule },
+    Part {
+        title: "Said since, and perhaps only for that task",
+        most: 3,
+        tenths: 1,
+        has: disputes_a_rule,
+    },
     Part {
         title: "Other people's rules",
         most: 3,
@@ -37,7 +42,12 @@ const PARTS: [Part; 6] = [
         title: "Your user has asked for this in several sessions",
         most: 4,
         tenths: 1,
-        has: |scene, it| it.kind == Rule && it.state == Suggested && it.sessions() >= SESSIONS && scene.is_owners(it),
+        has: |scene, it| {
+            it.kind == Rule
+                && it.state == Suggested
+                && it.sessions() >= SESSIONS
+                && scene.is_owners(it)
+        },
     },
     Part {
         title: "Decisions and facts",
@@ -58,15 +68,19 @@ pub(super) fn write(scene: &Scene, _: &Offer, page: &mut Page) -> Result<String>
     // What the weave has gathered is background, and never news.
     let wants_gathered = scene.session.is_new() && scene.tick.config.moments.start;
     let is_wanted = |it: &Kept| {
-        let is_gathered = it.standing.found_by == FoundBy::Weave && !matches!(it.kind, Rule | Decision);
+        let is_gathered =
+            it.standing.found_by == FoundBy::Weave && !matches!(it.kind, Rule | Decision);
         it.state == Confirmed || wants_gathered || (it.state.is_in_force() && !is_gathered)
     };
     let mut text = String::new();
     for Part { title, most, tenths, has } in &PARTS {
-        let due = scene.lessons.iter().filter(|it| has(scene, it) && is_wanted(it) && scene.is_due(it));
+        let due =
+            scene.lessons.iter().filter(|it| has(scene, it) && is_wanted(it) && scene.is_due(it));
         let (confirmed, others): (Vec<_>, Vec<_>) = due.partition(|it| it.state == Confirmed);
         let tenths = if confirmed.is_empty() { *tenths } else { 3 };
-        let share = (page.total * tenths / 10).max(page.total.min(600)).min(page.room.saturating_sub(text.len()));
+        let share = (page.total * tenths / 10)
+            .max(page.total.min(600))
+            .min(page.room.saturating_sub(text.len()));
         let lessons = confirmed.into_iter().chain(others.into_iter().take(*most));
         let (told, items) = scene.tell(title, lessons, "a lesson of this project", share, page)?;
         text.push_str(&told);
@@ -77,12 +91,17 @@ pub(super) fn write(scene: &Scene, _: &Offer, page: &mut Page) -> Result<String>
 
 fn disputes_a_rule(scene: &Scene, lesson: &Kept) -> bool {
     lesson.state == Suggested
-        && scene.lessons.iter().any(|other| other.state.is_in_force() && lesson.may_conflict_with(other))
+        && scene
+            .lessons
+            .iter()
+            .any(|other| other.state.is_in_force() && lesson.may_conflict_with(other))
 }
 
 /// A command that once worked is no advice if a rule has since turned against its program.
 fn is_working_command(scene: &Scene, lesson: &Kept) -> bool {
     let program = lesson.text.split_whitespace().next().unwrap_or_default();
     let forbids = |rule: &Kept| scene.instructs(rule) && rule.terms.is_against(program);
-    lesson.kind == Howto && lesson.state.is_in_force() && (lesson.state == Confirmed || !scene.lessons.iter().any(forbids))
+    lesson.kind == Howto
+        && lesson.state.is_in_force()
+        && (lesson.state == Confirmed || !scene.lessons.iter().any(forbids))
 }

@@ -21,11 +21,13 @@ pub(super) fn write(
     page: &mut Page,
 ) -> Result<String> {
     let share = if scene.tick.is_recall() { page.room } else { (page.room / 2).max(ITEM_BYTES) };
-    let (rules, others): (Vec<_>, Vec<_>) = recall.lessons.iter().partition(|it| scene.instructs(it));
+    let (rules, others): (Vec<_>, Vec<_>) =
+        recall.lessons.iter().partition(|it| scene.instructs(it));
     let mut text = String::new();
     for (title, lessons) in [(super::rules::TITLE, rules), ("Lessons that bear on this", others)] {
         let room = share.min(page.room).saturating_sub(text.len());
-        let (told, items) = scene.tell(title, lessons, "a lesson that fits this moment", room, page)?;
+        let (told, items) =
+            scene.tell(title, lessons, "a lesson that fits this moment", room, page)?;
         text.push_str(&told);
         page.recalled.extend(items);
     }

@@ -14,13 +14,18 @@ pub(super) const TITLE: &str = "Rules from your user, to follow";
 
 pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<String> {
     page.seen.extend(scene.lessons.iter().filter(|it| scene.has_loaded(it)).map(Kept::seq));
-    let due: Vec<_> = scene.lessons.iter().filter(|it| scene.instructs(it) && scene.is_due(it)).collect();
-    let (confirmed, active) = due.split_at(due.partition_point(|it| it.state == LessonState::Confirmed));
-    let for_anchor = offer.anchor.map_or(0, |anchor| anchor.contents.text().len().min(page.total / 2));
+    let due: Vec<_> =
+        scene.lessons.iter().filter(|it| scene.instructs(it) && scene.is_due(it)).collect();
+    let (confirmed, active) =
+        due.split_at(due.partition_point(|it| it.state == LessonState::Confirmed));
+    let for_anchor =
+        offer.anchor.map_or(0, |anchor| anchor.contents.text().len().min(page.total / 2));
     let share = page.room.saturating_sub(for_anchor);
     // An active rule has a quarter of the budget to itself, and no more.
     let mut room = page.total / 4;
-    let active = active.iter().take_while(|it| room.checked_sub(it.text.len()).inspect(|left| room = *left).is_some());
+    let active = active
+        .iter()
+        .take_while(|it| room.checked_sub(it.text.len()).inspect(|left| room = *left).is_some());
     let rules = confirmed.iter().chain(active).copied();
     let (text, items) = scene.tell(TITLE, rules, "a rule that holds here", share, page)?;
 
