@@ -276,10 +276,12 @@ fn a_briefing_is_short_and_has_what_held_in_two_sessions() {
         Session::new(&edge.loom, "claude-code", id, &edge.folder).start("startup")
     };
     edge.learn_of_yaml("one");
-    assert!(!briefing("early").contains("several sessions"));
+    assert!(!briefing("early").contains("Pitfalls here"));
     let again = edge.session("two");
     again.prompt("Publish the ledger");
     fail(&again, "python ledger.py", NO_MODULE);
+    bash(&again, "pip install pyyaml", "Successfully installed pyyaml");
+    bash(&again, "python ledger.py", "written");
     bash(&again, "cargo test", "test result: ok. 3 passed; 0 failed");
     again.stop("The ledger is not published.");
     again.tell("SessionEnd", &json!({}));
@@ -290,7 +292,7 @@ fn a_briefing_is_short_and_has_what_held_in_two_sessions() {
 
     let told = briefing("next");
     for wanted in [
-        "several sessions\n> cargo test\n",
+        "work here\n> cargo test (@",
         "> Then: pip install pyyaml",
         "> Said last: The ledger",
         "loom_search",

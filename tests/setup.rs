@@ -67,7 +67,7 @@ fn setup_installs_a_service_and_waits_for_it() {
         }
         loom.start();
         assert!(setup.join().unwrap().ok().contains("Wrote an entry, and found it again"));
-        assert_eq!(loom.list("runtime=claude-code").len(), 3);
+        assert_eq!(loom.list("runtime=claude-code&level=0").len(), 3);
     }
 }
 

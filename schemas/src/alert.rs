@@ -42,7 +42,7 @@ pub enum AlertKind {
     DisciplineOverdue,
     /// A session's context is over 70% full.
     ContextHigh,
-    /// Confirmed rules have found no room in a briefing.
+    /// Rules have found no room in a briefing.
     RulesOverflow,
     /// Entries wait for a weave that does not run.
     WeaveBehind,

@@ -85,7 +85,7 @@ pub struct LensConfig {
 #[serde(default, deny_unknown_fields)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a switch")]
 pub struct Moments {
-    /// Recent work, a handover, working commands and habitual errors, when a session starts.
+    /// Recent work, a handover, how-tos and pitfalls, when a session starts.
     pub start: bool,
     /// A briefing when a subagent starts.
     pub subagent: bool,

@@ -184,7 +184,7 @@ fn a_frozen_server_or_host_holds_nobody_up_for_good() {
     let hosts = format!("{},127.0.0.1:{}", silent.local_addr().unwrap(), postgres.port);
     let url = format!("postgres://loom@{hosts}/postgres?connect_timeout=1");
     let [frozen] = servers(&url, &[]);
-    eventually("it has both duties", || frozen.server_log().matches("took a duty").count() == 2);
+    eventually("it has every duty", || frozen.server_log().matches("took a duty").count() == 3);
     let [other] = servers(&url, &[]);
     kill_process(frozen.server_pid(), Signal::STOP).unwrap();
     other.store((0..40).map(|n| note(&n.to_string())).collect::<Vec<_>>());

@@ -166,7 +166,7 @@ fn one_server_has_each_duty_and_another_takes_over_when_it_dies() {
     let flags = ["--webhook", &webhook.url, "--alert-interval", "0.1s", "--retention", "1s"];
     let [mut first] = servers(&postgres.url(), &flags);
     let duties = |loom: &Loom| loom.server_log().matches("took a duty").count();
-    eventually("it has all three", || duties(&first) == 3);
+    eventually("it has all four", || duties(&first) == 4);
     let [second] = servers(&postgres.url(), &flags);
 
     let is_all_done = |name: &str| {

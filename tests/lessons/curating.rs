@@ -92,7 +92,8 @@ fn a_lesson_says_when_its_file_is_rewritten_or_gone() {
     ]);
     assert!(!edge.briefing("a").contains("no longer"));
     let input = json!({"file_path": format!("{}/src/retry.rs", edge.folder)});
-    let told = edge.session("b").after("PostToolUse", "Write", &input, json!({"tool_response": "ok"}));
+    let told =
+        edge.session("b").after("PostToolUse", "Write", &input, json!({"tool_response": "ok"}));
     assert!(told.contains("tries three times"), "{told}");
     assert!(edge.briefing("c").contains("src/retry.rs has since been rewritten"));
     fs::remove_file(file).unwrap();

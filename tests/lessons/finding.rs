@@ -177,3 +177,24 @@ fn lessons_outlast_their_evidence_and_a_rebuild() {
     assert!(instructs(&edge.briefing("e"), RULE));
     assert_eq!(each(&edge.loom.list("event_type=lesson&history=true"), "turn_id").len(), 3);
 }
+
+#[test]
+fn a_session_is_told_that_a_rule_holds_again() {
+    let edge = Edge::new();
+    edge.say("a", "Always use pnpm.");
+    let reader = edge.session("reader");
+    reader.start("startup");
+    edge.say("b", "Always use yarn.");
+    assert!(reader.prompt("go on").contains("has been replaced"));
+    edge.run(&["forget", edge.lessons("active")[0]["turn_id"].as_str().unwrap()]).ok();
+    assert!(instructs(&reader.prompt("go on"), "Always use pnpm."));
+    assert!(!reader.prompt("go on").contains("pnpm"));
+}
+
+#[test]
+fn a_projects_rule_is_marked_where_it_goes_against_one_for_everywhere() {
+    let edge = Edge::new();
+    edge.learn(&["Always use tabs.", "--everywhere"]);
+    edge.say("a", "Always use spaces.");
+    assert_eq!(edge.briefing("b").matches("may conflict with").count(), 2);
+}

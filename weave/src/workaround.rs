@@ -152,7 +152,11 @@ impl<'a> Workaround<'a> {
 
     /// What it comes to once all that was particular to its task is left out. `None` if nothing is left.
     pub fn pitfall(&self, error: &str) -> Option<Pitfall> {
-        let fixes = self.fixes.iter().map(|fix| fix.summary(PASSED_BYTES)).collect();
+        let fixes = self
+            .fixes
+            .iter()
+            .map(|fix| step::command(&fix.summary(PASSED_BYTES)).to_owned())
+            .collect();
         let remedy = match (&self.passed, &self.remark) {
             (Some(passed), _) if passed.repeats(&self.failed) => Remedy::Before(fixes),
             (Some(passed), _) => Remedy::Instead(fixes, passed.command()),

@@ -9,6 +9,7 @@ use loom_schemas::{
     Line, LineKind, TurnId, event_type,
     turn::{Call, CallOutcome},
 };
+use loom_store::{Field, Predicate, Sort};
 use loom_weave::{
     Signatures, Workaround,
     lessons::{Howto, Pitfall},
@@ -25,6 +26,7 @@ use crate::{
 
 /// After so many sessions in which an error was got round in no one way, it is taken for ordinary work.
 const FAILURES: usize = 12;
+const CALLS_READ: usize = 30;
 
 /// A call, as a thread cites it.
 #[derive(Clone)]
@@ -52,13 +54,34 @@ impl Failure {
 }
 
 /// A failure with the entries that followed it, read.
-struct Story(Entry, Vec<Entry>);
+struct Story {
+    failed: Entry,
+    error: String,
+    later: Vec<Entry>,
+}
+
+struct Found<'a> {
+    pitfall: Pitfall,
+    error: &'a str,
+    /// The failure first.
+    quoted: Vec<&'a Entry>,
+}
 
 impl Story {
-    /// With the entries that it quotes, the failure first.
-    fn pitfall(&self, error: &str) -> Option<(Pitfall, Vec<&Entry>)> {
-        let found = Workaround::find(&self.0, &self.1)?;
-        Some((found.pitfall(error)?, found.entries().collect()))
+    fn pitfall(&self) -> Option<Found<'_>> {
+        let found = Workaround::find(&self.failed, &self.later)?;
+        Some(Found {
+            pitfall: found.pitfall(&self.error)?,
+            error: &self.error,
+            quoted: found.entries().collect(),
+        })
+    }
+}
+
+impl Found<'_> {
+    fn agrees_with(&self, other: &Self) -> bool {
+        self.pitfall.agrees_with(&other.pitfall)
+            && Sighting::of(self.quoted[0]).is_apart_from(Sighting::of(other.quoted[0]))
     }
 }
 
@@ -191,42 +214,84 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Holds a failure against those with the same error in other sessions, and is remembered if none agrees.
+    /// Holds a failure against those with the same error in other sessions, and remembers it if it is no lesson yet.
     fn read_failure(&mut self, failure: Failure, known: &mut Vec<Failure>) -> Result<()> {
         let is_rival = |it: &Failure| it.step.session != failure.step.session && !it.is_fruitless;
         let own = known.iter().position(|it| it.is_same_try(&failure));
         if own.is_none() && known.len() >= FAILURES {
             return Ok(());
         }
-        if own.is_some() || known.iter().any(is_rival) {
+        if own.is_some() || known.iter().any(is_rival) || Pitfall::is_of_usage(&failure.error) {
             let story = self.story_of(&failure)?;
-            let Some((found, quoted)) = story.as_ref().and_then(|it| it.pitfall(&failure.error))
-            else {
+            let Some(found) = story.as_ref().and_then(Story::pitfall) else {
                 known.extend(own.is_none().then_some(Failure { is_fruitless: true, ..failure }));
                 return Ok(());
             };
             for earlier in known.iter_mut().filter(|it| is_rival(it)) {
                 let story = self.story_of(earlier)?;
-                match story.as_ref().and_then(|it| it.pitfall(&earlier.error)) {
-                    Some((first, others))
-                        if found.agrees_with(&first)
-                            && Sighting::of(quoted[0]).is_apart_from(Sighting::of(others[0])) =>
-                    {
-                        let (error, command) = (Some(failure.error), found.command());
-                        let details = LessonDetails { error, command, ..LessonDetails::default() };
-                        let (evidence, kind) =
-                            ([quoted, vec![others[0]]].concat(), (LessonKind::Pitfall, Active));
-                        let finding =
-                            Finding::quoting(&evidence, 0, kind, found.text(), details, self);
-                        return self.add(finding, Vec::new()).map(drop);
+                match story.as_ref().and_then(Story::pitfall) {
+                    Some(first) if found.agrees_with(&first) => {
+                        let mut both = [found, first];
+                        both.sort_by_key(|it| it.pitfall.text().len());
+                        let [one, other] = both.each_ref().map(|it| it.pitfall.command());
+                        let command = one.filter(|it| Some(it) == other.as_ref());
+                        return self.add_pitfall(&both[0], command, both[1].quoted[0]);
                     }
                     first => earlier.is_fruitless = first.is_none(),
                 }
+            }
+            if let Some(call) = self.same_usage_elsewhere(&found)? {
+                return self.add_pitfall(&found, found.pitfall.command(), &call);
             }
         }
         known.retain(|it| !it.is_same_try(&failure));
         known.push(failure);
         Ok(())
+    }
+
+    /// A command that was wrong as it stood need not fail twice. It is enough that the right one works in another session.
+    fn same_usage_elsewhere(&self, found: &Found) -> Result<Option<Entry>> {
+        let (Some(right), failed) = (found.pitfall.right_usage(), found.quoted[0]) else {
+            return Ok(None);
+        };
+        let words = right
+            .split(|c: char| c.is_ascii_digit() || c == '…')
+            .filter(|part| part.contains(char::is_alphabetic));
+        let calls = (Field::Project.among(&failed.project))
+            .and(Field::EventType.is(event_type::TOOL_CALL))
+            .and(!Field::Session.among(&failed.session_id))
+            .and(Predicate::All(
+                words.take(2).map(|part| Predicate::Mentions(part.into())).collect(),
+            ));
+        let has_worked = |entry: &Entry| {
+            let call = Call::of(entry);
+            call.command().is_some_and(|command| Pitfall::is_same_usage(right, &command))
+                && !call.may_have_failed()
+                && !call.was_stopped()
+                && self.scope_of(entry) == self.scope_of(failed)
+                && entry.ts_utc != found.quoted[found.quoted.len() - 1].ts_utc
+        };
+        Ok(self.view.entries(calls, Sort::NewestFirst, CALLS_READ)?.into_iter().find(has_worked))
+    }
+
+    fn add_pitfall(
+        &mut self,
+        Found { pitfall, error, quoted }: &Found,
+        command: Option<String>,
+        second: &Entry,
+    ) -> Result<()> {
+        let details =
+            LessonDetails { error: Some((*error).into()), command, ..LessonDetails::default() };
+        let evidence = [&quoted[..], &[second]].concat();
+        let finding = Finding::quoting(
+            &evidence,
+            0,
+            (LessonKind::Pitfall, Active),
+            pitfall.text(),
+            details,
+            self,
+        );
+        self.add(finding, Vec::new()).map(drop)
     }
 
     fn story_of(&self, failure: &Failure) -> Result<Option<Story>> {
@@ -242,7 +307,7 @@ impl Draft<'_> {
                 break;
             }
         }
-        Ok(Some(Story(call, later)))
+        Ok(Some(Story { failed: call, error: failure.error.clone(), later }))
     }
 
     fn passed_call(&self, step: &Step) -> Result<Option<Entry>> {

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use loom_schemas::{
-    Entry, FoundBy, Json, LESSON_RUNTIME, Lesson, LessonDetails, LessonKind, LessonState, Level,
-    Name, NewEntry, TurnId, event_type,
+    Entry, Filter, FoundBy, Json, LESSON_RUNTIME, Lesson, LessonDetails, LessonKind, LessonState,
+    Level, Name, NewEntry, TurnId, event_type,
 };
 use loom_store::{CatalogState, Predicate, StoreError, SystemRecord, View, in_place_of};
 use loom_weave::lessons::Relation;
@@ -181,7 +181,11 @@ impl<'a> Draft<'a> {
         };
         let peers: Vec<_> = self.lessons(&scope, new.kind).filter(is_peer).cloned().collect();
         for old in peers {
+            let is_anothers =
+                old.state.is_in_force() && !by_operator && !self.have_one_owner(&old.entry, &entry);
             match verdict(&new, &old) {
+                Verdict::Overrules if is_anothers => conflicts.push(old.entry.turn_id.clone()),
+                Verdict::Restates if is_anothers => {}
                 Verdict::Known => {
                     for sighting in sightings {
                         self.sight(&old, sighting);
@@ -198,6 +202,8 @@ impl<'a> Draft<'a> {
                 Verdict::Apart => {}
             }
         }
+
+        conflicts.extend(self.rivals_everywhere(&new, &scope));
 
         for old in &replaced {
             self.current(old).into_iter().for_each(|it| it.state = LessonState::Replaced);
@@ -222,6 +228,17 @@ impl<'a> Draft<'a> {
         }
         new = self.current(&new).map_or(new, |it| it.clone());
         Ok(Added::New { lesson: new, replaced })
+    }
+
+    /// A project's rule may be an exception to one that holds in all, and so replaces none of those.
+    fn rivals_everywhere(&self, new: &Kept, scope: &Scope) -> Vec<TurnId> {
+        let everywhere = Scope { project: Filter::NO_PROJECT.into(), ..scope.clone() };
+        let rivals = self.lessons(&everywhere, LessonKind::Rule).filter(|old| {
+            (new.kind == LessonKind::Rule && *scope != everywhere)
+                && (new.state.is_in_force() && old.state.is_in_force())
+                && new.relation_to(old) == Relation::Reverses
+        });
+        rivals.map(|old| old.entry.turn_id.clone()).collect()
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -9,7 +9,8 @@
 //! | A how-to or a pitfall | A command that has passed in two sessions |
 //! | A decision or a fact | What a person typed, or an agent replied |
 //!
-//! All but a rule must also keep to the words of their evidence, and must not read as an order.
+//! All but a rule must also keep to the words of their evidence, and must not read as an order. Those words are
+//! what its speaker asserts, a command, or an error's first sentence. The rest of a tool's output bears out nothing.
 
 use loom_schemas::{
     Entry, FoundBy, LearnRequest, LessonDetails, LessonKind, LessonState, Level, event_type,
@@ -17,8 +18,12 @@ use loom_schemas::{
     turn::{Call, CallOutcome},
 };
 use loom_store::{Field, Predicate, Sort};
-use loom_weave::lessons::{
-    Instruction, Strength, Terms, reads_as_order, typed_quotation, typed_sentences,
+use loom_weave::{
+    Signatures,
+    lessons::{
+        Instruction, Pitfall, Relation, Strength, Terms, assertions, calls_for_act, reads_as_order,
+        typed_quotation, typed_sentences,
+    },
 };
 
 use super::{
@@ -127,7 +132,11 @@ impl Draft<'_> {
                 ))
             })?);
         }
-        let rule = Instruction::vouched_for(found[0].0.clone());
+        let rule = Instruction::vouched_for(
+            found[0].0.clone(),
+            &typed_text(&found[0].1).unwrap_or_default(),
+        );
+        let (scope, terms) = (self.scope_of(&found[0].1), Terms::of(&rule.text));
         let mut support = Support::of(&rule.text, LessonState::Active);
         let setting = self.setting_of(&rule, &found[0].1)?;
         support.details = LessonDetails {
@@ -139,9 +148,19 @@ impl Draft<'_> {
         for entry in found.into_iter().map(|(_, prompt)| prompt).chain(setting) {
             support.add(entry);
         }
-        let is_doubtful = rule.strength < Strength::Plain && support.sightings.len() < 2;
-        Ok(support
-            .doubting(is_doubtful.then_some("the words are a question, or are meant for one task")))
+        let is_reversal = self.lessons(&scope, LessonKind::Rule).any(|old| {
+            old.state.is_in_force() && terms.relation_to(&old.terms) == Relation::Reverses
+        });
+        let doubt = match rule.strength {
+            Strength::Unsafe => Some("it would have agents run a download"),
+            _ if is_reversal && !Instruction::says_it_lasts(&rule.text) => {
+                Some("it goes against a rule in force, and may be an exception for one task")
+            }
+            Strength::Plain => None,
+            _ => (support.sightings.len() < 2)
+                .then_some("the words are a question, or are meant for one task"),
+        };
+        Ok(support.doubting(doubt))
     }
 
     fn support_of_other(
@@ -155,7 +174,7 @@ impl Draft<'_> {
         let sources = within.clone().and(Field::Level.among([Level::RAW, Level::THREAD]));
         let sources = sources
             .and(!Field::EventType.among([event_type::LESSON_REQUEST, event_type::WORKING_COPY]));
-        let (mut is_vouched, mut words) = (false, String::new());
+        let (mut is_vouched, mut words, mut quoted) = (false, String::new(), String::new());
         for quote in &request.quotes {
             let wanted = plain(quote);
             let mut holders = self.mentioning(quote, &sources)?;
@@ -179,15 +198,12 @@ impl Draft<'_> {
             let is_trusted = if is_command { second.is_some() } else { first.is_some() };
             is_vouched |= is_trusted;
             let first = first.unwrap_or(&holders[0]);
-            // What is not trusted may bear out only an error's own words.
-            if is_trusted || kind == LessonKind::Pitfall {
-                words.extend([
-                    quote,
-                    "\n",
-                    clip(&first.gist().unwrap_or_default(), EVIDENCE_BYTES),
-                    "\n",
-                ]);
-            }
+            let borne_out = testimony(first, kind);
+            let around = borne_out
+                .iter()
+                .filter(|it| plain(it).contains(&wanted) || wanted.contains(&plain(it)));
+            quoted.extend(around.filter(|_| !is_command).flat_map(|it| [it, "\n"]));
+            words.extend([clip(&borne_out.join("\n"), EVIDENCE_BYTES), "\n"]);
             [first].into_iter().chain(second).for_each(|entry| support.add(entry.clone()));
         }
         let Some(first) = support.evidence.first() else {
@@ -202,13 +218,18 @@ impl Draft<'_> {
             );
         }
         support.details = self.details_of(&support.text, first)?;
-        let doubt = if reads_as_order(&support.text) {
+        let terms = Terms::of(&support.text);
+        let is_order =
+            reads_as_order(&support.text) || (!is_command && calls_for_act(&support.text));
+        let doubt = if is_order {
             Some("it reads as an order, which only a person's own words may be")
         } else if !is_vouched && is_command {
             Some("no command that it quotes has passed in two sessions")
         } else if !is_vouched {
-            Some("it quotes neither what a person typed nor an agent's reply")
-        } else if !Terms::of(&support.text).is_grounded_in(&Terms::of(&words)) {
+            Some("it quotes nothing that a person or an agent has stated")
+        } else if terms.contradicts(&Terms::of(&quoted)) {
+            Some("its evidence says otherwise")
+        } else if !terms.is_grounded_in(&Terms::of(&words)) {
             Some("it says more than its evidence does")
         } else {
             None
@@ -223,10 +244,31 @@ impl Draft<'_> {
     }
 }
 
-/// Whether a person typed these words in an entry, or an agent replied with them.
+/// The sentences of an entry that may bear out a lesson of some kind.
+fn testimony(entry: &Entry, kind: LessonKind) -> Vec<String> {
+    if entry.event_type != event_type::TOOL_CALL {
+        return statements(entry);
+    } else if !matches!(kind, LessonKind::Howto | LessonKind::Pitfall) {
+        return Vec::new();
+    }
+    let errors = Signatures::of_entry(entry);
+    let errors =
+        errors.iter().filter_map(Pitfall::quotable).filter(|_| kind == LessonKind::Pitfall);
+    errors.map(Into::into).chain(Call::of(entry).command()).collect()
+}
+
+/// What a person has typed in an entry, or an agent has replied, as being so.
+fn statements(entry: &Entry) -> Vec<String> {
+    let text = if entry.event_type == event_type::MODEL_RESPONSE {
+        entry.texts().map(|text| text.to_string()).max_by_key(String::len)
+    } else {
+        typed_text(entry).map(|text| typed_sentences(&text).join(" "))
+    };
+    assertions(&text.unwrap_or_default()).into_iter().map(Into::into).collect()
+}
+
 fn says(entry: &Entry, words: &str) -> bool {
-    let is_typed = |text: String| plain(&typed_sentences(&text).join(" ")).contains(words);
-    entry.event_type == event_type::MODEL_RESPONSE || typed_text(entry).is_some_and(is_typed)
+    plain(&statements(entry).join(" ")).contains(words)
 }
 
 /// Whether an entry is a command that has these words, and passed.

@@ -121,7 +121,9 @@ impl Draft<'_> {
             new.turn_id = Some(TurnId::derive(&[event_type::LESSON, &queued.turn_id]));
             new.refs.push(queued.turn_id.clone());
         }
-        new.source = source.or_else(|| caller.reader().cloned()).or(Some(Name::known("operator")));
+        let nameless =
+            if matches!(found_by, FoundBy::Agent | FoundBy::Dream) { "agent" } else { "operator" };
+        new.source = source.or_else(|| caller.reader().cloned()).or(Some(Name::known(nameless)));
         self.learner.masking.entry(&mut new);
         let mut entry =
             caller.admit(new, self.learner.store.now()).map_err(|refusal| match refusal.kind {

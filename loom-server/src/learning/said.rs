@@ -90,6 +90,7 @@ impl Draft<'_> {
         });
         match (said.instruction.strength, known.cloned()) {
             (Strength::Plain, _) => self.add_rule(&said.instruction, nth, &[prompt], true),
+            (Strength::Unsafe, Some(_)) => Ok(()),
             // What is worded as a rule, and said again in another session, is one.
             (Strength::Likely, Some(known))
                 if known.state == Suggested
@@ -104,7 +105,9 @@ impl Draft<'_> {
                 self.sight(&known, said.sighting);
                 Ok(())
             }
-            (Strength::Likely, None) => self.add_rule(&said.instruction, nth, &[prompt], false),
+            (Strength::Likely | Strength::Unsafe, None) => {
+                self.add_rule(&said.instruction, nth, &[prompt], false)
+            }
             (Strength::Request, None) => self.read_request_again(said, nth, prompt, recent),
         }
     }

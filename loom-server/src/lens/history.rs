@@ -208,6 +208,7 @@ impl SessionHistory {
         }
         self.unconfirmed = unconfirmed;
         self.seen.extend(&record.seen);
+        self.replaced -= record.seen.iter().collect::<RoaringTreemap>();
         self.replaced.extend(&record.replaced);
         self.invitations += usize::from(record.has_invited);
         self.workarounds.extend(

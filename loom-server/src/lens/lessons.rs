@@ -88,13 +88,13 @@ impl Scene<'_> {
         has_said || self.session.seen.contains(lesson.seq()) || self.has_loaded(lesson)
     }
 
-    /// Whether it is for a briefing, or is news since the session's.
+    /// Whether it is for a briefing, is news since the session's, or holds again though it was said to be replaced.
     pub(super) fn is_due(&self, lesson: &Kept) -> bool {
         let is_news = self.session.began.is_none_or(|began| lesson.standing.since > began);
+        let is_back = self.session.replaced.contains(lesson.seq());
         !self.tick.is_recall()
             && lesson.details.paths.is_empty()
-            && (self.session.is_new() || is_news)
-            && !self.knows(lesson)
+            && (is_back || ((self.session.is_new() || is_news) && !self.knows(lesson)))
     }
 
     /// Tells as many of some lessons as fit in `share`, under a title. Returns the text and the items.
@@ -159,7 +159,8 @@ impl Scene<'_> {
         facts.extend(
             rewritten.iter().map(|file| format!("{} has since been rewritten", label(file))),
         );
-        facts.push(TurnId::short(lesson.seq()).to_string());
+        let this_is = if rivals.is_empty() { "" } else { "this is " };
+        facts.push(format!("{this_is}{}", TurnId::short(lesson.seq())));
         let line = format!("{} ({})", wording.text, facts.join(", "));
         Ok(if self.instructs(lesson) {
             format!("- {}\n", defused(&one_line(&line, usize::MAX)))

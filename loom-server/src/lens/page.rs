@@ -50,7 +50,7 @@ pub(super) struct Page {
     /// The lessons that are told, and those of which the session is told that they were replaced.
     pub(super) lessons: Vec<u64>,
     pub(super) replaced: Vec<u64>,
-    /// How many confirmed rules found no room.
+    /// How many rules found no room.
     pub(super) rules_left_out: usize,
     pub(super) has_invited: bool,
     /// The cards that are shown, by `seq`.

@@ -155,7 +155,7 @@ impl Scene<'_> {
         let text = page.text(session.is_new() && !tick.is_recall());
         let told = self.lessons_told(&page);
         let overflow = (page.rules_left_out > 0).then(|| {
-            let rules = count(page.rules_left_out, "confirmed rule");
+            let rules = count(page.rules_left_out, "rule");
             format!(
                 "Loom had no room for {rules}. Forget some, or raise budget_tokens in lens.json."
             )

@@ -85,7 +85,7 @@ impl Sighting {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct LessonsTold {
     pub(crate) lessons: Vec<u64>,
-    /// In a briefing, how many confirmed rules found no room.
+    /// In a briefing, how many rules found no room.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) left_out: Option<usize>,
 }

@@ -30,7 +30,7 @@ pub(crate) struct Standing {
     pub(crate) repeats: u64,
 }
 
-/// A briefing that had no room for some confirmed rules.
+/// A briefing that had no room for some rules.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Overflow {
     pub(crate) rules: usize,

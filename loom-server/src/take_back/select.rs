@@ -22,6 +22,7 @@ impl Plan<'_> {
             (None, ids @ [_, ..], false) => {
                 ids.iter().try_for_each(|id| self.select_id(id))?;
                 self.select_twins()?;
+                self.select_requests()?;
                 self.select_revisions()
             }
             (None, [], true)
@@ -86,6 +87,23 @@ impl Plan<'_> {
         } else {
             self.add_target(header)
         }
+    }
+
+    /// A lesson that was queued has its words in the entry that brought it too.
+    fn select_requests(&mut self) -> Result<()> {
+        let is_erased =
+            |it: &&Header| self.action == Action::Redact && it.event_type == event_type::LESSON;
+        let cited: Vec<_> =
+            self.targets.values().filter(is_erased).flat_map(|it| it.refs.clone()).collect();
+        for seq in &self.store.places(&cited)? {
+            let header = self.store.header(seq)?;
+            if header.event_type == event_type::LESSON_REQUEST
+                && self.caller.speaks_for(&header.source)
+            {
+                self.add_target(header)?;
+            }
+        }
+        Ok(())
     }
 
     /// A fork of a session has its parent's events again, word for word, at the same times and under other ids.

@@ -43,5 +43,5 @@ fn is_decision(text: &str) -> bool {
     chooses
         && sentence.has(REASONS)
         && !(sentence.is_question || is_hedged(text) || sentence.has("for now|this time"))
-        && Terms::of(text).len() > 3
+        && Terms::of(text).len() > 2
 }

@@ -5,12 +5,14 @@
 //! | `typed` | Which sentences of a prompt did the person type, and not paste? |
 //! | `instruction` | Which of those are meant to go on holding, and how surely? |
 //! | `decision` | Which sentence states a choice and its reason? |
+//! | `assertion` | Which sentences does a speaker stand behind? |
 //! | `terms` | Do two lessons say the same, or the opposite? |
 //! | `howto`, `pitfall` | Which commands, and which ways round errors, are worth passing on? |
 //!
 //! Wording is weak evidence, and junk that is shown as a rule is worse than a rule that is missed. So
 //! only the plainest wording counts by itself, and the rest waits to be repeated or reviewed.
 
+mod assertion;
 mod decision;
 mod howto;
 mod instruction;
@@ -20,6 +22,7 @@ mod terms;
 mod typed;
 
 pub use self::{
+    assertion::{assertions, calls_for_act},
     decision::{decision_in, typed_decision},
     howto::{Howto, runs_a_download},
     instruction::{Instruction, Strength, is_correction, reads_as_order},

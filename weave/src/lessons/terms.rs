@@ -56,6 +56,22 @@ pub struct Terms {
     unwanted: Stems,
     /// Those of both that could name a subject.
     telling: Stems,
+    /// What follows its last "to", which tells "JSON to YAML" from "YAML to JSON".
+    goal: Option<String>,
+    links: BTreeSet<Link>,
+}
+
+/// A kind of word that joins the parts of a text, or joins it to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Link {
+    /// It asks for more than one thing.
+    And,
+    /// It adds to what holds already.
+    Too,
+    /// It holds only at times.
+    When,
+    /// What it forbids is allowed on a condition.
+    Unless,
 }
 
 impl Terms {
@@ -63,10 +79,23 @@ impl Terms {
     pub fn of(text: &str) -> Self {
         let mut terms = Self::default();
         for clause in text.lines().flat_map(|line| Sentence::of(line).clauses) {
-            let clause = clause.replace(" don't forget ", " ").replace(" do not forget ", " ");
+            let clause = [" don't forget ", " do not forget ", " never forget "]
+                .iter()
+                .fold(clause, |clause, it| clause.replace(it, " "));
             let is_choice = clause.contains(" prefer ") || clause.contains(" chose ");
             let (mut is_unwanted, mut last) = (false, "");
             for word in clause.split_whitespace() {
+                terms.links.extend(match (last, word) {
+                    (_, "and") => Some(Link::And),
+                    (_, "also") | ("as", "well") => Some(Link::Too),
+                    (_, "too") if clause.ends_with(" too ") => Some(Link::Too),
+                    (_, "after" | "before" | "if" | "when" | "whenever") => Some(Link::When),
+                    (_, "except" | "unless" | "until" | "without") => Some(Link::Unless),
+                    _ => None,
+                });
+                if last == "to" || last == "into" {
+                    terms.goal = Some(stem(word));
+                }
                 match (std::mem::replace(&mut last, word), word) {
                     ("instead", "of") | ("rather", "than") => is_unwanted = true,
                     (verb, "from") if verb.starts_with("switch") || verb == "away" => {
@@ -135,6 +164,14 @@ impl Terms {
         5 * named >= 4 * self.telling.len() && 2 * self.shared_with(evidence) >= self.len()
     }
 
+    /// Whether it is for most of what another text is against, or the other way round.
+    pub fn contradicts(&self, other: &Self) -> bool {
+        let flipped = |one: &Self, other: &Self| {
+            (&one.wanted - &one.unwanted).intersection(&(&other.unwanted - &other.wanted)).count()
+        };
+        2 * (flipped(self, other) + flipped(other, self)) > self.shared_with(other)
+    }
+
     /// Whether it is plainly against running a program.
     pub fn is_against(&self, program: &str) -> bool {
         let program = stem(program);
@@ -173,13 +210,30 @@ impl Terms {
         // What both are for is their common setting, as "tests" in "use vitest for tests, not jest".
         let forbids = &self.unwanted - &earlier.unwanted;
         let allows = &earlier.unwanted - &self.unwanted;
+        let (own, earliers) =
+            (|link| self.links.contains(&link), |link| earlier.links.contains(&link));
+        let is_narrower = [Link::When, Link::Unless].into_iter().any(|it| own(it) != earliers(it));
+        let is_partial = earliers(Link::And) && !forbids.is_empty() && forbids != dropped;
+        let has_other_goal =
+            self.goal.as_ref().zip(earlier.goal.as_ref()).is_some_and(|(own, other)| own != other);
 
-        if covers(&forbids, &dropped)
+        // "Never commit without testing" is another way to say "always test before a commit".
+        let is_addition = (own(Link::Too)
+            && forbids.is_empty()
+            && !added.is_empty()
+            && allows.is_disjoint(&added))
+            || (own(Link::Unless)
+                && earlier.unwanted.is_empty()
+                && !earlier.wanted.is_disjoint(&self.unwanted)
+                && earliers(Link::When));
+        if is_addition {
+            Relation::Unrelated
+        } else if covers(&forbids, &dropped)
             || (!allows.is_empty() && allows == added)
             || (is_swap && differs_in_one)
             || (kept > 0 && are_figures(&added) && are_figures(&dropped))
         {
-            Relation::Reverses
+            if is_narrower || is_partial { Relation::MayConflict } else { Relation::Reverses }
         } else if lies_in(&dropped, &forbids)
             || lies_in(&forbids, &dropped)
             || covers(&allows, &added)
@@ -191,8 +245,13 @@ impl Terms {
             && forbids.is_empty()
             && 2 * self.len() >= earlier.len()
             && !self.is_empty()
+            && !(is_narrower && self.len() < earlier.len())
         {
-            Relation::Repeats
+            if has_other_goal && self.len() == earlier.len() {
+                Relation::MayConflict
+            } else {
+                Relation::Repeats
+            }
         } else {
             Relation::Unrelated
         }
@@ -243,6 +302,18 @@ mod tests {
                 "Never run the tests in parallel.",
                 Unrelated,
             ),
+            ("Always test on Python 3.11.", "Always test on Python 3.12 too.", Unrelated),
+            ("Always use Docker.", "Always use Podman as well.", Unrelated),
+            ("Always run the tests and the linter.", "Never run the linter.", MayConflict),
+            (
+                "Always run the tests before committing.",
+                "Never commit without running the tests.",
+                Unrelated,
+            ),
+            ("Always update the changelog.", "Never forget to update the changelog.", Repeats),
+            ("Never push to main without asking me.", "Never push to main.", Unrelated),
+            ("Always run the tests before a release.", "Always run the tests.", Unrelated),
+            ("Always convert JSON to YAML.", "Always convert YAML to JSON.", MayConflict),
             ("Never commit secrets.", "Never commit generated files.", Unrelated),
         ] {
             assert_eq!(Terms::of(later).relation_to(&Terms::of(earlier)), relation, "{later}");

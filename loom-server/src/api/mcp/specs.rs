@@ -117,7 +117,8 @@ pub(super) struct Lens {
 /// Keep a lesson for every later session in this project.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Learn {
-    /// rule: a standing instruction of your user's
+    /// rule (your user's standing instruction), pitfall, decision, howto or fact
+    #[schemars(with = "String")]
     pub(super) kind: LessonKind,
     /// One or two sentences that stand alone
     pub(super) text: String,

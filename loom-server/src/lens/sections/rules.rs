@@ -21,18 +21,17 @@ pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<Str
     let for_anchor =
         offer.anchor.map_or(0, |anchor| anchor.contents.text().len().min(page.total / 2));
     let share = page.room.saturating_sub(for_anchor);
-    // An active rule has a quarter of the budget to itself, and no more.
-    let mut room = page.total / 4;
+    // Rules that nobody has reviewed leave half of the budget to the rest.
+    let mut room = page.total / 2;
     let active = active
         .iter()
-        .take_while(|it| room.checked_sub(it.text.len()).inspect(|left| room = *left).is_some());
+        .filter(|it| room.checked_sub(it.text.len()).inspect(|left| room = *left).is_some());
     let rules = confirmed.iter().chain(active).copied();
     let (text, items) = scene.tell(TITLE, rules, "a rule that holds here", share, page)?;
 
     let is_left_out = |rule: &&&Kept| !page.lessons.contains(&rule.seq());
-    page.rules_left_out = confirmed.iter().filter(is_left_out).count();
-    let has_more = due.iter().any(|rule| is_left_out(&rule));
-    page.missing.extend(has_more.then_some("some rules"));
+    page.rules_left_out = due.iter().filter(is_left_out).count();
+    page.missing.extend((page.rules_left_out > 0).then_some("some rules"));
     page.entries.extend(items);
     Ok(text)
 }
