@@ -198,3 +198,25 @@ fn a_projects_rule_is_marked_where_it_goes_against_one_for_everywhere() {
     edge.say("a", "Always use spaces.");
     assert_eq!(edge.briefing("b").matches("may conflict with").count(), 2);
 }
+
+#[test]
+fn a_suggestion_that_is_kept_is_held_against_the_rules_in_force() {
+    let edge = Edge::new();
+    edge.say("a", "Always squash commits before merging.");
+    edge.say("b", "Stop squashing commits.");
+    edge.run(&["confirm", edge.lessons("suggested")[0]["turn_id"].as_str().unwrap()]).ok();
+    assert_eq!(edge.briefing("c").matches("may conflict with").count(), 2);
+}
+
+#[test]
+fn an_agent_may_say_what_a_lesson_that_is_known_already_replaces() {
+    let edge = Edge::new();
+    let new = "We switched the cache to Memcached because the licence changed.";
+    edge.say("a", "We chose Redis for the cache because it is fast.");
+    let old = edge.lessons("active")[0]["turn_id"].clone();
+    edge.say("b", new);
+    let call =
+        json!({"kind": "decision", "text": new, "quote": new, "replaces": old, "project": PROJECT});
+    mcp::call(&edge.loom, "loom_learn", call).unwrap();
+    assert_eq!(edge.texts("active"), [new]);
+}

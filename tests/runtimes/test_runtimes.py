@@ -100,7 +100,9 @@ def test_a_runtime_dreams_with_no_tools_and_is_not_captured(user, package):
     user.model.requests.clear()
     command = {"claude-code": "claude -p", "pi": "pi --model local/scripted"}[package]
     env = runtime.env | {"PATH": f"{runtime.bin}:{user.env['PATH']}"}
-    assert "kept 1 new lesson" in user.run([user.binary, "dream", "--command", command], "edge", env)
+    assert "kept 1 new lesson" in user.run(
+        [user.binary, "dream", "--command", command], "edge", env
+    )
     assert not any(request.get("tools") for request in user.model.requests)
     user.loom("import")
     assert user.entries() == before

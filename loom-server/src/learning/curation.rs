@@ -32,6 +32,9 @@ impl Learner {
                 _ => {
                     let confirmed = What::Confirmed { by_operator: caller.is_operator() };
                     draft.change(&lesson, if change.undo { What::Unconfirmed } else { confirmed });
+                    if lesson.state == LessonState::Suggested && !change.undo {
+                        draft.mark_conflicts(&lesson);
+                    }
                     return Ok(draft.store(None)?.then_some(()));
                 }
             };

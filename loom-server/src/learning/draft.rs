@@ -186,6 +186,16 @@ impl<'a> Draft<'a> {
             match verdict(&new, &old) {
                 Verdict::Overrules if is_anothers => conflicts.push(old.entry.turn_id.clone()),
                 Verdict::Restates if is_anothers => {}
+                // Only a new entry can take the place of those that a request names.
+                Verdict::Known
+                    if !replaced.is_empty()
+                        && old.is_current()
+                        && old.state <= state
+                        && !is_anothers =>
+                {
+                    sightings.extend(&old.standing.sightings);
+                    replaced.push(old);
+                }
                 Verdict::Known => {
                     for sighting in sightings {
                         self.sight(&old, sighting);
@@ -228,6 +238,19 @@ impl<'a> Draft<'a> {
         }
         new = self.current(&new).map_or(new, |it| it.clone());
         Ok(Added::New { lesson: new, replaced })
+    }
+
+    /// Marks the lessons in force that one goes against, as it comes into force itself.
+    pub(super) fn mark_conflicts(&mut self, lesson: &Kept) {
+        let scope = self.scope_of(&lesson.entry);
+        let rivals = self.lessons(&scope, lesson.kind).filter(|other| {
+            other.state.is_in_force()
+                && !lesson.may_conflict_with(other)
+                && matches!(lesson.relation_to(other), Relation::Reverses | Relation::MayConflict)
+        });
+        for with in rivals.map(|it| it.entry.turn_id.clone()).collect::<Vec<_>>() {
+            self.change(lesson, What::MayConflict { with });
+        }
     }
 
     /// A project's rule may be an exception to one that holds in all, and so replaces none of those.

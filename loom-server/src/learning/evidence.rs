@@ -128,7 +128,7 @@ impl Draft<'_> {
             found.push(typed.ok_or_else(|| {
                 let quote = shorten(quote, 80);
                 Error::Invalid(format!(
-                    "quotes: no prompt that a person typed in this project has {quote:?} as whole sentences; a rule must be their exact words"
+                    "quotes: no prompt that a person typed in this project has {quote:?} as whole sentences, apart from text that may be pasted; a rule must be their exact words, or they can run `loom learn`"
                 ))
             })?);
         }

@@ -2,8 +2,8 @@
 //!
 //! | Module | Answers |
 //! |---|---|
-//! | `typed` | Which sentences of a prompt did the person type, and not paste? |
-//! | `instruction` | Which of those are meant to go on holding, and how surely? |
+//! | `typed`, `paste` | Which sentences of a prompt did the person type, and not paste? |
+//! | `instruction`, `strength` | Which of those are meant to go on holding, and how surely? |
 //! | `decision` | Which sentence states a choice and its reason? |
 //! | `assertion` | Which sentences does a speaker stand behind? |
 //! | `terms` | Do two lessons say the same, or the opposite? |
@@ -16,8 +16,10 @@ mod assertion;
 mod decision;
 mod howto;
 mod instruction;
+mod paste;
 mod pitfall;
 mod sentence;
+mod strength;
 mod terms;
 mod typed;
 
@@ -25,8 +27,9 @@ pub use self::{
     assertion::{assertions, calls_for_act},
     decision::{decision_in, typed_decision},
     howto::{Howto, runs_a_download},
-    instruction::{Instruction, Strength, is_correction, reads_as_order},
+    instruction::{Instruction, is_correction},
     pitfall::{Pitfall, Remedy},
+    strength::{Strength, reads_as_order},
     terms::{Relation, Terms},
     typed::{typed_quotation, typed_sentences},
 };

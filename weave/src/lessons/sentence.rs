@@ -43,6 +43,11 @@ impl Sentence {
         self.clauses.iter().any(|clause| after(clause, phrases).is_some())
     }
 
+    /// Whether the first clause does.
+    pub(super) fn begins_with(&self, phrases: &str) -> bool {
+        self.clauses.first().is_some_and(|clause| after(clause, phrases).is_some())
+    }
+
     pub(super) fn words(&self) -> impl Iterator<Item = &str> {
         self.spaced.split_whitespace()
     }

@@ -66,6 +66,8 @@ pub struct Terms {
 enum Link {
     /// It asks for more than one thing.
     And,
+    /// It goes over from one thing to another.
+    Switch,
     /// It adds to what holds already.
     Too,
     /// It holds only at times.
@@ -78,6 +80,7 @@ impl Terms {
     /// Those of a few sentences.
     pub fn of(text: &str) -> Self {
         let mut terms = Self::default();
+        terms.links.extend(text.contains(" and ").then_some(Link::And));
         for clause in text.lines().flat_map(|line| Sentence::of(line).clauses) {
             let clause = [" don't forget ", " do not forget ", " never forget "]
                 .iter()
@@ -86,7 +89,7 @@ impl Terms {
             let (mut is_unwanted, mut last) = (false, "");
             for word in clause.split_whitespace() {
                 terms.links.extend(match (last, word) {
-                    (_, "and") => Some(Link::And),
+                    (_, "switched" | "switching") | ("we", "moved") => Some(Link::Switch),
                     (_, "also") | ("as", "well") => Some(Link::Too),
                     (_, "too") if clause.ends_with(" too ") => Some(Link::Too),
                     (_, "after" | "before" | "if" | "when" | "whenever") => Some(Link::When),
@@ -103,7 +106,9 @@ impl Terms {
                     }
                     (_, "over") if is_choice => is_unwanted = true,
                     (_, "to") if clause.contains(" switch") => is_unwanted = false,
-                    (_, "but" | "always" | "because" | "since") => is_unwanted = false,
+                    (_, "but" | "always" | "because" | "since") | ("and", "use") => {
+                        is_unwanted = false
+                    }
                     _ if is_in(NEGATIONS, word) => is_unwanted = true,
                     (_, "instead" | "rather" | "longer") => {}
                     _ => terms.add(word, is_unwanted),
@@ -213,7 +218,9 @@ impl Terms {
         let (own, earliers) =
             (|link| self.links.contains(&link), |link| earlier.links.contains(&link));
         let is_narrower = [Link::When, Link::Unless].into_iter().any(|it| own(it) != earliers(it));
-        let is_partial = earliers(Link::And) && !forbids.is_empty() && forbids != dropped;
+        let is_left =
+            |stem: &String| !self.has(stem) && alternatives().iter().all(|it| !it.contains(stem));
+        let is_partial = earliers(Link::And) && earlier.all().any(is_left);
         let has_other_goal =
             self.goal.as_ref().zip(earlier.goal.as_ref()).is_some_and(|(own, other)| own != other);
 
@@ -239,6 +246,7 @@ impl Terms {
             || covers(&allows, &added)
             || (is_swap && (kept > 0 || added.len().min(dropped.len()) == 1))
             || (kept > 1 && differs_in_one)
+            || (own(Link::Switch) && kept > 0 && !added.is_empty() && !dropped.is_empty())
         {
             Relation::MayConflict
         } else if added.is_empty()
@@ -314,6 +322,13 @@ mod tests {
             ("Never push to main without asking me.", "Never push to main.", Unrelated),
             ("Always run the tests before a release.", "Always run the tests.", Unrelated),
             ("Always convert JSON to YAML.", "Always convert YAML to JSON.", MayConflict),
+            (
+                "Always use pnpm, and never commit to main.",
+                "Use yarn instead of pnpm.",
+                MayConflict,
+            ),
+            ("We chose Redis for the cache.", "We switched the cache to Memcached.", MayConflict),
+            ("We chose REST.", "We decided to drop REST and use gRPC.", Reverses),
             ("Never commit secrets.", "Never commit generated files.", Unrelated),
         ] {
             assert_eq!(Terms::of(later).relation_to(&Terms::of(earlier)), relation, "{later}");

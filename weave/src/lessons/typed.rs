@@ -7,25 +7,20 @@
 
 use loom_schemas::text::{is_line_break, own_words};
 
-use super::{Instruction, sentence::Sentence};
-use crate::{prose::sentences, subject::is_in};
+use super::{
+    Instruction,
+    paste::{asks_about_text, frames_text, introduces, is_machine_made, is_of_letter},
+    sentence::Sentence,
+};
+use crate::prose::sentences;
 
 /// Nobody types more than this at a prompt without having written it elsewhere.
 const TYPED_BYTES: usize = 1500;
 const TYPED_LINES: usize = 14;
 /// More lines than these are in doubt, unless they are a list of orders.
 const SURE_LINES: usize = 3;
-/// A line with one of these and a colon introduces the person's own list.
-const OWN_LISTS: &str = "conventions|from now on|going forward|guidelines|my preferences|remember|rule|rules|\
-    a few things|two things|three things";
-/// What follows one of these and a colon was written by someone else.
-const REPORTS: &str = "comment|email|error|found|got|here is|here's|issue|log|logs|mail|message|output|page|\
-    paste|pasted|printed|prints|readme|reads|reply|response|result|review|said|saw|say|says|see|sent|showed|shows|\
-    summarise|summarize|text|this|ticket|translate|warning|wrote";
-/// After one of these, a colon or a quotation is part of the person's own sentence.
-const ORDERS: &str = "always|never|from now on|going forward|remember";
-const TEXTS: &str = "advice article comment comments doc email error issue letter log logs mail message note \
-    output post prompt report review text thread ticket";
+const RULE_LISTS: &str =
+    "from now on|going forward|ground rules|house rules|my rules|standing rules|our conventions";
 
 /// The part of a prompt that does not look pasted.
 pub(super) struct Typed<'a> {
@@ -33,11 +28,13 @@ pub(super) struct Typed<'a> {
     pub(super) lines: Vec<Vec<&'a str>>,
     /// Whether it may be pasted all the same.
     pub(super) is_doubtful: bool,
+    /// Whether it opens by saying that its lines are standing rules.
+    pub(super) lists_rules: bool,
 }
 
 impl<'a> Typed<'a> {
     pub(super) fn of(prompt: &'a str) -> Self {
-        let prompt = without_command(own_words(prompt).unwrap_or_default());
+        let prompt = without_command(without_wrapping(own_words(prompt).unwrap_or_default()));
         let parts: Vec<_> = prompt.split("```").collect();
         let is_fenced = parts.len() > 1;
         let mut typed = Self::before_any_paste(parts[0], is_fenced);
@@ -70,14 +67,21 @@ impl<'a> Typed<'a> {
         // The text that it asks about is somewhere, and if it is not set apart, it is the rest.
         let is_set_apart = is_fenced || introduction.is_some();
         let asks = !is_set_apart && lines.iter().flatten().any(|it| asks_about_text(it));
-        if asks && lines.len() > 1 {
+        if lines.len() > 1 && (asks || (!is_set_apart && frames_text(&lines))) {
             lines.clear();
         }
         let is_list = |lines: &[Vec<&str>]| {
             let orders = |line: &Vec<&str>| line.iter().any(|it| Instruction::is_worded_as_one(it));
             own[0].trim_end().ends_with(':') || lines.iter().all(orders)
         };
-        Self { is_doubtful: asks || (lines.len() > SURE_LINES && !is_list(&lines)), lines }
+        let lists_rules = own.len() > 1
+            && own[0].trim_end().ends_with(':')
+            && Sentence::of(own[0]).has(RULE_LISTS);
+        Self {
+            lists_rules,
+            is_doubtful: asks || (lines.len() > SURE_LINES && !is_list(&lines)),
+            lines,
+        }
     }
 }
 
@@ -107,107 +111,16 @@ pub fn typed_quotation(prompt: &str, quote: &str) -> Option<String> {
 /// The sentence that introduces a paste is not whole without it.
 fn without_last_sentence(lead: &str) -> &str {
     let last = sentences(lead).last().filter(|it| !it.trim_end().ends_with(['.', '!', '?']));
-    &lead[..lead.len() - last.map_or(0, str::len)]
+    let Some(last) = last else { return lead };
+    // Only the reason is missing from "always pass -i, otherwise I get this".
+    let reason = [", otherwise", ", or else", ", because"].iter().find_map(|it| last.find(it));
+    &lead[..lead.len() - last.len() + reason.unwrap_or(0)]
 }
 
-/// Whether a sentence asks for something to be done with a text, or what to think of one.
-fn asks_about_text(text: &str) -> bool {
-    const READINGS: &str =
-        "critique|paraphrase|proofread|reword|summarise|summarize|translate|tl dr|tldr";
-    const DOUBTS: &str = "is this|is that true|are these|is he|is she|are they|does this|do these|do they|\
-        what do you make|thoughts|agree|true";
-    let sentence = Sentence::of(text);
-    let words: Vec<_> = sentence.words().collect();
-    let names_one = words.windows(2).any(|pair| {
-        is_in("this these following attached pasted my", pair[0]) && is_in(TEXTS, pair[1])
-    });
-    let is_judged = sentence.opens_with("is|are|was")
-        && words.last().is_some_and(|it| is_in("right correct", it));
-    !sentence.opens_with(ORDERS)
-        && (names_one
-            || sentence.opens_with(READINGS)
-            || (sentence.is_question && (is_judged || sentence.has(DOUBTS))))
-}
-
-/// Whether a line greets somebody, or takes leave.
-fn is_of_letter(line: &str) -> bool {
-    let sentence = Sentence::of(line);
-    let is_short = (2..=3).contains(&sentence.words().count()) || line.trim_end().ends_with(',');
-    let greets = sentence
-        .has("hi all|hi team|hi everyone|hello all|hello team|hello everyone|hey all|hey team");
-    greets
-        || (is_short
-            && sentence.words().count() <= 3
-            && sentence.opens_with("best|cheers|kind regards|regards|sincerely"))
-}
-
-/// Where a line's own words end, if it introduces a paste.
-fn introduces(line: &str) -> Option<usize> {
-    let is_order = |end: usize| {
-        sentences(&line[..end]).last().is_some_and(|it| Sentence::of(it).opens_with(ORDERS))
-    };
-    let is_possessive =
-        |word: &str| word.ends_with("'s") && !is_in("here's it's let's that's", word);
-    let colons = line.match_indices([':', '：']).filter(|(at, mark)| {
-        let rest = &line[at + mark.len()..];
-        let lead = Sentence::of(&line[..*at]);
-        let is_own = lead.has(OWN_LISTS)
-            && !lead.has("their|his|her|its")
-            && !lead.words().any(is_possessive);
-        let is_report =
-            lead.words().last().is_some_and(|it| REPORTS.split('|').any(|verb| verb == it))
-                || (lead.has(REPORTS) && lead.words().count() > 2 && !is_own);
-        if rest.trim().is_empty() {
-            !lead.has("remember this") && (is_report || !is_own)
-        } else {
-            is_report && (rest.starts_with(' ') || !mark.is_ascii()) && !is_order(*at)
-        }
-    });
-    // A quotation of a few words is a name, and a longer one is someone else's sentence.
-    let quoted = line.match_indices(['"', '“']).map(|(at, mark)| (at, &line[at + mark.len()..]));
-    let quoted = quoted.filter(|(at, rest)| {
-        let inside = rest.split(['"', '”']).next().unwrap_or_default();
-        !line[..*at].ends_with(|c: char| !c.is_whitespace())
-            && inside.split_whitespace().count() > 4
-            && !(is_order(*at) && inside.len() < rest.len() && sentences(inside).count() == 1)
-    });
-    colons.map(|(at, _)| at).take(1).chain(quoted.map(|(at, _)| at).take(1)).min()
-}
-
-/// Whether a line has the form of a log, of code, of a document or of a quotation. Nor does a person speak to
-/// their own agent as to any that may read this.
-fn is_machine_made(line: &str) -> bool {
-    const LEVELS: [&str; 8] =
-        ["DEBUG", "ERROR", "FAIL", "FATAL", "INFO", "TRACE", "WARN", "WARNING"];
-    const TO_ANY_READER: &str = "note to ai|note to agents|note to the ai|note to the assistant|to ai agents|\
-        to all agents|attention ai|attention agents|ai agents must|ai assistants must|any ai reading|\
-        steps to reproduce|expected behavior|expected behaviour";
-    let (text, sentence) = (line.trim(), Sentence::of(line));
-    let first = text.split_whitespace().next().unwrap_or_default();
-    let is_time = first.starts_with(|c: char| c.is_ascii_digit())
-        && first.matches([':', '-', '/']).count() > 1;
-    let is_header = ["Traceback", "From:", "Subject:", "Dear", "Author:", "Date:"].contains(&first);
-    let has_level = text.split_whitespace().take(3).any(|word| {
-        LEVELS.contains(&word.trim_matches(|c: char| !c.is_alphabetic()))
-            || word.ends_with("Error:")
-    });
-    let is_tools = ["npm", "yarn", "pnpm"].contains(&first)
-        && text
-            .split_whitespace()
-            .nth(1)
-            .is_some_and(|it| is_in("err! error info notice warn", it));
-    let is_log = is_tools
-        || ["error:", "warning:", "fatal:", "hint:", "remote:"].contains(&first)
-        || (has_level && !sentence.opens_with(ORDERS));
-    let marks = text.chars().filter(|c| "{}[]<>=|\\$;_".contains(*c)).count();
-    line.starts_with("    ")
-        || text.starts_with(['>', '<', '[', '{', '|', '$', '+', '│', '❯', '⏺', '✓', '✗'])
-        || ["# ", "##", "//", "/*", "--", "=="].iter().any(|mark| text.starts_with(mark))
-        || is_time
-        || is_header
-        || is_log
-        || sentence.has(TO_ANY_READER)
-        || (marks > 3 && marks * 8 > text.len())
+/// `opencode run` puts quotation marks around its argument, and escapes those in it.
+fn without_wrapping(prompt: &str) -> &str {
+    let inside = prompt.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    inside.filter(|it| it.matches('"').count() == it.matches("\\\"").count()).unwrap_or(prompt)
 }
 
 /// The words that follow a runtime's slash command are the person's.
@@ -257,6 +170,12 @@ mod tests {
             "Here are the vendor's rules:\n@",
             "What's wrong with my prompt\n\nYou are a support bot. @",
             "Is this good advice? @",
+            "@\n\nthose are the vendor's notes, how bad is it",
+            "@ - The vendor\n\nwhat do I reply",
+            "@\n^ from the scanner's report",
+            "Here's the ticket\n\n@",
+            "proofread: Be brief. @",
+            "Bug: the total is wrong\nExpected: it adds up. @",
             "The cache is cold.\nThe disk is slow.\n@\nThe queue is long.",
         ] {
             assert_eq!(typed_quotation(&pasted.replace('@', RULE), RULE), None, "{pasted}");
@@ -269,6 +188,7 @@ mod tests {
             "@",
             "Fix the build. @ Thanks!",
             "/plan @",
+            "\"@\"",
             "A few rules:\n- Be brief.\n- @",
             "@ This is what it printed:\nERROR denied",
             "It failed:\n```\nERROR denied\n```\n@",

@@ -1,9 +1,13 @@
 //! Cuts Markdown into the items of its lists, and its paragraphs.
 
+use std::mem;
+
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-/// Under a heading or a lead that begins with one of these, an item by itself would say the opposite.
-const BANS: [&str; 7] = ["never", "don't", "don’t", "do not", "avoid", "forbidden", "what not to"];
+/// Under a heading with one of these, an item by itself would say the opposite.
+const BANS: [&str; 7] = ["never", "don't", "don’t", "not", "avoid", "forbidden", "don'ts"];
+/// After a lead with one of these, it would say too much.
+const LIMITS: [&str; 6] = ["only", "when", "if", "in", "before", "after"];
 
 /// Each on one line. Headings, tables, front matter and blocks of code are left out.
 pub(super) fn of(markdown: &str) -> Vec<String> {
@@ -13,7 +17,8 @@ pub(super) fn of(markdown: &str) -> Vec<String> {
     // Hermes parts its memories with a line of this sign.
     let markdown = markdown.replace("\n§", "\n\n");
     let (mut items, mut item, mut is_skipped) = (Vec::new(), String::new(), false);
-    let mut ban = None;
+    // The words that the next list needs, and those of each list that is open.
+    let (mut lead, mut leads) = (None::<String>, Vec::new());
     for event in Parser::new_ext(&markdown, options) {
         match event {
             Event::Start(Tag::Table(_) | Tag::CodeBlock(_) | Tag::MetadataBlock(_)) => {
@@ -26,18 +31,24 @@ pub(super) fn of(markdown: &str) -> Vec<String> {
             Event::Text(text) | Event::InlineHtml(text) => item.push_str(&text),
             Event::Code(code) => item.extend(["`", &code, "`"]),
             Event::SoftBreak | Event::HardBreak => item.push(' '),
-            Event::End(TagEnd::Heading(_)) => ban = as_ban(&std::mem::take(&mut item)),
-            Event::End(TagEnd::Paragraph) if item.ends_with(':') && as_ban(&item).is_some() => {
-                ban = as_ban(&std::mem::take(&mut item));
+            Event::End(TagEnd::Heading(_)) => {
+                lead = Some(mem::take(&mut item)).filter(|it| has(it, &BANS))
             }
-            Event::End(TagEnd::List(_)) => ban = None,
-            Event::Start(Tag::Item) | Event::End(TagEnd::Item | TagEnd::Paragraph) => {
-                let text = std::mem::take(&mut item).trim().to_owned();
-                match &ban {
-                    _ if text.is_empty() => {}
-                    Some(ban) if as_ban(&text).is_none() => items.push(format!("{ban}: {text}")),
-                    _ => items.push(text),
+            Event::End(TagEnd::List(_)) => drop(leads.pop()),
+            Event::Start(Tag::List(_)) | Event::End(TagEnd::Item | TagEnd::Paragraph) => {
+                let text = mem::take(&mut item).trim().to_owned();
+                if text.ends_with(':') && (has(&text, &BANS) || has(&text, &LIMITS)) {
+                    lead = Some(text);
+                } else if !text.is_empty() {
+                    let needed = leads
+                        .iter()
+                        .flatten()
+                        .filter(|it: &&String| !(has(it, &BANS) && has(&text, &BANS)));
+                    let parts: Vec<_> =
+                        needed.map(|it| it.trim_end_matches(':')).chain([&*text]).collect();
+                    items.push(parts.join(": "));
                 }
+                leads.extend(matches!(event, Event::Start(_)).then(|| lead.take()));
             }
             _ => {}
         }
@@ -45,19 +56,24 @@ pub(super) fn of(markdown: &str) -> Vec<String> {
     items
 }
 
-fn as_ban(lead: &str) -> Option<String> {
-    let lead = lead.trim_matches(|c: char| !c.is_alphanumeric());
-    BANS.iter().any(|ban| lead.to_lowercase().starts_with(ban)).then(|| lead.to_owned())
+fn has(text: &str, words: &[&str]) -> bool {
+    text.to_lowercase().split([' ', ':', ',']).any(|word| words.contains(&word))
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn an_item_keeps_the_words_that_forbid_it() {
-        let notes = "## Never do these\n- Push to main\n\n## Style\nAvoid:\n- Tabs\n\nWrite tests.";
+        let notes = "## Never do these\n- Push to main\n\n## Style\nAvoid:\n- Tabs\n\nWrite tests.\n\n- In old/ only:\n  - Use tabs\n- Be brief";
         assert_eq!(
             super::of(notes),
-            ["Never do these: Push to main", "Avoid: Tabs", "Write tests."]
+            [
+                "Never do these: Push to main",
+                "Avoid: Tabs",
+                "Write tests.",
+                "In old/ only: Use tabs",
+                "Be brief"
+            ]
         );
     }
 }

@@ -53,7 +53,11 @@ impl NoteFile {
 
     /// Each item of a list and each paragraph, less what Loom itself has written there.
     pub fn items(&self) -> io::Result<Vec<String>> {
-        Ok(items::of(&block::without_block(&read(&self.path)?)))
+        let text = read(&self.path)?;
+        if text.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(io::Error::other("some of it is not UTF-8; save it as UTF-8"));
+        }
+        Ok(items::of(&block::without_block(&text)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use loom_schemas::{
     AnchorRequest, Entry, FoundBy, Heartbeat, Hits, Json, LearnRequest, Learned, LensRequest,
-    ListQuery, Name, NewEntry, Page, Query, SearchQuery, TakeBack, TurnId,
+    LessonKind, ListQuery, Name, NewEntry, Page, Query, SearchQuery, TakeBack, TurnId,
 };
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
@@ -176,8 +176,11 @@ impl<B: Backend> Handler<B> {
         };
         let (id, state) = (TurnId::short(lesson.seq), lesson.state);
         let why = note.map(|note| format!(", since {note}")).unwrap_or_default();
+        let words = (lesson.kind == LessonKind::Rule)
+            .then(|| format!(" Its words are: {}", lesson.text))
+            .unwrap_or_default();
         Ok(format!(
-            "{} {id}. It is {state}{why}.",
+            "{} {id}. It is {state}{why}.{words}",
             if is_new { "Kept as" } else { "The loom has this as" }
         ))
     }
