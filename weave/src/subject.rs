@@ -127,7 +127,9 @@ pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// Whether a list of words, parted by spaces, has this one.
 pub fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
+    list.as_bytes()
+        .split(|byte| *byte == b' ')
+        .any(|listed| listed.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 #[cfg(test)]

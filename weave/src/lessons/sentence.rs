@@ -21,6 +21,7 @@ impl Sentence {
         let lower = text.to_lowercase().replace('’', "'");
         let marked = [" - ", " -- ", " — ", " – ", ", ", "; ", ": ", " (", ") ", ". ", "! "]
             .iter()
+            .filter(|mark| lower.contains(**mark))
             .fold(lower.clone(), |text, mark| text.replace(mark, "\n"));
         let parts: Vec<_> =
             marked.lines().map(|part| without_leads(&spaced(part)).to_owned()).collect();
@@ -54,7 +55,8 @@ impl Sentence {
 }
 
 pub(super) fn has(spaced: &str, phrases: &str) -> bool {
-    phrases.split('|').any(|phrase| {
+    // Most phrases are absent, and `contains` shows that far sooner than a search for places.
+    phrases.split(['|']).filter(|phrase| spaced.contains(phrase)).any(|phrase| {
         let mut places = spaced.match_indices(phrase).map(|(at, _)| at);
         places.any(|at| spaced[..at].ends_with(' ') && spaced[at + phrase.len()..].starts_with(' '))
     })
@@ -63,7 +65,7 @@ pub(super) fn has(spaced: &str, phrases: &str) -> bool {
 /// The rest of a clause that begins with one of some phrases.
 pub(super) fn after<'a>(clause: &'a str, phrases: &str) -> Option<&'a str> {
     let clause = clause.strip_prefix(' ')?;
-    phrases.split('|').find_map(|it| clause.strip_prefix(it).filter(|rest| rest.starts_with(' ')))
+    phrases.split(['|']).find_map(|it| clause.strip_prefix(it).filter(|rest| rest.starts_with(' ')))
 }
 
 pub(super) fn first_word(clause: &str) -> &str {

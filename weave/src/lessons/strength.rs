@@ -83,16 +83,15 @@ pub fn reads_as_order(text: &str) -> bool {
 }
 
 pub(super) fn strength(sentence: &Sentence, text: &str, is_refusal: bool) -> Option<Strength> {
-    let has_subject = !Terms::of(text).is_empty();
     let is_absolute = sentence.opens_with("always|never");
     let is_brief = sentence.has(ONCE) || (sentence.has("until") && !is_absolute);
-    if !has_subject || is_brief || text.ends_with(':') {
+    if is_brief || text.ends_with(':') {
         return None;
     }
     let is_hedged = sentence.has(HEDGES) || (sentence.has("would") && !is_absolute);
     let is_sure = !sentence.is_question && !is_hedged;
     let is_practice = sentence.has(PRACTICES);
-    if is_sure && says_it_lasts(sentence, text) {
+    let strength = if is_sure && says_it_lasts(sentence, text) {
         Some(Strength::Plain)
     } else if is_sure
         && is_worded_as_rule(sentence, is_practice, is_refusal)
@@ -101,7 +100,8 @@ pub(super) fn strength(sentence: &Sentence, text: &str, is_refusal: bool) -> Opt
         Some(Strength::Likely)
     } else {
         (is_practice && is_request(sentence, text)).then_some(Strength::Request)
-    }
+    };
+    strength.filter(|_| !Terms::of(text).is_empty())
 }
 
 fn says_it_lasts(sentence: &Sentence, text: &str) -> bool {

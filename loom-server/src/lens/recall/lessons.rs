@@ -22,9 +22,17 @@ impl Scene<'_> {
                 .split_whitespace()
                 .any(|word| it.details.is_of_file(word.trim_start_matches('@')))
         };
+        // What was said once, and may have been for one task, needs a prompt with nearly all of its words.
+        let is_far_fetched = |it: &Kept| {
+            (it.state == LessonState::Suggested
+                && it.kind == LessonKind::Rule
+                && it.sessions() == 1)
+                && 4 * terms.shared_with(&it.terms) < 3 * it.terms.len()
+        };
         // Whoever runs a command knows of it.
         let fitting = self.untold().filter(|it| {
             (it.kind != LessonKind::Howto || it.standing.found_by != FoundBy::Weave)
+                && !is_far_fetched(it)
                 && (terms.bears_on(&it.subject)
                     || (!it.details.paths.is_empty() && names_its_file(it)))
         });
