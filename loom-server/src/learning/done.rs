@@ -204,7 +204,7 @@ impl Draft<'_> {
                     nth,
                     (LessonKind::Howto, Active),
                     howto.command,
-                    details,
+                    &details,
                     self,
                 );
                 self.add(finding, Vec::new())?;
@@ -288,7 +288,7 @@ impl Draft<'_> {
             0,
             (LessonKind::Pitfall, Active),
             pitfall.text(),
-            details,
+            &details,
             self,
         );
         self.add(finding, Vec::new()).map(drop)

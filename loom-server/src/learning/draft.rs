@@ -64,13 +64,13 @@ impl Finding {
         nth: usize,
         (kind, state): (LessonKind, LessonState),
         text: String,
-        details: LessonDetails,
+        details: &LessonDetails,
         draft: &Draft,
     ) -> Self {
         let first = evidence[0];
         let id =
             TurnId::derive(&[event_type::LESSON, &first.turn_id, &format!("{kind} {state} {nth}")]);
-        let new = placed(lesson_entry(kind, text, &details), evidence).with_turn_id(id);
+        let new = placed(lesson_entry(kind, text, details), evidence).with_turn_id(id);
         let entry =
             Entry { by_person: false, ..in_place_of(first, new, draft.learner.store.now()) };
         let mut sightings: Vec<Sighting> = Vec::new();

@@ -63,7 +63,7 @@ impl Draft<'_> {
         if let Some(decision) = decision {
             let details = self.details_of(decision, prompt)?;
             let finding =
-                Finding::quoting(&[prompt], 0, (Decision, Active), decision.into(), details, self);
+                Finding::quoting(&[prompt], 0, (Decision, Active), decision.into(), &details, self);
             self.add(finding, Vec::new())?;
         }
         for (nth, instruction) in instructions_in(prompt, &text).into_iter().enumerate() {
@@ -154,7 +154,7 @@ impl Draft<'_> {
         let evidence: Vec<_> = prompts.iter().copied().chain(&setting).collect();
         let state = if is_active { Active } else { Suggested };
         let finding =
-            Finding::quoting(&evidence, nth, (Rule, state), rule.text.clone(), details, self);
+            Finding::quoting(&evidence, nth, (Rule, state), rule.text.clone(), &details, self);
         self.add(finding, Vec::new()).map(drop)
     }
 
@@ -249,7 +249,7 @@ impl Draft<'_> {
             details.names_files = evidence.files();
         }
         self.add(
-            Finding::quoting(&[evidence], 0, (Decision, Suggested), text, details, self),
+            Finding::quoting(&[evidence], 0, (Decision, Suggested), text, &details, self),
             Vec::new(),
         )
         .map(drop)

@@ -155,7 +155,7 @@ impl Scene<'_> {
         facts.extend(
             rivals.iter().map(|other| format!("may conflict with {}", TurnId::short(other.seq()))),
         );
-        let rewritten = self.lens.lessons.rewritten(lesson, &self.view)?;
+        let rewritten = lesson.rewritten(&self.view)?;
         facts.extend(
             rewritten.iter().map(|file| format!("{} has since been rewritten", label(file))),
         );

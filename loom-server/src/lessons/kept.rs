@@ -4,20 +4,24 @@ use std::{cmp::Reverse, sync::Arc};
 
 use jiff::Timestamp;
 use loom_schemas::{
-    Entry, FoundBy, Json, Lesson, LessonDetails, LessonKind, LessonState, limits::LESSON_BYTES,
-    text::shorten,
+    Entry, FoundBy, Json, Lesson, LessonDetails, LessonKind, LessonState, event_type,
+    limits::LESSON_BYTES, text::shorten,
 };
-use loom_store::Visibility;
+use loom_store::{Field, Predicate, Sort, View, Visibility};
 use loom_weave::{
     Signatures,
     lessons::{Howto, Relation, Terms},
 };
 use roaring::RoaringTreemap;
 
-use super::standings::Standing;
+use super::{records::Sighting, standings::Standing};
+use crate::Result;
 
 /// The key in a lesson's `context` for its kind. The other keys are its [`LessonDetails`].
 pub(crate) const KIND: &str = "kind";
+
+/// So many of the last changes to a file are looked at, for one that wrote it anew.
+const CHANGES_READ: usize = 10;
 
 /// What a lesson's entry says, which never changes.
 #[derive(Debug)]
@@ -159,6 +163,29 @@ impl Kept {
             || other.standing.conflicts.contains(&self.seq()))
             && self.is_current()
             && other.is_current()
+    }
+
+    /// Those of a lesson's files that a tool has written whole since the session that it comes from.
+    pub(crate) fn rewritten(&self, view: &View) -> Result<Vec<String>> {
+        let mut rewritten = Vec::new();
+        for file in &self.details.names_files {
+            let changes = (Field::File.is(file))
+                .and(Field::Project.among(&self.entry.project))
+                .and(Field::EventType.is(event_type::TOOL_CALL))
+                .and(Predicate::Any(vec![
+                    !Field::HasGroup.is("yes"),
+                    Field::Group.among(&self.entry.group),
+                ]))
+                .and(Predicate::Since(self.entry.ts_utc));
+            let is_anew =
+                view.entries(changes, Sort::NewestFirst, CHANGES_READ)?.iter().any(|call| {
+                    let tool =
+                        call.context.get::<String>("tool").unwrap_or_default().to_lowercase();
+                    tool.starts_with("write") && self.standing.is_new(Sighting::of(call))
+                });
+            rewritten.extend(is_anew.then(|| file.clone()));
+        }
+        Ok(rewritten)
     }
 
     /// Sorts the best first: what a person stands behind, what keeps coming up, and what is new.

@@ -21,9 +21,9 @@ mod standings;
 use std::{collections::BTreeMap, sync::Arc};
 
 use loom_schemas::{
-    Filter, FoundBy, Lesson, LessonKind, LessonQuery, LessonState, Lessons, TurnId, event_type,
+    Filter, FoundBy, Lesson, LessonKind, LessonQuery, LessonState, Lessons, TurnId,
 };
-use loom_store::{Field, Predicate, Sort, Store, View};
+use loom_store::{Field, Predicate, Store, View};
 use loom_weave::lessons::Relation;
 use parking_lot::Mutex;
 
@@ -38,9 +38,6 @@ use crate::{
     projects::ProjectIndex,
     readers::Readers,
 };
-
-/// So many of the last changes to a file are looked at, for one that wrote it anew.
-const CHANGES_READ: usize = 10;
 
 pub(crate) struct LessonBook {
     pub(crate) store: Arc<Store>,
@@ -184,34 +181,11 @@ impl LessonBook {
                 LessonState::Replaced => self.store.entry(lesson.seq())?.superseded_by,
                 _ => None,
             },
-            rewritten: self.rewritten(lesson, view)?,
+            rewritten: lesson.rewritten(view)?,
             is_anothers: !standing.by_operator
                 && !self.access.is_owner_of(caller, &wording.entry.source),
             may_hold_everywhere,
         })
-    }
-
-    /// Those of a lesson's files that a tool has written whole since the session that it comes from.
-    pub(crate) fn rewritten(&self, lesson: &Kept, view: &View) -> Result<Vec<String>> {
-        let mut rewritten = Vec::new();
-        for file in &lesson.details.names_files {
-            let changes = (Field::File.is(file))
-                .and(Field::Project.among(&lesson.entry.project))
-                .and(Field::EventType.is(event_type::TOOL_CALL))
-                .and(Predicate::Any(vec![
-                    !Field::HasGroup.is("yes"),
-                    Field::Group.among(&lesson.entry.group),
-                ]))
-                .and(Predicate::Since(lesson.entry.ts_utc));
-            let is_anew =
-                view.entries(changes, Sort::NewestFirst, CHANGES_READ)?.iter().any(|call| {
-                    let tool =
-                        call.context.get::<String>("tool").unwrap_or_default().to_lowercase();
-                    tool.starts_with("write") && lesson.standing.is_new(Sighting::of(call))
-                });
-            rewritten.extend(is_anew.then(|| file.clone()));
-        }
-        Ok(rewritten)
     }
 }
 

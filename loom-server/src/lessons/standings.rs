@@ -101,7 +101,7 @@ impl Standings {
             let Some(seq) = place(&change.lesson)? else { continue };
             match change.what {
                 What::Kept { state, found_by } => {
-                    self.by_seq.set(seq, Some(Standing::new(state, found_by, at)))
+                    self.by_seq.set(seq, Some(Standing::new(state, found_by, at)));
                 }
                 What::MayConflict { with } => {
                     let Some(other) = place(&with)? else { continue };

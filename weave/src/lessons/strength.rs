@@ -212,18 +212,21 @@ fn is_worded_as_rule(sentence: &Sentence, is_practice: bool, is_refusal: bool) -
             && sentence.has("before you|before committing|before pushing|before each|before every"))
 }
 
-/// Whether it asks for a step that the agent had to be asked for. A figure or a link makes it one task's.
+/// Whether it asks for a step that the agent had to be asked for. A figure, a link or a "yes" makes it one task's.
 fn is_request(sentence: &Sentence, text: &str) -> bool {
     const ASKS: &str = "do we need|do you need|does it need|did you|should we|shouldn't we";
     let asks = |clause: &String| {
         is_in("add create launch log open reference reply respond update write", first_word(clause))
             || has(clause, ASKS)
     };
+    let is_one_tasks = text.contains(|c: char| c.is_ascii_digit())
+        || text.contains("://")
+        || sentence.words().next().is_some_and(|word| is_in("yes yeah yep", word));
+    let is_routine = || is_chore(text) && sentence.clauses.len() == 1;
     text.len() <= REQUEST_BYTES
-        && !text.contains(|c: char| c.is_ascii_digit())
-        && !text.contains("://")
+        && !is_one_tasks
         && sentence.clauses.iter().any(asks)
-        && !(is_chore(text) && sentence.clauses.len() == 1)
+        && !is_routine()
 }
 
 /// Whether it says what a thing that has just been asked for is to do, as "never throw" after "write a parser".

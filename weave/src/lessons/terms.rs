@@ -102,12 +102,12 @@ impl Terms {
                 match (std::mem::replace(&mut last, word), word) {
                     ("instead", "of") | ("rather", "than") => is_unwanted = true,
                     (verb, "from") if verb.starts_with("switch") || verb == "away" => {
-                        is_unwanted = true
+                        is_unwanted = true;
                     }
                     (_, "over") if is_choice => is_unwanted = true,
                     (_, "to") if clause.contains(" switch") => is_unwanted = false,
                     (_, "but" | "always" | "because" | "since") | ("and", "use") => {
-                        is_unwanted = false
+                        is_unwanted = false;
                     }
                     _ if is_in(NEGATIONS, word) => is_unwanted = true,
                     (_, "instead" | "rather" | "longer") => {}

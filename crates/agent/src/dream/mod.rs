@@ -172,7 +172,7 @@ impl Dream<'_> {
                 Ok(request) => match self.client.learn(&request).await {
                     Ok(learned) => report.lessons.push(learned),
                     Err(LoomError::Refused { status: 400 | 404 | 413, detail, .. }) => {
-                        report.refused.push(detail)
+                        report.refused.push(detail);
                     }
                     Err(error) => return Err(error.into()),
                 },

@@ -78,8 +78,8 @@ impl Reader {
 
     pub(super) async fn ask(&self, prompt: &Prompt) -> Result<String> {
         match self {
-            Self::Routed(routed) => {
-                let (router, origin) = &**routed;
+            Self::Routed(provider) => {
+                let (router, origin) = &**provider;
                 let message = Message::User(prompt.material.clone());
                 let (system, tokens) = (&prompt.instructions, estimate(prompt.bytes()));
                 let request = Request {

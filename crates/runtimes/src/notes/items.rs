@@ -15,24 +15,24 @@ pub(super) fn of(markdown: &str) -> Vec<String> {
         | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS
         | Options::ENABLE_TASKLISTS;
     // Hermes parts its memories with a line of this sign.
-    let markdown = markdown.replace("\n§", "\n\n");
+    let markdown = markdown.replace("\n§", "\n\n").replace('\u{a0}', " ");
     let (mut items, mut item, mut is_skipped) = (Vec::new(), String::new(), false);
     // The words that the next list needs, and those of each list that is open.
     let (mut lead, mut leads) = (None::<String>, Vec::new());
     for event in Parser::new_ext(&markdown, options) {
         match event {
             Event::Start(Tag::Table(_) | Tag::CodeBlock(_) | Tag::MetadataBlock(_)) => {
-                is_skipped = true
+                is_skipped = true;
             }
             Event::End(TagEnd::Table | TagEnd::CodeBlock | TagEnd::MetadataBlock(_)) => {
-                is_skipped = false
+                is_skipped = false;
             }
             _ if is_skipped => {}
             Event::Text(text) | Event::InlineHtml(text) => item.push_str(&text),
             Event::Code(code) => item.extend(["`", &code, "`"]),
             Event::SoftBreak | Event::HardBreak => item.push(' '),
             Event::End(TagEnd::Heading(_)) => {
-                lead = Some(mem::take(&mut item)).filter(|it| has(it, &BANS))
+                lead = Some(mem::take(&mut item)).filter(|it| has(it, &BANS));
             }
             Event::End(TagEnd::List(_)) => drop(leads.pop()),
             Event::Start(Tag::List(_)) | Event::End(TagEnd::Item | TagEnd::Paragraph) => {

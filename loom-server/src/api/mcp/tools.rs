@@ -176,9 +176,10 @@ impl<B: Backend> Handler<B> {
         };
         let (id, state) = (TurnId::short(lesson.seq), lesson.state);
         let why = note.map(|note| format!(", since {note}")).unwrap_or_default();
-        let words = (lesson.kind == LessonKind::Rule)
-            .then(|| format!(" Its words are: {}", lesson.text))
-            .unwrap_or_default();
+        let words = match lesson.kind {
+            LessonKind::Rule => format!(" Its words are: {}", lesson.text),
+            _ => String::new(),
+        };
         Ok(format!(
             "{} {id}. It is {state}{why}.{words}",
             if is_new { "Kept as" } else { "The loom has this as" }

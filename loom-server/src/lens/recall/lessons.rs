@@ -22,17 +22,17 @@ impl Scene<'_> {
                 .split_whitespace()
                 .any(|word| it.details.is_of_file(word.trim_start_matches('@')))
         };
-        // What was said once, and may have been for one task, needs a prompt with nearly all of its words.
-        let is_far_fetched = |it: &Kept| {
-            (it.state == LessonState::Suggested
-                && it.kind == LessonKind::Rule
-                && it.sessions() == 1)
-                && 4 * terms.shared_with(&it.terms) < 3 * it.terms.len()
+        // A suggested rule adds nothing to a prompt that has all its words. If it was said once, it may have
+        // been for one task, and so needs most of them.
+        let is_idle = |it: &Kept| {
+            let (shared, all) = (terms.shared_with(&it.terms), it.terms.len());
+            (it.state == LessonState::Suggested && it.kind == LessonKind::Rule)
+                && (shared == all || (it.sessions() == 1 && 4 * shared < 3 * all))
         };
         // Whoever runs a command knows of it.
         let fitting = self.untold().filter(|it| {
             (it.kind != LessonKind::Howto || it.standing.found_by != FoundBy::Weave)
-                && !is_far_fetched(it)
+                && !is_idle(it)
                 && (terms.bears_on(&it.subject)
                     || (!it.details.paths.is_empty() && names_its_file(it)))
         });
