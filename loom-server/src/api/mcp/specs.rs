@@ -20,7 +20,7 @@ pub(super) static TOOLS: LazyLock<[Spec; 9]> = LazyLock::new(|| {
     for name in ["source", "event_type", "branch", "file", "since", "until", "history"] {
         search["properties"][name].as_object_mut().map(|it| it.remove("description"));
     }
-    search["properties"]["query"] = json!({"type": "string", "description": "Any text"});
+    search["properties"]["query"] = json!({"type": "string"});
     search["required"] = json!(["query"]);
     [
         Spec::new("loom_append", schema_of::<Append>(), Effect::Adds),
@@ -42,14 +42,12 @@ fn of_route<Q: Query>(description: &str, left_out: &[&str]) -> Value {
     if let Some(properties) = schema["properties"].as_object_mut() {
         properties.retain(|name, _| !left_out.contains(&&**name));
         // The list of tools is in every prompt, and these need no words.
-        for name in ["runtime", "session_id", "group", "explain"] {
+        for name in ["runtime", "session_id", "group", "explain", "limit"] {
             properties
                 .get_mut(name)
                 .and_then(Value::as_object_mut)
                 .map(|it| it.remove("description"));
         }
-        // A tool's own default is smaller.
-        properties["limit"]["description"] = "The most to return".into();
     }
     schema
 }
@@ -66,9 +64,7 @@ struct Append {
     /// Default note; distress calls your operator at once
     event_type: Option<String>,
     session_id: Option<String>,
-    /// The repository or workstream
     project: Option<String>,
-    /// The full payload
     raw: Option<String>,
     /// 0 event (default), 2 group knowledge, 3 fleet knowledge, 4 knowledge base
     level: Option<u8>,
@@ -120,11 +116,11 @@ pub(super) struct Learn {
     /// rule (your user's standing instruction), pitfall, decision, howto or fact
     #[schemars(with = "String")]
     pub(super) kind: LessonKind,
-    /// One or two sentences that stand alone
+    /// A sentence that stands alone
     pub(super) text: String,
     /// Its evidence, word for word: for a rule your user's whole sentence, else a command or a reply
     pub(super) quote: Option<String>,
-    /// The id of a lesson that it overrules
+    /// The lesson that it overrules
     pub(super) replaces: Option<TurnId>,
     pub(super) project: Option<String>,
 }
@@ -137,7 +133,6 @@ pub(super) struct Retract {
     pub(super) turn_ids: Vec<TurnId>,
     /// Why; their readers are told this
     pub(super) reason: Option<String>,
-    /// Only say what would happen
     pub(super) dry_run: Option<bool>,
 }
 
@@ -161,7 +156,6 @@ pub(super) struct Beat {
     pub(super) session_id: Option<String>,
     /// From rig_anchor_load
     pub(super) identity_hash: Option<String>,
-    /// What you are doing
     pub(super) task: Option<String>,
     /// The share of your context that is full, 0 to 1
     pub(super) context_used: Option<f64>,
