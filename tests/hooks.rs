@@ -168,11 +168,11 @@ fn a_working_copy_is_saved_at_compaction_and_at_exit() {
     session.tell("PostCompact", &json!({"compact_summary": "<analysis>Hm.</analysis>\n<summary>\nWe are halfway.\n</summary>"}));
     assert_eq!(loom.list("event_type=working_copy")[0]["content"], "We are halfway.");
     assert_eq!(session.prompt("Now the tests"), "");
-    session.stop("The tests pass.");
+    session.stop("Two tests still fail.");
     session.tell("SessionEnd", &json!({}));
 
     let next = Session::new(&loom, "claude-code", "s2", "/srv/edge");
-    assert!(next.start("startup").contains("> Said last: The tests pass."));
+    assert!(next.start("startup").contains("> Said last: Two tests still fail."));
     next.tell("SessionEnd", &json!({}));
     assert_eq!(loom.list("event_type=working_copy").len(), 3);
     assert_eq!(loom.search("whole", ""), [""; 0]);

@@ -1,36 +1,25 @@
 //! What a session is told at a prompt, a failure and a file, and when it is told nothing.
 
+use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Loom, each, items, text_of},
+    harness::{each, items, text_of},
+    lessons::{Edge, NO_MODULE, PROJECT, bash, fail},
     mcp,
     session::{Session, context},
 };
 
-const PROJECT: &str = "example.com/acme/edge";
 const ASK: &str = "The nginx proxy serves an old certificate after each rotation.";
 const OUTCOME: &str =
     "The rotation job now reloads nginx, because nginx must be reloaded to read a certificate.";
 const ALIKE: &str = "Why does nginx keep the expired certificate?";
-const NO_MODULE: &str = "Exit code 1\nModuleNotFoundError: No module named 'yaml'";
-
-struct Edge {
-    loom: Loom,
-    folder: String,
-}
 
 impl Edge {
-    fn new() -> Self {
-        let loom = Loom::running();
-        let folder = loom.repository("edge", "git@example.com:acme/edge.git");
-        Self { loom, folder }
-    }
-
     /// With one task on certificates, and enough later ones that no briefing has room for it.
     fn with_history() -> Self {
         let edge = Self::new();
-        let first = edge.session("first");
+        let first = edge.started("first");
         first.prompt(ASK);
         edge.edit(&first, "jobs/rotate.sh");
         first.stop(&format!("Done. {OUTCOME}"));
@@ -47,8 +36,8 @@ impl Edge {
         edge
     }
 
-    fn session(&self, id: &str) -> Session<'_> {
-        let session = Session::new(&self.loom, "claude-code", id, &self.folder);
+    fn started(&self, id: &str) -> Session<'_> {
+        let session = self.session(id);
         session.start("startup");
         session
     }
@@ -68,7 +57,7 @@ impl Edge {
 
     /// A session in which `pip install` gets round a missing module.
     fn learn_of_yaml(&self, id: &str) {
-        let session = self.session(id);
+        let session = self.started(id);
         session.prompt("Generate the report");
         fail(&session, "python report.py", NO_MODULE);
         bash(&session, "pip install pyyaml", "Successfully installed pyyaml");
@@ -82,23 +71,10 @@ impl Edge {
     }
 }
 
-fn bash(session: &Session, command: &str, output: &str) {
-    session.call("Bash", &json!({"command": command}), &json!({"stdout": output}));
-}
-
-fn fail(session: &Session, command: &str, error: &str) -> String {
-    session.after(
-        "PostToolUseFailure",
-        "Bash",
-        &json!({"command": command}),
-        json!({"error": error}),
-    )
-}
-
 #[test]
 fn a_prompt_recalls_earlier_work_on_its_subject_as_a_card_and_only_once() {
     let edge = Edge::with_history();
-    let next = edge.session("next");
+    let next = edge.started("next");
     let printed = next.tell("UserPromptSubmit", &json!({"prompt": ALIKE}));
     let told = context(&printed);
     let card =
@@ -133,7 +109,7 @@ fn a_prompt_recalls_earlier_work_on_its_subject_as_a_card_and_only_once() {
 #[test]
 fn a_nudge_a_new_subject_and_a_follow_up_recall_nothing_and_explain_says_why() {
     let edge = Edge::with_history();
-    let next = edge.session("next");
+    let next = edge.started("next");
     for prompt in
         ["yes", "commit and push", "What do you think?", "Add a dark theme to the dashboard"]
     {
@@ -177,7 +153,7 @@ fn nothing_is_recalled_from_another_project_a_closed_group_or_what_was_taken_bac
     edge.loom.write_file("home/entities/atlas/entity.json", r#"{"groups": ["shop"]}"#);
     assert!(!recalled(PROJECT).contains("vault"));
 
-    let next = edge.session("next");
+    let next = edge.started("next");
     assert!(next.prompt(ALIKE).contains(OUTCOME));
     edge.loom.run(&["retract", "--session", "first", "--yes"]).ok();
     assert!(!recalled(PROJECT).contains("nginx"));
@@ -203,7 +179,7 @@ fn of_two_notes_that_disagree_the_newer_comes_first() {
 #[test]
 fn a_failure_recalls_its_way_round_in_any_runtime_and_so_does_a_pasted_error() {
     let edge = Edge::new();
-    let (next, other) = (edge.session("next"), edge.session("other"));
+    let (next, other) = (edge.started("next"), edge.started("other"));
     edge.learn_of_yaml("first");
     let told = fail(&next, "python tools/lint.py", NO_MODULE);
     assert!(
@@ -232,7 +208,7 @@ fn a_failure_recalls_its_way_round_in_any_runtime_and_so_does_a_pasted_error() {
 fn mending_the_code_is_no_way_round_but_is_recalled_to_whoever_pastes_its_error() {
     let edge = Edge::with_history();
     let error = "error[E0425]: cannot find function `rate_of` in this scope";
-    let first = edge.session("mending");
+    let first = edge.started("mending");
     first.prompt("Add the rebate to the basket");
     fail(&first, "cargo test", &format!("Exit code 101\n{error}"));
     edge.edit(&first, "src/basket.rs");
@@ -251,7 +227,7 @@ fn mending_the_code_is_no_way_round_but_is_recalled_to_whoever_pastes_its_error(
 #[test]
 fn a_file_recalls_its_reason_or_a_note_once_and_a_silent_call_leaves_no_tick() {
     let edge = Edge::with_history();
-    let next = edge.session("next");
+    let next = edge.started("next");
     let ticks = edge.ticks().len();
     assert_eq!(edge.read(&next, "src/main.rs"), "");
     assert_eq!(edge.ticks().len(), ticks);
@@ -277,15 +253,15 @@ fn a_briefing_is_short_and_has_what_held_in_two_sessions() {
     };
     edge.learn_of_yaml("one");
     assert!(!briefing("early").contains("Pitfalls here"));
-    let again = edge.session("two");
+    let again = edge.started("two");
     again.prompt("Publish the ledger");
     fail(&again, "python ledger.py", NO_MODULE);
     bash(&again, "pip install pyyaml", "Successfully installed pyyaml");
     bash(&again, "python ledger.py", "written");
     bash(&again, "cargo test", "test result: ok. 3 passed; 0 failed");
-    again.stop("The ledger is not published.");
+    again.stop("The ledger is not published yet.");
     again.tell("SessionEnd", &json!({}));
-    let idle = edge.session("idle");
+    let idle = edge.started("idle");
     idle.prompt("Reply with exactly: banana");
     idle.stop("banana");
     idle.tell("SessionEnd", &json!({}));
@@ -305,7 +281,7 @@ fn a_briefing_is_short_and_has_what_held_in_two_sessions() {
 #[test]
 fn a_subagent_is_briefed_and_recalls_for_itself_and_leaves_the_session_its_own() {
     let edge = Edge::new();
-    let next = edge.session("next");
+    let next = edge.started("next");
     edge.learn_of_yaml("first");
     edge.loom.store(
         json!({"source": "ops", "project": PROJECT, "level": 3, "content": "use pnpm here"}),
@@ -343,7 +319,7 @@ fn each_moment_can_be_turned_off() {
 #[test]
 fn a_thread_keeps_the_request_after_a_long_paste_and_no_bare_done() {
     let edge = Edge::new();
-    let first = edge.session("first");
+    let first = edge.started("first");
     first.prompt(&format!(
         "{}Please make the importer skip empty rows.",
         "row 17: ,,,;0;null\n".repeat(400)
@@ -362,21 +338,21 @@ fn a_thread_keeps_the_request_after_a_long_paste_and_no_bare_done() {
 fn a_way_round_names_its_fix_and_survives_a_loop_of_retries_and_a_denial_is_none() {
     let edge = Edge::new();
     let error = "Exit code 1\nError: P1001: cannot reach the database server";
-    let first = edge.session("first");
+    let first = edge.started("first");
     fail(&first, "npx prisma migrate dev", error);
     bash(&first, "docker compose up -d db", "started");
     bash(&first, "npx prisma migrate dev", "applied");
-    let looping = edge.session("looping");
+    let looping = edge.started("looping");
     (0..14).for_each(|_| drop(fail(&looping, "npx prisma migrate dev", error)));
     assert!(
-        fail(&edge.session("next"), "npx prisma db push", error)
+        fail(&edge.started("next"), "npx prisma db push", error)
             .contains("> Then: docker compose up -d db")
     );
 
     let broken = "Exit code 1\nAssertionError: the ledger is off by one refund";
     fail(&first, "pytest", broken);
     first.stop("This failure is not flaky: my refund change broke the ledger.");
-    assert_eq!(fail(&edge.session("last"), "pytest", broken), "");
+    assert_eq!(fail(&edge.started("last"), "pytest", broken), "");
 }
 
 #[test]
@@ -401,10 +377,87 @@ fn a_weaker_correction_a_late_sentence_and_a_plain_why_are_recalled() {
 #[test]
 fn a_file_does_not_recall_a_reason_that_a_later_task_may_have_undone() {
     let edge = Edge::with_history();
-    let later = edge.session("later");
+    let later = edge.started("later");
     later.prompt("Have the rotation restart the proxy");
     edge.edit(&later, "jobs/rotate.sh");
     later.stop("The job restarts the proxy.");
     edge.loom.weave();
-    assert_eq!(edge.read(&edge.session("next"), "jobs/rotate.sh"), "");
+    assert_eq!(edge.read(&edge.started("next"), "jobs/rotate.sh"), "");
+}
+
+#[test]
+fn a_session_is_told_of_an_error_that_its_own_subagent_got_round() {
+    let edge = Edge::new();
+    let session = edge.started("s");
+    for (event, command, ending) in [
+        ("PostToolUseFailure", "python a.py", json!({"error": NO_MODULE})),
+        (
+            "PostToolUse",
+            "pip install pyyaml",
+            json!({"tool_response": {"stdout": "Successfully installed pyyaml"}}),
+        ),
+        ("PostToolUse", "python a.py", json!({"tool_response": {"stdout": "written"}})),
+    ] {
+        let mut fields = ending;
+        fields["agent_id"] = "a1".into();
+        session.after(event, "Bash", &json!({"command": command}), fields);
+    }
+    assert!(fail(&session, "python b.py", NO_MODULE).contains("Then: pip install pyyaml"));
+}
+
+#[test]
+fn only_unfinished_work_is_handed_over() {
+    let edge = Edge::new();
+    for (n, (reply, is_unfinished)) in [
+        (None, true),
+        (Some("The ledger is rounded, and all 12 tests still pass."), false),
+        (Some("The ledger is rounded. Two currencies still fail."), true),
+        (Some("The ledger is rounded. Nothing remains to be done."), false),
+        (Some("There are two ways to round the ledger. Which do you want?"), true),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let session = edge.session(&format!("s{n}"));
+        session.prompt("Round the ledger to cents");
+        edge.edit(&session, "src/ledger.rs");
+        reply.inspect(|reply| session.stop(reply));
+        session.tell("SessionEnd", &json!({}));
+        edge.loom.weave();
+        let told = edge.session(&format!("next{n}")).start("startup");
+        assert_eq!(told.contains("## Your working copy"), is_unfinished, "{reply:?}: {told}");
+        assert!(told.contains("> Asked: Round the ledger"), "{told}");
+    }
+}
+
+#[test]
+fn news_of_a_task_has_no_routine_step_and_no_absolute_path() {
+    let edge = Edge::new();
+    let (reader, worker) = (edge.started("reader"), edge.session("worker"));
+    worker.prompt(ASK);
+    edge.read(&worker, "jobs/rotate.sh");
+    edge.edit(&worker, "jobs/rotate.sh");
+    edge.loom.weave();
+    let begun = reader.prompt("go on");
+    assert!(
+        begun.contains("> Changed: jobs/rotate.sh") && !begun.contains(&edge.folder),
+        "{begun}"
+    );
+    bash(&worker, "git status --short", " M jobs/rotate.sh");
+    worker.stop(OUTCOME);
+    edge.loom.weave();
+    let ended = reader.prompt("go on");
+    assert!(ended.contains(OUTCOME) && !ended.contains("git status"), "{ended}");
+}
+
+#[test]
+fn recall_rests_after_the_server_has_not_answered_in_time() {
+    let edge = Edge::with_history();
+    let next = edge.started("next");
+    kill_process(edge.loom.server_pid(), Signal::STOP).unwrap();
+    let input = next.input("UserPromptSubmit", &json!({"prompt": "Add a dark theme"}));
+    edge.loom.pipe(&["hook", "claude-code", "--deadline", "3s"], input).ok();
+    kill_process(edge.loom.server_pid(), Signal::CONT).unwrap();
+    assert!(!next.prompt(ALIKE).contains(OUTCOME));
+    assert!(edge.started("other").prompt(ALIKE).contains(OUTCOME));
 }

@@ -14,7 +14,7 @@ use crate::{
 
 pub(crate) const PROJECT: &str = "example.com/acme/edge";
 pub(crate) const RULE: &str = "Always use pnpm here, never npm.";
-const NO_MODULE: &str = "Exit code 1\nModuleNotFoundError: No module named 'yaml'";
+pub(crate) const NO_MODULE: &str = "Exit code 1\nModuleNotFoundError: No module named 'yaml'";
 
 /// A loom, and a clone of one repository.
 pub(crate) struct Edge {
@@ -93,7 +93,7 @@ pub(crate) fn bash(session: &Session, command: &str, output: &str) {
     );
 }
 
-fn fail(session: &Session, command: &str, error: &str) -> String {
+pub(crate) fn fail(session: &Session, command: &str, error: &str) -> String {
     session.after(
         "PostToolUseFailure",
         "Bash",

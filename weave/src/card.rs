@@ -199,12 +199,14 @@ fn paragraph(lines: &[&Line]) -> String {
             None => format!("Published: {text}"),
         },
         LineKind::Changed => {
-            let mut files: Vec<_> =
-                lines.iter().take(FILES).map(|line| line.text.clone()).collect();
-            files.extend(
-                (lines.len() > FILES)
-                    .then(|| format!("and {}", count(lines.len() - FILES, "other"))),
-            );
+            let mut files: Vec<_> = lines.iter().map(|line| line.text.clone()).collect();
+            // Beside the repository's own files, one outside it is mostly the agent's notes.
+            if files.iter().any(|path| !path.starts_with('/')) {
+                files.retain(|path| !path.starts_with('/'));
+            }
+            files.truncate(FILES);
+            let others = lines.len() - files.len();
+            files.extend((others > 0).then(|| format!("and {}", count(others, "other"))));
             format!("Changed: {}", files.join(", "))
         }
         LineKind::Failed => format!("Failed: {text}"),

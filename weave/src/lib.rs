@@ -32,8 +32,8 @@ use serde::Serialize;
 
 use crate::event::{Event, Role};
 pub use crate::{
-    card::Card, likeness::likeness, render::render_lines, signature::Signatures,
-    workaround::Workaround,
+    card::Card, likeness::likeness, prose::leaves_work, render::render_lines,
+    signature::Signatures, workaround::Workaround,
 };
 
 /// Rises when the same entries come to give other threads. It is a thread's `provenance.version`.

@@ -124,6 +124,31 @@ pub(crate) fn from_substance(reply: &str) -> &str {
     if start < reply.len() { &reply[start..] } else { reply }
 }
 
+/// Whether a closing reply waits for an answer, or says that something is still to be done.
+pub fn leaves_work(reply: &str) -> bool {
+    const SIGNS: &str =
+        "blocked halfway pending remaining remains still todo unable unfinished waiting yet";
+    const PHRASES: [&str; 9] = [
+        "next step",
+        "left to",
+        "in progress",
+        "could not",
+        "couldn't",
+        "i have not",
+        "i haven't",
+        "i'll ",
+        "i will ",
+    ];
+    let says_so = |sentence: &str| {
+        let lower = sentence.to_lowercase().replace('’', "'");
+        let is_all_well = words(&lower).any(|word| is_in("no nothing pass passes works", word));
+        let has_sign = words(&lower).any(|word| is_in(SIGNS, word))
+            || PHRASES.iter().any(|phrase| lower.contains(phrase));
+        has_sign && !is_all_well
+    };
+    reply.trim_end().ends_with(['?', '？']) || reply.lines().flat_map(sentences).any(says_so)
+}
+
 /// Whether a sentence tells what was wrong, or how that was mended.
 pub(crate) fn is_of_a_bug(sentence: &str) -> bool {
     words(sentence).any(|word| is_in("bug cause caused failed failing fix issue problem", word))

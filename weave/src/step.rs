@@ -14,7 +14,7 @@ pub fn is_check(command: &str) -> bool {
 }
 
 /// Whether it only reads or searches, by the name of its tool or its program.
-pub(crate) fn only_looks(command: &str) -> bool {
+pub fn only_looks(command: &str) -> bool {
     const LOOKING: &str =
         "cat echo find glob grep head ls pwd read read_file rg search_files sleep tail wc which";
     let mut names = command.splitn(2, ": ").filter_map(|part| part.split(' ').next());

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use loom_schemas::{
     Entry, Level, Line, LineKind, Name, Ranking, event_type, text::shorten, turn::Sender,
 };
-use loom_weave::{Card, likeness};
+use loom_weave::{Card, likeness, step};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
@@ -215,8 +215,18 @@ impl Scene<'_> {
             .unwrap_or_default();
         let is_work =
             all.iter().any(|line| matches!(line.kind, LineKind::Asked | LineKind::Assigned));
+        let has_reply = all.iter().any(|it| matches!(it.kind, LineKind::Said | LineKind::Ended));
+        // A task is told by what came of it. Its steps tell only of work that is still going on.
+        let is_routine = |line: &Line| {
+            (is_work && line.kind == LineKind::Did)
+                && (has_reply || step::only_looks(step::command(&line.text)))
+                && (self.tick.focus.is_none() && !self.filter.has_term(&line.text))
+        };
         for line in all.into_iter().filter(is_wanted) {
             let priority = self.filter.priority(&line.event_type, &entry.source);
+            if priority <= 1.0 && is_routine(&line) {
+                continue;
+            }
             match self.store.seq_of(&line.turn_id)? {
                 Some(seq) if !self.is_wanted(seq) || told.contains(&seq) => continued = true,
                 Some(seq)

@@ -76,6 +76,8 @@ pub struct Origin {
     pub written_by: &'static str,
     /// The session.
     pub session: Option<String>,
+    /// Whether a subagent of the session does the work, for `context.subagent`.
+    pub is_subagent: bool,
     /// The project.
     pub project: Option<String>,
     /// The git branch, for `context.branch`.
@@ -106,6 +108,7 @@ impl Origin {
             runtime,
             written_by,
             session,
+            is_subagent: false,
             project,
             branch,
             checkout,
@@ -188,6 +191,9 @@ impl Origin {
         }
         if let Some(branch) = &self.branch {
             entry.context.set("branch", branch);
+        }
+        if self.is_subagent {
+            entry.context.set("subagent", &true);
         }
         if let Some(checkout) = &self.checkout {
             entry.provenance.set("checkout", checkout);

@@ -252,6 +252,7 @@ impl Recorder {
         let source = self.options.source.clone().unwrap_or_else(|| self.runtime.entity());
         let mut origin = Origin::new(source, self.runtime.entity(), self.written_by)
             .with_session(Some(self.parser.session.clone()).filter(|session| !session.is_empty()))
+            .with_is_subagent(self.parser.is_subagent)
             .with_model(self.parser.model.clone())
             .with_time(self.time)
             .with_group(capture.group().map(Into::into))

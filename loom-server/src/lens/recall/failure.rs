@@ -73,8 +73,8 @@ impl Scene<'_> {
         Ok(())
     }
 
-    /// Those that have one of its signatures, and are not in the reader's own context. A subagent has
-    /// not seen its session's.
+    /// Those that have one of its signatures, and are not in the reader's own context. A session and its
+    /// subagents have not seen each other's.
     fn failures_like(&self, error: &Signatures) -> Result<Vec<Entry>> {
         let alike = self.filter.in_reach().and(Field::Error.among(error.iter())).into();
         let in_context = self.filter.in_context(self.session);
@@ -83,10 +83,10 @@ impl Scene<'_> {
             self.view.positions(&alike, Sort::NewestFirst, READ, |_| true)?
         {
             let failure = self.store.shared_entry(seq)?;
-
+            let is_apart =
+                self.tick.subagent.is_some() || failure.context.get("subagent") == Some(true);
             let count = counts.entry(failure.session_id.clone()).or_default();
-            if *count < PER_SESSION && (self.tick.subagent.is_some() || !in_context.holds(&failure))
-            {
+            if *count < PER_SESSION && (is_apart || !in_context.holds(&failure)) {
                 *count += 1;
                 failures.push(failure.into_owned());
             }
