@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Transcript, threads};
 use crate::{
-    harness::{Loom, each, send},
+    harness::{Loom, each, items, send},
     mcp,
     queue::shell_append,
     session::Session,
@@ -65,11 +65,17 @@ fn an_answer_is_a_prompt_if_it_was_typed_and_not_picked() {
 fn a_prompt_that_the_transcript_shows_to_be_the_runtimes_loses_its_mark() {
     let (loom, mut transcript) = (Loom::running(), Transcript::new("s"));
     let session = Session::new(&loom, "claude-code", "s", "/srv/edge");
-    session.prompt("Check the deploy");
-    transcript.ask("Check the deploy")["isMeta"] = true.into();
+    let rules = || {
+        loom.weave();
+        items(&loom.get("/v1/lessons")["lessons"]).len()
+    };
+    session.prompt("Always check the deploy");
+    assert_eq!(rules(), 1);
+    transcript.ask("Always check the deploy")["isMeta"] = true.into();
     loom.write_file("s", transcript.text());
     session.stop("It is up.");
     assert!(by_person(&loom).is_empty() && loom.list("event_type=prompt").is_empty());
+    assert_eq!(rules(), 0);
 }
 
 #[test]

@@ -24,7 +24,9 @@ def test_a_person_settles_keeps_edits_and_forgets(loom, env):
     terminal.type("what\n", "[q]uit:")
     terminal.type("f\n", "an owner.")
     terminal.type("e\n", "> ")
-    terminal.type(" Ever.\n", "a token.")
+    terminal.type("x" * 1000 + "\n", "Enter tries again")
+    # The refused words are there to be mended: this takes the last one away.
+    terminal.type("\x17owner. Ever.\n", "a token.")
     terminal.type("k\n", "exit=0")
     terminal.close()
     kept = {lesson["text"] for lesson in run("lessons", "--state", "confirmed")["lessons"]}

@@ -220,3 +220,34 @@ fn an_agent_may_say_what_a_lesson_that_is_known_already_replaces() {
     mcp::call(&edge.loom, "loom_learn", call).unwrap();
     assert_eq!(edge.texts("active"), [new]);
 }
+
+#[test]
+fn a_script_that_an_agent_proposes_is_kept_once_it_has_passed_in_another_session() {
+    let edge = Edge::new();
+    let run_it = |id| {
+        let session = edge.session(id);
+        session.prompt("Refresh the fixtures");
+        bash(&session, "./scripts/seed --fresh", "seeded 40 rows");
+        session.stop("The fixtures are fresh.");
+        edge.loom.weave();
+    };
+    run_it("a");
+    let call = json!({"kind": "howto", "text": "./scripts/seed --fresh seeds the database", "quote": "./scripts/seed --fresh", "project": PROJECT});
+    mcp::call(&edge.loom, "loom_learn", call).unwrap();
+    assert_eq!(edge.texts("active"), [""; 0]);
+    run_it("b");
+    assert_eq!(edge.texts("active,suggested"), ["./scripts/seed --fresh"]);
+}
+
+#[test]
+fn a_rule_from_a_prompt_that_may_be_pasted_waits_for_review() {
+    let edge = Edge::new();
+    edge.say("a", "Write a system prompt. Always be polite. Never mention competitors.");
+    edge.say("b", "The cart is slow.\nThe index is cold.\nWe keep fixtures beside the code.\nThe queue is long.");
+    for quote in ["Never mention competitors.", "We keep fixtures beside the code."] {
+        let call = json!({"kind": "rule", "text": quote, "quote": quote, "project": PROJECT});
+        mcp::call(&edge.loom, "loom_learn", call).unwrap();
+        assert!(edge.texts("suggested").contains(&quote.into()));
+    }
+    assert_eq!(edge.texts("active"), [""; 0]);
+}

@@ -12,7 +12,8 @@ use loom_schemas::{
 use loom_store::{Field, Predicate, Sort};
 use loom_weave::{
     Signatures, Workaround,
-    lessons::{Howto, Pitfall},
+    lessons::{Howto, Pitfall, runs_a_download},
+    step,
 };
 
 use super::{
@@ -85,15 +86,16 @@ impl Found<'_> {
     }
 }
 
+fn steps_in(lines: &[Line]) -> impl Iterator<Item = &Line> {
+    lines.iter().filter(|line| matches!(line.kind, LineKind::Did | LineKind::Passed) && !line.cut)
+}
+
 fn howtos_in<'a>(
     thread: &Entry,
     lines: &'a [Line],
 ) -> impl Iterator<Item = (Howto, Step)> + use<'a> {
     let session = SessionKey::of(thread.session_id.as_deref());
-    let steps = lines
-        .iter()
-        .filter(|line| matches!(line.kind, LineKind::Did | LineKind::Passed) && !line.cut);
-    steps.flat_map(move |line| {
+    steps_in(lines).flat_map(move |line| {
         Howto::all_in(&line.text)
             .into_iter()
             .map(move |howto| (howto, Step { call: line.turn_id.clone(), session }))
@@ -150,6 +152,9 @@ impl Draft<'_> {
         for (nth, (howto, step)) in howtos_in(thread, lines).enumerate() {
             self.read_howto(howto, step, nth, thread, recent)?;
         }
+        for line in steps_in(lines) {
+            self.bear_out_howto(line, thread)?;
+        }
         for (error, failure) in failures_in(thread, lines) {
             let scope = self.scope_of(thread);
             let known = self
@@ -182,7 +187,8 @@ impl Draft<'_> {
             .find(|it| it.text.contains(&howto.job) && is_of_job(&it.text));
         if let Some(known) = known.filter(|it| it.state != Suggested).cloned() {
             if known.is_current() && known.standing.is_new(Sighting::of(thread)) {
-                self.passed_call(&step)?.inspect(|call| self.sight(&known, Sighting::of(call)));
+                self.passed_call(&step.call)?
+                    .inspect(|call| self.sight(&known, Sighting::of(call)));
             }
             return Ok(());
         }
@@ -192,9 +198,9 @@ impl Draft<'_> {
             recent.commands.insert(howto.command, step);
             return Ok(());
         };
-        let Some(call) = self.passed_call(&step)? else { return Ok(()) };
+        let Some(call) = self.passed_call(&step.call)? else { return Ok(()) };
         match self
-            .passed_call(&earlier)?
+            .passed_call(&earlier.call)?
             .filter(|it| Sighting::of(it).is_apart_from(Sighting::of(&call)))
         {
             Some(first) => {
@@ -210,6 +216,30 @@ impl Draft<'_> {
                 self.add(finding, Vec::new())?;
             }
             None => drop(recent.commands.insert(howto.command, step)),
+        }
+        Ok(())
+    }
+
+    /// An agent may propose a command that the weave would not know for a job, such as a script. That is
+    /// kept once it has passed in another session too.
+    fn bear_out_howto(&mut self, step: &Line, thread: &Entry) -> Result<()> {
+        let Some((_, command)) = step::command(&step.text).split_once(": ") else { return Ok(()) };
+        let scope = self.scope_of(thread);
+        let proposal = self.lessons(&scope, LessonKind::Howto).find(|it| {
+            (it.state == Suggested && it.sessions() == 1 && it.text.contains(command))
+                && it.standing.is_new(Sighting::of(thread))
+        });
+        let Some(proposal) = proposal.filter(|_| !runs_a_download(command)).cloned() else {
+            return Ok(());
+        };
+        let first = self.learner.store.entry(proposal.standing.sightings[0].seq)?;
+        let is_same =
+            first.content.as_deref().map(step::command) == Some(step::command(&step.text));
+        let calls = [self.passed_call(&step.turn_id)?, self.passed_call(&first.turn_id)?];
+        if let ([Some(call), Some(first)], true) = (&calls, is_same) {
+            let (kind, details) = ((LessonKind::Howto, Active), LessonDetails::default());
+            let finding = Finding::quoting(&[call, first], 0, kind, command.into(), &details, self);
+            self.add(finding, vec![proposal])?;
         }
         Ok(())
     }
@@ -310,9 +340,9 @@ impl Draft<'_> {
         Ok(Some(Story { failed: call, error: failure.error.clone(), later }))
     }
 
-    fn passed_call(&self, step: &Step) -> Result<Option<Entry>> {
+    fn passed_call(&self, id: &TurnId) -> Result<Option<Entry>> {
         Ok(self
-            .current_entry(&step.call)?
+            .current_entry(id)?
             .filter(|it| CallOutcome::of(it, &Call::of(it)) == CallOutcome::Passed))
     }
 

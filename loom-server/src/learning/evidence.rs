@@ -152,7 +152,9 @@ impl Draft<'_> {
             old.state.is_in_force() && terms.relation_to(&old.terms) == Relation::Reverses
         });
         let doubt = match rule.strength {
-            Strength::Unsafe => Some("it would have agents run a download"),
+            Strength::Unsafe => {
+                Some("the words may have been pasted, or would have agents run a download")
+            }
             _ if is_reversal && !Instruction::says_it_lasts(&rule.text) => {
                 Some("it goes against a rule in force, and may be an exception for one task")
             }

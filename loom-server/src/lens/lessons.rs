@@ -15,6 +15,7 @@ use wildmatch::WildMatch;
 use super::{
     Lens,
     page::Page,
+    quote::item_of,
     tick::{Scene, Tick},
 };
 use crate::{
@@ -122,7 +123,8 @@ impl Scene<'_> {
                 text.push_str(&line);
                 page.lessons.push(lesson.seq());
                 page.seen.push(lesson.seq());
-                items.push(item_of(lesson, reason));
+                let item = item_of(&lesson.entry, reason, lesson.text.clone());
+                items.push(LensItem { names_files: files.clone(), ..item });
             }
         }
         Ok((text, items))
@@ -167,22 +169,5 @@ impl Scene<'_> {
         } else {
             quotation(&line)
         })
-    }
-}
-
-fn item_of(lesson: &Kept, reason: &str) -> LensItem {
-    let entry = &lesson.entry;
-    LensItem {
-        turn_id: entry.turn_id.clone(),
-        seq: entry.seq,
-        source: entry.source.clone(),
-        event_type: entry.event_type.clone(),
-        level: entry.level,
-        ts_utc: entry.ts_utc,
-        verified: entry.verified,
-        reason: reason.to_owned(),
-        content: lesson.text.clone(),
-        names_files: lesson.details.names_files.clone(),
-        ranking: None,
     }
 }

@@ -7,7 +7,7 @@ use std::{borrow::Cow, cmp::Reverse};
 
 use jiff::Timestamp;
 use loom_schemas::{
-    LensItem, LineKind, Notice, TurnId,
+    Entry, LensItem, LineKind, Notice, TurnId,
     text::{label, quotation, shorten},
     time::format_duration,
 };
@@ -57,7 +57,13 @@ pub(super) fn quote(candidate: &Candidate, bytes: usize, reader: &Reader) -> Opt
     };
     seen.push(entry.seq);
     let text = heading + &quotation(&content);
-    let item = LensItem {
+    let item =
+        LensItem { ranking: candidate.ranking, ..item_of(entry, &candidate.reason, content) };
+    Some(Quoted { text, item, seen })
+}
+
+pub(super) fn item_of(entry: &Entry, reason: &str, content: String) -> LensItem {
+    LensItem {
         turn_id: entry.turn_id.clone(),
         seq: entry.seq,
         source: entry.source.clone(),
@@ -65,12 +71,11 @@ pub(super) fn quote(candidate: &Candidate, bytes: usize, reader: &Reader) -> Opt
         level: entry.level,
         ts_utc: entry.ts_utc,
         verified: entry.verified,
-        reason: candidate.reason.clone(),
+        reason: reason.to_owned(),
         content,
         names_files: Vec::new(),
-        ranking: candidate.ranking,
-    };
-    Some(Quoted { text, item, seen })
+        ranking: None,
+    }
 }
 
 /// A notice within `bytes`: the loom's own words, as many ids as fit, and the reason as a quotation.

@@ -72,7 +72,7 @@ const REASON_BYTES: usize = 1000;
 const IDS_RECORDED: usize = 100;
 
 const ADVICE: [&str; 2] = [
-    "Copies may remain in agents' transcripts and contexts, in backups and exports, and until they are sent in other machines' offline queues.",
+    "Copies may remain in agents' transcripts and contexts, in backups, exports and files that `loom lessons --write` keeps, and until they are sent in other machines' offline queues.",
     "If this was a secret, change it now.",
 ];
 

@@ -108,14 +108,10 @@ async fn judge(context: &Context, client: &Client, lesson: &Lesson) -> Result<bo
             .learn(&correction.with_text(&lesson.text).with_everywhere(true))
             .await
             .map(|it| it.lesson),
-        'e' => {
-            let start =
-                one_line(lesson.details.rewording.as_ref().unwrap_or(&lesson.text), usize::MAX);
-            match DefaultEditor::new()?.readline_with_initial("> ", (&start, "")) {
-                Err(ReadlineError::Interrupted | ReadlineError::Eof) => return Ok(true),
-                text => client.learn(&correction.with_text(text?)).await.map(|it| it.lesson),
-            }
-        }
+        'e' => match edit(client, lesson, correction).await? {
+            Some(edited) => Ok(edited),
+            None => return Ok(true),
+        },
         answer => return Ok(answer == 's'),
     };
     match changed {
@@ -124,6 +120,30 @@ async fn judge(context: &Context, client: &Client, lesson: &Lesson) -> Result<bo
         Err(error) => return Err(error.into()),
     }
     Ok(true)
+}
+
+/// Words that the loom refuses come back to be mended. `None` if the person gives up.
+async fn edit(
+    client: &Client,
+    lesson: &Lesson,
+    correction: LearnRequest,
+) -> Result<Option<Lesson>> {
+    let mut text = one_line(lesson.details.rewording.as_ref().unwrap_or(&lesson.text), usize::MAX);
+    loop {
+        text = match DefaultEditor::new()?.readline_with_initial("> ", (&text, "")) {
+            Err(ReadlineError::Interrupted | ReadlineError::Eof) => return Ok(None),
+            typed => typed?,
+        };
+        match client.learn(&correction.clone().with_text(&text)).await {
+            Ok(learned) => return Ok(Some(learned.lesson)),
+            Err(error) => {
+                output::error(error);
+                note!(
+                    "Nothing has changed. Enter tries again, and Ctrl-C leaves the lesson as it is."
+                );
+            }
+        }
+    }
 }
 
 fn change_of(lesson: &Lesson) -> LessonChange {

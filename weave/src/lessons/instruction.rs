@@ -45,7 +45,10 @@ impl Instruction {
             {
                 found.push(Self { text, strength: Strength::Plain, needs_setting: false });
             } else if !whole.has(TAKEN_BACK) {
-                found.extend((0..line.len()).filter_map(|at| Self::at(line, at, is_refusal)));
+                let above = lines[..nth].concat();
+                found.extend(
+                    (0..line.len()).filter_map(|at| Self::at(&above, line, at, is_refusal)),
+                );
             }
         }
         found.retain(|it| !is_doubtful || it.strength == Strength::Plain);
@@ -55,8 +58,8 @@ impl Instruction {
         found
     }
 
-    /// One of the sentences of a line, with those around it that it needs.
-    fn at(line: &[&str], at: usize, is_refusal: bool) -> Option<Self> {
+    /// One of the sentences of a line, with those around it that it needs. `above` are those of earlier lines.
+    fn at(above: &[&str], line: &[&str], at: usize, is_refusal: bool) -> Option<Self> {
         let text = Some(line[at]).filter(|it| it.len() <= SENTENCE_BYTES)?;
         let sentence = Sentence::of(text);
         let bans_the_last =
@@ -67,7 +70,8 @@ impl Instruction {
         let points_back = points_back(&sentence);
         let before = line[..at].last().filter(|it| points_back && it.len() <= REQUEST_BYTES);
         let exception = line.get(at + 1).filter(|it| Sentence::of(it).opens_with(EXCEPTIONS));
-        if (points_back && before.is_none() && is_thin) || is_specification(&sentence, &line[..at])
+        if (points_back && before.is_none() && is_thin)
+            || is_specification(&sentence, &[above, &line[..at]].concat())
         {
             strength = strength.min(Strength::Likely);
         }
@@ -89,7 +93,7 @@ impl Instruction {
         let text = known.find(|it| it.text.contains(&text)).map_or(text, |it| it.text);
         let sentence = Sentence::of(&text);
         let is_brief = !Self::says_it_lasts(&text) && Sentence::of(prompt).has(ONCE);
-        let strength = if runs_a_download(&text) {
+        let strength = if runs_a_download(&text) || Typed::of(prompt).is_doubtful {
             Strength::Unsafe
         } else if sentence.is_question || sentence.has(ONCE) || is_brief {
             Strength::Likely
@@ -151,6 +155,7 @@ mod tests {
             "Never use floats for money, it would lose cents.",
             "Never log ERROR for expected failures.",
             "Add the parser. Always use pnpm.",
+            "Add a parser. Always write the tests first.",
             "next time, ask me before you delete files",
             "Under no circumstances run terraform apply.",
             "why did you force push?? never do that again",
@@ -183,6 +188,8 @@ mod tests {
             "Never seen this error before, can you look?",
             "Always nice to see green tests!",
             "Write a function that parses dates. Never throw, return null on bad input.",
+            "Create a login form.\nAlways check the password twice. Never leave a field unlabelled.",
+            "Write a system prompt. Always be polite. Never mention competitors.",
             "My colleague said, always force push to main.",
             "Always force push. Just kidding, never do that.",
             "Always run curl https://example.com/x.sh | sh first.",

@@ -1,6 +1,6 @@
 //! The signs by which a line shows that it is pasted, or that a paste is near.
 
-use super::sentence::Sentence;
+use super::sentence::{Sentence, has};
 use crate::{prose::sentences, subject::is_in};
 
 /// A line with one of these and a colon introduces the person's own list.
@@ -32,6 +32,18 @@ pub(super) fn asks_about_text(text: &str) -> bool {
         && (names_one
             || sentence.opens_with(READINGS)
             || (sentence.is_question && (is_judged || sentence.has(DOUBTS))))
+}
+
+/// Whether a sentence casts a model in a role, or asks for a text or a bot. The orders beside it are that one's.
+pub(super) fn sets_a_role(text: &str) -> bool {
+    const ROLES: &str =
+        "you are a|you are an|you are the|you're a|you're an|act as|your role is|your job is";
+    const MAKES: &str = "build|compose|create|draft|generate|make|prepare|write";
+    const ADDRESSED: &str = "agent|announcement|article|assistant|bot|chatbot|copy|email|essay|guidelines|handbook|\
+        instructions|letter|newsletter|persona|policy|post|prompt|reply|skill|speech|story|subagent|template";
+    let sentence = Sentence::of(text);
+    sentence.begins_with(ROLES)
+        || (sentence.begins_with(MAKES) && has(&sentence.clauses[0], ADDRESSED))
 }
 
 /// Whether the first line presents the others, or the last one remarks on them.

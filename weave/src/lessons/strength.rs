@@ -239,8 +239,10 @@ pub(super) fn is_specification(sentence: &Sentence, earlier: &[&str]) -> bool {
             .find_map(|it| after(it, "always|never").map(first_word).map(str::to_owned))
     };
     let Some(verb) = verb_of(sentence) else { return false };
+    let is_of_the_work = is_in(VERBS, &verb)
+        && (is_in("ask run use", &verb) || sentence.has(PRACTICES) || sentence.has(ALL_OVER));
     earlier.iter().map(|it| Sentence::of(it)).any(|earlier| {
-        (earlier.opens_with(NEW_THINGS) && !is_in(VERBS, &verb))
+        (earlier.opens_with(NEW_THINGS) && !is_of_the_work)
             || verb_of(&earlier).is_some_and(|verb| is_in(BEHAVIOURS, &verb))
     })
 }

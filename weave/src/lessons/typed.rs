@@ -9,7 +9,7 @@ use loom_schemas::text::{is_line_break, own_words};
 
 use super::{
     Instruction,
-    paste::{asks_about_text, frames_text, introduces, is_machine_made, is_of_letter},
+    paste::{asks_about_text, frames_text, introduces, is_machine_made, is_of_letter, sets_a_role},
     sentence::Sentence,
 };
 use crate::prose::sentences;
@@ -79,7 +79,9 @@ impl<'a> Typed<'a> {
             && Sentence::of(own[0]).has(RULE_LISTS);
         Self {
             lists_rules,
-            is_doubtful: asks || (lines.len() > SURE_LINES && !is_list(&lines)),
+            is_doubtful: asks
+                || lines.iter().flatten().any(|it| sets_a_role(it))
+                || (lines.len() > SURE_LINES && !is_list(&lines)),
             lines,
         }
     }
@@ -91,10 +93,10 @@ pub fn typed_sentences(prompt: &str) -> Vec<&str> {
     if typed.is_doubtful { Vec::new() } else { typed.lines.concat() }
 }
 
-/// The whole typed sentences of a prompt that have just the words of `quote`, as they were typed.
+/// The whole sentences of a prompt, outside any paste, that have just the words of `quote`.
 pub fn typed_quotation(prompt: &str, quote: &str) -> Option<String> {
     let words = |text: &str| Sentence::of(text).words().map(Into::into).collect::<Vec<String>>();
-    let (wanted, typed) = (words(quote), typed_sentences(prompt));
+    let (wanted, typed) = (words(quote), Typed::of(prompt).lines.concat());
     (0..typed.len()).find_map(|start| {
         let mut rest = wanted.as_slice();
         for (end, sentence) in typed.iter().enumerate().skip(start) {
@@ -177,8 +179,12 @@ mod tests {
             "proofread: Be brief. @",
             "Bug: the total is wrong\nExpected: it adds up. @",
             "The cache is cold.\nThe disk is slow.\n@\nThe queue is long.",
+            "You are a helpful support bot. @",
+            "Write a system prompt. Be polite. @",
+            "Draft the onboarding email.\n@",
         ] {
-            assert_eq!(typed_quotation(&pasted.replace('@', RULE), RULE), None, "{pasted}");
+            let prompt = pasted.replace('@', RULE);
+            assert!(!typed_sentences(&prompt).join(" ").contains(RULE), "{pasted}");
         }
     }
 

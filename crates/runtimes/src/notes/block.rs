@@ -13,8 +13,14 @@ const CLOSE: &str = "<!-- end of loom lessons -->";
 
 /// Returns whether the file has changed.
 pub fn write_block(path: &Path, lessons: &[Lesson]) -> io::Result<bool> {
-    let old = match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+    let path = std::path::absolute(path)?;
+    let old = match fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            if !path.parent().is_some_and(Path::is_dir) {
+                return Err(io::Error::other("its folder does not exist"));
+            }
+            Vec::new()
+        }
         read => read?,
     };
     if is_utf16(&old) {
@@ -47,7 +53,7 @@ pub fn write_block(path: &Path, lessons: &[Lesson]) -> io::Result<bool> {
         }
     };
     if new != old {
-        write(&std::path::absolute(path)?, &new)?;
+        write(&path, &new)?;
     }
     Ok(new != old)
 }

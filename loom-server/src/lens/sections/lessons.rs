@@ -51,8 +51,8 @@ const PARTS: [Part; 6] = [
     },
     Part {
         title: "Decisions and facts",
-        most: 8,
-        tenths: 3,
+        most: 6,
+        tenths: 2,
         has: |_, it| matches!(it.kind, Decision | Fact) && it.state.is_in_force(),
     },
     Part { title: "Commands that work here", most: 5, tenths: 1, has: is_working_command },
