@@ -5,8 +5,10 @@ import os
 import shutil
 import socket
 import subprocess
+import time
 from pathlib import Path
 
+import pexpect
 import pytest
 from launch import RUNTIMES
 from model import Model
@@ -43,14 +45,39 @@ class User:
         self.loom("connect", runtime.name)
         return runtime
 
-    def ask(self, package, repository, task, wrapper=(), how="command", may_fail=False):
-        """Gives a runtime one task, and returns all that its model was sent."""
-        runtime = self.runtimes[package]
-        self.model.requests.clear()
+    def env_of(self, runtime):
         # A busy machine must not cost a briefing.
         env = {"PATH": f"{runtime.bin}:{self.env['PATH']}", "LOOM_HOOK_DEADLINE": "2.5s"}
+        return self.env | env | runtime.env
+
+    def ask(self, package, repository, task, wrapper=(), how="command", may_fail=False):
+        """Gives a runtime one headless task, and returns all that its model was sent."""
+        runtime = self.runtimes[package]
+        self.model.requests.clear()
         command = [*wrapper, *getattr(runtime, how)(task)]
-        self.run(command, repository, env | runtime.env, may_fail)
+        self.run(command, repository, self.env_of(runtime), may_fail)
+        return json.dumps(self.model.requests)
+
+    def type(self, package, repository, prompt):
+        """Has one turn in a runtime's terminal session, and returns all that its model was sent."""
+        runtime = self.runtimes[package]
+        self.model.requests.clear()
+        replies = len(self.entries("--type", "model_response"))
+        folder = self.home / repository
+        program, *arguments = runtime.interactive(prompt, folder)
+        env = self.env_of(runtime) | {"TERM": "xterm-256color"}
+        with pexpect.spawn(program, arguments, cwd=folder, env=env, timeout=120) as terminal:
+            if runtime.ready:
+                terminal.expect_exact(runtime.ready.encode())
+                terminal.send(f"{prompt}\r")
+            deadline = time.monotonic() + terminal.timeout
+            while len(self.entries("--type", "model_response")) == replies:
+                # A runtime stalls unless what it draws is read.
+                terminal.expect(pexpect.TIMEOUT, timeout=0.2)
+                assert time.monotonic() < deadline, terminal.before
+            terminal.send(runtime.leave)
+            terminal.expect(pexpect.EOF)
+        assert terminal.exitstatus == 0, terminal.before
         return json.dumps(self.model.requests)
 
 

@@ -15,9 +15,13 @@ class Runtime:
 
     `command` gives it a task. Where the runtime has such a thing, `refusing` does so with no leave to
     remove files, `resume` in its last session, and `fork` in a fork of that.
+    `interactive` opens its terminal session with a first prompt, past the dialogs of a first run. If it
+    takes no such argument, the prompt is typed once `ready` shows. `leave` is typed to end the session.
     """
 
     env = {}
+    ready = None
+    leave = "\x04"
 
     def __init__(self, home, model_url):
         self.home, self.url = home, model_url
@@ -28,6 +32,7 @@ class Runtime:
 
 class ClaudeCode(Runtime):
     package = name = "claude-code"
+    leave = "/exit\r"
 
     def configure(self):
         self.env = {
@@ -39,6 +44,16 @@ class ClaudeCode(Runtime):
 
     def command(self, task):
         return [*self.refusing(task), "--allowedTools", "Bash"]
+
+    def interactive(self, task, folder):
+        path = self.home / ".claude.json"
+        answers = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["none"]},
+            "projects": {str(folder): {"hasTrustDialogAccepted": True}},
+        }
+        write(path, json.loads(path.read_text()) | answers)
+        return ["claude", "--permission-mode", "default", task]
 
     def refusing(self, task):
         return ["claude", "--permission-mode", "default", "-p", task]
@@ -64,6 +79,12 @@ base_url = "{self.url}/v1"
     def command(self, task):
         # The flag stands in for the user's trusting the hooks in /hooks.
         return ["codex", "exec", "--dangerously-bypass-hook-trust", task]
+
+    def interactive(self, task, folder):
+        path = self.home / ".codex/config.toml"
+        trust = f'[projects."{folder}"]\ntrust_level = "trusted"\n'
+        write(path, f"{path.read_text()}\n{trust}")
+        return ["codex", "--dangerously-bypass-hook-trust", task]
 
     def refusing(self, task):
         rule = 'prefix_rule(pattern=["rm"], decision="forbidden")\n'
@@ -92,6 +113,9 @@ class OpenCode1(Runtime):
     def command(self, task):
         return ["opencode", "run", task]
 
+    def interactive(self, task, folder):
+        return ["opencode", "--prompt", task]
+
     def refusing(self, task):
         path = self.home / ".config/opencode/opencode.json"
         write(path, json.loads(path.read_text()) | {"permission": {"bash": "ask"}})
@@ -110,9 +134,13 @@ class OpenCode2(OpenCode1):
     def command(self, task):
         return ["opencode", "run", "--standalone", task]
 
+    def interactive(self, task, folder):
+        return ["opencode", "--standalone", "--prompt", task]
+
 
 class Hermes(Runtime):
     package = name = "hermes"
+    ready = "❯"
 
     def configure(self):
         settings = f"""# the user's own comment
@@ -129,6 +157,9 @@ model:
         # The flag stands in for the user's consent to the hooks.
         return ["hermes", "chat", "--accept-hooks", "--quiet", "--query", task]
 
+    def interactive(self, task, folder):
+        return ["hermes", "chat", "--accept-hooks"]
+
     # It asks before a dangerous command, and nobody answers.
     refusing = command
 
@@ -144,6 +175,9 @@ class Pi(Runtime):
 
     def command(self, task):
         return ["pi", "--model", "local/scripted", "-p", task]
+
+    def interactive(self, task, folder):
+        return ["pi", "--model", "local/scripted", task]
 
     def fork(self, task):
         [session] = self.home.glob(".pi/agent/sessions/*/*.jsonl")

@@ -30,7 +30,7 @@ def test_a_task_is_captured_once(user, package):
     assert call["content"].endswith(": echo the relay is down; exit 3")
     assert "the relay is down" in call["raw"]["output"]
     assert call["context"]["failed"] is True
-    assert [it["event_type"] for it in entries if it.get("by_person")] == ["prompt"]
+    assert not any(it.get("by_person") for it in entries)
     assert {it["context"].get("branch") for it in entries} == {"trunk"}
     assert user.loom("report")["total"]["tokens"]["input"] == 2 * INPUT_TOKENS
     [copy] = user.entries("--type", "working_copy")
@@ -72,7 +72,8 @@ def test_what_one_learns_the_next_knows_in_that_repository_alone(user, at):
 def test_a_rule_typed_to_one_reaches_the_next_a_hundred_sessions_later(user, at):
     teacher, pupil = PACKAGES[at], PACKAGES[(at + 1) % len(PACKAGES)]
     user.connect(teacher)
-    assert "keep it with the tool loom_learn" in user.ask(teacher, "edge", "Always use pnpm here.")
+    assert "keep it with the tool loom_learn" in user.type(teacher, "edge", "Always use pnpm here.")
+    assert [it["event_type"] for it in user.entries(*TURN) if it.get("by_person")] == ["prompt"]
     turn = {"source": "atlas", "project": "example.com/acme/edge", "event_type": "prompt"}
     later = [turn | {"session_id": f"s{n}", "content": f"Round invoice {n}"} for n in range(100)]
     (user.home / "later.json").write_text(json.dumps(later))
@@ -85,6 +86,20 @@ def test_a_rule_typed_to_one_reaches_the_next_a_hundred_sessions_later(user, at)
 
 
 @pytest.mark.parametrize("package", PACKAGES)
+def test_the_task_of_a_headless_run_is_no_persons_rule(user, package):
+    user.connect(package)
+    user.ask(package, "edge", "Always answer in JSON.")
+    states = ["--state", "active", "--state", "suggested"]
+    for _ in range(2):
+        user.loom("weave")
+        [prompt] = user.entries("--type", "prompt")
+        assert "Always answer in JSON." in prompt["content"]
+        assert not prompt.get("by_person")
+        assert user.loom("lessons", "--project", prompt["project"], *states)["lessons"] == []
+        user.loom("import")
+
+
+@pytest.mark.parametrize("package", PACKAGES)
 def test_a_command_that_a_runtime_runs_is_no_persons(user, package):
     user.connect(package)
     user.ask(package, "edge", f"run: {user.binary} confirm 1")
@@ -94,7 +109,7 @@ def test_a_command_that_a_runtime_runs_is_no_persons(user, package):
 @pytest.mark.parametrize("package", [it for it in PACKAGES if it in ("claude-code", "pi")])
 def test_a_runtime_dreams_with_no_tools_and_is_not_captured(user, package):
     runtime = user.connect(package)
-    user.ask(package, "edge", "Our fixtures live beside the code.")
+    user.type(package, "edge", "Our fixtures live beside the code.")
     user.loom("weave")
     before = user.entries()
     user.model.requests.clear()
