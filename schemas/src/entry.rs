@@ -244,6 +244,11 @@ impl Entry {
         self.ts_utc.min(self.received_utc).min(of_thread.flatten().unwrap_or(Timestamp::MAX))
     }
 
+    /// Whether it is the task of a run with nobody at it.
+    pub fn is_from_script(&self) -> bool {
+        self.context.get("sender") == Some(crate::turn::Sender::Script)
+    }
+
     /// Whether a hook or an import made it of a runtime's record.
     pub fn is_from_runtime(&self) -> bool {
         let writer = self.provenance.get::<String>("written_by");

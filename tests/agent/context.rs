@@ -22,7 +22,7 @@ fn a_long_turn_is_compacted_within_the_window_and_resumes_as_it_was_left() {
         let model = Provider::new(move |asked| match () {
             () if asked.is_for_a_summary() => say(NOTES),
             () if steps.fetch_add(1, SeqCst) < 14 => bash(&format!("seq {} 700", asked.number)),
-            () => say("Done."),
+            () => say("Some numbers are still to be printed."),
         });
         let flags = ["--wire", wire.name(), "--window", "8000"];
         let ran = finish(agent(&loom, &model, &flags).args(["-p", "Print the numbers."]));

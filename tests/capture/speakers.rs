@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Transcript, threads};
 use crate::{
-    harness::{Loom, each, items, send},
+    harness::{Loom, each, items, run, send},
     mcp,
     queue::shell_append,
     session::Session,
@@ -76,6 +76,30 @@ fn a_prompt_that_the_transcript_shows_to_be_the_runtimes_loses_its_mark() {
     session.stop("It is up.");
     assert!(by_person(&loom).is_empty() && loom.list("event_type=prompt").is_empty());
     assert_eq!(rules(), 0);
+}
+
+#[test]
+fn the_task_of_a_headless_run_is_no_persons_whichever_reading_can_tell() {
+    const TASK: &str = "Always answer in JSON.";
+    for (hook_can_tell, entrypoint) in [(true, "cli"), (false, "sdk-cli")] {
+        let (loom, mut transcript) = (Loom::running(), Transcript::new("s"));
+        let session = Session::new(&loom, "claude-code", "s", "/srv/edge");
+        let mut hook = loom.command(&["hook", "claude-code"]);
+        hook.env("CLAUDE_CODE_ENTRYPOINT", if hook_can_tell { "sdk-cli" } else { "cli" });
+        run(&mut hook, session.input("UserPromptSubmit", &json!({"prompt": TASK})).as_bytes()).ok();
+        loom.weave();
+        transcript.ask(TASK)["entrypoint"] = entrypoint.into();
+        loom.write_file("s", transcript.text());
+        session.stop("{}");
+        transcript.import(&loom);
+        loom.weave();
+        let [prompt] = &loom.list("event_type=prompt")[..] else { panic!() };
+        assert!(
+            prompt["context"]["sender"] == "script" && prompt["by_person"].is_null(),
+            "{prompt}"
+        );
+        assert_eq!(loom.get("/v1/lessons?state=active&state=suggested")["lessons"], json!([]));
+    }
 }
 
 #[test]

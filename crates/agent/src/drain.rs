@@ -137,7 +137,7 @@ impl Drain<'_> {
         for prompt in
             [briefing(task, &self.retry_through_outage(|| board.tasks()).await?), reminder]
         {
-            let turn = session.assign(Sender::Runtime, &prompt, &stop).await;
+            let turn = session.turn(Some(Sender::Runtime), Some(&prompt), &stop).await;
             if self.stop.is_cancelled() {
                 return Err(Error::Stopped);
             }
@@ -232,7 +232,7 @@ impl Drain<'_> {
             "Your discipline {name} is overdue. Do it now, as your anchor and your memory describe it. \
              Then record what you found with rem: action learn, discipline {name}."
         );
-        match session.assign(Sender::Schedule, &prompt, self.stop).await {
+        match session.turn(Some(Sender::Schedule), Some(&prompt), self.stop).await {
             Err(error) if !is_about_the_task(&error) => return Err(error),
             _ => {}
         }

@@ -78,22 +78,8 @@ impl Session {
     }
 
     /// Works on a prompt until the model answers, or `stop` is cancelled. With no prompt, it goes on
-    /// with an unfinished turn. The prompt is stored as a person's.
-    pub async fn turn(&mut self, prompt: Option<&str>, stop: &CancellationToken) -> Result<String> {
-        self.turn_for(None, prompt, stop).await
-    }
-
-    /// Runs a turn on words that no person typed.
-    pub(crate) async fn assign(
-        &mut self,
-        sender: Sender,
-        text: &str,
-        stop: &CancellationToken,
-    ) -> Result<String> {
-        self.turn_for(Some(sender), Some(text), stop).await
-    }
-
-    async fn turn_for(
+    /// with an unfinished turn. With no `sender`, the prompt is stored as a person's.
+    pub async fn turn(
         &mut self,
         sender: Option<Sender>,
         prompt: Option<&str>,

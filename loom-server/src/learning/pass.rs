@@ -89,6 +89,7 @@ impl Draft<'_> {
             event_type::LEARNING | event_type::LESSON => self.adopt(entry),
             // Only a person may make a lesson that holds in every project.
             _ if entry.project.is_none() => Ok(()),
+            event_type::PROMPT if entry.is_from_script() => self.withdraw_rules_of(entry),
             event_type::PROMPT => self.read_prompt(entry, recents.of(entry, self, start)?),
             event_type::THREAD if self.learner.store.is_derived(entry.seq) => {
                 let lines = entry.thread().map(|thread| thread.lines).unwrap_or_default();
@@ -150,7 +151,7 @@ impl Draft<'_> {
         }
     }
 
-    /// A hook takes a timer's prompt for a person's, until the transcript tells otherwise.
+    /// A hook may take a timer's or a script's prompt for a person's, until the transcript tells otherwise.
     fn withdraw_rules_of(&mut self, revision: &Entry) -> Result<()> {
         let earlier = self.learner.store.places(&revision.supersedes)?;
         let scope = self.scope_of(revision);

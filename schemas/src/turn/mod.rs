@@ -51,6 +51,8 @@ pub enum Sender {
     Schedule,
     /// The runtime itself.
     Runtime,
+    /// Whoever started a run with nobody at it, as `claude -p` is. A script may have put any text in its task.
+    Script,
 }
 
 /// How much of an event its writer saw. It is an entry's `provenance.reading`, and an entry that is

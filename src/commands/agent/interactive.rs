@@ -73,7 +73,7 @@ async fn turn(session: &mut Session, prompt: &str, screen: &Screen, stop: Cancel
             () = screen.interrupted() => {}
         }
     };
-    let outcome = stopping_at(interrupt, &stop, session.turn(Some(prompt), &stop)).await;
+    let outcome = stopping_at(interrupt, &stop, session.turn(None, Some(prompt), &stop)).await;
     screen.end_line();
     match outcome {
         Ok(answer) if answer.trim().is_empty() => warning!("the model's answer is empty"),

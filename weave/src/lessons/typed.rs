@@ -34,7 +34,7 @@ pub(super) struct Typed<'a> {
 
 impl<'a> Typed<'a> {
     pub(super) fn of(prompt: &'a str) -> Self {
-        let prompt = without_command(without_wrapping(own_words(prompt).unwrap_or_default()));
+        let prompt = without_command(own_words(prompt).unwrap_or_default());
         let parts: Vec<_> = prompt.split("```").collect();
         let is_fenced = parts.len() > 1;
         let mut typed = Self::before_any_paste(parts[0], is_fenced);
@@ -119,12 +119,6 @@ fn without_last_sentence(lead: &str) -> &str {
     &lead[..lead.len() - last.len() + reason.unwrap_or(0)]
 }
 
-/// `opencode run` puts quotation marks around its argument, and escapes those in it.
-fn without_wrapping(prompt: &str) -> &str {
-    let inside = prompt.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    inside.filter(|it| it.matches('"').count() == it.matches("\\\"").count()).unwrap_or(prompt)
-}
-
 /// The words that follow a runtime's slash command are the person's.
 fn without_command(prompt: &str) -> &str {
     let (first, rest) = prompt.split_once(char::is_whitespace).unwrap_or((prompt, ""));
@@ -194,7 +188,6 @@ mod tests {
             "@",
             "Fix the build. @ Thanks!",
             "/plan @",
-            "\"@\"",
             "A few rules:\n- Be brief.\n- @",
             "@ This is what it printed:\nERROR denied",
             "It failed:\n```\nERROR denied\n```\n@",

@@ -68,7 +68,7 @@ fn work(
             std::future::pending().await
         };
         let answer = tokio::select! {
-            answer = worker.assign(Sender::Agent, &prompt, &stop) => answer,
+            answer = worker.turn(Some(Sender::Agent), Some(&prompt), &stop) => answer,
             never = time_limit => never,
         };
         worker.close().await;

@@ -5,7 +5,7 @@
 //! the transcript holds: so it may pass over a repeat, which the transcript then supplies, but it
 //! never stores one twice.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{collections::HashMap, env, path::PathBuf};
 
 use loom_schemas::{
     Json, Object, TurnId, Usage, event_type,
@@ -16,7 +16,7 @@ use serde_json::json;
 
 use super::{
     RUNTIME,
-    prompts::{Prompt, sender},
+    prompts::{Prompt, is_headless, sender},
     results::{read_saved, refusal, response_text, typed_answers, whole},
 };
 use crate::{
@@ -58,6 +58,7 @@ struct Record {
     agent_id: String,
     timestamp: Option<Json>,
     cwd: String,
+    entrypoint: String,
     is_sidechain: bool,
     is_meta: bool,
     is_compact_summary: bool,
@@ -163,6 +164,7 @@ impl Adapter for ClaudeCode {
                 Some(branch.clone()).filter(|name| !matches!(&**name, "" | "HEAD"));
         }
         recorder.parser.is_subagent = record.is_sidechain;
+        recorder.parser.is_headless = is_headless(&record.entrypoint);
         recorder.parser.model = record.message.as_ref().and_then(|message| message.model.clone());
 
         match (&*record.r#type, &record.message) {
@@ -188,6 +190,8 @@ impl Adapter for ClaudeCode {
         let input: HookInput = parse(input)?;
         let agent = input.agent_id.as_deref().unwrap_or_default();
         recorder.parser.is_subagent = !agent.is_empty();
+        recorder.parser.is_headless =
+            env::var("CLAUDE_CODE_ENTRYPOINT").is_ok_and(|it| is_headless(&it));
         let mut actions =
             HookActions { transcript: input.transcript_path.clone(), ..HookActions::default() };
         match event {

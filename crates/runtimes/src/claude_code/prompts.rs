@@ -71,6 +71,13 @@ pub(super) fn sender(label: &str) -> Option<Sender> {
     }
 }
 
+/// Whether the runtime's name for how it was started is that of `claude -p`, of its SDK or of an automation.
+pub(super) fn is_headless(entrypoint: &str) -> bool {
+    entrypoint.starts_with("sdk-")
+        || entrypoint.ends_with("_trigger")
+        || entrypoint.ends_with("-action")
+}
+
 /// A slash command is put back as it was typed.
 fn as_typed(text: &str) -> String {
     let tagged = |tag: &str| {

@@ -5,7 +5,11 @@
 //! has only the first. Ids are scoped to the turn and not the session, so a fork that replays its
 //! parent's turns adds nothing.
 
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
 
 use jiff::Timestamp;
 use loom_schemas::{
@@ -25,6 +29,9 @@ use crate::{
     recorder::{Occurrences, Recorder, UserMessage, has, parse, payload},
 };
 
+/// What starts the sessions and the turns of `codex exec`.
+const EXEC: &str = "exec";
+const HEADER_BYTES: u64 = 1 << 20;
 const BOOKKEEPING: [&str; 3] = ["compacted", "token_usage_record", "world_state"];
 const EARLY_ITEMS: [&str; 3] = ["message", "reasoning", "_call"];
 /// In code mode, the tool whose script makes the real calls.
@@ -92,6 +99,11 @@ impl Adapter for Codex {
                     (recorder.parser.turn, recorder.parser.occurrences) =
                         (turn, Occurrences::default());
                 }
+                // `codex exec resume` goes on with a session that a person began.
+                let trigger = payload
+                    .get::<Object>("turn_attribution")
+                    .and_then(|it| it.get::<String>("turn_trigger"));
+                trigger.inspect(|trigger| recorder.parser.is_headless = trigger == EXEC);
                 payload.get::<String>("cwd").inspect(|folder| recorder.enter(folder, None));
                 recorder.parser.model = payload.get("model").or(recorder.parser.model.take());
             }
@@ -127,6 +139,8 @@ impl Adapter for Codex {
             }
             "SubagentStart" => (actions.may_inject, actions.transcript) = (true, None),
             "UserPromptSubmit" => {
+                let header = actions.transcript.as_deref().and_then(header_of);
+                recorder.parser.is_headless = header.is_some_and(|it| is_exec(&it));
                 say(event, true, input.prompt.as_ref().ok_or(Skip::Broken)?, recorder);
                 actions = HookActions::prompted(input.prompt);
             }
@@ -168,6 +182,17 @@ impl Adapter for Codex {
     }
 }
 
+/// Of a rollout. No hook is told how its session was started.
+fn header_of(rollout: &Path) -> Option<Object> {
+    let file = File::open(Some(rollout).filter(|it| it.is_file())?).ok()?;
+    let line = BufReader::new(file.take(HEADER_BYTES)).lines().next()?.ok()?;
+    Json::parse(line.as_bytes()).ok()?.to::<Object>()?.get("payload")
+}
+
+fn is_exec(header: &Object) -> bool {
+    header.get::<String>("source").as_deref() == Some(EXEC)
+}
+
 impl Codex {
     fn begin(&mut self, header: &Object, recorder: &mut Recorder) -> Result<(), Skip> {
         let id: String = header.get("id").ok_or(Skip::Broken)?;
@@ -179,6 +204,7 @@ impl Codex {
         let git: Object = header.get("git").unwrap_or_default();
         let remote: Option<String> = git.get("repository_url");
         recorder.parser.branch = git.get("branch");
+        recorder.parser.is_headless = is_exec(header);
         recorder.parser.is_scheduled =
             header.get::<String>("thread_source").is_some_and(|source| source == "automation");
         recorder.enter(&header.get::<String>("cwd").unwrap_or_default(), remote.as_deref());

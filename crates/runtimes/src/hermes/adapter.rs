@@ -12,6 +12,7 @@ use loom_schemas::{
 };
 use serde::Deserialize;
 
+use super::headless::{has_query, is_for_programs};
 use super::{RUNTIME, database::hermes_session};
 use crate::{
     adapter::{Adapter, Handled, HookActions, Save, Skip},
@@ -31,6 +32,7 @@ struct SessionInfo {
     #[serde(rename = "parent_session_id")]
     parent: Option<String>,
     source: Option<String>,
+    end_reason: Option<String>,
     started_at: Option<Json>,
     model: Option<String>,
     git_branch: Option<String>,
@@ -97,8 +99,17 @@ impl Adapter for Hermes {
     }
 
     fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip> {
-        let SessionInfo { id, cwd, parent, source, started_at, model, git_branch, messages } =
-            parse(record)?;
+        let SessionInfo {
+            id,
+            cwd,
+            parent,
+            source,
+            end_reason,
+            started_at,
+            model,
+            git_branch,
+            messages,
+        } = parse(record)?;
         recorder.session(&id);
         let folder = cwd.or_else(|| self.folders.get(&parent?).cloned()).unwrap_or_default();
         recorder.time = payload::time(started_at.as_ref());
@@ -106,6 +117,9 @@ impl Adapter for Hermes {
         self.folders.insert(id, folder);
         recorder.parser.is_subagent = source.as_deref() == Some("subagent");
         recorder.parser.is_scheduled = source.as_deref() == Some("cron");
+        // That is how `hermes -z` ends.
+        recorder.parser.is_headless = is_for_programs(source.as_deref())
+            || (source.as_deref() == Some("cli") && end_reason.as_deref() == Some("agent_close"));
         (recorder.parser.model, recorder.parser.branch) =
             (model, git_branch.filter(|git_branch| !git_branch.is_empty()));
         let readable = Message::all(&messages);
@@ -128,6 +142,8 @@ impl Adapter for Hermes {
             "pre_llm_call" => {
                 recorder.parser.is_subagent = extra.platform.as_deref() == Some("subagent");
                 recorder.parser.is_scheduled = extra.platform.as_deref() == Some("cron");
+                recorder.parser.is_headless = is_for_programs(extra.platform.as_deref())
+                    || (extra.platform.as_deref() == Some("cli") && has_query());
                 let prompt = text(&extra.user_message);
                 history.pop_if(|last| last.role == "user");
                 let summary = history.iter().rfind(|it| it.is_summary()).map(|it| it.text.clone());

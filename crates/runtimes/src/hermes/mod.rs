@@ -2,6 +2,7 @@
 
 mod adapter;
 mod database;
+mod headless;
 
 use std::{fs, path::PathBuf};
 

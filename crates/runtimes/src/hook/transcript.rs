@@ -138,6 +138,6 @@ impl Hook {
 
 /// An entry's id, with what a transcript may know better than a hook. One that differs is sent again.
 pub(super) fn fingerprint(entry: &NewEntry) -> String {
-    let known = ["usage", "outcome"].map(|key| entry.context.get::<Json>(key));
+    let known = ["usage", "outcome", "sender"].map(|key| entry.context.get::<Json>(key));
     Json::of(&(&entry.turn_id, &entry.event_type, &entry.project, known)).text().to_owned()
 }

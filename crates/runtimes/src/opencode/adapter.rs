@@ -88,9 +88,11 @@ struct Part {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are the plugin's")]
 struct HookInput {
     messages: Vec<Json>,
     is_subagent: bool,
+    is_headless: bool,
     is_first: bool,
     has_forgotten: bool,
     prompt: Option<String>,
@@ -111,16 +113,23 @@ impl Adapter for OpenCode {
         recorder.time = info.created();
         let folder = info.directory.or_else(|| info.location?.get("directory"));
         recorder.enter(&folder.unwrap_or_default(), None);
-        recorder.parser.is_subagent = info.parent.is_some();
+        (recorder.parser.is_subagent, recorder.parser.is_headless) = (info.parent.is_some(), false);
         read_all(&messages, forked, recorder);
         recorder.end_session();
         Ok(())
     }
 
     fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled {
-        let HookInput { messages, is_subagent, is_first, has_forgotten, prompt, summary } =
-            parse(input)?;
-        recorder.parser.is_subagent = is_subagent;
+        let HookInput {
+            messages,
+            is_subagent,
+            is_headless,
+            is_first,
+            has_forgotten,
+            prompt,
+            summary,
+        } = parse(input)?;
+        (recorder.parser.is_subagent, recorder.parser.is_headless) = (is_subagent, is_headless);
         read_all(&messages, None, recorder);
         Ok(match event {
             "tool_result" => {
@@ -172,7 +181,11 @@ fn read(
             let texts = parts.iter().filter(|part| is_said(part)).map(|part| &*part.text);
             let text = message.text.unwrap_or_else(|| texts.collect::<Vec<_>>().join("\n"));
             let id = recorder.id(&[event_type::PROMPT, &message.id, text.trim()]);
+            // `opencode run` puts quotation marks around its argument.
+            let was_headless = recorder.parser.is_headless;
+            recorder.parser.is_headless |= text.starts_with('"') && text.trim_end().ends_with('"');
             recorder.prompt(id, &text);
+            recorder.parser.is_headless = was_headless;
         }
         "assistant" => {
             recorder.abandon_calls();

@@ -26,7 +26,8 @@ import { hook, mayRecall } from "../connect/bridge.js";
  * @typedef {{sessionID: string, text: string, model: object}} Data
  * @typedef {{type: string, created: number, data: Data, location?: {directory: string}}} Event2
  * @typedef {{id?: string, content: {type: string, text?: string}[]}} Message
- * @typedef {{sessionID: string, messageID: string, prompt: {text: string}}} Prompted
+ * @typedef {{text: string, files?: unknown[], agents?: unknown[]}} Prompt
+ * @typedef {{sessionID: string, messageID: string, prompt: Prompt}} Prompted
  * @typedef {{exit?: number | null}} Metadata
  * @typedef {object} Called
  * @property {string} sessionID
@@ -131,7 +132,9 @@ async function server({ directory }) {
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
       const prompt = typed.map((part) => part.text).join("\n");
       const messages = [{ info, parts: typed }];
-      const { context } = await sessions.tell("prompt", sessionID, { prompt, is_first, messages });
+      const is_headless = ["run", "github"].some((word) => process.argv.includes(word));
+      const more = { prompt, is_first, is_headless, messages };
+      const { context } = await sessions.tell("prompt", sessionID, more);
       if (!context) return;
       const id = `prt_${messageID.slice(4)}loom`;
       parts.unshift({
@@ -208,7 +211,8 @@ async function setup({ location, session, tool, event, storage }) {
     await storage.set(`recalled/${sessionID}`, said).catch(() => {});
   }
 
-  await session.hook("prompt", async ({ sessionID, messageID: id, prompt: { text } }) => {
+  await session.hook("prompt", async ({ sessionID, messageID: id, prompt }) => {
+    const { text, files, agents } = prompt;
     const is_first = !sessions.known.has(sessionID);
     if (is_first) {
       began.set(sessionID, Date.now());
@@ -219,7 +223,9 @@ async function setup({ location, session, tool, event, storage }) {
     }
     const messages = [{ id, type: "user", text }];
     const has_forgotten = is_first && !recalled.has(sessionID);
-    const more = { prompt: text, is_first, has_forgotten, messages };
+    // Only `opencode run` and editors send a prompt in this shape.
+    const is_headless = Boolean(files && !agents) && process.env.OPENCODE_CLIENT !== "acp";
+    const more = { prompt: text, is_first, is_headless, has_forgotten, messages };
     const { context } = await sessions.tell("prompt", sessionID, more);
     if (context) await keep(sessionID, { ...recalled.get(sessionID), [id]: `${context}\n` });
   });

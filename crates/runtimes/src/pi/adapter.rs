@@ -72,6 +72,7 @@ struct Block {
 struct HookInput {
     records: Vec<Json>,
     is_first: bool,
+    is_headless: bool,
     prompt: Option<String>,
     summary: Option<String>,
     call: Option<Json>,
@@ -113,7 +114,8 @@ impl Adapter for Pi {
     }
 
     fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled {
-        let HookInput { records, is_first, prompt, summary, call } = parse(input)?;
+        let HookInput { records, is_first, is_headless, prompt, summary, call } = parse(input)?;
+        recorder.parser.is_headless = is_headless;
         for record in &records {
             // One that cannot be read must not cost the others.
             let _ = self.read(record, recorder);

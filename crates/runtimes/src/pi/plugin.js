@@ -15,6 +15,7 @@ import { hook, mayRecall } from "../connect/bridge.js";
  * @property {string} [parentToolCallId]
  * @typedef {object} Context
  * @property {string} cwd
+ * @property {boolean} [hasUI]
  * @property {{getSessionId(): string, getEntries(): Entry[]}} sessionManager
  * @property {{notify(text: string, level: "info" | "warning"): void}} ui
  * @typedef {{on(name: string, handler: (event: Event, context: Context) => unknown): void}} Pi
@@ -31,12 +32,13 @@ export default function loom(pi) {
    * @param {Context} context
    * @param {object} more
    */
-  function tell(name, { cwd, sessionManager }, more = {}) {
+  function tell(name, { cwd, hasUI, sessionManager }, more = {}) {
     const entries = sessionManager.getEntries();
     const records = entries.slice(sent).filter((it) => it.message && it.message.role !== "system");
     sent = entries.length;
     const session_id = sessionManager.getSessionId();
-    return hook({ hook_event_name: name, session_id, cwd, records, ...more });
+    const is_headless = hasUI === false;
+    return hook({ hook_event_name: name, session_id, cwd, is_headless, records, ...more });
   }
 
   /**

@@ -43,8 +43,11 @@ impl Recorder {
         is_certain: bool,
     ) -> Option<&mut NewEntry> {
         self.parser.has_withheld |= Masker::off().mask_words(text) != text;
+        let is_headless = self.parser.is_headless;
         let entry = self.say(id, event_type::PROMPT, text)?;
-        if is_certain {
+        if is_headless {
+            entry.context.set("sender", &Sender::Script);
+        } else if is_certain {
             witness::claim(entry);
         }
         Some(entry)

@@ -5,7 +5,10 @@
 //! entry, so a better one is stored under a [derived id](TurnId::of_revision), and supersedes the last.
 //! Nothing that was taken back, or that someone has corrected, returns this way.
 
-use loom_schemas::{Entry, Json, MASK, Object, Spend, TurnId, event_type, turn::Reading};
+use loom_schemas::{
+    Entry, Json, MASK, Object, Spend, TurnId, event_type,
+    turn::{Reading, Sender},
+};
 
 use crate::{log::is_erased, store::StoreError};
 
@@ -107,7 +110,8 @@ fn adds_to(new: &Entry, stored: &Entry) -> bool {
     is_fuller
         || (rank(new) > rank(stored)
             && (new.event_type != stored.event_type
-                || (new.by_person && !stored.by_person)
+                || (new.by_person && !stored.by_person && !stored.is_from_script())
+                || (new.is_from_script() && stored.by_person)
                 || failed(new) != failed(stored)
                 || new.files() != stored.files()
                 || !is_alike(new.content.as_deref(), stored.content.as_deref())
@@ -153,7 +157,12 @@ fn in_place_of(stored: Entry, mut new: Entry, replaced: Vec<TurnId>) -> Entry {
     if new.event_type != event_type::USAGE {
         new.ts_utc = stored.ts_utc;
     }
+    // Either reading may be the only one that can tell a script's prompt.
+    if stored.is_from_script() && new.event_type == stored.event_type {
+        new.context.set("sender", &Sender::Script);
+    }
     new.by_person |= stored.by_person && new.event_type == stored.event_type;
+    new.by_person &= !new.is_from_script();
     if stored.content.as_ref().zip(new.content.as_ref()).is_some_and(|(old, own)| hides(old, own)) {
         new.content = stored.content;
     }
