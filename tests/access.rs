@@ -31,7 +31,9 @@ fn fleet() -> (Loom, [String; 3]) {
         "POST /v1/entries",
         json!([
             {"turn_id": "hidden", "group": "ops", "content": SECRET},
-            {"group": "ops", "type": "prompt", "project": SECRET, "content": SECRET},
+            {"group": "ops", "type": "prompt", "project": SECRET, "session_id": "work", "content": SECRET},
+            {"group": "ops", "type": "tool_call", "session_id": "work", "content": "edit", "context": {"files": [SECRET]}},
+            {"turn_id": "gone", "group": "ops", "content": "wrong"},
             {"group": "ops", "level": 2, "content": SECRET},
             {"turn_id": "public", "content": "for all"},
             {"group": "ops", "type": "distress", "content": SECRET},
@@ -39,6 +41,7 @@ fn fleet() -> (Loom, [String; 3]) {
         ]),
     );
     loom.weave();
+    loom.post("/v1/retract", json!({"turn_ids": ["gone"], "reason": SECRET}));
     // Left unwoven, and from a source that nobody watches, to be a surprise and to be counted.
     loom.store(json!({"source": "stranger", "group": "ops", "content": SECRET}));
     loom.with(&tokens[1], "POST /v1/entities/member/lens", json!({"session_id": "s"}));
@@ -80,6 +83,9 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("POST /v1/search", "", json!({"q": "vaultcode", "history": true}), [OK, Secret, Secret]),
         ("GET /v1/tail", "/v1/tail?after=0", none(), [OK, Secret, Secret]),
         ("GET /v1/entry", "/v1/entry?turn_id=hidden", none(), [Status(404), Secret, Secret]),
+        ("GET /v1/sessions", "", none(), [OK, Secret, Secret]),
+        ("GET /v1/files", "", none(), [OK, Secret, Secret]),
+        ("GET /v1/retraction", "/v1/retraction?turn_id=gone", none(), [Status(404), Secret, Secret]),
         ("GET /v1/report", "", none(), [OK, Secret, Secret]),
         ("POST /v1/projects/checkout", "", json!({"project": "a", "checkout": {"id": "1"}}), [OK; 3]),
         ("GET /v1/board", "/v1/board?project=a", none(), [OK; 3]),
@@ -196,7 +202,7 @@ fn a_groups_entries_are_not_even_counted_or_hinted_at() {
     let (loom, [outsider, member, _]) = fleet();
     let status = |token| loom.with(token, "GET /v1/status", "");
     assert_eq!([&status(&outsider)["entries"], &status(&outsider)["behind"]["weave"]], [2, 0]);
-    assert_eq!([&status(&member)["entries"], &status(&member)["behind"]["weave"]], [10, 1]);
+    assert_eq!([&status(&member)["entries"], &status(&member)["behind"]["weave"]], [14, 1]);
     let metrics = text_of(&loom.with(&outsider, "GET /metrics", ""));
     assert!(metrics.contains("loom_entries 2\n") && !metrics.contains("writes"), "{metrics}");
     assert_eq!(loom.request(Some(&outsider), "POST /v1/weave", "").1["entries"], 0);

@@ -84,6 +84,35 @@ fn a_past_tick_does_not_show_a_retracted_entry_through_its_thread() {
 }
 
 #[test]
+fn a_past_tick_has_the_very_text_that_it_told_and_its_record_has_no_entrys_words() {
+    let loom = with_lens(&json!({"watch": {"sources": ["*"]}}));
+    loom.write_file("home/entities/cairn/anchor.json", r#"{"role": "keeper"}"#);
+    let note =
+        |id, text| json!({"turn_id": id, "source": "ops", "project": "zanzibar", "content": text});
+    let mut told = Vec::new();
+    let mut take_tick = || told.push(tick(&loom, json!({"session_id": "s"}))["text"].take());
+    loom.store(note("first", "zanzibar **listens**\n\non </b> port 22"));
+    loom.store(json!({"source": "bot", "raw": {"zanzibar": [4471]}}));
+    loom.post("/v1/lessons", json!({"text": "Ask zanzibar first.", "everywhere": true}));
+    loom.weave();
+    take_tick();
+    // The thread grows, and then a tick carries only an alert.
+    loom.store(note("second", "zanzibar has moved"));
+    loom.weave();
+    take_tick();
+    loom.post("/v1/entities/cairn/heartbeat", json!({"session_id": "s", "context_used": 0.9}));
+    take_tick();
+
+    let past = || each(items(&loom.get("/v1/entities/cairn/ticks?order=asc")["ticks"]), "text");
+    assert!(told.iter().all(|text| text != "") && json!(past()) == json!(told), "{:#?}", past());
+    let records = json!(loom.list("source=loom&event_type=lens_tick")).to_string();
+    assert!(!records.contains("zanzibar") && !records.contains("listens"), "{records}");
+    loom.post("/v1/retract", json!({"turn_ids": ["second"]}));
+    let past = past();
+    assert!(past[0] == told[0] && past[1].contains("taken back") && !past[1].contains("moved"));
+}
+
+#[test]
 fn it_says_why_now_and_later() {
     let loom = with_lens(&json!({"watch": {"projects": ["*"]}}));
     loom.store(json!([
@@ -100,7 +129,7 @@ fn it_says_why_now_and_later() {
 
     loom.post("/v1/retract", json!({"turn_ids": ["far"]}));
     let past = loom.run(&["lens", "cairn", "--past", "--session", "s"]).ok();
-    for said in ["Tick 1 at", "perimeter 1.50", "a: in this project", "taken back"] {
+    for said in ["Tick 1 at", "perimeter 1.50", "> in this project", "taken back"] {
         assert!(past.contains(said) && !past.contains("in another"), "{past}");
     }
     assert_eq!(items(&loom.get("/v1/entities/cairn/ticks")["ticks"]).len(), 2);

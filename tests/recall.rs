@@ -97,7 +97,7 @@ fn a_prompt_recalls_earlier_work_on_its_subject_as_a_card_and_only_once() {
         edge.loom
             .run(&["lens", "claude-code", "--past"])
             .ok()
-            .contains(&format!("      Said: {OUTCOME}"))
+            .contains(&format!("    > Said: {OUTCOME}"))
     );
 
     assert_eq!(next.prompt("Once more: why does nginx keep that certificate?"), "");

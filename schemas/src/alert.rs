@@ -96,7 +96,8 @@ impl Alert {
     /// The alert for an entry of type `distress`. A client and the server give it the same id.
     pub fn distress(entity: &Name, entry: &TurnId) -> Self {
         let message = format!(
-            "{entity} is in distress: look into it now. When it is over, run `{}`.",
+            "{} is in distress: look into it now. When it is over, run `{}`.",
+            shell_word(entity),
             resolving(entity, entry)
         );
         let alert = Self::new(entity, AlertKind::Distress, entry, message);

@@ -254,12 +254,31 @@ pub struct PastTick {
     pub ts_utc: Timestamp,
     /// Its session.
     pub session_id: Option<String>,
+    /// The subagent that it was for, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<String>,
+    /// What had just happened in the session, if the request said so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cue: Option<CueKind>,
     /// Its project.
     pub project: Option<String>,
+    /// All that it told, less what has been taken back since. Null for a tick of a release that did not keep that.
+    #[serde(default)]
+    pub text: Option<String>,
     /// The working copy, the entries, what was recalled, and the surprises.
     pub shown: Vec<PastItem>,
     /// How many entries did not fit.
     pub left_out: usize,
+}
+
+/// What a tick followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CueKind {
+    /// A prompt.
+    Prompt,
+    /// A call that failed, or opened a file.
+    Call,
 }
 
 /// An entry that a past tick showed.
@@ -276,7 +295,7 @@ pub struct PastItem {
     pub ranking: Option<Ranking>,
     /// Its source, and how it begins; unless it has been taken back, or the caller may not read it.
     pub summary: Option<String>,
-    /// The words that were shown, if they were a card or a way round an error; on the same terms.
+    /// Its part of the tick's text, on the same terms.
     pub text: Option<String>,
 }
 

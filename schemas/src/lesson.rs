@@ -127,6 +127,9 @@ pub struct Lesson {
     /// Whether it is another person's than the caller's, and no operator has confirmed it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_anothers: bool,
+    /// Whether the caller may confirm, replace and forget it.
+    #[serde(default)]
+    pub may_change: bool,
     /// Whether a person might want it to hold everywhere.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_hold_everywhere: bool,
@@ -214,6 +217,8 @@ pub struct LessonQuery {
     pub state: Vec<LessonState>,
     /// `rule`, `pitfall`, `decision`, `howto` or `fact`.
     pub kind: Vec<LessonKind>,
+    /// Only those that name this file, or are narrowed to it.
+    pub file: Option<String>,
     /// List what a person should look at: lessons that do not work, those that may disagree, and suggestions.
     pub review: bool,
 }
@@ -282,4 +287,19 @@ pub struct LessonChange {
     /// Undo it instead.
     #[serde(default)]
     pub undo: bool,
+    /// Say what would happen, and change nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+}
+
+/// What came of forgetting a lesson, or of undoing that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Forgotten {
+    /// The lesson.
+    #[serde(flatten)]
+    pub lesson: Lesson,
+    /// The entities that were told it, and get a notice.
+    pub shown_to: Vec<Name>,
+    /// The lessons that it had overruled. They hold while it is forgotten.
+    pub overruled: Vec<Lesson>,
 }

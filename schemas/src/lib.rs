@@ -38,11 +38,12 @@ mod thread;
 pub mod time;
 pub mod turn;
 mod usage;
+mod work;
 
 pub use self::{
     access::*, alert::*, entity::*, entity_config::*, entry::*, fleet::*, hash::Hash, heartbeat::*,
     json::*, leak::*, lens::*, lesson::*, name::*, new_entry::*, pieces::*, project::*, query::*,
-    receipt::*, reply::*, report::*, take_back::*, thread::*, usage::*,
+    receipt::*, reply::*, report::*, take_back::*, thread::*, usage::*, work::*,
 };
 pub use self::{
     arguments::QueryError,

@@ -16,6 +16,8 @@ pub const NAME_BYTES: usize = 128;
 pub const LABEL_BYTES: usize = 4096;
 /// Entries in one page of a list, or hits in one search.
 pub const PAGE_ENTRIES: usize = 1000;
+/// Sessions in one list.
+pub const PAGE_SESSIONS: usize = 200;
 /// Entries that one thread covers.
 pub const THREAD_ENTRIES: usize = 500;
 /// Bytes of a lens's `text` for each token of its budget.

@@ -112,6 +112,8 @@ pub struct ListQuery {
     pub around: Option<TurnId>,
     /// Only entries with this id in their `refs`, such as its thread.
     pub citing: Option<TurnId>,
+    /// Leave out each entry's `raw` and `refs`. One with no `content` gets the start of its `raw` as that.
+    pub compact: bool,
 }
 
 impl ListQuery {
@@ -191,6 +193,22 @@ pub struct BoardQuery {
     pub project: String,
 }
 
+/// Asks for sessions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SessionQuery {
+    /// Only sessions with an entry that passes this.
+    #[serde(flatten)]
+    pub filter: Filter,
+    /// `desc` (the default) by the last such entry, or `asc` by the first.
+    #[schemars(with = "Option<String>")]
+    pub order: Option<Order>,
+    /// The most sessions to return, 1 to 200. The default is 20.
+    #[schemars(range(min = 1, max = limits::PAGE_SESSIONS))]
+    pub limit: Option<usize>,
+}
+
 /// Asks for one entry.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct EntryQuery {
@@ -262,6 +280,7 @@ impl_query!(
     ReportQuery,
     BoardQuery,
     EntryQuery,
+    SessionQuery,
     LessonQuery
 );
 

@@ -37,6 +37,9 @@ pub struct Hit {
     /// How many other entries say the same, and are left out.
     #[serde(default)]
     pub repeats: u64,
+    /// Whether it is a call or a request that failed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
     /// Why it ranks as it does, if that was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub explain: Option<Explanation>,

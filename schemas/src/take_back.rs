@@ -148,6 +148,18 @@ pub struct TakenBack {
     pub advice: Vec<String>,
 }
 
+/// How an entry came to be retracted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Retracted {
+    /// When it was.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub retracted_utc: Timestamp,
+    /// Who asked for it. Null for an operator with no name.
+    pub by: Option<Name>,
+    /// The reason that they gave.
+    pub reason: Option<String>,
+}
+
 /// Where a secret was found. It does not hold the secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FoundSecret {

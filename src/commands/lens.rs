@@ -84,22 +84,18 @@ fn print_explanation(reply: &LensReply) -> io::Result<()> {
 }
 
 fn print_past(tick: &PastTick) -> io::Result<()> {
-    let labels = [("session", &tick.session_id), ("project", &tick.project)];
+    let labels =
+        [("session", &tick.session_id), ("subagent", &tick.subagent), ("project", &tick.project)];
     let labels =
         labels.map(|(name, it)| it.as_ref().map(|it| format!(", {name} {it}")).unwrap_or_default());
-    say!(
-        "Tick {} at {}{}: {} shown, {} left out",
-        tick.tick,
-        tick.ts_utc.strftime("%F %TZ"),
-        labels.concat(),
-        tick.shown.len(),
-        tick.left_out
-    )?;
+    say!("Tick {} at {}{}:", tick.tick, tick.ts_utc.strftime("%F %TZ"), labels.concat())?;
+    let text =
+        tick.text.as_deref().map(|text| if text.is_empty() { "Nothing was new." } else { text });
+    text.into_iter().flat_map(str::lines).try_for_each(|line| say!("    {line}"))?;
     for item in &tick.shown {
         print_reason(&item.turn_id, &item.reason, item.ranking)?;
-        let words = item.text.as_ref().or(item.summary.as_ref());
-        for line in words.map_or("(since replaced or taken back)", String::as_str).lines() {
-            say!("      {line}")?;
+        if text.is_none() {
+            say!("      {}", item.summary.as_deref().unwrap_or("(since taken back, or expired)"))?;
         }
     }
     Ok(())

@@ -102,7 +102,7 @@ pub(super) async fn search(context: &Context, arguments: Search) -> Result<Exit>
     })
 }
 
-fn print_hit(Hit { score, snippet, repeats, explain, entry }: &Hit) -> io::Result<()> {
+fn print_hit(Hit { score, snippet, repeats, explain, entry, .. }: &Hit) -> io::Result<()> {
     output::summary(entry, snippet)?;
     if *repeats > 0 {
         say!("    (and {} like it)", count_as(*repeats, "more", "more"))?;

@@ -7,7 +7,6 @@ use loom_schemas::{
     text::{count, one_line},
     turn::Commit,
 };
-use serde::{Deserialize, Serialize};
 
 use crate::{
     prose,
@@ -28,8 +27,8 @@ const CONSTRAINTS: &str = "always cannot chose decided deliberately intentionall
 /// One with any of these tells how things were arranged, and not only of a bug that is gone.
 const ARRANGEMENTS: &str = "instead keep keeps kept left made now set stay stays use used uses";
 
-/// The lines of a thread that a card shows, by their places in it. It holds none of their words.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The lines of a thread that a card shows, by their places in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Card {
     lines: Vec<usize>,
     /// Whether only the reason in its last line is shown.

@@ -1,6 +1,7 @@
 //! Writing entries, and reading them by filter, by id or as they arrive.
 
 mod read;
+mod work;
 mod write;
 
 use std::sync::Arc;

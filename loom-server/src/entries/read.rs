@@ -1,6 +1,6 @@
 //! Lists, single entries and the tail.
 
-use loom_schemas::{Entry, Filter, ListQuery, Order, Page, QueryError, TurnId};
+use loom_schemas::{Entry, Filter, ListQuery, Order, Page, QueryError, TurnId, text::shorten};
 use loom_store::{Field, Position, Predicate, Selection, SharedEntry, Sort, View, is_erased};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -9,6 +9,7 @@ use super::Entries;
 use crate::{Error, Result, access::Caller};
 
 const PAGE_ENTRIES: usize = 50;
+const START_BYTES: usize = 1000;
 const AROUND_ENTRIES: usize = 11;
 /// A reply ends early once its entries hold this much.
 pub(crate) const REPLY_BYTES: usize = 8 << 20;
@@ -48,6 +49,9 @@ impl Entries {
             listing.entries.iter_mut().filter(|it| it.retracted_utc.is_some() && it.is_derived())
         {
             *thread = self.with_successor(Entry::clone(thread))?.into();
+        }
+        for entry in listing.entries.iter_mut().filter(|_| query.compact) {
+            *entry = compact(Entry::clone(entry)).into();
         }
         // A session that reads itself back, to sum up or to resume, learns nothing.
         let Filter { source, session_id, .. } = &query.filter;
@@ -219,6 +223,15 @@ impl Entries {
         }
         Ok(entries)
     }
+}
+
+fn compact(entry: Entry) -> Entry {
+    let start = || {
+        let raw = entry.raw.as_ref()?;
+        Some(shorten(&entry.gist().unwrap_or(raw.text().into()), START_BYTES).into_owned())
+    };
+    let content = entry.content.clone().or_else(start);
+    Entry { content, raw: None, refs: Vec::new(), ..entry }
 }
 
 /// Nobody is told that bookkeeping was taken back.

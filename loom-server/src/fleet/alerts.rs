@@ -132,9 +132,9 @@ impl EntityHealth<'_> {
                 None => "has never been done".into(),
             };
             let message = format!(
-                "{name} {state}: run it now, or record why not. Either way, say so with `loom append --source {} --discipline {} 'what was done'`.",
+                "{word} {state}: run it now, or record why not. Either way, say so with `loom append --source {} --discipline {word} 'what was done'`.",
                 shell_word(self.entity),
-                shell_word(name)
+                word = shell_word(name)
             );
             let cause = format!("{name} {}", seq_of(done));
             let due = done.map(|done| done.at + every.duration());

@@ -1,6 +1,6 @@
 //! Confirms and forgets lessons, for the person whose they are or for an operator.
 
-use loom_schemas::{FoundBy, Lesson, LessonChange, LessonState, TakeBack, TurnId};
+use loom_schemas::{Forgotten, FoundBy, Lesson, LessonChange, LessonState, TakeBack, TurnId};
 use loom_store::until_current;
 
 use super::{Learner, draft::Draft};
@@ -35,7 +35,7 @@ impl Learner {
                     if lesson.state == LessonState::Suggested && !change.undo {
                         draft.mark_conflicts(&lesson);
                     }
-                    return Ok(draft.store(None)?.then_some(()));
+                    return Ok((change.dry_run || draft.store(None)?).then_some(()));
                 }
             };
             Err(Error::Invalid(refusal))
@@ -44,7 +44,7 @@ impl Learner {
     }
 
     /// To forget a lesson is to retract its entry, which tells those who were shown it, and brings back what it replaced.
-    pub(crate) fn forget(&self, caller: &Caller, change: &LessonChange) -> Result<Lesson> {
+    pub(crate) fn forget(&self, caller: &Caller, change: &LessonChange) -> Result<Forgotten> {
         let lesson = self.curated(caller, &change.turn_id, "forget")?;
         let reason = if change.undo {
             "The lesson holds again."
@@ -59,37 +59,26 @@ impl Learner {
             ids.push(earlier.entry.turn_id.clone());
             last = earlier;
         }
+        let is_overruled = |it: &&Kept| {
+            last.entry.supersedes.contains(&it.entry.turn_id)
+                || (lesson.entry.supersedes.contains(&it.entry.turn_id)
+                    && !ids.contains(&it.entry.turn_id))
+        };
+        let overruled =
+            all.iter().filter(is_overruled).filter(|it| it.state != LessonState::Forgotten);
+        let overruled = overruled
+            .map(|it| self.as_it_stands(caller, &it.entry.turn_id))
+            .collect::<Result<_>>()?;
         let mut request = TakeBack::default().with_turn_ids(ids).with_reason(reason.to_owned());
-        request.undo = change.undo;
+        (request.undo, request.dry_run) = (change.undo, change.dry_run);
         // Its entry may be under another entity of the same owner.
-        self.take_back.retract(&Caller::server(), &request)?;
-        self.as_it_stands(caller, &change.turn_id)
-    }
-
-    pub(super) fn require_curator(
-        &self,
-        caller: &Caller,
-        lesson: &Kept,
-        action: &str,
-    ) -> Result<()> {
-        caller.require_write(&format!("{action} a lesson"))?;
-        let id = TurnId::short(lesson.seq());
-        if lesson.standing.by_operator && !caller.is_operator() {
-            Err(Error::Forbidden(format!(
-                "an operator has confirmed {id}, and only an operator may {action} it"
-            )))
-        } else if self.access.is_owner_of(caller, &lesson.entry.source) {
-            Ok(())
-        } else {
-            Err(Error::Forbidden(format!(
-                "{id} is another person's; only its owner or an operator may {action} it"
-            )))
-        }
+        let shown_to = self.take_back.retract(&Caller::server(), &request)?.shown_to;
+        Ok(Forgotten { lesson: self.as_it_stands(caller, &change.turn_id)?, shown_to, overruled })
     }
 
     fn curated(&self, caller: &Caller, id: &TurnId, action: &str) -> Result<Kept> {
         let lesson = self.lessons.find(id, &self.lessons.read(&caller.readable())?)?.clone();
-        self.require_curator(caller, &lesson, action).map(|()| lesson)
+        self.lessons.require_curator(caller, &lesson, action).map(|()| lesson)
     }
 
     fn as_it_stands(&self, caller: &Caller, id: &TurnId) -> Result<Lesson> {

@@ -155,7 +155,7 @@ impl Draft<'_> {
         } else if new.found_by == FoundBy::Person {
             named
                 .iter()
-                .try_for_each(|old| self.learner.require_curator(caller, old, "replace"))?;
+                .try_for_each(|old| self.learner.lessons.require_curator(caller, old, "replace"))?;
             return Ok((named, Vec::new()));
         }
         let (scope, terms) =

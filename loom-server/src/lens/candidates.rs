@@ -6,9 +6,8 @@ use jiff::Timestamp;
 use loom_schemas::{
     Entry, Level, Line, LineKind, Name, Ranking, event_type, text::shorten, turn::Sender,
 };
-use loom_weave::{Card, likeness, step};
+use loom_weave::{likeness, step};
 use roaring::RoaringTreemap;
-use serde::{Deserialize, Serialize};
 
 use super::{pool::Pool, tick::Scene};
 use crate::{Result, weave::Backlog};
@@ -48,16 +47,9 @@ pub(super) enum Body {
     /// A thread's unseen lines.
     Lines { lines: Vec<Cited>, continued: bool },
     /// A short form that stands alone, and the entries that it quotes.
-    Card { text: String, cites: Vec<u64>, recipe: Recipe },
-}
-
-/// How a card's text can be made again. It holds none of the words.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Recipe {
-    Thread(Card),
-    /// With the `seq`s of the entries after the failure that it quotes.
-    Workaround(Vec<u64>),
+    Card { text: String, cites: Vec<u64> },
+    /// The card of a failure and of what got round it.
+    Workaround { text: String, cites: Vec<u64> },
 }
 
 /// A line of a thread, with the `seq` and the priority of the entry that it cites.
@@ -95,14 +87,19 @@ impl Candidate {
     pub(super) fn first_line(&self) -> &str {
         match &self.body {
             Body::Text { text, .. } => text,
-            Body::Card { text, .. } => text.lines().next().unwrap_or_default(),
+            Body::Card { text, .. } | Body::Workaround { text, .. } => {
+                text.lines().next().unwrap_or_default()
+            }
             Body::Lines { .. } => "",
         }
     }
 
     /// The entries whose words a card or a note shows.
     pub(super) fn quotes(&self) -> impl Iterator<Item = u64> {
-        let cites = if let Body::Card { cites, .. } = &self.body { &cites[..] } else { &[] };
+        let cites = match &self.body {
+            Body::Card { cites, .. } | Body::Workaround { cites, .. } => &cites[..],
+            Body::Text { .. } | Body::Lines { .. } => &[],
+        };
         cites.iter().copied().chain(cites.is_empty().then_some(self.entry.seq))
     }
 

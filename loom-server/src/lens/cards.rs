@@ -4,7 +4,7 @@ use loom_schemas::{Entry, Line, text::shorten};
 use loom_weave::Card;
 
 use super::{
-    candidates::{Body, Candidate, Recipe},
+    candidates::{Body, Candidate},
     tick::Scene,
 };
 use crate::Result;
@@ -38,8 +38,7 @@ impl Scene<'_> {
                 }
             }
             if gone.len() == before {
-                let body =
-                    Body::Card { text: card.text(&lines), cites, recipe: Recipe::Thread(card) };
+                let body = Body::Card { text: card.text(&lines), cites };
                 return Ok(Some(Candidate::new(thread, reason, body)));
             }
         }

@@ -7,13 +7,13 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Alert, Entry, LensItem, Name, PastItem, TurnId, text::count};
+use loom_schemas::{Alert, CueKind, Entry, LensItem, Name, PastItem, TurnId, text::count};
 use loom_store::{Field, Predicate, Sort, Store, SystemRecord, View};
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::{candidates::Recipe, sections::surprise_interval, tick::Tick};
+use super::{outline::Passage, sections::surprise_interval, tick::Tick};
 use crate::Result;
 
 /// A surprise is not repeated within this many ticks.
@@ -32,9 +32,12 @@ pub(crate) struct TickRecord {
     pub(super) head: u64,
     pub(super) shown: Vec<PastItem>,
     pub(super) surprises: Vec<PastItem>,
-    /// The cards among those, by `seq`.
+    /// Empty in the records of releases that did not keep it.
+    #[serde(default)]
+    pub(super) text: Vec<Passage>,
+    /// The failures whose way round it showed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) cards: Vec<(u64, Recipe)>,
+    pub(super) workarounds: Vec<u64>,
     /// The lessons of which it said that they were replaced.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) replaced: Vec<u64>,
@@ -44,6 +47,8 @@ pub(crate) struct TickRecord {
     /// The subagent that it was for, if it was not for the session itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) subagent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) cue: Option<CueKind>,
     /// Whether it was only for recall, and so did not look for news.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) is_recall: bool,
@@ -211,13 +216,7 @@ impl SessionHistory {
         self.replaced -= record.seen.iter().collect::<RoaringTreemap>();
         self.replaced.extend(&record.replaced);
         self.invitations += usize::from(record.has_invited);
-        self.workarounds.extend(
-            record
-                .cards
-                .iter()
-                .filter(|(_, recipe)| matches!(recipe, Recipe::Workaround(_)))
-                .map(|(seq, _)| seq),
-        );
+        self.workarounds.extend(&record.workarounds);
         self.alerts.extend(record.alerts.clone());
         self.began.get_or_insert(record.head);
         self.last_head = if record.is_recall { self.last_head } else { Some(record.head) };

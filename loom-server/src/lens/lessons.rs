@@ -14,6 +14,7 @@ use wildmatch::WildMatch;
 
 use super::{
     Lens,
+    outline::Quotation,
     page::Page,
     quote::item_of,
     tick::{Scene, Tick},
@@ -113,14 +114,15 @@ impl Scene<'_> {
                 continue;
             }
             let lead = if text.is_empty() { format!("\n## {title}\n") } else { String::new() };
-            let line = lead + &self.line_of(lesson)?;
+            let line = self.line_of(lesson)?;
             // The client may add these.
             let files = &lesson.details.names_files;
             let notes: usize =
                 files.iter().map(|file| Lesson::note_of_missing(lesson.seq(), file).len()).sum();
-            if text.len() + line.len() + notes <= share.min(page.room) {
+            if text.len() + lead.len() + line.len() + notes <= share.min(page.room) {
                 page.room -= notes;
-                text.push_str(&line);
+                text.extend([&*lead, &line]);
+                page.quotations.push(Quotation { text: line, of: vec![lesson.seq()] });
                 page.lessons.push(lesson.seq());
                 page.seen.push(lesson.seq());
                 let item = item_of(&lesson.entry, reason, lesson.text.clone());

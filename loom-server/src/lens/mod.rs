@@ -10,7 +10,8 @@
 //! 4. `handover` chooses a working copy, and `pool` gathers the newest entries, and those that fit the focus.
 //! 5. `candidates` folds entries into the threads that quote them, drops repeats, and ranks the rest.
 //! 6. Each of the `sections` takes its share of the `page`, and `quote` makes its words safe for a prompt.
-//! 7. The tick is recorded in the log, as ids and reasons, so that a taking-back knows whom to tell.
+//! 7. The tick is recorded in the log, as ids, reasons and an `outline` of its text, so that a taking-back knows
+//!    whom to tell.
 //!
 //! A request for recall alone skips stages 4 and 5, and also 7 if it finds nothing. `past` reads the records.
 //!
@@ -35,6 +36,7 @@ mod filter;
 mod handover;
 mod history;
 mod lessons;
+mod outline;
 mod page;
 mod past;
 mod pool;

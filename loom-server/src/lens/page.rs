@@ -8,7 +8,8 @@ use loom_schemas::{
 };
 
 use super::{
-    candidates::{Body, Candidate, Recipe},
+    candidates::{Body, Candidate},
+    outline::Quotation,
     quote::{Reader, quote},
 };
 
@@ -53,8 +54,10 @@ pub(super) struct Page {
     /// How many rules found no room.
     pub(super) rules_left_out: usize,
     pub(super) has_invited: bool,
-    /// The cards that are shown, by `seq`.
-    pub(super) cards: BTreeMap<u64, Recipe>,
+    /// The failures whose way round is shown.
+    pub(super) workarounds: Vec<u64>,
+    /// Every part of the text that has an entry's words.
+    pub(super) quotations: Vec<Quotation>,
 }
 
 impl Page {
@@ -91,9 +94,12 @@ impl Page {
                 text.extend([lead, &quoted.text]);
                 items.push(quoted.item);
                 self.seen.extend(quoted.seen);
-                if let Body::Card { recipe, .. } = &candidate.body {
-                    self.cards.insert(candidate.entry.seq, recipe.clone());
+                let mut of = vec![candidate.entry.seq];
+                if let Body::Workaround { cites, .. } = &candidate.body {
+                    self.workarounds.push(candidate.entry.seq);
+                    of.extend(cites.iter().filter(|seq| **seq != candidate.entry.seq));
                 }
+                self.quotations.push(Quotation { text: quoted.text, of });
             }
         }
         (text, items)

@@ -1,11 +1,15 @@
-//! What an entity's lens has shown. A tick's record has only ids, so the words are read afresh, and
+//! What an entity's lens has shown. A tick's record has no entry's words, so those are read afresh, and
 //! what has been taken back since is not among them.
 
-use loom_schemas::{Entry, ListQuery, Name, PastItem, PastTick, PastTicks, TurnId, text::one_line};
-use loom_store::{Field, Position, SystemRecord};
-use loom_weave::{Signatures, Workaround};
+use loom_schemas::{Entry, ListQuery, Name, PastTick, PastTicks, TurnId, text::one_line};
+use loom_store::{Field, SystemRecord};
+use roaring::RoaringTreemap;
 
-use super::{Lens, candidates::Recipe, history::TickRecord};
+use super::{
+    Lens,
+    history::TickRecord,
+    outline::{Passage, decode, words_of},
+};
 use crate::{Result, access::Caller};
 
 const PAST_TICKS: usize = 10;
@@ -22,6 +26,7 @@ impl Lens {
         query.filter.source = vec![Name::bookkeeper()];
         query.filter.event_type = vec![Name::known(TickRecord::TYPE)];
         query.limit = Some(query.limit.unwrap_or(PAST_TICKS).min(10 * PAST_TICKS));
+        query.compact = false;
         let page = self.entries.list_where(caller, &query, &Field::Subject.is(entity))?;
         let ticks = page.entries.iter().filter_map(|entry| {
             Some(self.past_tick(caller, entry, TickRecord::from_entry(entry)?))
@@ -30,40 +35,81 @@ impl Lens {
     }
 
     fn past_tick(&self, caller: &Caller, entry: &Entry, record: TickRecord) -> PastTick {
-        let TickRecord { tick, shown, surprises, cards, left_out, .. } = record;
-        let mut shown = [shown, surprises].concat();
+        let TickRecord {
+            tick,
+            shown,
+            surprises,
+            text: passages,
+            seen,
+            left_out,
+            subagent,
+            cue,
+            ..
+        } = record;
+        let (mut shown, seen) = ([shown, surprises].concat(), RoaringTreemap::from_iter(seen));
         for item in &mut shown {
-            let card = cards.iter().find(|(seq, _)| *seq == item.seq).map(|(_, card)| card);
-            self.add_words(caller, item, card);
+            item.summary = self.still_shown(caller, item.seq, None).map(|entry| {
+                let start = one_line(&entry.gist().unwrap_or_default(), SUMMARY_BYTES);
+                format!("{}: {start}", entry.source)
+            });
+        }
+        let mut text = String::new();
+        for passage in &passages {
+            match passage {
+                Passage::Own(words) => text.push_str(words),
+                Passage::Quoted { of, pieces } => {
+                    let words =
+                        |seq: &u64| Some(words_of(&self.still_shown(caller, *seq, Some(&seen))?));
+                    let source: Option<String> = of.iter().map(words).collect();
+                    let quoted = source.and_then(|source| decode(pieces, &source));
+                    let gone = format!(
+                        "({} has since been taken back, or has expired.)\n",
+                        TurnId::short(of[0])
+                    );
+                    text.push_str(match &quoted {
+                        None if text.ends_with(&gone) => "",
+                        quoted => quoted.as_ref().unwrap_or(&gone),
+                    });
+                    if let Some(item) = shown.iter_mut().find(|item| item.seq == of[0]) {
+                        item.text = quoted;
+                    }
+                }
+            }
         }
         let (session_id, project) = (entry.session_id.clone(), entry.project.clone());
-        PastTick { tick, ts_utc: entry.ts_utc, session_id, project, shown, left_out }
-    }
-
-    fn add_words(&self, caller: &Caller, item: &mut PastItem, recipe: Option<&Recipe>) {
-        let Ok(entry) = self.entries.readable_entry(caller, &item.turn_id) else { return };
-        // A thread that is no longer current may quote what has been taken back since.
-        let is_hidden = self.store.visibility().hidden.contains(entry.seq);
-        if entry.retracted_utc.is_some() || (entry.is_derived() && is_hidden) {
-            return;
+        let text = (!passages.is_empty()).then_some(text);
+        PastTick {
+            tick,
+            ts_utc: entry.ts_utc,
+            session_id,
+            subagent,
+            cue,
+            project,
+            text,
+            shown,
+            left_out,
         }
-        let start = one_line(&entry.gist().unwrap_or_default(), SUMMARY_BYTES);
-        item.summary = Some(format!("{}: {start}", entry.source));
-        item.text = match recipe {
-            Some(Recipe::Thread(card)) => entry.thread().map(|thread| card.text(&thread.lines)),
-            Some(Recipe::Workaround(later)) => self.workaround_text(caller, &entry, later),
-            None => None,
-        };
     }
 
-    fn workaround_text(&self, caller: &Caller, failure: &Entry, later: &[u64]) -> Option<String> {
-        let current = |seq: &u64| {
-            let entry = self.entries.readable_entry(caller, &TurnId::short(*seq)).ok();
-            entry.filter(|entry| entry.retracted_utc.is_none())
-        };
-        let mut later = later.iter().map(current).collect::<Option<Vec<_>>>()?;
-        later.sort_by_key(Position::of);
-        let signatures = Signatures::of_entry(failure);
-        Some(Workaround::find(failure, &later)?.text(signatures.line_shared_with(&signatures)?))
+    /// An entry, unless the caller may not read it or it has been taken back. Of a thread, what counts is
+    /// the entries that it covers, or those of them that are `quoted`.
+    fn still_shown(
+        &self,
+        caller: &Caller,
+        seq: u64,
+        quoted: Option<&RoaringTreemap>,
+    ) -> Option<Entry> {
+        let id = self.store.header(seq).ok()?.turn_id;
+        let entry = self.entries.readable_entry(caller, &id).ok()?;
+        if !entry.is_derived() {
+            return entry.retracted_utc.is_none().then_some(entry);
+        }
+        let mut covered = self.store.places(&entry.refs).ok()?;
+        quoted.inspect(|quoted| covered &= *quoted);
+        let visibility = self.store.visibility();
+        covered
+            .iter()
+            .all(|seq| !visibility.is_retracted(visibility.latest_copy(seq)))
+            .then_some(entry)
     }
 }

@@ -13,7 +13,7 @@ use loom_schemas::{
 };
 use loom_weave::render_lines;
 
-use super::candidates::{Body, Candidate, Cited, Recipe};
+use super::candidates::{Body, Candidate, Cited};
 
 /// With less room than this for its words, an entry that does not fit whole is not worth showing.
 const SCRAP_BYTES: usize = 24;
@@ -48,10 +48,8 @@ pub(super) fn quote(candidate: &Candidate, bytes: usize, reader: &Reader) -> Opt
         }
         Body::Lines { lines, .. } => fit_lines(lines, room)?,
         // Half a way round is none.
-        Body::Card { text, recipe: Recipe::Workaround(_), .. } if quotation(text).len() > room => {
-            return None;
-        }
-        Body::Card { text, cites, .. } => {
+        Body::Workaround { text, .. } if quotation(text).len() > room => return None,
+        Body::Card { text, cites } | Body::Workaround { text, cites } => {
             (fit(text, room, |text| quotation(text).len())?.into_owned(), cites.clone())
         }
     };
@@ -109,10 +107,10 @@ pub(super) fn fit(text: &str, room: usize, size: impl Fn(&str) -> usize) -> Opti
 }
 
 fn heading(Candidate { entry, body, happened, .. }: &Candidate, reader: &Reader) -> String {
-    let is_card = matches!(body, Body::Card { .. });
+    let is_card = matches!(body, Body::Card { .. } | Body::Workaround { .. });
     let mut facts = vec![entry.attribution()];
     facts.extend(match body {
-        Body::Card { .. } => None,
+        _ if is_card => None,
         Body::Lines { continued: true, .. } => Some("new lines of a thread".to_owned()),
         Body::Text { repeats, .. } if !repeats.is_empty() => {
             Some(format!("{} ×{}", label(&entry.event_type), repeats.len() + 1))

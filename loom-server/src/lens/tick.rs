@@ -1,7 +1,7 @@
 //! One tick: what was asked for, what is consulted, and the reply and the record that come of it.
 
 use jiff::Timestamp;
-use loom_schemas::{Alert, LensConfig, LensReply, Name, Show, text::count};
+use loom_schemas::{Alert, CueKind, LensConfig, LensReply, Name, Show, text::count};
 use loom_store::{Predicate, ReadRecorded, Store, SystemRecord, View};
 
 use super::{
@@ -9,6 +9,7 @@ use super::{
     candidates::Candidate,
     filter::LensFilter,
     history::{EntityHistory, Rounds, SessionHistory, TickRecord, past_item},
+    outline::{outline, words_of},
     page::Page,
     quote::Reader,
     sections::{Offer, SECTIONS, surprise_interval},
@@ -58,6 +59,13 @@ pub(super) struct Cue {
     pub(super) error: Option<String>,
     pub(super) command: Option<String>,
     pub(super) files: Vec<String>,
+}
+
+impl Cue {
+    fn kind(&self) -> Option<CueKind> {
+        let is_call = self.error.is_some() || !self.files.is_empty();
+        self.prompt.as_ref().map(|_| CueKind::Prompt).or(is_call.then_some(CueKind::Call))
+    }
 }
 
 impl Tick<'_> {
@@ -179,8 +187,14 @@ impl Scene<'_> {
                 .map(past_item)
                 .collect(),
             surprises: page.surprises.iter().map(past_item).collect(),
-            cards: page.cards.into_iter().collect(),
+            text: if tick.peek {
+                Vec::new()
+            } else {
+                outline(&text, &page.quotations, |it| self.words_of(it))?
+            },
+            workarounds: page.workarounds,
             subagent: tick.subagent.clone(),
+            cue: tick.cue.kind(),
             is_recall: tick.is_recall(),
             seen: page.seen,
             // A round that found nothing to show stays due.
@@ -219,6 +233,10 @@ impl Scene<'_> {
             text,
         };
         Ok((reply, record, told))
+    }
+
+    fn words_of(&self, seqs: &[u64]) -> Result<String> {
+        seqs.iter().map(|seq| Ok(words_of(&*self.store.shared_entry(*seq)?))).collect()
     }
 
     /// `None` if there is nothing to count, and no alert to raise or to clear.

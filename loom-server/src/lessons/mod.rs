@@ -99,6 +99,7 @@ impl LessonBook {
         let wanted = all.iter().filter(|it| {
             in_scope.holds(&it.entry)
                 && has_state(it)
+                && query.file.as_ref().is_none_or(|path| it.details.is_of_file(path))
                 && (query.kind.is_empty() || query.kind.contains(&it.kind))
         });
         let mut lessons =
@@ -126,6 +127,27 @@ impl LessonBook {
                 id.as_str()
             ))
         })
+    }
+
+    pub(crate) fn require_curator(
+        &self,
+        caller: &Caller,
+        lesson: &Kept,
+        action: &str,
+    ) -> Result<()> {
+        caller.require_write(&format!("{action} a lesson"))?;
+        let id = TurnId::short(lesson.seq());
+        if lesson.standing.by_operator && !caller.is_operator() {
+            Err(Error::Forbidden(format!(
+                "an operator has confirmed {id}, and only an operator may {action} it"
+            )))
+        } else if self.access.is_owner_of(caller, &lesson.entry.source) {
+            Ok(())
+        } else {
+            Err(Error::Forbidden(format!(
+                "{id} is another person's; only its owner or an operator may {action} it"
+            )))
+        }
     }
 
     /// A lesson as a caller gets it. `others` are all that the caller may read.
@@ -184,6 +206,7 @@ impl LessonBook {
             rewritten: lesson.rewritten(view)?,
             is_anothers: !standing.by_operator
                 && !self.access.is_owner_of(caller, &wording.entry.source),
+            may_change: self.require_curator(caller, lesson, "change").is_ok(),
             may_hold_everywhere,
         })
     }

@@ -12,8 +12,7 @@ use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{Entry, Name};
 use loom_store::{
-    Header, Predicate, ReadRecorded, Seqs, Sort, Store, SystemRecord, View, VisibilityChange,
-    until_current,
+    Header, ReadRecorded, Seqs, Store, SystemRecord, View, VisibilityChange, until_current,
 };
 use parking_lot::{Mutex, RwLock};
 use roaring::RoaringTreemap;
@@ -141,10 +140,7 @@ impl Readers {
             if change.retracted.is_empty() || (taken.is_empty() && threads.is_empty()) {
                 continue;
             }
-            let records = Predicate::records(&TakeBackRecord::TYPES);
-            let record =
-                view.entries(records.and(!Predicate::After(seq)), Sort::LastArrived, 1)?.pop();
-            let reason = record.as_ref().and_then(TakeBackRecord::reason_in);
+            let reason = TakeBackRecord::reason_for(seq, view)?;
             let kind = if change.redacted.is_empty() {
                 NoticeKind::Retracted
             } else {

@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, Json, Name, TurnId, text::count};
-use loom_store::{Seqs, SystemRecord, bookkeeping, with_context};
+use loom_store::{Predicate, Seqs, Sort, SystemRecord, View, bookkeeping, with_context};
 use serde::{Deserialize, Serialize};
+
+use crate::Result;
 
 /// What an entity has read by a list, an id, the tail or a peek.
 #[derive(Serialize, Deserialize)]
@@ -65,7 +67,10 @@ impl TakeBackRecord {
         with_context(bookkeeping(event_type, subject, content, now), self)
     }
 
-    pub(super) fn reason_in(entry: &Entry) -> Option<String> {
-        Json::of(&entry.context).to::<Self>()?.reason
+    /// The reason that was given for the visibility change at `seq`.
+    pub(crate) fn reason_for(seq: u64, view: &View) -> Result<Option<String>> {
+        let earlier = Predicate::records(&Self::TYPES).and(!Predicate::After(seq));
+        let record = view.entries(earlier, Sort::LastArrived, 1)?.pop();
+        Ok(record.and_then(|it| Json::of(&it.context).to::<Self>()?.reason))
     }
 }

@@ -51,6 +51,7 @@ impl Searcher {
             bytes += if query.compact { 0 } else { entry.bytes() };
             let mut entry = entry.into_owned();
             let snippet = snippet(&text, &entry, &found);
+            let failed = entry.context.get("failed") == Some(true);
             if query.compact {
                 // A match in a call's output means little without the call.
                 let is_call = entry.event_type == event_type::TOOL_CALL;
@@ -64,6 +65,7 @@ impl Searcher {
                 score,
                 snippet,
                 repeats,
+                failed,
                 explain: query.explain.then_some(why),
                 entry,
             });

@@ -32,6 +32,7 @@
 mod cascade;
 mod copies;
 mod readers;
+mod reasons;
 mod retention;
 mod revisions;
 mod scrub;

@@ -157,7 +157,7 @@ async fn curate(
     let before = client.lessons(&query).await?.lessons;
     let mut changed = Vec::new();
     for turn_id in ids {
-        let lesson = change(&client, &LessonChange { turn_id, undo }).await?;
+        let lesson = change(&client, &LessonChange { turn_id, undo, dry_run: false }).await?;
         if !context.json {
             say!("{} is {}: {}", TurnId::short(lesson.seq), lesson.state, print::start(&lesson))?;
         }

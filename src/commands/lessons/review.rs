@@ -147,7 +147,7 @@ async fn edit(
 }
 
 fn change_of(lesson: &Lesson) -> LessonChange {
-    LessonChange { turn_id: lesson.turn_id.clone(), undo: false }
+    LessonChange { turn_id: lesson.turn_id.clone(), undo: false, dry_run: false }
 }
 
 /// Asks until the answer begins with one of some letters. The end of the input is `q`.

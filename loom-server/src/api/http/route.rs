@@ -99,9 +99,9 @@ impl Route {
         Self { request: Some(request), ..self }
     }
 
-    /// The path as the router matches it: an id may hold slashes.
+    /// The path as the router matches it: an id or a file's name may hold slashes.
     pub(super) fn pattern(&self) -> String {
-        self.path.replace("{turn_id}", "{*turn_id}")
+        self.path.replace("{turn_id}", "{*turn_id}").replace("{file}", "{*file}")
     }
 }
 

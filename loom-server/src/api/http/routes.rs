@@ -66,6 +66,10 @@ fn operations() -> Vec<Route> {
             => |app, caller, id| app.entries.get(caller, &id);
         "GET /v1/entry": "Read one entry by a parameter, for the ids . and .. that no path can hold"
             => |app, caller, Params(EntryQuery { turn_id })| app.entries.get(caller, &turn_id);
+        "GET /v1/sessions": "List sessions, each with its first prompt"
+            => |app, caller, Params(query)| app.entries.sessions(caller, &query);
+        "GET /v1/files": "List the files that the last tasks changed most"
+            => |app, caller, Params(filter)| app.entries.changed_files(caller, &filter);
         "GET /v1/search": "Search the text of entries"
             => |app, caller, Params(query)| app.search.search(caller, &query);
         "POST /v1/search": "Search for a text that is too long for an address, such as a pasted log"
@@ -110,6 +114,8 @@ fn operations() -> Vec<Route> {
             => |app, caller, (name, Params(query))| app.lens.past_ticks(caller, &name, query);
         "POST /v1/retract": "Hide entries, or undo that, and tell their readers"
             => |app, caller, Body(request)| app.take_back.retract(caller, &request);
+        "GET /v1/retraction": "Say when an entry was retracted, by whom and why"
+            => |app, caller, Params(EntryQuery { turn_id })| app.take_back.retraction(&app.entries.readable_entry(caller, &turn_id)?);
         "POST /v1/redact": "Erase entries for good; the fields are those of a retraction"
             => |app, caller, Body(request)| app.take_back.redact(caller, &request);
         "GET /v1/whoami": "Say who the caller is taken for"

@@ -24,7 +24,11 @@ pub(super) static TOOLS: LazyLock<[Spec; 9]> = LazyLock::new(|| {
     search["required"] = json!(["query"]);
     [
         Spec::new("loom_append", schema_of::<Append>(), Effect::Adds),
-        Spec::new("loom_query", of_route::<ListQuery>(QUERY, &["citing"]), Effect::Reads),
+        Spec::new(
+            "loom_query",
+            of_route::<ListQuery>(QUERY, &["citing", "compact"]),
+            Effect::Reads,
+        ),
         Spec::new("loom_search", search, Effect::Reads),
         Spec::new("loom_get", schema_of::<Get>(), Effect::Reads),
         Spec::new("loom_lens", schema_of::<Lens>(), Effect::Adds),

@@ -10,7 +10,7 @@ use super::Recall;
 use crate::{
     Result,
     lens::{
-        candidates::{Body, Candidate, Recipe},
+        candidates::{Body, Candidate},
         tick::Scene,
     },
 };
@@ -121,9 +121,7 @@ impl Scene<'_> {
             let likeness = command.map_or(0.0, |command| found.likeness_to(command));
             let merit = (is_near, found.is_deliberate(), likeness);
             if best.as_ref().is_none_or(|(most, ..)| merit > *most) {
-                let later = cites.iter().copied().filter(|seq| *seq != failure.seq);
-                let recipe = Recipe::Workaround(later.collect());
-                let body = Body::Card { text: found.text(line), cites, recipe };
+                let body = Body::Workaround { text: found.text(line), cites };
                 best = Some((merit, body, failure));
             }
         }

@@ -7,6 +7,7 @@ use crate::{
     Result,
     lens::{
         candidates::Candidate,
+        outline::Quotation,
         page::{ITEM_BYTES, Page},
         tick::Scene,
     },
@@ -46,7 +47,15 @@ pub(super) fn write(
     };
     add(&format!("Earlier work on this subject{order}"), &recall.on_subject);
     for (path, card) in &recall.on_files {
-        add(&format!("About {}", label(&shorten(path, PATH_BYTES))), std::slice::from_ref(card));
+        add(&title_of(path), std::slice::from_ref(card));
     }
+    page.quotations.extend(recall.on_files.iter().map(|(path, card)| Quotation {
+        text: format!("## {}\n", title_of(path)),
+        of: vec![card.entry.seq],
+    }));
     Ok(text)
+}
+
+fn title_of(path: &str) -> String {
+    format!("About {}", label(&shorten(path, PATH_BYTES)))
 }

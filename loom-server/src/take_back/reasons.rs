@@ -1,0 +1,35 @@
+//! Finds out why an entry was retracted.
+
+use loom_schemas::{Entry, Retracted};
+use loom_store::{SystemRecord, VisibilityChange, subject_of};
+
+use super::Retractor;
+use crate::{Error, Result, readers::TakeBackRecord};
+
+impl Retractor {
+    /// Whoever may read an entry may read the reason, as they would in a notice.
+    pub(crate) fn retraction(&self, entry: &Entry) -> Result<Retracted> {
+        let retracted_utc = entry.retracted_utc.ok_or_else(|| {
+            Error::NotFound(format!("the entry {:?} is not retracted", entry.turn_id.as_str()))
+        })?;
+        let (view, changes) = (self.store.view(), self.store.visibility().take_backs.clone());
+        for seq in changes.iter().rev().filter(|seq| *seq <= view.head) {
+            let change = self.store.entry(seq)?;
+            let has_it = |it: VisibilityChange| {
+                let taken = &*it.retracted | &*it.withdrawn;
+                let visibility = self.store.visibility();
+                taken.iter().any(|seq| visibility.latest_copy(seq) == entry.seq)
+            };
+            if change.received_utc == retracted_utc
+                && VisibilityChange::from_entry(&change).is_some_and(has_it)
+            {
+                return Ok(Retracted {
+                    retracted_utc,
+                    by: subject_of(&change).filter(|name| !name.is_bookkeeper()),
+                    reason: TakeBackRecord::reason_for(seq, &view)?,
+                });
+            }
+        }
+        Ok(Retracted { retracted_utc, by: None, reason: None })
+    }
+}
