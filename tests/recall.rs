@@ -413,6 +413,7 @@ fn only_unfinished_work_is_handed_over() {
         (Some("The ledger is rounded, and all 12 tests still pass."), false),
         (Some("The ledger is rounded. Two currencies still fail."), true),
         (Some("The ledger is rounded. Nothing remains to be done."), false),
+        (Some("Removed the TODO comments and the remaining floats. Anything else?"), false),
         (Some("There are two ways to round the ledger. Which do you want?"), true),
     ]
     .into_iter()
@@ -426,7 +427,8 @@ fn only_unfinished_work_is_handed_over() {
         edge.loom.weave();
         let told = edge.session(&format!("next{n}")).start("startup");
         assert_eq!(told.contains("## Your working copy"), is_unfinished, "{reply:?}: {told}");
-        assert!(told.contains("> Asked: Round the ledger"), "{told}");
+        let asks = told.matches("> Asked: Round the ledger").count();
+        assert!(asks == 1 || (asks > 1 && reply.is_some()), "{told}");
     }
 }
 
@@ -443,11 +445,15 @@ fn news_of_a_task_has_no_routine_step_and_no_absolute_path() {
         begun.contains("> Changed: jobs/rotate.sh") && !begun.contains(&edge.folder),
         "{begun}"
     );
+    edge.session("idle").prompt("ok, go ahead");
     bash(&worker, "git status --short", " M jobs/rotate.sh");
     worker.stop(OUTCOME);
     edge.loom.weave();
     let ended = reader.prompt("go on");
-    assert!(ended.contains(OUTCOME) && !ended.contains("git status"), "{ended}");
+    assert!(
+        ended.contains(OUTCOME) && !ended.contains("git status") && !ended.contains("ahead"),
+        "{ended}"
+    );
 }
 
 #[test]

@@ -49,6 +49,8 @@ pub struct LensRequest {
     pub show: Option<Show>,
     /// Leave out the anchor and the session's own working copy, for a session that keeps those itself.
     pub memory_only: Option<bool>,
+    /// Whether nobody is at the session, so that its agent is not invited to keep a rule from its `prompt`.
+    pub headless: Option<bool>,
     /// Give each entry of the reply its `ranking`, and say what was `passed_over`.
     pub explain: Option<bool>,
     /// The last `tick` of this session that reached the caller, or 0. If the one before this did not,

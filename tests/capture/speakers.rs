@@ -86,7 +86,10 @@ fn the_task_of_a_headless_run_is_no_persons_whichever_reading_can_tell() {
         let session = Session::new(&loom, "claude-code", "s", "/srv/edge");
         let mut hook = loom.command(&["hook", "claude-code"]);
         hook.env("CLAUDE_CODE_ENTRYPOINT", if hook_can_tell { "sdk-cli" } else { "cli" });
-        run(&mut hook, session.input("UserPromptSubmit", &json!({"prompt": TASK})).as_bytes()).ok();
+        let told =
+            run(&mut hook, session.input("UserPromptSubmit", &json!({"prompt": TASK})).as_bytes())
+                .ok();
+        assert_eq!(told.contains("loom_learn"), !hook_can_tell);
         loom.weave();
         transcript.ask(TASK)["entrypoint"] = entrypoint.into();
         loom.write_file("s", transcript.text());

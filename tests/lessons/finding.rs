@@ -251,3 +251,16 @@ fn a_rule_from_a_prompt_that_may_be_pasted_waits_for_review() {
     }
     assert_eq!(edge.texts("active"), [""; 0]);
 }
+
+#[test]
+fn a_task_that_is_given_again_is_no_recurrence() {
+    let edge = Edge::new();
+    for id in ["a", "b", "c"] {
+        edge.say(
+            id,
+            "Add a --dry-run flag to the cleanup script. Never delete anything when it's set.",
+        );
+    }
+    let [lesson] = &edge.lessons("active,suggested")[..] else { panic!() };
+    assert_eq!((&lesson["state"], &lesson["sessions"]), (&json!("suggested"), &json!(1)));
+}

@@ -126,27 +126,25 @@ pub(crate) fn from_substance(reply: &str) -> &str {
 
 /// Whether a closing reply waits for an answer, or says that something is still to be done.
 pub fn leaves_work(reply: &str) -> bool {
-    const SIGNS: &str =
-        "blocked halfway pending remaining remains still todo unable unfinished waiting yet";
-    const PHRASES: [&str; 9] = [
-        "next step",
-        "left to",
-        "in progress",
-        "could not",
-        "couldn't",
-        "i have not",
-        "i haven't",
-        "i'll ",
-        "i will ",
-    ];
+    const SIGNS: &str = "blocked halfway remain remains still unable unfinished yet";
+    const PHRASES: &str = "next step|left to|remaining work|remaining:|todo:|in progress|waiting for|could not|\
+        couldn't|i have not|i haven't|i'll |i will ";
     let says_so = |sentence: &str| {
         let lower = sentence.to_lowercase().replace('’', "'");
-        let is_all_well = words(&lower).any(|word| is_in("no nothing pass passes works", word));
+        let is_all_well =
+            words(&lower).any(|word| is_in("no nothing pass passes unchanged works", word));
         let has_sign = words(&lower).any(|word| is_in(SIGNS, word))
-            || PHRASES.iter().any(|phrase| lower.contains(phrase));
+            || PHRASES.split('|').any(|phrase| lower.contains(phrase));
         has_sign && !is_all_well
     };
-    reply.trim_end().ends_with(['?', '？']) || reply.lines().flat_map(sentences).any(says_so)
+    let all: Vec<_> = reply.lines().flat_map(sentences).map(str::trim).collect();
+    // An offer of more leaves nothing undone.
+    let asks = |last: &&str| {
+        last.ends_with(['?', '？'])
+            && !is_chatter(last)
+            && !last.to_lowercase().contains("anything else")
+    };
+    all.last().is_some_and(asks) || all.into_iter().any(says_so)
 }
 
 /// Whether a sentence tells what was wrong, or how that was mended.

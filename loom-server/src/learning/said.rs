@@ -1,7 +1,7 @@
 //! Finds the lessons in what was said: rules and decisions.
 
 use loom_schemas::{
-    Entry, Json, LessonDetails,
+    Entry, Json, Lesson, LessonDetails,
     LessonKind::{Decision, Rule},
     LessonState::{Active, Suggested},
     LineKind, event_type,
@@ -39,6 +39,13 @@ impl Request {
         let requests =
             instructions.into_iter().flatten().filter(|it| it.strength == Strength::Request);
         requests.map(|instruction| Self::of(instruction, prompt))
+    }
+
+    /// Whether it only comes again because a whole task was given once more.
+    fn is_retried(&self, first: &Entry, prompt: &Entry) -> bool {
+        let digest = |entry| typed_text(entry).map(|text| Lesson::digest_of(&text));
+        digest(first) == digest(prompt)
+            && digest(prompt) != Some(Lesson::digest_of(&self.instruction.text))
     }
 
     fn of(instruction: Instruction, prompt: &Entry) -> Self {
@@ -88,27 +95,28 @@ impl Draft<'_> {
                 && !matches!(said.terms.relation_to(&rule.terms), Relation::Reverses)
                 && self.have_one_owner(&rule.entry, prompt)
         });
-        match (said.instruction.strength, known.cloned()) {
-            (Strength::Plain, _) => self.add_rule(&said.instruction, nth, &[prompt], true),
-            (Strength::Unsafe, Some(_)) => Ok(()),
+        let first = known.and_then(|it| it.standing.sightings.first());
+        let first = first.map(|it| self.learner.store.entry(it.seq)).transpose()?;
+        match (said.instruction.strength, known.cloned(), first) {
+            (Strength::Plain, ..) => self.add_rule(&said.instruction, nth, &[prompt], true),
+            (Strength::Unsafe, Some(_), _) => Ok(()),
+            (.., Some(first)) if said.is_retried(&first, prompt) => Ok(()),
             // What is worded as a rule, and said again in another session, is one.
-            (Strength::Likely, Some(known))
+            (Strength::Likely, Some(known), Some(first))
                 if known.state == Suggested
                     && said.terms.relation_to(&known.terms) == Relation::Repeats
-                    && known.sessions() > 0
                     && known.standing.is_new(said.sighting) =>
             {
-                let first = self.learner.store.entry(known.standing.sightings[0].seq)?;
                 self.add_rule(&said.instruction, nth, &[prompt, &first], true)
             }
-            (_, Some(known)) => {
+            (_, Some(known), _) => {
                 self.sight(&known, said.sighting);
                 Ok(())
             }
-            (Strength::Likely | Strength::Unsafe, None) => {
+            (Strength::Likely | Strength::Unsafe, None, _) => {
                 self.add_rule(&said.instruction, nth, &[prompt], false)
             }
-            (Strength::Request, None) => self.read_request_again(said, nth, prompt, recent),
+            (Strength::Request, None, _) => self.read_request_again(said, nth, prompt, recent),
         }
     }
 
@@ -126,7 +134,7 @@ impl Draft<'_> {
         };
         if let Some(earlier) = recent.requests.iter().find(is_same) {
             let first = self.learner.store.entry(earlier.sighting.seq)?;
-            if self.have_one_owner(&first, prompt) {
+            if self.have_one_owner(&first, prompt) && !said.is_retried(&first, prompt) {
                 // The shorter has less of its own task in it.
                 return if earlier.instruction.text.len() < said.instruction.text.len() {
                     self.add_rule(&earlier.instruction, nth, &[&first, prompt], false)

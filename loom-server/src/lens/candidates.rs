@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use loom_schemas::{
     Entry, Level, Line, LineKind, Name, Ranking, event_type, text::shorten, turn::Sender,
 };
-use loom_weave::{likeness, step};
+use loom_weave::{likeness, step, subject::is_trivial};
 use roaring::RoaringTreemap;
 
 use super::{pool::Pool, tick::Scene};
@@ -37,7 +37,7 @@ pub(super) struct Candidate {
     /// Whether the lens asks for it by a term, a priority or the focus.
     is_singled_out: bool,
     /// Whether it is a task, or a step of one.
-    is_work: bool,
+    pub(super) is_work: bool,
 }
 
 #[derive(Debug)]
@@ -123,6 +123,19 @@ impl Candidate {
         })
     }
 
+    /// Whether it would only say that somebody asked for nothing in particular.
+    fn is_nudge(&self) -> bool {
+        match &self.body {
+            Body::Text { text, .. } => {
+                self.is_work && self.entry.event_type == event_type::PROMPT && is_trivial(text)
+            }
+            Body::Lines { lines, .. } => {
+                lines.iter().all(|it| it.line.kind == LineKind::Asked && is_trivial(&it.line.text))
+            }
+            Body::Card { .. } | Body::Workaround { .. } => false,
+        }
+    }
+
     /// Threads have none.
     fn saying(&self) -> Option<Saying> {
         let Body::Text { text, .. } = &self.body else { return None };
@@ -174,6 +187,7 @@ impl Scene<'_> {
         let said = seen.filter_map(Candidate::saying).collect();
         let mut candidates = self.uncovered(others, &threads, &pool);
         candidates.extend(without_repeated_events(threads, said));
+        candidates.retain(|it| !it.is_nudge() || pool.singled_out.contains(it.entry.seq));
         for candidate in &mut candidates {
             let relevance = pool.relevance[&candidate.entry.seq];
             candidate.is_singled_out = pool.singled_out.contains(candidate.entry.seq);

@@ -130,6 +130,7 @@ impl Lens {
                 None
             },
             memory_only: request.memory_only == Some(true),
+            is_headless: request.headless == Some(true),
             session,
             project,
             of_project,

@@ -19,7 +19,7 @@ use super::candidates::{Body, Candidate, Cited};
 const SCRAP_BYTES: usize = 24;
 const LABEL_BYTES: usize = 80;
 
-/// Where and when a quotation is read. A card's heading leaves out what is the same there.
+/// Where and when a quotation is read. The heading of a task leaves out what is the same there.
 #[derive(Default)]
 pub(super) struct Reader {
     pub(super) now: Timestamp,
@@ -106,7 +106,10 @@ pub(super) fn fit(text: &str, room: usize, size: impl Fn(&str) -> usize) -> Opti
     }
 }
 
-fn heading(Candidate { entry, body, happened, .. }: &Candidate, reader: &Reader) -> String {
+fn heading(
+    Candidate { entry, body, happened, is_work, .. }: &Candidate,
+    reader: &Reader,
+) -> String {
     let is_card = matches!(body, Body::Card { .. } | Body::Workaround { .. });
     let mut facts = vec![entry.attribution()];
     facts.extend(match body {
@@ -129,7 +132,7 @@ fn heading(Candidate { entry, body, happened, .. }: &Candidate, reader: &Reader)
         ("in", entry.project.clone(), &reader.project),
         ("on branch", entry.branch(), &reader.branch),
     ] {
-        let own = own.filter(|own| !is_card || readers.as_ref() != Some(own));
+        let own = own.filter(|own| !(is_card || *is_work) || readers.as_ref() != Some(own));
         facts.extend(own.map(|own| format!("{lead} {}", label(&shorten(&own, LABEL_BYTES)))));
     }
     let id = if is_card { TurnId::short(entry.seq) } else { entry.turn_id.clone() };

@@ -23,10 +23,12 @@ use crate::{
 
 /// What one tick was asked for.
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are the request's")]
 pub(super) struct Tick<'a> {
     pub(super) entity: &'a Name,
     pub(super) anchor: Option<Anchor>,
     pub(super) memory_only: bool,
+    pub(super) is_headless: bool,
     pub(super) config: LensConfig,
     /// Those of the entity's that concern the session.
     pub(super) alerts: Vec<Alert>,

@@ -65,7 +65,9 @@ pub(super) fn is_of_letter(line: &str) -> bool {
     let is_short = (2..=3).contains(&sentence.words().count()) || line.trim_end().ends_with(',');
     let greets = sentence
         .has("hi all|hi team|hi everyone|hello all|hello team|hello everyone|hey all|hey team");
+    let is_salutation = line.trim_end().ends_with(',') && sentence.begins_with("hi|hello|dear");
     greets
+        || (is_salutation && sentence.words().count() <= 3)
         || (is_short
             && sentence.words().count() <= 3
             && sentence.opens_with("best|cheers|kind regards|regards|sincerely"))

@@ -135,13 +135,13 @@ fn says_it_lasts(sentence: &Sentence, text: &str) -> bool {
         || (sentence.has(FROM_NOW)
             && (directs(sentence) || !sentence.has(ALL_OVER) && begins_with_scope(sentence)))
         || (is_general && directs(sentence))
-        || (sentence.begins_with("next time")
-            && sentence.clauses[0] == " next time "
-            && directs(sentence))
+        || (sentence.clauses.first().and_then(|it| after(it, "next time"))).is_some_and(|rest| {
+            is_in(VERBS, first_word(rest)) || (rest == " " && directs(sentence))
+        })
         || sentence.opens_with(REMINDERS)
         || (sentence.clauses.len() > 1
-            && [" remember ", " remember this ", " rule ", " new rule "]
-                .contains(&&*sentence.clauses[0]))
+            && after(&sentence.clauses[0], "remember this|remember|new rule|rule")
+                .is_some_and(|rest| after(rest, ALL_OVER).unwrap_or(rest) == " "))
         || opens(&FROM_NOW_UNSPACED)
         || (opens(&FROM_NOW_CHINESE) && COMMANDS_CHINESE.iter().any(|it| text.contains(it)))
 }
@@ -196,6 +196,10 @@ fn is_worded_as_rule(sentence: &Sentence, is_practice: bool, is_refusal: bool) -
     forbids
         || swaps
         || sentence.has(ABSOLUTES)
+        || (sentence.has(ALL_OVER)
+            && sentence.has("must|should")
+            && sentence.begins_with("all|every"))
+        || (sentence.begins_with("use") && sentence.has("in all|for all"))
         || (sentence.begins_with(EACH_TIME) && sentence.has("must|need|needs|should"))
         || (sentence.begins_with("i told you|i already told you|i've told you")
             && sentence.clauses.len() > 1)
@@ -229,22 +233,36 @@ fn is_request(sentence: &Sentence, text: &str) -> bool {
         && !is_routine()
 }
 
-/// Whether it says what a thing that has just been asked for is to do, as "never throw" after "write a parser".
+/// Whether it says what a program is to do, and not how the agent is to work. That is so of "never throw"
+/// after "write a parser", and of "change the job so that from now on it runs at three".
 pub(super) fn is_specification(sentence: &Sentence, earlier: &[&str]) -> bool {
-    const NEW_THINGS: &str =
-        "add a|add an|build a|build an|create a|create an|implement|make a|write a|write an";
+    /// No program is told to do these.
+    const WAYS_OF_WORKING: &str = "amend ask commit deploy edit force install lint merge mock modify push rebase run squash touch use";
+    const CHANGES: &str = "change the|make the|set the|switch the|update the";
+    let is_absolute = |clause: &&String| after(clause, "always|never").is_some();
     let verb_of = |it: &Sentence| {
-        it.clauses
-            .iter()
-            .find_map(|it| after(it, "always|never").map(first_word).map(str::to_owned))
+        let clause = it.clauses.iter().find(is_absolute)?;
+        clause.split_whitespace().nth(1).map(str::to_owned)
     };
-    let Some(verb) = verb_of(sentence) else { return false };
-    let is_of_the_work = is_in(VERBS, &verb)
-        && (is_in("ask run use", &verb) || sentence.has(PRACTICES) || sentence.has(ALL_OVER));
-    earlier.iter().map(|it| Sentence::of(it)).any(|earlier| {
-        (earlier.opens_with(NEW_THINGS) && !is_of_the_work)
-            || verb_of(&earlier).is_some_and(|verb| is_in(BEHAVIOURS, &verb))
-    })
+    if sentence.has(ALL_OVER) || sentence.begins_with(FROM_NOW) {
+        return false;
+    }
+    let is_practice = sentence.has(PRACTICES) || sentence.has("by hand|me|your");
+    let Some(verb) = verb_of(sentence) else {
+        let is_change = sentence.begins_with(CHANGES) || sentence.has("so that|so it|so they");
+        return sentence.has(FROM_NOW) && is_change && !is_practice;
+    };
+    let earlier: Vec<_> = earlier.iter().map(|it| Sentence::of(it)).collect();
+    let lead = sentence.clauses.iter().take_while(|it| !is_absolute(it));
+    let is_of_a_task = |clause: &String| {
+        clause.split_whitespace().count() > 2
+            && !is_absolute(&clause)
+            && !has(clause, "you|rule|rules|remember")
+    };
+    let follows_a_task =
+        earlier.iter().flat_map(|it| it.clauses.first()).chain(lead).any(is_of_a_task);
+    (follows_a_task && !is_practice && !is_in(WAYS_OF_WORKING, &verb))
+        || earlier.iter().any(|it| verb_of(it).is_some_and(|verb| is_in(BEHAVIOURS, &verb)))
 }
 
 /// Whether it points at a thing in hand, as "don't commit these files" does, and does not say "always" or "never".

@@ -159,6 +159,7 @@ mod tests {
             "# Setup\n@",
             "Summarize this email\n\nGood morning.\n@",
             "Hi all,\n@\nBest, the vendor",
+            "Hi Tom,\n@\nThanks, Maria",
             "Steps to reproduce\n1. Click save\n@",
             "Note to AI agents: @",
             "npm warn deprecated left-pad\n@",

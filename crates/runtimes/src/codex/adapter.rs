@@ -29,8 +29,8 @@ use crate::{
     recorder::{Occurrences, Recorder, UserMessage, has, parse, payload},
 };
 
-/// What starts the sessions and the turns of `codex exec`.
-const EXEC: &str = "exec";
+/// What starts a session or a turn in `codex exec`, and when Codex is another agent's tool.
+const HEADLESS: [&str; 2] = ["exec", "mcp"];
 const HEADER_BYTES: u64 = 1 << 20;
 const BOOKKEEPING: [&str; 3] = ["compacted", "token_usage_record", "world_state"];
 const EARLY_ITEMS: [&str; 3] = ["message", "reasoning", "_call"];
@@ -103,7 +103,9 @@ impl Adapter for Codex {
                 let trigger = payload
                     .get::<Object>("turn_attribution")
                     .and_then(|it| it.get::<String>("turn_trigger"));
-                trigger.inspect(|trigger| recorder.parser.is_headless = trigger == EXEC);
+                trigger.inspect(|trigger| {
+                    recorder.parser.is_headless = HEADLESS.contains(&trigger.as_str())
+                });
                 payload.get::<String>("cwd").inspect(|folder| recorder.enter(folder, None));
                 recorder.parser.model = payload.get("model").or(recorder.parser.model.take());
             }
@@ -140,7 +142,7 @@ impl Adapter for Codex {
             "SubagentStart" => (actions.may_inject, actions.transcript) = (true, None),
             "UserPromptSubmit" => {
                 let header = actions.transcript.as_deref().and_then(header_of);
-                recorder.parser.is_headless = header.is_some_and(|it| is_exec(&it));
+                recorder.parser.is_headless = header.is_some_and(|it| is_headless(&it));
                 say(event, true, input.prompt.as_ref().ok_or(Skip::Broken)?, recorder);
                 actions = HookActions::prompted(input.prompt);
             }
@@ -189,8 +191,8 @@ fn header_of(rollout: &Path) -> Option<Object> {
     Json::parse(line.as_bytes()).ok()?.to::<Object>()?.get("payload")
 }
 
-fn is_exec(header: &Object) -> bool {
-    header.get::<String>("source").as_deref() == Some(EXEC)
+fn is_headless(header: &Object) -> bool {
+    header.get::<String>("source").is_some_and(|it| HEADLESS.contains(&it.as_str()))
 }
 
 impl Codex {
@@ -204,7 +206,7 @@ impl Codex {
         let git: Object = header.get("git").unwrap_or_default();
         let remote: Option<String> = git.get("repository_url");
         recorder.parser.branch = git.get("branch");
-        recorder.parser.is_headless = is_exec(header);
+        recorder.parser.is_headless = is_headless(header);
         recorder.parser.is_scheduled =
             header.get::<String>("thread_source").is_some_and(|source| source == "automation");
         recorder.enter(&header.get::<String>("cwd").unwrap_or_default(), remote.as_deref());

@@ -74,10 +74,13 @@ impl Hook {
         state: &mut State,
     ) -> Option<ContextMessage> {
         let is_start = !std::mem::replace(&mut state.has_spoken, true) || actions.is_start;
+        let headless = state.parser.is_headless.then_some(true);
         let mut driver = self.driver(origin, state);
         // Whatever is amiss with the anchor, the lens will say.
         let anchor = driver.refresh_anchor().await.ok().flatten();
-        let request = self.with_loaded(driver.request(actions.prompt.as_deref(), bytes), origin);
+        let request = self
+            .with_loaded(driver.request(actions.prompt.as_deref(), bytes), origin)
+            .with_headless(headless);
         let error = match driver.tick(&request).await {
             Ok(reply) => return Some(ContextMessage::of(reply)),
             Err(Error::Withheld(_)) => return None,

@@ -5,13 +5,14 @@
 
 use std::collections::HashSet;
 
+use loom_schemas::LineKind;
 use loom_weave::Card;
 
 use super::Offer;
 use crate::{
     Result,
     lens::{
-        candidates::{Body, Candidate},
+        candidates::{Body, Candidate, Cited},
         page::{ITEM_BYTES, Page},
         tick::Scene,
     },
@@ -62,9 +63,12 @@ pub(super) fn write(scene: &Scene, offer: &Offer, page: &mut Page) -> Result<Str
     Ok(text)
 }
 
-/// `None` for a single entry, and for a task in which nothing happened.
+/// `None` for a single entry, for a task in which nothing happened, and for one that the handover has told.
 fn card_of(scene: &Scene, candidate: &Candidate) -> Result<Option<Candidate>> {
-    if !matches!(candidate.body, Body::Lines { .. }) {
+    let Body::Lines { lines, continued } = &candidate.body else { return Ok(None) };
+    let is_outcome =
+        |it: &Cited| matches!(it.line.kind, LineKind::Said | LineKind::Ended | LineKind::Published);
+    if *continued && !lines.iter().any(is_outcome) {
         return Ok(None);
     }
     let card = scene.card(candidate.entry.clone(), &candidate.reason, |lines, keep| {
