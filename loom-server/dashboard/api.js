@@ -1,9 +1,9 @@
 // Calls the loom, with the token if there is one.
 
-const TOKEN = "loom-token";
-/** Changes at each sign-out. A tab's own token holds only until then, even if the tab is asleep. */
-const SIGN_OUT = "loom-sign-out";
-const RECONNECT_MS = 2000;
+import { token } from "./token.js";
+
+const PATIENCE_MS = 120_000;
+const PAGE_ENTRIES = 1000;
 
 export class Problem extends Error {
   /**
@@ -14,56 +14,18 @@ export class Problem extends Error {
     super(detail);
     this.status = status;
   }
-}
 
-const lastSignOut = () => localStorage.getItem(SIGN_OUT) ?? "";
+  /** Whether it says nothing of what was asked, so that asking again may help. */
+  get isOutage() {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
+  }
 
-export function token() {
-  if ((sessionStorage.getItem(SIGN_OUT) ?? "") !== lastSignOut()) sessionStorage.removeItem(TOKEN);
-  return sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN);
-}
-
-/** Signs every window of this browser out. */
-export function signOut() {
-  keepToken(null);
-  localStorage.setItem(SIGN_OUT, String(Date.now()));
-}
-
-/** @param {() => void} react Called when another window has signed out. */
-export function onSignOut(react) {
-  let known = lastSignOut();
-  const check = () => {
-    if (known === lastSignOut()) return;
-    known = lastSignOut();
-    react();
-  };
-  for (const event of ["storage", "pageshow"]) addEventListener(event, check);
-}
-
-/**
- * @param {string | null} secret Null forgets it.
- * @param {boolean} lasting Whether it outlives the tab.
- */
-export function keepToken(secret, lasting = false) {
-  sessionStorage.removeItem(TOKEN);
-  localStorage.removeItem(TOKEN);
-  sessionStorage.setItem(SIGN_OUT, lastSignOut());
-  if (secret) (lasting ? localStorage : sessionStorage).setItem(TOKEN, secret);
-}
-
-/**
- * @param {string} path Relative, so that a proxy may serve the loom under a prefix.
- * @param {RequestInit} options
- * @param {string | null} secret
- */
-export async function call(path, options = {}, secret = token()) {
-  const headers = secret ? { authorization: `Bearer ${secret}` } : undefined;
-  const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch(() => {
-    throw new Problem(0, "The loom does not answer.");
-  });
-  if (response.ok) return response;
-  const problem = await response.json().catch(() => null);
-  throw new Problem(response.status, problem?.detail ?? `The reply had status ${response.status}.`);
+  /** @param {unknown} error */
+  static of(error) {
+    if (error instanceof Problem) return error;
+    reportError(error);
+    return new Problem(400, "The dashboard could not read the loom's answer.");
+  }
 }
 
 /**
@@ -74,21 +36,53 @@ export async function call(path, options = {}, secret = token()) {
  */
 function exact(_key, value, context) {
   const { rawJSON } = /** @type {{rawJSON?: (text: string) => unknown}} */ (JSON);
-  const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+  const isRounded = typeof value === "number" && /\d{16}/.test(context?.source ?? "");
   return isRounded && rawJSON && context?.source ? rawJSON(context.source) : value;
 }
 
 /**
  * @template T
- * @param {string} path
- * @param {URLSearchParams | Record<string, string>} params
+ * @param {string} path Relative, so that a proxy may serve the loom under a prefix.
+ * @param {{body?: object, secret?: string | null, patience?: number, isExact?: boolean}} options
  * @returns {Promise<T>}
  */
-export async function get(path, params = {}) {
-  const query = new URLSearchParams(params);
-  const text = await (await call(query.size ? `${path}?${query}` : path)).text();
-  return JSON.parse(text, path.startsWith("v1/entry?") ? exact : undefined);
+export async function call(path, options = {}) {
+  const { body, secret = token(), patience = PATIENCE_MS, isExact } = options;
+  const request = fetch(path, {
+    method: body ? "POST" : "GET",
+    body: JSON.stringify(body),
+    headers: secret ? { authorization: `Bearer ${secret}` } : undefined,
+    cache: "no-store",
+    signal: AbortSignal.timeout(patience),
+  });
+  const { ok, status, text } = await request
+    .then(async (reply) => ({ ok: reply.ok, status: reply.status, text: await reply.text() }))
+    .catch(() => ({ ok: false, status: 0, text: "" }));
+  if (ok) return JSON.parse(text, isExact ? exact : undefined);
+  // A proxy in between may answer in its own way.
+  const problem = await new Response(text).json().catch(() => null);
+  const fallback = status ? `The reply had status ${status}.` : "The loom does not answer.";
+  throw new Problem(status, problem?.detail ?? fallback);
 }
+
+/**
+ * Empty values are left out, and a list gives its name several times.
+ * @param {Params} params
+ */
+export function queryOf(params) {
+  const pairs = Object.entries(params).flatMap(([name, value]) =>
+    [value].flat().flatMap((one) => (one ? [[name, String(one)]] : [])),
+  );
+  return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
+}
+
+/**
+ * @template T
+ * @param {string} path
+ * @param {Params} params
+ * @returns {Promise<T>}
+ */
+export const get = (path, params = {}) => call(path + queryOf(params));
 
 /**
  * @template T
@@ -96,63 +90,55 @@ export async function get(path, params = {}) {
  * @param {object} body
  * @returns {Promise<T>}
  */
-export async function post(path, body) {
-  return (await call(path, { method: "POST", body: JSON.stringify(body) })).json();
+export const post = (path, body) => call(path, { body });
+
+/**
+ * @param {string} turn_id
+ * @returns {Promise<Entry>}
+ */
+export const getEntry = (turn_id) => call(`v1/entry${queryOf({ turn_id })}`, { isExact: true });
+
+/**
+ * Entries without their payloads.
+ * @param {Params} params
+ * @returns {Promise<Page<Entry>>}
+ */
+export async function getEntries(params) {
+  /** @type {{entries: Entry[], next_cursor: string | null}} */
+  const page = await get("v1/entries", { limit: PAGE_ENTRIES, ...params, compact: true });
+  return { items: page.entries, cursor: page.next_cursor };
 }
 
-/** @param {AbortSignal} signal */
-function whenVisible(signal) {
-  return new Promise((resolve) => {
-    if (!document.hidden) return resolve(null);
-    document.addEventListener("visibilitychange", resolve, { once: true, signal });
+/**
+ * A browser takes `.` and `..` out of a path, however they are spelt. The loom trims a name.
+ * @param {string} name
+ */
+export const entityPath = (name) =>
+  `v1/entities/${encodeURIComponent(/^\.\.?$/.test(name) ? `${name} ` : name)}`;
+
+/**
+ * Reads a list from its start, a page at a time, until it has enough.
+ * @template T
+ * @param {(cursor: string | null) => Promise<Page<T>>} read
+ * @param {(items: T[]) => boolean} isEnough
+ * @returns {Promise<Page<T>>}
+ */
+export async function readPages(read, isEnough = () => false) {
+  let { items, cursor } = await read(null);
+  while (cursor && !isEnough(items)) {
+    const page = await read(cursor);
+    [items, cursor] = [[...items, ...page.items], page.cursor];
+  }
+  return { items, cursor };
+}
+
+/**
+ * Null if the loom answers that there is no such thing, or none for this token.
+ * @template T
+ * @param {Promise<T>} request
+ */
+export const ifThere = (request) =>
+  request.catch((error) => {
+    if (error instanceof Problem && !error.isOutage && error.status !== 401) return null;
+    throw error;
   });
-}
-
-/**
- * Gives `arrive` each entry after `seq`, until `signal` aborts. `EventSource` cannot send a token.
- * @param {URLSearchParams} filters
- * @param {number} seq
- * @param {AbortSignal} signal
- * @param {{arrive: (entries: Entry[]) => void, connect: (problem: Problem | null) => void}} on
- */
-export async function follow(filters, seq, signal, on) {
-  const query = new URLSearchParams(filters);
-  query.set("after", String(seq));
-  while (!signal.aborted) {
-    // A browser allows six connections to a server, so a tab that nobody sees gives up its own.
-    await whenVisible(signal);
-    const hidden = new AbortController();
-    const either = AbortSignal.any([signal, hidden.signal]);
-    document.addEventListener("visibilitychange", () => hidden.abort(), { signal: either });
-    try {
-      const response = await call(`v1/tail?${query}`, { signal: either });
-      on.connect(null);
-      for await (const entries of events(response)) {
-        query.set("after", String(entries[entries.length - 1].seq));
-        on.arrive(entries);
-      }
-    } catch (error) {
-      if (either.aborted) continue;
-      on.connect(error instanceof Problem ? error : new Problem(0, "The connection was lost."));
-      if (error instanceof Problem && error.status === 400) return;
-    }
-    hidden.abort();
-    await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
-  }
-}
-
-/**
- * @param {Response} response
- * @returns {AsyncGenerator<Entry[]>}
- */
-async function* events(response) {
-  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk = await reader?.read(); chunk?.value; chunk = await reader?.read()) {
-    const lines = chunk.value.split("\n");
-    lines[0] = rest + lines[0];
-    rest = lines.pop() ?? "";
-    const data = lines.filter((line) => line.startsWith("data: "));
-    if (data.length) yield data.map((line) => JSON.parse(line.slice("data: ".length)));
-  }
-}

@@ -1,175 +1,174 @@
-// Shows the view that the address names.
+// The frame of the page, and the view that the address names.
 
-import { get, onSignOut, Problem, signOut, token } from "./api.js";
-import { button, fill, h, link, to } from "./dom.js";
-import { driftView } from "./drift.js";
-import { entityView } from "./entity.js";
-import { entryView } from "./entry.js";
-import { fleetView } from "./fleet.js";
-import { searchView } from "./search.js";
-import { signInView } from "./sign-in.js";
-import { timelineView } from "./timeline.js";
+import { dialog, Outcome } from "./corrections/dialog.js";
+import { button, h, link, submitting } from "./dom.js";
+import { Failure, navigation } from "./parts/page.js";
+import { begin, focusHeading, placeNow, returnTo } from "./place.js";
+import { identifyAnew, identity, outage, watchStatus } from "./status.js";
+import { useStore } from "./store.js";
+import { onSignOut, signOut, token } from "./token.js";
+import { useEffect, useLayoutEffect, useRef } from "./vendor/hooks.js";
+import { render } from "./vendor/preact.js";
+import { DriftView } from "./views/drift.js";
+import { EntityView } from "./views/entity.js";
+import { EntryView } from "./views/entry.js";
+import { FleetView } from "./views/fleet.js";
+import { ProjectView } from "./views/project.js";
+import { FrontView, ProjectsView } from "./views/projects.js";
+import { SearchView } from "./views/search.js";
+import { SessionView } from "./views/session.js";
+import { SignInView } from "./views/sign-in.js";
+import { TimelineView } from "./views/timeline.js";
+import { WeekView } from "./views/week.js";
+import { current, followHistory, forgetVisits, go, to } from "./visit.js";
 
-const REFRESH_MS = 5000;
-
-/** @type {Map<string, (visit: Visit) => Promise<View>>} */
+/** @type {Map<string, (props: {visit: Visit}) => Child>} A view that needs a name ends in `/`. */
 const VIEWS = new Map([
-  ["", fleetView],
-  ["timeline", timelineView],
-  ["search", searchView],
-  ["entry", entryView],
-  ["entity", entityView],
-  ["drift", driftView],
+  ["", FrontView],
+  ["projects", ProjectsView],
+  ["project/", ProjectView],
+  ["session/", SessionView],
+  ["week", WeekView],
+  ["fleet", FleetView],
+  ["entity/", EntityView],
+  ["timeline", TimelineView],
+  ["search", SearchView],
+  ["entry/", EntryView],
+  ["drift", DriftView],
 ]);
+const SECTIONS = ["Projects", "Week", "Fleet", "Timeline", "Drift"];
 
-/** @param {string} selector */
-const part = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
-const main = part("main");
-const query = /** @type {HTMLInputElement} */ (part("#find input"));
-let leave = new AbortController();
-let hasWaited = false;
-
-function address() {
-  const [, view, name, params] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/s) ?? [];
-  return { view, name, params: new URLSearchParams(params) };
-}
-
-/**
- * @param {string} title
- * @param {string} text
- * @returns {View}
- */
-function failure(title, text) {
-  const back = h("p", {}, link(to(""), "Back to the fleet"));
-  return { title, content: h("section", "lone", h("h1", {}, title), h("p", {}, text), back) };
-}
-
-/**
- * @param {AbortSignal} signal
- * @returns {Promise<View | Problem>} A problem, if trying again may help.
- */
-async function build(signal) {
-  const { view, name, params } = address();
-  try {
-    const render = VIEWS.get(view);
-    if (!render) return failure("No such page", "The address names no view of the dashboard.");
-    return await render({ name: decodeURIComponent(name), params, signal });
-  } catch (error) {
-    if (!(error instanceof Problem)) return failure("This cannot be shown", String(error));
-    if (error.status === 401) return signInView(start);
-    if (error.status === 0 || error.status === 429 || error.status >= 500) return error;
-    const titles = new Map([
-      [403, "Not yours to see"],
-      [404, "Not found"],
-      [410, "Erased"],
-    ]);
-    return failure(titles.get(error.status) ?? "The loom refused that", error.message);
-  }
-}
-
-/** @param {boolean} isRefresh */
-async function show(isRefresh) {
-  leave.abort();
-  leave = new AbortController();
-  const { signal } = leave;
-  main.setAttribute("aria-busy", String(!isRefresh));
-  const view = await build(signal);
-  if (signal.aborted) return;
-  main.setAttribute("aria-busy", "false");
-
-  const outage = part("#outage");
-  outage.hidden = !(view instanceof Problem);
-  if (view instanceof Problem) {
-    outage.textContent = `${view.message} ${isRefresh ? "This page may be out of date. " : ""}Trying again…`;
-    if (!isRefresh) fill(main, null);
-  } else {
-    document.title = `${view.title} · Loom`;
-    (isRefresh && main.hasChildNodes() ? redraw : arrive)(view.content);
-  }
-  if (view instanceof Problem || view.refreshes) {
-    const timer = setInterval(() => document.hidden || signal.aborted || show(true), REFRESH_MS);
-    signal.addEventListener("abort", () => clearInterval(timer));
-  }
-}
-
-const focusable = () => [...main.querySelectorAll("a, button, input, select, summary, [tabindex]")];
-
-/** @param {Child} content */
-function arrive(content) {
-  const { view, params } = address();
-  const field =
-    main.contains(document.activeElement) && document.activeElement?.getAttribute("name");
-  fill(main, content);
-  for (const tab of document.querySelectorAll("#bar nav a")) {
-    tab.setAttribute("aria-current", tab.getAttribute("href") === to(view) ? "page" : "false");
-  }
-  query.value = view === "search" ? (params.get("q") ?? "") : "";
-  // Whoever has just used a filter stays in it. Otherwise a screen reader starts at the heading.
-  const target =
-    main.querySelector(field ? `[name="${field}"]` : "[autofocus]") ?? main.querySelector("h1");
-  if (target instanceof HTMLElement) {
-    if (target.tagName === "H1") target.tabIndex = -1;
-    target.focus({ preventScroll: true });
-  }
-  scrollTo(0, 0);
-  main.querySelector(".cited mark")?.scrollIntoView({ block: "nearest" });
-}
-
-/**
- * Keeps the reader's place: their focus, and for one round any text that they have selected.
- * @param {Child} content
- */
-function redraw(content) {
-  hasWaited = !hasWaited && getSelection()?.isCollapsed === false;
-  if (hasWaited) return;
-  const held = document.activeElement;
-  /** @param {Element} element */
-  const isLike = (element) =>
-    element.tagName === held?.tagName && element.getAttribute("href") === held.getAttribute("href");
-  const nth = held ? focusable().filter(isLike).indexOf(held) : -1;
-  fill(main, content);
-  main.querySelector("h1")?.setAttribute("tabindex", "-1");
-  const same = focusable().filter(isLike)[nth];
-  if (same instanceof HTMLElement) same.focus({ preventScroll: true });
-}
-
-async function showAccount() {
-  /** @type {Identity | null} */
-  const identity = token() ? await get("v1/whoami").catch(() => null) : null;
-  const out = button("Sign out", () => {
-    signOut();
-    startAnew();
-  });
-  fill(part("#account"), identity && [h("span", {}, identity.name ?? "operator"), out]);
-}
-
-function start() {
-  showAccount();
-  show(false);
-}
+/** @type {Place | null} */
+let left = null;
 
 /** Nothing stays on the page, even while the loom is slow to answer. */
 function startAnew() {
-  fill(main, null);
-  document.title = "Loom";
-  start();
+  dialog.set(null);
+  forgetVisits();
+  identifyAnew();
 }
 
-part("#skip").addEventListener("click", () => main.querySelector("h1")?.focus());
-part("#find").addEventListener("submit", (event) => {
-  event.preventDefault();
-  const { view, params } = address();
-  const filters = view === "search" ? Object.fromEntries(params) : {};
-  location.hash = to("search", "", { ...filters, q: query.value.trim() });
+/** @param {{visit: Visit}} props */
+function SearchBox({ visit }) {
+  const field = useRef(/** @type {HTMLInputElement | null} */ (null));
+  const isSearch = visit.view === "search";
+  useLayoutEffect(() => {
+    if (field.current) field.current.value = isSearch ? visit.param("q") : "";
+    field.current?.classList.remove("edited");
+  }, [visit]);
+  useEffect(() => {
+    /** @param {KeyboardEvent} event */
+    const press = (event) => {
+      const isTyping = document.activeElement?.matches("input, select, textarea, dialog *");
+      if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
+      event.preventDefault();
+      field.current?.select();
+    };
+    addEventListener("keydown", press);
+    return () => removeEventListener("keydown", press);
+  }, []);
+  const onSubmit = submitting((form) =>
+    go(to("search", "", { ...(isSearch && visit.params), q: String(form.get("q")).trim() })),
+  );
+  const input = h("input", {
+    ref: field,
+    name: "q",
+    type: "search",
+    placeholder: "Search the loom",
+    "aria-label": "Search the loom",
+    "aria-keyshortcuts": "/",
+    autocomplete: "off",
+    onFocus: () => field.current?.classList.add("edited"),
+  });
+  return h("search", {}, h("form", { id: "find", onSubmit }, input, h("kbd", {}, "/")));
+}
+
+/** @param {{visit: Visit}} props */
+function Bar({ visit }) {
+  const [section, caller] = [useStore(navigation), useStore(identity)];
+  const links = SECTIONS.map((name) =>
+    h(
+      "a",
+      { href: to(name.toLowerCase()), "aria-current": name === section ? "page" : null },
+      name,
+    ),
+  );
+  const leave = () => {
+    signOut();
+    startAnew();
+  };
+  return [
+    h("nav", { "aria-label": "Views" }, links),
+    h(SearchBox, { visit }),
+    token() &&
+      h(
+        "div",
+        { id: "account" },
+        caller && h("span", {}, caller.name ?? "operator"),
+        button("Sign out", leave),
+      ),
+  ];
+}
+
+/** @param {{visit: Visit}} props */
+function View({ visit }) {
+  useLayoutEffect(() => {
+    if (!visit.place) scrollTo(0, 0);
+    // One load may lead to the next, so the count must stay at none until the page is drawn.
+    let timer = 0;
+    const arrive = () => {
+      if (visit.loading.value > 0) return;
+      stop();
+      if (visit.place) returnTo(visit.place);
+      else begin(left);
+    };
+    const wait = () => {
+      clearTimeout(timer);
+      timer = setTimeout(arrive);
+    };
+    const stop = visit.loading.listen(wait);
+    wait();
+    return () => {
+      stop();
+      clearTimeout(timer);
+      dialog.set(null);
+    };
+  }, []);
+  const view = VIEWS.get(visit.name ? `${visit.view}/` : visit.view);
+  if (view) return h(view, { visit });
+  return h(Failure, { title: "No such page", text: "The address names no view of the dashboard." });
+}
+
+function App() {
+  const [visit, caller, problem] = [useStore(current), useStore(identity), useStore(outage)];
+  const needsToken = problem?.status === 401;
+  const brand = [h("img", { src: "assets/icon.svg", alt: "", width: 24, height: 24 }), "Loom"];
+  const stale = caller && "What this page shows may be out of date. ";
+  return [
+    h(
+      "header",
+      { id: "bar" },
+      h("button", { id: "skip", type: "button", onClick: focusHeading }, "Skip to the content"),
+      h("div", { id: "brand" }, link(to(""), brand)),
+      !needsToken && h(Bar, { visit }),
+    ),
+    problem &&
+      !needsToken &&
+      h("p", { id: "outage", role: "alert" }, `${problem.message} `, stale, "Trying again…"),
+    h(
+      "main",
+      {},
+      needsToken ? h(SignInView, { done: startAnew }) : caller && h(View, { key: visit.id, visit }),
+      useStore(dialog),
+      h(Outcome, { key: `${visit.id} outcome` }),
+    ),
+  ];
+}
+
+followHistory(() => {
+  left = placeNow();
+  return left;
 });
-addEventListener("keydown", (event) => {
-  const isTyping = event.target instanceof Element && event.target.matches("input, select");
-  if (event.key === "/" && !isTyping && !event.ctrlKey && !event.metaKey) {
-    event.preventDefault();
-    query.select();
-  }
-});
-addEventListener("hashchange", () => show(false));
-addEventListener("loom-stale", start);
 onSignOut(startAnew);
-start();
+render(h(App, {}), /** @type {HTMLElement} */ (document.getElementById("app")));
+watchStatus();

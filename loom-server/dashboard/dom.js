@@ -1,90 +1,61 @@
-// Builds elements. A string only ever becomes a text node, so stored text stays text.
+// Describes elements. A string only ever becomes a text node, so stored text stays text.
 
-/** @typedef {Record<string, string | number | boolean | null | undefined>} Attributes */
+import { createElement } from "./vendor/preact.js";
 
 /**
- * @template {Element} E
- * @param {E} element
- * @param {Attributes} attributes
- * @param {Child} children
+ * @template P
+ * @overload
+ * @param {(props: P) => Child} component
+ * @param {NoInfer<Omit<P, "children">> & {key?: string | number}} props
+ * @param {...Child[]} children
+ * @returns {Child}
  */
-function dress(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (value !== undefined && value !== null && value !== false) {
-      element.setAttribute(name, value === true ? "" : String(value));
-    }
-  }
-  return fill(element, children);
-}
-
 /**
- * @param {Child} child
- * @returns {(Node | string)[]}
- */
-function nodes(child) {
-  if (Array.isArray(child)) return child.flatMap(nodes);
-  return child ? [child] : [];
-}
-
-/**
- * @template {Element} E
- * @param {E} element
- * @param {Child} children
- */
-export function fill(element, children) {
-  element.replaceChildren(...nodes(children));
-  return element;
-}
-
-/**
- * @template {keyof HTMLElementTagNameMap} K
- * @param {K} tag
- * @param {Attributes | string} attributes Or just its class.
- * @param {Child[]} children
- */
-export function h(tag, attributes = {}, ...children) {
-  const given = typeof attributes === "string" ? { class: attributes } : attributes;
-  return dress(document.createElement(tag), given, children);
-}
-
-/**
+ * @overload
  * @param {string} tag
- * @param {Attributes} attributes
+ * @param {Record<string, unknown> | string} [attributes] Or just its class.
+ * @param {...Child[]} children
+ * @returns {Child}
+ */
+/**
+ * @param {any} type
+ * @param {any} props
  * @param {Child[]} children
+ * @returns {Child}
  */
-export function svg(tag, attributes, ...children) {
-  return dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+export function h(type, props = {}, ...children) {
+  return createElement(type, typeof props === "string" ? { class: props } : props, ...children);
 }
 
 /**
- * @param {string} label
- * @param {(button: HTMLButtonElement) => unknown} act
+ * @param {Child} label
+ * @param {() => unknown} act
+ * @param {string} [kind] Its class.
  */
-export function button(label, act) {
-  const element = h("button", { type: "button" }, label);
-  element.addEventListener("click", () => act(element));
-  return element;
-}
-
-/**
- * The address of a view. It is all in the fragment, so a query reaches no proxy's log.
- * @param {string} view
- * @param {string} name
- * @param {Record<string, string | null | undefined>} params
- */
-export function to(view, name = "", params = {}) {
-  const query = new URLSearchParams();
-  for (const [key, value] of Object.entries(params)) if (value) query.set(key, value);
-  return `#/${view}${name && `/${encodeURIComponent(name)}`}${query.size ? `?${query}` : ""}`;
-}
+export const button = (label, act, kind) =>
+  h("button", { type: "button", class: kind, onClick: () => act() }, label);
 
 /**
  * @param {string} href From `to`.
  * @param {Child[]} children
  */
-export function link(href, ...children) {
-  return h("a", { href }, children);
-}
+export const link = (href, ...children) => h("a", { href }, ...children);
+
+/**
+ * A handler for a form, which never leaves the page.
+ * @param {(form: FormData) => unknown} act
+ */
+export const submitting = (act) => (/** @type {SubmitEvent} */ event) => {
+  event.preventDefault();
+  act(new FormData(/** @type {HTMLFormElement} */ (event.currentTarget)));
+};
+
+/**
+ * A handler for what is typed or chosen in a field.
+ * @param {(value: string) => unknown} act
+ */
+export const typing = (act) => (/** @type {Event} */ event) =>
+  act(/** @type {HTMLInputElement} */ (event.currentTarget).value);
 
 /**
  * `text` with each match of `pattern` marked.
@@ -97,6 +68,4 @@ export function marked(text, pattern) {
 }
 
 /** @param {string} text */
-export function escaped(text) {
-  return text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
-}
+export const escaped = (text) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");

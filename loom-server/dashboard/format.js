@@ -29,6 +29,13 @@ export const number = (value) => value.toLocaleString("en");
 export const count = (value, one, many = `${one}s`) =>
   `${number(value)} ${value === 1 ? one : many}`;
 
+/**
+ * As in 1.2M.
+ * @param {number} value
+ */
+export const brief = (value) =>
+  value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
+
 /** @param {number[]} values */
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
@@ -87,6 +94,9 @@ export function when(time) {
   });
   return h("time", { datetime: time, title: time }, text);
 }
+
+/** @param {string | Date} time */
+export const day = (time) => new Date(time).toLocaleDateString(undefined, { dateStyle: "medium" });
 
 /**
  * A string as it is, and other JSON indented.

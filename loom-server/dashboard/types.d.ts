@@ -1,24 +1,24 @@
 // The parts of the API's replies that the dashboard reads. `/openapi.json` has the whole.
 
-/** What a view is given: the rest of its path, its parameters, and a signal that it has been left. */
-interface Visit {
-  name: string;
-  params: URLSearchParams;
-  signal: AbortSignal;
-}
+type Child = import("preact").ComponentChildren;
+type Visit = import("./visit.js").Visit;
+type Loaded<T> = import("./load.js").Loaded<T>;
+type Params = Record<string, string | string[] | number | boolean | null | undefined>;
 
-interface View {
-  title: string;
-  content: Child;
-  /** Whether to draw it again every few seconds. */
-  refreshes?: boolean;
+/** Where a reader is in a view: by the row at its top, and by what has the focus. */
+interface Place {
+  scrollY: number;
+  key?: string | null;
+  top: number;
+  link: string | null;
+  field: string | null;
 }
-
-type Child = Node | string | null | undefined | false | Child[];
 
 interface Identity {
   name: string | null;
   operator: boolean;
+  groups: string[];
+  read_only?: boolean;
 }
 
 interface ThreadLine {
@@ -40,6 +40,7 @@ interface Entry {
   received_utc: string;
   level: number;
   verified: boolean;
+  by_person?: boolean;
   session_id?: string;
   identity_hash?: string;
   project?: string;
@@ -56,17 +57,22 @@ interface Entry {
   sources_expired?: boolean;
 }
 
-interface Page {
-  entries: Entry[];
-  next_cursor: string | null;
+/** A part of any list. Its cursor is null if nothing follows. */
+interface Page<T> {
+  items: T[];
+  cursor: string | null;
 }
 
-interface Hits {
-  hits: { snippet: string; repeats: number; entry: Entry; explain?: { words: string[] } }[];
-  note?: string;
+interface Hit {
+  snippet: string;
+  repeats: number;
+  failed?: boolean;
+  entry: Entry;
+  explain?: { words: string[] };
 }
 
 interface Alert {
+  id: string;
   kind: string;
   message: string;
   since_utc?: string;
@@ -135,36 +141,160 @@ interface EntityDetail {
     identity_hash: string | null;
     lens: unknown;
     entity: unknown;
+    problems: string[];
   };
 }
 
-interface DriftLog {
-  drifts: { entry: Entry; reanchor: string | null; reanchored_utc: string | null }[];
-  next_cursor: string | null;
+interface Drift {
+  entry: Entry;
+  reanchor: string | null;
+  reanchored_utc: string | null;
 }
 
-interface LensItem {
-  turn_id: string;
+/** Why a lens showed an entry, or passed over it. */
+interface Reason {
+  turn_id?: string;
+  reason: string;
+  summary?: string;
+  ranking?: Record<string, number>;
+}
+
+interface LensItem extends Reason {
   source: string;
   content: string;
-  reason: string;
 }
 
 interface LensReply {
   text: string;
   working_copy: LensItem | null;
   entries: LensItem[];
+  recalled: LensItem[];
   surprises: LensItem[];
+  passed_over?: Reason[];
 }
 
-interface PastTicks {
-  ticks: {
-    tick: number;
-    ts_utc: string;
-    session_id: string | null;
-    project: string | null;
-    left_out: number;
-    shown: { turn_id: string; reason: string; summary?: string }[];
-  }[];
-  next_cursor: string | null;
+interface PastTick {
+  tick: number;
+  ts_utc: string;
+  session_id: string | null;
+  subagent?: string;
+  cue?: "prompt" | "call";
+  project: string | null;
+  text: string | null;
+  shown: Reason[];
+  left_out: number;
+}
+
+interface Project {
+  name: string;
+  other_names: string[];
+  entries: number;
+  last_utc: string;
+}
+
+interface SessionSummary {
+  session_id: string;
+  source: string;
+  project: string | null;
+  started_utc: string;
+  last_utc: string;
+  entries: number;
+  title: string;
+}
+
+interface ChangedFile {
+  path: string;
+  tasks: number;
+  last_utc: string;
+}
+
+interface Lesson {
+  turn_id: string;
+  kind: string;
+  state: string;
+  text: string;
+  project: string | null;
+  evidence: string[];
+  found_by: string;
+  source: string;
+  ts_utc: string;
+  sessions: number;
+  told: number;
+  repeats: number;
+  may_change: boolean;
+  group?: string;
+  paths?: string[];
+  branch?: string;
+  said_after?: string;
+  read_from?: string;
+  conflicts?: string[];
+  replaced_by?: string;
+  rewritten?: string[];
+  is_anothers?: boolean;
+  may_hold_everywhere?: boolean;
+}
+
+interface TakenBack {
+  turn_ids: string[];
+  derived: string[];
+  flagged: string[];
+  shown_to: string[];
+  advice?: string[];
+}
+
+interface Retracted {
+  by: string | null;
+  reason: string | null;
+}
+
+interface Task {
+  number: number;
+  text: string;
+  state: string;
+  after: number[];
+  waits_for: number[];
+  added_by: string;
+  changed_by: { entity: string; session: string | null };
+  note: string | null;
+  attempts: number;
+  lapses_utc: string | null;
+}
+
+interface Totals {
+  sessions: number;
+  sessions_without_tokens: number;
+  tasks: number;
+  calls: number;
+  failures: number;
+  commits: number;
+  tokens: Record<string, number | undefined>;
+  cache_hit_rate: number | null;
+  cost: Cost;
+}
+
+interface Subtotal extends Totals {
+  name: string;
+}
+
+interface TaskSummary {
+  turn_id: string;
+  started_utc: string;
+  project: string;
+  agent: string;
+  session_id: string | null;
+  asked: string;
+  ended: string | null;
+  commits: string[];
+  failures: number;
+}
+
+interface WeekReport {
+  total: Totals;
+  projects: Subtotal[];
+  agents: Subtotal[];
+  models: Subtotal[];
+  days: Subtotal[];
+  tasks: TaskSummary[];
+  unpriced_models: string[];
+  lessons: Lesson[];
 }

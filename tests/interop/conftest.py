@@ -15,10 +15,14 @@ class Loom:
     binary: str
     url: str
     home: Path
+    pid: int
 
     @property
     def env(self):
         return {"HOME": str(self.home), "LOOM_HOME": str(self.home), "LOOM_URL": self.url}
+
+    def run(self, env, *arguments):
+        subprocess.run([self.binary, *arguments], env=env, capture_output=True, check=True)
 
     def node(self, *arguments):
         """Runs Node.js in this folder, with nothing of the user's environment."""
@@ -44,7 +48,7 @@ def loom(tmp_path):
         try:
             events = map(json.loads, server.stderr)
             url = next(event["url"] for event in events if event["message"] == "listening")
-            yield Loom(binary, url, tmp_path)
+            yield Loom(binary, url, tmp_path, server.pid)
         finally:
             server.terminate()
 

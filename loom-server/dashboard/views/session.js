@@ -1,0 +1,140 @@
+// A session, from its first prompt down.
+
+import { getEntries, Problem, readPages } from "../api.js";
+import { takeBackButtons } from "../corrections/entries.js";
+import { button, h, link } from "../dom.js";
+import { count, shorten, when } from "../format.js";
+import { useLoad } from "../load.js";
+import { hasFailed, list } from "../parts/lists.js";
+import { Page, wholly } from "../parts/page.js";
+import { addressOf, getSessions, sessionRow } from "../parts/sessions.js";
+import { Copyable, entityLink, projectLink } from "../parts/text.js";
+import { getTicks } from "../parts/ticks.js";
+import { settle } from "../place.js";
+import { speaksFor } from "../status.js";
+import { to, useKept } from "../visit.js";
+import { Conversation } from "./conversation.js";
+
+/** More entries than these wait to be asked for. */
+const ENTRIES = 10_000;
+
+/**
+ * Entries are read in their order of arrival, so that a later load need read only the new ones.
+ * @param {Params} filters
+ * @param {number} most
+ * @param {Entry[]} known
+ */
+async function readOn(filters, most, known) {
+  const after = String(known.at(-1)?.seq ?? 0);
+  const { items, cursor } = await readPages(
+    (cursor) => getEntries({ ...filters, after, cursor }),
+    (items) => known.length + items.length >= most,
+  );
+  const replaced = new Set(items.flatMap((entry) => entry.supersedes ?? []));
+  const kept = known.filter((entry) => !replaced.has(entry.turn_id));
+  return { entries: items.length ? [...kept, ...items] : known, hasMore: cursor !== null };
+}
+
+/** @param {{session: SessionSummary}} props */
+function Neighbours({ session }) {
+  const { session_id, source, project, started_utc } = session;
+  /** @param {Params} params */
+  const nearest = async (params) => {
+    const { sessions } = await getSessions({ project: project ?? "-", limit: 8, ...params });
+    return sessions.filter((it) => it.session_id !== session_id || it.source !== source);
+  };
+  const load = async () => {
+    const [earlier, later] = await Promise.all([
+      nearest({ until: started_utc }),
+      nearest({ since: started_utc, order: "asc" }),
+    ]);
+    const began = (/** @type {SessionSummary} */ it) => Date.parse(it.started_utc);
+    const before = earlier.sort((a, b) => began(b) - began(a))[0];
+    return { before, after: later.find((it) => began(it) > began(session)) };
+  };
+  const { before, after } = useLoad("neighbours", load, { isLive: false }).data ?? {};
+  return [
+    before && link(addressOf(before), "Previous session"),
+    after && link(addressOf(after), "Next session"),
+  ];
+}
+
+/**
+ * Moves to the next or the last row of a kind, and takes the focus along.
+ * @param {string} selector
+ * @param {1 | -1} direction
+ */
+function moveTo(selector, direction) {
+  const rows = [...document.querySelectorAll(`.conversation > ${selector}`)];
+  const margin = Number.parseFloat(getComputedStyle(rows[0] ?? document.body).scrollMarginTop);
+  /** @param {Element} row */
+  const isBeyond = (row) => direction * (row.getBoundingClientRect().top - margin) > 4;
+  const row = direction > 0 ? rows.find(isBeyond) : rows.findLast(isBeyond);
+  if (row) settle(() => row.scrollIntoView());
+}
+
+/** @param {{visit: Visit, session: SessionSummary}} props */
+function Session({ visit, session }) {
+  const { session_id, source, project, title, started_utc } = session;
+  const [most, setMost] = useKept("entries", ENTRIES);
+  const filters = { session_id, source };
+  /** @type {import("../load.js").Loader<{entries: Entry[], hasMore: boolean}>} */
+  const load = async (last, isIntact) => {
+    if (last && isIntact && last.hasMore) return last;
+    const read = await readOn(filters, most, last && isIntact ? last.entries : []);
+    return read.entries === last?.entries ? last : read;
+  };
+  const loaded = useLoad("entries", load, { asked: most });
+  const ticks = useLoad("ticks", async () => {
+    if (!speaksFor(source)) return [];
+    return (await readPages((cursor) => getTicks(source, { session_id, order: "asc", cursor })))
+      .items;
+  });
+  return wholly(loaded, ({ entries, hasMore }) => {
+    const failures = entries.filter(hasFailed).length;
+    const moves = [
+      button("Prompt ↑", () => moveTo(".prompt", -1), "small"),
+      button("Prompt ↓", () => moveTo(".prompt", 1), "small"),
+      failures > 0 && button("Failure ↓", () => moveTo(".failed", 1), "small"),
+      button("End", () => moveTo(":last-child", 1), "small"),
+    ];
+    const heading = shorten(title, 100) || "Session";
+    return h(
+      Page,
+      { title: heading, within: "Projects", aside: takeBackButtons(source, filters) },
+      h(
+        "div",
+        "facts lead",
+        entityLink(source),
+        project && projectLink(project),
+        when(started_utc),
+        link(to("timeline", "", filters), count(session.entries, "entry", "entries")),
+        failures > 0 && h("span", {}, `${failures} failed`),
+        h(Copyable, { text: session_id }),
+        h(Neighbours, { session }),
+      ),
+      !speaksFor(source) &&
+        h("p", "quiet", `What Loom told ${source} is shown only to it, and to operators.`),
+      h("nav", { class: "moves", "aria-label": "Within the session" }, moves),
+      h(Conversation, { entries, ticks: ticks.data ?? [], sought: visit.param("at") }),
+      hasMore && button("Show what follows", () => setMost(most + ENTRIES), "more"),
+    );
+  });
+}
+
+/** @param {{visit: Visit}} props */
+export function SessionView({ visit }) {
+  const load = async () => {
+    const { sessions } = await getSessions({
+      session_id: visit.name,
+      source: visit.param("source"),
+    });
+    if (sessions.length) return sessions;
+    throw new Problem(404, `No entry that you may read is of the session ${visit.name}.`);
+  };
+  return wholly(useLoad("session", load), (sessions) => {
+    if (sessions.length === 1) return h(Session, { visit, session: sessions[0] });
+    const rows = sessions.map((session) => sessionRow(session, true));
+    return h(Page, { title: "Several entities have a session with this id" }, list(rows));
+  });
+}
