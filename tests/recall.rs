@@ -140,6 +140,20 @@ fn a_nudge_a_new_subject_and_a_follow_up_recall_nothing_and_explain_says_why() {
 }
 
 #[test]
+fn a_broken_off_try_of_the_same_prompt_and_an_order_for_one_task_are_not_recalled() {
+    let edge = Edge::with_history();
+    let ask = "Give the pricing page a currency picker, with euros as its default.";
+    edge.say("broken-off", ask);
+    std::fs::write(format!("{}/site.config.ts", edge.folder), "").unwrap();
+    edge.say("one-task", "please do not commit site.config.ts, that change is for a test");
+    assert_eq!(edge.texts("suggested").len(), 1);
+
+    let session = edge.started("next");
+    assert_eq!(session.prompt(ask), "");
+    assert_eq!(edge.read(&session, "site.config.ts"), "");
+}
+
+#[test]
 fn nothing_is_recalled_from_another_project_a_closed_group_or_what_was_taken_back() {
     let edge = Edge::with_history();
     let recalled = |project: &str| {

@@ -22,12 +22,10 @@ impl Scene<'_> {
                 .split_whitespace()
                 .any(|word| it.details.is_of_file(word.trim_start_matches('@')))
         };
-        // A suggested rule adds nothing to a prompt that has all its words. If it was said once, it may have
-        // been for one task, and so needs most of them.
+        // It needs most of its words, and adds nothing to a prompt that has them all.
         let is_idle = |it: &Kept| {
             let (shared, all) = (terms.shared_with(&it.terms), it.terms.len());
-            (it.state == LessonState::Suggested && it.kind == LessonKind::Rule)
-                && (shared == all || (it.sessions() == 1 && 4 * shared < 3 * all))
+            may_be_for_one_task(it) && (shared == all || 4 * shared < 3 * all)
         };
         // Whoever runs a command knows of it.
         let fitting = self.untold().filter(|it| {
@@ -74,6 +72,7 @@ impl Scene<'_> {
             let (confirmed, others): (Vec<_>, Vec<_>) = self
                 .untold()
                 .filter(|it| it.details.is_of_file(path))
+                .filter(|it| !may_be_for_one_task(it) || it.standing.found_by != FoundBy::Weave)
                 .partition(|it| it.state == LessonState::Confirmed);
             recall.add_lessons(confirmed.into_iter().chain(others.into_iter().take(1)));
         }
@@ -82,6 +81,10 @@ impl Scene<'_> {
     fn untold(&self) -> impl Iterator<Item = &Kept> {
         self.lessons.iter().filter(|it| it.is_current() && !self.knows(it))
     }
+}
+
+fn may_be_for_one_task(lesson: &Kept) -> bool {
+    lesson.state == LessonState::Suggested && lesson.kind == LessonKind::Rule
 }
 
 impl Recall {

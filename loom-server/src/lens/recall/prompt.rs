@@ -77,6 +77,7 @@ struct Bar {
 
 /// A prompt's terms, each with its weight, and whether the session has been using it.
 struct Query<'a> {
+    prompt: &'a str,
     terms: &'a [Term],
     counter: Counter<'a>,
     weights: Vec<f32>,
@@ -105,8 +106,15 @@ impl Scene<'_> {
         let in_hand = self.work_in_hand(prompt, &counter, terms.len())?;
         let bar = if in_hand.is_some() { BAR_UNDER_WAY } else { BAR };
         let is_in_hand = in_hand.unwrap_or_else(|| vec![false; terms.len()]);
-        let mut query =
-            Query { terms: &terms, counter, weights: Vec::new(), is_in_hand, bar, asks_why };
+        let mut query = Query {
+            prompt,
+            terms: &terms,
+            counter,
+            weights: Vec::new(),
+            is_in_hand,
+            bar,
+            asks_why,
+        };
         let mut matches = self.matches(&mut query)?;
         if query.new_share() < NEW_SHARE {
             recall.pass_over(None, FOLLOWS_UP);
@@ -190,7 +198,13 @@ impl Scene<'_> {
         if !entry.is_derived() {
             return Ok(self.excerpt(entry, reason, |text| query.fit(text)));
         }
-        self.card(entry, reason, |lines, keep| Card::of(lines, keep, |text| query.fit(text)))
+        // People send a prompt again when they have broken off its first try.
+        let is_repeat =
+            |line: &&Line| line.kind == LineKind::Asked && query.prompt.contains(&line.text);
+        self.card(entry, reason, |lines, keep| {
+            Card::of(lines, keep, |text| query.fit(text))
+                .filter(|card| !card.lines(lines).iter().all(is_repeat))
+        })
     }
 
     /// For each term, whether the session has lately used it. `None` if the session is not under way.
