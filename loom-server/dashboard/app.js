@@ -1,6 +1,6 @@
 // The frame of the page, and the view that the address names.
 
-import { dialog, Outcome } from "./corrections/dialog.js";
+import { dialog, forgetCorrections, Outcome } from "./corrections/dialog.js";
 import { button, h, link, submitting } from "./dom.js";
 import { Failure, navigation } from "./parts/page.js";
 import { begin, focusHeading, placeNow, returnTo } from "./place.js";
@@ -43,9 +43,15 @@ let left = null;
 
 /** Nothing stays on the page, even while the loom is slow to answer. */
 function startAnew() {
-  dialog.set(null);
+  forgetCorrections();
   forgetVisits();
   identifyAnew();
+}
+
+/** What was searched for is the last reader's too. */
+function leave() {
+  if (current.value.view === "search") history.replaceState(null, "", to(""));
+  startAnew();
 }
 
 /** @param {{visit: Visit}} props */
@@ -93,9 +99,9 @@ function Bar({ visit }) {
       name,
     ),
   );
-  const leave = () => {
+  const signEveryWindowOut = () => {
     signOut();
-    startAnew();
+    leave();
   };
   return [
     h("nav", { "aria-label": "Views" }, links),
@@ -105,7 +111,7 @@ function Bar({ visit }) {
         "div",
         { id: "account" },
         caller && h("span", {}, caller.name ?? "operator"),
-        button("Sign out", leave),
+        button("Sign out", signEveryWindowOut),
       ),
   ];
 }
@@ -169,6 +175,6 @@ followHistory(() => {
   left = placeNow();
   return left;
 });
-onSignOut(startAnew);
+onSignOut(leave);
 render(h(App, {}), /** @type {HTMLElement} */ (document.getElementById("app")));
 watchStatus();

@@ -243,7 +243,9 @@ interface TakenBack {
 }
 
 interface Retracted {
+  retracted_utc: string;
   by: string | null;
+  by_operator: boolean;
   reason: string | null;
 }
 

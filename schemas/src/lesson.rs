@@ -273,6 +273,9 @@ pub struct Learned {
     /// The lessons that it has overruled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaced: Vec<TurnId>,
+    /// Those of them that said the same, so that nobody gets a notice.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restated: Vec<TurnId>,
     /// Why it is only suggested, if it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,

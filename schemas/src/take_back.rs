@@ -156,6 +156,8 @@ pub struct Retracted {
     pub retracted_utc: Timestamp,
     /// Who asked for it. Null for an operator with no name.
     pub by: Option<Name>,
+    /// Whether that was an operator, so that only an operator may undo it.
+    pub by_operator: bool,
     /// The reason that they gave.
     pub reason: Option<String>,
 }

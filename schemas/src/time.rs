@@ -18,6 +18,9 @@ pub enum TimeError {
     /// The text is no time at all.
     #[error("{0:?} is not a time; write it as in 2026-12-25T09:30:00Z, or as epoch seconds")]
     NotATime(String),
+    /// The text is neither a time nor an age.
+    #[error("{0:?} is not a time or an age; write it as in 2026-12-25T09:30:00Z, or as in 2h")]
+    NotATimeOrAge(String),
     /// The text is no duration.
     #[error("{0:?} is not a duration; write a number and s, m, h or d, as in 2h")]
     NotADuration(String),
@@ -45,7 +48,10 @@ pub fn parse_time(text: &str) -> Result<Timestamp, TimeError> {
 pub fn parse_time_or_age(text: &str, now: Timestamp) -> Result<Timestamp, TimeError> {
     match parse_duration(text) {
         Ok(age) => Ok(now.checked_sub(age).unwrap_or(Timestamp::MIN).max(Timestamp::UNIX_EPOCH)),
-        Err(_) => parse_time(text),
+        Err(_) => parse_time(text).map_err(|error| match error {
+            TimeError::NotATime(text) => TimeError::NotATimeOrAge(text),
+            other => other,
+        }),
     }
 }
 

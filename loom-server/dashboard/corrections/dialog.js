@@ -1,18 +1,33 @@
 // The one way in which the page changes the loom. A dialog first asks the loom what the change would
-// touch and who would be told, and makes it only once that is shown. No address opens or answers one.
+// touch and who would be told, and makes it only once that is shown, and still true. No address opens or
+// answers one.
 
 import { Problem } from "../api.js";
 import { button, h, submitting, typing } from "../dom.js";
 import { useLoad } from "../load.js";
 import { once, sentence } from "../parts/page.js";
+import { focusHeading } from "../place.js";
 import { noteCorrection } from "../status.js";
 import { Store, useStore } from "../store.js";
-import { useLayoutEffect, useRef, useState } from "../vendor/hooks.js";
+import { useEffect, useLayoutEffect, useRef, useState } from "../vendor/hooks.js";
+
+const WAITING = {
+  checking: "Waiting for the loom…",
+  acting: "The loom has been asked to do it. Closing this does not stop it.",
+};
 
 /** @type {Store<Child>} */
 export const dialog = new Store(/** @type {Child} */ (null));
-/** What came of the last correction. */
-const outcome = new Store(/** @type {Child} */ (null));
+/** What came of the last correction, and the address at which that is said. */
+const outcome = new Store(/** @type {{words: Child, address: string} | null} */ (null));
+
+/** @param {Child} words */
+const report = (words) => outcome.set({ words, address: location.hash });
+
+export function forgetCorrections() {
+  dialog.set(null);
+  outcome.set(null);
+}
 
 /**
  * @param {string} label
@@ -50,8 +65,11 @@ export const together = (names) => new Intl.ListFormat("en").format(names);
  * @typedef {object} Effects
  * @property {Child} touches
  * @property {Child} told
+ * @property {unknown} [plan] What those two say, as data. If it changes, they must be seen again.
  * @property {boolean} [isIdle] Whether it would change nothing.
  */
+
+/** @typedef {"asking" | "again" | "checking" | "acting"} Stage */
 
 /**
  * @param {object} props
@@ -68,15 +86,17 @@ export function Correction({ title, verb, request, isBlank, isErasure, preview, 
   const element = useRef(/** @type {HTMLDialogElement | null} */ (null));
   const typed = JSON.stringify(request ?? "");
   const [previewed, setPreviewed] = useState(isBlank ? null : typed);
-  const [stage, setStage] = useState(/** @type {"asking" | "again" | "acting"} */ ("asking"));
+  const [stage, setStage] = useState(/** @type {Stage} */ ("asking"));
   const [fault, setFault] = useState("");
+  const [changes, setChanges] = useState(0);
   const isPreviewed = previewed === typed;
   const effects = useLoad(null, async () => (isPreviewed ? preview() : null), {
-    asked: isPreviewed && typed,
+    asked: isPreviewed && [typed, changes],
     isLive: false,
   });
   const isShown = isPreviewed && effects.isCurrent;
-  const isReady = isShown && effects.data && !effects.data.isIdle && stage !== "acting";
+  const isBusy = stage === "checking" || stage === "acting";
+  const isReady = isShown && effects.data && !effects.data.isIdle && !isBusy;
   const isLastWord = stage === "again" && isShown;
 
   useLayoutEffect(() => {
@@ -89,14 +109,28 @@ export function Correction({ title, verb, request, isBlank, isErasure, preview, 
     if (isLastWord) element.current?.querySelector("button")?.focus();
   }, [isLastWord]);
 
+  // The dialog may be closed at any step, and another be opened.
   const change = async () => {
-    setStage("acting");
+    let isSent = false;
     try {
-      outcome.set(await act());
-      dialog.set(null);
+      setStage("checking");
+      const { plan } = await preview();
+      if (!element.current) return;
+      if (JSON.stringify(plan) !== JSON.stringify(effects.data?.plan)) {
+        setFault("The loom has changed meanwhile, so nothing was done. Read this again.");
+        setChanges(changes + 1);
+        setStage(stage);
+        return;
+      }
+      isSent = true;
+      setStage("acting");
+      report(await act());
+      if (element.current) dialog.set(null);
     } catch (error) {
-      const problem = Problem.of(error);
-      setFault(sentence(problem.message) + (problem.status ? "" : " It may yet make the change."));
+      const { message, status } = Problem.of(error);
+      const words = sentence(message) + (isSent && !status ? " It may yet make the change." : "");
+      if (element.current) setFault(words);
+      else if (isSent) report(words);
       setStage("asking");
     }
     noteCorrection();
@@ -115,7 +149,7 @@ export function Correction({ title, verb, request, isBlank, isErasure, preview, 
     it && [h("h3", {}, "What it touches"), it.touches],
     it && [h("h3", {}, "Who is told"), h("p", {}, it.told)],
   ]);
-  const cancel = button("Cancel", () => dialog.set(null));
+  const cancel = button(stage === "acting" ? "Close" : "Cancel", () => dialog.set(null));
   const next = {
     class: isErasure ? "danger" : "primary",
     "aria-disabled": isPreviewed && !isReady,
@@ -136,6 +170,7 @@ export function Correction({ title, verb, request, isBlank, isErasure, preview, 
       children,
       h("div", { class: "effects", "aria-live": "polite" }, isPreviewed && shown),
       fault && h("p", { class: "fault", role: "alert" }, fault),
+      isBusy && h("p", { role: "status" }, WAITING[stage]),
       buttons,
     ),
   );
@@ -143,15 +178,20 @@ export function Correction({ title, verb, request, isBlank, isErasure, preview, 
 
 /** Says what the last correction did, until the view is left. */
 export function Outcome() {
-  const words = useStore(outcome);
-  useLayoutEffect(() => () => outcome.set(null), []);
-  const note =
-    words &&
-    h(
-      "div",
-      "card",
-      words,
-      button("Dismiss", () => outcome.set(null), "small"),
-    );
+  const last = useStore(outcome);
+  const card = useRef(/** @type {HTMLElement | null} */ (null));
+  useLayoutEffect(() => {
+    if (outcome.value?.address !== location.hash) outcome.set(null);
+  }, []);
+  // What opened the dialog has often gone with the change.
+  useEffect(() => {
+    if (!dialog.value) card.current?.focus();
+  }, [last]);
+  const dismiss = () => {
+    outcome.set(null);
+    focusHeading();
+  };
+  const attributes = { class: "card", ref: card, tabIndex: -1 };
+  const note = last && h("div", attributes, last.words, button("Dismiss", dismiss, "small"));
   return h("div", { id: "outcome", "aria-live": "polite" }, note);
 }

@@ -3,7 +3,7 @@
 import { getEntry, ifThere, post } from "../api.js";
 import { h } from "../dom.js";
 import { count, shorten, words } from "../format.js";
-import { mayWriteAs } from "../status.js";
+import { identity, mayWriteAs } from "../status.js";
 import { useState } from "../vendor/hooks.js";
 import { Correction, field, opener, together } from "./dialog.js";
 
@@ -44,8 +44,11 @@ async function effectsOf(route, request, lead) {
   // Lessons come last, and matter more than threads.
   const built = plan.derived.filter((id) => !flagged.includes(id)).reverse();
   const [asked, derived, others] = await Promise.all([turn_ids, built, flagged].map(quoted));
-  const flag = "undo" in request ? "The flag is lifted from" : "It flags";
+  const [follow, flag] =
+    "undo" in request ? ["come back", "The flag is lifted from"] : ["go", "It flags"];
   return {
+    // Threads are left out, since each weaving gives them new ids.
+    plan: [turn_ids, flagged, shown_to],
     isIdle: turn_ids.length === 0,
     touches: [
       h(
@@ -54,7 +57,8 @@ async function effectsOf(route, request, lead) {
         asked ? `${lead} ${entries(turn_ids)}:` : "There is nothing that it would change.",
       ),
       asked,
-      derived && h("p", {}, "These are built on that, and go with it. A thread is woven again."),
+      derived &&
+        h("p", {}, `These are built on that, and ${follow} with it. A thread is woven again.`),
       derived,
       others && h("p", {}, `${flag} ${entries(flagged)} of other authors, who get a notice:`),
       others,
@@ -121,11 +125,13 @@ const undoButton = (target) => opener("Undo…", () => h(Restore, { target }));
 /**
  * @param {string} source Whose entries they are.
  * @param {Target} target
- * @param {boolean} isRetracted
+ * @param {Retracted | null} retraction
  */
-export const takeBackButtons = (source, target, isRetracted = false) =>
+export const takeBackButtons = (source, target, retraction = null) =>
   source !== "loom" &&
   mayWriteAs(source) && [
-    isRetracted ? undoButton(target) : opener("Retract…", () => h(Retract, { target })),
+    retraction
+      ? (identity.value?.operator || !retraction.by_operator) && undoButton(target)
+      : opener("Retract…", () => h(Retract, { target })),
     opener("Redact…", () => h(Redact, { target })),
   ];

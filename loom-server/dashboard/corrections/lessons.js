@@ -1,11 +1,12 @@
 // Adds, edits, confirms and forgets lessons.
 
-import { get, post } from "../api.js";
+import { get, getEntry, ifThere, post } from "../api.js";
 import { h } from "../dom.js";
+import { useLoad } from "../load.js";
 import { shortName } from "../parts/text.js";
 import { identity, mayWrite } from "../status.js";
-import { useState } from "../vendor/hooks.js";
-import { Correction, choice, field, opener, together } from "./dialog.js";
+import { useEffect, useState } from "../vendor/hooks.js";
+import { Correction, choice, dialog, field, opener, together } from "./dialog.js";
 
 /** @type {[string, string][]} */
 const KINDS = [
@@ -60,6 +61,13 @@ function Write({ project, old }) {
   const groups = identity.value?.groups ?? [];
   const [text, kind] = [useState(old?.text ?? ""), useState(old?.kind ?? "rule")];
   const [place, path, group] = [useState(project ? "here" : "all"), useState(""), useState("")];
+  // Its words must not outlast their erasure.
+  const stored = useLoad(null, async () => old && ifThere(getEntry(old.turn_id)), {
+    isLive: false,
+  });
+  useEffect(() => {
+    if (stored.data === null) dialog.set(null);
+  }, [stored.data]);
   const request = {
     text: text[0],
     kind: kind[0],
@@ -69,7 +77,7 @@ function Write({ project, old }) {
     replaces: old ? [old.turn_id] : [],
   };
   const preview = async () => {
-    /** @type {[Lesson & {is_new: boolean, replaced?: string[]}, {lessons: Lesson[]}]} */
+    /** @type {[Lesson & {is_new: boolean, replaced?: string[], restated?: string[]}, {lessons: Lesson[]}]} */
     const [plan, { lessons }] = await Promise.all([
       post("v1/lessons", { ...request, dry_run: true }),
       get("v1/lessons", { state: ["suggested", "active", "confirmed"] }),
@@ -84,11 +92,11 @@ function Write({ project, old }) {
     /** @param {string[]} ids */
     const named = (ids = []) => lessons.filter((lesson) => ids.includes(lesson.turn_id));
     const replaced = named(plan.replaced);
-    const readers = await Promise.all(
-      replaced.filter((it) => it.may_change).map((it) => forget(it.turn_id, { dry_run: true })),
-    );
+    const reversed = replaced.filter((it) => it.may_change && !plan.restated?.includes(it.turn_id));
+    const readers = await Promise.all(reversed.map((it) => forget(it.turn_id, { dry_run: true })));
     const names = [...new Set(readers.flatMap((it) => it.shown_to))];
     return {
+      plan: [plan.replaced, plan.conflicts],
       touches: [
         quoted(`It adds this, as a confirmed ${plan.kind}:`, [plan]),
         quoted("It replaces:", replaced),

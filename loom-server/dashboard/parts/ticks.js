@@ -51,9 +51,20 @@ export function told(text, reasons) {
 }
 
 /** @param {LensReply} reply */
-export function wouldTell({ text, working_copy, entries, recalled, surprises, passed_over = [] }) {
-  const items = [working_copy ?? [], entries, recalled, surprises].flat();
-  const shown = items.map((it) => ({ ...it, summary: `${it.source}: ${it.content}` }));
+export const itemsOf = ({ working_copy, entries, recalled, surprises }) =>
+  [working_copy ?? [], entries, recalled, surprises].flat();
+
+/**
+ * @param {LensReply} reply
+ * @param {Set<unknown>} briefed The ids of what the session has already.
+ */
+export function wouldTell(reply, briefed = new Set()) {
+  const { text, passed_over = [] } = reply;
+  const shown = itemsOf(reply).map((it) => ({
+    ...it,
+    summary: `${it.source}: ${it.content}`,
+    reason: briefed.has(it.turn_id) ? `In the briefing already; ${it.reason}` : it.reason,
+  }));
   const passed = passed_over.map(({ turn_id, reason }) => ({
     turn_id,
     summary: turn_id,

@@ -1,7 +1,8 @@
 // A session's entries as a conversation, with what Loom told the agent where it was told.
 //
 // A session may have thousands of entries. So calls are folded and fetch their payloads only when opened,
-// a row is drawn again only if it has changed, and the browser lays out only the rows that are in sight.
+// a row is drawn again only if it has changed, and the browser lays out only the rows near those in sight.
+// It does that by groups, since watching thousands of single rows costs it more than drawing them.
 
 import { getEntry } from "../api.js";
 import { button, h, link } from "../dom.js";
@@ -17,6 +18,7 @@ import { gistOf, told } from "../parts/ticks.js";
 import { useMemo } from "../vendor/hooks.js";
 import { to, useKept } from "../visit.js";
 
+const ROWS_IN_A_GROUP = 40;
 const CALLS_IN_A_FOLD = 50;
 const FILES_NAMED = 4;
 /** A hook stores its event and asks for its tick at once, so either may have the earlier time. */
@@ -192,7 +194,11 @@ function telling(tick) {
 function RowItem({ row: { key, entries, tick }, sought }) {
   const version = JSON.stringify([tick, entries.map((it) => [it.seq, it.flagged_utc])]);
   return useMemo(() => {
-    const attributes = (/** @type {string} */ kind) => ({ class: kind, "data-key": key });
+    const attributes = (/** @type {string} */ kind) => ({
+      class: kind,
+      "data-key": key,
+      tabIndex: -1,
+    });
     if (tick) return h("li", attributes("tick"), telling(tick));
     const [entry] = entries;
     const tone = hasFailed(entry) ? "failed" : "";
@@ -209,6 +215,8 @@ function RowItem({ row: { key, entries, tick }, sought }) {
 export function Conversation({ entries, ticks, sought }) {
   return useMemo(() => {
     const rows = rowsOf(entries, ticks).map((row) => h(RowItem, { key: row.key, row, sought }));
-    return h("ol", "conversation", rows);
+    const groups = [];
+    while (rows.length) groups.push(h("ol", {}, rows.splice(0, ROWS_IN_A_GROUP)));
+    return h("div", "conversation", groups);
   }, [entries, JSON.stringify(ticks)]);
 }

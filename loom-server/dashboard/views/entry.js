@@ -1,6 +1,6 @@
 // One entry in full; or a thread, whose lines open their sources.
 
-import { get, getEntries, getEntry, ifThere } from "../api.js";
+import { getEntries, getEntry, ifThere } from "../api.js";
 import { takeBackButtons } from "../corrections/entries.js";
 import { escaped, h, link } from "../dom.js";
 import { count, shorten, when, words } from "../format.js";
@@ -8,6 +8,7 @@ import { useLoad } from "../load.js";
 import { entryRow, inSession, list, tagsOf } from "../parts/lists.js";
 import { nothing, Page, section, wholly } from "../parts/page.js";
 import { payload, valueBlock } from "../parts/payload.js";
+import { getRetraction, retractedCard } from "../parts/retraction.js";
 import { Copyable, entityLink, Fold, tag } from "../parts/text.js";
 import { linesOf, threadLines } from "../parts/threads.js";
 import { to } from "../visit.js";
@@ -32,7 +33,7 @@ async function load(id) {
     others({ citing: turn_id, event_type: "thread", level: "1", limit: 20 }),
     others({ citing: turn_id, limit: 20 }),
     others({ around: turn_id, limit: 7 }),
-    entry.retracted_utc ? ifThere(get("v1/retraction", { turn_id })) : null,
+    entry.retracted_utc ? ifThere(getRetraction(turn_id)) : null,
     event_type === "drift"
       ? getDrifts({ source, since: ts_utc, order: "asc", history: true })
       : null,
@@ -81,25 +82,9 @@ function standing(entry, retraction) {
   const successor =
     superseded_by && link(to("entry", superseded_by), "Open what has taken its place");
   const what = linesOf(entry) ? "Something that this thread covers" : "This entry";
-  const retracted = retracted_utc && [
-    h(
-      "p",
-      {},
-      h("b", {}, `${what} was retracted`),
-      retraction?.by && ` by ${retraction.by}`,
-      ", ",
-      when(retracted_utc),
-      ". No agent is shown it.",
-    ),
-    h(
-      "p",
-      {},
-      retraction?.reason ? ["The reason: ", h("q", {}, retraction.reason)] : "No reason was given.",
-    ),
-  ];
   return [
-    retracted && h("div", "card standing bad", retracted, successor),
-    !retracted &&
+    retracted_utc && retractedCard(what, { ...retraction, retracted_utc }, successor),
+    !retracted_utc &&
       successor &&
       h("div", "card standing warn", h("p", {}, "This is no longer current."), successor),
     flagged_utc &&
@@ -205,8 +190,7 @@ export function EntryView({ visit }) {
         session && link(session, "Read in its session"),
         lines &&
           link(to("timeline", "", { source, session_id, project, level: "0" }), "See every entry"),
-        !(lines && retracted_utc) &&
-          takeBackButtons(source, { turn_ids: [turn_id] }, Boolean(retracted_utc)),
+        !(lines && retracted_utc) && takeBackButtons(source, { turn_ids: [turn_id] }, retraction),
       ];
       const contents = () =>
         lines ? threadBody(shown, shown === entry ? null : entry) : entryBody(visit, loaded);

@@ -6,28 +6,54 @@ import { useLoad } from "../load.js";
 import { once, section } from "../parts/page.js";
 import { getSessions } from "../parts/sessions.js";
 import { Fold } from "../parts/text.js";
-import { wouldTell } from "../parts/ticks.js";
+import { itemsOf, wouldTell } from "../parts/ticks.js";
 import { identity, speaksFor } from "../status.js";
 import { useKept } from "../visit.js";
 
 /** @typedef {{project: string, agent: string, prompt: string, time: number}} Trial */
 
-/** @param {{trial: Trial, show: "recall" | "briefing"}} props */
-function Answer({ trial, show }) {
-  const { project, agent } = trial;
-  const prompt = show === "recall" ? trial.prompt : null;
-  /** @returns {Promise<LensReply>} */
+/**
+ * @param {Trial} trial
+ * @param {{show: "recall" | "briefing", prompt?: string}} moment
+ * @returns {Promise<LensReply>}
+ */
+const peek = ({ project, agent }, moment) =>
+  post(`${entityPath(agent)}/lens`, { project, ...moment, peek: true, explain: true });
+
+/**
+ * A session is told nothing twice, so what its briefing has is not recalled.
+ * @param {string} agent
+ * @param {LensReply} recall
+ * @param {LensReply} briefing
+ */
+function recalled(agent, recall, briefing) {
+  const briefed = new Set(itemsOf(briefing).map((it) => it.turn_id));
+  const items = itemsOf(recall);
+  const known = items.filter((it) => briefed.has(it.turn_id)).length;
+  const fresh = recall.text ? "this:" : "nothing more.";
+  const partly = `this, less the ${known} of these that a new session has from its briefing:`;
+  const wholly = "nothing more, since a new session has all of this from its briefing:";
+  const what = known === 0 ? fresh : known < items.length ? partly : wholly;
+  return [h("p", {}, `At this prompt, ${agent} would be told ${what}`), wouldTell(recall, briefed)];
+}
+
+/** @param {{trial: Trial}} props */
+function Answers({ trial }) {
+  const { agent, prompt } = trial;
   const load = () =>
-    post(`${entityPath(agent)}/lens`, { project, prompt, show, peek: true, explain: true });
-  const loaded = useLoad(`trial ${show}`, load, { asked: trial, isLive: false });
-  return once(loaded.isCurrent ? loaded : {}, (reply) => [
-    prompt &&
-      h(
-        "p",
-        {},
-        `At this prompt, ${agent} would be told ${reply.text ? "this:" : "nothing more."}`,
-      ),
-    wouldTell(reply),
+    Promise.all([
+      peek(trial, { show: "briefing" }),
+      prompt ? peek(trial, { show: "recall", prompt }) : null,
+    ]);
+  const loaded = useLoad("trial", load, { asked: trial, isLive: false });
+  return once(loaded.isCurrent ? loaded : {}, ([briefing, recall]) => [
+    recall && recalled(agent, recall, briefing),
+    h(Fold, {
+      name: `briefing ${Boolean(prompt)}`,
+      summary: "What it is told as any session here starts",
+      contents: () => wouldTell(briefing),
+      isOpen: !prompt,
+    }),
   ]);
 }
 
@@ -64,17 +90,6 @@ export function PromptTrial({ project }) {
       h("label", {}, "Agent", h("select", { name: "agent" }, options)),
       h("button", "primary", "Try it"),
     ),
-    h(
-      "div",
-      { class: "answers", "aria-live": "polite" },
-      trial?.prompt && h(Answer, { trial, show: "recall" }),
-      trial &&
-        h(Fold, {
-          name: `briefing ${Boolean(trial.prompt)}`,
-          summary: "What it is told as any session here starts",
-          contents: () => h(Answer, { trial, show: "briefing" }),
-          isOpen: !trial.prompt,
-        }),
-    ),
+    h("div", { class: "answers", "aria-live": "polite" }, trial && h(Answers, { trial })),
   );
 }

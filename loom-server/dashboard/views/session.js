@@ -7,6 +7,7 @@ import { count, shorten, when } from "../format.js";
 import { useLoad } from "../load.js";
 import { hasFailed, list } from "../parts/lists.js";
 import { Page, wholly } from "../parts/page.js";
+import { getRetraction, retractedCard } from "../parts/retraction.js";
 import { addressOf, getSessions, sessionRow } from "../parts/sessions.js";
 import { Copyable, entityLink, projectLink } from "../parts/text.js";
 import { getTicks } from "../parts/ticks.js";
@@ -69,8 +70,16 @@ function moveTo(selector, direction) {
   const margin = Number.parseFloat(getComputedStyle(rows[0] ?? document.body).scrollMarginTop);
   /** @param {Element} row */
   const isBeyond = (row) => direction * (row.getBoundingClientRect().top - margin) > 4;
-  const row = direction > 0 ? rows.find(isBeyond) : rows.findLast(isBeyond);
-  if (row) settle(() => row.scrollIntoView());
+  // To measure a row is to lay its group out, so groups that lie behind are passed over whole.
+  /** @param {Element} row */
+  const mayBeBeyond = ({ parentElement }) => {
+    const { top = 0, bottom = 0 } = parentElement?.getBoundingClientRect() ?? {};
+    return direction > 0 ? bottom > margin : top < margin;
+  };
+  const row = (direction > 0 ? rows : rows.reverse()).find((it) => mayBeBeyond(it) && isBeyond(it));
+  if (!(row instanceof HTMLElement)) return;
+  settle(() => row.scrollIntoView());
+  row.focus({ preventScroll: true });
 }
 
 /** @param {{visit: Visit, session: SessionSummary}} props */
@@ -93,10 +102,10 @@ function Session({ visit, session }) {
   return wholly(loaded, ({ entries, hasMore }) => {
     const failures = entries.filter(hasFailed).length;
     const moves = [
-      button("Prompt ↑", () => moveTo(".prompt", -1), "small"),
-      button("Prompt ↓", () => moveTo(".prompt", 1), "small"),
-      failures > 0 && button("Failure ↓", () => moveTo(".failed", 1), "small"),
-      button("End", () => moveTo(":last-child", 1), "small"),
+      button("Prompt ↑", () => moveTo("ol > .prompt", -1), "small"),
+      button("Prompt ↓", () => moveTo("ol > .prompt", 1), "small"),
+      failures > 0 && button("Failure ↓", () => moveTo("ol > .failed", 1), "small"),
+      button("End", () => moveTo(":last-child > :last-child", 1), "small"),
     ];
     const heading = shorten(title, 100) || "Session";
     return h(
@@ -122,17 +131,30 @@ function Session({ visit, session }) {
   });
 }
 
+/** @param {{entry: Entry, retraction: Retracted}} props The entry is any of the session's. */
+function RetractedSession({ entry: { session_id = "", source }, retraction }) {
+  const filters = { session_id, source };
+  return h(
+    Page,
+    { title: "Session", within: "Projects", aside: takeBackButtons(source, filters, retraction) },
+    retractedCard("This session", retraction),
+    h("p", {}, link(to("timeline", "", { ...filters, history: "true" }), "See what it had")),
+  );
+}
+
 /** @param {{visit: Visit}} props */
 export function SessionView({ visit }) {
+  const filters = { session_id: visit.name, source: visit.param("source") };
   const load = async () => {
-    const { sessions } = await getSessions({
-      session_id: visit.name,
-      source: visit.param("source"),
-    });
-    if (sessions.length) return sessions;
+    const { sessions } = await getSessions(filters);
+    if (sessions.length) return { sessions };
+    const { items } = await getEntries({ ...filters, level: "0", history: true, limit: 50 });
+    const entry = items.find((it) => it.retracted_utc);
+    if (entry) return { sessions, gone: { entry, retraction: await getRetraction(entry.turn_id) } };
     throw new Problem(404, `No entry that you may read is of the session ${visit.name}.`);
   };
-  return wholly(useLoad("session", load), (sessions) => {
+  return wholly(useLoad("session", load), ({ sessions, gone }) => {
+    if (gone) return h(RetractedSession, gone);
     if (sessions.length === 1) return h(Session, { visit, session: sessions[0] });
     const rows = sessions.map((session) => sessionRow(session, true));
     return h(Page, { title: "Several entities have a session with this id" }, list(rows));

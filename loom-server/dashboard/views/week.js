@@ -165,7 +165,7 @@ function Week({ visit, days, filters }) {
         ["Sessions", number(total.sessions)],
         ["Tasks", number(total.tasks)],
         ["Commits", number(total.commits)],
-        ["Tokens", brief(tokensOf(total))],
+        ["Tokens", tokensOf(total) ? brief(tokensOf(total)) : "unknown"],
         [
           "Cost",
           MEASURES.cost.of(total)

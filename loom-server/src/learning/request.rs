@@ -8,7 +8,7 @@ use loom_schemas::{
     text::own_words,
 };
 use loom_store::until_current;
-use loom_weave::lessons::{Howto, Instruction, Terms, decision_in, reads_as_order};
+use loom_weave::lessons::{Howto, Instruction, Relation, Terms, decision_in, reads_as_order};
 
 use super::{
     Learner,
@@ -38,6 +38,10 @@ impl Learner {
             Added::Known(lesson) => (lesson, false, Vec::new()),
         };
         let all = self.lessons.read(&caller.readable())?;
+        let restated = all.iter().filter(|old| {
+            replaced.contains(&old.entry.turn_id) && lesson.relation_to(old) == Relation::Repeats
+        });
+        let restated = restated.map(|old| old.entry.turn_id.clone()).collect();
         let stored = all.iter().find(|it| it.entry.turn_id == lesson.entry.turn_id);
         let lesson =
             self.lessons.describe(caller, stored.unwrap_or(&lesson), &all, &self.store.view())?;
@@ -46,7 +50,7 @@ impl Learner {
             LessonState::Forgotten => Some("a person has had this forgotten"),
             _ => None,
         };
-        Ok(Learned { lesson, is_new, replaced, note: note.map(Into::into) })
+        Ok(Learned { lesson, is_new, replaced, restated, note: note.map(Into::into) })
     }
 }
 

@@ -12,6 +12,8 @@ impl Retractor {
         let retracted_utc = entry.retracted_utc.ok_or_else(|| {
             Error::NotFound(format!("the entry {:?} is not retracted", entry.turn_id.as_str()))
         })?;
+        let by_operator =
+            self.store.visibility().retracted.get(&entry.seq).is_some_and(|it| it.by_operator);
         let (view, changes) = (self.store.view(), self.store.visibility().take_backs.clone());
         for seq in changes.iter().rev().filter(|seq| *seq <= view.head) {
             let change = self.store.entry(seq)?;
@@ -26,10 +28,11 @@ impl Retractor {
                 return Ok(Retracted {
                     retracted_utc,
                     by: subject_of(&change).filter(|name| !name.is_bookkeeper()),
+                    by_operator,
                     reason: TakeBackRecord::reason_for(seq, &view)?,
                 });
             }
         }
-        Ok(Retracted { retracted_utc, by: None, reason: None })
+        Ok(Retracted { retracted_utc, by: None, by_operator, reason: None })
     }
 }

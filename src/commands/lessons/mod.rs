@@ -55,7 +55,7 @@ pub(super) async fn source(context: &Context) -> Option<Name> {
     context.caller(None, "--entity").await.ok()
 }
 
-fn tell_learned(Learned { lesson, is_new, replaced, note }: &Learned) -> std::io::Result<()> {
+fn tell_learned(Learned { lesson, is_new, replaced, note, .. }: &Learned) -> std::io::Result<()> {
     let (id, place) =
         (TurnId::short(lesson.seq), lesson.project.as_deref().unwrap_or("every project"));
     let lead = if *is_new { "Kept" } else { "The loom has this already, as" };

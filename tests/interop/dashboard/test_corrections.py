@@ -14,6 +14,7 @@ from work import (
     Session,
     call,
     notes,
+    post,
     tokens,
 )
 
@@ -65,6 +66,7 @@ def test_a_lesson_is_added_edited_confirmed_and_forgotten(loom, edge, page):
     agree(page, "Forget", f"holds again:{RULE}", "claude-code had been told it")
     expect(lesson(page, RULE)).to_be_visible()
     assert texts(loom, "forgotten") == ["Always use yarn."]
+    expect(page.locator("#outcome .card")).to_be_focused()
     press(page, "Undo…")
     agree(page, "Bring back")
     expect(lesson(page, "Always use yarn.")).to_contain_text("confirmed rule")
@@ -91,6 +93,7 @@ def test_an_entry_is_retracted_and_restored_by_keyboard_alone(loom, edge, page):
 
     tab_to(page, "Undo…")
     expect(dialog).to_contain_text("It brings back 1 entry")
+    expect(dialog).to_contain_text("and come back with it")
     tab_to(page, "Restore")
     expect(page.locator(".standing")).to_have_count(0)
     assert RULE in texts(loom, "active")
@@ -120,6 +123,87 @@ def test_erasure_asks_twice_and_no_double_click_or_key_answers_both(loom, edge, 
     assert call(loom, "entries?session_id=rotation&history=true")["entries"] == []
 
 
+def test_nothing_is_erased_that_the_dialog_has_not_shown(loom, page):
+    notes(loom, ["first"], session_id="running")
+    visit(page, "session/running")
+    press(page, "Redact…")
+    agree(page, "Erase", "It erases 1 entry")
+    notes(loom, ["second", "third"], session_id="running")
+    press(page, "Erase for good")
+    expect(page.get_by_role("dialog")).to_contain_text("It erases 3 entries")
+    expect(page.get_by_role("alert")).to_contain_text("nothing was done")
+    assert call(loom, "status")["last_take_back"] == 0
+    press(page, "Erase for good")
+    expect(page.locator("#outcome")).to_contain_text("Erased 3 entries.")
+
+
+def test_a_slow_loom_is_cancelled_in_time_or_said_to_be_under_way(loom, page):
+    notes(loom, ["a note"], turn_id="a")
+    visit(page, "entry/a")
+    dialog, held = page.get_by_role("dialog"), []
+
+    def erase_while_holding(is_dry_run):
+        press(page, "Redact…")
+        agree(page, "Erase", "It erases 1 entry")
+
+        def hold(route):
+            is_held = route.request.post_data_json.get("dry_run", False) == is_dry_run
+            return held.append(route) if is_held else route.fallback()
+
+        page.route("**/v1/redact", hold)
+        with page.expect_request(lambda it: it.method == "POST"):
+            press(page, "Erase for good")
+
+    erase_while_holding(is_dry_run=True)
+    press(dialog, "Cancel")
+    with page.expect_response("**/v1/redact"):
+        held.pop().continue_()
+    page.unroute("**/v1/redact")
+
+    erase_while_holding(is_dry_run=False)
+    expect(dialog).to_contain_text("Closing this does not stop it.")
+    assert call(loom, "entries/a")["content"] == "a note"
+    press(dialog, "Close")
+    press(page, "Retract…")
+    dialog.get_by_label("Reason").fill("half typed")
+    held.pop().continue_()
+    expect(page.locator("#outcome")).to_contain_text("Erased 1 entry.")
+    expect(dialog.get_by_label("Reason")).to_have_value("half typed")
+
+
+def test_a_retracted_session_says_why_and_only_who_may_undo_that_is_offered_to(loom, edge, page):
+    notes(loom, ["a note"], session_id="own", turn_id="a")
+    for session in ("rotation", "own"):
+        post(loom, "retract", {"session_id": session, "reason": "the wrong project"})
+    visit(page, "session/rotation")
+    expect(page.locator(".standing q")).to_have_text("the wrong project")
+    press(page, "Undo…")
+    agree(page, "Restore", "It brings back 7 entries")
+    expect(heading(page)).to_have_text(ASK)
+
+    sign_in(page, tokens(loom, {"name": "atlas"})[1])
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+    for view in ("session/own", "entry/a"):
+        visit(page, view)
+        expect(page.get_by_role("button", name="Redact…")).to_be_visible()
+        expect(page.get_by_role("button", name="Undo…")).to_have_count(0)
+
+
+def test_an_edit_promises_no_notice_for_the_same_words_and_closes_once_they_are_erased(
+    loom, edge, page
+):
+    Session(edge, "now")
+    visit(page, PROJECT_VIEW)
+    press(lesson(page, RULE), "Edit…")
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Holds").select_option("all")
+    press(dialog, "Continue")
+    expect(dialog).to_contain_text("It replaces")
+    expect(dialog).not_to_contain_text("notice")
+    post(loom, "redact", {"turn_ids": call(loom, "lessons?kind=rule")["lessons"][0]["evidence"]})
+    expect(dialog).to_have_count(0)
+
+
 def test_one_text_is_erased_wherever_it_stands(loom, page):
     notes(loom, ["the door's code is zanzibar4471"], turn_id="a")
     notes(loom, ["tried zanzibar4471 again"])
@@ -142,6 +226,7 @@ def test_two_projects_are_merged_and_parted(loom, edge, page):
     press(page, "Continue")
     agree(page, "Merge", f"{PROJECT} has", "3 lessons in force", "such as claude-code")
     expect(heading(page)).to_have_text("edge")
+    expect(page.locator("#outcome")).to_contain_text("The projects are merged.")
     expect(section(page, "Recent work")).to_contain_text("Mend the relay")
     press(page, "Part…")
     agree(page, "Part them")

@@ -30,6 +30,11 @@ def test_an_entry_appears_live_if_it_passes_the_filter(loom, page):
     press(page, "Resume (1 new entry)")
     expect(page.locator(TEXTS)).to_have_text(["held", "by atlas"])
 
+    press(page, "Pause")
+    notes(loom, numbered(0, 700))
+    expect(page.get_by_role("button", name="Resume (over 100 new entries)")).to_be_visible()
+    expect(page.locator(TEXTS)).to_have_text(["held", "by atlas"])
+
 
 def test_a_flood_leaves_no_gap_and_a_late_entry_is_listed_once(loom, page):
     notes(loom, numbered(0, 120))

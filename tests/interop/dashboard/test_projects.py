@@ -80,6 +80,10 @@ def test_a_typed_prompt_shows_what_an_agent_is_then_told_and_takes_no_tick(loom,
     told = Session(edge, "next").prompt(prompt)
     assert re.sub(r"\d+s ago", "", shown) == re.sub(r"\d+s ago", "", told)
 
+    field.fill("ModuleNotFoundError: No module named 'yaml'")
+    press(page, "Try it")
+    expect(page.locator(".answers")).to_contain_text("In the briefing already")
+
 
 def test_the_week_has_the_reports_figures_and_how_lessons_fare(loom, edge, page):
     for name in ("a", "b"):

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from reader import copied, heading, press, section, top_of, visit
 from work import ASK, NO_MODULE, PROJECT, RULE, Session, Transcript, notes, post
 
-ROWS = ".conversation > li"
+ROWS = ".conversation > ol > li"
 
 
 def test_a_session_reads_from_its_first_prompt_down(edge, page):
@@ -144,11 +144,12 @@ def test_of_five_thousand_entries_only_those_in_sight_are_laid_out_and_back_find
     visit(page, "session/huge")
     expect(page.locator(".prompt")).to_have_count(1000)
     drawn = "(it) => it.firstChild.checkVisibility({contentVisibilityAuto: true})"
-    assert page.locator(ROWS).evaluate_all(f"(rows) => rows.filter({drawn}).length") < 100
+    assert page.locator(ROWS).evaluate_all(f"(rows) => rows.filter({drawn}).length") < 200
     assert payloads == []
 
     press(page, "End")
     expect(page.locator(ROWS).last).to_be_in_viewport()
+    expect(page.locator(ROWS).last).to_be_focused()
     row = page.locator(".prompt").nth(600)
     row.evaluate("(row) => row.scrollIntoView({block: 'center'})")
     before = top_of(row)
