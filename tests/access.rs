@@ -74,6 +74,7 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("GET /v1/entities/{name}/ticks", "/v1/entities/member/ticks", none(), [Status(403), Secret, Secret]),
         ("GET /v1/entries", "/v1/entries?around=public", none(), [OK, Secret, Secret]),
         ("GET /v1/entries", "/v1/entries?around=hidden", none(), [Status(404), Secret, Secret]),
+        ("POST /v1/logs", "", json!({"resourceLogs": []}), [OK; 3]),
         ("POST /v1/traces", "", json!({"resourceSpans": []}), [OK; 3]),
         ("GET /v1/entries", "", none(), [OK, Secret, Secret]),
         ("GET /v1/entries", "/v1/entries?group=ops&history=true&after=0", none(), [OK, Secret, Secret]),

@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{Loom, each, text_of};
 
+const CHAT: (&str, &str) = ("gen_ai.operation.name", "chat");
+
 fn span(id: u8, attributes: &[(&str, &str)]) -> Value {
     let attribute =
         |(key, text): &(&str, &str)| json!({"key": key, "value": {"stringValue": text}});
@@ -46,7 +48,7 @@ fn spans_of_models_and_tools_become_entries_once() {
             ],
         ),
         failed,
-        span(3, &[operation("chat"), ("gen_ai.request.model", "m1")]),
+        span(3, &[operation("chat"), ("gen_ai.usage.input_tokens", "12")]),
         span(4, &[operation("invoke_agent")]),
         span(5, &[("http.request.method", "GET")]),
     ]);
@@ -54,7 +56,7 @@ fn spans_of_models_and_tools_become_entries_once() {
         assert_eq!(loom.post("/v1/traces", request.clone()), json!({}));
     }
     let entries = loom.list("order=asc&source=planner&runtime=otel&project=example.com/acme/edge");
-    assert_eq!(each(&entries, "content"), ["Is it up?", "ping: relay", "It is.", "chat with m1"]);
+    assert_eq!(each(&entries, "content"), ["Is it up?", "ping: relay", "It is.", "12 tokens"]);
     assert_eq!(
         entries[1]["raw"],
         json!({"input": {"host": "relay"}, "output": "[masked] is refused"})
@@ -66,13 +68,13 @@ fn spans_of_models_and_tools_become_entries_once() {
 fn a_bad_span_is_reported_and_costs_no_other() {
     let loom = Loom::running();
     let token = loom.token("cairn");
-    let chat = ("gen_ai.operation.name", "chat");
+    let [chat, reply] = [CHAT, ("gen_ai.completion.0.content", "It is.")];
     let long = "p".repeat(5000);
     let spans = [
         json!({"spanId": 7}),
         span(0, &[chat]),
-        span(1, &[chat, ("loom.project", &long)]),
-        span(2, &[chat]),
+        span(1, &[chat, reply, ("loom.project", &long)]),
+        span(2, &[chat, reply]),
     ];
     let partial = &loom.with(&token, "POST /v1/traces", export(&spans))["partialSuccess"];
     assert_eq!(partial["rejectedSpans"], "3");
@@ -82,4 +84,65 @@ fn a_bad_span_is_reported_and_costs_no_other() {
     for body in [r#"{"batches": []}"#, r#"{"resourceSpans": ["#, "\n\u{7f}not protobuf"] {
         assert_eq!(loom.try_post("/v1/traces", body).0, 400, "{body}");
     }
+}
+
+#[test]
+fn all_that_proto3_allows_in_json_is_read() {
+    let loom = Loom::running();
+    let mut odd = span(1, &[CHAT, ("gen_ai.completion.0.content", "It is.")]);
+    let values = [
+        json!({"arrayValue": {}}),
+        json!({"kvlistValue": {"values": null}}),
+        json!({"doubleValue": "NaN"}),
+        json!({"doubleValue": 1}),
+        json!({}),
+    ];
+    let attributes = odd["attributes"].as_array_mut().unwrap();
+    attributes.extend(values.map(|value| json!({"key": "other", "value": value})));
+    (odd["parentSpanId"], odd["status"], odd["events"]) = Default::default();
+    assert_eq!(loom.post("/v1/traces", export(&[odd])), json!({}));
+    assert_eq!(each(&loom.list(""), "content"), ["It is."]);
+}
+
+#[test]
+fn logs_of_one_message_each_give_a_prompt_once_and_the_span_its_tokens() {
+    let loom = Loom::running();
+    let log = |id, name: &str, key: &str, value: Value| {
+        let body = json!({"kvlistValue": {"values": [{"key": key, "value": value}]}});
+        let span = span(id, &[]);
+        json!({"traceId": span["traceId"], "spanId": span["spanId"], "eventName": name, "body": body})
+    };
+    let said = |id, role: &str, text: &str| {
+        log(id, &format!("gen_ai.{role}.message"), "content", json!({"stringValue": text}))
+    };
+    let content = json!([{"key": "content", "value": {"stringValue": "It is."}}]);
+    let choice = log(2, "gen_ai.choice", "message", json!({"kvlistValue": {"values": content}}));
+    let ask = r#"{"is": "it up?"}"#;
+    let batches = [
+        json!([said(1, "system", "Be brief."), said(1, "user", ask), {"body": {"stringValue": "started"}}]),
+        json!([said(2, "system", "Be brief."), said(2, "user", ask), said(2, "tool", "pong")]),
+        json!([choice]),
+    ];
+    let resource = &export(&[])["resourceSpans"][0]["resource"];
+    for logs in batches {
+        let request =
+            json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": logs}]}]});
+        assert_eq!(loom.post("/v1/logs", request), json!({}));
+    }
+    let words = ("gen_ai.completion.0.content", "It is.");
+    let request = export(&[span(2, &[CHAT, words, ("gen_ai.usage.output_tokens", "7")])]);
+    for _ in 0..2 {
+        loom.post("/v1/traces", request.clone());
+    }
+    assert_eq!(each(&loom.list("after=0"), "content"), [ask, "It is.", "7 tokens"]);
+}
+
+#[test]
+fn the_doctor_names_a_source_whose_spans_come_to_nothing() {
+    let loom = Loom::running();
+    loom.post("/v1/traces", export(&[span(1, &[("http.request.method", "GET")]), span(2, &[])]));
+    let counts = json!([{"source": "planner", "received": 2, "passed_over": 2, "with_content": 0}]);
+    assert_eq!(loom.get("/v1/status")["telemetry"], counts);
+    let doctor = loom.run(&["doctor"]);
+    assert!(doctor.stdout.contains("planner has sent 2 spans since the server started, and none"));
 }

@@ -27,6 +27,7 @@ use crate::{
     report::Reports,
     search::{Searcher, Semantic},
     take_back::Retractor,
+    telemetry::Telemetry,
     tokens::TokenAdmin,
     weave::{Backlog, Pending, Weave},
 };
@@ -71,6 +72,7 @@ pub(crate) struct App {
     pub(crate) lens: Lens,
     pub(crate) boards: Boards,
     pub(crate) reports: Reports,
+    pub(crate) telemetry: Telemetry,
     pub(crate) take_back: Arc<Retractor>,
     readers: Arc<Readers>,
     ledger: Arc<Ledger>,
@@ -120,6 +122,7 @@ impl App {
             }),
             boards: wire!(Boards { store, projects, readers; }),
             reports: wire!(Reports { store, options, projects, readers, lessons; }),
+            telemetry: Telemetry::default(),
             learner: Arc::new(wire!(Learner {
                 store, access, masking, projects, lessons, take_back;
                 progress: Mutex::default()
@@ -199,6 +202,7 @@ impl App {
             head: state.head,
             last_take_back: state.visibility.last_take_back,
             behind: Behind { weave: waiting.map(Pending::len).sum(), embeddings },
+            telemetry: self.telemetry.sources(caller),
         }
     }
 

@@ -39,6 +39,8 @@ mod report;
 
 mod board;
 
+mod telemetry;
+
 mod fleet;
 
 mod lens;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Hash};
+use crate::{Entry, Hash, Name};
 
 /// One page of a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -106,6 +106,22 @@ pub struct Status {
     /// Semantic search: `off`, `on`, or why its model is not there.
     #[serde(default)]
     pub semantic: String,
+    /// What has come by OpenTelemetry since this server started.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub telemetry: Vec<TelemetrySource>,
+}
+
+/// What one source has sent by OpenTelemetry. The logs of one request to a model count as one span.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TelemetrySource {
+    /// The entity.
+    pub source: Name,
+    /// Its spans and logs.
+    pub received: u64,
+    /// Those that gave no entry.
+    pub passed_over: u64,
+    /// Those that gave a prompt, a reply or a call, and not only a count of tokens.
+    pub with_content: u64,
 }
 
 /// Entries that background work has yet to reach.

@@ -13,7 +13,7 @@ use loom_runtimes::{
     connect::Launch,
     hook::{ErrorLog, Hook},
 };
-use loom_schemas::text::count;
+use loom_schemas::{TelemetrySource, text::count};
 use serde::Serialize;
 use serde_json::json;
 
@@ -98,10 +98,12 @@ impl Checks {
         let url = ready.join(", ");
         match identify(&client).await {
             Ok(identity) => {
-                let entries = count(client.status().await?.entries, "entry");
+                let status = client.status().await?;
+                let entries = count(status.entries, "entry");
                 self.ok("server", format_args!("{url} answers, with {entries}"));
                 self.ok("token", describe(&identity, &client));
                 self.alerts(&client).await;
+                status.telemetry.iter().for_each(|counts| self.telemetry(counts));
             }
             Err(error) if error.is_outage() => {
                 self.problem("server", &error, cure(&error, &client));
@@ -123,6 +125,25 @@ impl Checks {
                 }
             }
             Err(error) => self.problem("server", error, "read its log"),
+        }
+    }
+
+    fn telemetry(&mut self, counts: &TelemetrySource) {
+        let TelemetrySource { source, received, passed_over, with_content } = counts;
+        let sent =
+            format!("{source} has sent {} since the server started", count(*received, "span"));
+        if *with_content > 0 {
+            self.ok(
+                "otel",
+                format_args!("{sent}, {with_content} with a prompt, a reply or a call"),
+            );
+        } else if passed_over < received {
+            let fix = "have its instrumentation record messages, as with \
+                OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY";
+            self.problem("otel", format_args!("{sent}, with counts of tokens and no words"), fix);
+        } else {
+            let fix = "instrument its model's SDK or its framework, as docs/runtimes/opentelemetry.md lists";
+            self.problem("otel", format_args!("{sent}, and none told of a model or a tool"), fix);
         }
     }
 

@@ -132,17 +132,34 @@ def responses(words, call):
     yield {"type": "response.completed", "response": response | {"usage": usage}}
 
 
+def whole(protocol, words, call):
+    """The reply to a request that does not stream."""
+    events = list(protocol(words, call))
+    if protocol is responses:
+        output = [it["item"] | {"status": "completed"} for it in events if "item" in it]
+        return events[-1]["response"] | {"object": "response", "model": "m", "output": output}
+    if protocol is messages:
+        return events[0]["message"] | {"content": [{"type": "text", "text": words}]}
+    message = {key: it for event in events for key, it in event["choices"][0]["delta"].items()}
+    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if call else "stop"}
+    return events[-1] | {"object": "chat.completion", "created": 0, "choices": [choice]}
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         protocols = {"messages": messages, "completions": completions, "responses": responses}
         protocol = protocols.get(self.path.split("?")[0].rsplit("/", 1)[1])
-        if not protocol or not request.get("stream"):
+        if not protocol or not (request.get("stream") or self.server.answers_whole):
             self.send_error(404)
             return
         self.server.requests.append(request)
         if "break down" in json.dumps((request.get("messages") or request["input"])[-3:]):
-            self.refuse()
+            error = {"type": "invalid_request_error", "message": "the model has broken down"}
+            self.answer(400, {"type": "error", "error": error})
+            return
+        if not request.get("stream"):
+            self.answer(200, whole(protocol, *decide(request)))
             return
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
@@ -154,20 +171,21 @@ class Handler(BaseHTTPRequestHandler):
         if protocol is completions:
             self.wfile.write(b"data: [DONE]\n\n")
 
-    def refuse(self):
-        self.send_response(400)
+    def answer(self, status, body):
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        error = {"type": "invalid_request_error", "message": "the model has broken down"}
-        self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
+        self.wfile.write(json.dumps(body).encode())
 
     def log_message(self, *_):
         pass
 
 
 class Model(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, answers_whole=False):
         super().__init__(("127.0.0.1", 0), Handler)
+        # A runtime's requests that do not stream are its own chores, such as naming a session.
+        self.answers_whole = answers_whole
         self.requests = []
         # While this is clear, a reply stalls after its first event.
         self.gate = threading.Event()

@@ -190,7 +190,7 @@ fn linger(rest: BodyDataStream) {
 }
 
 pub(super) fn is_write(method: &Method, path: &str) -> bool {
-    method == Method::POST && matches!(path, "/v1/entries" | "/v1/traces")
+    method == Method::POST && matches!(path, "/v1/entries" | "/v1/traces" | "/v1/logs")
 }
 
 pub(super) async fn admit(

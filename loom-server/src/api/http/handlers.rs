@@ -4,7 +4,7 @@ use axum::{
     Extension, Json,
     body::Bytes,
     extract::{RawQuery, Request, State},
-    http::{HeaderMap, StatusCode, header::CONTENT_TYPE, request::Parts},
+    http::{HeaderMap, StatusCode, Uri, header::CONTENT_TYPE, request::Parts},
     response::{IntoResponse, Response},
 };
 use loom_schemas::{Receipt, RejectionKind};
@@ -14,7 +14,7 @@ use crate::{
     access::Caller,
     api::{
         mcp::{answer_mcp, repair_unicode},
-        otlp::{Encoding, write_traces},
+        otlp::{Encoding, Signal, write_export},
     },
     entries::{Entries, Written},
     jobs::call,
@@ -43,20 +43,21 @@ pub(super) async fn write(
     Ok((status, Json(receipt)))
 }
 
-pub(super) async fn traces(
+pub(super) async fn otlp(
+    uri: Uri,
     State(Shared { app, metrics, .. }): State<Shared>,
     Extension(caller): Extension<Caller>,
-    RawQuery(query): RawQuery,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<impl IntoResponse, HttpError> {
-    refuse_parameters(&query.unwrap_or_default())?;
+    refuse_parameters(uri.query().unwrap_or_default())?;
+    let signal = if uri.path().ends_with("logs") { Signal::Logs } else { Signal::Traces };
     let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let encoding = Encoding::of(content_type.unwrap_or_default(), &body);
     let exported =
-        call(&app.entries, move |entries| write_traces(entries, &caller, encoding, &body)).await?;
+        call(&app, move |app| write_export(app, &caller, (signal, encoding), &body)).await?;
     metrics.count_writes(&exported.receipt);
-    let reply = encoding.reply(exported.rejected_spans, exported.first_reason);
+    let reply = encoding.reply(signal, exported.rejected, exported.first_reason);
     Ok(([(CONTENT_TYPE, encoding.media_type())], reply))
 }
 

@@ -37,7 +37,14 @@ fn streams() -> Vec<Route> {
             "POST /v1/traces",
             "Store OpenTelemetry spans of generative AI, in OTLP's protobuf or JSON",
             PROTOBUF,
-            handlers::traces,
+            handlers::otlp,
+        )
+        .taking(PROTOBUF),
+        Route::raw(
+            "POST /v1/logs",
+            "Store the messages in OpenTelemetry logs of generative AI",
+            PROTOBUF,
+            handlers::otlp,
         )
         .taking(PROTOBUF),
         Route {

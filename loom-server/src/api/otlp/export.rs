@@ -1,74 +1,108 @@
-//! Storing OpenTelemetry spans.
+//! Stores an export of spans or logs.
 
-use loom_schemas::{Json, NewEntry, Outcome, Receipt};
+use loom_schemas::{Json, NewEntry, Outcome, Receipt, Spend, TelemetrySource, event_type};
 
-use super::{genai::entries_of, wire::Encoding};
-use crate::{Result, access::Caller, entries::Entries};
+use super::{
+    genai::{Mapped, Reading},
+    record::{Attributes, Record},
+    wire::{Encoding, Signal},
+};
+use crate::{Result, access::Caller, app::App};
 
-/// A span's entries go to the writer with those of this many others.
-const BATCH_SPANS: usize = 200;
+/// A record's entries go to the writer with those of this many others.
+const BATCH_RECORDS: usize = 200;
 
 /// What became of an export.
 #[derive(Default)]
 pub(crate) struct Exported {
     /// The counts of its entries, without their results.
     pub(crate) receipt: Receipt,
-    pub(crate) rejected_spans: i64,
+    pub(crate) rejected: i64,
     pub(crate) first_reason: Option<String>,
 }
 
-impl Exported {
-    fn reject(&mut self, reason: &str) {
-        self.rejected_spans += 1;
-        self.first_reason.get_or_insert_with(|| reason.to_owned());
-    }
+struct Export<'a> {
+    app: &'a App,
+    caller: &'a Caller,
+    batch: Vec<Mapped>,
+    exported: Exported,
 }
 
 /// Returns once the entries are durable.
-pub(crate) fn write_traces(
-    entries: &Entries,
+pub(crate) fn write_export(
+    app: &App,
     caller: &Caller,
-    encoding: Encoding,
+    (signal, encoding): (Signal, Encoding),
     request: &[u8],
 ) -> Result<Exported> {
-    let writer = caller.identity().name.as_ref().filter(|_| !caller.is_operator());
-    let (mut exported, mut batch) = (Exported::default(), Vec::new());
-    encoding.each_span(request, |span| {
-        match span.and_then(|(resource, span)| entries_of(resource, &span, writer)) {
-            Ok(own) if own.is_empty() => {}
-            Ok(own) => batch.push(own),
-            Err(reason) => exported.reject(reason),
+    let mut export = Export { app, caller, batch: Vec::new(), exported: Exported::default() };
+    encoding.each_record(signal, request, |record| match record {
+        Ok((resource, record)) => export.add(resource, &record),
+        Err(reason) => {
+            export.reject(reason);
+            Ok(())
         }
-        if batch.len() < BATCH_SPANS {
-            return Ok(());
-        }
-        write_spans(entries, caller, &std::mem::take(&mut batch), &mut exported)
     })?;
-    write_spans(entries, caller, &batch, &mut exported)?;
-    Ok(exported)
+    export.flush()?;
+    Ok(export.exported)
 }
 
-fn write_spans(
-    entries: &Entries,
-    caller: &Caller,
-    spans: &[Vec<NewEntry>],
-    exported: &mut Exported,
-) -> Result<()> {
-    if spans.is_empty() {
-        return Ok(());
+impl Export<'_> {
+    fn add(&mut self, resource: &Attributes, record: &Record) -> Result<()> {
+        let reading = Reading { resource, record };
+        let writer = self.caller.identity().name.clone().filter(|_| !self.caller.is_operator());
+        let source = writer.unwrap_or_else(|| reading.source());
+        let mapped = reading.entries(source.clone()).unwrap_or_else(|reason| {
+            self.reject(reason);
+            Mapped::default()
+        });
+        let has_words =
+            |it: &NewEntry| it.event_type.as_ref().is_some_and(|it| it != event_type::USAGE);
+        self.app.telemetry.count(TelemetrySource {
+            source,
+            received: 1,
+            passed_over: mapped.entries.is_empty().into(),
+            with_content: mapped.entries.iter().any(has_words).into(),
+        });
+        self.batch.extend(Some(mapped).filter(|it| !it.entries.is_empty()));
+        if self.batch.len() < BATCH_RECORDS { Ok(()) } else { self.flush() }
     }
-    // As text, so that a span's attributes meet every limit that a writer's fields do.
-    let all: Vec<_> = spans.iter().flatten().collect();
-    let receipt = entries.write_text(caller, Json::lines(&all).as_bytes())?.receipt;
-    let mut results = receipt.results.iter();
-    for span in spans {
+
+    fn flush(&mut self) -> Result<()> {
+        let batch = std::mem::take(&mut self.batch);
+        let receipt = self.write(&batch.iter().flat_map(|it| &it.entries).collect::<Vec<_>>())?;
+        let (mut results, mut tokens) = (&receipt.results[..], Vec::new());
+        for mapped in &batch {
+            let own = results.split_off(..mapped.entries.len()).unwrap_or_default();
+            if let Some(refused) = own.iter().find(|it| it.status == Outcome::Rejected) {
+                self.reject(refused.reason().unwrap_or_default());
+            }
+            let known = own.last().filter(|it| it.status == Outcome::Duplicate);
+            if let (Some(count), Some(seq)) = (&mapped.tokens, known.and_then(|it| it.seq)) {
+                let reply = self.app.store.entry(seq)?;
+                let is_from_log = reply.content.is_some() && Spend::of(&reply).is_none();
+                tokens.extend(is_from_log.then_some(count));
+            }
+        }
+        self.write(&tokens).map(drop)
+    }
+
+    fn write(&mut self, entries: &[&NewEntry]) -> Result<Receipt> {
+        if entries.is_empty() {
+            return Ok(Receipt::default());
+        }
+        // As text, so that a span's attributes meet every limit that a writer's fields do.
+        let text = Json::lines(entries);
+        let receipt = self.app.entries.write_text(self.caller, text.as_bytes())?.receipt;
+        self.exported.receipt.stored += receipt.stored;
         // Ids are derived, so a conflict is a span that is stored already.
-        let own = results.by_ref().take(span.len());
-        let refused = own.filter(|result| result.status == Outcome::Rejected).last();
-        refused.inspect(|result| exported.reject(result.reason().unwrap_or_default()));
+        self.exported.receipt.duplicate += receipt.duplicate + receipt.conflict;
+        self.exported.receipt.rejected += receipt.rejected;
+        Ok(receipt)
     }
-    exported.receipt.stored += receipt.stored;
-    exported.receipt.duplicate += receipt.duplicate + receipt.conflict;
-    exported.receipt.rejected += receipt.rejected;
-    Ok(())
+
+    fn reject(&mut self, reason: &str) {
+        self.exported.rejected += 1;
+        self.exported.first_reason.get_or_insert_with(|| reason.to_owned());
+    }
 }

@@ -1,213 +1,228 @@
-//! Spans as entries, by OpenTelemetry's conventions for generative AI, which are still unstable.
+//! Spans and logs as entries.
+//!
+//! Three vocabularies are in use: OpenTelemetry's conventions for generative AI (`gen_ai.*`), OpenInference's
+//! (`llm.*`, `tool.*`) and the Vercel AI SDK's (`ai.*`). Each fact is sought under its names in all of them.
 
-use std::fmt::Write;
+use std::collections::HashMap;
 
-use jiff::Timestamp;
 use loom_schemas::{
-    Json, Name, NewEntry, TurnId, event_type,
+    Json, Name, NewEntry, TurnId, Usage, event_type,
+    text::count,
     turn::{Call, Origin, project_of_remote},
-};
-use opentelemetry_proto::tonic::{
-    common::v1::{AnyValue, KeyValue, any_value},
-    resource::v1::Resource,
-    trace::v1::{Span, status::StatusCode},
 };
 use serde_json::Value;
 
+use super::{
+    messages::{Message, output_of},
+    record::{Attributes, Kind, Record, parsed, text},
+};
+
 const RUNTIME: &str = "otel";
-/// The most messages that are looked for under the older, numbered attributes.
-const NUMBERED_MESSAGES: usize = 1000;
+/// What frameworks call an agent that has no name. Every program would share it.
+const UNNAMED: [&str; 2] = ["agent", "Strands Agents"];
 
-/// The entries that a span gives: none, unless it is a call of a model or a tool.
-/// `writer` is the entity, where the caller can write as no other.
-pub(crate) fn entries_of(
-    resource: &Resource,
-    span: &Span,
-    writer: Option<&Name>,
-) -> Result<Vec<NewEntry>, &'static str> {
-    let read = Reading { resource, span };
-    let operation = read.text(&["gen_ai.operation.name", "llm.request.type"]).unwrap_or_default();
-    let is_tool = operation == "execute_tool";
-    if !is_tool && !matches!(&*operation, "chat" | "text_completion" | "generate_content") {
-        return Ok(Vec::new());
-    }
-    let is_id = |id: &[u8]| id.iter().any(|byte| *byte != 0);
-    if !is_id(&span.trace_id) || !is_id(&span.span_id) {
-        return Err("a span has no trace id or no span id");
-    }
-    let (trace, span_id) = (hex::encode(&span.trace_id), hex::encode(&span.span_id));
-    let named = ["loom.entity", "gen_ai.agent.name", "service.name"];
-    let named = || named.iter().find_map(|key| read.text(&[key])?.parse().ok());
-    let source = writer.cloned().or_else(named).unwrap_or(Name::known(RUNTIME));
+const OPERATION: &[&str] =
+    &["openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "ai.operationId"];
+const SESSION: &[&str] =
+    &["gen_ai.conversation.id", "session.id", "ai.telemetry.metadata.sessionId"];
+const USER: &[&str] = &["user.id", "enduser.id", "ai.telemetry.metadata.userId"];
+const MODEL: &[&str] = &["gen_ai.response.model", "gen_ai.request.model", "llm.model_name"];
+const PROVIDER: &[&str] = &["gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system"];
+const TOOL: &[&str] = &["gen_ai.tool.name", "tool.name", "ai.toolCall.name"];
+const ARGUMENTS: &[&str] = &["gen_ai.tool.call.arguments", "ai.toolCall.args", "input.value"];
+const RESULT: &[&str] = &["gen_ai.tool.call.result", "ai.toolCall.result", "output.value"];
+const INPUT_TOKENS: &[&str] =
+    &["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"];
+const OUTPUT_TOKENS: &[&str] =
+    &["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"];
+const CACHE_READ_TOKENS: &[&str] = &[
+    "gen_ai.usage.cache_read.input_tokens",
+    "llm.token_count.prompt_details.cache_read",
+    "ai.usage.cachedInputTokens",
+];
+const CACHE_WRITE_TOKENS: &[&str] = &[
+    "gen_ai.usage.cache_creation.input_tokens",
+    "llm.token_count.prompt_details.cache_write",
+    "ai.usage.inputTokenDetails.cacheWriteTokens",
+];
 
-    let mut origin = Origin::new(source, Name::known(RUNTIME), "opentelemetry");
-    origin.session = read.text(&["gen_ai.conversation.id", "session.id"]).or(Some(trace.clone()));
-    let remote = || project_of_remote(&read.text(&["vcs.repository.url.full"])?);
-    origin.project = read.text(&["loom.project"]).or_else(remote);
-    origin.model = read.text(&["gen_ai.response.model", "gen_ai.request.model"]);
-    origin.time = time(span.start_time_unix_nano);
-    let id = TurnId::derive(&[RUNTIME, &trace, &span_id]);
-    let mut entries: Vec<_> = if is_tool {
-        origin.called(id, &read.call()).into_iter().collect()
-    } else {
-        let prompt = read.prompt(&origin, &trace);
-        origin.time = time(span.end_time_unix_nano).or(origin.time);
-        prompt.into_iter().chain(read.reply(&origin, id, &operation)).collect()
-    };
-    for entry in &mut entries {
-        entry.provenance.set("trace_id", &trace);
-        entry.provenance.set("span_id", &span_id);
-    }
-    Ok(entries)
+enum Operation {
+    Model,
+    Tool,
 }
 
-struct Reading<'a> {
-    resource: &'a Resource,
-    span: &'a Span,
+/// What a record gives: nothing, unless it is of a model or a tool.
+#[derive(Default)]
+pub(super) struct Mapped {
+    /// A reply is the last.
+    pub(super) entries: Vec<NewEntry>,
+    /// The reply's tokens by themselves, in case a log has brought its words first.
+    pub(super) tokens: Option<NewEntry>,
+}
+
+pub(super) struct Reading<'a> {
+    pub(super) resource: &'a Attributes,
+    pub(super) record: &'a Record,
 }
 
 impl Reading<'_> {
-    fn call(&self) -> Call {
-        let tool = self.text(&["gen_ai.tool.name"]).unwrap_or_else(|| self.span.name.clone());
-        let input = self.structured("gen_ai.tool.call.arguments").map(|input| Json::of(&input));
-        let failure = self.failure();
-        let output = self.text(&["gen_ai.tool.call.result"]).or_else(|| failure.clone());
-        Call::new(tool, input).answered(output.unwrap_or_default(), failure.is_some())
+    /// The entity that it names.
+    pub(super) fn source(&self) -> Name {
+        let named = |key| self.text(&[key]).filter(|it| key != "gen_ai.agent.name" || is_name(it));
+        let keys = ["loom.entity", "gen_ai.agent.name", "service.name"];
+        keys.into_iter().find_map(|key| named(key)?.parse().ok()).unwrap_or(Name::known(RUNTIME))
     }
 
-    /// Every request repeats the conversation so far. Only one that ends in a prompt brings it.
-    fn prompt(&self, origin: &Origin, trace: &str) -> Option<NewEntry> {
-        let messages = self.messages("gen_ai.input.messages", "gen_ai.prompt");
-        let (_, text) = messages.last().filter(|(role, _)| role == "user")?;
-        let id = TurnId::derive(&[RUNTIME, trace, &messages.len().to_string(), text]);
-        origin.said(id, event_type::PROMPT, text)
-    }
+    pub(super) fn entries(&self, source: Name) -> Result<Mapped, &'static str> {
+        let Some(operation) = self.operation() else { return Ok(Mapped::default()) };
+        let (trace, span) = self.record.ids.as_ref().ok_or("it has no trace id or no span id")?;
+        let mut origin = Origin::new(source, Name::known(RUNTIME), "opentelemetry");
+        origin.session = self.text(SESSION).or(Some(trace.clone()));
+        let remote = || project_of_remote(&self.text(&["vcs.repository.url.full"])?);
+        origin.project = self.text(&["loom.project"]).or_else(remote);
+        origin.model = self.text(MODEL);
+        origin.time = self.record.start;
+        let id = TurnId::derive(&[RUNTIME, trace, span]);
 
-    fn reply(&self, origin: &Origin, id: TurnId, operation: &str) -> Option<NewEntry> {
-        let messages = self.messages("gen_ai.output.messages", "gen_ai.completion");
-        let mut text = messages.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join("\n");
-        let failure = self.failure();
-        if text.trim().is_empty() {
-            // Instruments record content only when asked to.
-            text = format!("{operation} with {}", origin.model.as_deref().unwrap_or("a model"));
-            failure.iter().try_for_each(|why| write!(text, " failed: {why}")).ok()?;
+        let mut mapped = Mapped::default();
+        match operation {
+            Operation::Tool => mapped.entries.extend(origin.called(id, &self.call())),
+            Operation::Model => {
+                let input = self.record.input();
+                // A framework that traces its tools puts a span of its own round its model's.
+                if self.record.kind == Kind::RootSpan {
+                    mapped.entries.extend(calls_answered(&input, &origin, &id));
+                }
+                mapped.entries.extend(prompt(&input, &origin, trace));
+                origin.time = self.record.end.or(origin.time);
+                mapped.tokens = self.tokens(&origin, &id);
+                mapped.entries.extend(self.reply(&origin, id).or_else(|| mapped.tokens.take()));
+            }
         }
+        for entry in mapped.entries.iter_mut().chain(&mut mapped.tokens) {
+            entry.provenance.set("trace_id", trace);
+            entry.provenance.set("span_id", span);
+            self.text(USER).inspect(|user| entry.context.set("user_id", user));
+        }
+        Ok(mapped)
+    }
+
+    fn operation(&self) -> Option<Operation> {
+        let record = self.record;
+        let Some(name) = record.value(OPERATION).map(text) else {
+            let has_messages = record.kind == Kind::Logs
+                && record.name.starts_with("gen_ai.")
+                && !(record.input().is_empty() && record.output().is_empty());
+            return has_messages.then_some(Operation::Model);
+        };
+        match name.rsplit('.').next()? {
+            "execute_tool" | "TOOL" | "toolCall" => Some(Operation::Tool),
+            "chat" | "text_completion" | "generate_content" | "LLM" | "doGenerate" | "doStream" => {
+                Some(Operation::Model)
+            }
+            _ => None,
+        }
+    }
+
+    fn call(&self) -> Call {
+        let record = self.record;
+        let tool = self.text(TOOL).unwrap_or_else(|| record.name.clone());
+        // Strands gives both as messages.
+        let input = (record.value(ARGUMENTS).map(parsed))
+            .or_else(|| record.event("gen_ai.tool.message")?.get("content").map(parsed))
+            .or_else(|| Some(record.input().pop()?.calls.pop()?.arguments));
+        let result = record.value(RESULT).or_else(|| record.event("gen_ai.choice")?.get("message"));
+        // LangChain gives its whole message.
+        let message = result.map(parsed).filter(|it| it["type"] == "tool").unwrap_or_default();
+        let output = (message["data"].get("content").or(result).map(output_of))
+            .or_else(|| Some(record.output().pop()?.results.pop()?.output));
+        let failure = self.failure();
+        let has_failed = failure.is_some()
+            || message["data"]["status"] == "error"
+            || record.value(&["gen_ai.tool.status"]).is_some_and(|status| status == "error");
+        Call::new(tool, input.as_ref().map(Json::of))
+            .answered(output.or(failure).unwrap_or_default(), has_failed)
+    }
+
+    /// `None` if it only calls tools, or if the instrumentation records no words.
+    fn reply(&self, origin: &Origin, id: TurnId) -> Option<NewEntry> {
+        let texts: Vec<_> = self.record.output().into_iter().map(|it| it.text).collect();
+        let failure = self.failure();
+        let model = origin.model.as_deref().unwrap_or("a model");
+        let text = (Some(texts.join("\n")).filter(|text| !text.trim().is_empty()))
+            .or_else(|| Some(format!("The request to {model} failed: {}", failure.as_ref()?)))?;
         let mut entry = origin.said(id, event_type::MODEL_RESPONSE, &text)?;
         failure.inspect(|_| entry.context.set("failed", &true));
-        for (key, attribute) in [
-            ("input_tokens", "gen_ai.usage.input_tokens"),
-            ("output_tokens", "gen_ai.usage.output_tokens"),
-            ("finish_reasons", "gen_ai.response.finish_reasons"),
-        ] {
-            self.value(attribute).inspect(|value| entry.context.set(key, value));
-        }
-        let count = |name: &str| self.text(&[&format!("gen_ai.usage.{name}")])?.parse().ok();
-        let cached = ["cache_read.input_tokens", "cache_creation.input_tokens"].map(count);
-        if cached != [None; 2] {
-            let [read, written] = cached.map(Option::unwrap_or_default);
-            let [input, output] =
-                ["input_tokens", "output_tokens"].map(|name| count(name).unwrap_or(0));
-            entry
-                .context
-                .set("usage", &loom_schemas::Usage::of_inclusive(input, read, written, output));
-        }
-        let provider = self.text(&["gen_ai.provider.name", "gen_ai.system"]);
-        provider.inspect(|provider| entry.provenance.set("provider", provider));
+        let reasons = self.record.value(&["gen_ai.response.finish_reasons"]);
+        reasons.inspect(|reasons| entry.context.set("finish_reasons", reasons));
+        self.account(&mut entry);
         Some(entry)
     }
 
-    /// Each message's role and text: from the attribute of today, or else from the older forms.
-    fn messages(&self, attribute: &str, numbered: &str) -> Vec<(String, String)> {
-        if let Some(Value::Array(messages)) = self.structured(attribute) {
-            let read = |it: &Value| (it["role"].as_str().unwrap_or_default().into(), words(it));
-            return messages.iter().map(read).collect();
+    fn tokens(&self, origin: &Origin, reply: &TurnId) -> Option<NewEntry> {
+        let id = TurnId::derive(&[reply.as_str(), event_type::USAGE]);
+        let mut entry = origin.entry(id, event_type::USAGE, &count(self.usage()?.total(), "token"));
+        entry.context.set("calls_only", &true);
+        self.account(&mut entry);
+        Some(entry)
+    }
+
+    /// Notes whose model it was, and its tokens.
+    fn account(&self, entry: &mut NewEntry) {
+        self.text(PROVIDER).inspect(|provider| entry.provenance.set("provider", provider));
+        let Some(usage) = self.usage() else { return };
+        entry.context.set("input_tokens", &usage.prompt());
+        entry.context.set("output_tokens", &usage.output);
+        if usage.input != usage.prompt() {
+            entry.context.set("usage", &usage);
         }
-        let part =
-            |n, part| find(&self.span.attributes, &format!("{numbered}.{n}.{part}")).map(text);
-        let numbered_messages = (0..NUMBERED_MESSAGES).map_while(|n| {
-            let (role, content) = (part(n, "role"), part(n, "content"));
-            (role.is_some() || content.is_some())
-                .then(|| (role.unwrap_or_default(), content.unwrap_or_default()))
-        });
-        let choices = self.span.events.iter().filter(|event| event.name == "gen_ai.choice");
-        let choices = choices.filter(|_| numbered == "gen_ai.completion").filter_map(|event| {
-            let message = parsed(find(&event.attributes, "message")?);
-            Some(("assistant".into(), words(&message)))
-        });
-        numbered_messages.chain(choices).collect()
+    }
+
+    /// Only a span's, since a log repeats them.
+    fn usage(&self) -> Option<Usage> {
+        let [input, read, written, output] =
+            [INPUT_TOKENS, CACHE_READ_TOKENS, CACHE_WRITE_TOKENS, OUTPUT_TOKENS]
+                .map(|keys| self.text(keys).and_then(|it| it.parse().ok()).unwrap_or(0));
+        Some(Usage::of_inclusive(input, read, written, output))
+            .filter(|usage| usage.total() > 0 && self.record.kind != Kind::Logs)
     }
 
     fn failure(&self) -> Option<String> {
-        let status = self.span.status.as_ref().filter(|status| status.code() == StatusCode::Error);
-        let kind = self.text(&["error.type"]);
-        let message = status.map(|status| status.message.clone());
-        message.clone().filter(|message| !message.is_empty()).or(kind).or(message)
+        let status = self.record.error.clone();
+        status.clone().filter(|it| !it.is_empty()).or_else(|| self.text(&["error.type"])).or(status)
     }
 
-    /// An attribute of the span, of one of its events, or of its resource.
-    fn value(&self, key: &str) -> Option<Value> {
-        let events = self.span.events.iter().map(|event| &event.attributes);
-        let mut all =
-            [&self.span.attributes].into_iter().chain(events).chain([&self.resource.attributes]);
-        all.find_map(|attributes| find(attributes, key))
-    }
-
+    /// An attribute of the record, or else of its resource.
     fn text(&self, keys: &[&str]) -> Option<String> {
-        keys.iter().find_map(|key| self.value(key).map(text).filter(|text| !text.is_empty()))
-    }
-
-    fn structured(&self, key: &str) -> Option<Value> {
-        self.value(key).map(parsed)
+        let value = |key: &&str| self.record.value(&[key]).or_else(|| self.resource.get(*key));
+        keys.iter().find_map(value).map(text)
     }
 }
 
-/// The text of a message, or of its parts. Thinking, calls and images are not its words.
-fn words(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Array(parts) => {
-            let texts: Vec<_> = parts.iter().map(words).filter(|text| !text.is_empty()).collect();
-            texts.join("\n")
-        }
-        Value::Object(fields) if fields.get("type").is_none_or(|kind| kind == "text") => {
-            let inner = ["parts", "content", "text"].iter().find_map(|key| fields.get(*key));
-            inner.map(words).unwrap_or_default()
-        }
-        _ => String::new(),
-    }
+fn is_name(agent: &str) -> bool {
+    !UNNAMED.contains(&agent)
 }
 
-/// Where a language has no structured attributes, they come as JSON in a string.
-fn parsed(value: Value) -> Value {
-    value.as_str().and_then(|text| Json::parse(text.as_bytes()).ok()?.to()).unwrap_or(value)
+/// Every request repeats the conversation so far. Only one that ends in a prompt brings it.
+fn prompt(input: &[Message], origin: &Origin, trace: &str) -> Option<NewEntry> {
+    let Message { text, .. } = input.last().filter(|it| matches!(&*it.role, "user" | "human"))?;
+    let id = TurnId::derive(&[RUNTIME, trace, &input.len().to_string(), text]);
+    origin.said(id, event_type::PROMPT, text)
 }
 
-fn text(value: Value) -> String {
-    if let Value::String(text) = value { text } else { value.to_string() }
-}
-
-fn find(attributes: &[KeyValue], key: &str) -> Option<Value> {
-    let found = attributes.iter().find(|attribute| attribute.key == key)?;
-    Some(json(found.value.as_ref())).filter(|value| !value.is_null())
-}
-
-fn json(value: Option<&AnyValue>) -> Value {
-    use any_value::Value::{
-        ArrayValue, BoolValue, DoubleValue, IntValue, KvlistValue, StringValue,
-    };
-    match value.and_then(|value| value.value.as_ref()) {
-        Some(StringValue(text)) => text.as_str().into(),
-        Some(BoolValue(flag)) => (*flag).into(),
-        Some(IntValue(number)) => (*number).into(),
-        Some(DoubleValue(number)) => (*number).into(),
-        Some(ArrayValue(list)) => list.values.iter().map(|item| json(Some(item))).collect(),
-        Some(KvlistValue(table)) => {
-            table.values.iter().map(|pair| (pair.key.clone(), json(pair.value.as_ref()))).collect()
-        }
-        _ => Value::Null,
-    }
-}
-
-fn time(nanoseconds: u64) -> Option<Timestamp> {
-    Timestamp::from_nanosecond(nanoseconds.into()).ok().filter(|_| nanoseconds > 0)
+/// The calls whose results a request ends in.
+fn calls_answered(input: &[Message], origin: &Origin, request: &TurnId) -> Vec<NewEntry> {
+    let start = input.iter().rposition(|it| it.results.is_empty()).map_or(0, |at| at + 1);
+    let (earlier, answers) = input.split_at(start);
+    let calls = earlier.iter().rev().take_while(|it| it.role == "assistant");
+    let calls: HashMap<&Value, _> =
+        calls.flat_map(|it| &it.calls).map(|call| (&call.id, call)).collect();
+    let results = answers.iter().flat_map(|it| &it.results).enumerate();
+    let entries = results.filter_map(|(nth, result)| {
+        let asked = calls.get(&result.id)?;
+        let call = Call::new(&asked.name, Some(Json::of(&asked.arguments)));
+        let id = TurnId::derive(&[request.as_str(), &nth.to_string()]);
+        origin.called(id, &call.answered(result.output.clone(), false))
+    });
+    entries.collect()
 }
