@@ -56,6 +56,7 @@ mod tokens;
 mod traces;
 mod transcripts;
 mod tutorial;
+mod users;
 mod weave;
 mod writing;
 

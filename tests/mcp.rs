@@ -22,7 +22,7 @@ fn over_http(loom: &Loom, method: &str, params: &Value) -> Value {
 
 /// A result's text, as JSON if it is that, or else the error's.
 #[track_caller]
-fn answer(reply: &Value) -> Result<Value, String> {
+pub(crate) fn answer(reply: &Value) -> Result<Value, String> {
     assert!(reply.to_string().len() < 16_000, "a result stays under 16 KB");
     let text = text_of(&reply["result"]["content"][0]["text"]);
     if reply["result"]["isError"] == true {

@@ -88,5 +88,6 @@ fn carrier(request: &LearnRequest) -> NewEntry {
         .with_level(Level::THREAD)
         .with_project(request.project.clone())
         .with_group(request.group.clone())
+        .with_user_id(request.user_id.clone())
         .with_raw(Json::of(request))
 }

@@ -76,13 +76,21 @@ export function queryOf(params) {
   return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
 }
 
+/** The routes that leave out the entries of end users, unless they are asked for. */
+const BY_USER = /^v1\/(entries|search|sessions|files|lessons|drift)$/;
+/** An operator is shown them all, so that each can be read and corrected. */
+export const reach = { isOfAllUsers: false };
+
 /**
  * @template T
  * @param {string} path
  * @param {Params} params
  * @returns {Promise<T>}
  */
-export const get = (path, params = {}) => call(path + queryOf(params));
+export function get(path, params = {}) {
+  const isWidened = reach.isOfAllUsers && BY_USER.test(path) && !params.user_id;
+  return call(path + queryOf(isWidened ? { ...params, user_id: "*" } : params));
+}
 
 /**
  * @template T

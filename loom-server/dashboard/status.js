@@ -1,7 +1,7 @@
 // Asks the loom every second how it stands. That one question tells the page when to read again, and
 // when the loom is gone: a stream that a stopped server holds open looks just like a quiet one.
 
-import { call, Problem } from "./api.js";
+import { call, Problem, reach } from "./api.js";
 import { Store } from "./store.js";
 
 const INTERVAL_MS = 1000;
@@ -28,6 +28,7 @@ async function ask() {
     if (asker !== signIns) return;
     outage.set(null);
     status.set({ ...status.value, entries, last_take_back });
+    reach.isOfAllUsers = caller.operator;
     identity.set(caller);
   } catch (error) {
     const problem = Problem.of(error);

@@ -45,6 +45,7 @@ interface Entry {
   identity_hash?: string;
   project?: string;
   group?: string;
+  user_id?: unknown;
   content?: string;
   raw?: unknown;
   context?: Record<string, unknown>;
@@ -223,6 +224,7 @@ interface Lesson {
   repeats: number;
   may_change: boolean;
   group?: string;
+  user_id?: string;
   paths?: string[];
   branch?: string;
   said_after?: string;

@@ -79,8 +79,10 @@ impl TokenAdmin {
         let view = self.store.view();
         let mut projects = Vec::new();
         for name in view.values(Field::Project)?.into_iter().filter(|it| it != Filter::NO_PROJECT) {
-            let of_project =
-                reader.readable().and(!Predicate::bookkeeping()).and(Field::Project.is(&name));
+            let of_project = reader
+                .readable_of_any_user()
+                .and(!Predicate::bookkeeping())
+                .and(Field::Project.is(&name));
             if !view.seqs(Selection::with_history(of_project), 1, |_| true)?.is_empty() {
                 projects.push(name);
             }

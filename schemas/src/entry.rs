@@ -108,6 +108,7 @@ impl FromStr for Level {
 /// A stored entry (schema 0.2).
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(transform = crate::user::describe_user_id)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Entry {
     /// The entry's id.
@@ -297,12 +298,6 @@ impl Entry {
     /// Whether it has the form in which a server stores a lesson. Only the server's own records make it one.
     pub fn is_lesson(&self) -> bool {
         self.event_type == event_type::LESSON && self.runtime == crate::LESSON_RUNTIME
-    }
-
-    /// The end user that the work was done for.
-    pub fn user_id(&self) -> Option<String> {
-        let given = self.context.get::<Json>("user_id").or_else(|| self.extra.get("user_id"))?;
-        given.scalar().map(Into::into)
     }
 
     /// The discipline that the entry marks as done.

@@ -19,6 +19,8 @@ pub struct LensRequest {
     pub session_id: Option<String>,
     /// Draw only from this project, from entries with none, and from watched projects.
     pub project: Option<String>,
+    /// The end user that the session serves. Their entries are drawn on too, and no other user's.
+    pub user_id: Option<String>,
     /// The clone that the session works in. What was done there under another name comes to `project`.
     pub checkout: Option<crate::Checkout>,
     /// Text to be relevant to.

@@ -107,6 +107,8 @@ pub struct Lesson {
     pub ts_utc: Timestamp,
     /// The group that may read it.
     pub group: Option<String>,
+    /// The end user that it is for.
+    pub user_id: Option<String>,
     /// What else it says of itself.
     #[serde(flatten)]
     pub details: LessonDetails,
@@ -145,8 +147,6 @@ pub struct LessonDetails {
     pub paths: Vec<String>,
     /// It holds only on this git branch.
     pub branch: Option<String>,
-    /// The end user whose work it comes from.
-    pub user_id: Option<String>,
     /// The files that its text names.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub names_files: Vec<String>,
@@ -219,6 +219,8 @@ pub struct LessonQuery {
     pub kind: Vec<LessonKind>,
     /// Only those that name this file, or are narrowed to it.
     pub file: Option<String>,
+    /// Also those for this end user; for an operator, `*` for all.
+    pub user_id: Option<String>,
     /// List what a person should look at: lessons that do not work, those that may disagree, and suggestions.
     pub review: bool,
 }
@@ -244,6 +246,8 @@ pub struct LearnRequest {
     pub branch: Option<String>,
     /// The group that may read it, unless its evidence has one.
     pub group: Option<String>,
+    /// The end user that it is for. Only a lens that names them is told it.
+    pub user_id: Option<String>,
     /// The lessons that it overrules.
     pub replaces: Vec<TurnId>,
     /// `person` (the default), which confirms it; or `agent`, `dream` or `import`, which only propose it.

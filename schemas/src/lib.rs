@@ -38,6 +38,7 @@ mod thread;
 pub mod time;
 pub mod turn;
 mod usage;
+mod user;
 mod work;
 
 pub use self::{

@@ -30,6 +30,7 @@ const SERVER_FIELDS: [&str; 10] = [
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema, Setters)]
 #[setters(prefix = "with_", into)]
+#[schemars(transform = crate::user::describe_user_id)]
 #[non_exhaustive]
 pub struct NewEntry {
     /// The entry's id. Generated if absent.

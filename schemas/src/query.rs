@@ -31,6 +31,8 @@ pub struct Filter {
     pub file: Vec<String>,
     /// The group.
     pub group: Vec<String>,
+    /// The end user, whose entries are otherwise left out; `-` for entries that have none, and for an operator `*` for all.
+    pub user_id: Vec<String>,
     /// 0 for raw events, 1 for threads, 2 to 4 for knowledge.
     pub level: Vec<Level>,
     /// The earliest `ts_utc`, inclusive: a time, or an age such as `2h`.
@@ -46,6 +48,11 @@ pub struct Filter {
 impl Filter {
     /// In [`Filter::project`], matches entries that have no project.
     pub const NO_PROJECT: &str = "-";
+
+    /// In [`Filter::user_id`], matches entries that have no user.
+    pub const NO_USER: &str = "-";
+    /// In [`Filter::user_id`], matches every entry.
+    pub const ANY_USER: &str = "*";
 
     /// Everything that an entity wrote.
     pub fn of_source(entity: &Name) -> Self {
@@ -70,6 +77,21 @@ impl Filter {
     /// Narrows it to one project.
     pub fn with_project(self, project: &str) -> Self {
         Self { project: vec![project.into()], ..self }
+    }
+
+    /// The users that it is narrowed to. With none, it is not narrowed.
+    pub fn users(&self) -> &[String] {
+        if self.user_id.iter().any(|user| user == Self::ANY_USER) { &[] } else { &self.user_id }
+    }
+
+    /// Whether it names a session, an entity, a project or a user, as one that takes entries back must.
+    pub fn names_a_subject(&self) -> bool {
+        let names = |list: &[String], vague: &[&str]| {
+            !list.is_empty() && !list.iter().any(|it| vague.contains(&it.as_str()))
+        };
+        !(self.session_id.is_empty() && self.source.is_empty())
+            || names(&self.project, &["*"])
+            || names(&self.user_id, &[Self::ANY_USER, Self::NO_USER])
     }
 
     /// Whether bookkeeping is asked for.

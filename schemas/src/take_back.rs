@@ -8,8 +8,8 @@ use serde_with::skip_serializing_none;
 
 use crate::{Filter, Json, Level, Name, QueryError, TurnId, time::parse_time_or_age};
 
-/// Asks to retract or redact entries: by `turn_ids`, or by `session_id`, `source` or `project` with any
-/// other filters. A filter takes one value or a list.
+/// Asks to retract or redact entries: by `turn_ids`, or by `session_id`, `source`, `project` or `user_id`
+/// with any other filters. A filter takes one value or a list.
 #[skip_serializing_none]
 #[serde_with::apply(Vec => #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Setters)]
@@ -35,6 +35,8 @@ pub struct TakeBack {
     pub file: Vec<String>,
     /// Only those of this group.
     pub group: Vec<String>,
+    /// The entries of this end user.
+    pub user_id: Vec<String>,
     /// Only those of this level.
     pub level: Vec<Level>,
     /// Only those from this time on, or this age.
@@ -74,6 +76,7 @@ impl TakeBack {
             branch: filter.branch,
             file: filter.file,
             group: filter.group,
+            user_id: filter.user_id,
             level: filter.level,
             since: filter.since.map(|time| time.to_string()),
             until: filter.until.map(|time| time.to_string()),
@@ -98,6 +101,7 @@ impl TakeBack {
             branch: self.branch.clone(),
             file: self.file.clone(),
             group: self.group.clone(),
+            user_id: self.user_id.clone(),
             level: self.level.clone(),
             since: time("since", &self.since)?,
             until: time("until", &self.until)?,

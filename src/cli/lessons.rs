@@ -40,6 +40,9 @@ pub(crate) struct Learn {
     /// Let only this group read it
     #[arg(long)]
     pub(crate) group: Option<String>,
+    /// Tell it only to a lens that names this end user
+    #[arg(long, alias = "user-id", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) user: Option<String>,
     /// A lesson that it overrules; repeatable
     #[arg(long, value_name = "ID", value_parser = lesson_id)]
     pub(crate) replaces: Vec<TurnId>,
@@ -58,6 +61,9 @@ pub(crate) struct Lessons {
     /// Only those of this kind; repeatable
     #[arg(long, value_parser = one_of(LessonKind::ALL), value_delimiter = ',')]
     pub(crate) kind: Vec<LessonKind>,
+    /// Also those for this end user; * for all
+    #[arg(long, alias = "user-id", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) user: Option<String>,
     /// Keep the confirmed ones in a marked block of this file, such as AGENTS.md
     #[arg(long, value_name = "FILE", conflicts_with = "state")]
     pub(crate) write: Option<PathBuf>,

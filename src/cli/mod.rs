@@ -15,7 +15,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
 use jiff::{SignedDuration, Timestamp};
 use loom_client::Given;
 use loom_schemas::{Filter, Level, Name, TurnId, time};
@@ -214,7 +214,7 @@ pub(crate) struct Redact {
 
 #[derive(Args)]
 pub(crate) struct Selection {
-    /// The entries, or threads; or give --session, --source or --project, with any other filters
+    /// The entries, or threads; or give --session, --source, --project or --user, with any other filters
     #[arg(value_name = "TURN_ID")]
     pub(crate) turn_ids: Vec<TurnId>,
     /// Why; those who were shown the entries are told this
@@ -253,6 +253,9 @@ pub(crate) struct Append {
     /// The group; required at level 2
     #[arg(long)]
     pub(crate) group: Option<String>,
+    /// The end user that it belongs to
+    #[arg(long, alias = "user-id", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) user: Option<String>,
     /// The discipline that this marks done, or says why not
     #[arg(long, value_name = "NAME")]
     pub(crate) discipline: Option<Name>,
@@ -294,6 +297,9 @@ pub(crate) struct Filters {
     /// Only this group; repeatable
     #[arg(long)]
     group: Vec<String>,
+    /// Only this end user, whose entries are otherwise left out; - for none, * for all; repeatable
+    #[arg(long, alias = "user-id", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    user: Vec<String>,
     /// Only this level; repeatable
     #[arg(long)]
     level: Vec<Level>,
@@ -319,6 +325,7 @@ impl From<Filters> for Filter {
         filter.branch = given.branch;
         filter.file = given.file;
         filter.group = given.group;
+        filter.user_id = given.user;
         filter.level = given.level;
         filter.since = given.since;
         filter.until = given.until;
@@ -388,6 +395,9 @@ pub(crate) struct Lens {
     /// Draw on this project, and on no other that the lens does not watch
     #[arg(long)]
     pub(crate) project: Option<String>,
+    /// Draw on this end user's entries too
+    #[arg(long, alias = "user-id", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) user: Option<String>,
     /// Text to be relevant to
     #[arg(long, value_name = "TEXT")]
     pub(crate) focus: Option<String>,

@@ -79,6 +79,9 @@ pub(crate) struct Mcp {
     /// The runtime that starts it, whose name is the entity if none is set
     #[arg(long, value_parser = runtime(), ignore_case = true)]
     pub(crate) runtime: Option<Runtime>,
+    /// Work for this end user, so that no call can name another
+    #[arg(long, alias = "user-id", value_name = "ID", conflicts_with = "exec_root")]
+    pub(crate) user: Option<String>,
     /// Also offer rig_exec, which runs commands in this folder as `loom exec` does
     #[arg(long, value_name = "DIR")]
     pub(crate) exec_root: Option<PathBuf>,

@@ -105,6 +105,9 @@ fn with_defaults(mut entry: NewEntry, arguments: &Append, here: Option<&str>) ->
     entry.session_id = entry.session_id.or_else(|| arguments.session.clone());
     entry.level = entry.level.or(arguments.level);
     entry.group = entry.group.or_else(|| arguments.group.clone());
+    if entry.user_id().is_none() {
+        entry = entry.with_user_id(arguments.user.clone());
+    }
     if let (Some(discipline), None) =
         (&arguments.discipline, entry.context.get::<Name>("discipline"))
     {

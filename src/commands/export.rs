@@ -22,6 +22,15 @@ pub(super) async fn run(context: &Context, filters: Filters) -> Result<Exit> {
     let head = client.status().await?.head.seq;
     let mut filter = Filter::from(filters);
     filter.history = true;
+    if filter.user_id.is_empty() {
+        if client.whoami().await?.operator {
+            filter.user_id.push(Filter::ANY_USER.into());
+        } else {
+            note!(
+                "Any entries of end users are left out. Name one with --user, or export as an operator."
+            );
+        }
+    }
     let bar = output::progress("exporting {wide_bar} {percent}%", head * 2);
     let mut plan = Plan::default();
     each_entry(&client, &filter, head, async |entry| {

@@ -40,6 +40,7 @@ pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
         .with_explain(arguments.explain.then_some(true))
         .with_session_id(arguments.session)
         .with_project(arguments.project)
+        .with_user_id(arguments.user)
         .with_focus(arguments.focus)
         .recalling(arguments.prompt, arguments.error, arguments.file)
         .with_budget_tokens(arguments.budget)

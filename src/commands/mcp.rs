@@ -18,8 +18,13 @@ use tokio::sync::watch;
 use super::Context;
 use crate::{cli::Mcp, exit::Exit, output, signals};
 
-pub(super) async fn run(mut context: Context, Mcp { runtime, exec_root }: Mcp) -> Result<Exit> {
+pub(super) async fn run(
+    mut context: Context,
+    Mcp { runtime, user, exec_root }: Mcp,
+) -> Result<Exit> {
     let mut defaults = Defaults::default();
+    defaults.fixed.user_id = user;
+    defaults.fixed.check().map_err(anyhow::Error::msg)?;
     defaults.entity = context.caller(None, "--entity").await.ok();
     defaults.entity = defaults.entity.or(runtime.map(Runtime::entity));
     if let Some(entity) = &defaults.entity {

@@ -77,6 +77,7 @@ impl Stretch {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Thread {
     stretch: Stretch,
+    user: Option<String>,
     runtime: Name,
     started: Timestamp,
     ended: Timestamp,
@@ -135,6 +136,7 @@ impl Thread {
     /// Whether a stored thread covers and says the same.
     pub fn is_stored_as(&self, entry: &Entry) -> bool {
         entry.refs == self.refs
+            && entry.user_id() == self.user
             && entry.content.as_ref() == Some(&self.content)
             && entry.thread().is_some_and(|stored| {
                 stored.lines == self.lines
@@ -154,6 +156,7 @@ impl Thread {
             .with_session_id(self.stretch.session_id)
             .with_project(self.stretch.project)
             .with_group(self.stretch.group)
+            .with_user_id(self.user)
             .with_refs(self.refs);
         entry.context.set("started_utc", &self.started);
         self.branch.inspect(|branch| entry.context.set("branch", branch));
@@ -189,11 +192,11 @@ fn sign(thread: &mut NewEntry, content: String, lines: &[Line]) {
     thread.content = Some(content);
 }
 
-/// Weaves one stretch. It keeps a few lines of each entry, never the entry itself.
+/// Weaves one end user's part of a stretch, or the part that has none. It keeps a few lines of each entry, never the entry itself.
 #[derive(Debug, Default)]
 pub struct Weaver {
     /// What the open thread takes from its first entry.
-    opening: Option<(Stretch, Name)>,
+    opening: Option<(Stretch, Option<String>, Name)>,
     events: Vec<Event>,
     has_failure: bool,
 }
@@ -203,7 +206,8 @@ impl Weaver {
     pub fn push(&mut self, entry: &Entry) -> Option<Thread> {
         let event = Event::of(entry, self.has_failure);
         let closed = if self.ends_before(&event) { mem::take(self).finish() } else { None };
-        self.opening.get_or_insert_with(|| (Stretch::of(entry), entry.runtime.clone()));
+        self.opening
+            .get_or_insert_with(|| (Stretch::of(entry), entry.user_id(), entry.runtime.clone()));
         self.has_failure |= event.failed;
         self.events.push(event);
         closed
@@ -211,7 +215,7 @@ impl Weaver {
 
     /// Returns the thread still open, if it has any entry.
     pub fn finish(self) -> Option<Thread> {
-        let (stretch, runtime) = self.opening?;
+        let (stretch, user, runtime) = self.opening?;
         let (started, ended) = (self.events.first()?.ts, self.events.last()?.ts);
         let choices = lines::choose(&self.events);
         let branch = self.events.iter().rev().find_map(|event| event.branch.clone());
@@ -229,6 +233,7 @@ impl Weaver {
         let refs = self.events.into_iter().map(|event| event.turn_id).collect();
         Some(Thread {
             stretch,
+            user,
             runtime,
             started,
             ended,

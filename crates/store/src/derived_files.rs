@@ -8,7 +8,7 @@ use loom_schemas::Head;
 use crate::log::{Log, LogError};
 
 /// Views written in another layout are rebuilt, not migrated.
-pub(crate) const LAYOUT: u32 = 7;
+pub(crate) const LAYOUT: u32 = 8;
 /// The catalog has its own, since it changes most and is the quickest to rebuild.
 pub(crate) const CATALOG_LAYOUT: u32 = 10;
 

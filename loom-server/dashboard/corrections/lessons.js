@@ -43,11 +43,11 @@ const notices = (names) =>
  * Who is told a lesson that comes into force, and when.
  * @param {Lesson} lesson
  */
-function audienceOf({ kind, project, paths, branch, group }) {
+function audienceOf({ kind, project, paths, branch, group, user_id }) {
   const isOperator = identity.value?.operator;
   const place = project === null ? "any project" : shortName(project);
   const whose = isOperator || project !== null ? "Every agent" : "Each of your own agents";
-  const who = `${whose}${group ? ` of the group ${group}` : ""} that works in ${place}`;
+  const who = `${whose}${group ? ` of the group ${group}` : ""} that works in ${place}${user_id ? ` for ${user_id}` : ""}`;
   const moment = paths
     ? `when it opens ${paths.join(" or ")}`
     : "at its next prompt, and in later briefings";

@@ -37,6 +37,7 @@ const FIELDS = {
     ),
   },
   group: { label: "Group" },
+  user_id: { label: "End user" },
   branch: { label: "Branch" },
   file: { label: "Changed file" },
   runtime: { label: "Runtime" },
@@ -47,7 +48,7 @@ const FIELDS = {
 
 /** The fields of a list of entries. The first four are always in sight. */
 export const ENTRY_FIELDS =
-  "source event_type project since until session_id level group branch file runtime history".split(
+  "source event_type project since until session_id level group user_id branch file runtime history".split(
     " ",
   );
 

@@ -89,6 +89,7 @@ export function lessonRow(lesson, all, note) {
       tag(`${state} ${kind}`, TONES.get(state)),
       lesson.project === null && tag("every project"),
       lesson.group && tag(`group ${lesson.group}`),
+      lesson.user_id && tag(`user ${lesson.user_id}`),
       lesson.is_anothers && tag(`${lesson.source}'s`),
       link(to("entry", turn_id), day(lesson.ts_utc)),
       factsOf(lesson),

@@ -31,6 +31,7 @@ export const tagsOf = (entry) => [
   hasFailed(entry) && tag("failed", "bad"),
   entry.level > 1 && tag(`level ${entry.level}`, "accent"),
   entry.group && tag(`group ${entry.group}`),
+  entry.user_id != null && tag(`user ${shorten(readable(entry.user_id) ?? "", 40)}`),
   entry.superseded_by && tag("superseded", "warn"),
   entry.retracted_utc && tag("retracted", "bad"),
   entry.flagged_utc && tag("flagged", "warn"),

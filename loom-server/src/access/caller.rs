@@ -1,6 +1,8 @@
 //! What a caller may read and write.
 
-use loom_schemas::{Entry, Identity, Level, Name, NewEntry, Rejection, RejectionKind, event_type};
+use loom_schemas::{
+    Entry, Filter, Identity, Level, Name, NewEntry, Rejection, RejectionKind, event_type,
+};
 use loom_store::{Counts, Field, Predicate, complete};
 
 use crate::{Error, Result};
@@ -43,6 +45,11 @@ impl Caller {
         self.acting_for.as_ref().filter(|_| self.is_operator()).or(self.identity.name.as_ref())
     }
 
+    /// Has it say that it acts for an entity, which grants nothing.
+    pub(crate) fn acting_for(self, entity: Option<Name>) -> Self {
+        Self { acting_for: entity.or(self.acting_for), ..self }
+    }
+
     /// The entity that the request names. An operator's own name is none: a person is at work.
     pub(crate) fn named_entity(&self) -> Option<&Name> {
         if self.is_operator() { self.acting_for.as_ref() } else { self.identity.name.as_ref() }
@@ -62,8 +69,37 @@ impl Caller {
         self.speaks_for(source) && self.may_read_group(group)
     }
 
-    /// All that the caller may read. Every read is bound by this.
+    /// All that the caller may read without naming an end user.
     pub(crate) fn readable(&self) -> Predicate {
+        self.readable_of_any_user().and(!Field::HasUser.is("yes"))
+    }
+
+    /// That, and the entries of the end users that it names.
+    pub(crate) fn readable_for<'a>(
+        &self,
+        users: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Predicate> {
+        Ok(self.readable_of_any_user().and(self.users_named(users)?))
+    }
+
+    /// The entries of these end users, and those of none.
+    pub(crate) fn users_named<'a>(
+        &self,
+        users: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Predicate> {
+        let users: Vec<_> = users.into_iter().map(String::as_str).collect();
+        if users.contains(&Filter::ANY_USER) {
+            self.require_operator("read the entries of every user at once")?;
+            return Ok(Predicate::All(Vec::new()));
+        }
+        Ok(match &users[..] {
+            [] => !Field::HasUser.is("yes"),
+            users => Predicate::of_users(users.iter().chain([&Filter::NO_USER])),
+        })
+    }
+
+    /// Every read is bound by this. It is the only bound on what is named by its id, counted or taken back.
+    pub(crate) fn readable_of_any_user(&self) -> Predicate {
         if self.is_operator() {
             return Predicate::All(Vec::new());
         }

@@ -105,7 +105,7 @@ impl Access {
         Ok(())
     }
 
-    /// What a lens may draw on: what its entity may read, whoever asks for the tick.
+    /// What a lens may draw on: what its entity may read, of any user, whoever asks for the tick.
     pub(crate) fn readable_by(&self, entity: &Name) -> Predicate {
         let is_operator = if self.is_open() {
             let config = self.files.config(entity);
@@ -116,7 +116,7 @@ impl Access {
                 .named(entity)
                 .any(|token| token.operator && !token.has_expired(self.store.now()))
         };
-        self.as_entity(entity, is_operator).readable()
+        self.as_entity(entity, is_operator).readable_of_any_user()
     }
 
     pub(crate) fn as_entity(&self, name: &Name, operator: bool) -> Caller {

@@ -77,8 +77,11 @@ impl Entries {
                     "gives one page; leave after and cursor out",
                 ));
             }
-            let entries =
-                self.around(&view, selection, self.readable_entry(caller, id)?, query.limit)?;
+            let middle = self.readable_entry(caller, id)?;
+            if !caller.users_named(&query.filter.user_id)?.holds(&middle) {
+                return Err(Error::unknown(id));
+            }
+            let entries = self.around(&view, selection, middle, query.limit)?;
             return Ok(Listing { entries, next_cursor: None });
         }
         let sort = match (query.after, query.order) {
@@ -169,7 +172,7 @@ impl Entries {
             },
         };
         let entry = entry
-            .filter(|entry| caller.readable().holds(entry))
+            .filter(|entry| caller.readable_of_any_user().holds(entry))
             .ok_or_else(|| Error::unknown(id))?;
         let visibility = self.store.visibility();
         if visibility.erased.contains(entry.seq) {
@@ -204,7 +207,8 @@ impl Entries {
     pub(crate) fn open(&self, caller: &Caller, filter: &Filter) -> Result<(View<'_>, Selection)> {
         let view =
             if filter.wants_bookkeeping() { self.store.settled_view() } else { self.store.view() };
-        let predicate = self.projects.names()?.passing(filter).and(caller.readable());
+        let predicate =
+            self.projects.names()?.passing(filter).and(caller.readable_for(&filter.user_id)?);
         Ok((
             view,
             if filter.history { Selection::with_history(predicate) } else { predicate.into() },

@@ -33,6 +33,7 @@ impl Entries {
         let sort = if is_oldest_first { Sort::OldestFirst } else { Sort::NewestFirst };
         selection.predicate =
             selection.predicate.and(Field::Session.like_any(["*"])).and(!Predicate::bookkeeping());
+        let readable = caller.readable_for(&query.filter.user_id)?;
         let (mut sessions, mut listed) = (Vec::new(), RoaringTreemap::new());
         loop {
             let is_new =
@@ -47,7 +48,7 @@ impl Entries {
                 }
                 sessions.extend(self.summary(
                     caller,
-                    &view,
+                    (&view, &readable),
                     &self.store.entry(seq)?,
                     &mut listed,
                 )?);
@@ -62,13 +63,13 @@ impl Entries {
     fn summary(
         &self,
         caller: &Caller,
-        view: &View,
+        (view, readable): (&View, &Predicate),
         entry: &Entry,
         listed: &mut RoaringTreemap,
     ) -> Result<Option<SessionSummary>> {
         let own = (Field::Session.among(&entry.session_id))
             .and(Field::Source.is(&entry.source))
-            .and(caller.readable());
+            .and(readable.clone());
         let is_counted = |seq| !self.store.visibility().derived.live.contains(seq);
         let all = view.positions(&own.clone().into(), Sort::OldestFirst, usize::MAX, |it| {
             is_counted(it.seq)

@@ -191,7 +191,7 @@ fn result(
             Ok(WriteResult { warning, ..WriteResult::new(id, Some(seq), Outcome::Stored) })
         }
         Appended::AcrossGroups => {
-            let problem = "is missing, and it corrects entries of several groups; name one, or correct each by itself";
+            let problem = "is missing, and it corrects entries of several groups or users; name one, or correct each by itself";
             Err(Rejection::invalid("group", problem).of(id))
         }
         Appended::Duplicate(seq) => Ok(WriteResult::new(id, Some(seq), Outcome::Duplicate)),

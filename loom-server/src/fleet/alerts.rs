@@ -59,8 +59,9 @@ impl EntityHealth<'_> {
     }
 
     fn quoting(&self, alert: Alert, entry: &Entry) -> Alert {
-        let is_readable =
-            (self.view.may_read)(entry.group.as_ref()) && !self.hidden.contains(entry.seq);
+        let is_readable = (self.view.may_read)(entry.group.as_ref())
+            && !self.hidden.contains(entry.seq)
+            && entry.user_id().is_none();
         alert.quoting(entry.gist().filter(|_| is_readable).as_deref())
     }
 

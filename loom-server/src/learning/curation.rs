@@ -52,7 +52,7 @@ impl Learner {
             "A person has had this lesson forgotten."
         };
         // An earlier wording of the same lesson must not come back in its place.
-        let all = self.lessons.read(&caller.readable())?;
+        let all = self.lessons.read(&caller.readable_of_any_user())?;
         let mut ids = vec![lesson.entry.turn_id.clone()];
         let mut last = &lesson;
         while let Some(earlier) = all.iter().find(|it| last.restates(it)) {
@@ -77,12 +77,13 @@ impl Learner {
     }
 
     fn curated(&self, caller: &Caller, id: &TurnId, action: &str) -> Result<Kept> {
-        let lesson = self.lessons.find(id, &self.lessons.read(&caller.readable())?)?.clone();
+        let lesson =
+            self.lessons.find(id, &self.lessons.read(&caller.readable_of_any_user())?)?.clone();
         self.lessons.require_curator(caller, &lesson, action).map(|()| lesson)
     }
 
     fn as_it_stands(&self, caller: &Caller, id: &TurnId) -> Result<Lesson> {
-        let all = self.lessons.read(&caller.readable())?;
+        let all = self.lessons.read(&caller.readable_of_any_user())?;
         self.lessons.describe(caller, self.lessons.find(id, &all)?, &all, &self.store.view())
     }
 }

@@ -96,13 +96,13 @@ pub(super) fn lesson_entry(kind: LessonKind, text: String, details: &LessonDetai
 pub(super) fn placed(mut lesson: NewEntry, evidence: &[&Entry]) -> NewEntry {
     let first = evidence[0];
     first.checkout().inspect(|id| lesson.provenance.set("checkout", id));
-    first.user_id().inspect(|id| lesson.context.set("user_id", id));
     for entry in evidence {
         lesson.refs.extend((!lesson.refs.contains(&entry.turn_id)).then(|| entry.turn_id.clone()));
     }
     lesson
         .with_project(first.project.clone())
         .with_group(first.group.clone())
+        .with_user_id(first.user_id())
         .with_ts_utc(first.happened_utc())
 }
 

@@ -37,7 +37,7 @@ impl Learner {
             Added::New { lesson, replaced } => (lesson, true, replaced),
             Added::Known(lesson) => (lesson, false, Vec::new()),
         };
-        let all = self.lessons.read(&caller.readable())?;
+        let all = self.lessons.read(&caller.readable_for(&lesson.entry.user_id())?)?;
         let restated = all.iter().filter(|old| {
             replaced.contains(&old.entry.turn_id) && lesson.relation_to(old) == Relation::Repeats
         });
@@ -63,7 +63,12 @@ impl Draft<'_> {
         queued: Option<&Entry>,
     ) -> Result<(Added, Option<&'static str>)> {
         let learner = self.learner;
-        let readable = learner.lessons.read(&caller.readable())?;
+        // A person may correct any lesson by its id, and the correction is then that user's too.
+        let readable = match request.found_by {
+            FoundBy::Person => caller.readable_of_any_user(),
+            _ => caller.readable_for(&request.user_id)?,
+        };
+        let readable = learner.lessons.read(&readable)?;
         let named = request.replaces.iter().map(|id| learner.lessons.find(id, &readable).cloned());
         let named = named.collect::<Result<Vec<_>>>()?;
         let kind = request.kind.or(named.first().map(|old| old.kind));
@@ -103,6 +108,7 @@ impl Draft<'_> {
             paths,
             branch,
             group,
+            user_id,
             found_by,
             source,
             names_files,
@@ -114,7 +120,10 @@ impl Draft<'_> {
         let names_files = if names_files.is_empty() { details.names_files } else { names_files };
         let details =
             LessonDetails { paths, branch, names_files, read_from, is_overview, ..details };
-        let mut new = lesson_entry(kind, text, &details).with_project(project).with_group(group);
+        let mut new = lesson_entry(kind, text, &details)
+            .with_project(project)
+            .with_group(group)
+            .with_user_id(user_id);
         if !evidence.is_empty() {
             // What a member of a group has worded stays in it, even if it quotes what all may read.
             let own_group = new.group.take();
@@ -156,6 +165,8 @@ impl Draft<'_> {
             return Err(Error::parameter("replaces", problem));
         } else if named.iter().any(|old| old.entry.group != new.entry.group) {
             return Err(Error::parameter("replaces", "names a lesson of another group"));
+        } else if named.iter().any(|old| old.entry.user_id() != new.entry.user_id()) {
+            return Err(Error::parameter("replaces", "names a lesson that is not for this user"));
         } else if new.found_by == FoundBy::Person {
             named
                 .iter()
@@ -204,6 +215,7 @@ fn kind_of_note(text: &str) -> LessonKind {
 fn inherit(request: &mut LearnRequest, old: Option<&Kept>) {
     let Some(old) = old else { return };
     request.group = request.group.take().or_else(|| old.entry.group.clone());
+    request.user_id = request.user_id.take().or_else(|| old.entry.user_id());
     request.branch = request.branch.take().or_else(|| old.details.branch.clone());
     if request.paths.is_empty() {
         request.paths.clone_from(&old.details.paths);
@@ -227,9 +239,15 @@ fn check(request: &LearnRequest) -> Result<()> {
         found_by,
         ..
     } = request;
-    let LearnRequest { names_files, read_from, .. } = request;
-    let labels =
-        project.iter().chain(branch).chain(group).chain(read_from).chain(paths).chain(names_files);
+    let LearnRequest { names_files, read_from, user_id, .. } = request;
+    let labels = project
+        .iter()
+        .chain(branch)
+        .chain(group)
+        .chain(user_id)
+        .chain(read_from)
+        .chain(paths)
+        .chain(names_files);
     let (field, problem) = if own_words(text).is_none() {
         ("text", "is missing; say what the lesson is")
     } else if text.len() > LESSON_BYTES {
@@ -245,7 +263,7 @@ fn check(request: &LearnRequest) -> Result<()> {
     {
         ("quotes", "may be at most 16, as may paths, replaces and names_files")
     } else if labels.into_iter().any(|label| label.trim().is_empty() || label.len() > LABEL_BYTES) {
-        ("project", "must have from 1 to 4,096 bytes, as must a path, a branch and a group")
+        ("project", "must have from 1 to 4,096 bytes, as must a path, a branch, a group and a user")
     } else if *found_by == FoundBy::Weave {
         ("found_by", "must be person, agent, dream or import")
     } else if *everywhere && project.is_some() {

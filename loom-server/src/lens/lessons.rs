@@ -52,7 +52,6 @@ impl Lens {
         lessons.retain(|lesson| {
             reaches_here(lesson)
                 && lesson.details.branch.as_ref().is_none_or(is_on_branch)
-                && lesson.details.user_id.is_none()
                 && tick.config.priority_of(&lesson.entry.event_type) > 0.0
         });
         Ok(lessons)

@@ -107,7 +107,9 @@ impl Lens {
                 self.fleet.view(&|group| group.is_none()).of(entity).alerts_for(session.as_deref())
             })?
         };
-        let (readable, peek) = (self.access.readable_by(entity), request.peek.unwrap_or(false));
+        let users = caller.users_named(&check_label("user_id", request.user_id)?)?;
+        let readable = self.access.readable_by(entity).and(users);
+        let peek = request.peek.unwrap_or(false);
         let project = check_label("project", request.project)?
             .filter(|name| name != "*")
             .map(|name| self.masking.text(name));

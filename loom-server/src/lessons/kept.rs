@@ -43,7 +43,7 @@ impl Wording {
         let (kind, details): (_, LessonDetails) = if entry.is_lesson() {
             (entry.context.get(KIND), Json::of(&entry.context).to().unwrap_or_default())
         } else {
-            (None, LessonDetails { user_id: entry.user_id(), ..LessonDetails::default() })
+            (None, LessonDetails::default())
         };
         let text = shorten(&entry.gist().unwrap_or_default(), LESSON_BYTES).into_owned();
         let setting = details.said_after.as_ref().or(details.rewording.as_ref());

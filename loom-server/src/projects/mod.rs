@@ -75,7 +75,7 @@ impl ProjectIndex {
         let own = own.map(|name| (name.clone(), name.clone(), Field::Project.is(&name)));
         let (mut projects, mut counted) = (BTreeMap::new(), RoaringTreemap::new());
         for (name, project, entries) in links.chain(own) {
-            let entries = entries.and(caller.readable()).and(!Predicate::bookkeeping());
+            let entries = entries.and(caller.readable_of_any_user()).and(!Predicate::bookkeeping());
             let is_new = |seq| !counted.contains(seq) && !self.store.is_derived(seq);
             let found = view
                 .positions(&entries.into(), Sort::OldestFirst, usize::MAX, |it| is_new(it.seq))?;
@@ -186,7 +186,7 @@ impl ProjectIndex {
             return Ok(());
         };
         let checkout = self.check_checkout(Some(arrival.checkout))?;
-        self.entries_of(&project, checkout.as_ref(), &caller.readable(), true).map(drop)
+        self.entries_of(&project, checkout.as_ref(), &caller.readable_of_any_user(), true).map(drop)
     }
 
     pub(crate) fn check_checkout(&self, checkout: Option<Checkout>) -> Result<Option<Checkout>> {

@@ -5,7 +5,9 @@ mod totals;
 use std::{cmp::Reverse, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp, fmt::temporal::DateTimeParser};
-use loom_schemas::{Lesson, LessonKind, LessonQuery, Level, QueryError, Report, ReportQuery};
+use loom_schemas::{
+    Filter, Lesson, LessonKind, LessonQuery, Level, QueryError, Report, ReportQuery,
+};
 use loom_store::{Field, Predicate, Sort, Store, is_erased};
 
 use self::totals::Reporter;
@@ -52,7 +54,11 @@ impl Reports {
         }
         // An entry that is dated ahead counts from when it arrived.
         let arrived = self.store.last_arrived_before(view.head, until)?;
-        let wanted = (names.passing(&filter).and(caller.readable()))
+        // Sums that left end users' work out would be wrong.
+        if filter.user_id.is_empty() && caller.is_operator() {
+            filter.user_id.push(Filter::ANY_USER.into());
+        }
+        let wanted = (names.passing(&filter).and(caller.readable_for(&filter.user_id)?))
             .and(!Predicate::Since(until).and(Predicate::After(arrived)))
             .and(Field::Level.among([Level::RAW, Level::THREAD]))
             .and(!Predicate::bookkeeping());

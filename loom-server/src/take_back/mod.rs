@@ -104,6 +104,8 @@ struct Plan<'a> {
     tombstones: Tombstones,
     /// What was asked for.
     targets: BTreeMap<u64, Header>,
+    /// Whether any of that is an end user's.
+    is_of_users: bool,
     /// Knowledge that goes, or returns, with it.
     knowledge: BTreeMap<u64, Header>,
     /// Others' knowledge, which is only flagged, or cleared.
@@ -173,6 +175,7 @@ impl Retractor {
         let (plan, told, mut reply) = until_current(|| {
             let mut plan = Plan::new(self, caller, action, scrub.as_ref());
             plan.select(request, holders.clone())?;
+            plan.is_of_users = plan.finds_users()?;
             plan.cascade()?;
             plan.copy()?;
             plan.leave_tombstones();
@@ -254,6 +257,7 @@ impl<'a> Plan<'a> {
             named_threads: Vec::new(),
             tombstones: Tombstones::default(),
             targets,
+            is_of_users: false,
             knowledge,
             flagged,
             threads,

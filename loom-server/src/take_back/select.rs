@@ -16,7 +16,6 @@ impl Plan<'_> {
     pub(super) fn select(&mut self, request: &TakeBack, holders: Holders) -> Result<()> {
         let mut filter = request.filter(self.store.now())?;
         let by_filter = filter != Filter::default();
-        let names_project = !filter.project.is_empty() && filter.project.iter().all(|it| it != "*");
         match (self.scrub, request.turn_ids.as_slice(), by_filter) {
             (Some(scrub), [], false) => self.select_holders(scrub, holders),
             (None, ids @ [_, ..], false) => {
@@ -25,9 +24,7 @@ impl Plan<'_> {
                 self.select_requests()?;
                 self.select_revisions()
             }
-            (None, [], true)
-                if names_project || !filter.source.is_empty() || !filter.session_id.is_empty() =>
-            {
+            (None, [], true) if filter.names_a_subject() => {
                 self.select_filtered(&filter)?;
                 let names = self.projects.names()?;
                 filter.project = filter.project.iter().flat_map(|it| names.names_of(it)).collect();
@@ -36,12 +33,18 @@ impl Plan<'_> {
                 self.select_revisions()
             }
             (None, [], _) => Err(Error::Invalid(
-                "say what to take back: give turn_ids, session_id, source or project".into(),
+                "say what to take back: give turn_ids, session_id, source, project or user_id"
+                    .into(),
             )),
             _ => Err(Error::Invalid(
                 "give turn_ids, or filters, or a text, or secrets, and not two of them".into(),
             )),
         }
+    }
+
+    pub(super) fn finds_users(&self) -> Result<bool> {
+        let of_users = Selection::with_history(Field::HasUser.is("yes"));
+        Ok(!self.view.seqs(of_users, 1, |seq| self.targets.contains_key(&seq))?.is_empty())
     }
 
     /// Whether the weave wrote it. Of an erased entry, only the shape is left to tell by.
@@ -121,11 +124,12 @@ impl Plan<'_> {
                 .and(Field::EventType.is(&entry.event_type))
                 .and(Predicate::Since(near(-slack)))
                 .and(!Predicate::Since(near(slack)))
-                .and(self.caller.readable());
+                .and(self.caller.readable_of_any_user());
             for other in &self.view.all(Selection::with_history(alike))? {
                 let twin = self.store.entry_once(other)?;
                 if twin.session_id != entry.session_id
                     && twin.raw == entry.raw
+                    && twin.user_id() == entry.user_id()
                     && event_digest(&twin, key) == Some(event)
                 {
                     self.add_target(self.store.header(other)?)?;
@@ -183,7 +187,7 @@ impl Plan<'_> {
             self.select_expired(filter)?;
         }
         let selection = Selection::with_history(
-            self.projects.names()?.passing(filter).and(self.caller.readable()),
+            self.projects.names()?.passing(filter).and(self.caller.readable_of_any_user()),
         );
         for seq in &self.view.all(selection)? {
             let header = self.store.header(seq)?;
@@ -197,6 +201,7 @@ impl Plan<'_> {
             && filter.project.is_empty()
             && filter.branch.is_empty()
             && filter.group.is_empty()
+            && filter.users().is_empty()
             && filter.runtime.is_empty();
         if self.action == Action::Redact && is_whole {
             self.select_heartbeats(filter)
@@ -207,7 +212,7 @@ impl Plan<'_> {
 
     /// A session's or an entity's heartbeats tell of its tasks, and so are erased with it.
     fn select_heartbeats(&mut self, filter: &Filter) -> Result<()> {
-        let mut beats = (self.caller.readable().and(Predicate::bookkeeping()))
+        let mut beats = (self.caller.readable_of_any_user().and(Predicate::bookkeeping()))
             .and(Field::EventType.is(HeartbeatRecord::TYPE));
         if !filter.source.is_empty() {
             beats = beats.and(Field::Subject.among(&filter.source));
@@ -281,7 +286,7 @@ impl Plan<'_> {
         own.file = mem::take(&mut shared.file);
         (own.since, own.until) = (shared.since.take(), shared.until.take());
         let threads = Selection::with_history(
-            self.projects.names()?.passing(&shared).and(self.caller.readable()),
+            self.projects.names()?.passing(&shared).and(self.caller.readable_of_any_user()),
         );
         let is_wanted = Predicate::of(&own);
         for thread in &self.view.all_where(threads, |seq| self.store.is_sealed(seq))? {

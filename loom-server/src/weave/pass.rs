@@ -1,6 +1,10 @@
 //! One weaving of one stretch: which threads it starts from, and what each new one replaces.
 
-use std::{collections::HashMap, mem, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem,
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, Name, TurnId, WeaveReport};
@@ -102,16 +106,20 @@ impl<'a> Pass<'a> {
         in_order.retain(|(_, seq)| !hidden.contains(*seq));
         drop(hidden);
         in_order.sort_unstable();
-        let mut weaver = Weaver::default();
-        let mut covers = RoaringTreemap::new();
+        // The user is no part of a stretch, so that threads which once mixed users are found, and replaced.
+        let mut by_user: BTreeMap<_, (Weaver, RoaringTreemap)> = BTreeMap::new();
         for (_, seq) in in_order {
-            if let Some(thread) = weaver.push(&store.entry_once(seq)?) {
-                pass.place(thread, &mem::take(&mut covers))?;
+            let entry = store.entry_once(seq)?;
+            let (weaver, covers) = by_user.entry(entry.user_id()).or_default();
+            if let Some(thread) = weaver.push(&entry) {
+                pass.place(thread, &mem::take(covers))?;
             }
             covers.insert(seq);
         }
-        if let Some(thread) = weaver.finish() {
-            pass.place(thread, &covers)?;
+        for (weaver, covers) in by_user.into_values() {
+            if let Some(thread) = weaver.finish() {
+                pass.place(thread, &covers)?;
+            }
         }
         pass.withdraw_the_rest();
         pass.append()

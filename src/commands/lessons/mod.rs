@@ -20,7 +20,7 @@ use crate::{
 const FILES: usize = 3;
 
 pub(super) async fn learn(context: &Context, arguments: Learn) -> Result<Exit> {
-    let Learn { text, kind, everywhere, path, branch, group, replaces, project } = arguments;
+    let Learn { text, kind, everywhere, path, branch, group, user, replaces, project } = arguments;
     // A correction stays where the old lesson is.
     let is_placed = everywhere || (project.name.is_none() && !replaces.is_empty());
     let (client, project) = context.in_project(project.name)?;
@@ -35,6 +35,7 @@ pub(super) async fn learn(context: &Context, arguments: Learn) -> Result<Exit> {
         .with_paths(path)
         .with_branch(branch)
         .with_group(group)
+        .with_user_id(user)
         .with_replaces(replaces)
         .with_source(source(context).await);
     if let Some(variable) = agent {
@@ -86,9 +87,10 @@ fn files_named_in(text: &str) -> Vec<String> {
 }
 
 pub(super) async fn run(context: &Context, arguments: Lessons) -> Result<Exit> {
-    let Lessons { command, state, kind, write, project } = arguments;
+    let Lessons { command, state, kind, user, write, project } = arguments;
     let (client, project) = context.in_project(project.name)?;
-    let query = LessonQuery::default().with_project(project.clone()).with_kind(kind);
+    let query =
+        LessonQuery::default().with_project(project.clone()).with_kind(kind).with_user_id(user);
     if let Some(LessonsCommand::Review) = command {
         return review::run(context, &client, query).await;
     } else if let Some(path) = write {
@@ -122,13 +124,13 @@ async fn write_to(
     let mut lessons = client.lessons(&query.with_state([LessonState::Confirmed])).await?.lessons;
     // A file instructs whoever reads it, and knows no groups.
     let all = lessons.len();
-    lessons.retain(|it| it.group.is_none() && it.details.user_id.is_none() && !it.is_anothers);
+    lessons.retain(|it| it.group.is_none() && it.user_id.is_none() && !it.is_anothers);
     lessons.sort_by_key(|it| (it.kind, it.seq));
     let is_changed = write_block(path, &lessons).with_context(|| path.display().to_string())?;
     context.print(&json!({"path": path, "lessons": lessons, "is_changed": is_changed}), || {
         if all > lessons.len() {
             note!(
-                "Left out {}: a group's, or another person's.",
+                "Left out {}: a group's, an end user's, or another person's.",
                 count(all - lessons.len(), "lesson")
             );
         }

@@ -71,6 +71,7 @@ fn facts(lesson: &Lesson) -> Vec<String> {
         (!details.paths.is_empty()).then(|| format!("for {}", details.paths.join(" and "))),
         details.branch.as_ref().map(|branch| format!("on {branch}")),
         lesson.group.as_ref().map(|group| format!("in the group {group}")),
+        lesson.user_id.as_ref().map(|user| format!("for the user {user}")),
         (*sessions > 1).then(|| format!("seen in {}", count(*sessions, "session"))),
         (*told > 0).then(|| format!("told {}", count_as(*told, "time", "times"))),
         (*repeats > 0).then(|| format!("{again} in {} since", count(*repeats, "session"))),

@@ -18,15 +18,17 @@ pub(super) struct Queued<'a> {
 }
 
 impl<'a> Queued<'a> {
-    /// A text, an id or a session is the same in any queue. A source or a project is sought only in those
-    /// that are bound for this loom, and of which its server would let the caller take anything back.
+    /// A text, an id or a session is the same in any queue. A source, a project or a user is sought only in
+    /// those that are bound for this loom, and of which its server would let the caller take anything back.
     pub(super) async fn new(
         context: &'a Context,
         loom: &Client,
         request: TakeBack,
         leak: Option<&'a Leak>,
     ) -> Result<Self, Error> {
-        let is_broad = !(request.source.is_empty() && request.project.is_empty());
+        let is_broad = !(request.source.is_empty()
+            && request.project.is_empty()
+            && request.user_id.is_empty());
         let mut queues = context.all_queues()?;
         if is_broad && request.session_id.is_empty() {
             let (settings, own) = (&context.settings, context.settings.private_loom());
@@ -119,13 +121,14 @@ impl<'a> Queued<'a> {
             return entry.turn_id.iter().chain(cited).any(|id| ids.contains(id));
         }
         let project = entry.project.clone().unwrap_or_else(|| Filter::NO_PROJECT.into());
-        !(filter.session_id.is_empty() && filter.source.is_empty() && filter.project.is_empty())
+        filter.names_a_subject()
             && has(&filter.session_id, entry.session_id.as_ref())
             && has(&filter.source, entry.source.as_ref())
             && has(&filter.project, Some(&project))
             && fits(&filter.branch, entry.context.get::<String>("branch"))
             && fits(&filter.file, entry.context.get::<Vec<String>>("files").unwrap_or_default())
             && has(&filter.runtime, entry.runtime.as_ref())
+            && has(filter.users(), Some(&entry.user_id().unwrap_or(Filter::NO_USER.into())))
             && has(&filter.group, entry.group.as_ref())
             && has(&filter.level, Some(&entry.level.unwrap_or(Level::RAW)))
             && (filter.event_type.is_empty()

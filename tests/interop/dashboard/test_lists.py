@@ -36,6 +36,18 @@ def test_an_entry_appears_live_if_it_passes_the_filter(loom, page):
     expect(page.locator(TEXTS)).to_have_text(["held", "by atlas"])
 
 
+def test_an_operator_is_shown_every_end_users_entries_and_can_ask_for_one(loom, page):
+    for user in ("u1", 2):
+        notes(loom, [f"the order of {user}"], user_id=user, session_id=f"s{user}")
+    for view in ("timeline", "search?q=order"):
+        visit(page, view)
+        expect(page.locator(".entry")).to_have_count(2)
+    visit(page, "timeline?user_id=2")
+    expect(page.locator(".entry")).to_contain_text(["user 2"])
+    visit(page, "session/su1")
+    expect(page.locator(".conversation")).to_contain_text("the order of u1")
+
+
 def test_a_flood_leaves_no_gap_and_a_late_entry_is_listed_once(loom, page):
     notes(loom, numbered(0, 120))
     visit(page, "timeline")

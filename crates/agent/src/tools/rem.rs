@@ -59,6 +59,9 @@ impl Tool for Rem {
             (Action::Learn, Some(text), corrects) => self.learn(session, text, corrects).await,
             (Action::Recall, _, Some(id)) => {
                 let entry = session.author.client.get(&id).await?;
+                if entry.user_id().is_some() {
+                    return Err("Refused: that entry is an end user's.".into());
+                }
                 let texts: Vec<_> = entry.texts().collect();
                 Ok(Output::of(framed(&quote(&entry, &shorten(&texts.join("\n"), ENTRY_BYTES)))))
             }

@@ -92,10 +92,14 @@ pub enum Field {
     HasCheckout,
     /// Each [signature](Signatures) of a failed call's error.
     Error,
+    /// The end user.
+    User,
+    /// `yes`, if there is one.
+    HasUser,
 }
 
 impl Field {
-    const ALL: [Self; 17] = [
+    const ALL: [Self; 19] = [
         Self::Source,
         Self::EventType,
         Self::Runtime,
@@ -113,6 +117,8 @@ impl Field {
         Self::Checkout,
         Self::HasCheckout,
         Self::Error,
+        Self::User,
+        Self::HasUser,
     ];
 
     /// The one definition of a field, for the index and for entries that it has yet to reach.
@@ -154,6 +160,8 @@ impl Field {
                 many.extend(Signatures::of_entry(entry).iter().map(|it| it.to_owned().into()));
                 None
             }
+            Self::User => entry.user_id().map(Into::into),
+            Self::HasUser => entry.user_id().map(|_| "yes".into()),
             Self::Stretch | Self::Shown => None,
         };
         one.into_iter().chain(many)
@@ -182,7 +190,7 @@ impl Field {
 
     pub(super) fn term(self, value: &str) -> Term {
         match self {
-            Self::Ref => Term::from_field_u64(self.id(), digest(value)),
+            Self::Ref | Self::User => Term::from_field_u64(self.id(), digest(value)),
             _ => Term::from_field_text(self.id(), value),
         }
     }
@@ -219,7 +227,7 @@ fn schema() -> Schema {
         let whole = TextFieldIndexing::default().set_fieldnorms(false);
         let name = format!("{field:?}");
         let added = match field {
-            Field::Ref => builder.add_u64_field(&name, looked_up.clone()),
+            Field::Ref | Field::User => builder.add_u64_field(&name, looked_up.clone()),
             _ => builder.add_text_field(&name, TextOptions::default().set_indexing_options(whole)),
         };
         assert_eq!(added, field.id());

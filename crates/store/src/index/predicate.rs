@@ -77,6 +77,15 @@ impl Predicate {
         Self::bookkeeping().and(Field::EventType.among(types))
     }
 
+    /// The entries of any of these end users, among whom [`Filter::NO_USER`] may be.
+    pub fn of_users(users: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let of_one = |user: &str| match user {
+            Filter::NO_USER => !Field::HasUser.is("yes"),
+            _ => Field::User.is(user),
+        };
+        Self::Any(users.into_iter().map(|user| of_one(user.as_ref())).collect())
+    }
+
     pub fn and(self, other: Self) -> Self {
         match self {
             Self::All(mut parts) => {
@@ -98,6 +107,7 @@ impl Predicate {
                 filter.project.iter().filter(|_| !filter.project.iter().any(|it| it == "*")),
             ),
             Field::Group.among(&filter.group),
+            Self::of_users(filter.users()),
             Field::Level.among(&filter.level),
             Field::Branch.like_any(&filter.branch),
             Field::File.like_any(&filter.file),

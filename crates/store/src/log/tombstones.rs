@@ -50,7 +50,8 @@ pub struct Tombstones {
     words: BTreeMap<usize, BTreeSet<Word>>,
 }
 
-/// A filter, with digests in place of its sessions, projects, branches and files. An empty list admits everything.
+/// A filter, with digests in place of its sessions, projects, branches, files and users. An empty list admits
+/// everything.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Selector {
     source: Vec<Name>,
@@ -64,6 +65,8 @@ struct Selector {
     branch: Vec<HashedPattern>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     file: Vec<HashedPattern>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    user: Vec<u64>,
 }
 
 /// When an entry must have happened for a tombstone to hold, and what then becomes of it.
@@ -180,6 +183,7 @@ impl Selector {
             level: filter.level.clone(),
             branch: ProjectPatterns::new(filter.branch.clone()).hashed(),
             file: ProjectPatterns::new(filter.file.clone()).hashed(),
+            user: digests(filter.users()),
         }
     }
 
@@ -192,7 +196,9 @@ impl Selector {
             patterns.is_empty() || values().iter().any(is_covered)
         }
         let project = entry.project.as_deref().unwrap_or(Filter::NO_PROJECT);
+        let user = entry.user_id();
         has(&self.source, Some(&entry.source))
+            && has(&self.user, Some(&label_digest(user.as_deref().unwrap_or(Filter::NO_USER))))
             && has(&self.event_type, Some(&entry.event_type))
             && has(&self.runtime, Some(&entry.runtime))
             && has(&self.group, entry.group.as_ref())

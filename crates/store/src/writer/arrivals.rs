@@ -12,8 +12,8 @@ use crate::{
     store::StoreError,
 };
 
-/// A correction stays in the group and the project of what it corrects, unless it names its own.
-/// `None` if no one group is theirs. An exported entry stands as it was stored.
+/// A correction stays in the group, the project and the user of what it corrects, unless it names its own.
+/// `None` if no one group or user is theirs. An exported entry stands as it was stored.
 pub(super) fn in_scope_of(mut entry: Entry, corrected: &[Entry]) -> Option<Entry> {
     if entry.exported_with("hash").is_some() {
         return Some(entry);
@@ -22,6 +22,13 @@ pub(super) fn in_scope_of(mut entry: Entry, corrected: &[Entry]) -> Option<Entry
         let mut groups = corrected.iter().filter_map(|entry| entry.group.as_ref());
         entry.group = groups.next().cloned();
         if groups.any(|other| Some(other) != entry.group.as_ref()) {
+            return None;
+        }
+    }
+    if entry.user_id().is_none() {
+        corrected.iter().for_each(|it| entry.inherit_user(it));
+        let own = entry.user_id();
+        if corrected.iter().filter_map(Entry::user_id).any(|user| Some(user) != own) {
             return None;
         }
     }

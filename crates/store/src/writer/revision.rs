@@ -152,6 +152,7 @@ fn in_place_of(stored: Entry, mut new: Entry, replaced: Vec<TurnId>) -> Entry {
         new.provenance.take("checkout");
         stored.checkout().inspect(|id| new.provenance.set("checkout", id));
     }
+    new.inherit_user(&stored);
     // A hook saw the branch at the time, which most transcripts do not tell.
     stored.branch().inspect(|branch| new.context.set("branch", branch));
     if new.event_type != event_type::USAGE {

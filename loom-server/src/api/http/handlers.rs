@@ -13,7 +13,7 @@ use super::{Shared, body, problem::HttpError, route::refuse_parameters};
 use crate::{
     access::Caller,
     api::{
-        mcp::{answer_mcp, repair_unicode},
+        mcp::{Fixed, answer_mcp, repair_unicode},
         otlp::{Encoding, Signal, write_export},
     },
     entries::{Entries, Written},
@@ -71,7 +71,29 @@ pub(super) async fn mcp(
     Extension(caller): Extension<Caller>,
     parts: Parts,
     body: Bytes,
-) -> Response {
-    answer_mcp(shared.app, caller, Request::from_parts(parts, repair_unicode(body.to_vec()).into()))
-        .await
+) -> Result<Response, HttpError> {
+    let fixed = fixed_by(parts.uri.query().unwrap_or_default()).map_err(crate::Error::Invalid)?;
+    fixed.entity.iter().try_for_each(|entity| caller.require_entity(entity))?;
+    let request = Request::from_parts(parts, repair_unicode(body.to_vec()).into());
+    Ok(answer_mcp(shared.app, caller, fixed, request).await)
+}
+
+/// An empty value is an error here, since the address would then serve every user.
+fn fixed_by(query: &str) -> Result<Fixed, String> {
+    let mut fixed = Fixed::default();
+    for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+        let is_repeated = match &*name {
+            "entity" => {
+                let entity = value.parse().map_err(|problem| format!("entity: {problem}"))?;
+                fixed.entity.replace(entity).is_some()
+            }
+            "project" => fixed.project.replace(value.into()).is_some(),
+            "user_id" | "user" => fixed.user_id.replace(value.into()).is_some(),
+            _ => return Err("/mcp takes only the parameters entity, project and user_id".into()),
+        };
+        if is_repeated {
+            return Err(format!("{name}: is given twice"));
+        }
+    }
+    fixed.check().map(|()| fixed)
 }

@@ -140,7 +140,7 @@ fn operations() -> Vec<Route> {
 
 fn plumbing() -> Vec<Route> {
     vec![
-        Route::raw("POST /mcp", "MCP over streamable HTTP, stateless", JSON, handlers::mcp)
+        Route::raw("POST /mcp", "MCP over streamable HTTP, stateless; `entity`, `project` and `user_id` in the address are fixed", JSON, handlers::mcp)
             .taking(JSON),
         Route::raw("GET /healthz", "Answer if alive; needs no token", TEXT, async || "ok\n"),
         Route::raw(

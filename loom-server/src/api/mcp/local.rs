@@ -15,17 +15,24 @@ use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
 };
 
-use super::{Backend, Defaults, Delivery, Handler};
+use super::{Backend, Defaults, Delivery, Fixed, Handler};
 use crate::{Result, access::Caller, app::App, jobs::call};
 
 /// Answers one request, for one caller. The router has checked its `Host`, `Origin` and size.
-pub(crate) async fn answer_mcp(app: Arc<App>, caller: Caller, request: Request) -> Response {
+pub(crate) async fn answer_mcp(
+    app: Arc<App>,
+    caller: Caller,
+    fixed: Fixed,
+    request: Request,
+) -> Response {
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
         .disable_allowed_hosts()
         .with_max_request_body_bytes(limits::REQUEST_BYTES);
-    let defaults = Defaults { entity: caller.reader().cloned(), ..Defaults::default() };
+    let caller = caller.acting_for(fixed.entity.clone());
+    let (entity, project) = (caller.reader().cloned(), fixed.project.clone());
+    let defaults = Defaults { entity, project, fixed, ..Defaults::default() };
     let backend = Arc::new(Local { app, caller });
     let handler = move || {
         Ok(Handler { backend: Arc::clone(&backend), defaults: defaults.clone(), executor: None })

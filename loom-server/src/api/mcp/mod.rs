@@ -3,6 +3,7 @@
 
 mod arguments;
 mod exec;
+mod fixed;
 mod local;
 mod results;
 mod specs;
@@ -27,7 +28,10 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 pub(crate) use self::local::answer_mcp;
 
-pub use self::exec::{Executed, Execution, Executor};
+pub use self::{
+    exec::{Executed, Execution, Executor},
+    fixed::Fixed,
+};
 
 const INSTRUCTIONS: &str = "Loom is the memory that you share with other agents. Call loom_lens when you start a task, \
     loom_search before you redo work, loom_learn for what should hold in every later session, and loom_append for \
@@ -84,6 +88,8 @@ pub struct Defaults {
     pub project: Option<String>,
     /// The runtime that writes.
     pub runtime: Option<Name>,
+    /// What a call cannot say otherwise. Its entity and its project are the ones above.
+    pub fixed: Fixed,
 }
 
 /// Serves the tools on standard input and output, until the input ends. With an executor, `rig_exec`
@@ -126,7 +132,7 @@ struct Handler<B> {
 impl<B: Backend> Handler<B> {
     fn tools(&self) -> impl Iterator<Item = Tool> {
         let exec = self.executor.as_ref().map(|_| &*exec::SPEC);
-        specs::TOOLS.iter().chain(exec).map(|spec| spec.tool.clone())
+        specs::TOOLS.iter().chain(exec).map(|spec| self.defaults.fixed.offer(spec.tool.clone()))
     }
 }
 

@@ -46,7 +46,7 @@ fn of_route<Q: Query>(description: &str, left_out: &[&str]) -> Value {
     if let Some(properties) = schema["properties"].as_object_mut() {
         properties.retain(|name, _| !left_out.contains(&&**name));
         // The list of tools is in every prompt, and these need no words.
-        for name in ["runtime", "session_id", "group", "explain", "limit"] {
+        for name in ["runtime", "session_id", "group", "user_id", "explain", "limit"] {
             properties
                 .get_mut(name)
                 .and_then(Value::as_object_mut)
@@ -69,6 +69,7 @@ struct Append {
     event_type: Option<String>,
     session_id: Option<String>,
     project: Option<String>,
+    user_id: Option<String>,
     raw: Option<String>,
     /// 0 event (default), 2 group knowledge, 3 fleet knowledge, 4 knowledge base
     level: Option<u8>,
@@ -89,6 +90,7 @@ struct Append {
 pub(super) struct Get {
     /// Its id
     pub(super) turn_id: TurnId,
+    pub(super) user_id: Option<String>,
     /// The next_offset of the part before
     pub(super) offset: Option<usize>,
 }
@@ -104,6 +106,7 @@ pub(super) struct Lens {
     pub(super) session_id: Option<String>,
     /// Draw only on this project; * for all
     pub(super) project: Option<String>,
+    pub(super) user_id: Option<String>,
     /// What you are working on
     pub(super) focus: Option<String>,
     pub(super) prompt: Option<String>,
@@ -126,6 +129,7 @@ pub(super) struct Learn {
     pub(super) quote: Option<String>,
     /// The lesson that it overrules
     pub(super) replaces: Option<TurnId>,
+    pub(super) user_id: Option<String>,
     pub(super) project: Option<String>,
 }
 

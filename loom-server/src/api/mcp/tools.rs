@@ -20,9 +20,10 @@ type Answer = Result<String, String>;
 
 impl<B: Backend> Handler<B> {
     /// `None` if there is no such tool.
-    pub(super) async fn call(&self, name: &str, given: JsonObject) -> Option<Answer> {
+    pub(super) async fn call(&self, name: &str, mut given: JsonObject) -> Option<Answer> {
         // Several clients refuse a whole server for one dotted name, so that spelling is not listed.
         let name = if name == "rig.anchor.load" { "rig_anchor_load" } else { name };
+        self.defaults.fixed.apply(name, &mut given);
         let arguments = Arguments::new(TOOLS.iter().find(|spec| spec.tool.name == name)?, given);
         let answer = async {
             match name {
@@ -140,17 +141,20 @@ impl<B: Backend> Handler<B> {
             .ok_or_else(|| "no hit fits in a result".into())
     }
 
-    async fn get(&self, Get { turn_id, offset }: Get) -> Answer {
-        results::whole_or_part(
-            Json::of(&self.backend.get(turn_id).await?).text(),
-            offset.unwrap_or(0),
-        )
+    async fn get(&self, Get { turn_id, offset, user_id }: Get) -> Answer {
+        let entry = self.backend.get(turn_id.clone()).await?;
+        // A short id is easy to guess.
+        if entry.user_id().is_some_and(|own| Some(own) != user_id) {
+            return Err(format!("{turn_id} is an end user's entry, and this call is not for them"));
+        }
+        results::whole_or_part(Json::of(&entry).text(), offset.unwrap_or(0))
     }
 
     async fn lens(&self, call: Lens) -> Answer {
         let mut request = LensRequest::default()
             .with_session_id(call.session_id)
             .with_project(call.project.or_else(|| self.defaults.project.clone()))
+            .with_user_id(call.user_id)
             .with_focus(call.focus)
             .recalling(call.prompt, call.error, call.file)
             .with_budget_tokens(call.budget_tokens)
@@ -167,6 +171,7 @@ impl<B: Backend> Handler<B> {
             .with_found_by(FoundBy::Agent)
             .with_kind(call.kind)
             .with_text(call.text)
+            .with_user_id(call.user_id)
             .with_quotes(Vec::from_iter(call.quote))
             .with_replaces(Vec::from_iter(call.replaces))
             .with_project(call.project.or_else(|| self.defaults.project.clone()))

@@ -3,7 +3,7 @@
 //! Three vocabularies are in use: OpenTelemetry's conventions for generative AI (`gen_ai.*`), OpenInference's
 //! (`llm.*`, `tool.*`) and the Vercel AI SDK's (`ai.*`). Each fact is sought under its names in all of them.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, mem};
 
 use loom_schemas::{
     Json, Name, NewEntry, TurnId, Usage, event_type,
@@ -102,7 +102,7 @@ impl Reading<'_> {
         for entry in mapped.entries.iter_mut().chain(&mut mapped.tokens) {
             entry.provenance.set("trace_id", trace);
             entry.provenance.set("span_id", span);
-            self.text(USER).inspect(|user| entry.context.set("user_id", user));
+            *entry = mem::take(entry).with_user_id(self.text(USER));
         }
         Ok(mapped)
     }

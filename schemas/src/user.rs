@@ -1,0 +1,51 @@
+//! End users, for whom an entity may work.
+//!
+//! `user_id` is kept among an entry's other fields, as it was sent, since logs hold it as any JSON.
+
+use schemars::Schema;
+use serde_json::json;
+
+use crate::{Entry, Json, NewEntry, Object};
+
+const USER_ID: &str = "user_id";
+
+impl Entry {
+    /// The end user that it belongs to. Only a read that names them is given it.
+    pub fn user_id(&self) -> Option<String> {
+        user_in(&self.extra)
+    }
+
+    /// Gives it the user of another entry, unless it has one.
+    pub fn inherit_user(&mut self, other: &Self) {
+        if let (None, Some(user)) = (self.user_id(), other.user_id()) {
+            self.extra.set(USER_ID, &user);
+        }
+    }
+}
+
+impl NewEntry {
+    /// The end user that it belongs to.
+    pub fn user_id(&self) -> Option<String> {
+        user_in(&self.extra)
+    }
+
+    /// Makes it an end user's, if one is given.
+    #[must_use]
+    pub fn with_user_id(mut self, user: impl Into<Option<String>>) -> Self {
+        user.into().inspect(|user| self.extra.set(USER_ID, user));
+        self
+    }
+}
+
+/// A number is the same user as its digits. A list or an object is known by its JSON, and so stays apart too.
+fn user_in(fields: &Object) -> Option<String> {
+    let given = fields.get::<Json>(USER_ID).filter(|it| !it.is_blank())?;
+    Some(given.scalar().map_or_else(|| given.text().into(), Into::into))
+}
+
+pub(crate) fn describe_user_id(schema: &mut Schema) {
+    let description = "The end user that it belongs to: a text or a number. Only a read that names them is given it.";
+    if let Some(fields) = schema.get_mut("properties") {
+        fields[USER_ID] = json!({"description": description});
+    }
+}
