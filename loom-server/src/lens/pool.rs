@@ -34,7 +34,11 @@ pub(super) struct Pool {
 impl Scene<'_> {
     /// The windows count entries already shown, so that ticks do not dig ever deeper into the past.
     pub(super) fn pool(&self) -> Result<Pool> {
-        let inside = || self.filter.inside();
+        // A tick that gives only news need not look through the past.
+        let inside = || match self.news_from() {
+            Some(began) => self.filter.inside().and(Predicate::After(began)),
+            None => self.filter.inside(),
+        };
         // What is dated ahead has a window of its own, or it would fill all of them until that date.
         let ahead = Predicate::Since(self.tick.now);
         let is_any_ahead =
@@ -69,6 +73,11 @@ impl Scene<'_> {
             pool.singled_out |= self.window(urgent, Sort::LastArrived, SINGLED_OUT, unseen)?;
             seqs |=
                 &pool.singled_out | self.window(news(), Sort::LastArrived, RAW_ENTRIES, unseen)?;
+        }
+        if self.news_from().is_some() {
+            // News that repeats what the session has been shown is left out, so that must be at hand.
+            let seen = self.session.seen.iter().rev().filter(|seq| self.view.is_current(*seq));
+            seqs.extend(seen.take(RAW_ENTRIES));
         }
         pool.relevance.extend(seqs.iter().map(|seq| (seq, 0.0)));
         self.tick.focus.iter().try_for_each(|focus| self.add_focus(focus, &mut pool))?;
