@@ -141,8 +141,16 @@ fn logs_of_one_message_each_give_a_prompt_once_and_the_span_its_tokens() {
 fn the_doctor_names_a_source_whose_spans_come_to_nothing() {
     let loom = Loom::running();
     loom.post("/v1/traces", export(&[span(1, &[("http.request.method", "GET")]), span(2, &[])]));
-    let counts = json!([{"source": "planner", "received": 2, "passed_over": 2, "with_content": 0}]);
-    assert_eq!(loom.get("/v1/status")["telemetry"], counts);
-    let doctor = loom.run(&["doctor"]);
-    assert!(doctor.stdout.contains("planner has sent 2 spans since the server started, and none"));
+    assert_eq!(loom.get("/v1/status")["telemetry"][0]["passed_over"], 2);
+    let doctor = || loom.run(&["doctor"]).stdout;
+    assert!(doctor().contains("planner has sent 2 spans since the server started, and none"));
+
+    let (agent, user) = (("gen_ai.agent.name", "scout"), ("user.id", "u1"));
+    let reply = ("gen_ai.completion.0.content", "It is.");
+    loom.post("/v1/traces", export(&[span(3, &[CHAT, agent, reply])]));
+    assert!(doctor().contains("ok       otel         planner has sent 3 spans"));
+    loom.post("/v1/traces", export(&[span(4, &[user])]));
+    assert!(doctor().contains("planner names its users only on outer spans"));
+    loom.post("/v1/traces", export(&[span(5, &[CHAT, reply, user])]));
+    assert_eq!(loom.list("user_id=u1").len(), 1);
 }

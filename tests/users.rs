@@ -141,6 +141,10 @@ fn a_user_is_erased_from_the_log_and_the_queue_and_stays_gone() {
         text_of(&loom.post("/v1/entities/support/lens", request)["text"])
     };
     assert_eq!(whose(&lens(&loom, "ann-7")), ["ann-7"]);
+    let past = |user| whose(&loom.get(&format!("/v1/entities/support/ticks?{user}")));
+    assert_eq!((past(""), past("user_id=ann-7")), (vec![], vec!["ann-7"]));
+    let handover = json!({"source": "support", "session_id": "desk", "user_id": "bo, b", "type": "working_copy", "content": "Ask about the wombat tea."});
+    loom.store(handover);
     loom.run(&["search", "--entity", "support", "--user", "ann-7", "tea"]).ok();
     loom.stop();
     loom.run(&["append", "--source", "support", "--user", "ann-7", "more zanzibar tea"]).ok();
@@ -148,7 +152,7 @@ fn a_user_is_erased_from_the_log_and_the_queue_and_stays_gone() {
     loom.run(&["redact", "--user", "*", "--yes"]).fails(1, "say what to take back");
 
     loom.run(&["redact", "--user", "ann-7", "--reason", "she has moved to Lund", "--yes"]).ok();
-    for word in ["zanzibar", "ann-7"] {
+    for word in ["zanzibar", "ann-7", "to Lund"] {
         assert_eq!(traces(&loom, word), Vec::<std::path::PathBuf>::new(), "{word}");
     }
     let told = lens(&loom, "bo, b");
@@ -157,7 +161,7 @@ fn a_user_is_erased_from_the_log_and_the_queue_and_stays_gone() {
     let late = json!({"source": "support", "user_id": "ann-7", "ts_utc": "2026-01-01T00:00:00Z", "content": "zanzibar"});
     loom.store(late);
     assert!(loom.list("user_id=ann-7&history=true").is_empty());
-    assert_eq!(loom.list("level=0&user_id=*").len(), 3);
+    assert_eq!(loom.list("level=0&user_id=*").len(), 4);
 }
 
 #[test]
@@ -191,6 +195,13 @@ fn an_mcp_address_fixes_the_entity_the_project_and_the_user() {
             .len(),
         2
     );
+    for filter in ["user_id=bo,+b", "user_id=-"] {
+        let other = &loom.list(&format!("level=0&{filter}"))[0]["turn_id"];
+        assert!(call("loom_retract", json!({"turn_ids": [other]})).is_err());
+        assert!(call("loom_append", json!({"content": "no", "supersedes": [other]})).is_err());
+    }
+    call("rig_heartbeat", json!({"task": "zanzibar"})).unwrap();
+    assert_eq!(whose(&loom.get("/v1/entities/support")), [""; 0]);
     for address in ["user_id=", "user_id=*", "user_id=a&user_id=b", "usr=a", "entity="] {
         assert_eq!(call_at(&loom, address, "tools/list", &json!({})).0, 400, "{address}");
     }

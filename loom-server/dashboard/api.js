@@ -77,7 +77,7 @@ export function queryOf(params) {
 }
 
 /** The routes that leave out the entries of end users, unless they are asked for. */
-const BY_USER = /^v1\/(entries|search|sessions|files|lessons|drift)$/;
+const BY_USER = /^v1\/(entries|search|sessions|files|lessons|drift|entities\/.*\/ticks)$/;
 /** An operator is shown them all, so that each can be read and corrected. */
 export const reach = { isOfAllUsers: false };
 

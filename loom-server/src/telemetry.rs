@@ -21,6 +21,8 @@ impl Telemetry {
             counts.received += more.received;
             counts.passed_over += more.passed_over;
             counts.with_content += more.with_content;
+            counts.with_user += more.with_user;
+            counts.stored_with_user += more.stored_with_user;
         } else if sources.len() < SOURCES {
             sources.insert(more.source.clone(), more);
         }

@@ -114,7 +114,7 @@ pub struct Status {
 /// What one source has sent by OpenTelemetry. The logs of one request to a model count as one span.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TelemetrySource {
-    /// The entity.
+    /// The token's entity, or else the service.
     pub source: Name,
     /// Its spans and logs.
     pub received: u64,
@@ -122,6 +122,10 @@ pub struct TelemetrySource {
     pub passed_over: u64,
     /// Those that gave a prompt, a reply or a call, and not only a count of tokens.
     pub with_content: u64,
+    /// Those that named an end user.
+    pub with_user: u64,
+    /// Those of them that gave an entry.
+    pub stored_with_user: u64,
 }
 
 /// Entries that background work has yet to reach.

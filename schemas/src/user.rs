@@ -5,7 +5,7 @@
 use schemars::Schema;
 use serde_json::json;
 
-use crate::{Entry, Json, NewEntry, Object};
+use crate::{Entry, Filter, Json, NewEntry, Object};
 
 const USER_ID: &str = "user_id";
 
@@ -40,7 +40,8 @@ impl NewEntry {
 /// A number is the same user as its digits. A list or an object is known by its JSON, and so stays apart too.
 fn user_in(fields: &Object) -> Option<String> {
     let given = fields.get::<Json>(USER_ID).filter(|it| !it.is_blank())?;
-    Some(given.scalar().map_or_else(|| given.text().into(), Into::into))
+    Some(given.scalar().map_or_else(|| given.text().into(), String::from))
+        .filter(|user| user != Filter::NO_USER)
 }
 
 pub(crate) fn describe_user_id(schema: &mut Schema) {

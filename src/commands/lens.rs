@@ -27,6 +27,7 @@ pub(super) async fn lens(context: &Context, arguments: Lens) -> Result<Exit> {
         let mut query = ListQuery::default();
         query.filter.session_id.extend(arguments.session);
         query.filter.project.extend(arguments.project);
+        query.filter.user_id.extend(arguments.user);
         query.limit = Some(limit);
         let past = context.here_for(&entity)?.past_ticks(&entity, &query).await?;
         return context.print(&past, || {

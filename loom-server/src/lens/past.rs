@@ -27,9 +27,15 @@ impl Lens {
         query.filter.event_type = vec![Name::known(TickRecord::TYPE)];
         query.limit = Some(query.limit.unwrap_or(PAST_TICKS).min(10 * PAST_TICKS));
         query.compact = false;
+        let users = caller.users_named(&std::mem::take(&mut query.filter.user_id))?;
         let page = self.entries.list_where(caller, &query, &Field::Subject.is(entity))?;
         let ticks = page.entries.iter().filter_map(|entry| {
-            Some(self.past_tick(caller, entry, TickRecord::from_entry(entry)?))
+            let record = TickRecord::from_entry(entry)?;
+            // A tick's record names no user, so that none outlasts their erasure. What it showed tells.
+            let mut shown = record.shown.iter().chain(&record.surprises);
+            let is_anothers = shown
+                .any(|item| self.store.shared_entry(item.seq).is_ok_and(|it| !users.holds(&it)));
+            (!is_anothers).then(|| self.past_tick(caller, entry, record))
         });
         Ok(PastTicks { ticks: ticks.collect(), next_cursor: page.next_cursor })
     }

@@ -104,8 +104,8 @@ struct Plan<'a> {
     tombstones: Tombstones,
     /// What was asked for.
     targets: BTreeMap<u64, Header>,
-    /// Whether any of that is an end user's.
-    is_of_users: bool,
+    /// The end users of those, with `None` for an entry that has none.
+    users: HashSet<Option<String>>,
     /// Knowledge that goes, or returns, with it.
     knowledge: BTreeMap<u64, Header>,
     /// Others' knowledge, which is only flagged, or cleared.
@@ -172,18 +172,18 @@ impl Retractor {
         let reason = request.reason.as_deref().map(|reason| self.cleaned(reason, scrub.as_ref()));
         let reason = reason.as_deref().filter(|reason| !reason.is_empty());
         // Those locks bind no other server, so the plan is made again if one has disturbed it.
-        let (plan, told, mut reply) = until_current(|| {
+        let (plan, told, reason, mut reply) = until_current(|| {
             let mut plan = Plan::new(self, caller, action, scrub.as_ref());
             plan.select(request, holders.clone())?;
-            plan.is_of_users = plan.finds_users()?;
             plan.cascade()?;
             plan.copy()?;
             plan.leave_tombstones();
+            let reason = plan.reason_to_keep(reason)?;
             let readers = plan.readers()?;
             let reply = plan.reply(readers.keys().cloned().collect(), request.dry_run);
             let is_done =
                 request.dry_run || plan.is_empty() || plan.enact(&readers, reason, &reply)?;
-            Ok::<_, Error>(is_done.then_some((plan, readers, reply)))
+            Ok::<_, Error>(is_done.then_some((plan, readers, reason, reply)))
         })?;
         if request.dry_run || plan.is_empty() {
             return Ok(reply);
@@ -257,7 +257,7 @@ impl<'a> Plan<'a> {
             named_threads: Vec::new(),
             tombstones: Tombstones::default(),
             targets,
-            is_of_users: false,
+            users: HashSet::new(),
             knowledge,
             flagged,
             threads,

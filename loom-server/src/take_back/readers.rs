@@ -81,8 +81,7 @@ impl Plan<'_> {
                 &threads,
                 (!outside_sessions).then(|| seen.clone()),
                 self.taker(),
-                // Such a notice reaches sessions that serve other users.
-                reason.filter(|_| !(*outside_sessions && self.is_of_users)),
+                reason,
             )
             .to_entry(entity, self.store.now())
         };
@@ -90,7 +89,6 @@ impl Plan<'_> {
     }
 
     pub(super) fn notices_to_authors(&self, reason: Option<&str>) -> Vec<Entry> {
-        let reason = reason.filter(|_| !self.is_of_users);
         let kind =
             if self.action == Action::Restore { NoticeKind::Cleared } else { NoticeKind::Flagged };
         let notice = |author: &Name| {

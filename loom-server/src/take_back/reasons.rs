@@ -1,10 +1,23 @@
-//! Finds out why an entry was retracted.
+//! The reason for a take-back: whether it is kept, and finding it again.
 
 use loom_schemas::{Entry, Retracted};
-use loom_store::{SystemRecord, VisibilityChange, subject_of};
+use loom_store::{Field, Selection, SystemRecord, VisibilityChange, subject_of};
 
-use super::Retractor;
+use super::{Plan, Retractor};
 use crate::{Error, Result, readers::TakeBackRecord};
+
+impl Plan<'_> {
+    /// None for an end user's entries: notices reach sessions that serve others, and outlast that user's erasure.
+    pub(super) fn reason_to_keep<'r>(&mut self, given: Option<&'r str>) -> Result<Option<&'r str>> {
+        let of_users = Selection::with_history(Field::HasUser.is("yes"));
+        let is_target = |seq| self.targets.contains_key(&seq);
+        if given.is_none() || self.view.seqs(of_users, 1, is_target)?.is_empty() {
+            return Ok(given);
+        }
+        self.advice.push("The reason is not kept, since it may tell of an end user.".into());
+        Ok(None)
+    }
+}
 
 impl Retractor {
     /// Whoever may read an entry may read the reason, as they would in a notice.

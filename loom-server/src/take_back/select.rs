@@ -42,11 +42,6 @@ impl Plan<'_> {
         }
     }
 
-    pub(super) fn finds_users(&self) -> Result<bool> {
-        let of_users = Selection::with_history(Field::HasUser.is("yes"));
-        Ok(!self.view.seqs(of_users, 1, |seq| self.targets.contains_key(&seq))?.is_empty())
-    }
-
     /// Whether the weave wrote it. Of an erased entry, only the shape is left to tell by.
     pub(super) fn is_thread(&self, header: &Header) -> bool {
         let visibility = self.store.visibility();

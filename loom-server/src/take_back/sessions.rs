@@ -30,6 +30,7 @@ impl Plan<'_> {
                 continue;
             }
             key.inspect(|key| self.tombstones.add_entry(&entry, disposition, *key, now));
+            self.users.insert(entry.user_id());
             if let Some(session) = entry.session_id {
                 let first = sessions.entry((entry.source, session)).or_insert(entry.ts_utc);
                 *first = entry.ts_utc.min(*first);
@@ -51,7 +52,10 @@ impl Plan<'_> {
         let mut summaries = Vec::new();
         let copies = Field::EventType.is(event_type::WORKING_COPY);
         for entry in self.in_sessions(copies, sessions)? {
-            if is_summary(&entry) && follows(&entry, &entry.source, sessions) {
+            // One user's summary cannot quote another's entries.
+            let may_quote = entry.user_id().is_none()
+                || [entry.user_id(), None].iter().any(|user| self.users.contains(user));
+            if may_quote && is_summary(&entry) && follows(&entry, &entry.source, sessions) {
                 summaries.push(self.store.header(entry.seq)?);
             }
         }

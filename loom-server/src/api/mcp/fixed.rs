@@ -57,6 +57,8 @@ impl Fixed {
             ("source", self.entity.is_some() && tool == "loom_append"),
             ("project", self.project.is_some()),
             ("user_id", self.user_id.is_some()),
+            // A heartbeat is the entity's, and every user's session can read it.
+            ("task", self.user_id.is_some()),
         ];
         all.into_iter().filter(|(_, is_fixed)| *is_fixed).map(|(name, _)| name).collect()
     }

@@ -60,6 +60,7 @@ impl<B: Backend> Handler<B> {
         fields.retain(|name, value| name != "project" || value != "*");
         let mut entry = NewEntry::parse(Value::Object(fields).to_string().as_bytes())
             .map_err(|rejection| rejection.reason)?;
+        self.require_own_user(&entry.supersedes).await?;
         // A correction stays in the project and the group of what it corrects.
         if entry.supersedes.is_empty() && !is_for_all {
             entry.project = entry.project.or_else(|| self.defaults.project.clone());
@@ -193,6 +194,7 @@ impl<B: Backend> Handler<B> {
 
     async fn retract(&self, call: Retract) -> Answer {
         const IDS_LISTED: usize = 20;
+        self.require_own_user(&call.turn_ids).await?;
         let request = TakeBack::default()
             .with_turn_ids(call.turn_ids)
             .with_reason(call.reason)
@@ -233,6 +235,17 @@ impl<B: Backend> Handler<B> {
             .with_route(call.route.map(|route| Json::of(&route)));
         let reply = self.backend.heartbeat(self.entity(call.entity)?, beat).await?;
         Ok(results::heartbeat(&reply))
+    }
+
+    /// Whoever talks to the model must not change what other users are told.
+    async fn require_own_user(&self, ids: &[TurnId]) -> Result<(), String> {
+        let user = &self.defaults.fixed.user_id;
+        for id in ids.iter().filter(|_| user.is_some()) {
+            if self.backend.get(id.clone()).await?.user_id() != *user {
+                return Err(format!("{id} is not this user's entry, so it cannot be changed here"));
+            }
+        }
+        Ok(())
     }
 
     fn entity(&self, named: Option<Name>) -> Result<Name, String> {

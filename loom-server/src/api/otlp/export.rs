@@ -51,18 +51,20 @@ impl Export<'_> {
     fn add(&mut self, resource: &Attributes, record: &Record) -> Result<()> {
         let reading = Reading { resource, record };
         let writer = self.caller.identity().name.clone().filter(|_| !self.caller.is_operator());
-        let source = writer.unwrap_or_else(|| reading.source());
-        let mapped = reading.entries(source.clone()).unwrap_or_else(|reason| {
+        let source = writer.clone().unwrap_or_else(|| reading.source());
+        let mapped = reading.entries(source).unwrap_or_else(|reason| {
             self.reject(reason);
             Mapped::default()
         });
         let has_words =
             |it: &NewEntry| it.event_type.as_ref().is_some_and(|it| it != event_type::USAGE);
         self.app.telemetry.count(TelemetrySource {
-            source,
+            source: writer.unwrap_or_else(|| reading.service()),
             received: 1,
             passed_over: mapped.entries.is_empty().into(),
             with_content: mapped.entries.iter().any(has_words).into(),
+            with_user: reading.names_user().into(),
+            stored_with_user: (reading.names_user() && !mapped.entries.is_empty()).into(),
         });
         self.batch.extend(Some(mapped).filter(|it| !it.entries.is_empty()));
         if self.batch.len() < BATCH_RECORDS { Ok(()) } else { self.flush() }

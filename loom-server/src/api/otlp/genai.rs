@@ -73,6 +73,16 @@ impl Reading<'_> {
         keys.into_iter().find_map(|key| named(key)?.parse().ok()).unwrap_or(Name::known(RUNTIME))
     }
 
+    /// The program that sent it, which may have several agents.
+    pub(super) fn service(&self) -> Name {
+        let named = |key| self.resource.get(key)?.as_str()?.parse().ok();
+        named("loom.entity").or_else(|| named("service.name")).unwrap_or(Name::known(RUNTIME))
+    }
+
+    pub(super) fn names_user(&self) -> bool {
+        self.text(USER).is_some()
+    }
+
     pub(super) fn entries(&self, source: Name) -> Result<Mapped, &'static str> {
         let Some(operation) = self.operation() else { return Ok(Mapped::default()) };
         let (trace, span) = self.record.ids.as_ref().ok_or("it has no trace id or no span id")?;
