@@ -104,3 +104,42 @@ fn doctor_names_each_problem_with_its_cure() {
     let ran = loom.run(&["doctor", "--token", "loom_wrong"]);
     assert!(ran.code == 1 && ran.stdout.contains("loom token add"), "{ran:?}");
 }
+
+#[test]
+fn uninstalling_undoes_setup_and_erases_only_looms_own_files_when_asked() {
+    let mut loom = user();
+    loom.write_file(".codex/config.toml", "model = \"mine\"\n");
+    loom.write_file("home/thesis.txt", "not Loom's");
+    let script = loom.write_file("bin/systemctl", "#!/bin/sh\necho \"$@\" >>calls\n");
+    fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
+    let outside = |loom: &Loom| {
+        let all = walkdir::WalkDir::new(loom.path("")).sort_by_file_name().into_iter().flatten();
+        let paths = all.map(walkdir::DirEntry::into_path);
+        paths.filter(|it| !it.starts_with(loom.path("home"))).collect::<Vec<_>>()
+    };
+    loom.write_file("calls", "");
+    loom.start();
+    let before = outside(&loom);
+    for runtime in ["claude-code", "codex", "opencode", "hermes", "pi"] {
+        loom.run(&["connect", runtime]).ok();
+    }
+    loom.write_file(".config/systemd/user/loom.service", "");
+    loom.run(&["append", "--source", "cairn", "keep this"]).ok();
+    let uninstall = |loom: &Loom, flags: &[&str]| {
+        run(loom.command(&["uninstall"]).args(flags).env("PATH", loom.path("bin")), b"")
+    };
+
+    let connected = outside(&loom);
+    assert!(uninstall(&loom, &["--purge", "--dry-run"]).ok().contains("Would disconnect pi."));
+    uninstall(&loom, &["--purge"]).fails(1, "add --yes");
+    assert_eq!(outside(&loom), connected);
+    assert!(uninstall(&loom, &[]).ok().contains("Your memory stays"));
+    assert_eq!((outside(&loom), loom.list("").len()), (before, 1));
+    assert!(fs::read_to_string(loom.path("calls")).unwrap().contains("disable --now loom.service"));
+
+    uninstall(&loom, &["--purge", "--yes"]).fails(1, "a server still uses it");
+    loom.stop();
+    uninstall(&loom, &["--purge", "--yes"]).ok();
+    assert_eq!(fs::read_dir(loom.path("home")).unwrap().count(), 1);
+    assert!(loom.path("home/thesis.txt").exists());
+}

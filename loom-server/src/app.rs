@@ -22,6 +22,7 @@ use crate::{
     lessons::{LessonBook, Standings},
     masking::Masking,
     options::Options,
+    program::Program,
     projects::{ProjectIndex, ProjectRecords},
     readers::Readers,
     report::Reports,
@@ -76,6 +77,7 @@ pub(crate) struct App {
     pub(crate) take_back: Arc<Retractor>,
     readers: Arc<Readers>,
     ledger: Arc<Ledger>,
+    program: Program,
 }
 
 impl App {
@@ -123,6 +125,7 @@ impl App {
             boards: wire!(Boards { store, projects, readers; }),
             reports: wire!(Reports { store, options, projects, readers, lessons; }),
             telemetry: Telemetry::default(),
+            program: Program::running(),
             learner: Arc::new(wire!(Learner {
                 store, access, masking, projects, lessons, take_back;
                 progress: Mutex::default()
@@ -197,6 +200,7 @@ impl App {
         let waiting = waiting.filter(|pending| caller.may_read_group(pending.group.as_ref()));
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
+            needs_restart: self.program.is_replaced(),
             entries: caller.readable_count(&state.counts),
             semantic: semantic.map_or("off".into(), |problem| problem.unwrap_or("on".into())),
             head: state.head,

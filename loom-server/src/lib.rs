@@ -9,6 +9,8 @@ mod options;
 
 mod home_lock;
 
+mod program;
+
 mod jobs;
 
 mod entity_files;

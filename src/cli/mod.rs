@@ -26,7 +26,9 @@ pub(crate) use self::{
     fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
     lessons::{Curate, Dream, Learn, Lessons, LessonsCommand, Why},
     projects::{Project, ProjectCommand, Report, ReportFormat},
-    runtimes::{Choice, Connect, Doctor, Hook, Import, Mcp, Pause, Setup, pattern},
+    runtimes::{
+        Choice, Connect, Doctor, Hook, Import, Mcp, Pause, Setup, Uninstall, Upgrade, pattern,
+    },
     server::{Backup, Restore, Serve, Token, Verify},
 };
 use crate::exit::Exit;
@@ -94,6 +96,10 @@ impl From<Global> for Given {
 pub(crate) enum Command {
     /// Start the server as a service, connect your runtimes, and offer to import their history
     Setup(Setup),
+    /// Replace a Loom that was installed from an archive with a newer one
+    Upgrade(Upgrade),
+    /// Disconnect your runtimes and remove the service. Your memory stays
+    Uninstall(Uninstall),
     /// Register Loom's MCP server and hooks with an agent runtime
     Connect(Connect),
     /// Check the server, the token, the queue and each runtime, and say what goes where

@@ -32,6 +32,25 @@ pub(crate) struct Setup {
     pub(crate) choice: Choice,
 }
 
+#[derive(Args)]
+pub(crate) struct Upgrade {
+    /// The folder or URL that has the archives and their SHA256SUMS [default: the one that it came from]
+    pub(crate) address: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Uninstall {
+    /// Erase the home too, with all its entries, queues and settings
+    #[arg(long)]
+    pub(crate) purge: bool,
+    /// Do that without asking
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
 #[derive(Args, Clone)]
 pub(crate) struct Choice {
     /// A project or folder whose work goes to the loom, or '*' for all; repeatable. A loom with tokens needs it

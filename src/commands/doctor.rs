@@ -17,7 +17,7 @@ use loom_schemas::{TelemetrySource, text::count};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Context, connect::entity_of, pause, sharing};
+use super::{Context, connect::entity_of, pause, setup, sharing};
 use crate::{cli::Doctor, exit::Exit, output};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(5);
@@ -101,6 +101,10 @@ impl Checks {
                 let status = client.status().await?;
                 let entries = count(status.entries, "entry");
                 self.ok("server", format_args!("{url} answers, with {entries}"));
+                if setup::is_outdated(context, client.endpoint(), &status) {
+                    let finding = "it runs another version of Loom than is installed";
+                    self.problem("server", finding, "run `loom setup`, which restarts it");
+                }
                 self.ok("token", describe(&identity, &client));
                 self.alerts(&client).await;
                 status.telemetry.iter().for_each(|counts| self.telemetry(counts));

@@ -27,6 +27,8 @@ mod setup;
 mod sharing;
 mod take_back;
 mod todo;
+mod uninstall;
+mod upgrade;
 mod weave;
 mod why;
 
@@ -120,6 +122,8 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Restore(arguments) => archive::restore(&context, arguments).await,
         Command::Mcp(arguments) => Box::pin(mcp::run(context.clone(), arguments)).await,
         Command::Setup(arguments) => setup::run(&context, &arguments).await,
+        Command::Upgrade(arguments) => upgrade::run(&context, arguments),
+        Command::Uninstall(arguments) => uninstall::run(&context, &arguments),
         Command::Connect(arguments) => connect::run(&context, &arguments).await,
         Command::Doctor(arguments) => doctor::run(&context, &arguments).await,
         Command::Pause(arguments) => pause::run(&context, arguments),

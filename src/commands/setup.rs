@@ -8,7 +8,7 @@ use loom_runtimes::{
     Runtime,
     connect::{Manager, Service},
 };
-use loom_schemas::{LessonKind, LessonState};
+use loom_schemas::{LessonKind, LessonState, Status};
 use serde::Serialize;
 
 use super::{Context, connect, import, lessons::print, operate::with_server, sharing};
@@ -122,6 +122,9 @@ async fn start_server(
         Ok(status) => {
             let is_wanted = arguments.semantic && status.semantic == "off";
             left.extend(is_wanted.then(|| "to search by meaning: set `semantic = true` in the server's loom.toml, and restart it".into()));
+            if is_outdated(context, client.endpoint(), &status) {
+                return restart_server(context, arguments, left).await;
+            }
             return Ok(format!("A loom answers at {url}."));
         }
         Err(error) if error.is_connection_refused() && is_own(context, client.endpoint()) => {}
@@ -145,17 +148,55 @@ async fn start_server(
         return Ok(format!("The server would be started as a service, from {file}."));
     }
     service.install()?;
+    answer_of(context, &service).await?;
+    if service.manager == Manager::Systemd {
+        left.push("to keep it running after you log out: `loginctl enable-linger`".into());
+    }
+    Ok(format!("The server runs at {url}, as a service from {file}."))
+}
+
+/// Whether this home's server runs another version than this program, or one that has since been replaced.
+pub(super) fn is_outdated(context: &Context, endpoint: &Endpoint, status: &Status) -> bool {
+    context.settings.is_own_server(endpoint)
+        && (status.needs_restart || status.version != env!("CARGO_PKG_VERSION"))
+}
+
+async fn restart_server(
+    context: &Context,
+    arguments: &Setup,
+    left: &mut Vec<String>,
+) -> Result<String> {
+    let service = Service::new(&connect::launch(context)?, context.settings.home());
+    let Some(service) = service.filter(|it| it.is_installed() && !arguments.no_service) else {
+        left.push("stop the server, and start it again".into());
+        return Ok("The server runs another version of Loom than this.".into());
+    };
+    if arguments.dry_run {
+        return Ok("The server would be restarted, to run this version.".into());
+    }
+    service.restart()?;
+    if is_outdated(context, context.client()?.endpoint(), &answer_of(context, &service).await?) {
+        let (file, program) = (service.path.display(), std::env::current_exe()?);
+        left.push(format!("have {file} run {}, and run `loom setup` again", program.display()));
+        return Ok("The server was restarted, and still runs another version of Loom.".into());
+    }
+    Ok("The server was restarted, and now runs this version.".into())
+}
+
+/// Waits for a service that is starting.
+async fn answer_of(context: &Context, service: &Service) -> Result<Status> {
     for _ in 0..START_TRIES {
         // Anew each time, since a server leaves its key as it starts.
-        if context.client()?.status().await.is_ok() {
-            if service.manager == Manager::Systemd {
-                left.push("to keep it running after you log out: `loginctl enable-linger`".into());
-            }
-            return Ok(format!("The server runs at {url}, as a service from {file}."));
+        if let Ok(status) = context.client()?.status().await {
+            return Ok(status);
         }
         tokio::time::sleep(START_PAUSE).await;
     }
-    anyhow::bail!("the service in {file} does not answer at {url}; `loom serve` will say why")
+    anyhow::bail!(
+        "the service in {} does not answer at {}; it may be rebuilding its index, or else `loom serve` will say why",
+        service.path.display(),
+        context.client()?.endpoint().url()
+    )
 }
 
 /// For a server that is about to start. A choice that is in the settings already stands.

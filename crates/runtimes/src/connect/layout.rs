@@ -34,7 +34,7 @@ pub fn connect(runtime: Runtime, launch: &Launch) -> Result<Plan> {
 
 /// Plans to undo that.
 pub fn disconnect(runtime: Runtime) -> Result<Plan> {
-    plan_all(runtime, None)
+    plan_all(runtime, None).map(Plan::without_empty_files)
 }
 
 fn plan_all(runtime: Runtime, launch: Option<&Launch>) -> Result<Plan> {

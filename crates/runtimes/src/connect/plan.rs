@@ -43,10 +43,20 @@ impl Plan {
             if read(path)? != *before {
                 return Err(Error::file(path, "it has just changed; run the command again"));
             }
-            let done = after.as_ref().map_or_else(|| fs::remove_file(path), |it| write(path, it));
+            let done = after.as_ref().map_or_else(|| remove(path), |it| write(path, it));
             done.map_err(|error| Error::file(path, error))?;
         }
         Ok(())
+    }
+
+    /// Has it remove each file that it would leave with no setting. A link is the user's own, and stays.
+    pub(super) fn without_empty_files(mut self) -> Self {
+        let is_empty =
+            |text: &mut String| matches!(&*text.split_whitespace().collect::<String>(), "" | "{}");
+        for change in self.changes.iter_mut().filter(|change| !change.path.is_symlink()) {
+            change.after.take_if(is_empty);
+        }
+        self
     }
 
     /// `None` stands for no file.
@@ -65,6 +75,16 @@ pub(super) fn read(path: &Path) -> Result<Option<String>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         text => text.map(Some).map_err(|error| Error::file(path, error)),
     }
+}
+
+/// With each folder in the user's home that it leaves empty.
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)?;
+    let home = std::env::home_dir();
+    let is_within = |dir: &&Path| home.as_ref().is_some_and(|it| dir.starts_with(it) && dir != it);
+    // The first that is not empty ends it.
+    let _ = path.ancestors().skip(1).take_while(is_within).try_for_each(fs::remove_dir);
+    Ok(())
 }
 
 /// A link stays a link, and a file keeps its permissions. A new one is private.

@@ -64,6 +64,32 @@ impl Service {
         };
         started.map_err(|problem| Error::file(&self.path, problem))
     }
+
+    /// Whether its file is there.
+    pub fn is_installed(&self) -> bool {
+        self.path.exists()
+    }
+
+    /// Stops the server, and starts whatever program its file now names.
+    pub fn restart(&self) -> Result<()> {
+        let target = format!("gui/{}/{LABEL}", rustix::process::getuid().as_raw());
+        let restarted = match self.manager {
+            Manager::Systemd => run(&["systemctl", "--user", "daemon-reload"])
+                .and_then(|()| run(&["systemctl", "--user", "restart", "loom.service"])),
+            Manager::Launchd => run(&["launchctl", "kickstart", "-k", &target]),
+        };
+        restarted.map_err(|problem| Error::file(&self.path, problem))
+    }
+
+    /// Stops the service, and deletes its file.
+    pub fn uninstall(&self) -> Result<()> {
+        let stopped = match self.manager {
+            Manager::Systemd => run(&["systemctl", "--user", "disable", "--now", "loom.service"]),
+            Manager::Launchd => run(&["launchctl", "unload", &self.path.to_string_lossy()]),
+        };
+        stopped.map_err(|problem| Error::file(&self.path, problem))?;
+        plan::remove(&self.path).map_err(|error| Error::file(&self.path, error))
+    }
 }
 
 fn run(words: &[&str]) -> Result<(), String> {
