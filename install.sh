@@ -13,7 +13,7 @@ fail() {
 # Usage: fetch NAME
 fetch() {
   case $base in
-  /*) cp -- "$base/$1" "$work/$1" ;;
+  /*) cp -- "$base/$1" "$work/$1" 2>/dev/null ;;
   *) curl --fail --silent --show-error --location --proto-redir =https --output "$work/$1" -- "$base/$1" ;;
   esac || fail "$1 could not be fetched from that address"
 }
@@ -47,12 +47,13 @@ main() {
   trap 'exit 1' HUP INT TERM
   fetch SHA256SUMS
   archive=
-  while read -r sum name; do
+  tr -d '\r*' <"$work/SHA256SUMS" >"$work/sums"
+  while read -r sum name || [ -n "$sum" ]; do
     case $name in
     */*) ;;
     *"$ending") archive=$name wanted=$sum ;;
     esac
-  done <"$work/SHA256SUMS"
+  done <"$work/sums"
   [ -n "$archive" ] || fail "SHA256SUMS lists no archive that ends in $ending"
   fetch "$archive"
   if command -v sha256sum >/dev/null; then found=$(sha256sum); else found=$(shasum -a 256); fi <"$work/$archive"

@@ -106,10 +106,9 @@ fn doctor_names_each_problem_with_its_cure() {
 }
 
 #[test]
-fn uninstalling_undoes_setup_and_erases_only_looms_own_files_when_asked() {
+fn uninstalling_undoes_setup_and_erases_the_home_only_when_asked_and_if_it_is_all_looms() {
     let mut loom = user();
     loom.write_file(".codex/config.toml", "model = \"mine\"\n");
-    loom.write_file("home/thesis.txt", "not Loom's");
     let script = loom.write_file("bin/systemctl", "#!/bin/sh\necho \"$@\" >>calls\n");
     fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
     let outside = |loom: &Loom| {
@@ -123,13 +122,20 @@ fn uninstalling_undoes_setup_and_erases_only_looms_own_files_when_asked() {
     for runtime in ["claude-code", "codex", "opencode", "hermes", "pi"] {
         loom.run(&["connect", runtime]).ok();
     }
-    loom.write_file(".config/systemd/user/loom.service", "");
+    let unit =
+        |home: &str| format!("[Service]\nExecStart=\"loom\" \"serve\" \"--home\" \"{home}\"\n");
+    loom.write_file(".config/systemd/user/loom.service", unit("/another"));
     loom.run(&["append", "--source", "cairn", "keep this"]).ok();
     let uninstall = |loom: &Loom, flags: &[&str]| {
         run(loom.command(&["uninstall"]).args(flags).env("PATH", loom.path("bin")), b"")
     };
 
     let connected = outside(&loom);
+    uninstall(&loom, &["--purge", "--yes"]).fails(1, "runs another home");
+    loom.write_file(".config/systemd/user/loom.service", unit(loom.path("home").to_str().unwrap()));
+    let thesis = loom.write_file("home/thesis.txt", "not Loom's");
+    uninstall(&loom, &["--purge", "--yes"]).fails(1, "thesis.txt is not Loom's");
+    fs::remove_file(thesis).unwrap();
     assert!(uninstall(&loom, &["--purge", "--dry-run"]).ok().contains("Would disconnect pi."));
     uninstall(&loom, &["--purge"]).fails(1, "add --yes");
     assert_eq!(outside(&loom), connected);
@@ -140,6 +146,5 @@ fn uninstalling_undoes_setup_and_erases_only_looms_own_files_when_asked() {
     uninstall(&loom, &["--purge", "--yes"]).fails(1, "a server still uses it");
     loom.stop();
     uninstall(&loom, &["--purge", "--yes"]).ok();
-    assert_eq!(fs::read_dir(loom.path("home")).unwrap().count(), 1);
-    assert!(loom.path("home/thesis.txt").exists());
+    assert!(!loom.path("home").exists());
 }

@@ -200,7 +200,7 @@ impl App {
         let waiting = waiting.filter(|pending| caller.may_read_group(pending.group.as_ref()));
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
-            needs_restart: self.program.is_replaced(),
+            needs_restart: Some(self.program.is_replaced()),
             entries: caller.readable_count(&state.counts),
             semantic: semantic.map_or("off".into(), |problem| problem.unwrap_or("on".into())),
             head: state.head,

@@ -94,9 +94,9 @@ pub struct Status {
     /// The server's version. Empty from one that does not say.
     #[serde(default)]
     pub version: String,
-    /// Whether its program has been replaced since it started.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub needs_restart: bool,
+    /// Whether its program has been replaced since it started. Null from one that cannot tell.
+    #[serde(default)]
+    pub needs_restart: Option<bool>,
     /// How many entries are stored, bookkeeping aside.
     pub entries: u64,
     /// The end of the log, bookkeeping included.

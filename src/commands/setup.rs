@@ -158,7 +158,7 @@ async fn start_server(
 /// Whether this home's server runs another version than this program, or one that has since been replaced.
 pub(super) fn is_outdated(context: &Context, endpoint: &Endpoint, status: &Status) -> bool {
     context.settings.is_own_server(endpoint)
-        && (status.needs_restart || status.version != env!("CARGO_PKG_VERSION"))
+        && (status.needs_restart != Some(false) || status.version != env!("CARGO_PKG_VERSION"))
 }
 
 async fn restart_server(

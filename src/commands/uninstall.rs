@@ -16,12 +16,12 @@ use crate::{
     output,
 };
 
-/// All that Loom makes in its home. The user may have chosen a folder that has other things too.
-const IN_HOME: &str = ".lock cache digest.key dreams entities hooks index ledger.jsonl locked log \
+/// All that Loom makes in its home. A folder with anything else is the user's too, and is never erased.
+const IN_HOME: &str = ".DS_Store .lock cache digest.key dreams entities hooks index ledger.jsonl locked log \
     logins loom.toml loom.toml.before-restore models operator.json paused.json prices.toml private-queue queue \
     routes.toml server-in-use server.lock server.log sharing.json snapshots witness.key";
 /// A folder with none of these has never been a home.
-const MARKS: [&str; 3] = ["server.lock", "sharing.json", "log/FORMAT"];
+const MARKS: [&str; 5] = ["log/FORMAT", "logins", "queue", "server.lock", "sharing.json"];
 
 #[derive(Default, Serialize)]
 struct Report {
@@ -36,6 +36,10 @@ struct Report {
 pub(super) fn run(context: &Context, arguments: &Uninstall) -> Result<Exit> {
     let &Uninstall { purge, yes, dry_run } = arguments;
     let home = context.settings.home();
+    let service = Service::new(&connect::launch(context)?, home).filter(Service::is_installed);
+    if purge {
+        check_home(context, service.as_ref()).context("nothing was changed")?;
+    }
     if purge && !dry_run && !yes {
         let question =
             format!("Erase the memory, queues and settings in {} for good?", home.display());
@@ -53,14 +57,14 @@ pub(super) fn run(context: &Context, arguments: &Uninstall) -> Result<Exit> {
             Err(error) => exit = exit.max(exit::report(&error)),
         }
     }
-    let service = Service::new(&connect::launch(context)?, home).filter(Service::is_installed);
     if let Some(service) = service {
         if !dry_run {
             service.uninstall()?;
         }
         report.service = Some(service.path);
     }
-    if purge && exit == Exit::Done && MARKS.iter().any(|mark| home.join(mark).exists()) {
+    if purge && home.exists() {
+        ensure!(exit == Exit::Done, "a runtime is still connected, so the home is not erased");
         if !dry_run {
             erase(home).with_context(|| home.display().to_string())?;
         }
@@ -78,23 +82,40 @@ fn disconnect(runtime: Runtime, dry_run: bool) -> Result<bool> {
     Ok(!plan.changes.is_empty())
 }
 
+/// Whether to erase the home is to erase all of Loom's data, and nothing else.
+fn check_home(context: &Context, service: Option<&Service>) -> Result<()> {
+    let (home, queues) = (context.settings.home(), context.settings.queues().dir());
+    if let Some(service) = service {
+        let file = service.path.display();
+        ensure!(service.is_of_this_home()?, "{file} runs another home; name that with --home");
+    }
+    let by_hand = "run `loom uninstall` without --purge, and delete the data yourself";
+    ensure!(
+        queues.starts_with(home) || !queues.exists(),
+        "the queues are outside the home, in {}; {by_hand}",
+        queues.display()
+    );
+    if !home.exists() {
+        return Ok(());
+    }
+    for file in fs::read_dir(home).with_context(|| home.display().to_string())? {
+        let (name, path) = file.map(|file| (file.file_name(), file.path()))?;
+        ensure!(!path.is_symlink(), "{} is a link to another place; {by_hand}", path.display());
+        let is_own = IN_HOME.split_whitespace().any(|own| name == own);
+        ensure!(is_own, "{} is not Loom's; {by_hand}", path.display());
+    }
+    let is_home = MARKS.iter().any(|mark| home.join(mark).exists());
+    ensure!(is_home, "{} holds no loom; {by_hand}", home.display());
+    Ok(())
+}
+
 fn erase(home: &Path) -> Result<()> {
     let lock = File::open(home.join("server.lock")).ok();
     ensure!(
         lock.as_ref().is_none_or(|lock| lock.try_lock().is_ok()),
         "a server still uses it, so it is not erased; stop that, and run this again"
     );
-    for path in IN_HOME.split_whitespace().map(|name| home.join(name)) {
-        match path.symlink_metadata() {
-            Ok(found) if found.is_dir() => fs::remove_dir_all(path)?,
-            Ok(_) => fs::remove_file(path)?,
-            Err(_) => {}
-        }
-    }
-    if fs::remove_dir(home).is_err() {
-        note!("{} has files that are not Loom's, and those stay.", home.display());
-    }
-    Ok(())
+    Ok(fs::remove_dir_all(home.canonicalize()?)?)
 }
 
 impl Report {

@@ -90,6 +90,9 @@ def test_the_npm_package_gives_a_working_command(packages, user):
 
 def test_the_archive_is_checked_installed_upgraded_and_uninstalled(packages, user):
     served = shutil.copytree(packages, user.home / "served")
+    sums = served / "SHA256SUMS"
+    as_on_windows = [line.replace("  ", " *") for line in sums.read_text().splitlines()]
+    sums.write_text("\r\n".join(reversed(as_on_windows)))
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
@@ -111,6 +114,12 @@ def test_the_archive_is_checked_installed_upgraded_and_uninstalled(packages, use
         site.shutdown()
     assert (user.bin / "loom").read_bytes() == newer.read_bytes()
     assert "run `loom setup`, which restarts it" in user.run("loom", "doctor", code=1)
+    assert "now runs this version" in user.run("loom", "setup", "--no-import")
+    user.run("loom", "doctor")
+
+    user.env["PATH"] = f"{user.home}/moved:{user.env['PATH']}"
+    user.run("sh", served / "install.sh", served, user.home / "moved")
+    (user.bin / "loom").unlink()
     assert "now runs this version" in user.run("loom", "setup", "--no-import")
     user.run("loom", "doctor")
 

@@ -3,7 +3,7 @@
 //! Each token starts as the sum of three embeddings. Each layer then lets the tokens attend to each
 //! other, and passes each through two dense layers. Both steps add to their input, and normalise.
 //!
-//! candle has this model too. On two cores, with MiniLM, candle 0.11 took 1.8 times as long for 64 tokens and
+//! candle has this model too. On two cores, with `MiniLM`, candle 0.11 took 1.8 times as long for 64 tokens and
 //! 2.9 times for 256, and gave the same states to five places.
 
 use rten::{BufferPool, FloatOperators, ops};

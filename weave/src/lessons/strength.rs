@@ -260,7 +260,7 @@ pub(super) fn is_specification(sentence: &Sentence, earlier: &[&str]) -> bool {
             && !has(clause, "you|rule|rules|remember")
     };
     let follows_a_task =
-        earlier.iter().flat_map(|it| it.clauses.first()).chain(lead).any(is_of_a_task);
+        earlier.iter().filter_map(|it| it.clauses.first()).chain(lead).any(is_of_a_task);
     (follows_a_task && !is_practice && !is_in(WAYS_OF_WORKING, &verb))
         || earlier.iter().any(|it| verb_of(it).is_some_and(|verb| is_in(BEHAVIOURS, &verb)))
 }

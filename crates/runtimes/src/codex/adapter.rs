@@ -104,7 +104,7 @@ impl Adapter for Codex {
                     .get::<Object>("turn_attribution")
                     .and_then(|it| it.get::<String>("turn_trigger"));
                 trigger.inspect(|trigger| {
-                    recorder.parser.is_headless = HEADLESS.contains(&trigger.as_str())
+                    recorder.parser.is_headless = HEADLESS.contains(&trigger.as_str());
                 });
                 payload.get::<String>("cwd").inspect(|folder| recorder.enter(folder, None));
                 recorder.parser.model = payload.get("model").or(recorder.parser.model.take());

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Error, Result,
-    launch::{Launch, on_path},
+    launch::{Launch, is_loom, on_path},
     plan,
     plan::Plan,
 };
@@ -50,13 +50,9 @@ impl Service {
         Some(Self { manager: Manager::Systemd, path, text: unit(&words) })
     }
 
-    /// Writes the file, unless the user has one already, and starts the service now and at each login.
+    /// Writes the file, and starts the service now and at each login.
     pub fn install(&self) -> Result<()> {
-        if plan::read(&self.path)?.is_none() {
-            let mut plan = Plan::default();
-            plan.add(self.path.clone(), [None, Some(self.text.clone())], Vec::new());
-            plan.apply()?;
-        }
+        self.write()?;
         let started = match self.manager {
             Manager::Systemd => run(&["systemctl", "--user", "daemon-reload"])
                 .and_then(|()| run(&["systemctl", "--user", "enable", "--now", "loom.service"])),
@@ -70,13 +66,47 @@ impl Service {
         self.path.exists()
     }
 
-    /// Stops the server, and starts whatever program its file now names.
+    /// Whether its file, if there is one, names the same home as this launch.
+    pub fn is_of_this_home(&self) -> Result<bool> {
+        let home = |text: &str| self.words_in(text).skip_while(|it| it != "--home").nth(1);
+        Ok(plan::read(&self.path)?.is_none_or(|text| home(&text) == home(&self.text)))
+    }
+
+    /// A file that is there may have the user's edits, so only the path of a `loom` in it is changed.
+    fn write(&self) -> Result<()> {
+        let before = plan::read(&self.path)?;
+        let program = |text: &str| self.words_in(text).next().filter(|it| is_loom(it));
+        let after = before.as_ref().map_or_else(
+            || self.text.clone(),
+            |text| match (program(text), program(&self.text)) {
+                (Some(old), Some(new)) => text.replacen(&old, &new, 1),
+                _ => text.clone(),
+            },
+        );
+        let mut plan = Plan::default();
+        plan.add(self.path.clone(), [before, Some(after)], Vec::new());
+        plan.apply()
+    }
+
+    /// The words of the command in a file that Loom has written, still escaped.
+    fn words_in<'a>(&self, text: &'a str) -> impl Iterator<Item = String> + use<'a> {
+        let (start, between, end) = match self.manager {
+            Manager::Systemd => ("\nExecStart=\"", "\" \"", "\"\n"),
+            Manager::Launchd => ("<array><string>", "</string><string>", "</string></array>"),
+        };
+        let command = text.split_once(start).and_then(|(_, rest)| rest.split_once(end));
+        command.into_iter().flat_map(move |(words, _)| words.split(between)).map(Into::into)
+    }
+
+    /// Stops the server, and starts this program in its place.
     pub fn restart(&self) -> Result<()> {
-        let target = format!("gui/{}/{LABEL}", rustix::process::getuid().as_raw());
+        self.write()?;
+        let file = self.path.to_string_lossy();
         let restarted = match self.manager {
             Manager::Systemd => run(&["systemctl", "--user", "daemon-reload"])
                 .and_then(|()| run(&["systemctl", "--user", "restart", "loom.service"])),
-            Manager::Launchd => run(&["launchctl", "kickstart", "-k", &target]),
+            Manager::Launchd => run(&["launchctl", "unload", &file])
+                .and_then(|()| run(&["launchctl", "load", "-w", &file])),
         };
         restarted.map_err(|problem| Error::file(&self.path, problem))
     }

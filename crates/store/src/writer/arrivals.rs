@@ -26,7 +26,9 @@ pub(super) fn in_scope_of(mut entry: Entry, corrected: &[Entry]) -> Option<Entry
         }
     }
     if entry.user_id().is_none() {
-        corrected.iter().for_each(|it| entry.inherit_user(it));
+        for old in corrected {
+            entry.inherit_user(old);
+        }
         let own = entry.user_id();
         if corrected.iter().filter_map(Entry::user_id).any(|user| Some(user) != own) {
             return None;

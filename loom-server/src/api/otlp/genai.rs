@@ -1,6 +1,6 @@
 //! Spans and logs as entries.
 //!
-//! Three vocabularies are in use: OpenTelemetry's conventions for generative AI (`gen_ai.*`), OpenInference's
+//! Three vocabularies are in use: OpenTelemetry's conventions for generative AI (`gen_ai.*`), `OpenInference`'s
 //! (`llm.*`, `tool.*`) and the Vercel AI SDK's (`ai.*`). Each fact is sought under its names in all of them.
 
 use std::{collections::HashMap, mem};

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 pub(super) type Attributes = Map<String, Value>;
 
-/// What OpenInference puts in place of a value that it was told to hide.
+/// What `OpenInference` puts in place of a value that it was told to hide.
 const HIDDEN: &str = "__REDACTED__";
 /// No conversation has more messages, and a request of tiny logs must not become one huge record.
 const EVENTS: usize = 5000;
