@@ -2,6 +2,8 @@
 
 /** The shares of the window's height at which a row is sought to mark a place. */
 const HEIGHTS = [0.2, 0.25, 0.4, 0.6];
+/** A page has settled once its height has stood for so many frames. */
+const FRAMES = { still: 3, most: 20 };
 
 /** @param {Element | null | undefined} element */
 function rowInSight(element) {
@@ -38,12 +40,17 @@ export function focusHeading() {
 }
 
 /**
- * Rows that are out of sight have only a guessed height, so it scrolls again once they are drawn.
+ * Rows that are out of sight have only a guessed height, so it scrolls again until they are all drawn.
  * @param {() => void} scroll
  */
-export function settle(scroll) {
-  scroll();
-  requestAnimationFrame(() => requestAnimationFrame(scroll));
+export async function settle(scroll) {
+  let [height, still] = [0, 0];
+  for (let frame = 0; frame < FRAMES.most && still < FRAMES.still; frame += 1) {
+    scroll();
+    await new Promise(requestAnimationFrame);
+    const now = document.documentElement.scrollHeight;
+    [height, still] = [now, now === height ? still + 1 : 0];
+  }
 }
 
 /** @param {Place} place */

@@ -67,16 +67,17 @@ function Neighbours({ session }) {
  */
 function moveTo(selector, direction) {
   const rows = [...document.querySelectorAll(`.conversation > ${selector}`)];
-  const margin = Number.parseFloat(getComputedStyle(rows[0] ?? document.body).scrollMarginTop);
+  const first = document.querySelector(".conversation li") ?? document.body;
+  const margin = Number.parseFloat(getComputedStyle(first).scrollMarginTop);
+  /** @param {number} edge */
+  const isPast = (edge) => direction * (edge - margin) > 4;
+  // A row that is not laid out has no sure place, so its group answers for it where it can.
   /** @param {Element} row */
-  const isBeyond = (row) => direction * (row.getBoundingClientRect().top - margin) > 4;
-  // To measure a row is to lay its group out, so groups that lie behind are passed over whole.
-  /** @param {Element} row */
-  const mayBeBeyond = ({ parentElement }) => {
-    const { top = 0, bottom = 0 } = parentElement?.getBoundingClientRect() ?? {};
-    return direction > 0 ? bottom > margin : top < margin;
+  const isBeyond = (row) => {
+    const { top, bottom } = (row.parentElement ?? row).getBoundingClientRect();
+    return isPast(top) === isPast(bottom) ? isPast(top) : isPast(row.getBoundingClientRect().top);
   };
-  const row = (direction > 0 ? rows : rows.reverse()).find((it) => mayBeBeyond(it) && isBeyond(it));
+  const row = direction > 0 ? rows.find(isBeyond) : rows.findLast(isBeyond);
   if (!(row instanceof HTMLElement)) return;
   settle(() => row.scrollIntoView());
   row.focus({ preventScroll: true });

@@ -13,7 +13,8 @@ expect.set_options(timeout=60_000)
 SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 360, "height": 700}}
 
 
-@pytest.fixture(scope="session")
+# Playwright runs an event loop, which must have ended before a test elsewhere starts its own.
+@pytest.fixture(scope="module")
 def browser():
     names = ["chromium", "chromium-browser", "google-chrome"]
     program = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)))
