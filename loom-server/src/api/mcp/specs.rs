@@ -61,7 +61,7 @@ fn of_route<Q: Query>(description: &str, left_out: &[&str]) -> Value {
 #[expect(dead_code, reason = "an entry may have any field, so the call is read as one")]
 #[derive(JsonSchema)]
 struct Append {
-    /// Short text that makes sense on its own
+    /// Short text that stands alone
     content: String,
     /// Yours, unless configured
     source: Option<String>,
@@ -75,20 +75,19 @@ struct Append {
     level: Option<u8>,
     /// Required at level 2
     group: Option<String>,
-    /// The turn_ids that this is built on
+    /// The ids that this is built on
     refs: Option<Vec<String>>,
-    /// The turn_ids that this corrects
+    /// The ids that this corrects
     supersedes: Option<Vec<String>>,
-    /// The discipline that this marks done, or says why not
+    /// The discipline that this answers
     discipline: Option<String>,
-    /// An id of your own, which makes a retry safe
+    /// Your own id, to make a retry safe
     turn_id: Option<String>,
 }
 
-/// Read one entry whole, with its payload. A large one comes in parts.
+/// Read one entry whole. A large one comes in parts.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Get {
-    /// Its id
     pub(super) turn_id: TurnId,
     pub(super) user_id: Option<String>,
     /// The next_offset of the part before
@@ -102,18 +101,18 @@ pub(super) struct Get {
 pub(super) struct Lens {
     /// Yours, unless configured
     pub(super) entity: Option<Name>,
-    /// Any name for this session; keep it the same
+    /// Any name; keep it the same
     pub(super) session_id: Option<String>,
-    /// Draw only on this project; * for all
+    /// * for all
     pub(super) project: Option<String>,
     pub(super) user_id: Option<String>,
-    /// What you are working on
+    /// Your present task
     pub(super) focus: Option<String>,
     pub(super) prompt: Option<String>,
     pub(super) error: Option<String>,
     pub(super) file: Option<String>,
     pub(super) budget_tokens: Option<usize>,
-    /// Look without marking anything as shown
+    /// Mark nothing as shown
     pub(super) peek: Option<bool>,
 }
 
@@ -137,9 +136,9 @@ pub(super) struct Learn {
 /// agent that was shown them is told. To replace one instead, append with supersedes.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Retract {
-    /// The entries; a thread's id takes back all that it covers
+    /// A thread's id takes back all that it covers
     pub(super) turn_ids: Vec<TurnId>,
-    /// Why; their readers are told this
+    /// Their readers are told this
     pub(super) reason: Option<String>,
     pub(super) dry_run: Option<bool>,
 }
@@ -149,7 +148,7 @@ pub(super) struct Retract {
 pub(super) struct LoadAnchor {
     /// Yours, unless configured
     pub(super) entity: Option<Name>,
-    /// A session keeps the anchor that it first loaded
+    /// A session keeps its first anchor
     pub(super) session_id: Option<String>,
     /// The next_offset of the part before
     pub(super) offset: Option<usize>,
@@ -165,8 +164,8 @@ pub(super) struct Beat {
     /// From rig_anchor_load
     pub(super) identity_hash: Option<String>,
     pub(super) task: Option<String>,
-    /// The share of your context that is full, 0 to 1
+    /// How full your context is, 0 to 1
     pub(super) context_used: Option<f64>,
-    /// The model that you run on
+    /// Your model
     pub(super) route: Option<String>,
 }
