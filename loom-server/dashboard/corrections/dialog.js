@@ -21,6 +21,8 @@ export const dialog = new Store(/** @type {Child} */ (null));
 /** What came of the last correction, and the address at which that is said. */
 const outcome = new Store(/** @type {{words: Child, address: string} | null} */ (null));
 
+let openings = 0;
+
 /** @param {Child} words */
 const report = (words) => outcome.set({ words, address: location.hash });
 
@@ -30,10 +32,13 @@ export function forgetCorrections() {
 }
 
 /**
+ * A browser reports a dialog closed some time after closing it, so the last one may still be mounted. The
+ * key makes each opening a new dialog.
  * @param {string} label
  * @param {() => Child} make
  */
-export const opener = (label, make) => button(label, () => dialog.set(make()), "small");
+export const opener = (label, make) =>
+  button(label, () => dialog.set(h(make, { key: ++openings })), "small");
 
 /**
  * @param {string} label
@@ -160,9 +165,10 @@ export function Correction({ title, verb, request, isBlank, isErasure, preview, 
         h("div", "actions last", cancel, button(`${verb} for good`, change, "danger")),
       ]
     : h("div", "actions", cancel, h("button", next, isPreviewed ? verb : "Continue"));
+  const onClose = () => element.current && dialog.set(null);
   return h(
     "dialog",
-    { ref: element, "aria-labelledby": "dialog-title", onClose: () => dialog.set(null) },
+    { ref: element, "aria-labelledby": "dialog-title", onClose },
     h(
       "form",
       { onSubmit },

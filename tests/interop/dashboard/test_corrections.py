@@ -99,6 +99,22 @@ def test_an_entry_is_retracted_and_restored_by_keyboard_alone(loom, edge, page):
     assert RULE in texts(loom, "active")
 
 
+def test_a_dialog_opens_again_before_the_browser_reports_it_closed(edge, page):
+    visit(page, "session/rotation")
+    press(page, "Retract…")
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text("Who is told")
+    page.get_by_role("button", name="Retract…", include_hidden=True).evaluate(
+        """opener => new Promise(reported => {
+            const first = document.querySelector("dialog");
+            first.addEventListener("close", reported);
+            first.close();
+            opener.click();
+        })"""
+    )
+    expect(dialog).to_contain_text("Who is told")
+
+
 def test_erasure_asks_twice_and_no_double_click_or_key_answers_both(loom, edge, page):
     visit(page, "session/rotation")
     press(page, "Redact…")
