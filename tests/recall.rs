@@ -140,6 +140,20 @@ fn a_nudge_a_new_subject_and_a_follow_up_recall_nothing_and_explain_says_why() {
 }
 
 #[test]
+fn a_task_is_not_recalled_for_words_that_its_card_would_not_show() {
+    let edge = Edge::new();
+    let first = edge.started("first");
+    first.prompt("Round each invoice to cents");
+    edge.edit(&first, "billing/round.py");
+    let filler = "Each invoice is now rounded in every currency, and the totals agree. ".repeat(4);
+    first.stop(&format!("{filler}On the way I renamed {}.", ["parseTariff"; 4].join(" and ")));
+    edge.loom.weave();
+    let ask = ["lens", "claude-code", "--project", PROJECT, "--peek", "--explain", "--prompt"];
+    let why = edge.loom.run(&[&ask[..], &["Make parseTariff faster"]].concat()).ok();
+    assert!(why.contains("its card would have too few"), "{why}");
+}
+
+#[test]
 fn a_broken_off_try_of_the_same_prompt_and_an_order_for_one_task_are_not_recalled() {
     let edge = Edge::with_history();
     let ask = "Give the pricing page a currency picker, with euros as its default.";

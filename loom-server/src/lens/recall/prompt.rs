@@ -4,10 +4,10 @@
 //! counts for more than what was answered. A word's rarity is taken among memories, since tool output
 //! would make the words of talk look rare. Scores are in units of one rare word, fully matched.
 //!
-//! A memory is shown only if its score reaches a bar, which rises with the prompt's length, and is lower for
-//! a note or a shared identifier. In a session
-//! that is under way, most prompts follow up the work in hand. There the bar is higher, and only the words
-//! that the session has not been using count towards it.
+//! A memory is shown only if its score reaches a bar, and so must the first card's own words. The bar rises
+//! with the prompt's length, and is lower for a note or a shared identifier. In a session that is under way,
+//! most prompts follow up the work in hand. There the bar is higher, and only the words that the session has
+//! not been using count towards it.
 
 #![expect(clippy::cast_precision_loss, reason = "a score needs no more")]
 
@@ -24,7 +24,7 @@ use super::{
 use crate::{
     Result,
     lens::{
-        candidates::{Candidate, is_work},
+        candidates::{Body, Candidate, is_work},
         tick::Scene,
     },
 };
@@ -177,6 +177,9 @@ impl Scene<'_> {
                     query.bar()
                 );
                 match self.memory(found.entry, &reason, query)? {
+                    Some(card) if asks.is_empty() && !query.is_shown_by(&card) => {
+                        "its card would have too few of the prompt's new words"
+                    }
                     Some(card) if asks.insert(card.first_line().to_owned()) => {
                         places -= 1;
                         if recall.words.is_empty() {
@@ -338,11 +341,24 @@ impl Query<'_> {
         }
     }
 
+    /// A long task may have the prompt's words here and there, in lines that no card has room for.
+    fn is_shown_by(&self, memory: &Candidate) -> bool {
+        let Body::Card { text, .. } = &memory.body else { return true };
+        let weights = self.weights_in(text).into_iter().zip(&self.is_in_hand);
+        weights.filter_map(|(weight, is_old)| (!is_old).then_some(weight)).sum::<f32>()
+            >= self.bar()
+    }
+
     /// The weight of the terms that a text has.
     fn fit(&self, text: &str) -> f32 {
+        self.weights_in(text).into_iter().sum()
+    }
+
+    /// Each term's weight if the text has it, and otherwise zero.
+    fn weights_in(&self, text: &str) -> Vec<f32> {
         let mut weights = vec![0.0; self.terms.len()];
         self.counter.read(text, |at| weights[at] = self.weights[at]);
-        weights.into_iter().sum()
+        weights
     }
 
     /// `None` if it has none of the terms.
