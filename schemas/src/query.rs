@@ -153,7 +153,7 @@ impl ListQuery {
 /// Asks for the entries that best match a text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Setters)]
 #[setters(prefix = "with_", into)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 #[schemars(extend("required" = ["q"]))]
 pub struct SearchQuery {

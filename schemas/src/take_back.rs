@@ -115,9 +115,11 @@ fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     let given = Json::deserialize(deserializer)?;
+    if given.text() == "null" {
+        return Ok(Vec::new());
+    }
     match given.to::<Vec<Json>>().unwrap_or_else(|| vec![given]).as_slice() {
         [] => Err(de::Error::custom("is empty; give a value or leave it out")),
-        [null] if null.text() == "null" => Ok(Vec::new()),
         items => items
             .iter()
             .map(|item| serde_json::from_str(item.text()).map_err(de::Error::custom))
