@@ -8,7 +8,7 @@ use syn::visit::{self, Visit};
 const CRATES: [&str; 7] = [
     "disk embed shell tls",
     "contain schemas",
-    "pager queue weave",
+    "pager queue wasm weave",
     "client store",
     "exec runtimes server",
     "agent",

@@ -110,6 +110,7 @@ pub struct TurnId(String);
 
 impl TurnId {
     /// A fresh id.
+    #[cfg(not(target_family = "wasm"))]
     pub fn generate() -> Self {
         Self(Uuid::now_v7().to_string())
     }

@@ -94,6 +94,21 @@ impl ProjectPatterns {
         Self(patterns.into_iter().map(compile).collect())
     }
 
+    /// The projects that a user may mean by a name or by a git remote's address.
+    pub fn spellings(pattern: &str) -> Vec<String> {
+        let bare = pattern.strip_suffix(".git").map(Into::into);
+        [project_of_remote(pattern), bare, Some(pattern.into())].into_iter().flatten().collect()
+    }
+
+    /// A pattern, and if it is `owner/name`, also that repository at any host.
+    pub fn at_any_host(pattern: &str) -> Vec<String> {
+        let owner = pattern.split_once('/').map(|(owner, _)| owner);
+        let lacks_host =
+            owner.is_some_and(|it| !it.is_empty() && !it.contains(['.', ':', '~', '$', '*']));
+        let hosted = lacks_host.then(|| format!("*/{}", pattern.trim()));
+        [pattern.into()].into_iter().chain(hosted).collect()
+    }
+
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -1,14 +1,15 @@
 //! What a command line says that it will run, as far as its text tells.
 
+#[cfg(not(target_family = "wasm"))]
+mod syntax;
 mod wiring;
 
 use std::ffi::OsString;
 
-use tree_sitter::{Node, Parser};
 use wildmatch::WildMatch;
 
+use crate::wiring::Options;
 pub use crate::wiring::Wiring;
-use crate::wiring::{Options, is_substituted, redirects_of};
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ksh", "ash"];
 /// Programs that run the rest of their arguments, each with those of its options that take a value.
@@ -94,6 +95,7 @@ pub struct Script {
     pub calls: Vec<Call>,
     /// The files that its output is redirected to.
     pub outputs: Vec<String>,
+    #[cfg(not(target_family = "wasm"))]
     functions: Vec<String>,
     options: Options,
     /// Whether it defines a function that starts itself twice.
@@ -180,62 +182,10 @@ impl Script {
         self.calls.push(call);
     }
 
-    fn add_text(&mut self, text: &str, outer: &Wiring, depth: usize) {
-        if depth == 0 {
-            self.is_obscure = true;
-            return;
-        }
-        let mut parser = Parser::new();
-        let language = parser.set_language(&tree_sitter_bash::LANGUAGE.into());
-        let Some(tree) = language.ok().and_then(|()| parser.parse(text, None)) else {
-            self.is_obscure = true;
-            return;
-        };
-        self.is_obscure |= tree.root_node().has_error();
-        let source = |node: Node| text.get(node.byte_range()).unwrap_or_default();
-        let word = |node: Node| unquoted(source(node));
-        let mut waiting = vec![tree.root_node()];
-        while let Some(node) = waiting.pop() {
-            let mut cursor = node.walk();
-            match (node.kind(), node.child_by_field_name("name")) {
-                ("command", Some(name)) => {
-                    let redirects = redirects_of(node);
-                    let mut words: Vec<_> =
-                        node.children_by_field_name("argument", &mut cursor).collect();
-                    // The grammar takes the words after a redirection for more of its targets.
-                    for redirect in &redirects {
-                        let targets = redirect.children_by_field_name("destination", &mut cursor);
-                        words.extend(targets.skip(1));
-                    }
-                    let program = word(name);
-                    let is_function = self.functions.contains(&program);
-                    let arguments = words.into_iter().map(word).collect();
-                    let wiring = Wiring::of(node, text, self.options).within(outer);
-                    let is_auxiliary = is_substituted(node);
-                    let call = Call { program, arguments, is_function, wiring, is_auxiliary };
-                    if SHELLS.contains(&call.name()) && call.operands().next().is_none() {
-                        for redirect in redirects {
-                            let mut parts = redirect.named_children(&mut cursor);
-                            if let Some(body) = parts.find(|part| part.kind() == "heredoc_body") {
-                                self.add_text(source(body), &call.wiring, depth.saturating_sub(1));
-                            }
-                        }
-                    }
-                    self.add_call(call, depth);
-                }
-                ("function_definition", Some(name)) => {
-                    let (name, body) = (word(name), source(node).replace(char::is_whitespace, ""));
-                    self.has_fork_bomb |= body.contains(&format!("{{{name}|{name}&"));
-                    self.functions.push(name);
-                }
-                ("file_redirect", _) if source(node).contains('>') => {
-                    self.outputs.extend(node.child_by_field_name("destination").map(word));
-                }
-                _ => {}
-            }
-            let children: Vec<_> = node.named_children(&mut cursor).collect();
-            waiting.extend(children.into_iter().rev());
-        }
+    /// The grammar is written in C, and is left out of the WebAssembly module.
+    #[cfg(target_family = "wasm")]
+    fn add_text(&mut self, _: &str, _: &Wiring, _: usize) {
+        self.is_obscure = true;
     }
 }
 
@@ -251,8 +201,4 @@ fn script_of(shell: &Call) -> Option<&str> {
             words.next();
         }
     }
-}
-
-fn unquoted(word: &str) -> String {
-    shlex::split(word).map_or_else(|| word.to_owned(), |parts| parts.join(" "))
 }

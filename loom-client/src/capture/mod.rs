@@ -237,18 +237,13 @@ pub fn patterns<'a>(listed: impl IntoIterator<Item = &'a String>) -> ProjectPatt
         let unaliased = aliases.resolve(project.as_ref().unwrap_or(&pattern));
         // A runtime reports its folder with links resolved.
         let resolved = folders::resolved(Path::new(&pattern)).map(|it| it.display().to_string());
-        let bare = pattern.strip_suffix(".git").map(str::to_owned);
-        [project, unaliased, resolved, bare, Some(pattern)].into_iter().flatten()
+        ProjectPatterns::spellings(&pattern).into_iter().chain(unaliased).chain(resolved)
     }))
 }
 
 /// Patterns for work that is to be kept out, where `owner/name` means that repository at any host.
 pub fn exclusions<'a>(listed: impl IntoIterator<Item = &'a String>) -> ProjectPatterns {
-    let lacks_host = |pattern: &str| {
-        let owner = pattern.split_once('/').map(|(owner, _)| owner);
-        owner.is_some_and(|owner| !owner.is_empty() && !owner.contains(['.', ':', '~', '$', '*']))
-    };
-    let hosted =
-        |it: &String| [Some(it.clone()), lacks_host(it).then(|| format!("*/{}", it.trim()))];
-    patterns(&listed.into_iter().flat_map(hosted).flatten().collect::<Vec<_>>())
+    patterns(
+        &listed.into_iter().flat_map(|it| ProjectPatterns::at_any_host(it)).collect::<Vec<_>>(),
+    )
 }

@@ -2,7 +2,9 @@
 
 mod call;
 mod changes;
+pub mod chat;
 mod checks;
+mod conversation;
 mod outcome;
 mod recall;
 mod signs;

@@ -8,14 +8,15 @@ use std::{collections::HashMap, mem};
 use loom_schemas::{
     Json, Name, NewEntry, TurnId, Usage, event_type,
     text::count,
-    turn::{Call, Origin, project_of_remote},
+    turn::{
+        Call, Origin,
+        chat::{Message, Role, output_of, parsed, text},
+        project_of_remote,
+    },
 };
 use serde_json::Value;
 
-use super::{
-    messages::{Message, output_of},
-    record::{Attributes, Kind, Record, parsed, text},
-};
+use super::record::{Attributes, Kind, Record};
 
 const RUNTIME: &str = "otel";
 /// What frameworks call an agent that has no name. Every program would share it.
@@ -215,7 +216,7 @@ fn is_name(agent: &str) -> bool {
 
 /// Every request repeats the conversation so far. Only one that ends in a prompt brings it.
 fn prompt(input: &[Message], origin: &Origin, trace: &str) -> Option<NewEntry> {
-    let Message { text, .. } = input.last().filter(|it| matches!(&*it.role, "user" | "human"))?;
+    let Message { text, .. } = input.last().filter(|it| it.role == Role::User)?;
     let id = TurnId::derive(&[RUNTIME, trace, &input.len().to_string(), text]);
     origin.said(id, event_type::PROMPT, text)
 }
@@ -224,7 +225,7 @@ fn prompt(input: &[Message], origin: &Origin, trace: &str) -> Option<NewEntry> {
 fn calls_answered(input: &[Message], origin: &Origin, request: &TurnId) -> Vec<NewEntry> {
     let start = input.iter().rposition(|it| it.results.is_empty()).map_or(0, |at| at + 1);
     let (earlier, answers) = input.split_at(start);
-    let calls = earlier.iter().rev().take_while(|it| it.role == "assistant");
+    let calls = earlier.iter().rev().take_while(|it| it.role == Role::Assistant);
     let calls: HashMap<&Value, _> =
         calls.flat_map(|it| &it.calls).map(|call| (&call.id, call)).collect();
     let results = answers.iter().flat_map(|it| &it.results).enumerate();
@@ -232,7 +233,7 @@ fn calls_answered(input: &[Message], origin: &Origin, request: &TurnId) -> Vec<N
         let asked = calls.get(&result.id)?;
         let call = Call::new(&asked.name, Some(Json::of(&asked.arguments)));
         let id = TurnId::derive(&[request.as_str(), &nth.to_string()]);
-        origin.called(id, &call.answered(result.output.clone(), false))
+        origin.called(id, &call.answered(result.output.clone(), result.has_failed))
     });
     entries.collect()
 }

@@ -1,7 +1,7 @@
 //! One shape for a span, and for the log records that were made during one.
 
 use jiff::Timestamp;
-use loom_schemas::Json;
+use loom_schemas::turn::chat::{parsed, text};
 use opentelemetry_proto::tonic::{
     common::v1::{AnyValue, KeyValue, any_value},
     logs::v1::LogRecord,
@@ -117,16 +117,6 @@ impl Record {
 pub(super) fn attributes(pairs: Vec<KeyValue>) -> Attributes {
     let all = pairs.into_iter().map(|pair| (pair.key, json(pair.value)));
     all.filter(|(_, value)| !(value.is_null() || value == "" || value == HIDDEN)).collect()
-}
-
-/// Where a language has no structured attributes, they come as JSON in a string.
-pub(super) fn parsed(value: &Value) -> Value {
-    let inner = value.as_str().and_then(|text| Json::parse(text.as_bytes()).ok()?.to());
-    inner.unwrap_or_else(|| value.clone())
-}
-
-pub(super) fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
 fn json(value: Option<AnyValue>) -> Value {
