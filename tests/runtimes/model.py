@@ -121,7 +121,7 @@ def completions(words, call):
 def responses(words, call):
     response = {"id": f"resp_{next(numbers)}"}
     yield {"type": "response.created", "response": response}
-    content = [{"type": "output_text", "text": words}]
+    content = [{"type": "output_text", "text": words, "annotations": []}]
     said = {"type": "message", "id": f"msg_{next(numbers)}", "role": "assistant"}
     yield {"type": "response.output_item.done", "item": said | {"content": content}}
     if call:
