@@ -200,6 +200,9 @@ fn an_mcp_address_fixes_the_entity_the_project_and_the_user() {
         assert!(call("loom_retract", json!({"turn_ids": [other]})).is_err());
         assert!(call("loom_append", json!({"content": "no", "supersedes": [other]})).is_err());
     }
+    loom.store(json!({"turn_id": "b", "source": "support", "project": "bank", "user_id": "ann-7", "content": "x"}));
+    assert!(call("loom_get", json!({"turn_id": "b"})).unwrap_err().contains("another project"));
+    assert!(call("loom_retract", json!({"turn_ids": ["b"]})).unwrap_err().contains("this project"));
     call("rig_heartbeat", json!({"task": "zanzibar"})).unwrap();
     assert_eq!(whose(&loom.get("/v1/entities/support")), [""; 0]);
     for address in ["user_id=", "user_id=*", "user_id=a&user_id=b", "usr=a", "entity="] {

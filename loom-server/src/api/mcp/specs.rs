@@ -43,6 +43,7 @@ pub(super) static TOOLS: LazyLock<[Spec; 9]> = LazyLock::new(|| {
 fn of_route<Q: Query>(description: &str, left_out: &[&str]) -> Value {
     let mut schema = Q::schema().clone();
     schema["description"] = description.into();
+    schema.as_object_mut().map(|it| it.remove("additionalProperties"));
     if let Some(properties) = schema["properties"].as_object_mut() {
         properties.retain(|name, _| !left_out.contains(&&**name));
         // The list of tools is in every prompt, and these need no words.

@@ -8,7 +8,7 @@ use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
 use super::{
-    Backend, Delivery, Handler,
+    Backend, Delivery, Fixed, Handler,
     arguments::Arguments,
     results::{self, FRAMING, RESULT_BYTES},
     specs::{Beat, Get, Learn, Lens, LoadAnchor, Retract, TOOLS},
@@ -60,7 +60,7 @@ impl<B: Backend> Handler<B> {
         fields.retain(|name, value| name != "project" || value != "*");
         let mut entry = NewEntry::parse(Value::Object(fields).to_string().as_bytes())
             .map_err(|rejection| rejection.reason)?;
-        self.require_own_user(&entry.supersedes).await?;
+        self.require_own(&entry.supersedes).await?;
         // A correction stays in the project and the group of what it corrects.
         if entry.supersedes.is_empty() && !is_for_all {
             entry.project = entry.project.or_else(|| self.defaults.project.clone());
@@ -115,7 +115,7 @@ impl<B: Backend> Handler<B> {
         arguments.scope_to(self.defaults.project.as_deref());
         let warning = arguments.warning();
         let mut values = arguments.values()?;
-        values["q"] = values["query"].take();
+        values["q"] = values.as_object_mut().and_then(|it| it.remove("query")).into();
         let mut query = SearchQuery::of(&values).map_err(|error| error.to_string())?;
         query.compact = true;
         let Hits { hits, note, .. } = self.backend.search(query).await?;
@@ -147,6 +147,10 @@ impl<B: Backend> Handler<B> {
         // A short id is easy to guess.
         if entry.user_id().is_some_and(|own| Some(own) != user_id) {
             return Err(format!("{turn_id} is an end user's entry, and this call is not for them"));
+        }
+        let fixed = self.defaults.fixed.project.as_ref();
+        if entry.project.as_ref().zip(fixed).is_some_and(|(own, fixed)| own != fixed) {
+            return Err(format!("{turn_id} is another project's entry"));
         }
         results::whole_or_part(Json::of(&entry).text(), offset.unwrap_or(0))
     }
@@ -194,7 +198,7 @@ impl<B: Backend> Handler<B> {
 
     async fn retract(&self, call: Retract) -> Answer {
         const IDS_LISTED: usize = 20;
-        self.require_own_user(&call.turn_ids).await?;
+        self.require_own(&call.turn_ids).await?;
         let request = TakeBack::default()
             .with_turn_ids(call.turn_ids)
             .with_reason(call.reason)
@@ -237,12 +241,18 @@ impl<B: Backend> Handler<B> {
         Ok(results::heartbeat(&reply))
     }
 
-    /// Whoever talks to the model must not change what other users are told.
-    async fn require_own_user(&self, ids: &[TurnId]) -> Result<(), String> {
-        let user = &self.defaults.fixed.user_id;
-        for id in ids.iter().filter(|_| user.is_some()) {
-            if self.backend.get(id.clone()).await?.user_id() != *user {
+    /// Whoever talks to the model must not change what other users or projects are told.
+    async fn require_own(&self, ids: &[TurnId]) -> Result<(), String> {
+        let Fixed { user_id, project, .. } = &self.defaults.fixed;
+        for id in ids.iter().filter(|_| user_id.is_some() || project.is_some()) {
+            let entry = self.backend.get(id.clone()).await?;
+            if user_id.is_some() && entry.user_id() != *user_id {
                 return Err(format!("{id} is not this user's entry, so it cannot be changed here"));
+            }
+            if project.is_some() && entry.project != *project {
+                return Err(format!(
+                    "{id} is not this project's entry, so it cannot be changed here"
+                ));
             }
         }
         Ok(())
