@@ -145,12 +145,36 @@ fn the_doctor_names_a_source_whose_spans_come_to_nothing() {
     let doctor = || loom.run(&["doctor"]).stdout;
     assert!(doctor().contains("planner has sent 2 spans since the server started, and none"));
 
-    let (agent, user) = (("gen_ai.agent.name", "scout"), ("user.id", "u1"));
+    let agent = ("gen_ai.agent.name", "scout");
     let reply = ("gen_ai.completion.0.content", "It is.");
     loom.post("/v1/traces", export(&[span(3, &[CHAT, agent, reply])]));
     assert!(doctor().contains("ok       otel         planner has sent 3 spans"));
-    loom.post("/v1/traces", export(&[span(4, &[user])]));
-    assert!(doctor().contains("planner names its users only on outer spans"));
-    loom.post("/v1/traces", export(&[span(5, &[CHAT, reply, user])]));
-    assert_eq!(loom.list("user_id=u1").len(), 1);
+}
+
+#[test]
+fn a_span_takes_the_user_of_the_nearest_span_above_it_whenever_that_arrives() {
+    let loom = Loom::running();
+    let under = |parent: u8, id, attributes: &[(&str, &str)]| {
+        let mut child = span(id, attributes);
+        child["parentSpanId"] = format!("{parent:016x}").into();
+        child
+    };
+    let said = |parent, id, text| under(parent, id, &[CHAT, ("gen_ai.completion.0.content", text)]);
+    let user = |id, user| under(9, id, &[("user.id", user)]);
+    loom.post("/v1/traces", export(&[said(5, 1, "early wombat"), said(9, 2, "for all")]));
+    loom.weave();
+    loom.post("/v1/traces", export(&[under(6, 5, &[]), said(7, 3, "along"), user(7, "u2")]));
+    loom.post("/v1/traces", export(&[user(6, "u1"), span(9, &[])]));
+    loom.post("/v1/traces", export(&[said(5, 4, "late"), said(5, 1, "early wombat")]));
+    loom.weave();
+    let of = |user| each(&loom.list(&format!("level=0&order=asc&user_id={user}")), "content");
+    assert_eq!(
+        [of("u1"), of("u2"), of("-")],
+        [&["early wombat", "late"][..], &["along"], &["for all"]]
+    );
+    assert!(loom.search("wombat", "").is_empty());
+
+    loom.post("/v1/redact", json!({"user_id": "u1"}));
+    assert_eq!(loom.files_holding("home", "wombat").len(), 0);
+    assert!(!format!("{:?}", loom.list("history=true&user_id=*")).contains("wombat"));
 }

@@ -125,10 +125,6 @@ pub struct TelemetrySource {
     pub passed_over: u64,
     /// Those that gave a prompt, a reply or a call, and not only a count of tokens.
     pub with_content: u64,
-    /// Those that named an end user.
-    pub with_user: u64,
-    /// Those of them that gave an entry.
-    pub stored_with_user: u64,
 }
 
 /// Entries that background work has yet to reach.

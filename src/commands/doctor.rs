@@ -136,16 +136,7 @@ impl Checks {
         let TelemetrySource { source, received, passed_over, with_content, .. } = counts;
         let sent =
             format!("{source} has sent {} since the server started", count(*received, "span"));
-        if *with_content > 0 && counts.with_user > 0 && counts.stored_with_user == 0 {
-            let finding = format_args!(
-                "{source} names its users only on outer spans, so its entries have none"
-            );
-            self.problem(
-                "otel",
-                finding,
-                "put user.id on every span, as a baggage span processor does",
-            );
-        } else if *with_content > 0 {
+        if *with_content > 0 {
             self.ok(
                 "otel",
                 format_args!("{sent}, {with_content} with a prompt, a reply or a call"),

@@ -1,10 +1,15 @@
-//! Counts what each source has sent by OpenTelemetry, so that one from which nothing comes can be told.
+//! What the server remembers of OpenTelemetry's exports: how their spans are related, and what each source has
+//! sent, so that one from which nothing comes can be told.
+
+mod ancestry;
 
 use std::collections::BTreeMap;
 
 use loom_schemas::{Name, TelemetrySource};
 use parking_lot::Mutex;
 
+use self::ancestry::Ancestry;
+pub(crate) use self::ancestry::{Claimed, SpanKey};
 use crate::access::Caller;
 
 /// Any writer can make up names, so no more than these are counted.
@@ -12,17 +17,18 @@ const SOURCES: usize = 1000;
 
 /// Since the server started.
 #[derive(Default)]
-pub(crate) struct Telemetry(Mutex<BTreeMap<Name, TelemetrySource>>);
+pub(crate) struct Telemetry {
+    sources: Mutex<BTreeMap<Name, TelemetrySource>>,
+    pub(crate) ancestry: Mutex<Ancestry>,
+}
 
 impl Telemetry {
     pub(crate) fn count(&self, more: TelemetrySource) {
-        let mut sources = self.0.lock();
+        let mut sources = self.sources.lock();
         if let Some(counts) = sources.get_mut(&more.source) {
             counts.received += more.received;
             counts.passed_over += more.passed_over;
             counts.with_content += more.with_content;
-            counts.with_user += more.with_user;
-            counts.stored_with_user += more.stored_with_user;
         } else if sources.len() < SOURCES {
             sources.insert(more.source.clone(), more);
         }
@@ -30,6 +36,6 @@ impl Telemetry {
 
     /// Those that the caller speaks for.
     pub(crate) fn sources(&self, caller: &Caller) -> Vec<TelemetrySource> {
-        self.0.lock().values().filter(|it| caller.speaks_for(&it.source)).cloned().collect()
+        self.sources.lock().values().filter(|it| caller.speaks_for(&it.source)).cloned().collect()
     }
 }

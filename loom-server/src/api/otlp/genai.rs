@@ -3,7 +3,7 @@
 //! Three vocabularies are in use: OpenTelemetry's conventions for generative AI (`gen_ai.*`), `OpenInference`'s
 //! (`llm.*`, `tool.*`) and the Vercel AI SDK's (`ai.*`). Each fact is sought under its names in all of them.
 
-use std::{collections::HashMap, mem};
+use std::collections::HashMap;
 
 use loom_schemas::{
     Json, Name, NewEntry, TurnId, Usage, event_type,
@@ -80,8 +80,8 @@ impl Reading<'_> {
         named("loom.entity").or_else(|| named("service.name")).unwrap_or(Name::known(RUNTIME))
     }
 
-    pub(super) fn names_user(&self) -> bool {
-        self.text(USER).is_some()
+    pub(super) fn user(&self) -> Option<String> {
+        self.text(USER)
     }
 
     pub(super) fn entries(&self, source: Name) -> Result<Mapped, &'static str> {
@@ -113,7 +113,6 @@ impl Reading<'_> {
         for entry in mapped.entries.iter_mut().chain(&mut mapped.tokens) {
             entry.provenance.set("trace_id", trace);
             entry.provenance.set("span_id", span);
-            *entry = mem::take(entry).with_user_id(self.text(USER));
         }
         Ok(mapped)
     }

@@ -29,6 +29,7 @@ pub(super) struct Record {
     pub(super) name: String,
     /// The trace's and the span's, in hex.
     pub(super) ids: Option<(String, String)>,
+    pub(super) parent: Option<String>,
     pub(super) start: Option<Timestamp>,
     pub(super) end: Option<Timestamp>,
     pub(super) attributes: Attributes,
@@ -58,6 +59,7 @@ impl From<Span> for Record {
             kind: if span.parent_span_id.is_empty() { Kind::RootSpan } else { Kind::Span },
             name: span.name,
             ids: ids(&span.trace_id, &span.span_id),
+            parent: ids(&span.trace_id, &span.parent_span_id).map(|(_, parent)| parent),
             start: time(span.start_time_unix_nano),
             end: time(span.end_time_unix_nano),
             attributes: attributes(span.attributes),
@@ -78,6 +80,7 @@ impl From<LogRecord> for Record {
             kind: Kind::Logs,
             name: name.clone(),
             ids: ids(&log.trace_id, &log.span_id),
+            parent: None,
             start: time,
             end: time,
             attributes,
