@@ -53,6 +53,8 @@ pub struct LensRequest {
     pub memory_only: Option<bool>,
     /// Whether nobody is at the session, so that its agent is not invited to keep a rule from its `prompt`.
     pub headless: Option<bool>,
+    /// Whether the model lacks Loom's tools, so that `text` names none, and is empty if there is nothing to tell.
+    pub without_tools: Option<bool>,
     /// Give each entry of the reply its `ranking`, and say what was `passed_over`.
     pub explain: Option<bool>,
     /// The last `tick` of this session that reached the caller, or 0. If the one before this did not,

@@ -16,4 +16,4 @@ customer.record(
 
 for hit in loom.search("refund approval"):
     print(hit)
-print(customer.lens(prompt="Where should my parcel be left?"))
+print(customer.lens(focus="Where should my parcel be left?"))

@@ -14,4 +14,4 @@ await customer.record(
 );
 
 for (const hit of await loom.search("refund approval")) console.log(`${hit}`);
-console.log(`${await customer.lens({ prompt: "Where should my parcel be left?" })}`);
+console.log(`${await customer.lens({ focus: "Where should my parcel be left?" })}`);

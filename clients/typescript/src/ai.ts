@@ -4,8 +4,9 @@
  */
 
 import { type LanguageModelMiddleware, wrapLanguageModel } from "ai";
-import { type Loom, recordStep } from "./client.js";
+import { hasLostUser, type Loom, recordStep } from "./client.js";
 import { LoomError, Withheld } from "./errors.js";
+import { newId } from "./queue.js";
 import { ask } from "./wasm.js";
 import { warn } from "./writer.js";
 
@@ -15,6 +16,7 @@ type Prompt = Parameters<
 >[0]["params"]["prompt"];
 
 const LENS_TIMEOUT = 2000;
+const FOCUS_CHARACTERS = 1000;
 const TURNS_KEPT = 256;
 
 /**
@@ -30,22 +32,29 @@ export function withMemory(model: Model, loom: Loom): ReturnType<typeof wrapLang
     const { prompt, start, is_new } = ask("turn", { messages: withoutFiles(messages) });
     const key = `${start} ${prompt}`;
     const known = is_new ? undefined : lenses.get(key);
-    const request = { prompt, show: "briefing", headless: true, timeout: LENS_TIMEOUT } as const;
-    const text = known ?? (await loom.lens(request)).text;
+    const focus = prompt?.slice(0, FOCUS_CHARACTERS);
+    const request = { prompt, focus, without_tools: true, timeout: LENS_TIMEOUT };
+    const text = known ?? (await loom.lens({ ...request, show: "briefing" })).text;
     lenses.set(key, text);
     for (const oldest of [...lenses.keys()].slice(0, -TURNS_KEPT)) lenses.delete(oldest);
     return text;
   }
 
   async function record(prompt: Prompt, content: { type: string }[]): Promise<void> {
-    const messages = withoutFiles([...prompt, { role: "assistant", content }]);
-    await loom[recordStep](messages, { runtime: "vercel-ai" }).catch(
+    if (loom[hasLostUser]) return;
+    const [reply = {}] = withoutFiles([{ role: "assistant", content }]);
+    const fields = { runtime: "vercel-ai", turn_id: newId() };
+    await loom[recordStep](withoutFiles(prompt), reply, fields).catch(
       reporter("a step was not recorded"),
     );
   }
 
   const middleware: LanguageModelMiddleware = {
     async transformParams({ params }) {
+      if (loom[hasLostUser]) {
+        warn("a model has no user_id though others of its client had, so it has no memory");
+        return params;
+      }
       const lens = await lensFor(params.prompt).catch(
         reporter("the model goes without its memory"),
       );
@@ -65,12 +74,14 @@ export function withMemory(model: Model, loom: Loom): ReturnType<typeof wrapLang
     async wrapStream({ doStream, params }) {
       const result = await doStream();
       const reply = { type: "text", text: "" };
+      let hasFailed = false;
       const recorder: Transformer = {
         transform(part, controller) {
           if (part.type === "text-delta") reply.text += part.delta;
+          hasFailed ||= part.type === "error";
           controller.enqueue(part);
         },
-        flush: () => record(params.prompt, [reply]),
+        flush: async () => (hasFailed ? undefined : record(params.prompt, [reply])),
       };
       return { ...result, stream: result.stream.pipeThrough(new TransformStream(recorder)) };
     },

@@ -1,14 +1,15 @@
 // One method for each thing that a program asks of a loom.
 
 import { checkCapture } from "./capture.js";
-import { InvalidSetting } from "./errors.js";
+import { InvalidSetting, Refused } from "./errors.js";
 import { Transport } from "./http.js";
 import { encode, type Fields, printable } from "./json.js";
-import { type Flushed, newId } from "./queue.js";
+import type { Flushed } from "./queue.js";
 import { type Given, resolveSettings, type Settings } from "./settings.js";
 import { follow } from "./tail.js";
 import type * as types from "./types.js";
 import { LISTS } from "./types.js";
+import { onlySet, userOf, withUser } from "./users.js";
 import { ask, mayHide } from "./wasm.js";
 import { type Delivery, Writer } from "./writer.js";
 
@@ -17,12 +18,12 @@ const PAGE_ENTRIES = 1000;
 const WORDS = ["q", "focus", "prompt", "error", "command", "task", "quotes", "reason"];
 
 /**
- * Writes and reads have this project and end user, unless they name others. The session goes with writes,
- * the lens and heartbeats. None of the three narrows a retraction or an erasure.
+ * The project is the default of writes and reads, and the session that of writes, the lens and heartbeats. A
+ * user binds the client: it reads theirs and what has no user, and changes only theirs.
  */
 export interface Scope {
   project?: string | undefined;
-  user_id?: string | number | undefined;
+  user_id?: string | number;
   session_id?: string | undefined;
 }
 
@@ -33,6 +34,7 @@ class Shared {
   readonly settings: Settings;
   readonly transport: Transport;
   readonly writer: Writer;
+  hasServedUsers = false;
 
   constructor(given: Given) {
     this.settings = resolveSettings(given);
@@ -41,14 +43,16 @@ class Shared {
   }
 }
 
-/** For an adapter, and no part of the package's interface. */
+/** These two are for an adapter, and no part of the package's interface. */
 export const recordStep = Symbol("recordStep");
+export const hasLostUser = Symbol("hasLostUser");
 const SHARED = Symbol("shared");
 
 /** A connection to one loom, with the offline queue behind it. */
 export class Loom {
   readonly scope: Readonly<Scope>;
   readonly #shared: Shared;
+  readonly #user: string | undefined;
 
   /** What is not given is found as the `loom` command finds it. */
   constructor(options: LoomOptions = {}) {
@@ -56,14 +60,17 @@ export class Loom {
     // A misspelt `user_id` would leave a person's entries open to every reader.
     const unknown = Object.keys(options).find((key) => !known.includes(key));
     if (unknown) throw new InvalidSetting(`${unknown} is no option; use ${known.join(", ")}`);
-    const { project, user_id, session_id } = options;
-    this.scope = given({ project, user_id, session_id });
+    const user_id = "user_id" in options ? userOf(options.user_id) : undefined;
+    this.scope = onlySet({ project: options.project, user_id, session_id: options.session_id });
+    this.#user = user_id;
     this.#shared = (options as { [SHARED]?: Shared })[SHARED] ?? new Shared(options);
+    this.#shared.hasServedUsers ||= user_id !== undefined;
   }
 
-  /** A cheap copy, with a project, an end user or a session of its own. */
+  /** A cheap copy for a project, an end user or a session. */
   scoped(scope: Scope): Loom {
-    const options = { ...this.scope, ...given(scope), [SHARED]: this.#shared };
+    if ("user_id" in scope) userOf(scope.user_id);
+    const options = { ...this.scope, ...this.#given(scope), [SHARED]: this.#shared };
     return new Loom(options);
   }
 
@@ -77,21 +84,27 @@ export class Loom {
   async appendAll(entries: types.NewEntry[]): Promise<Delivery[]> {
     const { settings, writer } = this.#shared;
     return writer.write(
-      entries.map((it) => ({ source: settings.entity, ...this.scope, ...given(it) })),
+      entries.map((it) => ({ source: settings.entity, ...this.scope, ...this.#given(it) })),
     );
   }
 
   /**
    * Stores the prompts, replies and tool calls of a list of chat messages, in the form of OpenAI, Anthropic
-   * or the Vercel AI SDK. Recording a session's list again, when it has grown, stores only what is new.
+   * or the Vercel AI SDK. Recording a session's list again, when it has grown, stores only what is new. If
+   * you pass only a part of it, also pass a `turn_id` for that part.
    */
   record(messages: readonly object[], fields: types.EntryFields = {}): Promise<Delivery[]> {
-    return this.#record(messages, fields, false);
+    return this.#record(messages, fields);
   }
 
-  /** Stores the reply at the end of `messages`, and the prompt or the results that it answers. */
-  [recordStep](messages: readonly object[], fields: types.EntryFields): Promise<Delivery[]> {
-    return this.#record(messages, fields, true);
+  /** Stores a reply, and the prompt or the results that it answers. */
+  [recordStep](request: object[], reply: object, fields: types.EntryFields): Promise<Delivery[]> {
+    return this.#record([...request, reply], fields, request.length);
+  }
+
+  /** Whether it has no user, though another copy of the same client has had one. */
+  get [hasLostUser](): boolean {
+    return this.#shared.hasServedUsers && !this.#user;
   }
 
   /** Sends the offline queue now. If that fails, what is unsent stays queued. */
@@ -104,7 +117,7 @@ export class Loom {
     const request = { q: query, utc_offset: -new Date().getTimezoneOffset(), ...filters };
     const found = await this.#post<{ hits: types.Hit[] }>(
       "/v1/search",
-      withLists(this.#reading(request)),
+      withLists(this.#filter(request)),
     );
     return found.hits.map(printable);
   }
@@ -112,7 +125,7 @@ export class Loom {
   /** Lists up to `limit` entries, by default 50, the newest first. */
   async entries(filters: types.ListOptions = {}): Promise<types.Entry[]> {
     const [query, entries, limit] = [
-      this.#reading(filters),
+      this.#filter(filters),
       [] as types.Entry[],
       filters.limit ?? 50,
     ];
@@ -131,7 +144,11 @@ export class Loom {
 
   /** Reads one entry. */
   async get(turnId: string): Promise<types.Entry> {
-    return printable(await this.#get<types.Entry>("/v1/entry", { turn_id: turnId }));
+    const entry = await this.#get<types.Entry>("/v1/entry", { turn_id: turnId });
+    if (this.#user && `${entry.user_id ?? this.#user}` !== this.#user) {
+      throw new Refused(`${turnId} is another user's entry`, 403);
+    }
+    return printable(entry);
   }
 
   /** Follows entries as they arrive, after the `seq` in `after` or else from now, until `signal` aborts. */
@@ -139,7 +156,7 @@ export class Loom {
     options: types.TailOptions & { signal?: AbortSignal } = {},
   ): AsyncGenerator<types.Entry, void> {
     const { signal, ...filters } = options;
-    const query = this.#reading(filters);
+    const query = this.#filter(filters);
     const head = async () =>
       (await this.#get<{ head: { seq: number } }>("/v1/status", {})).head.seq;
     const start = Promise.resolve(filters.after ?? head());
@@ -152,7 +169,7 @@ export class Loom {
   /** What the entity should know now. Put its `text` into the model's prompt. `timeout` is in milliseconds. */
   async lens(options: types.LensRequest & { timeout?: number } = {}): Promise<types.LensReply> {
     const { timeout, ...request } = options;
-    const body = { ...this.scope, ...given(request) };
+    const body = { ...this.scope, ...this.#given(request, true) };
     this.#checkQuery(body.project);
     return printable(await this.#post<types.LensReply>(this.#ownPath("lens"), body, timeout));
   }
@@ -161,7 +178,7 @@ export class Loom {
   async heartbeat(beat: types.Heartbeat = {}): Promise<types.HeartbeatReply> {
     return this.#post(this.#ownPath("heartbeat"), {
       session_id: this.scope.session_id,
-      ...given(beat),
+      ...onlySet(beat),
     });
   }
 
@@ -169,6 +186,7 @@ export class Loom {
   async learn(text: string, request: types.LearnOptions = {}): Promise<types.Learned> {
     const { settings } = this.#shared;
     const body = this.#reading({ text: this.#outgoing(text), ...request });
+    await this.#checkOwn(request.replaces ?? []);
     if (request.everywhere && !request.project) body.project = undefined;
     checkCapture(settings, body.project, true);
     return printable(
@@ -187,6 +205,7 @@ export class Loom {
 
   /** Confirms a lesson, or undoes that. */
   async confirm(turnId: string, { undo = false } = {}): Promise<types.Lesson> {
+    await this.#checkOwn([turnId]);
     return printable(
       await this.#post<types.Lesson>("/v1/lessons/confirm", { turn_id: turnId, undo }),
     );
@@ -194,6 +213,7 @@ export class Loom {
 
   /** Forgets a lesson, or undoes that. */
   async forget(turnId: string, { undo = false } = {}): Promise<types.Forgotten> {
+    await this.#checkOwn([turnId]);
     return printable(
       await this.#post<types.Forgotten>("/v1/lessons/forget", { turn_id: turnId, undo }),
     );
@@ -218,20 +238,20 @@ export class Loom {
   async #record(
     messages: readonly object[],
     own: types.EntryFields,
-    isStep: boolean,
+    replyAt?: number,
   ): Promise<Delivery[]> {
     const { turn_id, ...fields } = {
       source: this.#entity(own.source),
       ...this.scope,
-      ...given(own),
+      ...this.#given(own),
     } as types.EntryFields;
     const whose = [fields.source, fields.project, fields.user_id, fields.session_id, turn_id];
     const lines = ask("conversation", {
       masking: this.#shared.settings.masking,
       source: fields.source,
       messages,
-      seed: isStep ? newId() : encode(whose),
-      last_step: isStep,
+      seed: encode(whose),
+      reply_at: replyAt,
     });
     const entries = lines.map((line): types.NewEntry => {
       const entry: types.NewEntry = JSON.parse(line);
@@ -247,18 +267,39 @@ export class Loom {
     which: Selection,
     options: types.TakeBackOptions,
   ): Promise<types.TakenBack> {
+    if (which === undefined)
+      throw new InvalidSetting("say what to take back, by ids or by filters");
     const isIds = typeof which === "string" || Array.isArray(which);
-    const request = { ...(isIds ? { turn_ids: [which].flat() } : which), ...options };
+    const own = { ...(isIds ? { turn_ids: [which].flat() } : which), ...options };
+    if (isIds) await this.#checkOwn([which].flat());
+    // A filter that is undefined is left for the server to refuse: without it, more would be taken.
+    const request = isIds
+      ? own
+      : { ...own, ...this.#given(own, true), ...onlySet({ user_id: this.#user }) };
     // What is still queued would arrive afterwards.
     await this.flush();
-    // A filter that is undefined is left for the server to refuse: without it, more would be taken.
-    return this.#post(path, withLists({ ...request, ...given(request) }));
+    return this.#post(path, withLists(request));
   }
 
-  #reading(filters: object): Fields {
-    const { project, user_id } = this.scope;
-    this.#checkQuery(project);
-    return given({ project, user_id, ...given(filters) });
+  #given(fields: object, isFilter = false): Fields {
+    return withUser(fields, this.#user, isFilter);
+  }
+
+  async #checkOwn(turnIds: string[]): Promise<void> {
+    for (const turnId of this.#user ? turnIds : []) {
+      if (((await this.get(turnId)).user_id ?? undefined) === undefined) {
+        throw new Refused(`${turnId} is not this user's, so it cannot be changed here`, 403);
+      }
+    }
+  }
+
+  #reading(fields: object): Fields {
+    this.#checkQuery(this.scope.project);
+    return { ...onlySet({ project: this.scope.project }), ...this.#given(fields, true) };
+  }
+
+  #filter(filters: object): Fields {
+    return this.#reading({ user_id: this.#user && [this.#user, "-"], ...onlySet(filters) });
   }
 
   #checkQuery(project: unknown): void {
@@ -300,23 +341,6 @@ export class Loom {
 
 /** An entry's id, several of them, or filters. */
 type Selection = string | string[] | types.TakeBackOptions;
-
-function given(fields: object): Fields {
-  const set: Fields = Object.fromEntries(
-    Object.entries(fields).filter(([, value]) => value !== undefined && value !== null),
-  );
-  // An entry keeps any field that it does not know, so nothing else would catch this one.
-  if ("userId" in set) throw new InvalidSetting("userId is no field; write user_id");
-  const users = set.user_id;
-  if (users !== undefined) set.user_id = Array.isArray(users) ? users.map(userOf) : userOf(users);
-  return set;
-}
-
-function userOf(id: unknown): string {
-  if (`${id}`.trim()) return `${id}`;
-  // It would count as none, and so reach everybody.
-  throw new InvalidSetting("user_id: is empty; give the user's id, or leave it out for no user");
-}
 
 function withLists(request: Fields): Fields {
   const lists = LISTS.filter((key) => key in request).map((key) => [key, [request[key]].flat()]);

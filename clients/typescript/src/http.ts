@@ -1,13 +1,13 @@
 // Requests to the first of a loom's servers that will take them, each within one deadline. `fetch` cannot be
 // given a certificate to trust, so this uses Node's own modules.
 
-import { readFileSync } from "node:fs";
 import * as http from "node:http";
 import * as https from "node:https";
 import { text } from "node:stream/consumers";
-import { InvalidSetting, type LoomError, Refused, Unreachable } from "./errors.js";
+import { type LoomError, Refused, Unreachable } from "./errors.js";
 import { decode, type Fields } from "./json.js";
 import type { Endpoint } from "./settings.js";
+import { TrustingAgent } from "./tls.js";
 
 export const READ_TIMEOUT = 30_000;
 /** Less than the server's own limit, so that no request meets a connection as it closes. */
@@ -33,7 +33,7 @@ export class Transport {
     this.#address = urls.join();
     const pool = { keepAlive: true, timeout: IDLE_TIMEOUT };
     this.#plain = new http.Agent(pool);
-    this.#secure = new https.Agent({ ...pool, ...(caCert && trusting(caCert)) });
+    this.#secure = caCert ? new TrustingAgent(pool, caCert) : new https.Agent(pool);
     this.#headers = {
       "content-type": "application/json",
       "user-agent": "loom-fabric-typescript",
@@ -100,6 +100,8 @@ export class Transport {
     const options = { agent, method, headers: this.#headers, signal };
     return new Promise((resolve, reject) => {
       const request = (isSecure ? https : http).request(url, options, resolve);
+      // A request that has no socket yet would report its end only once it gets one.
+      signal.addEventListener("abort", () => reject(signal.reason), { once: true });
       let isAnswered = false;
       request.once("response", () => {
         isAnswered = true;
@@ -116,15 +118,6 @@ export class Transport {
 
   #unreachable(cause: string): Unreachable {
     return new Unreachable(`no loom answers at ${this.#address} (${cause})`);
-  }
-}
-
-function trusting(path: string): https.AgentOptions {
-  try {
-    // As for the command, the certificate to trust may be the server's own.
-    return { ca: readFileSync(path), allowPartialTrustChain: true };
-  } catch (error) {
-    throw new InvalidSetting((error as Error).message);
   }
 }
 

@@ -777,6 +777,9 @@ export interface LensRequest {
   /** Whether nobody is at the session, so that its agent is not invited to keep a rule from its
    * `prompt`. */
   headless?: boolean | null | undefined;
+  /** Whether the model lacks Loom's tools, so that `text` names none, and is empty if there is
+   * nothing to tell. */
+  without_tools?: boolean | null | undefined;
   /** Give each entry of the reply its `ranking`, and say what was `passed_over`. */
   explain?: boolean | null | undefined;
   /** The last `tick` of this session that reached the caller, or 0. If the one before this did

@@ -17,13 +17,13 @@ pub(crate) enum Request {
     Entries { masking: Masking, lines: Vec<String>, for_queue: bool },
     /// Masks the words of a query.
     Words { masking: Masking, text: String },
-    /// Gives the entries of chat messages: of all, or only of the last request to a model and its reply.
+    /// Gives the entries of chat messages: of all, or with `reply_at` only of one step, whose reply begins there.
     Conversation {
         masking: Masking,
         source: Name,
         messages: Vec<Value>,
         seed: String,
-        last_step: bool,
+        reply_at: Option<usize>,
     },
     /// Gives the last `prompt` of chat messages, its place as `start`, and whether it `is_new`, with no reply yet.
     Turn { messages: Vec<Value> },
@@ -57,9 +57,9 @@ impl Request {
             Self::Words { masking, text } => {
                 Ok(masking.masker()?.without_built_in().mask_words(&text).into())
             }
-            Self::Conversation { masking, source, messages, seed, last_step } => {
-                let messages = read(&messages, last_step)?;
-                let start = if last_step { start_of_last_step(&messages) } else { 0 };
+            Self::Conversation { masking, source, messages, seed, reply_at } => {
+                let messages = read(&messages, reply_at.is_some())?;
+                let start = reply_at.map_or(0, |at| start_of_step(&messages, at));
                 let origin = Origin::new(source, Name::known("raw"), "loom-fabric");
                 let entries =
                     origin.with_masker(masking.masker()?).conversation(&messages, start, &seed);
@@ -106,10 +106,8 @@ fn read(messages: &[Value], is_from_framework: bool) -> Result<Vec<Message>, Str
 }
 
 /// A step is what has come since the model last spoke, and its reply to that.
-fn start_of_last_step(messages: &[Message]) -> usize {
-    let is_models = |it: &Message| it.role == Role::Assistant;
-    let request = messages.iter().rposition(|it| !is_models(it)).unwrap_or(0);
-    messages[..request].iter().rposition(is_models).map_or(0, |at| at + 1)
+fn start_of_step(messages: &[Message], reply_at: usize) -> usize {
+    messages.iter().take(reply_at).rposition(|it| it.role == Role::Assistant).map_or(0, |at| at + 1)
 }
 
 fn turn(messages: &[Message]) -> Value {

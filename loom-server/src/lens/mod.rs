@@ -133,6 +133,7 @@ impl Lens {
             },
             memory_only: request.memory_only == Some(true),
             is_headless: request.headless == Some(true),
+            has_tools: request.memory_only != Some(true) && request.without_tools != Some(true),
             session,
             project,
             of_project,

@@ -105,14 +105,15 @@ impl Page {
         (text, items)
     }
 
-    pub(super) fn text(&self, is_briefing: bool) -> String {
+    /// `must_speak` has an empty page say that it is.
+    pub(super) fn text(&self, must_speak: bool) -> String {
         let entries = (self.left_out > 0).then(|| count(self.left_out, "entry"));
         let missing: Vec<_> = self.missing.iter().copied().chain(entries.as_deref()).collect();
         let left_out = format!("Left out for lack of room: {}.", missing.join(", "));
         let body: String = self.texts.values().map(String::as_str).collect();
         let framed = |body: &str| [RECALL_OPEN, body, RECALL_CLOSE].concat();
         let text = match (body.is_empty(), missing.is_empty()) {
-            (true, true) if is_briefing && self.total > 0 => framed(LensReply::NOTHING_YET),
+            (true, true) if must_speak && self.total > 0 => framed(LensReply::NOTHING_YET),
             (true, true) => String::new(),
             (true, false) => shorten(&left_out, self.budget).into_owned(),
             (false, true) => framed(&body),

@@ -29,6 +29,8 @@ pub(super) struct Tick<'a> {
     pub(super) anchor: Option<Anchor>,
     pub(super) memory_only: bool,
     pub(super) is_headless: bool,
+    /// Loom's. A caller that keeps its own anchor has its own.
+    pub(super) has_tools: bool,
     pub(super) config: LensConfig,
     /// Those of the entity's that concern the session.
     pub(super) alerts: Vec<Alert>,
@@ -162,7 +164,7 @@ impl Scene<'_> {
             let text = (section.write)(self, &offer, &mut page)?;
             page.add(section.position, &text);
         }
-        let text = page.text(session.is_new() && !tick.is_recall());
+        let text = page.text(session.is_new() && !tick.is_recall() && self.tick.has_tools);
         let told = self.lessons_told(&page);
         let overflow = (page.rules_left_out > 0).then(|| {
             let rules = count(page.rules_left_out, "rule");

@@ -5,11 +5,18 @@ use serde_json::Value;
 use crate::Json;
 
 /// The fields in which a message or a part has its words, the fullest first.
-const WORDS: [&str; 5] = ["parts", "content", "contents", "message_content", "text"];
+const WORDS: [&str; 6] = ["parts", "content", "contents", "message_content", "text", "refusal"];
 /// The `type` of a part that calls a tool, and of one that gives a tool's result.
-const CALLS: [&str; 4] = ["tool_call", "tool_use", "tool-call", "function_call"];
-const RESULTS: [&str; 4] =
-    ["tool_call_response", "tool_result", "tool-result", "function_call_output"];
+const CALLS: [&str; 6] =
+    ["tool_call", "tool_use", "tool-call", "function_call", "custom_tool_call", "mcp_call"];
+const RESULTS: [&str; 6] = [
+    "tool_call_response",
+    "tool_result",
+    "tool-result",
+    "function_call_output",
+    "custom_tool_call_output",
+    "mcp_call",
+];
 const CALL_ID: &[&str] = &["call_id", "toolCallId", "tool_use_id", "tool_call_id", "id"];
 
 /// Who a message is from.
@@ -30,13 +37,13 @@ pub enum Role {
 impl Role {
     /// The role that has this name, or to which an item of this type belongs.
     pub fn named(name: &str) -> Self {
-        match name {
+        match name.to_lowercase().trim_end_matches("chunk").trim_end_matches("message") {
             "user" | "human" => Self::User,
-            "assistant" | "ai" | "AIMessageChunk" | "model" | "reasoning" => Self::Assistant,
+            "assistant" | "ai" | "model" | "reasoning" | "mcp_list_tools" => Self::Assistant,
             "tool" | "function" => Self::Tool,
             "system" | "developer" => Self::System,
-            _ if name.ends_with("_call") => Self::Assistant,
-            _ if name.ends_with("_output") => Self::Tool,
+            _ if name.ends_with("_call") || name.ends_with("_request") => Self::Assistant,
+            _ if name.ends_with("_output") || name.ends_with("_response") => Self::Tool,
             _ => Self::Unknown,
         }
     }
@@ -80,8 +87,13 @@ pub struct ToolResult {
 impl Message {
     /// Reads a message of any known form. What it lacks is empty.
     pub fn of(message: &Value) -> Self {
-        let role = Role::named(first(message, &["role", "type"]).as_str().unwrap_or_default());
-        let parts = |kinds: [&'static str; 4]| {
+        // LangChain.js writes a message as its class and the arguments of that.
+        let class =
+            message["id"].as_array().and_then(|path| path.last()).filter(|_| message["lc"] == 1);
+        let message = class.map_or(message, |_| &message["kwargs"]);
+        let name = class.unwrap_or_else(|| first(message, &["role", "type"]));
+        let role = Role::named(name.as_str().unwrap_or_default());
+        let parts = |kinds: [&'static str; 6]| {
             let all = [items(&message["parts"]), items(&message["content"]), vec![message]];
             all.into_iter().flatten().filter(move |it| kinds.iter().any(|kind| it["type"] == *kind))
         };
@@ -100,7 +112,7 @@ impl Message {
 impl ToolCall {
     fn of(part: &Value) -> Self {
         let part = part.get("tool_call").unwrap_or(part);
-        let function = part.get("function").unwrap_or(part);
+        let function = part.get("function").or(part.get("custom")).unwrap_or(part);
         Self {
             id: first(part, CALL_ID).clone(),
             name: text(first(function, &["name", "toolName"])),
@@ -111,14 +123,14 @@ impl ToolCall {
 
 impl ToolResult {
     fn of(part: &Value) -> Self {
-        let output = first(part, &["response", "output", "content"]);
+        let output = first(part, &["response", "output", "content", "error"]);
         // The Vercel AI SDK wraps it, with a type such as `text` or `error-json`.
         let kind = output["type"].as_str().filter(|_| part["type"] == "tool-result");
         Self {
             id: first(part, CALL_ID).clone(),
             output: output_of(kind.and(output.get("value")).unwrap_or(output)),
             has_failed: part["is_error"] == true
-                || part["status"] == "error"
+                || ["error", "failed"].iter().any(|status| part["status"] == *status)
                 || kind.is_some_and(|kind| kind.starts_with("error")),
         }
     }
@@ -164,7 +176,7 @@ fn first<'a>(value: &'a Value, keys: &[&str]) -> &'a Value {
 
 /// The text of a part, or of several. Thinking, calls and images have none.
 fn words(value: &Value) -> String {
-    let is_text = ["text", "input_text", "output_text", "message"]
+    let is_text = ["text", "input_text", "output_text", "message", "refusal"]
         .contains(&value.get("type").map_or(Some("text"), Value::as_str).unwrap_or_default());
     if let Value::String(text) = value {
         text.clone()

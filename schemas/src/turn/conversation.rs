@@ -30,7 +30,12 @@ impl Origin {
                     || Call::new("tool", None),
                     |asked| Call::new(&asked.name, Some(Json::of(&asked.arguments))),
                 );
-                let id = next_id(&[&call.tool, call.input.text(), &result.output]);
+                let id = next_id(&[
+                    &result.id.to_string(),
+                    &call.tool,
+                    call.input.text(),
+                    &result.output,
+                ]);
                 entries.extend(
                     self.called(id, &call.answered(result.output.clone(), result.has_failed)),
                 );

@@ -2,9 +2,13 @@
 import { createInterface } from "node:readline";
 import { Loom, LoomError } from "loom-fabric";
 
-const loom = new Loom({ entity: process.argv[2] });
+let loom = new Loom({ entity: process.argv[2] });
 
 async function call(method, text, fields) {
+  if (method === "scoped") {
+    loom = loom.scoped(fields);
+    return null;
+  }
   const answer = await loom[method](...(text === null ? [fields] : [text, fields]));
   if (method === "tail") for await (const entry of answer) return entry;
   return method === "flush" ? { ...answer, set_aside: answer.setAside } : answer;

@@ -16,6 +16,10 @@ async def call_async(method, arguments, fields):
 
 
 def call(method, arguments, fields):
+    global loom
+    if method == "scoped":
+        loom = loom.scoped(**fields)
+        return None
     if isinstance(loom, AsyncLoom):
         return asyncio.run(call_async(method, arguments, fields))
     answer = getattr(loom, method)(*arguments, **fields)

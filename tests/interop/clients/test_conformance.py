@@ -219,3 +219,28 @@ def test_what_is_ignored_paused_or_not_shared_is_neither_sent_nor_queued(machine
     assert contents(loom) == ["shared"]
     assert b"wombat" not in machine.proxy.heard
     assert machine.queued() == ""
+
+
+def test_a_servers_own_certificate_is_trusted_whatever_its_names_and_no_other_is(machine, loom):
+    for name in ("own", "other"):
+        request = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=loom"
+        )
+        files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
+        subprocess.run(
+            [*request.split(), *files], cwd=machine.home, capture_output=True, check=True
+        )
+    flags = "--home secure --listen 127.0.0.1:0 --log-json --tls-cert own.pem --tls-key own.key"
+    serve = [loom.binary, "serve", *flags.split()]
+    with subprocess.Popen(serve, cwd=machine.home, stderr=subprocess.PIPE, env={}) as server:
+        try:
+            url = next(it["url"] for it in map(json.loads, server.stderr) if "url" in it)
+            own, other = (
+                machine.client(LOOM_URL=url, LOOM_CA_CERT=str(machine.home / f"{name}.pem"))
+                for name in ("own", "other")
+            )
+            assert [own.append(text)["queued"] for text in "ab"] == [False, False]
+            with other.fails("Unreachable: .*certificate is not trusted"):
+                other.search("a")
+        finally:
+            server.kill()

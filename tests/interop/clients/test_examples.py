@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from installed import stored
+from installed import HERE, stored
 from model import Model
 
 ADAPTERS = [
@@ -100,6 +100,24 @@ FORMS = {
             "content": [{"type": "tool_result", "tool_use_id": "c", "content": "no answer"}],
         },
     ],
+    "langchain.js": [
+        {
+            "lc": 1,
+            "id": ["langchain_core", "messages", kind],
+            "type": "constructor",
+            "kwargs": fields,
+        }
+        for kind, fields in [
+            (
+                "AIMessage",
+                {
+                    "content": "I will look.",
+                    "tool_calls": [{"id": "c", "name": "shell", "args": ARGUMENTS}],
+                },
+            ),
+            ("ToolMessage", {"tool_call_id": "c", "content": "no answer"}),
+        ]
+    ],
     "langchain": [
         {
             "type": "ai",
@@ -130,10 +148,39 @@ def test_a_chat_is_recorded_once_from_any_form_however_it_grows(machine, loom):
 def test_a_slip_never_widens_a_read_or_a_retraction(machine):
     client = machine.client()
     client.append("Prefers the side door", session_id="s", project="shop")
-    with client.fails("InvalidSetting: user_id: is empty"):
-        client.append("Keeps a wombat", user_id="")
+    for slip in [{"user_id": it} for it in ("", "-", "*", {"id": 1})] + [{"userId": "a"}]:
+        with client.fails("InvalidSetting: user"):
+            client.append("Keeps a wombat", **slip)
+    with client.fails("InvalidSetting: user_id"):
+        client.scoped(user_id=None)
+    with client.fails("Refused"):
+        client.retract([], project="shop")
     with client.fails("Refused: .*projct"):
         client.search("door", projct="other")
     with client.fails("Refused"):
         client.retract(project="shop", session_id=None)
     assert len(client.entries(project="shop")) == 1
+
+
+@pytest.mark.parametrize("machine", ["python", "asyncio", "typescript"], indirect=True)
+def test_a_users_client_reads_and_changes_no_others(machine, loom):
+    client = machine.client()
+    shared, others, _ = (
+        client.append(f"door of {user}", project="shop", user_id=user)["turn_id"]
+        for user in (None, "a", "b")
+    )
+    client.scoped(user_id="b")
+    found = sorted(hit["entry"]["content"] for hit in client.search("door"))
+    assert found == ["door of None", "door of b"]
+    for reach in [lambda: client.search("door", user_id="*"), lambda: client.lens(user_id="a")]:
+        with client.fails("InvalidSetting: .*another user"):
+            reach()
+    for reach in [lambda: client.get(others), lambda: client.retract(shared)]:
+        with client.fails("Refused: .*user's"):
+            reach()
+    assert len(client.redact(project="shop")["turn_ids"]) == 1
+
+
+def test_frameworks_in_their_harder_uses(loom, packages):
+    shutil.copy(HERE / "harder_uses.py", packages)
+    run(packages, loom.env | {"LOOM_WRITE_DEADLINE": "30s"}, "harder_uses.py")

@@ -1,10 +1,13 @@
 """The client for asyncio."""
 
 import asyncio
+import os
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from functools import wraps
+from functools import cache, wraps
+from types import EllipsisType
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from uuid import UUID
 
 from . import types
 from ._client import Loom
@@ -13,13 +16,19 @@ from ._tail import AsyncTail
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Its own, so that a slow server holds up none of the program's other work in threads.
-_THREADS = ThreadPoolExecutor(64, "loom")
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    """Its own, so that a slow server holds up none of the program's other work in threads."""
+    return ThreadPoolExecutor(256, "loom")
+
+
+os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
 async def in_thread(work: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     """Work that has begun is finished even if the task is cancelled, so that no write is half done."""
-    return await asyncio.wrap_future(_THREADS.submit(work, *args, **kwargs))
+    return await asyncio.wrap_future(_threads().submit(work, *args, **kwargs))
 
 
 def _awaitable(
@@ -75,7 +84,7 @@ class AsyncLoom:
         self,
         *,
         project: str | None = None,
-        user_id: str | int | None = None,
+        user_id: str | int | UUID | EllipsisType = ...,
         session_id: str | None = None,
     ) -> Self:
         """As `Loom.scoped`."""

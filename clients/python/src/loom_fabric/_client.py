@@ -3,19 +3,23 @@
 import copy
 import json
 import os
+import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from types import EllipsisType
 from typing import Any, Self, Unpack
 from urllib.parse import quote, urlencode
+from uuid import UUID
 
 from . import _wasm, types
 from ._capture import Capture
-from ._errors import InvalidSetting
+from ._errors import InvalidSetting, Refused
 from ._http import READ_TIMEOUT, Transport
 from ._json import encode
-from ._queue import Flushed, new_id
+from ._queue import Flushed
 from ._settings import Settings
 from ._tail import Tail
+from ._users import user_of, with_user
 from ._writer import Delivery, Writer
 
 _PAGE_ENTRIES = 1000
@@ -36,7 +40,7 @@ class Loom:
         entity: str | None = None,
         *,
         project: str | None = None,
-        user_id: str | int | None = None,
+        user_id: str | int | UUID | EllipsisType = ...,
         session_id: str | None = None,
         url: str | None = None,
         token: str | None = None,
@@ -47,7 +51,10 @@ class Loom:
         self._transport = Transport(self._settings.endpoint, self._settings.entity)
         self._capture = Capture(self._settings)
         self._writer = Writer(self._settings, self._transport, self._capture)
-        self._scope = _given({"project": project, "user_id": user_id, "session_id": session_id})
+        # Shared with its copies.
+        self._has_served_users = threading.Event()
+        self._scope: dict[str, Any] = {}
+        self._narrow(project, user_id, session_id)
 
     def __repr__(self) -> str:
         return f"Loom({self._settings.entity!r}, url={','.join(self._settings.endpoint.urls)!r})"
@@ -62,17 +69,16 @@ class Loom:
         self,
         *,
         project: str | None = None,
-        user_id: str | int | None = None,
+        user_id: str | int | UUID | EllipsisType = ...,
         session_id: str | None = None,
     ) -> Self:
-        """A cheap copy whose writes and reads have this project and end user, unless they name others.
+        """A cheap copy for a project, an end user or a session.
 
-        The session goes with its writes, its lens and its heartbeats. None of the three narrows a
-        retraction or an erasure.
+        The project is the default of its writes and reads, and the session that of its writes, its lens
+        and its heartbeats. A user binds it: it reads theirs and what has no user, and changes only theirs.
         """
         scoped = copy.copy(self)
-        scope = {"project": project, "user_id": user_id, "session_id": session_id}
-        scoped._scope = self._scope | _given(scope)
+        scoped._narrow(project, user_id, session_id)
         return scoped
 
     def append(self, text: str | None = None, **fields: Unpack[types.EntryFields]) -> Delivery:
@@ -89,9 +95,10 @@ class Loom:
         """Stores the prompts, replies and tool calls of a list of chat messages.
 
         They may be in the form of OpenAI, Anthropic or LangChain, as dicts or as those libraries' objects.
-        Recording a session's list again, when it has grown, stores only what is new.
+        Recording a session's list again, when it has grown, stores only what is new. If you pass only a
+        part of it, also pass a `turn_id` for that part.
         """
-        return self._record(messages, _given(fields), last_step=False)
+        return self._record(list(messages), self._given(fields), reply_at=None)
 
     def flush(self) -> Flushed:
         """Sends the offline queue now. If that fails, what is unsent stays queued."""
@@ -100,12 +107,12 @@ class Loom:
     def search(self, query: str, **filters: Unpack[types.SearchOptions]) -> list[types.Hit]:
         """Finds the entries that best match a text."""
         request = {"q": query, "utc_offset": time.localtime().tm_gmtoff // 60}
-        request = _with_lists(self._reading({**request, **filters}))
+        request = _with_lists(self._filter({**request, **filters}))
         return [types.Hit(it) for it in self._post("/v1/search", request)["hits"]]
 
     def entries(self, **filters: Unpack[types.ListOptions]) -> list[types.Entry]:
         """Lists up to `limit` entries, by default 50, the newest first."""
-        query, entries = self._reading(filters), list[types.Entry]()
+        query, entries = self._filter(filters), list[types.Entry]()
         limit = query.get("limit", 50)
         while len(entries) < limit:
             query["limit"] = min(limit - len(entries), _PAGE_ENTRIES)
@@ -118,11 +125,14 @@ class Loom:
 
     def get(self, turn_id: str) -> types.Entry:
         """Reads one entry."""
-        return types.Entry(self._transport.call(_path("/v1/entry", {"turn_id": turn_id})))
+        entry = types.Entry(self._transport.call(_path("/v1/entry", {"turn_id": turn_id})))
+        if self._user and entry.user_id is not None and str(entry.user_id) != self._user:
+            raise Refused(f"{turn_id} is another user's entry", 403)
+        return entry
 
     def tail(self, **filters: Unpack[types.TailOptions]) -> Tail:
         """Follows entries as they arrive, after the `seq` in `after` or else from now."""
-        query = self._reading(filters)
+        query = self._filter(filters)
         if "after" not in query:
             query["after"] = self._transport.call("/v1/status")["head"]["seq"]
         return Tail(
@@ -133,23 +143,24 @@ class Loom:
         self, *, timeout: float = READ_TIMEOUT, **request: Unpack[types.LensRequest]
     ) -> types.LensReply:
         """What the entity should know now. Put its `text` into the model's prompt."""
-        body = self._scope | _given(request)
+        body = self._scope | self._given(request, is_filter=True)
         self._check_query(body.get("project"))
         return types.LensReply(self._post(self._own_path("lens"), body, timeout))
 
     def heartbeat(self, **beat: Unpack[types.Heartbeat]) -> types.HeartbeatReply:
         """Says that the entity is alive, and what it is doing."""
-        body = _given({"session_id": self._scope.get("session_id")}) | _given(beat)
+        body = _set({"session_id": self._scope.get("session_id")}) | _set(beat)
         return types.HeartbeatReply(self._post(self._own_path("heartbeat"), body))
 
     def learn(self, text: str, **request: Unpack[types.LearnOptions]) -> types.Learned:
         """Adds a lesson, by default a confirmed rule. For a model's idea, pass `found_by="agent"`."""
         body = self._reading({"text": self._outgoing(text), **request})
+        self._check_own(body.get("replaces", []))
         if request.get("everywhere") and "project" not in request:
             body.pop("project", None)
         self._capture.check(body.get("project"), is_new=True)
         return types.Learned(
-            self._post("/v1/lessons", _given({"source": self._settings.entity}) | body)
+            self._post("/v1/lessons", _set({"source": self._settings.entity}) | body)
         )
 
     def lessons(self, **filters: Unpack[types.LessonOptions]) -> list[types.Lesson]:
@@ -159,17 +170,23 @@ class Loom:
 
     def confirm(self, turn_id: str, *, undo: bool = False) -> types.Lesson:
         """Confirms a lesson, or undoes that."""
+        self._check_own([turn_id])
         return types.Lesson(self._post("/v1/lessons/confirm", {"turn_id": turn_id, "undo": undo}))
 
     def forget(self, turn_id: str, *, undo: bool = False) -> types.Forgotten:
         """Forgets a lesson, or undoes that."""
+        self._check_own([turn_id])
         return types.Forgotten(self._post("/v1/lessons/forget", {"turn_id": turn_id, "undo": undo}))
 
-    def retract(self, *turn_ids: str, **which: Unpack[types.TakeBackOptions]) -> types.TakenBack:
+    def retract(
+        self, turn_ids: str | Sequence[str] | None = None, **which: Unpack[types.TakeBackOptions]
+    ) -> types.TakenBack:
         """Hides entries, and what is built on them. `undo=True` brings them back."""
         return self._take_back("/v1/retract", turn_ids, which)
 
-    def redact(self, *turn_ids: str, **which: Unpack[types.TakeBackOptions]) -> types.TakenBack:
+    def redact(
+        self, turn_ids: str | Sequence[str] | None = None, **which: Unpack[types.TakeBackOptions]
+    ) -> types.TakenBack:
         """Erases entries for good, or a `text` wherever it is stored."""
         return self._take_back("/v1/redact", turn_ids, which)
 
@@ -179,11 +196,11 @@ class Loom:
         self._transport.close()
 
     def _write(self, entries: Iterable[Mapping[str, Any]]) -> list[Delivery]:
-        shared = _given({"source": self._settings.entity}) | self._scope
-        return self._writer.write([shared | _given(entry) for entry in entries])
+        shared = _set({"source": self._settings.entity}) | self._scope
+        return self._writer.write([shared | self._given(entry) for entry in entries])
 
     def _record(
-        self, messages: Iterable[object], fields: dict[str, Any], *, last_step: bool
+        self, messages: list[object], fields: dict[str, Any], reply_at: int | None
     ) -> list[Delivery]:
         fields = {"source": self._entity(fields.get("source"))} | self._scope | fields
         whose = [fields.get(key) for key in ("source", "project", "user_id", "session_id")]
@@ -191,9 +208,9 @@ class Loom:
             "conversation",
             masking=self._settings.masking,
             source=fields["source"],
-            messages=list(messages),
-            seed=new_id() if last_step else encode([*whose, fields.pop("turn_id", None)]).decode(),
-            last_step=last_step,
+            messages=messages,
+            seed=encode([*whose, fields.pop("turn_id", None)]).decode(),
+            reply_at=reply_at,
         )
         entries = [json.loads(line) for line in lines]
         for entry in entries:
@@ -202,17 +219,48 @@ class Loom:
         return self._write(entries)
 
     def _take_back(
-        self, path: str, turn_ids: tuple[str, ...], which: Mapping[str, Any]
+        self, path: str, turn_ids: str | Sequence[str] | None, which: Mapping[str, Any]
     ) -> types.TakenBack:
-        # A filter that is `None` is left for the server to refuse: without it, more would be taken.
-        request = _with_lists({**which, **_given(which), **_given({"turn_ids": turn_ids or None})})
+        if turn_ids is None and not which:
+            raise InvalidSetting("say what to take back, by turn_ids or by filters")
+        if turn_ids is None:
+            # A filter that is `None` is left for the server to refuse: without it, more would be taken.
+            request = {**which, **self._given(which, is_filter=True)}
+            request |= _set({"user_id": self._user})
+        else:
+            ids = [turn_ids] if isinstance(turn_ids, str) else list(turn_ids)
+            self._check_own(ids)
+            request = {**which, "turn_ids": ids}
         # What is still queued would arrive afterwards.
         self.flush()
-        return types.TakenBack(self._post(path, request))
+        return types.TakenBack(self._post(path, _with_lists(request)))
 
-    def _reading(self, filters: Mapping[str, Any]) -> dict[str, Any]:
+    @property
+    def _user(self) -> str | None:
+        return self._scope.get("user_id")
+
+    def _narrow(self, project: str | None, user_id: object, session_id: str | None) -> None:
+        user = None if user_id is ... else user_of(user_id)
+        self._scope = self._scope | self._given(
+            {"project": project, "user_id": user, "session_id": session_id}
+        )
+        if user:
+            self._has_served_users.set()
+
+    def _given(self, fields: Mapping[str, Any], *, is_filter: bool = False) -> dict[str, Any]:
+        return with_user(fields, self._user, is_filter=is_filter)
+
+    def _check_own(self, turn_ids: Iterable[str]) -> None:
+        for turn_id in turn_ids if self._user else ():
+            if self.get(turn_id).user_id is None:
+                raise Refused(f"{turn_id} is not this user's, so it cannot be changed here", 403)
+
+    def _reading(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         self._check_query(self._scope.get("project"))
-        return {key: it for key, it in self._scope.items() if key != "session_id"} | _given(filters)
+        return _set({"project": self._scope.get("project")}) | self._given(fields, is_filter=True)
+
+    def _filter(self, filters: Mapping[str, Any]) -> dict[str, Any]:
+        return self._reading(_set({"user_id": self._user and [self._user, "-"]}) | _set(filters))
 
     def _check_query(self, project: object) -> None:
         if project:
@@ -239,20 +287,8 @@ class Loom:
         return f"/v1/entities/{quote(self._entity(), safe='')}/{action}"
 
 
-def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
-    given = {key: value for key, value in fields.items() if value is not None}
-    if "user_id" in given:
-        users = given["user_id"]
-        is_list = isinstance(users, list | tuple)
-        given["user_id"] = [_user(it) for it in users] if is_list else _user(users)
-    return given
-
-
-def _user(user_id: object) -> str:
-    # It would count as none, and so reach everybody.
-    if not str(user_id).strip():
-        raise InvalidSetting("user_id: is empty; give the user's id, or None for no user")
-    return str(user_id)
+def _set(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _with_lists(request: dict[str, Any]) -> dict[str, Any]:

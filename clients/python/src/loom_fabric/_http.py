@@ -15,12 +15,13 @@ from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from ._errors import InvalidSetting, LoomError, Refused, Unreachable
+from ._errors import LoomError, Refused, Unreachable
 from ._settings import Endpoint
+from ._tls import SecureConnection, Trust
 
 READ_TIMEOUT = 30.0
 # Less than the server's own limit, so that no request meets a connection as it closes.
@@ -197,19 +198,12 @@ class Transport:
     def _new_connection(self, url: str) -> Connection:
         parts = urlsplit(url)
         if parts.scheme == "https":
-            return Connection(HTTPSConnection(parts.netloc, context=self._tls), parts.path)
+            return Connection(SecureConnection(parts.netloc, self._trust), parts.path)
         return Connection(HTTPConnection(parts.netloc), parts.path)
 
     @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        try:
-            context = ssl.create_default_context(cafile=self._endpoint.ca_cert)
-        except OSError as error:
-            raise InvalidSetting(f"{self._endpoint.ca_cert}: {cause_of(error)}") from None
-        # As for the command, the certificate to trust may be the server's own.
-        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        return context
+    def _trust(self) -> Trust:
+        return Trust(self._endpoint.ca_cert)
 
 
 def cause_of(error: Exception) -> str:

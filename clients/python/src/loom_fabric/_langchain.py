@@ -1,31 +1,46 @@
 """What the adapters for LangGraph and for LangChain's agents share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.runtime import get_runtime
 
 from ._adapter import Adapter
 from ._client import Loom
+from ._json import encode
 
 
-def scoped(adapter: Adapter, config: RunnableConfig) -> Loom:
-    """The client for a run's thread and end user."""
+def scoped(adapter: Adapter, config: RunnableConfig) -> Loom | None:
+    """The client for a run's thread, and for the end user in its context or its `configurable`."""
     given = config.get("configurable", {})
-    return adapter.scoped(given.get("thread_id"), given.get("user_id"))
+    try:
+        context = getattr(get_runtime(), "context", None)
+    except RuntimeError:
+        # The model is called outside a graph.
+        context = None
+    user = (
+        context.get("user_id")
+        if isinstance(context, Mapping)
+        else getattr(context, "user_id", None)
+    )
+    return adapter.scoped(given.get("thread_id"), given.get("user_id") if user is None else user)
 
 
 def plain(messages: Sequence[object]) -> list[dict[str, Any]]:
-    """Only what is recorded of each, since its other fields need not be JSON."""
+    return [_plain(it) for it in messages]
+
+
+def _plain(message: object) -> dict[str, Any]:
+    if not isinstance(message, BaseMessage):
+        return {"role": "assistant", "content": encode(message, is_lenient=True).decode()}
+    if message.additional_kwargs.get("lc_source") == "summarization":
+        return {"role": "system"}
     fields = ("type", "role", "tool_calls", "tool_call_id", "status")
-    return [
-        {"content": it.text} | {key: getattr(it, key) for key in fields if hasattr(it, key)}
-        if isinstance(it, BaseMessage)
-        # A structured output.
-        else {"role": "assistant", "content": str(it)}
-        for it in messages
-    ]
+    return {"content": message.text} | {
+        it: getattr(message, it) for it in fields if hasattr(message, it)
+    }
 
 
 def with_lens(system: BaseMessage | None, lens: str) -> SystemMessage:

@@ -5,6 +5,7 @@ The module takes most of a second to load, so a plain write to a server that ans
 
 import atexit
 import json
+import os
 import re
 import threading
 from collections.abc import Callable
@@ -17,11 +18,14 @@ from ._json import encode
 
 _PRIVATE = re.compile(b"<private>", re.IGNORECASE)
 _lock = threading.Lock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 def ask(request: str, **arguments: object) -> Any:
     with _lock:
-        answer = json.loads(_load()(encode({request: arguments})))
+        answer = json.loads(_load()(encode({request: arguments}, is_lenient=True)))
     if "Err" in answer:
         raise Rejected(answer["Err"])
     return answer["Ok"]

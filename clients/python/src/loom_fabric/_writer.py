@@ -1,6 +1,7 @@
 """Writes that never wait: the network within a short deadline, and otherwise the queue."""
 
 import logging
+import os
 import threading
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -41,7 +42,8 @@ class Writer:
     def __init__(self, settings: Settings, transport: Transport, capture: Capture) -> None:
         self._settings, self._transport, self._capture = settings, transport, capture
         self._queues: dict[str, Queue] = {}
-        self._sending = threading.Lock()
+        # One for each process, since a fork may copy a lock that is held.
+        self._locks: dict[int, threading.Lock] = {}
         self._retry: threading.Timer | None = None
         if settings.entity:
             self._queue_of(settings.entity)
@@ -86,6 +88,10 @@ class Writer:
     def close(self) -> None:
         if self._retry:
             self._retry.cancel()
+
+    @property
+    def _sending(self) -> threading.Lock:
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     def _queue_of(self, source: object) -> Queue:
         if not isinstance(source, str):

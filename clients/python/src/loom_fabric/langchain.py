@@ -15,7 +15,7 @@ from ._langchain import plain, scoped, with_lens
 class LoomMiddleware(AgentMiddleware[Any, Any]):
     """Gives the model its lens, and records its prompts, tool calls and replies.
 
-    The run's `configurable` may have a `thread_id` and a `user_id`.
+    The session is the run's `thread_id`, and the end user the `user_id` in its context or its `configurable`.
     """
 
     def __init__(self, loom: Loom | AsyncLoom) -> None:
@@ -26,7 +26,7 @@ class LoomMiddleware(AgentMiddleware[Any, Any]):
     ) -> ModelResponse[Any]:
         loom, messages = scoped(self._adapter, get_config()), plain(request.messages)
         response = handler(_told(request, self._adapter.lens(loom, messages)))
-        self._adapter.record(loom, messages + plain(response.result[:1]))
+        self._adapter.record(loom, messages, _reply(response))
         return response
 
     async def awrap_model_call(
@@ -38,7 +38,7 @@ class LoomMiddleware(AgentMiddleware[Any, Any]):
         response = await handler(
             _told(request, await in_thread(self._adapter.lens, loom, messages))
         )
-        await in_thread(self._adapter.record, loom, messages + plain(response.result[:1]))
+        await in_thread(self._adapter.record, loom, messages, _reply(response))
         return response
 
 
@@ -48,3 +48,8 @@ def _told(request: ModelRequest[Any], lens: str) -> ModelRequest[Any]:
         if lens
         else request
     )
+
+
+def _reply(response: ModelResponse[Any]) -> list[dict[str, Any]]:
+    structured = response.structured_response
+    return plain(response.result[:1] if structured is None else [structured])

@@ -22,21 +22,24 @@ ChatModel = Runnable[LanguageModelInput, Any]
 def with_memory(model: ChatModel, loom: Loom | AsyncLoom) -> ChatModel:
     """A chat model that is given its lens, and whose prompts, tool calls and replies are recorded.
 
-    Bind its tools first. The run's `configurable` may have a `thread_id` and a `user_id`.
+    Bind its tools first. The session is the run's `thread_id`, and the end user the `user_id` in its
+    context or its `configurable`.
     """
     adapter = Adapter(loom, "langgraph")
 
-    def invoke(given: LanguageModelInput, config: RunnableConfig) -> Any:
+    def invoke(given: LanguageModelInput, config: RunnableConfig, **options: Any) -> Any:
         client, messages = scoped(adapter, config), _messages(given)
-        reply = model.invoke(_told(messages, adapter.lens(client, plain(messages))), config)
-        adapter.record(client, plain([*messages, reply]))
+        reply = model.invoke(
+            _told(messages, adapter.lens(client, plain(messages))), config, **options
+        )
+        adapter.record(client, plain(messages), plain([reply]))
         return reply
 
-    async def ainvoke(given: LanguageModelInput, config: RunnableConfig) -> Any:
+    async def ainvoke(given: LanguageModelInput, config: RunnableConfig, **options: Any) -> Any:
         client, messages = scoped(adapter, config), _messages(given)
         lens = await in_thread(adapter.lens, client, plain(messages))
-        reply = await model.ainvoke(_told(messages, lens), config)
-        await in_thread(adapter.record, client, plain([*messages, reply]))
+        reply = await model.ainvoke(_told(messages, lens), config, **options)
+        await in_thread(adapter.record, client, plain(messages), plain([reply]))
         return reply
 
     return RunnableLambda(invoke, ainvoke, name="with_memory")

@@ -12,6 +12,8 @@ from ._async_client import AsyncLoom, in_thread
 from ._client import Loom
 from ._queue import new_id
 
+_TOOL_ERROR = "An error occurred while running the tool"
+
 
 class RunOptions(TypedDict):
     """Arguments for `Runner.run`."""
@@ -23,7 +25,7 @@ class RunOptions(TypedDict):
 def with_memory(loom: Loom | AsyncLoom, run_config: RunConfig | None = None) -> RunOptions:
     """Gives each agent of one run its lens, and records the run's prompts, tool calls and replies.
 
-    Use it as `Runner.run(agent, prompt, **with_memory(loom))`. The session is the client's, or else the
+    Call it for each run, as in `Runner.run(agent, prompt, **with_memory(loom))`. The session is the client's, or else the
     `group_id` of your `run_config`, or else a new one.
     """
     config, adapter = run_config or RunConfig(), Adapter(loom, "openai-agents")
@@ -42,10 +44,13 @@ def with_memory(loom: Loom | AsyncLoom, run_config: RunConfig | None = None) -> 
 
 
 class _Recorder(RunHooks[Any]):
-    def __init__(self, adapter: Adapter, loom: Loom) -> None:
+    def __init__(self, adapter: Adapter, loom: Loom | None) -> None:
         self._adapter, self._loom = adapter, loom
-        # By the run's usage, which is one object for all of a run, in case runs share these hooks.
-        self._requests: dict[int, list[TResponseInputItem]] = {}
+        # A handoff may give the next agent the same prompt again.
+        self._run = new_id()
+        self._request: list[TResponseInputItem] = []
+        # With `previous_response_id`, a request has results without their calls.
+        self._calls: list[TResponseInputItem] = []
 
     async def on_llm_start(
         self,
@@ -54,10 +59,16 @@ class _Recorder(RunHooks[Any]):
         system_prompt: str | None,
         input_items: list[TResponseInputItem],
     ) -> None:
-        self._requests[id(context.usage)] = list(input_items)
+        self._request = list(input_items)
 
     async def on_llm_end(
         self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
     ) -> None:
-        messages = self._requests.pop(id(context.usage), []) + response.to_input_items()
-        await in_thread(self._adapter.record, self._loom, messages)
+        request, reply = [*self._calls, *map(_judged, self._request)], response.to_input_items()
+        self._calls = [it for it in reply if it.get("type") == "function_call"]
+        await in_thread(self._adapter.record, self._loom, request, reply, self._run)
+
+
+def _judged(item: TResponseInputItem) -> object:
+    """Only its words show that a tool has raised."""
+    return {**item, "is_error": True} if str(item.get("output")).startswith(_TOOL_ERROR) else item

@@ -1,7 +1,6 @@
 """Memory for a Pydantic AI agent."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import RunContext, messages
@@ -28,12 +27,9 @@ class LoomMemory(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         history = list(_plain(request_context.messages))
         if lens := await in_thread(self._adapter.lens, self._scoped(ctx), history):
-            parameters = request_context.model_request_parameters
-            parts = [
-                *(parameters.instruction_parts or []),
-                messages.InstructionPart(lens, dynamic=True),
-            ]
-            request_context.model_request_parameters = replace(parameters, instruction_parts=parts)
+            # Only in this request. Instructions would be kept in the history, out of reach of an erasure.
+            told = messages.ModelRequest([messages.SystemPromptPart(lens)])
+            request_context.messages = [told, *request_context.messages]
         return request_context
 
     async def after_model_request(
@@ -43,11 +39,14 @@ class LoomMemory(AbstractCapability[Any]):
         request_context: ModelRequestContext,
         response: messages.ModelResponse,
     ) -> messages.ModelResponse:
-        history = list(_plain([*request_context.messages, response]))
-        await in_thread(self._adapter.record, self._scoped(ctx), history)
+        request, reply = list(_plain(request_context.messages)), list(_plain([response]))
+        outputs = {tool.name for tool in request_context.model_request_parameters.output_tools}
+        answers = (it.args_as_json_str() for it in response.tool_calls if it.tool_name in outputs)
+        reply += [{"role": "assistant", "content": answer} for answer in answers]
+        await in_thread(self._adapter.record, self._scoped(ctx), request, reply)
         return response
 
-    def _scoped(self, ctx: RunContext[Any]) -> Loom:
+    def _scoped(self, ctx: RunContext[Any]) -> Loom | None:
         return self._adapter.scoped(ctx.conversation_id, (ctx.metadata or {}).get("user_id"))
 
 

@@ -812,6 +812,9 @@ class LensRequest(TypedDict, total=False):
     headless: bool | None
     """Whether nobody is at the session, so that its agent is not invited to keep a rule from
     its `prompt`."""
+    without_tools: bool | None
+    """Whether the model lacks Loom's tools, so that `text` names none, and is empty if there
+    is nothing to tell."""
     explain: bool | None
     """Give each entry of the reply its `ranking`, and say what was `passed_over`."""
     received: int | None

@@ -19,7 +19,8 @@ pub(super) fn write(scene: &Scene, _: &Offer, page: &mut Page) -> Result<String>
     // A caller that keeps its own anchor has its own tools.
     let is_open = tick.config.moments.prompt
         && tick.project.is_some()
-        && !(tick.memory_only || tick.is_headless || tick.is_recall());
+        && tick.has_tools
+        && !(tick.is_headless || tick.is_recall());
     let Some(prompt) =
         tick.cue.prompt.as_deref().filter(|_| is_open && scene.session.invitations < INVITATIONS)
     else {
