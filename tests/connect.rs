@@ -9,10 +9,16 @@ use serde_json::{Value, json};
 
 use crate::harness::{Loom, run, text_of};
 
-const RUNTIMES: [&str; 5] = ["claude-code", "codex", "opencode", "hermes", "pi"];
+const RUNTIMES: [&str; 8] =
+    ["claude-code", "codex", "opencode", "hermes", "pi", "gemini", "copilot", "cursor"];
 
 /// Settings as people keep them.
-const SETTINGS: [(&str, &str); 7] = [
+const SETTINGS: [(&str, &str); 9] = [
+    (".gemini/settings.json", "// mine\n{\n  \"ui\": {\"theme\": \"dark\"}\n}\n"),
+    (
+        ".cursor/hooks.json",
+        "{\n  \"version\": 1,\n  \"hooks\": {\n    \"stop\": [\n      {\"command\": \"bell\"}\n    ]\n  }\n}\n",
+    ),
     (
         ".claude.json",
         "{\n\t\"big\": 12345678901234567890123,\n\t\"cut\": \"\\ud83d \\\\ud\",\n\t\"mcpServers\": {\n\t\t\"db\": {\"command\": \"db\"}\n\t}\n}",
@@ -161,6 +167,28 @@ fn the_hook_needs_no_environment_and_the_token_stays_in_looms_home() {
         json!({"hook_event_name": "Stop", "session_id": "s", "last_assistant_message": "Done."});
     run(&mut shell, input.to_string().as_bytes()).ok();
     assert_eq!(server.list("source=cairn&runtime=codex")[0]["verified"], true);
+}
+
+#[test]
+fn removing_leaves_nothing_in_looms_home_unless_entries_still_wait() {
+    let (mut server, laptop) = (Loom::running(), Loom::stopped());
+    let token = server.token("codex");
+    let mut command = laptop.command(&["connect", "codex", "--share", "*"]);
+    run(command.env("LOOM_URL", server.url("")).env("LOOM_TOKEN", &token), b"").ok();
+    let input = json!({"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "Hi."});
+    run(laptop.command(&["hook", "codex"]).env_remove("LOOM_URL"), input.to_string().as_bytes())
+        .ok();
+    let queued = laptop.write_file("home/queue/codex/2026-03-05.jsonl", r#"{"content":"late"}"#);
+    server.stop();
+    let is_kept =
+        || ["home/logins/codex.json", "home/sharing.json"].map(|it| laptop.path(it).exists());
+
+    assert!(laptop.run(&["connect", "codex", "--remove"]).stderr.contains("has queued entries"));
+    assert_eq!(is_kept(), [true; 2]);
+    fs::remove_file(queued).unwrap();
+    laptop.run(&["connect", "codex", "--remove"]).ok();
+    assert_eq!(is_kept(), [false; 2]);
+    assert!(!laptop.path("home/hooks/codex").exists());
 }
 
 #[test]

@@ -301,6 +301,11 @@ impl Settings {
         Ok(path)
     }
 
+    /// Forgets an entity's address and token.
+    pub fn remove_login(&self, entity: &Name) -> Result<()> {
+        remove_file(&self.login_path(entity))
+    }
+
     fn login_path(&self, entity: &Name) -> PathBuf {
         self.home.join("logins").join(entity.to_file_name() + ".json")
     }
@@ -320,6 +325,13 @@ impl Settings {
 
 pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     RealDisk.read(path).map_err(|error| Error::file(path, error))
+}
+
+pub(crate) fn remove_file(path: &Path) -> Result<()> {
+    match RealDisk.remove(path) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::file(path, error)),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {

@@ -3,10 +3,14 @@
 use std::{env, io, path};
 
 use anyhow::Result;
-use loom_client::{Endpoint, Name, capture::Connection};
+use loom_client::{
+    Endpoint, Name,
+    capture::{Connection, Sharing},
+};
 use loom_runtimes::{
     Runtime,
     connect::{Change, Launch},
+    hook::Hook,
 };
 use serde::Serialize;
 
@@ -57,7 +61,7 @@ pub(super) async fn named_entity(
 pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Report> {
     let Connect { runtime, dry_run, remove, .. } = *arguments;
     let named = named_entity(context, runtime, remove).await?;
-    let plan = if remove {
+    let mut plan = if remove {
         loom_runtimes::connect::disconnect(runtime)?
     } else {
         loom_runtimes::connect::connect(
@@ -82,6 +86,9 @@ pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Re
         }
         login.as_ref().map(|login| context.settings.save_login(&entity, login)).transpose()?;
         plan.apply()?;
+        if remove {
+            plan.remarks.extend(forget(context, runtime, &entity)?);
+        }
     }
     Ok(Report {
         runtime,
@@ -96,6 +103,28 @@ pub(super) async fn connect(context: &Context, arguments: &Connect) -> Result<Re
         remarks: plan.remarks,
         left_to_do: (!remove).then(|| runtime.steps_left()),
     })
+}
+
+/// Removes what Loom's home has for a runtime's connection. Returns why some of that stays, if it does.
+fn forget(context: &Context, runtime: Runtime, entity: &Name) -> Result<Option<String>> {
+    let settings = &context.settings;
+    Hook::remove_state(settings.home(), runtime)?;
+    // The choice of what to share limits whatever is still sent, so it stays for as long as anything may be.
+    if !settings.queues().of(entity).is_empty()? {
+        let again = "once `loom queue flush` has sent them, run this again";
+        return Ok(Some(format!(
+            "{entity} has queued entries, so its login and what it shares stay; {again}"
+        )));
+    }
+    if *entity == runtime.entity() {
+        settings.remove_login(entity)?;
+    } else if settings.login(entity)?.is_some() {
+        return Ok(Some(format!(
+            "other programs may use the login of {entity}, so that stays, with what it shares"
+        )));
+    }
+    Sharing::of(settings.home())?.remove(&runtime.entity())?;
+    Ok(None)
 }
 
 /// This program, with the folders that it was given, since a runtime may not pass the environment on.
@@ -140,7 +169,7 @@ impl Report {
             (true, true, _) => format!("{runtime} is not connected."),
             (true, false, true) => format!("Disconnecting {runtime} would change:"),
             (true, false, false) => {
-                format!("Disconnected {runtime}. What it wrote and any login stay. Changed:")
+                format!("Disconnected {runtime}. What it wrote stays. Changed:")
             }
             (false, true, _) => format!("{runtime} is connected already, as {entity}."),
             (false, false, true) => format!("Connecting {runtime} as {entity} would change:"),

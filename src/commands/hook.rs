@@ -31,7 +31,6 @@ use super::Context;
 use crate::{
     cli::{self, Cli},
     exit::Exit,
-    output,
 };
 
 /// How long a fault may take to be written down.
@@ -124,7 +123,7 @@ fn work(
 ) -> Result<Vec<String>> {
     let hook = hook(arguments.runtime, given).inspect_err(|error| {
         Hook::offline_message(arguments.runtime, input, &error.to_string())
-            .map(|answer| output::json(&answer));
+            .map(|answer| writeln!(io::stdout(), "{answer}"));
     })?;
     let runtime = Builder::new_current_thread().enable_all().build()?;
     if arguments.catch_up {
@@ -139,7 +138,7 @@ fn work(
     // A thread may still be looking up the server's name.
     runtime.shutdown_background();
     if let Some(answer) = &outcome.answer {
-        output::json(answer)?;
+        writeln!(io::stdout(), "{answer}")?;
     }
     outcome.backlog.map(|backlog| detach("--catch-up", backlog.text().as_bytes())).transpose()?;
     Ok(outcome.errors)

@@ -1,5 +1,8 @@
 //! What is stored of a runtime's session is what happened in it.
 
+mod copilot;
+mod cursor;
+mod gemini;
 mod outcomes;
 mod revisions;
 mod speakers;
@@ -89,6 +92,18 @@ fn rollout(records: &[(&str, Value)]) -> String {
         json!({"timestamp": time, "type": kind, "payload": payload}).to_string() + "\n"
     };
     [&header].into_iter().chain(records).zip(0..).map(line).collect()
+}
+
+fn lines(records: &[Value]) -> String {
+    records.iter().map(|record| record.to_string() + "\n").collect()
+}
+
+/// Each entry of the turns as `type: content`, in order.
+fn story(loom: &Loom) -> Vec<String> {
+    let entries = loom.list("level=0&order=asc");
+    let told = each(&entries, "event_type").into_iter().zip(each(&entries, "content"));
+    let told = told.filter(|(kind, _)| !matches!(&**kind, "usage" | "working_copy"));
+    told.map(|(kind, content)| format!("{kind}: {content}")).collect()
 }
 
 fn threads(loom: &Loom, session: &str) -> String {

@@ -184,4 +184,61 @@ class Pi(Runtime):
         return [*self.command(task), "--fork", str(session)]
 
 
-RUNTIMES = {it.package: it for it in (ClaudeCode, Codex, OpenCode1, OpenCode2, Hermes, Pi)}
+class Gemini(Runtime):
+    package = name = "gemini"
+    leave = "\x04\x04"
+
+    def configure(self):
+        self.env = {"GEMINI_API_KEY": "none", "GOOGLE_GEMINI_BASE_URL": self.url}
+        self.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "model": {"name": "gemini-2.5-flash"},
+        }
+        write(
+            self.home / ".gemini/settings.json",
+            f"// the user's own comment\n{json.dumps(settings)}",
+        )
+
+    def command(self, task):
+        return ["gemini", "--yolo", "-p", task]
+
+    def interactive(self, task, folder):
+        return ["gemini", "--prompt-interactive", task]
+
+    def resume(self, task):
+        return [*self.command(task), "--resume", "latest"]
+
+
+class Copilot(Runtime):
+    package = name = "copilot"
+    leave = "/exit\r"
+
+    def configure(self):
+        self.env = {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_AUTO_UPDATE": "false",
+            "COPILOT_PROVIDER_BASE_URL": f"{self.url}/v1",
+            "COPILOT_MODEL": "scripted",
+            # It unpacks itself there, which is slow.
+            "XDG_CACHE_HOME": str(self.bin.parents[1] / "cache"),
+        }
+
+    def command(self, task):
+        return [*self.refusing(task), "--allow-all"]
+
+    def interactive(self, task, folder):
+        write(self.home / ".copilot/config.json", {"trustedFolders": [str(folder)]})
+        return ["copilot", "--interactive", task]
+
+    def refusing(self, task):
+        return ["copilot", "-p", task]
+
+    def resume(self, task):
+        return [*self.command(task), "--continue"]
+
+
+ALL = (ClaudeCode, Codex, OpenCode1, OpenCode2, Hermes, Pi, Gemini, Copilot)
+RUNTIMES = {it.package: it for it in ALL}

@@ -1,4 +1,4 @@
-"""A scripted model on loopback. It speaks Anthropic's Messages and both of OpenAI's protocols.
+"""A scripted model on loopback. It speaks Anthropic's Messages, Gemini's API and both of OpenAI's protocols.
 
 A prompt of `run: COMMAND` makes it call the runtime's shell, and `search: WORDS` Loom's MCP tool.
 Each further line of `then: COMMAND` is run in turn. It waits for a slow command, and then answers with the tool's output. It answers `break down` with an
@@ -13,6 +13,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SHELLS = {"bash": "command", "shell": "command", "terminal": "command", "exec_command": "cmd"}
+SHELLS["run_shell_command"] = "command"
 ORDER = re.compile(r"^\"?(run|search): (.*?)\"?$", re.MULTILINE)
 LATER = re.compile(r"^then: (.*?)\"?$", re.MULTILINE)
 DREAMT = re.compile(r"^> Person: (.*)$", re.MULTILINE)
@@ -132,6 +133,29 @@ def responses(words, call):
     yield {"type": "response.completed", "response": response | {"usage": usage}}
 
 
+def gemini(words, call):
+    parts = [{"text": words}]
+    if call:
+        arguments = json.loads(call["arguments"])
+        parts.append({"functionCall": {"id": call["id"], "name": call["name"], "args": arguments}})
+    reply = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
+    yield {"candidates": [reply], "usageMetadata": usage}
+
+
+def from_gemini(request):
+    """The same request, in the form of the others."""
+
+    def message(content):
+        results = [it["functionResponse"] for it in content["parts"] if "functionResponse" in it]
+        if results:
+            return {"role": "tool", "content": "".join(results[0]["response"].values())}
+        return {"role": content["role"].replace("model", "assistant"), "content": content["parts"]}
+
+    tools = [it for tool in request.get("tools", []) for it in tool.get("functionDeclarations", [])]
+    return {"messages": list(map(message, request["contents"])), "tools": tools, "stream": True}
+
+
 def whole(protocol, words, call):
     """The reply to a request that does not stream."""
     events = list(protocol(words, call))
@@ -150,6 +174,8 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         protocols = {"messages": messages, "completions": completions, "responses": responses}
         protocol = protocols.get(self.path.split("?")[0].rsplit("/", 1)[1])
+        if ":streamGenerateContent" in self.path:
+            protocol, request = gemini, from_gemini(request)
         if not protocol or not (request.get("stream") or self.server.answers_whole):
             self.send_error(404)
             return

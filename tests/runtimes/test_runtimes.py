@@ -201,7 +201,8 @@ def test_a_fork_adds_only_its_own_turns(user, package):
     assert user.loom("report")["total"]["tokens"]["input"] == 4 * INPUT_TOKENS
 
 
-@pytest.mark.parametrize("package", PACKAGES)
+# A headless run of Gemini CLI keeps no record of the error.
+@pytest.mark.parametrize("package", [package for package in PACKAGES if package != "gemini"])
 def test_a_turn_that_dies_of_an_api_error_leaves_an_interrupt(user, package):
     user.connect(package)
     user.ask(package, "edge", "break down", may_fail=True)

@@ -10,8 +10,10 @@ use loom_contain::{Error, Root, Sandbox, Script, with_home};
 
 /// Each agent program with the one folder that it needs: a variable that moves it, what follows
 /// that variable's value, and where it is by default.
-const PRESETS: [(&str, &str, &str, &str); 4] = [
+const PRESETS: [(&str, &str, &str, &str); 6] = [
     ("codex", "CODEX_HOME", "", "~/.codex"),
+    ("copilot", "COPILOT_HOME", "", "~/.copilot"),
+    ("gemini", "GEMINI_CLI_HOME", ".gemini", "~/.gemini"),
     ("hermes", "HERMES_HOME", "", "~/.hermes"),
     ("opencode", "XDG_DATA_HOME", "opencode", "~/.local/share/opencode"),
     ("pi", "PI_CODING_AGENT_DIR", "", "~/.pi/agent"),

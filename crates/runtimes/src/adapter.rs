@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use loom_schemas::{Json, Object};
+use serde::{Deserialize, Serialize};
 
 use crate::recorder::Recorder;
 
@@ -17,6 +18,11 @@ pub(crate) trait Adapter: Send {
     /// Records what it has kept back, once a whole transcript is read.
     fn end(&mut self, _recorder: &mut Recorder) {}
 
+    /// What a hook's input says of its event and its session.
+    fn envelope(&self, input: &Json) -> Option<Envelope> {
+        input.to()
+    }
+
     /// Records what a hook's input tells, and says what else is to be done.
     fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled;
 
@@ -26,12 +32,21 @@ pub(crate) trait Adapter: Send {
     }
 
     /// What a hook prints to add `context` for the model, and show `warning` to the user.
-    fn answer(&self, _event: &str, context: &str, warning: Option<&str>) -> Object {
+    fn answer(&self, _event: &str, context: &str, warning: Option<&str>) -> String {
         let mut answer = Object::default();
         answer.set("context", context);
         warning.inspect(|warning| answer.set("warning", warning));
-        answer
+        Json::of(&answer).text().into()
     }
+}
+
+/// What every runtime's hook input has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Envelope {
+    pub(crate) hook_event_name: String,
+    pub(crate) session_id: String,
+    pub(crate) cwd: Option<String>,
+    pub(crate) transcript_path: Option<PathBuf>,
 }
 
 /// What to do about a hook's input, or why nothing.

@@ -11,8 +11,8 @@ use loom_schemas::Name;
 use serde_with::SerializeDisplay;
 
 use crate::{
-    adapter::Adapter, claude_code, codex, connect::Layout, hermes, import::Schema, notes::NoteFile,
-    opencode, pi,
+    adapter::Adapter, claude_code, codex, connect::Layout, copilot, cursor, gemini, hermes,
+    import::Schema, notes::NoteFile, opencode, pi,
 };
 
 /// An agent runtime.
@@ -30,6 +30,8 @@ pub(crate) struct Definition {
     pub(crate) config_dirs: fn() -> Vec<PathBuf>,
     /// The folders and files in which it keeps its sessions, given one of those folders.
     pub(crate) history: fn(&Path) -> Vec<PathBuf>,
+    /// Whether a file in those places holds sessions.
+    pub(crate) is_history: fn(&Path) -> bool,
     /// The schemas of those that are databases.
     pub(crate) databases: &'static [Schema],
     /// Where in one of those folders Loom is to be set up.
@@ -48,8 +50,16 @@ pub(crate) struct Definition {
 
 impl Runtime {
     /// Every runtime.
-    pub const ALL: &[Self] =
-        &[claude_code::RUNTIME, codex::RUNTIME, opencode::RUNTIME, hermes::RUNTIME, pi::RUNTIME];
+    pub const ALL: &[Self] = &[
+        claude_code::RUNTIME,
+        codex::RUNTIME,
+        opencode::RUNTIME,
+        hermes::RUNTIME,
+        pi::RUNTIME,
+        gemini::RUNTIME,
+        copilot::RUNTIME,
+        cursor::RUNTIME,
+    ];
 
     /// Its name in an entry's `runtime`, and in commands.
     pub fn name(self) -> &'static str {
@@ -76,6 +86,11 @@ impl Runtime {
         self.config_dirs().iter().flat_map(|dir| (self.0.history)(dir)).collect()
     }
 
+    /// Whether a file in those places holds sessions.
+    pub fn is_history(self, file: &Path) -> bool {
+        (self.0.is_history)(file)
+    }
+
     /// What only the user can do, once it is connected.
     pub fn steps_left(self) -> &'static str {
         self.0.steps_left
@@ -89,8 +104,7 @@ impl Runtime {
     /// The variable that says that an agent, and no person, runs this process.
     pub fn agent_variable() -> Option<&'static str> {
         let own = Self::ALL.iter().flat_map(|runtime| runtime.0.variables);
-        let others = &[loom_schemas::AGENT_VARIABLE, "CURSOR_AGENT", "GEMINI_CLI"];
-        own.chain(others)
+        own.chain(&[loom_schemas::AGENT_VARIABLE])
             .copied()
             .find(|name| env::var_os(name).is_some_and(|value| !value.is_empty()))
     }
@@ -104,6 +118,13 @@ impl Runtime {
 pub(crate) fn folder(variable: &str, in_home: &str) -> Option<PathBuf> {
     let given = env::var_os(variable).filter(|dir| !dir.is_empty());
     given.map(Into::into).or_else(|| Some(env::home_dir()?.join(in_home)))
+}
+
+/// Beside its sessions, a runtime keeps JSON of other kinds.
+pub(crate) fn is_log_or_database(file: &Path) -> bool {
+    let name = file.to_string_lossy().to_lowercase();
+    let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
+    [".jsonl", ".db"].iter().any(|ending| name.ends_with(ending))
 }
 
 impl PartialEq for Runtime {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Endpoint, Result,
-    settings::{read_json, write_json},
+    settings::{read_json, remove_file, write_json},
 };
 
 /// What one runtime sends, and where.
@@ -70,6 +70,15 @@ impl Sharing {
     pub fn set(&mut self, runtime: Name, connection: Connection) -> Result<()> {
         self.connections.insert(runtime, connection);
         write_json(&self.file, &self.connections)
+    }
+
+    /// Forgets one runtime's.
+    pub fn remove(&mut self, runtime: &Name) -> Result<()> {
+        match self.connections.remove(runtime) {
+            Some(_) if self.connections.is_empty() => remove_file(&self.file),
+            Some(_) => write_json(&self.file, &self.connections),
+            None => Ok(()),
+        }
     }
 
     /// What holds for commands that are no runtime's: all that any runtime shares with that loom.

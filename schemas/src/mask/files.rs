@@ -66,11 +66,13 @@ impl Format {
             (_, ".netrc" | "_netrc" | ".authinfo") => Some(Self::Netrc),
             (".kube", "config")
             | (_, "kaggle.json")
-            | (".docker", "config.json")
+            | (".docker" | ".copilot", "config.json")
+            | (".gemini", "oauth_creds.json" | "mcp-oauth-tokens.json")
             | ("gh", "hosts.yml")
-            | (".codex" | "opencode" | "agent" | ".composer" | "composer", "auth.json") => {
-                Some(Self::Fields)
-            }
+            | (
+                ".codex" | "opencode" | "agent" | ".composer" | "composer" | "cursor",
+                "auth.json",
+            ) => Some(Self::Fields),
             _ if name.contains("kubeconfig") => Some(Self::Fields),
             _ if is_data && matches!(stem.trim_start_matches('.'), "credentials" | "secrets") => {
                 Some(Self::Fields)

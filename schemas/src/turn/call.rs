@@ -13,7 +13,7 @@ const SCRIPT_BYTES: usize = 256 << 10;
 
 /// The arguments in which tools take a shell's command or a script, and those in which they take a path.
 pub(crate) const COMMAND_KEYS: [&str; 3] = ["command", "cmd", "code"];
-pub(crate) const PATH_KEYS: [&str; 10] = [
+pub(crate) const PATH_KEYS: [&str; 11] = [
     "file_path",
     "filePath",
     "notebook_path",
@@ -23,6 +23,7 @@ pub(crate) const PATH_KEYS: [&str; 10] = [
     "filename",
     "absolute_path",
     "workdir",
+    "dir_path",
     "cwd",
 ];
 
@@ -119,7 +120,7 @@ impl Call {
     /// The folder that its arguments name for its command.
     pub(super) fn workdir(&self) -> Option<String> {
         let arguments: Object = self.input.to()?;
-        arguments.get("workdir").or_else(|| arguments.get("cwd"))
+        ["workdir", "cwd", "dir_path"].iter().find_map(|key| arguments.get(key))
     }
 
     /// Whether it runs a command such as `git commit`.

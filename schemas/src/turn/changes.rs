@@ -109,7 +109,7 @@ impl Origin {
     pub fn opened_by(&self, call: &Call) -> Vec<String> {
         const READERS: [&str; 6] = ["bat", "cat", "head", "nl", "sed", "tail"];
         let arguments: Object = call.input.to().unwrap_or_default();
-        let reads = call.tool.to_lowercase().contains("read");
+        let reads = call.tool.to_lowercase().contains("read") || call.tool == "view";
         let mut read: Vec<String> =
             PATH_KEYS.iter().filter(|_| reads).filter_map(|key| arguments.get(key)).collect();
         let commands = call.script().into_iter().flat_map(Script::commands);

@@ -15,8 +15,6 @@ use super::Context;
 use crate::output;
 
 const ENDINGS: [&str; 5] = [".jsonl", ".db", ".json", ".ndjson", ".sqlite"];
-/// Beside its sessions, a runtime keeps JSON of other kinds.
-const HISTORY_ENDINGS: &[&str] = ENDINGS.split_at(2).0;
 
 pub(crate) struct Source {
     pub(super) path: PathBuf,
@@ -47,7 +45,7 @@ pub(super) fn named(paths: &[PathBuf]) -> Result<Vec<Source>> {
             sources.push(Source::new(path.clone(), Found::Named));
             continue;
         }
-        let files = within(path, &ENDINGS);
+        let files = within(path);
         ensure!(
             !files.is_empty(),
             "{}: the folder holds no file that ends in {}",
@@ -65,7 +63,8 @@ pub(crate) fn history() -> Vec<Source> {
     for &runtime in Runtime::ALL {
         for place in runtime.history().into_iter().filter(|place| place.exists()) {
             let source = |file| Source::new(file, Found::InHistory(runtime, place.clone()));
-            sources.extend(within(&place, HISTORY_ENDINGS).into_iter().map(source));
+            let files = within(&place).into_iter();
+            sources.extend(files.filter(|it| !it.is_file() || runtime.is_history(it)).map(source));
         }
     }
     sources
@@ -88,11 +87,11 @@ pub(crate) fn describe(context: &Context, history: &[Source]) -> io::Result<()> 
 }
 
 /// What cannot be listed is kept too, so that opening it reports why.
-fn within(dir: &Path, endings: &[&str]) -> Vec<PathBuf> {
+fn within(dir: &Path) -> Vec<PathBuf> {
     let is_wanted = |path: &PathBuf| {
         let name = path.to_string_lossy().to_lowercase();
         let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
-        path.is_file() && endings.iter().any(|ending| name.ends_with(ending))
+        path.is_file() && ENDINGS.iter().any(|ending| name.ends_with(ending))
     };
     let files = WalkDir::new(dir).sort_by_file_name().into_iter().filter_map(|file| match file {
         Ok(file) => Some(file.into_path()).filter(is_wanted),

@@ -273,18 +273,18 @@ impl Adapter for ClaudeCode {
         Ok(actions.of_subagent(Some(agent)))
     }
 
-    fn answer(&self, event: &str, context: &str, warning: Option<&str>) -> Object {
+    fn answer(&self, event: &str, context: &str, warning: Option<&str>) -> String {
         answer_as_claude_code(event, context, warning)
     }
 }
 
-/// Codex takes the same.
-pub(crate) fn answer_as_claude_code(event: &str, context: &str, warning: Option<&str>) -> Object {
+/// Codex and Gemini CLI take the same.
+pub(crate) fn answer_as_claude_code(event: &str, context: &str, warning: Option<&str>) -> String {
     let mut answer = Object::default();
     let specific = json!({"hookEventName": event, "additionalContext": context});
     answer.set("hookSpecificOutput", &specific);
     warning.inspect(|warning| answer.set("systemMessage", warning));
-    answer
+    Json::of(&answer).text().into()
 }
 
 impl HookInput {

@@ -11,7 +11,7 @@ pub(crate) use self::adapter::answer_as_claude_code;
 use crate::{
     connect::{Hooks, Layout},
     notes::NoteFile,
-    runtime::{Definition, Runtime, folder},
+    runtime::{Definition, Runtime, folder, is_log_or_database},
 };
 
 const EVENTS: [&str; 11] = [
@@ -45,6 +45,7 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
     adapter: || Box::<ClaudeCode>::default(),
     config_dirs: || Vec::from_iter(folder("CLAUDE_CONFIG_DIR", ".claude")),
     history: |dir| vec![dir.join("projects")],
+    is_history: is_log_or_database,
     databases: &[],
     layout: |dir| {
         // This file is beside the folder, unless that was moved.

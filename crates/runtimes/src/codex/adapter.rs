@@ -179,7 +179,7 @@ impl Adapter for Codex {
         7000
     }
 
-    fn answer(&self, event: &str, context: &str, warning: Option<&str>) -> Object {
+    fn answer(&self, event: &str, context: &str, warning: Option<&str>) -> String {
         answer_as_claude_code(event, context, warning)
     }
 }

@@ -7,7 +7,7 @@ use self::adapter::Codex;
 use crate::{
     connect::{Hooks, Layout},
     notes::NoteFile,
-    runtime::{Definition, Runtime, folder},
+    runtime::{Definition, Runtime, folder, is_log_or_database},
 };
 
 const EVENTS: [&str; 8] = [
@@ -27,6 +27,7 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
     adapter: || Box::<Codex>::default(),
     config_dirs: || Vec::from_iter(folder("CODEX_HOME", ".codex")),
     history: |dir| vec![dir.join("sessions"), dir.join("archived_sessions")],
+    is_history: is_log_or_database,
     databases: &[],
     layout: |dir| {
         Layout::new(

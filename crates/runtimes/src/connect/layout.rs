@@ -14,7 +14,7 @@ use super::{
 use crate::runtime::Runtime;
 
 /// The most that Codex allows at a session's end. The hook ends itself well before.
-const TIMEOUT_SECONDS: u32 = 3;
+pub(crate) const TIMEOUT_SECONDS: u32 = 3;
 
 const BRIDGE: &str = include_str!("bridge.js");
 /// In the plugins, the line that the bridge replaces; in the bridge, the line with the command.
@@ -57,6 +57,10 @@ pub(crate) struct Layout {
     pub(crate) server: fn(&[String], bool) -> Value,
     pub(crate) hooks_file: PathBuf,
     pub(crate) hooks: Hooks,
+    /// A hook's fields, from its command.
+    pub(crate) hook: fn(String) -> Value,
+    /// Whether the file of hooks must say that it is of version 1.
+    pub(crate) has_version: bool,
     /// Loom's tools that go on its list of those that it may call without asking.
     pub(crate) allowed_tools: &'static [&'static str],
 }
@@ -72,7 +76,7 @@ pub(crate) enum Hooks {
 }
 
 impl Layout {
-    /// With the usual shape of a server.
+    /// With the usual shapes of a server and of a hook.
     pub(crate) fn new(
         servers_file: PathBuf,
         servers: &'static [&'static [&'static str]],
@@ -80,7 +84,22 @@ impl Layout {
         hooks: Hooks,
     ) -> Self {
         let server = |words: &[String], _| json!({"command": words[0], "args": words[1..]});
-        Self { servers_file, servers, server, hooks_file, hooks, allowed_tools: &[] }
+        let hook = match hooks {
+            Hooks::Listed(_) => |command| json!({"command": command, "timeout": TIMEOUT_SECONDS}),
+            _ => {
+                |command| json!({"type": "command", "command": command, "timeout": TIMEOUT_SECONDS})
+            }
+        };
+        Self {
+            servers_file,
+            servers,
+            server,
+            hooks_file,
+            hooks,
+            hook,
+            has_version: false,
+            allowed_tools: &[],
+        }
     }
 }
 
@@ -121,6 +140,9 @@ impl Profile {
                 }
                 for event in events {
                     self.hook(&mut document, event, launch)?;
+                }
+                if self.layout.has_version {
+                    set_version(&mut document)?;
                 }
                 if is_own_server {
                     allow_tools(self.layout.allowed_tools, &mut document, launch.is_some(), plan)?;
@@ -185,12 +207,9 @@ impl Profile {
             let path: Vec<_> = place.iter().map(String::as_str).chain(["command"]).collect();
             return document.set(&path, &command.into());
         }
-        let hook = if matches!(self.layout.hooks, Hooks::Listed(_)) {
-            json!({"command": command, "timeout": TIMEOUT_SECONDS})
-        } else {
-            json!({"hooks": [{"type": "command", "command": command, "timeout": TIMEOUT_SECONDS}]})
-        };
-        document.push(&["hooks", event], hook)
+        let hook = (self.layout.hook)(command);
+        let is_grouped = matches!(self.layout.hooks, Hooks::Grouped(_));
+        document.push(&["hooks", event], if is_grouped { json!({"hooks": [hook]}) } else { hook })
     }
 
     /// Loom's hooks for an event, each with its place: in the list, or in one of the list's groups.
@@ -239,6 +258,15 @@ impl Profile {
         let command = text.lines().find_map(|line| line.strip_prefix(COMMAND_LINE))?;
         let words: Vec<String> = serde_json::from_str(command.strip_suffix(';')?).ok()?;
         Launch::of_hook(&words, self.runtime)
+    }
+}
+
+/// It stays for as long as the file has hooks.
+fn set_version(document: &mut Document) -> Result<()> {
+    match (document.get(&["hooks"]).is_null(), document.get(&["version"]).is_null()) {
+        (false, true) => document.set(&["version"], &1.into()),
+        (true, false) => document.remove(&["version"]),
+        _ => Ok(()),
     }
 }
 

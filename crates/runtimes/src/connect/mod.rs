@@ -19,7 +19,7 @@ pub use self::{
 };
 
 pub(crate) use self::{
-    layout::{Hooks, Layout},
+    layout::{Hooks, Layout, TIMEOUT_SECONDS},
     plan::write,
 };
 

@@ -10,7 +10,7 @@ use self::adapter::Hermes;
 use crate::{
     connect::{Hooks, Layout},
     notes::NoteFile,
-    runtime::{Definition, Runtime, folder},
+    runtime::{Definition, Runtime, folder, is_log_or_database},
 };
 
 const EVENTS: [&str; 5] =
@@ -22,6 +22,7 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
     adapter: || Box::<Hermes>::default(),
     config_dirs: || folder("HERMES_HOME", ".hermes").map(profiles).unwrap_or_default(),
     history: |dir| vec![dir.join("state.db")],
+    is_history: is_log_or_database,
     databases: database::SCHEMAS,
     layout: |dir| {
         let file = dir.join("config.yaml");

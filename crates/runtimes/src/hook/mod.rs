@@ -13,7 +13,7 @@ mod transcript;
 mod working_copy;
 
 use std::{
-    path::{Path, PathBuf},
+    path::Path,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -25,12 +25,11 @@ use jiff::Timestamp;
 use loom_client::{Client, Deliveries, Error, Withheld, capture::Capture, session::SessionDriver};
 use loom_disk::blocking;
 use loom_schemas::{
-    CaptureRules, Heartbeat, Json, Name, NewEntry, Object, Outcome,
+    CaptureRules, Heartbeat, Json, Name, NewEntry, Outcome,
     encoding::json_of,
     text::{count, framed},
     turn::{Origin, Reading},
 };
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 pub use self::error_log::{ErrorLog, HookError};
@@ -40,7 +39,7 @@ use self::{
     transcript::Ended,
 };
 use crate::{
-    adapter::{HookActions, Save, Skip},
+    adapter::{Envelope, HookActions, Save, Skip},
     import::{Found, Options},
     recorder::{ParserState, Recorder, Site},
     runtime::Runtime,
@@ -52,20 +51,11 @@ const BATCH_ENTRIES: usize = 100;
 /// How long a run that nobody waits for waits for its turn in the session.
 const LONG_WAIT: Duration = Duration::from_mins(5);
 
-/// What every runtime's hook input has.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Envelope {
-    hook_event_name: String,
-    session_id: String,
-    cwd: Option<String>,
-    transcript_path: Option<PathBuf>,
-}
-
 /// What one run of a hook came to.
 #[derive(Debug, Default)]
 pub struct HookOutput {
     /// What to print for the runtime, if there is anything to say.
-    pub answer: Option<Object>,
+    pub answer: Option<String>,
     /// What went wrong. A server that is away is no fault, since the entries are queued.
     pub errors: Vec<String>,
     /// The input for [`Hook::catch_up`], if a transcript has more than could be read in time.
@@ -110,9 +100,15 @@ impl Hook {
         session::last_used(home, runtime)
     }
 
+    /// Removes what the hooks of this runtime keep of their sessions.
+    pub fn remove_state(home: &Path, runtime: Runtime) -> std::io::Result<()> {
+        let folder = session::folder(home, runtime);
+        if folder.exists() { std::fs::remove_dir_all(folder) } else { Ok(()) }
+    }
+
     /// What to print when a hook cannot work at all, if this is a moment to say so.
-    pub fn offline_message(runtime: Runtime, input: &[u8], problem: &str) -> Option<Object> {
-        let (input, envelope) = parse(input).ok()?;
+    pub fn offline_message(runtime: Runtime, input: &[u8], problem: &str) -> Option<String> {
+        let (input, envelope) = parse(runtime, input).ok()?;
         let (event, mut adapter) = (&envelope.hook_event_name, runtime.adapter());
         let mut recorder = Recorder::new(runtime, Options::default(), "loom hook");
         let actions = adapter.handle(event, &input, &mut recorder).ok()?;
@@ -141,7 +137,8 @@ impl Hook {
 
     /// Stores the rest of a transcript, however long that takes.
     pub async fn catch_up(mut self, backlog: &[u8]) -> Result<(), String> {
-        let (_, envelope) = parse(backlog)?;
+        let envelope: Envelope =
+            serde_json::from_slice(backlog).map_err(|error| error.to_string())?;
         let path = envelope.transcript_path.as_deref().ok_or("no transcript is named")?;
         let mut session = self.session(&envelope, LONG_WAIT).await?;
         self.enter(&mut session.state, envelope.cwd.as_deref().unwrap_or_default()).await?;
@@ -158,7 +155,7 @@ impl Hook {
         is_awaited: bool,
         output: &mut HookOutput,
     ) -> Result<(), String> {
-        let (input, envelope) = parse(input)?;
+        let (input, envelope) = parse(self.runtime, input)?;
         let mut session = self.session(&envelope, wait).await.unwrap_or_else(|error| {
             output.errors.push(error);
             SessionFile::unsaved()
@@ -369,10 +366,13 @@ impl Hook {
 }
 
 /// An error never quotes the input, which may hold anything.
-fn parse(input: &[u8]) -> Result<(Json, Envelope), String> {
+fn parse(runtime: Runtime, input: &[u8]) -> Result<(Json, Envelope), String> {
     let input =
         Json::parse(&json_of(input)).map_err(|error| format!("the input is not JSON: {error}"))?;
-    let envelope = input.to().ok_or("the input lacks hook_event_name or session_id")?;
+    let envelope = runtime
+        .adapter()
+        .envelope(&input)
+        .ok_or("the input lacks hook_event_name or session_id")?;
     Ok((input, envelope))
 }
 

@@ -38,6 +38,8 @@ pub(super) struct State {
     /// What has been sent from beyond a bookmark.
     pub(super) sent: Occurrences,
     pub(super) has_spoken: bool,
+    /// Those that the transcript has told of.
+    pub(super) compactions: u32,
     pub(super) session: SessionState,
 }
 
@@ -119,7 +121,7 @@ pub(super) fn last_used(home: &Path, runtime: Runtime) -> Option<Timestamp> {
     files(&folder(home, runtime)).map(|(_, time)| time).max()?.try_into().ok()
 }
 
-fn folder(home: &Path, runtime: Runtime) -> PathBuf {
+pub(super) fn folder(home: &Path, runtime: Runtime) -> PathBuf {
     home.join("hooks").join(runtime.name())
 }
 

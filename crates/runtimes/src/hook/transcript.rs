@@ -79,6 +79,10 @@ impl Hook {
         let Ok((end, rest)) = self.read(path, offset..size, &mut recorder) else {
             return Some(Read::default());
         };
+        if recorder.parser.compactions > state.compactions && !recorder.parser.is_subagent {
+            state.compactions = recorder.parser.compactions;
+            state.session.forget();
+        }
         let mut ids: HashSet<_> = recorder.running().cloned().collect();
         let is_at_rest = recorder.is_at_rest() || ended == Ended::Session;
         if ended == Ended::Turn {

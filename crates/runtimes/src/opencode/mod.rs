@@ -14,7 +14,7 @@ use self::adapter::OpenCode;
 use crate::{
     connect::{Hooks, Layout},
     notes::NoteFile,
-    runtime::{Definition, Runtime, folder},
+    runtime::{Definition, Runtime, folder, is_log_or_database},
 };
 
 pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
@@ -27,6 +27,7 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
     history: |_| {
         folder("XDG_DATA_HOME", ".local/share").map(|data| databases(&data)).unwrap_or_default()
     },
+    is_history: is_log_or_database,
     databases: database::SCHEMAS,
     layout: |dir| {
         let file = Some(dir.join("opencode.jsonc"))

@@ -8,7 +8,7 @@ use self::adapter::Pi;
 use crate::{
     connect::{Hooks, Layout},
     notes::NoteFile,
-    runtime::{Definition, Runtime, folder},
+    runtime::{Definition, Runtime, folder, is_log_or_database},
 };
 
 pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
@@ -17,6 +17,7 @@ pub(crate) const RUNTIME: Runtime = Runtime(&Definition {
     adapter: || Box::<Pi>::default(),
     config_dirs: || Vec::from_iter(folder("PI_CODING_AGENT_DIR", ".pi/agent")),
     history: |dir| vec![dir.join("sessions")],
+    is_history: is_log_or_database,
     databases: &[],
     layout: |dir| {
         let server = |words: &[String], is_new| {

@@ -75,6 +75,8 @@ pub(crate) struct ParserState {
     pub(crate) is_scheduled: bool,
     /// Whether the runtime was started with a task, and nobody is at it.
     pub(crate) is_headless: bool,
+    /// How often the transcript has told of a compaction of which no hook is told.
+    pub(crate) compactions: u32,
     /// Whether anything was left out, which a summary of the session might tell all the same.
     pub(crate) has_withheld: bool,
     /// Of Codex: whether the rollout tells its words as events, its running total of tokens, and the

@@ -3,7 +3,7 @@
 use loom_schemas::turn::Sender;
 
 /// Elements that a runtime puts before or after a person's words.
-const CONTEXT: [&str; 12] = [
+const CONTEXT: [&str; 15] = [
     "system-reminder",
     "ide_opened_file",
     "ide_selection",
@@ -16,9 +16,12 @@ const CONTEXT: [&str; 12] = [
     "skill",
     "hook_prompt",
     "user_shell_command",
+    "hook_context",
+    "session_context",
+    "loaded_context",
 ];
 /// How texts begin that are the runtime's own from start to end, and worth no entry.
-const NOISE: [&str; 7] = [
+const NOISE: [&str; 9] = [
     "<local-command-",
     "<task-notification>",
     "<bash-std",
@@ -26,6 +29,8 @@ const NOISE: [&str; 7] = [
     "<ide_",
     "<system-reminder>",
     "# AGENTS.md instructions",
+    "I ran the following shell command:\n```",
+    "System: Please continue.",
 ];
 /// Elements that hold another's message.
 const ENVELOPES: [(&str, Sender); 7] = [

@@ -1,0 +1,299 @@
+//! GitHub Copilot CLI. Its hooks are told no ids and no reply, so replies and calls come from the transcript.
+//! A prompt is known by its text and how often that has come, so that a hook can store it at once.
+
+use std::{
+    cell::OnceCell,
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant, SystemTime},
+};
+
+use jiff::Timestamp;
+use loom_schemas::{
+    Json, Object, TurnId, Usage, event_type,
+    turn::{Call, Sender},
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::RUNTIME;
+use crate::{
+    adapter::{Adapter, Envelope, Handled, HookActions, Skip},
+    parent,
+    recorder::{Recorder, UserMessage, has, parse, payload},
+};
+
+/// It writes its transcript about a tenth of a second late.
+const FLUSH_WAIT: Duration = Duration::from_millis(300);
+const HEADLESS: &str = "You are running in non-interactive mode";
+/// What comes between a tool's own output and what a hook has added.
+const GUIDANCE: &str = ". Additional guidance from postToolUse";
+/// How the types of the runtime's own bookkeeping begin.
+const BOOKKEEPING: [&str; 10] = [
+    "assistant.",
+    "hook.",
+    "model.",
+    "permission.",
+    "session.",
+    "skill.",
+    "subagent.",
+    "system.",
+    "tool.",
+    "user_input.",
+];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Record {
+    r#type: String,
+    id: String,
+    timestamp: Option<Json>,
+    agent_id: Option<String>,
+    #[serde(default)]
+    data: Object,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HookInput {
+    timestamp: Option<Json>,
+    agent_id: Option<String>,
+    prompt: Option<String>,
+    tool_name: Option<String>,
+    tool_input: Option<Json>,
+    tool_result: Option<Object>,
+    error: Option<Json>,
+}
+
+#[derive(Default)]
+pub(super) struct Copilot {
+    /// In an import, the last prompt. Only the record after it says whether the run was headless.
+    held: Option<Record>,
+    has_task: OnceCell<bool>,
+}
+
+impl Adapter for Copilot {
+    fn recognises(&self, record: &Object) -> bool {
+        record.get::<String>("type").as_deref() == Some("session.start") && has(record, "data")
+    }
+
+    fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip> {
+        let record: Record = parse(record)?;
+        let Record { r#type: kind, data, .. } = &record;
+        let text = |key| data.get::<String>(key).unwrap_or_default();
+        if kind == "system.message" && record.agent_id.is_none() {
+            recorder.parser.is_headless = text("content").contains(HEADLESS);
+        } else if !kind.starts_with("hook.") {
+            self.end(recorder);
+        }
+        record.enter(recorder);
+        match &**kind {
+            "session.start" | "session.resume" => begin(data, recorder),
+            "user.message" if recorder.is_live => self.message(&record, recorder),
+            "user.message" => self.held = Some(record),
+            "session.usage_record" => count(&record, data.get("usage"), recorder),
+            "session.compaction_complete" => {
+                count(&record, data.get("compactionTokensUsed"), recorder);
+            }
+            "assistant.message" => {
+                recorder.parser.model = data.get("model").or(recorder.parser.model.take());
+                let id = recorder.id(&[&record.id]);
+                recorder.reply(id, &text("content"));
+                recorder.settle();
+            }
+            "tool.execution_start" => {
+                let id = recorder.id(&[&record.id]);
+                recorder.start(
+                    &record.call_key(),
+                    id,
+                    call(text("toolName"), data.get("arguments")),
+                );
+            }
+            "tool.execution_complete" => finish(&record.call_key(), data, recorder),
+            "abort" | "session.error" => {
+                let (id, message) = (recorder.id(&[&record.id]), data.get::<String>("message"));
+                recorder.interrupt(id, message.as_deref().unwrap_or("aborted"), kind != "abort");
+            }
+            _ if BOOKKEEPING.iter().any(|known| kind.starts_with(known)) => {}
+            _ => return Err(Skip::Unknown),
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, recorder: &mut Recorder) {
+        if let Some(record) = self.held.take() {
+            record.enter(recorder);
+            self.message(&record, recorder);
+        }
+    }
+
+    /// A subagent's hooks give its own id as the session's, and that of `SubagentStart` names no event.
+    fn envelope(&self, input: &Json) -> Option<Envelope> {
+        let fields: Object = input.to()?;
+        let keys = ["sessionId", "parent_agent_id", "session_id"];
+        let session_id: String = keys.iter().find_map(|key| fields.get(key))?;
+        let start = || has(&fields, "agentName").then(|| "SubagentStart".into());
+        Some(Envelope {
+            hook_event_name: fields.get("hook_event_name").or_else(start)?,
+            cwd: fields.get("cwd"),
+            transcript_path: fields.get("transcript_path").or_else(|| transcript_of(&session_id)),
+            session_id,
+        })
+    }
+
+    fn handle(&mut self, event: &str, json: &Json, recorder: &mut Recorder) -> Handled {
+        let input: HookInput = parse(json)?;
+        let transcript = self.envelope(json).and_then(|it| it.transcript_path);
+        recorder.parser.is_subagent = input.agent_id.is_some();
+        let mut actions = match event {
+            // A subagent's brief has what its start was told in front, and the transcript has it clean.
+            "UserPromptSubmit" if input.agent_id.is_some() => HookActions::default(),
+            "UserPromptSubmit" => {
+                let prompt = input.prompt.ok_or(Skip::Broken)?;
+                self.prompt("", &prompt, None, recorder);
+                HookActions::prompted(Some(prompt))
+            }
+            "PostToolUse" | "PostToolUseFailure" => {
+                let key = TurnId::generate();
+                let tool = input.tool_name.ok_or(Skip::Broken)?.to_lowercase();
+                recorder.start(&key, key.clone(), call(tool, input.tool_input));
+                let output =
+                    input.tool_result.and_then(|it| it.get::<String>("text_result_for_llm"));
+                let error = input.error.map(|it| json!({"message": payload::text(&it)}));
+                let data = json!({"result": {"content": output}, "error": error});
+                finish(&key, &parse(&Json::of(&data))?, recorder);
+                HookActions::asked_about_call()
+            }
+            "SubagentStart" => HookActions { may_inject: true, ..HookActions::default() },
+            "Stop" => HookActions::default(),
+            "PreCompact" => HookActions::compacted(None),
+            "SessionEnd" => HookActions::exited(),
+            _ => return Err(Skip::Unknown),
+        };
+        let began = payload::time(input.timestamp.as_ref());
+        if let Some((path, began)) = transcript.as_ref().zip(began)
+            && matches!(event, "Stop" | "SessionEnd")
+            && input.agent_id.is_none()
+        {
+            await_flush(path, began);
+        }
+        actions.transcript = transcript;
+        Ok(actions.of_subagent(input.agent_id.as_deref()))
+    }
+
+    fn answer(&self, _event: &str, context: &str, warning: Option<&str>) -> String {
+        let shown = warning.map(|message| json!({"type": "progress", "message": message}));
+        let lines: Vec<_> =
+            shown.into_iter().chain([json!({"additionalContext": context})]).collect();
+        Json::lines(&lines).trim_end().into()
+    }
+}
+
+impl Copilot {
+    fn message(&self, record: &Record, recorder: &mut Recorder) {
+        let sender = record.data.get::<String>("source").and_then(|source| match &*source {
+            "user" => None,
+            agent if agent.starts_with("agent") => Some(Sender::Agent),
+            _ => Some(Sender::Runtime),
+        });
+        let text = record.data.get::<String>("content").unwrap_or_default();
+        self.prompt(record.agent_id.as_deref().unwrap_or_default(), &text, sender, recorder);
+    }
+
+    fn prompt(&self, agent: &str, text: &str, sender: Option<Sender>, recorder: &mut Recorder) {
+        if recorder.is_live {
+            recorder.parser.is_headless =
+                *self.has_task.get_or_init(|| parent::has_task(RUNTIME.program()));
+        }
+        if agent.is_empty() && recorder.is_at_rest() {
+            recorder.end_turn();
+        }
+        let id = recorder.next_id(&[event_type::PROMPT, agent, text.trim()]);
+        recorder.message(id, &UserMessage::of([text]), sender);
+    }
+}
+
+impl Record {
+    fn enter(&self, recorder: &mut Recorder) {
+        recorder.time = payload::time(self.timestamp.as_ref());
+        recorder.parser.is_subagent = self.agent_id.is_some();
+    }
+
+    /// Some providers' call ids are counters, which a subagent has too.
+    fn call_key(&self) -> String {
+        let call = self.data.get::<String>("toolCallId").unwrap_or_default();
+        format!("{} {call}", self.agent_id.as_deref().unwrap_or_default())
+    }
+}
+
+fn begin(data: &Object, recorder: &mut Recorder) {
+    data.get::<String>("sessionId").inspect(|session| recorder.session(session));
+    recorder.abandon_calls();
+    let context: Object = data.get("context").unwrap_or_default();
+    recorder.enter(&context.get::<String>("cwd").unwrap_or_default(), None);
+    recorder.parser.branch = context.get("branch");
+}
+
+fn count(record: &Record, counts: Option<Object>, recorder: &mut Recorder) {
+    let Some(counts) = counts else { return };
+    let [input, read, written, output] =
+        ["inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens"]
+            .map(|key| counts.get(key).unwrap_or(0));
+    recorder.parser.model = counts.get("model").or(recorder.parser.model.take());
+    let id = recorder.id(&[&record.id]);
+    recorder.count(id, Usage::of_inclusive(input, read, written, output), None);
+}
+
+/// Hooks have Claude Code's names for the tools that edit.
+fn call(tool: String, input: Option<Json>) -> Call {
+    let mut call = Call::new(tool, input);
+    if matches!(&*call.tool, "create" | "write" | "edit" | "apply_patch") {
+        call.files = payload::edited_files(&call.input);
+    }
+    call
+}
+
+fn finish(key: &str, data: &Object, recorder: &mut Recorder) {
+    if let Some(error) = data.get::<Object>("error") {
+        let message = error.get("message").unwrap_or_default();
+        match error.get::<String>("code").as_deref() {
+            Some("denied" | "rejected") => recorder.deny(key, message),
+            _ => drop(recorder.finish(key, message, true)),
+        }
+        return;
+    }
+    let whole =
+        data.get::<Object>("result").and_then(|it| it.get::<String>("content")).unwrap_or_default();
+    let guided = whole.rfind(GUIDANCE).and_then(|at| whole[..at].rfind("\n\nTool \""));
+    let output = &whole[..guided.unwrap_or(whole.len())];
+    // A command's output ends in a line such as `<shellId: 1 completed with exit code 3>`.
+    let (printed, last) = output.rsplit_once('\n').unwrap_or(("", output));
+    let code =
+        last.strip_prefix('<').and_then(|it| it.strip_suffix('>')?.rsplit_once(" with exit code "));
+    let is_command = recorder.started(key).is_some_and(|it| it.call.tool == "bash");
+    match code {
+        Some((_, code)) if is_command => drop(recorder.finish(key, printed.into(), code != "0")),
+        None if is_command => {
+            recorder.progress(key, output, None);
+            recorder.abandon(key);
+        }
+        _ => drop(recorder.finish(key, output.into(), false)),
+    }
+}
+
+fn transcript_of(session: &str) -> Option<PathBuf> {
+    let states = RUNTIME.config_dirs().pop()?.join("session-state");
+    Some(states.join(Path::new(session).file_name()?).join("events.jsonl"))
+}
+
+/// Once the file has been written since the hook began, it has all that came before.
+fn await_flush(transcript: &Path, began: Timestamp) {
+    let until = Instant::now() + FLUSH_WAIT;
+    let is_behind =
+        |modified: SystemTime| Timestamp::try_from(modified).is_ok_and(|it| it <= began);
+    while transcript.metadata().and_then(|it| it.modified()).ok().is_none_or(is_behind)
+        && Instant::now() < until
+    {
+        thread::sleep(Duration::from_millis(5));
+    }
+}
