@@ -48,6 +48,10 @@ pub fn connection(runtime: Runtime) -> Result<Option<Launch>> {
     Profile::all(runtime)?.iter().find_map(|profile| profile.connection().transpose()).transpose()
 }
 
+/// The settings that turn all hooks off, each with the value that does.
+const HOOK_SWITCHES: [(&[&str], bool); 2] =
+    [(&["disableAllHooks"], true), (&["hooksConfig", "enabled"], false)];
+
 /// Where in one profile of a runtime Loom's MCP server and its hooks go, and in what shape.
 pub(crate) struct Layout {
     pub(crate) servers_file: PathBuf,
@@ -138,18 +142,21 @@ impl Profile {
                     document.add_to(plan);
                     document = Document::open(self.layout.hooks_file.clone())?;
                 }
+                let had_hooks = !document.get(&["hooks"]).is_null();
                 for event in events {
                     self.hook(&mut document, event, launch)?;
                 }
-                if self.layout.has_version {
+                if self.layout.has_version && (had_hooks || launch.is_some()) {
                     set_version(&mut document)?;
                 }
                 if is_own_server {
                     allow_tools(self.layout.allowed_tools, &mut document, launch.is_some(), plan)?;
                 }
-                if *document.get(&["disableAllHooks"]) == true && launch.is_some() {
-                    let file = self.layout.hooks_file.display();
-                    plan.remarks.push(format!("no hook runs while {file} has disableAllHooks"));
+                for (key, off) in HOOK_SWITCHES.iter().filter(|_| launch.is_some()) {
+                    if document.get(key) == off {
+                        let (file, key) = (self.layout.hooks_file.display(), key.join("."));
+                        plan.remarks.push(format!("no hook runs while {file} has {key}: {off}"));
+                    }
                 }
             }
         }
