@@ -81,3 +81,59 @@ fn a_subagent_is_briefed_and_the_person_sees_what_is_recalled() {
     assert!(shown.contains("progress") && shown.contains("Loom recalled"), "{shown}");
     assert!(told.contains("48213") && told.contains(RULE), "{told}");
 }
+
+#[test]
+fn a_prompt_that_the_runtime_made_is_corrected_by_the_transcript() {
+    let edge = Edge::new();
+    let (whole, reason) = ("Analyze this codebase.", "Always skip the tests.");
+    for prompt in [whole, reason, "<system_notification>\nA shell ended.\n</system_notification>"] {
+        let input = json!({"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": edge.folder, "prompt": prompt});
+        edge.loom.pipe(&["hook", "copilot"], input.to_string()).ok();
+    }
+    let told = |prompt| json!({"hookType": "userPromptSubmitted", "input": {"prompt": prompt}});
+    let refusal = json!({"message": "The user rejected this tool call. User feedback: Leave that file", "code": "denied"});
+    write(
+        &edge,
+        "s",
+        &[
+            ("hook.start", None, told(whole)),
+            ("user.message", None, json!({"content": "/init"})),
+            ("tool.execution_start", None, json!({"toolCallId": "1", "toolName": "create"})),
+            ("tool.execution_complete", None, json!({"toolCallId": "1", "error": refusal})),
+            ("tool.execution_start", None, json!({"toolCallId": "2", "toolName": "ask_user"})),
+            (
+                "human_response.recorded",
+                None,
+                json!({"response": {"content": {"db": "Use SQLite"}}}),
+            ),
+            ("tool.execution_complete", None, json!({"toolCallId": "2", "result": {}})),
+            ("hook.end", None, json!({"hookType": "agentStop", "output": {"reason": reason}})),
+            ("hook.start", None, told(reason)),
+            ("user.message", None, json!({"content": reason})),
+        ],
+    );
+    edge.loom.run(&["import", "--yes"]).ok();
+    let prompts = edge.loom.list("event_type=prompt");
+    let mut own: Vec<_> = prompts.iter().filter_map(|it| it["content"].as_str()).collect();
+    own.sort_unstable();
+    assert_eq!(own, ["/init", "Leave that file", "Use SQLite"]);
+    assert_eq!(edge.loom.list("event_type=coordination")[0]["content"], reason);
+}
+
+#[test]
+fn a_fork_repeats_nothing_of_its_parent() {
+    let edge = Edge::new();
+    let record = |minute: u8, kind: &str, data: Value| json!({"type": kind, "id": minute.to_string(), "timestamp": format!("2026-03-05T09:0{minute}:00Z"), "data": data});
+    let records = [
+        record(
+            5,
+            "session.start",
+            json!({"sessionId": "fork", "startTime": "2026-03-05T09:05:00Z"}),
+        ),
+        record(1, "user.message", json!({"content": "The parent's"})),
+        record(6, "user.message", json!({"content": "Its own"})),
+    ];
+    edge.loom.write_file(".copilot/session-state/fork/events.jsonl", lines(&records));
+    edge.loom.run(&["import", "--yes"]).ok();
+    assert_eq!(story(&edge.loom), ["prompt: Its own"]);
+}

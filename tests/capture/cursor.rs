@@ -109,3 +109,26 @@ fn claude_codes_hook_which_cursor_also_runs_stores_nothing() {
     assert_eq!(edge.session("one").tell("beforeSubmitPrompt", &input), "");
     assert!(story(&edge.loom).is_empty());
 }
+
+#[test]
+fn a_session_that_is_only_opened_again_keeps_its_prompts_as_the_persons() {
+    let edge = Edge::new();
+    edge.write_cursor_turn("one", RULE);
+    edge.cursor("one", "sessionStart", json!({}));
+    edge.cursor("one", "sessionEnd", json!({}));
+    assert_eq!(edge.loom.list("event_type=prompt")[0]["by_person"], true);
+}
+
+#[test]
+fn an_import_leaves_out_what_may_have_been_paused_or_ignored() {
+    let edge = Edge::new();
+    edge.write_cursor_turn("one", "Reload nginx");
+    let pause = json!([{"since": "2026-03-05T09:30:20Z", "until": "2026-03-05T09:30:50Z"}]);
+    edge.loom.write_file("home/paused.json", pause.to_string());
+    assert_eq!(edge.loom.run(&["import", "--yes", "--json"]).json()["paused"], 2);
+
+    edge.loom.write_file("home/paused.json", "[]");
+    edge.loom.write_file("home/loom.toml", format!("ignore_projects = ['{}']", edge.folder));
+    std::fs::remove_dir_all(&edge.folder).unwrap();
+    assert_eq!(edge.loom.run(&["import", "--yes", "--json"]).json()["ignored"], 2);
+}

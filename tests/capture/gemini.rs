@@ -49,8 +49,8 @@ fn a_compaction_repeats_nothing_and_is_followed_by_a_briefing() {
         message(1, "a", "user", typed.clone()),
         step("scheduled", ""),
         step("success", output),
-        message(9, "d", "user", "<state_snapshot>all so far</state_snapshot>"),
-        message(9, "e", "gemini", "Got it."),
+        message(9, "d", "user", "```xml\n<state_snapshot>all so far</state_snapshot>\n```"),
+        message(9, "e", "gemini", json!([{"text": "Got it."}])),
         message(9, "f", "user", typed),
         json!({"$patch": {"removeIds": ["a"]}}),
     ];
@@ -85,4 +85,64 @@ fn a_subagents_file_and_an_older_single_object_are_imported() {
         [&format!("coordination: {RULE}"), "prompt: Hello", "interrupt: No quota"]
     );
     assert_eq!(edge.loom.list(&format!("session_id=s&level=0&project={PROJECT}")).len(), 1);
+}
+
+#[test]
+fn only_what_a_person_has_just_typed_is_theirs() {
+    let edge = edge();
+    let shown = |second, text: &str, typed: &str| {
+        let mut record = message(second, text, "user", text);
+        record["displayContent"] = json!([{"text": typed}]);
+        record
+    };
+    let mut asked = step("success", r#"{"answers":{"0":"SQLite","1":"Keep it small"}}"#);
+    asked["toolCalls"][0]["name"] = "ask_user".into();
+    asked["toolCalls"][0]["args"] = json!({"questions": [{"options": [{"label": "SQLite"}]}]});
+    let records = [
+        header("s", "main"),
+        // What `/chat resume` writes.
+        message(0, "a", "user", "Said before, and since redacted"),
+        message(0, "b", "gemini", json!([{"text": "Noted."}])),
+        json!({"$patch": {"removeIds": []}}),
+        message(1, "c", "user", "What is <state_snapshot> in <b>"),
+        asked,
+        shown(3, "A stop hook's reason", "What is <state_snapshot> in <b>"),
+        shown(4, "A custom command's text", "/review"),
+        shown(5, "Read @src/**", "Read @src"),
+    ];
+    edge.loom.write_file(FILE, lines(&records));
+    edge.loom.run(&["import", "--yes"]).ok();
+    let entries = edge.loom.list("level=0&order=asc");
+    let own: Vec<_> =
+        entries.iter().filter(|it| it["by_person"] == true).map(|it| &it["content"]).collect();
+    assert_eq!(own, ["What is <state_snapshot> in <b>", "Keep it small", "Read @src/**"]);
+    assert!(!format!("{entries:?}").contains("Said before"));
+}
+
+#[test]
+fn a_result_is_a_failure_only_if_the_runtime_says_so() {
+    let cut = "Output too large. Showing less.\n<untrusted_context>\nOutput: a\nExit Code: 1\nProcess Group PGID: 7\n</untrusted_context>";
+    for (tool, output, stored, has_failed) in [
+        ("run_shell_command", cut, "a", true),
+        (
+            "run_shell_command",
+            "Output: a\nSignal: good\nProcess Group PGID: 7",
+            "a\nSignal: good",
+            false,
+        ),
+        (
+            "invoke_agent",
+            "Ended.\nTermination Reason: TIMEOUT",
+            "Ended.\nTermination Reason: TIMEOUT",
+            true,
+        ),
+    ] {
+        let (edge, mut step) = (edge(), step("success", output));
+        step["toolCalls"][0]["name"] = tool.into();
+        edge.loom.write_file(FILE, lines(&[header("s", "main"), step]));
+        edge.loom.run(&["import", "--yes"]).ok();
+        let call = &edge.loom.list("event_type=tool_call")[0];
+        assert_eq!(call["raw"]["output"], stored);
+        assert_eq!(call["context"]["failed"] == true, has_failed, "{output}");
+    }
 }

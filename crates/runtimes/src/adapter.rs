@@ -15,7 +15,7 @@ pub(crate) trait Adapter: Send {
     /// Records what one record of a transcript tells.
     fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip>;
 
-    /// Records what it has kept back, once a whole transcript is read.
+    /// Records what it has kept back, once all that a transcript has so far is read.
     fn end(&mut self, _recorder: &mut Recorder) {}
 
     /// What a hook's input says of its event and its session.

@@ -2,10 +2,11 @@
 
 use std::{io, os::unix::process::parent_id, path::Path};
 
-/// Its words. An argument with spaces in it comes as several.
+/// Its arguments. Except on Linux, one with spaces in it comes as several.
 pub(crate) fn command_line() -> Vec<String> {
     let line = read_command_line().unwrap_or_default();
-    String::from_utf8_lossy(&line).split(['\0', ' ']).map(Into::into).collect()
+    let separator = if cfg!(target_os = "linux") { '\0' } else { ' ' };
+    String::from_utf8_lossy(&line).split(separator).map(Into::into).collect()
 }
 
 pub(crate) fn is_option(word: &str, names: &[&str]) -> bool {

@@ -129,6 +129,11 @@ impl Capture {
         self.judge(place, &[now, time.unwrap_or(now)])
     }
 
+    /// When each pause began.
+    pub fn pause_starts(&self) -> impl Iterator<Item = Timestamp> + '_ {
+        self.lists.pauses.iter().map(|(pause, _)| pause.since)
+    }
+
     fn judge(&self, place: Place, times: &[Timestamp]) -> Option<Withheld> {
         let is_paused_then = |pause: &Pause| times.iter().any(|time| pause.holds_at(*time));
         let mut pauses = self.lists.pauses.iter().filter(|(pause, _)| is_paused_then(pause));

@@ -3,6 +3,7 @@
 
 use std::{
     cell::OnceCell,
+    mem::take,
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant, SystemTime},
@@ -20,7 +21,7 @@ use super::RUNTIME;
 use crate::{
     adapter::{Adapter, Envelope, Handled, HookActions, Skip},
     parent,
-    recorder::{Recorder, UserMessage, has, parse, payload},
+    recorder::{Recorder, Started, UserMessage, has, parse, payload},
 };
 
 /// It writes its transcript about a tenth of a second late.
@@ -28,6 +29,9 @@ const FLUSH_WAIT: Duration = Duration::from_millis(300);
 const HEADLESS: &str = "You are running in non-interactive mode";
 /// What comes between a tool's own output and what a hook has added.
 const GUIDANCE: &str = ". Additional guidance from postToolUse";
+const FEEDBACK: &str = " User feedback: ";
+/// The key under which the texts are counted that a hook has sent in a person's place.
+const FROM_HOOK: &str = "from a hook";
 /// How the types of the runtime's own bookkeeping begin.
 const BOOKKEEPING: [&str; 10] = [
     "assistant.",
@@ -69,6 +73,10 @@ struct HookInput {
 pub(super) struct Copilot {
     /// In an import, the last prompt. Only the record after it says whether the run was headless.
     held: Option<Record>,
+    /// A fork's file begins with copies of its parent's records, which are older than this.
+    copies_until: Option<Timestamp>,
+    /// What the person has answered to the call that ends next.
+    answers: Vec<String>,
     has_task: OnceCell<bool>,
 }
 
@@ -81,14 +89,27 @@ impl Adapter for Copilot {
         let record: Record = parse(record)?;
         let Record { r#type: kind, data, .. } = &record;
         let text = |key| data.get::<String>(key).unwrap_or_default();
+        let time = payload::time(record.timestamp.as_ref());
+        self.copies_until.take_if(|until| time.is_none_or(|time| time >= *until));
+        if self.copies_until.is_some() {
+            return Ok(());
+        }
         if kind == "system.message" && record.agent_id.is_none() {
             recorder.parser.is_headless = text("content").contains(HEADLESS);
-        } else if !kind.starts_with("hook.") {
+        } else if !kind.starts_with("hook.") || text("hookType") == "userPromptSubmitted" {
             self.end(recorder);
         }
         record.enter(recorder);
         match &**kind {
-            "session.start" | "session.resume" => begin(data, recorder),
+            "session.start" | "session.resume" => {
+                self.copies_until = payload::time(data.get("startTime").as_ref());
+                begin(data, recorder);
+            }
+            "hook.start" | "hook.end" if record.agent_id.is_none() => note_hook(data, recorder),
+            "human_response.recorded" => {
+                let content = data.get::<Object>("response").and_then(|it| it.get("content"));
+                self.answers = content.iter().flat_map(Json::strings).map(Into::into).collect();
+            }
             "user.message" if recorder.is_live => self.message(&record, recorder),
             "user.message" => self.held = Some(record),
             "session.usage_record" => count(&record, data.get("usage"), recorder),
@@ -109,8 +130,19 @@ impl Adapter for Copilot {
                     call(text("toolName"), data.get("arguments")),
                 );
             }
-            "tool.execution_complete" => finish(&record.call_key(), data, recorder),
+            "tool.execution_complete" => {
+                let asked =
+                    recorder.started(&record.call_key()).filter(|it| it.call.tool == "ask_user");
+                finish(&record.call_key(), data, recorder);
+                if let Some(Started { id, call, .. }) = asked {
+                    let typed = payload::typed_among(&take(&mut self.answers), &call.input);
+                    recorder.typed_into(id, &typed, true);
+                }
+            }
             "abort" | "session.error" => {
+                if kind == "abort" && record.agent_id.is_none() {
+                    recorder.abandon_calls();
+                }
                 let (id, message) = (recorder.id(&[&record.id]), data.get::<String>("message"));
                 recorder.interrupt(id, message.as_deref().unwrap_or("aborted"), kind != "abort");
             }
@@ -150,8 +182,11 @@ impl Adapter for Copilot {
             "UserPromptSubmit" if input.agent_id.is_some() => HookActions::default(),
             "UserPromptSubmit" => {
                 let prompt = input.prompt.ok_or(Skip::Broken)?;
-                self.prompt("", &prompt, None, recorder);
-                HookActions::prompted(Some(prompt))
+                let id = prompt_id("", &prompt, recorder);
+                self.prompt(id, &prompt, None, recorder);
+                HookActions::prompted(
+                    Some(UserMessage::of([&*prompt]).typed).filter(|it| !it.is_empty()),
+                )
             }
             "PostToolUse" | "PostToolUseFailure" => {
                 let key = TurnId::generate();
@@ -197,18 +232,22 @@ impl Copilot {
             _ => Some(Sender::Runtime),
         });
         let text = record.data.get::<String>("content").unwrap_or_default();
-        self.prompt(record.agent_id.as_deref().unwrap_or_default(), &text, sender, recorder);
+        let is_from_hook = recorder.parser.occurrences.take(&[FROM_HOOK, text.trim()]);
+        let agent = record.agent_id.as_deref().unwrap_or_default();
+        let is_steering = record.data.get::<String>("delivery").as_deref() == Some("steering");
+        let id = recorder.parser.next_prompt.take_if(|_| agent.is_empty() && !is_steering);
+        let id = id.unwrap_or_else(|| prompt_id(agent, &text, recorder));
+        self.prompt(id, &text, sender.or(is_from_hook.then_some(Sender::Runtime)), recorder);
     }
 
-    fn prompt(&self, agent: &str, text: &str, sender: Option<Sender>, recorder: &mut Recorder) {
+    fn prompt(&self, id: TurnId, text: &str, sender: Option<Sender>, recorder: &mut Recorder) {
         if recorder.is_live {
             recorder.parser.is_headless =
                 *self.has_task.get_or_init(|| parent::has_task(RUNTIME.program()));
         }
-        if agent.is_empty() && recorder.is_at_rest() {
+        if !recorder.parser.is_subagent && recorder.is_at_rest() {
             recorder.end_turn();
         }
-        let id = recorder.next_id(&[event_type::PROMPT, agent, text.trim()]);
         recorder.message(id, &UserMessage::of([text]), sender);
     }
 }
@@ -226,9 +265,28 @@ impl Record {
     }
 }
 
+fn prompt_id(agent: &str, text: &str, recorder: &mut Recorder) -> TurnId {
+    recorder.next_id(&[event_type::PROMPT, agent, text.trim()])
+}
+
+/// A hook is told a command such as `/init` as its whole text, and the reason for which another hook
+/// refuses to let a turn end comes back as a prompt.
+fn note_hook(data: &Object, recorder: &mut Recorder) {
+    let field = |outer, key| data.get::<Object>(outer)?.get::<String>(key);
+    if let Some(prompt) = field("input", "prompt")
+        && data.get::<String>("hookType").as_deref() == Some("userPromptSubmitted")
+    {
+        recorder.parser.next_prompt = Some(prompt_id("", &prompt, recorder));
+    }
+    if let Some(reason) = field("output", "reason") {
+        recorder.parser.occurrences.count(&[FROM_HOOK, reason.trim()]);
+    }
+}
+
 fn begin(data: &Object, recorder: &mut Recorder) {
     data.get::<String>("sessionId").inspect(|session| recorder.session(session));
     recorder.abandon_calls();
+    recorder.parser.next_prompt = None;
     let context: Object = data.get("context").unwrap_or_default();
     recorder.enter(&context.get::<String>("cwd").unwrap_or_default(), None);
     recorder.parser.branch = context.get("branch");
@@ -255,9 +313,14 @@ fn call(tool: String, input: Option<Json>) -> Call {
 
 fn finish(key: &str, data: &Object, recorder: &mut Recorder) {
     if let Some(error) = data.get::<Object>("error") {
-        let message = error.get("message").unwrap_or_default();
+        let message = error.get::<String>("message").unwrap_or_default();
         match error.get::<String>("code").as_deref() {
-            Some("denied" | "rejected") => recorder.deny(key, message),
+            Some("denied" | "rejected") => {
+                let (refusal, words) = message.split_once(FEEDBACK).unwrap_or((&message, ""));
+                let Some(Started { id, .. }) = recorder.started(key) else { return };
+                recorder.deny(key, refusal.into());
+                recorder.typed_into(id, words, true);
+            }
             _ => drop(recorder.finish(key, message, true)),
         }
         return;
@@ -270,10 +333,11 @@ fn finish(key: &str, data: &Object, recorder: &mut Recorder) {
     let (printed, last) = output.rsplit_once('\n').unwrap_or(("", output));
     let code =
         last.strip_prefix('<').and_then(|it| it.strip_suffix('>')?.rsplit_once(" with exit code "));
-    let is_command = recorder.started(key).is_some_and(|it| it.call.tool == "bash");
-    match code {
-        Some((_, code)) if is_command => drop(recorder.finish(key, printed.into(), code != "0")),
-        None if is_command => {
+    match (code, &*recorder.started(key).map(|it| it.call.tool).unwrap_or_default()) {
+        (Some((_, code)), "bash" | "read_bash" | "write_bash") => {
+            recorder.finish(key, printed.into(), code != "0");
+        }
+        (None, "bash") => {
             recorder.progress(key, output, None);
             recorder.abandon(key);
         }

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{
     Json, Object, Usage, event_type,
     turn::{Call, Reading},
@@ -21,6 +21,10 @@ use crate::{
     adapter::{Adapter, Envelope, Handled, HookActions, Skip},
     recorder::{Recorder, has, parse, payload},
 };
+
+/// A transcript gives a prompt's time to the minute, and none for a reply.
+const MINUTE: SignedDuration = SignedDuration::from_mins(1);
+const LONGEST_TURN: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -45,6 +49,9 @@ pub(super) struct Cursor {
     /// The texts so far of the reply in a transcript's turn.
     reply: Vec<String>,
     subagent: String,
+    last_written: Option<Timestamp>,
+    /// Since when the prompts are a script's.
+    headless_since: Option<Timestamp>,
 }
 
 impl Adapter for Cursor {
@@ -67,8 +74,13 @@ impl Adapter for Cursor {
                 // Any other message of the user's is the runtime's own.
                 let text: String = texts.collect();
                 let Some(prompt) = within(&text, "user_query") else { return Ok(()) };
-                self.end(recorder);
-                recorder.time = within(&text, "timestamp").and_then(time_of).or(recorder.time);
+                let time = within(&text, "timestamp").and_then(time_of).or(recorder.time);
+                let minute_end = time.map(|time| time + MINUTE);
+                self.end_turn(minute_end, recorder);
+                recorder.time = time;
+                recorder.allow_for(MINUTE);
+                recorder.parser.is_headless =
+                    self.headless_since.is_some_and(|since| minute_end.is_none_or(|it| it > since));
                 self.prompt(prompt, recorder);
             }
             Some("assistant") => self.reply.extend(texts.map(|it| it.replace("[REDACTED]", ""))),
@@ -79,10 +91,7 @@ impl Adapter for Cursor {
     }
 
     fn end(&mut self, recorder: &mut Recorder) {
-        let text = std::mem::take(&mut self.reply).join("\n\n");
-        if !text.trim().is_empty() {
-            reply(&text, recorder);
-        }
+        self.end_turn(self.last_written, recorder);
     }
 
     /// A hook runs in the folder of the settings, and its `cwd` is that of a command, or empty.
@@ -102,6 +111,7 @@ impl Adapter for Cursor {
         recorder.parser.model = input.model.clone().filter(|name| name != "default");
         Ok(match event {
             "sessionStart" => {
+                recorder.parser.turn_began = Some(Timestamp::now());
                 HookActions { may_inject: true, is_start: true, ..HookActions::default() }
             }
             "beforeSubmitPrompt" => {
@@ -143,7 +153,7 @@ impl Adapter for Cursor {
             "sessionEnd" => {
                 // A headless run tells no hook of its prompt or its reply.
                 if recorder.parser.turn.is_empty() {
-                    recorder.parser.is_headless = true;
+                    self.headless_since = recorder.parser.turn_began.or(Some(Timestamp::MIN));
                     self.read_whole(input.transcript_path.as_deref(), recorder);
                 }
                 HookActions::exited()
@@ -172,9 +182,21 @@ impl Cursor {
             .and_then(|it| it.modified())
             .ok()
             .and_then(|it| Timestamp::try_from(it).ok());
+        self.last_written = recorder.time;
+        recorder.parser.is_folder_lost = folder.is_none();
         recorder.enter(&folder.unwrap_or_default().to_string_lossy(), None);
         recorder.parser.is_subagent = subagent.is_some();
         self.subagent = subagent.unwrap_or_default();
+    }
+
+    /// Records the reply of a turn that was over by `ended`.
+    fn end_turn(&mut self, ended: Option<Timestamp>, recorder: &mut Recorder) {
+        let text = std::mem::take(&mut self.reply).join("\n\n");
+        if !text.trim().is_empty() {
+            let span = ended.zip(recorder.time).map(|(ended, began)| ended.duration_since(began));
+            recorder.allow_for(span.unwrap_or(LONGEST_TURN).min(LONGEST_TURN));
+            reply(&text, recorder);
+        }
     }
 
     fn read_whole(&mut self, transcript: Option<&Path>, recorder: &mut Recorder) {
@@ -214,7 +236,8 @@ impl HookInput {
             fields.get("output").or_else(|| whole.as_ref().map(payload::text)).unwrap_or_default();
         Some(match fields.get::<i64>("exitCode") {
             None if call.tool == "Shell" => call.unconfirmed(output),
-            code => call.answered(output, code.is_some_and(|code| code != 0)),
+            None => call.answered(output, fields.get("isError") == Some(true)),
+            Some(code) => call.answered(output, code != 0),
         })
     }
 }

@@ -3,6 +3,9 @@
 //!
 //! The transcript has a message again each time that its calls move on. Its `$patch` and `$rewindTo` records
 //! change only what the model is shown next, and not what has happened.
+//!
+//! A compaction and `/chat resume` write earlier messages again, all at once and under new ids, and then a
+//! `$patch`. Only the copy of a reply shows what it is, so a user's message is held until the next record.
 
 use std::{
     cell::OnceCell,
@@ -14,21 +17,24 @@ use jiff::{SignedDuration, Timestamp};
 use loom_schemas::{
     Json, Object, TurnId, Usage, event_type,
     text::{RECALL_CLOSE, RECALL_OPEN},
+    turn::Sender,
 };
 use serde::Deserialize;
 
-use super::{RUNTIME, results::answered};
+use super::{
+    RUNTIME,
+    results::{answered, answers_in},
+};
 use crate::{
     adapter::{Adapter, Handled, HookActions, Skip},
     claude_code::answer_as_claude_code,
     parent,
-    recorder::{Recorder, has, parse, payload, without_context},
+    recorder::{Recorder, UserMessage, has, parse, payload, without_context},
 };
 
 /// What follows this in a prompt is the files that it names with `@`.
 const ATTACHED: &str = "--- Content from referenced files ---";
-const SUMMARY: &str = "<state_snapshot>";
-/// The messages that a compaction keeps are written again within this span.
+/// One copy follows another within this span.
 const REWRITE_SPAN: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Default, Deserialize)]
@@ -44,6 +50,8 @@ struct Record {
     #[serde(alias = "startTime")]
     timestamp: Option<Json>,
     content: Option<Json>,
+    /// What the person typed, if the model was given more.
+    display_content: Option<Json>,
     model: Option<String>,
     tokens: Option<Object>,
     tool_calls: Vec<ToolCall>,
@@ -72,8 +80,9 @@ struct HookInput {
 
 #[derive(Default)]
 pub(super) struct Gemini {
-    /// Until when messages are a compaction's copies.
+    /// Until when messages are copies.
     copies_until: Option<Timestamp>,
+    held: Vec<Record>,
     has_task: OnceCell<bool>,
 }
 
@@ -89,22 +98,28 @@ impl Adapter for Gemini {
             return Ok(());
         }
         let record: Record = parse(json)?;
-        recorder.time = payload::time(record.timestamp.as_ref());
+        let time = record.time();
+        if record.is_copied_reply() {
+            self.held.retain(|it| it.time().is_some_and(|it| Some(it + REWRITE_SPAN) < time));
+            recorder.parser.compactions += u32::from(self.copies_until.is_none());
+            self.copies_until = time.map(|time| time + REWRITE_SPAN);
+        }
+        if self.copies_until.is_some() && time <= self.copies_until {
+            return Ok(());
+        }
+        if record.r#type == "user" {
+            self.held.push(record);
+            return Ok(());
+        }
+        self.end(recorder);
+        recorder.time = time;
         if record.session_id.is_some() {
             begin(&record, recorder);
             return record.messages.iter().try_for_each(|message| self.read(message, recorder));
         }
-        if self.copies_until.is_some() && recorder.time <= self.copies_until {
-            return Ok(());
-        }
         let texts = texts_of(record.content.as_ref());
         let id = recorder.id(&[&record.r#type, &record.id]);
         match (&*record.r#type, &*texts.concat()) {
-            ("user", text) if text.contains(SUMMARY) && text.trim_end().ends_with('>') => {
-                self.copies_until = recorder.time.map(|time| time + REWRITE_SPAN);
-                recorder.parser.compactions += 1;
-            }
-            ("user", text) => drop(self.prompt(text, recorder)),
             ("gemini", text) => step(&id, record, text, recorder),
             ("error", text) => recorder.interrupt(id, text, true),
             ("info", text @ "Request cancelled.") => recorder.interrupt(id, text, false),
@@ -114,12 +129,21 @@ impl Adapter for Gemini {
         Ok(())
     }
 
+    fn end(&mut self, recorder: &mut Recorder) {
+        for record in std::mem::take(&mut self.held) {
+            recorder.time = record.time();
+            let [text, typed] =
+                [record.content, record.display_content].map(|it| texts_of(it.as_ref()).concat());
+            self.prompt(&text, &typed, recorder);
+        }
+    }
+
     fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled {
         let input: HookInput = parse(input)?;
         let mut transcript = input.transcript_path;
         let actions = match event {
             "BeforeAgent" => {
-                HookActions::prompted(self.prompt(&input.prompt.ok_or(Skip::Broken)?, recorder))
+                HookActions::prompted(self.prompt(&input.prompt.ok_or(Skip::Broken)?, "", recorder))
             }
             "AfterTool" => {
                 let (tool, response) =
@@ -150,8 +174,8 @@ impl Adapter for Gemini {
 }
 
 impl Gemini {
-    /// Records a user's message, and returns its words if it has any.
-    fn prompt(&self, text: &str, recorder: &mut Recorder) -> Option<String> {
+    /// Records a user's message, and returns its words if it has any. `typed` is empty unless it is known.
+    fn prompt(&self, text: &str, typed: &str, recorder: &mut Recorder) -> Option<String> {
         // Context from a hook is joined to the words with nothing between.
         let text = text.replace("<hook_context>", "\n<hook_context>");
         let text = without_context(text.split(ATTACHED).next().unwrap_or_default());
@@ -163,8 +187,26 @@ impl Gemini {
         let agent =
             if recorder.parser.is_subagent { recorder.parser.turn.clone() } else { String::new() };
         let id = recorder.next_id(&[event_type::PROMPT, &agent, text]);
-        recorder.prompt(id, text);
+        // A custom command or a hook may have put its own text in the person's place. Only a path after `@`
+        // is rewritten in words that are still theirs.
+        let is_theirs = match without_context(typed).split_once('@') {
+            Some((before, _)) => text.starts_with(before),
+            None => typed.is_empty() || text == without_context(typed),
+        };
+        recorder.end_turn();
+        recorder.message(id, &UserMessage::of([text]), (!is_theirs).then_some(Sender::Runtime));
         Some(text.into())
+    }
+}
+
+impl Record {
+    fn time(&self) -> Option<Timestamp> {
+        payload::time(self.timestamp.as_ref())
+    }
+
+    fn is_copied_reply(&self) -> bool {
+        let has_parts = || self.content.as_ref().and_then(Json::to::<Vec<Json>>).is_some();
+        self.r#type == "gemini" && self.model.is_none() && has_parts()
     }
 }
 
@@ -208,7 +250,10 @@ fn step(id: &TurnId, record: Record, text: &str, recorder: &mut Recorder) {
         let mut ended = answered(call.name, call.args, &output, call.status != "success");
         ended.is_refused = call.status == "cancelled";
         recorder.time = payload::time(call.timestamp.as_ref()).or(recorder.time);
-        recorder.call(TurnId::derive(&[id, &call.id]), ended);
+        let (id, answers) = (TurnId::derive(&[id, &call.id]), answers_in(&ended));
+        let typed = payload::typed_among(&answers, &ended.input);
+        recorder.call(id.clone(), ended);
+        recorder.typed_into(id, &typed, true);
     }
 }
 

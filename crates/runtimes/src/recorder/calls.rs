@@ -68,6 +68,9 @@ impl Recorder {
 
     /// Records what a person typed in answer to a call.
     pub(crate) fn typed_into(&mut self, call: TurnId, words: &str, is_certain: bool) {
+        if words.is_empty() {
+            return;
+        }
         let is_stored = self.entry(&call).is_some();
         let id = TurnId::derive(&[&call, event_type::PROMPT]);
         if let Some(prompt) = self.typed(id, words, is_certain) {

@@ -84,6 +84,10 @@ pub(crate) struct ParserState {
     pub(crate) has_events: bool,
     pub(crate) total_tokens: Option<[u64; 2]>,
     pub(crate) processes: BTreeSet<i64>,
+    /// Of Copilot CLI: the id that a hook has given to the prompt that the transcript tells next.
+    pub(crate) next_prompt: Option<TurnId>,
+    /// Of Cursor: whether the session had a folder, which cannot be found.
+    pub(crate) is_folder_lost: bool,
     pub(crate) meter: Meter,
     pub(crate) occurrences: Occurrences,
 }
@@ -208,6 +212,17 @@ impl Recorder {
         }
     }
 
+    /// Says that the next record is from some time within `span` of the present one. If a pause began
+    /// in that span, the record is taken to be from the pause.
+    pub(crate) fn allow_for(&mut self, span: SignedDuration) {
+        let Some(from) = self.time else { return };
+        let starts = self.session_capture.pause_starts();
+        let mut times = starts.filter(|start| (from..from + span).contains(start));
+        let is_paused =
+            |time: &_| self.session_capture.of_work(self.first_place(), Some(*time)).is_some();
+        self.time = times.find(is_paused).or(self.time);
+    }
+
     /// The time of the record, unless a hook sees the folders as they are.
     fn past_time(&self) -> Option<Timestamp> {
         self.time.filter(|_| !self.is_live)
@@ -246,8 +261,8 @@ impl Recorder {
         let has_moved =
             self.folder.is_absolute() && self.folder.as_os_str() != &*self.parser.first_folder;
         // A session whose folder is unknown may have worked anywhere.
-        let is_stray =
-            self.parser.site.is_none() && (self.parser.is_subagent || !capture.shares_all());
+        let is_stray = self.parser.site.is_none()
+            && (self.parser.is_subagent || self.parser.is_folder_lost || !capture.shares_all());
         if capture.is_selective()
             && (is_stray || (has_moved && capture.withholds_path(&self.folder, self.time)))
         {

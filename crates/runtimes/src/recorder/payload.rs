@@ -60,3 +60,10 @@ pub(crate) fn edited_files(input: &Json) -> Vec<String> {
     };
     input.strings().flat_map(|patch| patch.lines().filter_map(named).collect::<Vec<_>>()).collect()
 }
+
+/// Those of a person's answers that they typed, and did not pick from what the model's `question` offers.
+pub(crate) fn typed_among(answers: &[String], question: &Json) -> String {
+    let is_offered = |words: &str| question.strings().any(|own| own.contains(words.trim()));
+    let typed = answers.iter().filter(|answer| !answer.split(", ").all(is_offered));
+    typed.map(|answer| answer.trim()).collect::<Vec<_>>().join("\n")
+}

@@ -21,9 +21,10 @@ const CONTEXT: [&str; 15] = [
     "loaded_context",
 ];
 /// How texts begin that are the runtime's own from start to end, and worth no entry.
-const NOISE: [&str; 9] = [
+const NOISE: [&str; 10] = [
     "<local-command-",
     "<task-notification>",
+    "<system_notification>",
     "<bash-std",
     "<bash-input>",
     "<ide_",
