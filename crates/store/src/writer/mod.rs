@@ -184,6 +184,14 @@ struct Group {
     replies: Vec<(oneshot::Sender<Reply>, Reply)>,
 }
 
+impl Group {
+    fn truncate(&mut self, entries: usize) {
+        self.entries.truncate(entries);
+        self.records.truncate(entries);
+        self.ids.retain(|_, at| *at < entries);
+    }
+}
+
 struct Committer {
     log: Arc<dyn Log>,
     catalog: Arc<Catalog>,
@@ -216,7 +224,9 @@ impl Committer {
         let result = if entries.is_empty() {
             Ok(Vec::new())
         } else {
-            self.decide_all(entries, preconditions)
+            let before = self.group.entries.len();
+            // Its caller is told that nothing was stored, so what was decided before the fault must go.
+            self.decide_all(entries, preconditions).inspect_err(|_| self.group.truncate(before))
         };
         self.group.replies.push((reply, result));
     }

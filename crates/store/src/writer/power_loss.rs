@@ -15,7 +15,7 @@ use loom_schemas::{Name, NewEntry};
 
 use super::*;
 use crate::{
-    log::{SegmentLog, Seqs, VisibilityChange, audit},
+    log::{LogError, SegmentLog, Seqs, VisibilityChange, audit},
     records::SystemRecord,
     records::complete,
 };
@@ -227,4 +227,46 @@ fn ten_thousand_power_cuts_lose_nothing_and_double_nothing() {
 #[test]
 fn without_syncs_the_same_campaign_fails() {
     assert!(campaign(SimDisk::skip_syncs).is_err());
+}
+
+#[test]
+fn a_submission_that_meets_a_read_error_stores_none_of_its_entries() {
+    /// It takes appends, and can read nothing back.
+    struct Unreadable(Arc<dyn Log>);
+    impl Log for Unreadable {
+        fn head(&self) -> Head {
+            self.0.head()
+        }
+        fn append(&self, records: &[Record]) -> Result<(), LogError> {
+            self.0.append(records)
+        }
+        fn scan(&self, seq: u64, _: usize) -> Result<Vec<Record>, LogError> {
+            Err(LogError::Unreadable { seq, cause: "a bad sector".into() })
+        }
+        fn erase(&self, seqs: &roaring::RoaringTreemap) -> Result<(), LogError> {
+            self.0.erase(seqs)
+        }
+        fn compact(&self) -> Result<bool, LogError> {
+            self.0.compact()
+        }
+        fn discard_torn(&self) -> Result<(), LogError> {
+            self.0.discard_torn()
+        }
+        fn seal(&self) -> Result<(), LogError> {
+            self.0.seal()
+        }
+    }
+    let entry = |text| {
+        complete(NewEntry::new(Name::known("w"), text), Name::known("w"), Timestamp::UNIX_EPOCH)
+    };
+    let (mut server, stored, new) = (start(&SimDisk::new(0)).unwrap(), entry("old"), entry("new"));
+    assert!(server.round(vec![stored.clone()])[0].is_ok());
+    server.log = Arc::new(Unreadable(server.log));
+
+    let (reply, handle) = oneshot::channel();
+    let entries = [new.clone(), stored].map(PendingEntry::new).into();
+    server.take(Submission { entries, preconditions: Preconditions::default(), reply });
+    let next = server.round(vec![new]);
+    assert!(AppendHandle(handle).wait().is_err());
+    assert!(matches!(next[0].as_deref(), Ok([Appended::Stored(2)])), "{next:?}");
 }
