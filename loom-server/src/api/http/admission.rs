@@ -15,11 +15,12 @@ use derive_more::AsRef;
 use flate2::read::MultiGzDecoder;
 use futures_util::StreamExt;
 use loom_disk::blocking;
-use loom_schemas::limits;
+use loom_schemas::{Object, limits};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{Instant, timeout, timeout_at},
 };
+use tracing::Instrument;
 
 use super::{Shared, problem::HttpError};
 
@@ -48,8 +49,8 @@ pub(super) struct Capacity {
     bytes: Arc<Semaphore>,
     tail_bytes: Arc<Semaphore>,
     pub(super) tail_reads: Semaphore,
-    queries: Semaphore,
-    lookups: Semaphore,
+    queries: Arc<Semaphore>,
+    lookups: Arc<Semaphore>,
     subscribers: Arc<Semaphore>,
 }
 
@@ -60,8 +61,8 @@ impl Default for Capacity {
             bytes: shared(BYTES_IN_FLIGHT),
             tail_bytes: shared(TAIL_BYTES),
             tail_reads: Semaphore::new(TAIL_READS),
-            queries: Semaphore::new(READS),
-            lookups: Semaphore::new(READS),
+            queries: shared(READS),
+            lookups: shared(READS),
             subscribers: shared(SUBSCRIBERS),
         }
     }
@@ -80,15 +81,18 @@ impl Capacity {
 
     /// The turns that a read of this path takes, if it is costly. A query may wait for the search
     /// index, and must not hold up the reading of one entry or an agent's sign of life.
-    fn turns(&self, path: &str) -> Option<&Semaphore> {
+    fn turns(&self, path: &str, body: &[u8]) -> Option<&Arc<Semaphore>> {
         match path.split('/').collect::<Vec<_>>()[..] {
             ["", "v1", "entries", _, ..]
             | ["", "v1", "entities", _, "heartbeat" | "anchor" | "policy", ..] => {
                 Some(&self.lookups)
             }
-            ["", "v1", "entries" | "search" | "entities" | "drift", ..] | ["", "mcp"] => {
-                Some(&self.queries)
-            }
+            ["", "v1", "entries" | "search" | "entities" | "drift", ..] => Some(&self.queries),
+            ["", "mcp"] => match tool_called(body).as_deref() {
+                Some("loom_append") => None,
+                Some("loom_get" | "rig_heartbeat" | "rig_anchor_load") => Some(&self.lookups),
+                _ => Some(&self.queries),
+            },
             _ => None,
         }
     }
@@ -96,6 +100,10 @@ impl Capacity {
     fn buffer(&self) -> Buffer {
         Buffer { bytes: Vec::new(), budget: Arc::clone(&self.bytes), paid: None }
     }
+}
+
+fn tool_called(mcp_request: &[u8]) -> Option<String> {
+    serde_json::from_slice::<Object>(mcp_request).ok()?.get::<Object>("params")?.get("name")
 }
 
 pub(super) fn busy(what: &str) -> HttpError {
@@ -198,10 +206,8 @@ pub(super) async fn admit(
     request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
-    let path = request.uri().path();
-    let is_write = is_write(request.method(), path);
+    let is_write = is_write(request.method(), request.uri().path());
     let is_repeatable = request.method() == Method::GET;
-    let turns = if is_write { None } else { shared.capacity.turns(path) };
     let limit = if is_write { limits::REQUEST_BYTES } else { ARGUMENTS_BYTES };
     if request.body().size_hint().lower() > limit as u64 {
         return Ok(refuse(request, too_large(limit)));
@@ -216,12 +222,22 @@ pub(super) async fn admit(
         body = blocking(move || body.unzip_into(unzipped, limit)).await?;
     }
 
-    let turn = match turns {
-        Some(turns) => Some(timeout(READ_WAIT, turns.acquire()).await.map_err(|_| busy("reads"))?),
-        None => None,
+    let turns = shared.capacity.turns(parts.uri.path(), &body.bytes).filter(|_| !is_write).cloned();
+    let answer = next.run(Request::from_parts(parts, Bytes::from_owner(body).into()));
+    let response = match turns {
+        Some(turns) => {
+            let turn =
+                timeout(READ_WAIT, turns.acquire_owned()).await.map_err(|_| busy("reads"))?;
+            // A read goes on when its caller hangs up, so it keeps its turn in a task of its own.
+            let read = async move {
+                let _turn = turn;
+                answer.await
+            };
+            let read = tokio::spawn(read.in_current_span());
+            read.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        }
+        None => answer.await,
     };
-    let response = next.run(Request::from_parts(parts, Bytes::from_owner(body).into())).await;
-    drop(turn);
 
     // A large reply stays in memory for as long as its reader takes.
     let size = response
@@ -281,7 +297,7 @@ mod tests {
     #[test]
     fn searches_that_take_every_turn_hold_up_no_lookup() {
         let capacity = Capacity::default();
-        let turn = |path| capacity.turns(path).unwrap().try_acquire().ok();
+        let turn = |path| capacity.turns(path, b"").unwrap().try_acquire().ok();
         let searches: Vec<_> = std::iter::from_fn(|| turn("/v1/search")).collect();
         assert_eq!(searches.len(), READS);
         for path in ["/v1/entries", "/v1/entities/cairn/lens", "/v1/entities/heartbeat", "/mcp"] {
@@ -290,5 +306,6 @@ mod tests {
         for path in ["/v1/entries/a/b", "/v1/entities/a/heartbeat", "/v1/entities/a/anchor/load"] {
             assert!(turn(path).is_some(), "{path}");
         }
+        assert!(capacity.turns("/mcp", br#"{"params": {"name": "loom_append"}}"#).is_none());
     }
 }

@@ -41,7 +41,14 @@ pub(super) async fn identify(
     }
     if !is_public {
         let credentials = credentials(&request);
-        match shared.app.access.authenticate(&credentials) {
+        // A token's rights are read from its entity's file, which the network's thread must not wait for.
+        let caller = if shared.app.access.is_open() {
+            shared.app.access.authenticate(&credentials)
+        } else {
+            let (app, credentials) = (shared.app.clone(), credentials.clone());
+            loom_disk::blocking(move || app.access.authenticate(&credentials)).await
+        };
+        match caller {
             Ok(caller) => request.extensions_mut().insert(caller),
             // A browser has no token until the page has asked for one.
             Err(_) if path == "/" => {
