@@ -8,6 +8,7 @@
     reason = "these are counts and times, far from any type's limits"
 )]
 
+mod beside;
 mod corpus;
 mod growth;
 mod mixed;
@@ -71,6 +72,8 @@ enum Part {
     Writes,
     /// The loom of ten times the size
     Growth,
+    /// Reads beside a trickle of writes
+    Beside,
     Mixed,
     /// The servers that keep their record in PostgreSQL
     Cluster,
@@ -204,6 +207,9 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
         let cluster = Cluster::start(&arguments.loom, &dir.join("cluster")).await?;
         fill(&cluster, &bench.corpus, stored).await?;
         writes::compare_cluster(&bench, cluster, alone).await?;
+    }
+    if has(Part::Beside) {
+        beside::compare(&bench, &loom).await?;
     }
     let (largest, mut mixed) = (grown.as_ref().unwrap_or(&loom), String::new());
     if has(Part::Mixed) {

@@ -177,6 +177,13 @@ impl Http {
         timed(self.send(Method::POST, &path, body.to_string().into())).await
     }
 
+    /// Asks only what a prompt recalls.
+    pub(crate) async fn recall(&mut self, prompt: &Question) -> Result<Duration> {
+        let body = json!({"project": PROJECT, "prompt": prompt.sentence(), "show": "recall"});
+        let path = format!("/v1/entities/{READER}/lens");
+        Ok(timed(self.send(Method::POST, &path, body.to_string().into())).await?.0)
+    }
+
     /// Writes this text as something that the lens is to show.
     pub(crate) async fn make_news(&mut self, text: &str) -> Result<()> {
         let entry = json!({"source": WATCHED, "project": PROJECT, "content": text});
