@@ -233,7 +233,7 @@ impl Store {
 
     /// Whether writers are well ahead of the search index, so that it needs the processors most.
     pub fn index_is_behind(&self) -> bool {
-        self.log.head().seq > self.index.snapshot().seq + FLOOD_ENTRIES
+        self.log.head().seq > self.index.committed_seq() + FLOOD_ENTRIES
     }
 
     /// Pauses a bulk writer for readers who wait for the search index, which it would outrun.

@@ -11,11 +11,9 @@ use crate::{
     store::{Result, Store},
 };
 
-/// Up to this many entries beyond the index are read from the log, which beats waiting for a commit.
-const UNINDEXED_ENTRIES: u64 = 256;
-const UNINDEXED_BYTES: usize = 2 << 20;
-/// While the index cannot be written, as on a full disk, up to this much is read from the log.
-const UNINDEXABLE_BYTES: usize = 32 << 20;
+/// For a list, up to this many entries beyond the index are read from the log, which beats indexing them.
+const UNINDEXED_ENTRIES: u64 = 32;
+const UNINDEXED_BYTES: usize = 256 << 10;
 
 /// Which entries to read.
 #[derive(Clone, Debug)]
@@ -133,22 +131,15 @@ impl<'a> View<'a> {
         positions.iter().map(|position| self.store.entry(position.seq)).collect()
     }
 
-    /// Lets `search` read the words of the selection. It is called twice if the index cannot catch up.
-    pub fn with_postings(
+    /// Lets `search` read the words of the selection.
+    pub fn with_postings<T>(
         &self,
         selection: &Selection,
-        mut search: impl FnMut(&Postings) -> Result<()>,
-    ) -> Result<()> {
-        let is_shown = |seq| self.shows(selection, seq);
-        let mut search = |snapshot: &IndexSnapshot| {
-            search(&Postings::of(snapshot, &selection.predicate, &is_shown)?)
-        };
-        if let Ok(snapshot) = self.store.index.snapshot_at(self.searchable) {
-            return search(&snapshot);
-        }
-        let (snapshot, unindexed) = self.sources()?;
-        search(snapshot)?;
-        search(&IndexSnapshot::of_entries(unindexed)?)
+        search: impl FnOnce(&Postings) -> Result<T>,
+    ) -> Result<T> {
+        let (snapshot, is_shown) =
+            (self.store.index.snapshot_at(self.searchable)?, |seq| self.shows(selection, seq));
+        search(&Postings::of(&snapshot, &selection.predicate, &is_shown)?)
     }
 
     /// Lets `read` see the words of as much of the selection as is indexed now, for a caller that must not wait.
@@ -209,14 +200,8 @@ impl<'a> View<'a> {
             && next <= self.head
         {
             if bytes > UNINDEXED_BYTES || self.head - snapshot.seq > UNINDEXED_ENTRIES {
-                match self.store.index.snapshot_at(self.head) {
-                    Ok(caught_up) => {
-                        (snapshot, records) = (caught_up, Vec::new());
-                        break;
-                    }
-                    Err(error) if bytes > UNINDEXABLE_BYTES => return Err(error.into()),
-                    Err(_) => {}
-                }
+                (snapshot, records) = (self.store.index.snapshot_at(self.head)?, Vec::new());
+                break;
             }
             let read = self.store.records_after(next - 1)?;
             bytes += read.iter().map(Record::size).sum::<usize>();

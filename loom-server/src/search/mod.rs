@@ -16,7 +16,7 @@ mod snippet;
 mod spelling;
 
 use loom_schemas::Explanation;
-use loom_store::{Position, Selection, Sort, Store, StoreError, View};
+use loom_store::{Position, Postings, Selection, Sort, Store, StoreError, View};
 
 pub(crate) use self::{hits::Searcher, query::Query, semantic::Semantic};
 
@@ -59,11 +59,8 @@ impl Search<'_> {
             return self.literally(literal, limit);
         }
         let meaning = self.semantic.and_then(|semantic| semantic.encode(&query.meaning));
-        let mut found = Vec::new();
-        self.view.with_postings(self.selection, |postings| {
-            found.extend(rank::rank(self, postings, query, meaning.as_ref(), limit)?);
-            Ok(())
-        })?;
+        let rank = |postings: &Postings| rank::rank(self, postings, query, meaning.as_ref(), limit);
+        let mut found = self.view.with_postings(self.selection, rank)?;
         found.sort_by(|a, b| b.score.total_cmp(&a.score));
         found.truncate(limit);
         Ok(found)

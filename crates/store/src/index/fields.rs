@@ -12,7 +12,7 @@ use loom_weave::{Signatures, Stretch};
 use roaring::RoaringTreemap;
 use siphasher::sip::SipHasher13;
 use tantivy::{
-    Index, IndexBuilder, IndexSettings, Searcher, Term,
+    Index, IndexBuilder, IndexSettings, SegmentReader, Term,
     schema::{
         self, FAST, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions,
     },
@@ -170,11 +170,11 @@ impl Field {
     /// Those of its values in the index that `keep` accepts. Some may be of erased entries alone.
     pub(super) fn indexed_values(
         self,
-        searcher: &Searcher,
+        segments: &[SegmentReader],
         keep: impl Fn(&str) -> bool,
     ) -> tantivy::Result<BTreeSet<String>> {
         let mut values = BTreeSet::new();
-        for segment in searcher.segment_readers() {
+        for segment in segments {
             let index = segment.inverted_index(self.id())?;
             let mut terms = index.terms().stream()?;
             while let Some((value, _)) = terms.next() {

@@ -3,12 +3,12 @@
 //! It is a tantivy index that stores no entry. A hit is a `seq`, and the entry is read from the log.
 //! `fields` defines what is indexed, and a [`Predicate`] asks for entries in a form that both the index and
 //! a plain scan can answer. `segment_builder` writes segments, `indexer` commits and merges them, and
-//! `worker` is the thread that drives it. An [`IndexSnapshot`] lists entries, and [`Postings`] reads their words.
+//! `worker` is the thread that drives it. `recent` has segments in memory for what is not yet committed. An [`IndexSnapshot`] lists entries, and [`Postings`] reads their words.
 //!
 //! # Invariants
 //!
-//! - The index is behind the log, by a second or a few, and never ahead of it. No write waits for it. A
-//!   [`View`](crate::View) makes up the difference, by reading the log or by waiting for one commit.
+//! - The files are behind the log, by a second or a few, and never ahead of it. No write waits for them. A reader
+//!   makes up the difference in memory, and waits for a commit only if that is very large.
 //! - Each commit names the log's head that it reached. An index whose head is not in the log is rebuilt.
 //! - It does not know which entries are hidden. A reader leaves those out, by its view's set.
 //! - An erased entry keeps only its header's fields, and only if it has `refs`, so that what was built on
@@ -17,7 +17,8 @@
 //! # Locks
 //!
 //! The worker has one mutex, with a condition variable on which readers ask for a commit and are told of
-//! it. It is held only to swap the snapshot, and no other lock is taken under it. A snapshot never changes.
+//! it. It is held only to swap the snapshot, and no other lock is taken under it. Before it comes `extending`,
+//! which the one reader holds who is building a segment. A snapshot never changes.
 
 pub mod analyzer;
 mod columns;
@@ -27,6 +28,7 @@ mod indexer;
 mod inverter;
 mod postings;
 mod predicate;
+mod recent;
 mod segment_builder;
 mod snapshot;
 mod stems;

@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use loom_schemas::{Entry, Filter, Name};
 use tantivy::{
-    Searcher, SegmentReader, Term,
+    SegmentReader, Term,
     query::{
         AllQuery, BooleanQuery, EmptyQuery, Occur, Query, RangeQuery, TermQuery, TermSetQuery,
     },
@@ -163,7 +163,7 @@ impl Predicate {
         }
     }
 
-    pub(super) fn query(&self, searcher: &Searcher) -> tantivy::Result<Box<dyn Query>> {
+    pub(super) fn query(&self, segments: &[SegmentReader]) -> tantivy::Result<Box<dyn Query>> {
         let from = |bound| Box::new(RangeQuery::new(bound, Bound::Unbounded));
         Ok(match self {
             _ if self.is_impossible() => Box::new(EmptyQuery),
@@ -174,8 +174,8 @@ impl Predicate {
                 Box::new(TermSetQuery::new(values.iter().map(|value| field.term(value))))
             }
             Self::Like(field, pattern) => {
-                let values = field.indexed_values(searcher, |value| pattern.matches(value))?;
-                Self::OneOf(*field, values).query(searcher)?
+                let values = field.indexed_values(segments, |value| pattern.matches(value))?;
+                Self::OneOf(*field, values).query(segments)?
             }
             Self::Mentions(phrase) => Phrase::of(&analyzer::words(phrase)).query(),
             Self::Since(time) => from(Bound::Included(Term::from_field_i64(
@@ -188,7 +188,7 @@ impl Predicate {
             Self::Not(_) | Self::All(_) => {
                 let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
                 self.conditions(&mut wanted, &mut unwanted);
-                let clause = |occur, part: &Self| Ok((occur, part.query(searcher)?));
+                let clause = |occur, part: &Self| Ok((occur, part.query(segments)?));
                 let mut clauses = (wanted.iter().map(|part| clause(Occur::Must, part)))
                     .chain(unwanted.iter().map(|part| clause(Occur::MustNot, part)))
                     .collect::<tantivy::Result<Vec<_>>>()?;
@@ -200,7 +200,7 @@ impl Predicate {
             Self::Any(_) => {
                 let mut parts = Vec::new();
                 self.alternatives(&mut parts);
-                let parts = parts.iter().map(|part| part.query(searcher));
+                let parts = parts.iter().map(|part| part.query(segments));
                 Box::new(BooleanQuery::union(parts.collect::<Result<_, _>>()?))
             }
         })

@@ -1,4 +1,4 @@
-//! Lists the entries in one committed state of the search index.
+//! Lists the entries in one state of the search index.
 
 use std::{
     collections::{BTreeSet, BinaryHeap, HashMap},
@@ -6,12 +6,13 @@ use std::{
 };
 
 use loom_schemas::Entry;
-use tantivy::{DocSet, IndexWriter, Searcher, query::EnableScoring};
-
-use super::{
-    UNUSED_ARENA_BYTES, columns::Columns, fields, fields::Field, predicate::Predicate,
-    segment_builder::SegmentBuilder,
+use tantivy::{
+    DocSet, Searcher, SegmentReader, Term,
+    query::{Bm25StatisticsProvider, EnableScoring, Query, Weight},
+    schema,
 };
+
+use super::{columns::Columns, fields, fields::Field, predicate::Predicate, recent::Segment};
 use crate::derived_files::Result;
 
 /// A segment with no more matches than about this is read in one go.
@@ -50,46 +51,74 @@ impl Sort {
     }
 }
 
-/// The index as it was when it had reached `seq`.
+/// The index as it was when it had reached `seq`: a commit, and any segments in memory after it.
 pub(crate) struct IndexSnapshot {
-    pub(super) searcher: Searcher,
+    /// Of the commit alone. tantivy's queries want one, whichever segments they then read.
+    searcher: Searcher,
+    pub(super) segments: Vec<SegmentReader>,
     /// One for each segment.
     pub(super) columns: Vec<Arc<Columns>>,
     pub seq: u64,
 }
 
+impl Bm25StatisticsProvider for IndexSnapshot {
+    fn total_num_tokens(&self, field: schema::Field) -> tantivy::Result<u64> {
+        self.segments.iter().map(|it| Ok(it.inverted_index(field)?.total_num_tokens())).sum()
+    }
+
+    fn total_num_docs(&self) -> tantivy::Result<u64> {
+        Ok(self.segments.iter().map(|it| u64::from(it.max_doc())).sum())
+    }
+
+    fn doc_freq(&self, term: &Term) -> tantivy::Result<u64> {
+        let count =
+            |it: &SegmentReader| Ok(u64::from(it.inverted_index(term.field())?.doc_freq(term)?));
+        self.segments.iter().map(count).sum()
+    }
+}
+
 impl IndexSnapshot {
     pub(super) fn new(searcher: Searcher, seq: u64, earlier: Option<&Self>) -> Result<Self> {
-        let known =
-            earlier.iter().flat_map(|it| it.searcher.segment_readers().iter().zip(&it.columns));
+        let known = earlier.iter().flat_map(|it| it.segments.iter().zip(&it.columns));
         let known: HashMap<_, _> =
             known.map(|(segment, columns)| (segment.segment_id(), columns)).collect();
-        let columns = searcher.segment_readers().iter().map(|segment| {
-            match known.get(&segment.segment_id()) {
-                Some(columns) => Ok(Arc::clone(columns)),
-                None => Columns::of(segment).map(Arc::new),
-            }
+        let segments = searcher.segment_readers().to_vec();
+        let columns = segments.iter().map(|segment| match known.get(&segment.segment_id()) {
+            Some(columns) => Ok(Arc::clone(columns)),
+            None => Columns::of(segment).map(Arc::new),
         });
-        Ok(Self { columns: columns.collect::<Result<_, _>>()?, searcher, seq })
+        Ok(Self { columns: columns.collect::<Result<_, _>>()?, segments, searcher, seq })
+    }
+
+    /// With more segments, which reach `seq`.
+    pub(super) fn with(&self, more: &[&Segment], seq: u64) -> Self {
+        let segments = self.segments.iter().chain(more.iter().map(|it| &it.reader));
+        let columns = self.columns.iter().chain(more.iter().map(|it| &it.columns));
+        let (segments, columns) = (segments.cloned().collect(), columns.cloned().collect());
+        Self { searcher: self.searcher.clone(), segments, columns, seq }
     }
 
     /// An index of just these entries, in memory.
-    pub(crate) fn of_entries(entries: &[Entry]) -> Result<Self> {
-        let index = fields::builder().create_in_ram()?;
-        let mut builder = SegmentBuilder::default();
-        for entry in entries {
-            builder.add(entry);
-        }
-        let mut writer: IndexWriter = index.writer_with_num_threads(1, UNUSED_ARENA_BYTES)?;
-        builder.write(&index)?.map(|segment| writer.add_segment(segment)).transpose()?;
-        writer.commit()?;
-        let reader =
-            index.reader_builder().reload_policy(tantivy::ReloadPolicy::Manual).try_into()?;
-        Self::new(reader.searcher(), entries.last().map_or(0, |entry| entry.seq), None)
+    #[cfg(test)]
+    pub(crate) fn of_entries(entries: &[loom_schemas::Entry]) -> Result<Self> {
+        let empty = Self::new(fields::builder().create_in_ram()?.reader()?.searcher(), 0, None)?;
+        let segment = Segment::of(entries)?;
+        Ok(empty.with(&Vec::from_iter(&segment), entries.last().map_or(0, |entry| entry.seq)))
+    }
+
+    /// What finds the entries of a predicate, with no scores.
+    pub(super) fn matcher(&self, predicate: &Predicate) -> tantivy::Result<Box<dyn Weight>> {
+        predicate
+            .query(&self.segments)?
+            .weight(EnableScoring::disabled_from_searcher(&self.searcher))
+    }
+
+    pub(super) fn scorer(&self, query: &dyn Query) -> tantivy::Result<Box<dyn Weight>> {
+        query.weight(EnableScoring::enabled_from_statistics_provider(self, &self.searcher))
     }
 
     pub(crate) fn values(&self, field: Field) -> Result<BTreeSet<String>> {
-        Ok(field.indexed_values(&self.searcher, |_| true)?)
+        Ok(field.indexed_values(&self.segments, |_| true)?)
     }
 
     /// The first `limit` positions that pass both `predicate` and `keep`.
@@ -100,11 +129,8 @@ impl IndexSnapshot {
         limit: usize,
         keep: impl Fn(Position) -> bool,
     ) -> Result<Vec<Position>> {
-        let weight = predicate
-            .query(&self.searcher)?
-            .weight(EnableScoring::disabled_from_searcher(&self.searcher))?;
-        let mut segments: Vec<_> =
-            self.searcher.segment_readers().iter().zip(&self.columns).collect();
+        let weight = self.matcher(predicate)?;
+        let mut segments: Vec<_> = self.segments.iter().zip(&self.columns).collect();
         segments.retain(|(_, columns)| *columns.whole().seqs().end() > predicate.after());
         segments.sort_by_cached_key(|(_, columns)| columns.whole().best(sort));
 

@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{indexer::Indexer, snapshot::IndexSnapshot};
+use super::{indexer::Indexer, recent::Recent, snapshot::IndexSnapshot};
 use crate::{
     derived_files::{IndexError, Result, open_or_rebuild},
     log::Log,
@@ -24,8 +24,15 @@ const BUSY_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
 const BUSY_ENTRIES: u64 = 1000;
 /// How often it looks whether there are that many.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A reader indexes at most this much by itself. The indexer is further along with more, or soon will be.
+const EXTENSION_ENTRIES: u64 = 4096;
+const EXTENSION_BYTES: usize = 4 << 20;
+/// The most that is indexed in memory, as it all is while the files cannot be written.
+const RECENT_BYTES: usize = 32 << 20;
 
 pub(crate) struct IndexWorker {
+    log: Arc<dyn Log>,
+    extending: Mutex<()>,
     shared: Arc<Shared>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -37,6 +44,9 @@ struct Shared {
 }
 
 struct State {
+    committed: Arc<IndexSnapshot>,
+    recent: Recent,
+    /// Those two together.
     snapshot: Arc<IndexSnapshot>,
     /// Up to here, no file of the index holds the words of an erased entry.
     purged: u64,
@@ -52,8 +62,11 @@ struct State {
 impl IndexWorker {
     pub(crate) fn start(dir: &Path, log: &Arc<dyn Log>) -> Result<Self> {
         let indexer = open_or_rebuild(dir, || Indexer::open(dir, log))?;
+        let committed = Arc::new(indexer.snapshot(None)?);
         let state = State {
-            snapshot: Arc::new(indexer.snapshot(None)?),
+            snapshot: Arc::clone(&committed),
+            committed,
+            recent: Recent::default(),
             purged: 0,
             wanted: 0,
             wanted_to_read: 0,
@@ -65,7 +78,12 @@ impl IndexWorker {
             let shared = Arc::clone(&shared);
             move || follow(indexer, &shared)
         })?;
-        Ok(Self { shared, thread: Mutex::new(Some(thread)) })
+        Ok(Self {
+            log: Arc::clone(log),
+            extending: Mutex::default(),
+            shared,
+            thread: Mutex::new(Some(thread)),
+        })
     }
 
     /// The index as it is.
@@ -73,18 +91,56 @@ impl IndexWorker {
         Arc::clone(&self.shared.state.lock().snapshot)
     }
 
-    /// The index once it has reached `seq`. All who wait share one commit.
+    /// How far the files have come.
+    pub(crate) fn committed_seq(&self) -> u64 {
+        self.shared.state.lock().committed.seq
+    }
+
+    /// The index with every entry up to `seq`.
     pub(crate) fn snapshot_at(&self, seq: u64) -> Result<Arc<IndexSnapshot>> {
+        loop {
+            let snapshot = self.snapshot();
+            if snapshot.seq >= seq {
+                return Ok(snapshot);
+            }
+            // A commit meanwhile may leave a gap, which the next turn fills.
+            if !self.extend_to(seq)? {
+                let mut state = self.shared.state.lock();
+                state.wanted_to_read = state.wanted_to_read.max(seq);
+                let waited = self.wait(state, seq, |state| state.snapshot.seq);
+                // Once the files cannot be written, more is indexed in memory.
+                if waited.is_ok() || !self.extend_to(seq)? {
+                    return waited;
+                }
+            }
+        }
+    }
+
+    /// Returns false if there is too much to index in memory.
+    fn extend_to(&self, seq: u64) -> Result<bool> {
+        let _alone = self.extending.lock();
+        let state = self.shared.state.lock();
+        let (committed, mut recent) = (state.committed.seq, state.recent.clone());
+        let has_failed = state.failure.is_some();
+        drop(state);
+        let room = RECENT_BYTES.saturating_sub(recent.bytes());
+        if !has_failed && recent.missing(committed, seq) > EXTENSION_ENTRIES {
+            return Ok(false);
+        }
+        let most = if has_failed { room } else { room.min(EXTENSION_BYTES) };
+        let is_whole = recent.extend(&*self.log, committed, seq, most)?;
         let mut state = self.shared.state.lock();
-        state.wanted_to_read = state.wanted_to_read.max(seq);
-        self.wait(state, seq, |state| state.snapshot.seq)
+        state.recent = recent;
+        state.join();
+        Ok(is_whole)
     }
 
     /// Returns once those who are waiting now have their commit, or after `limit`.
     pub(crate) fn wait_for_readers(&self, limit: Duration) {
         let mut state = self.shared.state.lock();
         let wanted = state.wanted_to_read;
-        let is_awaited = |state: &mut State| state.failure.is_none() && state.snapshot.seq < wanted;
+        let is_awaited =
+            |state: &mut State| state.failure.is_none() && state.committed.seq < wanted;
         self.shared.changed.wait_while_for(&mut state, is_awaited, limit);
     }
 
@@ -152,7 +208,7 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
         let interval = if is_quiet { COMMIT_INTERVAL } else { BUSY_COMMIT_INTERVAL };
         let may_tidy = is_quiet && !is_wanted(&state);
         let is_due = is_wanted(&state) || !is_within(last_commit, interval);
-        let (stopping, earlier) = (state.stopping, Arc::clone(&state.snapshot));
+        let (stopping, earlier) = (state.stopping, Arc::clone(&state.committed));
         drop(state);
 
         let outcome = if is_due {
@@ -171,14 +227,25 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
     }
 }
 
+impl State {
+    fn join(&mut self) {
+        self.recent.forget_up_to(self.committed.seq);
+        let (segments, seq) = self.recent.after(self.committed.seq);
+        self.snapshot = Arc::new(self.committed.with(&segments, seq));
+    }
+}
+
 impl Shared {
     /// Even after a failure the snapshot is replaced, so that no erased file is kept open.
     fn publish(&self, outcome: Result<()>, snapshot: Result<IndexSnapshot>) {
         let mut state = self.state.lock();
-        let replaced = snapshot.map(|snapshot| state.snapshot = Arc::new(snapshot));
+        let replaced = snapshot.map(|snapshot| {
+            state.committed = Arc::new(snapshot);
+            state.join();
+        });
         let failure = outcome.and(replaced).err().map(|error| error.to_string());
         match &failure {
-            None => state.purged = state.snapshot.seq,
+            None => state.purged = state.committed.seq,
             Some(error) if state.failure.is_none() => {
                 tracing::error!(error, "indexing failed, and will be tried again");
             }

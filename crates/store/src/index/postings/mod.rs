@@ -2,18 +2,15 @@
 
 mod session_days;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use roaring::RoaringTreemap;
 use tantivy::{
-    DocAddress, DocId, DocSet, Searcher, SegmentReader, TERMINATED, Term,
+    DocAddress, DocId, DocSet, SegmentReader, TERMINATED, Term,
     postings::Postings as _,
     query::{
-        AllQuery, Bm25StatisticsProvider, BooleanQuery, BoostQuery, EmptyQuery, EnableScoring,
-        PhraseQuery, Query, TermQuery, Weight,
+        AllQuery, Bm25StatisticsProvider, BooleanQuery, BoostQuery, EmptyQuery, PhraseQuery, Query,
+        TermQuery, Weight,
     },
     schema::IndexRecordOption,
     tokenizer::Token,
@@ -76,19 +73,18 @@ pub struct Place {
 
 /// The entries that one search may see. Nothing here returns any other.
 pub struct Postings<'a> {
-    searcher: &'a Searcher,
-    columns: &'a [Arc<Columns>],
+    index: &'a IndexSnapshot,
     filter: Box<dyn Weight>,
     is_shown: &'a dyn Fn(u64) -> bool,
 }
 
 impl<'a> Postings<'a> {
     pub(crate) fn of(
-        IndexSnapshot { searcher, columns, .. }: &'a IndexSnapshot,
+        index: &'a IndexSnapshot,
         predicate: &Predicate,
         is_shown: &'a dyn Fn(u64) -> bool,
     ) -> Result<Self> {
-        Ok(Self { searcher, columns, filter: unscored(predicate, searcher)?, is_shown })
+        Ok(Self { index, filter: index.matcher(predicate)?, is_shown })
     }
 
     /// The `limit` best by plain BM25 that also pass `within`. With `distinct`, only the best of
@@ -109,11 +105,11 @@ impl<'a> Postings<'a> {
         } else {
             Box::new(BooleanQuery::union(words))
         };
-        let words = words.weight(EnableScoring::enabled_from_searcher(self.searcher))?;
-        let within = unscored(within, self.searcher)?;
+        let words = self.index.scorer(&*words)?;
+        let within = self.index.matcher(within)?;
 
         let mut best = Leaders { by_rank: BTreeMap::new(), ranks: HashMap::new(), limit, distinct };
-        for (segment, reader) in (0..).zip(self.searcher.segment_readers()) {
+        for (segment, reader) in (0..).zip(&self.index.segments) {
             let mut conditions = [self.filter.scorer(reader, 1.0)?, within.scorer(reader, 1.0)?];
             conditions.sort_by_key(DocSet::size_hint);
             let [narrow, wide] = &mut conditions;
@@ -150,7 +146,7 @@ impl<'a> Postings<'a> {
     /// Every entry.
     pub fn seqs(&self) -> Result<RoaringTreemap> {
         let mut seqs = RoaringTreemap::new();
-        for (reader, columns) in self.searcher.segment_readers().iter().zip(self.columns) {
+        for (reader, columns) in self.index.segments.iter().zip(&self.index.columns) {
             self.filter.for_each_no_score(reader, &mut |ids| {
                 seqs.extend(
                     ids.iter().map(|id| columns.seq(*id)).filter(|seq| (self.is_shown)(*seq)),
@@ -183,7 +179,7 @@ impl<'a> Postings<'a> {
     }
 
     pub fn document(&self, Place { address, position }: Place) -> Document {
-        let (columns, id) = (&self.columns[address.segment_ord as usize], address.doc_id);
+        let (columns, id) = (&self.index.columns[address.segment_ord as usize], address.doc_id);
         Document {
             address,
             position,
@@ -195,11 +191,10 @@ impl<'a> Postings<'a> {
 
     /// Whether each of these passes a predicate.
     pub fn which(&self, documents: &[Document], predicate: &Predicate) -> Result<Vec<bool>> {
-        let weight = unscored(predicate, self.searcher)?;
+        let weight = self.index.matcher(predicate)?;
         let mut passes = vec![false; documents.len()];
         for run in in_index_order(documents).chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
-            let mut passing =
-                weight.scorer(self.searcher.segment_reader(run[0].0.segment_ord), 1.0)?;
+            let mut passing = weight.scorer(self.segment(run[0].0.segment_ord), 1.0)?;
             for (address, at) in run {
                 passes[*at] = reaches(&mut passing, address.doc_id);
             }
@@ -212,8 +207,7 @@ impl<'a> Postings<'a> {
         let mut places = vec![Vec::new(); documents.len()];
         let mut positions = Vec::new();
         for run in in_index_order(documents).chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
-            let index =
-                self.searcher.segment_reader(run[0].0.segment_ord).inverted_index(TEXT_FIELD)?;
+            let index = self.segment(run[0].0.segment_ord).inverted_index(TEXT_FIELD)?;
             let read =
                 |word| index.read_postings(&term(word), IndexRecordOption::WithFreqsAndPositions);
             let Some(mut lists) =
@@ -239,8 +233,8 @@ impl<'a> Postings<'a> {
     /// How much a phrase tells: as much as its rarest word.
     #[expect(clippy::cast_precision_loss, reason = "a score needs no more")]
     pub fn rarity(&self, phrase: &Phrase) -> Result<f32> {
-        let all = self.searcher.total_num_docs()?;
-        let counts = phrase.words().map(|word| self.searcher.doc_freq(&term(word)));
+        let all = self.index.total_num_docs()?;
+        let counts = phrase.words().map(|word| self.index.doc_freq(&term(word)));
         let having = counts.collect::<Result<Vec<_>, _>>()?.into_iter().min().unwrap_or(all);
         Ok(((all.saturating_sub(having) as f32 + 0.5) / (having as f32 + 0.5)).ln_1p())
     }
@@ -248,14 +242,14 @@ impl<'a> Postings<'a> {
     /// In words, of all entries.
     #[expect(clippy::cast_precision_loss, reason = "a score needs no more")]
     pub fn average_length(&self) -> Result<f32> {
-        let words = self.searcher.total_num_tokens(TEXT_FIELD)?.max(1);
-        Ok(words as f32 / self.searcher.total_num_docs()?.max(1) as f32)
+        let words = self.index.total_num_tokens(TEXT_FIELD)?.max(1);
+        Ok(words as f32 / self.index.total_num_docs()?.max(1) as f32)
     }
 
     /// In words, of each of these.
     #[expect(clippy::cast_precision_loss, reason = "a score needs no more")]
     pub fn lengths(&self, documents: &[Document]) -> Result<Vec<f32>> {
-        let readers = self.searcher.segment_readers().iter();
+        let readers = self.index.segments.iter();
         let norms = readers.map(|segment| segment.get_fieldnorms_reader(TEXT_FIELD));
         let norms = norms.collect::<Result<Vec<_>, _>>()?;
         let length = |Document { address, .. }: &Document| {
@@ -270,8 +264,7 @@ impl<'a> Postings<'a> {
         find: impl Fn(&SegmentReader, &Columns) -> Result<Vec<DocId>>,
     ) -> Result<Vec<Place>> {
         let mut places = Vec::new();
-        for ((segment, reader), columns) in
-            (0..).zip(self.searcher.segment_readers()).zip(self.columns)
+        for ((segment, reader), columns) in (0..).zip(&self.index.segments).zip(&self.index.columns)
         {
             let ids = find(reader, columns)?;
             if !ids.is_empty() {
@@ -283,8 +276,12 @@ impl<'a> Postings<'a> {
         Ok(places)
     }
 
+    fn segment(&self, number: u32) -> &SegmentReader {
+        &self.index.segments[number as usize]
+    }
+
     fn place(&self, segment: u32, id: DocId) -> Option<Place> {
-        let position = self.columns[segment as usize].position(id);
+        let position = self.index.columns[segment as usize].position(id);
         (self.is_shown)(position.seq)
             .then_some(Place { address: DocAddress::new(segment, id), position })
     }
@@ -321,10 +318,6 @@ impl Leaders {
             self.by_rank.pop_first().map(|(_, worst)| self.ranks.remove(&worst.gist));
         }
     }
-}
-
-fn unscored(predicate: &Predicate, searcher: &Searcher) -> tantivy::Result<Box<dyn Weight>> {
-    predicate.query(searcher)?.weight(EnableScoring::disabled_from_searcher(searcher))
 }
 
 fn holders(segment: &SegmentReader, term: &Term) -> Result<Vec<DocId>> {

@@ -62,7 +62,7 @@ impl Asked {
         }
         let ask = |(session_day, mut times): (u64, Vec<i64>)| {
             let (term, mut members) = (fields::session_day_term(session_day), Vec::new());
-            let segments = postings.searcher.segment_readers().iter().zip(postings.columns);
+            let segments = postings.index.segments.iter().zip(&postings.index.columns);
             for (segment, (reader, columns)) in (0..).zip(segments) {
                 if !columns.may_have_session_day(reader, session_day) {
                     continue;
@@ -104,7 +104,7 @@ fn shown(postings: &Postings, groups: &[Vec<DocAddress>]) -> Result<Vec<Vec<Plac
     let mut shown = vec![Vec::new(); groups.len()];
     for run in order.chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
         let segment = run[0].0.segment_ord;
-        let mut filter = postings.filter.scorer(postings.searcher.segment_reader(segment), 1.0)?;
+        let mut filter = postings.filter.scorer(postings.segment(segment), 1.0)?;
         for (address, nth) in run.iter().filter(|(it, _)| reaches(&mut filter, it.doc_id)) {
             shown[*nth].extend(postings.place(segment, address.doc_id));
         }
