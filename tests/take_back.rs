@@ -9,7 +9,13 @@ use std::{
 use serde_json::{Value, json};
 use tantivy::{Directory, directory::MmapDirectory, termdict::TermDictionary};
 
-use crate::harness::{Loom, each, in_parallel, items, text_of};
+use crate::harness::{Loom, each, eventually, in_parallel, items, text_of};
+
+/// Waits until a word is in the index's files, from which an erasure then has to remove it.
+pub(crate) fn await_indexed(loom: &Loom, word: &str) {
+    let is_dictionary = |path: &PathBuf| path.extension().is_some_and(|it| it == "term");
+    eventually("it is indexed", || traces(loom, word).iter().any(is_dictionary));
+}
 
 /// The files in which a word can be found: in their bytes, as segments and queues hold text, or
 /// among the terms of any dictionary in the index folder, in use or left behind.
@@ -254,7 +260,7 @@ fn a_redacted_text_is_in_no_file_and_a_replayed_queue_does_not_bring_it_back() {
         loom.weave();
     }
     tick(&loom, "cairn", "s");
-    loom.search("zq7xk2mp", "");
+    await_indexed(&loom, "zq7xk2mp");
     loom.write_file(&format!("{}/00000000000000000001.0-0.torn", loom.segments()), &line);
     let kinds: Vec<_> =
         traces(&loom, "zq7xk2mp").iter().map(|path| path.extension().unwrap().to_owned()).collect();
@@ -330,7 +336,7 @@ fn redacting_a_text_leaves_masked_copies_on_the_server_and_in_the_queue() {
     loom.store(json!([note("said", "the pin is zq7xk2mp/9, keep it safe"), call, lesson]));
     loom.weave();
     loom.post("/v1/entities/cairn/lens", json!({"session_id": "zq7xk2mp/9"}));
-    loom.search("pin", "");
+    await_indexed(&loom, "zq7xk2mp");
     loom.write_file(
         "home/queue/atlas/2026-01-01.jsonl",
         "{\"content\":\"queued zq7xk2mp/9 too\"}\n",

@@ -15,7 +15,7 @@ use crate::{
     harness::{Loom, each, eventually, in_parallel, items, text_of},
     lessons::Edge,
     postgres::Postgres,
-    take_back::traces,
+    take_back::{await_indexed, traces},
 };
 
 fn tick(loom: &Loom, entity: &str, session: &str) -> Value {
@@ -118,6 +118,7 @@ fn a_redaction_reaches_every_server_before_it_serves_again() {
     looms[1].weave();
     tick(&looms[1], "atlas", "s");
     for loom in &looms {
+        await_indexed(loom, "zq7xk2mp");
         assert!(!loom.search("zq7xk2mp", "").is_empty() && traces(loom, "zq7xk2mp").len() > 2);
     }
     looms[2].stop_with(Signal::KILL);
