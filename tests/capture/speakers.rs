@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Transcript, threads};
+use super::{Transcript, lines, story, threads};
 use crate::{
     harness::{Loom, each, items, run, send},
+    lessons::Edge,
     mcp,
     queue::shell_append,
     session::Session,
@@ -209,4 +210,18 @@ fn a_turn_that_dies_of_an_api_error_leaves_one_interrupt() {
         (&interrupt["content"], &interrupt["context"]["failed"]),
         (&json!("API Error: 429"), &Value::Bool(true))
     );
+}
+
+#[test]
+fn a_hook_waits_for_codex_to_say_who_wrote_a_message() {
+    let edge = Edge::new();
+    let content = json!([{"type": "input_text", "text": "Context that Codex added"}]);
+    let records = [
+        json!({"type": "session_meta", "payload": {"id": "s", "cwd": edge.folder}}),
+        json!({"type": "response_item", "payload": {"type": "message", "role": "user", "content": content}}),
+    ];
+    edge.loom.write_file("rollout.jsonl", lines(&records));
+    let input = json!({"hook_event_name": "UserPromptSubmit", "session_id": "s", "turn_id": "t", "cwd": edge.folder, "transcript_path": edge.loom.path("rollout.jsonl"), "prompt": "Reload nginx"});
+    edge.loom.pipe(&["hook", "codex"], input.to_string()).ok();
+    assert_eq!(story(&edge.loom), ["prompt: Reload nginx"]);
 }

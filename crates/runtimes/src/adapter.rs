@@ -15,8 +15,11 @@ pub(crate) trait Adapter: Send {
     /// Records what one record of a transcript tells.
     fn read(&mut self, record: &Json, recorder: &mut Recorder) -> Result<(), Skip>;
 
-    /// Records what it has kept back, once all that a transcript has so far is read.
+    /// Records what it has kept back, once a whole transcript is read.
     fn end(&mut self, _recorder: &mut Recorder) {}
+
+    /// Records what no later record can change, once a hook has read all that a transcript has so far.
+    fn flush(&mut self, _recorder: &mut Recorder) {}
 
     /// What a hook's input says of its event and its session.
     fn envelope(&self, input: &Json) -> Option<Envelope> {

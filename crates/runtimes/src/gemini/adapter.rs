@@ -138,6 +138,11 @@ impl Adapter for Gemini {
         }
     }
 
+    /// No hook runs while copies are being written.
+    fn flush(&mut self, recorder: &mut Recorder) {
+        self.end(recorder);
+    }
+
     fn handle(&mut self, event: &str, input: &Json, recorder: &mut Recorder) -> Handled {
         let input: HookInput = parse(input)?;
         let mut transcript = input.transcript_path;

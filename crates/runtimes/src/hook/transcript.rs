@@ -136,7 +136,7 @@ impl Hook {
             offset = end;
             rest = if recorder.is_at_rest() { end } else { rest };
         }
-        adapter.end(recorder);
+        adapter.flush(recorder);
         Ok((offset, rest))
     }
 }
