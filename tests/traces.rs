@@ -151,15 +151,69 @@ fn the_doctor_names_a_source_whose_spans_come_to_nothing() {
     assert!(doctor().contains("ok       otel         planner has sent 3 spans"));
 }
 
+fn under(parent: u8, id: u8, attributes: &[(&str, &str)]) -> Value {
+    let mut child = span(id, attributes);
+    child["parentSpanId"] = format!("{parent:016x}").into();
+    child
+}
+
+fn said(parent: u8, id: u8, text: &str) -> Value {
+    under(parent, id, &[CHAT, ("gen_ai.completion.0.content", text)])
+}
+
+/// An export of spans of the trace that has this number.
+fn of_trace(trace: u8, spans: &[Value]) -> Value {
+    let mut spans = spans.to_vec();
+    for span in &mut spans {
+        span["traceId"] = format!("{trace:032x}").into();
+    }
+    export(&spans)
+}
+
+#[test]
+fn a_program_with_users_shows_nobody_a_run_until_its_user_is_known() {
+    let mut loom = Loom::running();
+    let send =
+        |loom: &Loom, trace, spans: &[Value]| loom.post("/v1/traces", of_trace(trace, spans));
+    let of = |loom: &Loom, user| {
+        each(&loom.list(&format!("level=0&order=asc&user_id={user}")), "content")
+    };
+    // The first run is corrected, though the server that stored it has gone.
+    send(&loom, 1, &[said(2, 1, "first")]);
+    loom.restart();
+    send(&loom, 1, &[span(2, &[("user.id", "u1")])]);
+    loom.restart();
+
+    send(&loom, 2, &[said(2, 1, "private wombat")]);
+    send(&loom, 3, &[said(2, 1, "nightly job")]);
+    send(&loom, 4, &[said(2, 1, "erased quokka")]);
+    loom.weave();
+    send(&loom, 2, &[under(3, 2, &[])]);
+    loom.restart();
+    let others_see_none = |loom: &Loom| {
+        let seen = loom.list("history=true&user_id=u1&user_id=-");
+        assert!(!format!("{seen:?}").contains("wombat"), "{seen:?}");
+    };
+    others_see_none(&loom);
+    assert_eq!([of(&loom, "u1"), of(&loom, "-")], [&["first"][..], &[]]);
+
+    send(&loom, 2, &[span(3, &[("user.id", "u2")])]);
+    send(&loom, 3, &[span(2, &[])]);
+    loom.weave();
+    others_see_none(&loom);
+    assert_eq!([of(&loom, "u2"), of(&loom, "-")], [["private wombat"], ["nightly job"]]);
+
+    send(&loom, 5, &[said(2, 1, "earlier"), span(2, &[("user.id", "u3")])]);
+    for user in ["u2", "u3"] {
+        loom.post("/v1/redact", json!({"user_id": user}));
+    }
+    send(&loom, 4, &[span(2, &[("user.id", "u3")])]);
+    assert_eq!(["wombat", "quokka"].map(|it| loom.files_holding("home", it).len()), [0, 0]);
+}
+
 #[test]
 fn a_span_takes_the_user_of_the_nearest_span_above_it_whenever_that_arrives() {
     let loom = Loom::running();
-    let under = |parent: u8, id, attributes: &[(&str, &str)]| {
-        let mut child = span(id, attributes);
-        child["parentSpanId"] = format!("{parent:016x}").into();
-        child
-    };
-    let said = |parent, id, text| under(parent, id, &[CHAT, ("gen_ai.completion.0.content", text)]);
     let user = |id, user| under(9, id, &[("user.id", user)]);
     loom.post("/v1/traces", export(&[said(5, 1, "early wombat"), said(9, 2, "for all")]));
     loom.weave();

@@ -15,6 +15,11 @@ impl Entry {
         user_in(&self.extra)
     }
 
+    /// Whether it says outright that it has none, as a correction of a user's entry may.
+    pub fn is_for_no_user(&self) -> bool {
+        self.extra.get::<String>(USER_ID).is_some_and(|user| user == Filter::NO_USER)
+    }
+
     /// Gives it the user of another entry, unless it has one.
     pub fn inherit_user(&mut self, other: &Self) {
         if let (None, Some(user)) = (self.user_id(), other.user_id()) {

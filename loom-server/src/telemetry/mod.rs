@@ -3,13 +3,13 @@
 
 mod ancestry;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use loom_schemas::{Name, TelemetrySource};
 use parking_lot::Mutex;
 
 use self::ancestry::Ancestry;
-pub(crate) use self::ancestry::{Claimed, SpanKey};
+pub(crate) use self::ancestry::{Owner, Trace};
 use crate::access::Caller;
 
 /// Any writer can make up names, so no more than these are counted.
@@ -19,6 +19,8 @@ const SOURCES: usize = 1000;
 #[derive(Default)]
 pub(crate) struct Telemetry {
     sources: Mutex<BTreeMap<Name, TelemetrySource>>,
+    /// The services that have named an end user.
+    with_users: Mutex<BTreeSet<Name>>,
     pub(crate) ancestry: Mutex<Ancestry>,
 }
 
@@ -32,6 +34,17 @@ impl Telemetry {
         } else if sources.len() < SOURCES {
             sources.insert(more.source.clone(), more);
         }
+    }
+
+    pub(crate) fn note_user_of(&self, service: &Name) {
+        let mut services = self.with_users.lock();
+        if services.len() < SOURCES {
+            services.insert(service.clone());
+        }
+    }
+
+    pub(crate) fn has_users(&self, service: &Name) -> bool {
+        self.with_users.lock().contains(service)
     }
 
     /// Those that the caller speaks for.

@@ -96,10 +96,12 @@ pub enum Field {
     User,
     /// `yes`, if there is one.
     HasUser,
+    /// The OpenTelemetry trace that it came from.
+    Trace,
 }
 
 impl Field {
-    const ALL: [Self; 19] = [
+    const ALL: [Self; 20] = [
         Self::Source,
         Self::EventType,
         Self::Runtime,
@@ -119,6 +121,7 @@ impl Field {
         Self::Error,
         Self::User,
         Self::HasUser,
+        Self::Trace,
     ];
 
     /// The one definition of a field, for the index and for entries that it has yet to reach.
@@ -162,7 +165,10 @@ impl Field {
             }
             Self::User => entry.user_id().map(Into::into),
             Self::HasUser => entry.user_id().map(|_| "yes".into()),
-            Self::Stretch | Self::Shown => None,
+            Self::Trace if entry.runtime == "otel" => {
+                entry.provenance.get::<String>("trace_id").map(Into::into)
+            }
+            Self::Stretch | Self::Shown | Self::Trace => None,
         };
         one.into_iter().chain(many)
     }
@@ -190,7 +196,7 @@ impl Field {
 
     pub(super) fn term(self, value: &str) -> Term {
         match self {
-            Self::Ref | Self::User => Term::from_field_u64(self.id(), digest(value)),
+            Self::Ref | Self::User | Self::Trace => Term::from_field_u64(self.id(), digest(value)),
             _ => Term::from_field_text(self.id(), value),
         }
     }
@@ -227,7 +233,9 @@ fn schema() -> Schema {
         let whole = TextFieldIndexing::default().set_fieldnorms(false);
         let name = format!("{field:?}");
         let added = match field {
-            Field::Ref | Field::User => builder.add_u64_field(&name, looked_up.clone()),
+            Field::Ref | Field::User | Field::Trace => {
+                builder.add_u64_field(&name, looked_up.clone())
+            }
             _ => builder.add_text_field(&name, TextOptions::default().set_indexing_options(whole)),
         };
         assert_eq!(added, field.id());

@@ -25,7 +25,7 @@ pub(super) fn in_scope_of(mut entry: Entry, corrected: &[Entry]) -> Option<Entry
             return None;
         }
     }
-    if entry.user_id().is_none() {
+    if entry.user_id().is_none() && !entry.is_for_no_user() {
         for old in corrected {
             entry.inherit_user(old);
         }

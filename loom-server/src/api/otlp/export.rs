@@ -2,19 +2,17 @@
 
 use std::mem;
 
-use loom_schemas::{Json, NewEntry, Outcome, Receipt, Spend, TelemetrySource, event_type};
+use loom_schemas::{
+    Json, Name, NewEntry, Outcome, Receipt, Spend, TakeBack, TelemetrySource, event_type,
+};
 
 use super::{
     genai::{Mapped, Reading},
     record::{Attributes, Record},
+    users::Users,
     wire::{Encoding, Signal},
 };
-use crate::{
-    Result,
-    access::Caller,
-    app::App,
-    telemetry::{Claimed, SpanKey},
-};
+use crate::{Result, access::Caller, app::App, telemetry::Trace};
 
 /// A record's entries go to the writer with those of this many others.
 const BATCH_RECORDS: usize = 200;
@@ -28,11 +26,19 @@ pub(crate) struct Exported {
     pub(crate) first_reason: Option<String>,
 }
 
+/// A record that has given entries.
+struct Pending {
+    service: Name,
+    trace: Trace,
+    span: String,
+    mapped: Mapped,
+}
+
 struct Export<'a> {
     app: &'a App,
     caller: &'a Caller,
-    batch: Vec<(SpanKey, Mapped)>,
-    claimed: Claimed,
+    batch: Vec<Pending>,
+    users: Users<'a>,
     exported: Exported,
 }
 
@@ -47,7 +53,7 @@ pub(crate) fn write_export(
         app,
         caller,
         batch: Vec::new(),
-        claimed: Claimed::new(),
+        users: Users::new(app),
         exported: Exported::default(),
     };
     encoding.each_record(signal, request, |record| match record {
@@ -72,46 +78,38 @@ impl Export<'_> {
         });
         let has_words =
             |it: &NewEntry| it.event_type.as_ref().is_some_and(|it| it != event_type::USAGE);
+        let service = writer.clone().unwrap_or_else(|| reading.service());
         self.app.telemetry.count(TelemetrySource {
-            source: writer.clone().unwrap_or_else(|| reading.service()),
+            source: service.clone(),
             received: 1,
             passed_over: mapped.entries.is_empty().into(),
             with_content: mapped.entries.iter().any(has_words).into(),
         });
-        if let Some((trace, span)) = &record.ids {
-            let key = |span: &String| SpanKey::of(writer.as_ref(), trace, span);
-            let (span, parent) = (key(span), record.parent.as_ref().map(key));
-            self.claimed.extend(self.app.telemetry.ancestry.lock().note(
-                span,
-                parent,
-                reading.user(),
-            ));
-            self.batch.extend((!mapped.entries.is_empty()).then_some((span, mapped)));
+        if let Some((id, span)) = record.ids.clone() {
+            let (trace, user) = (Trace { writer, id }, reading.user());
+            user.as_ref().inspect(|_| self.app.telemetry.note_user_of(&service));
+            self.users.note(&trace, &span, record, user);
+            if !mapped.entries.is_empty() {
+                self.batch.push(Pending { service, trace, span, mapped });
+            }
         }
         if self.batch.len() < BATCH_RECORDS { Ok(()) } else { self.flush() }
     }
 
     fn flush(&mut self) -> Result<()> {
-        let (mut batch, ancestry) = (mem::take(&mut self.batch), &self.app.telemetry.ancestry);
-        for (span, Mapped { entries, tokens }) in &mut batch {
-            let user = ancestry.lock().user_of(*span);
-            for entry in entries.iter_mut().chain(tokens) {
-                *entry = mem::take(entry).with_user_id(user.clone());
+        let mut batch = mem::take(&mut self.batch);
+        for Pending { service, trace, span, mapped } in &mut batch {
+            for entry in mapped.entries.iter_mut().chain(&mut mapped.tokens) {
+                *entry = self.users.assign(mem::take(entry), service, trace, span)?;
             }
         }
         let receipt =
-            self.write(&batch.iter().flat_map(|(_, it)| &it.entries).collect::<Vec<_>>())?;
+            self.write(&batch.iter().flat_map(|it| &it.mapped.entries).collect::<Vec<_>>())?;
         let (mut results, mut tokens) = (&receipt.results[..], Vec::new());
-        for (span, mapped) in &batch {
+        for Pending { mapped, .. } in &batch {
             let own = results.split_off(..mapped.entries.len()).unwrap_or_default();
             if let Some(refused) = own.iter().find(|it| it.status == Outcome::Rejected) {
                 self.reject(refused.reason().unwrap_or_default());
-            }
-            let stored =
-                own.iter().zip(&mapped.entries).filter(|(it, _)| it.status == Outcome::Stored);
-            for seq in stored.filter(|(_, it)| it.user_id().is_none()).filter_map(|(it, _)| it.seq)
-            {
-                self.claimed.extend(ancestry.lock().note_stored(*span, seq));
             }
             let known = own.last().filter(|it| it.status == Outcome::Duplicate);
             if let (Some(count), Some(seq)) = (&mapped.tokens, known.and_then(|it| it.seq)) {
@@ -124,19 +122,19 @@ impl Export<'_> {
         self.give_to_users()
     }
 
-    /// Replaces each entry that has turned out to be a user's with a revision that says so.
     fn give_to_users(&mut self) -> Result<()> {
-        let (mut claimed, mut revisions) = (mem::take(&mut self.claimed), Vec::new());
-        claimed.sort();
-        for (seq, user) in claimed {
-            if self.app.store.view().is_current(seq) {
-                let stored = self.app.store.entry(seq)?;
-                let id = stored.turn_id.clone();
-                let revision = NewEntry::from(stored).with_turn_id(id.of_revision());
-                revisions.push(revision.with_supersedes(vec![id]).with_user_id(user));
-            }
+        let revisions = self.users.revisions()?;
+        let receipt = self.write(&revisions.iter().collect::<Vec<_>>())?;
+        // If its user was erased meanwhile, so is the revision as it arrives, and the original must follow.
+        let is_erased = |seq| self.app.store.visibility().redacted.contains(seq);
+        let erased =
+            receipt.results.iter().zip(revisions).filter(|(it, _)| it.seq.is_some_and(is_erased));
+        let mut request = TakeBack::default();
+        request.turn_ids = erased.flat_map(|(_, revision)| revision.supersedes).collect();
+        if !request.turn_ids.is_empty() {
+            self.app.take_back.redact(self.caller, &request)?;
         }
-        self.write(&revisions.iter().collect::<Vec<_>>()).map(drop)
+        Ok(())
     }
 
     fn write(&mut self, entries: &[&NewEntry]) -> Result<Receipt> {

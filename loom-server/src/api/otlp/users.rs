@@ -1,0 +1,144 @@
+//! Gives a span's entries to its end user, who may be named only on a span that is exported later.
+//!
+//! An entry whose user depends on such a span notes that span in its provenance. If its program is known to have
+//! end users, the entry is also held back, under a placeholder for a `user_id`. When the span comes, to any
+//! server, the entry is found in the index and replaced by a revision that has the right user, or none.
+//!
+//! A program that has never named a user is not held back, since its parent spans may never be sent here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use loom_schemas::{Entry, Filter, Name, NewEntry};
+use loom_store::{Field, Predicate, Selection};
+
+use super::record::{Kind, Record};
+use crate::{
+    Result,
+    app::App,
+    telemetry::{Owner, Trace},
+};
+
+const AWAITED: &str = "awaited_span";
+
+/// What a batch of records has told of one trace.
+#[derive(Default)]
+struct News {
+    /// The spans that entries may be waiting for.
+    spans: BTreeSet<String>,
+    names_user: bool,
+}
+
+pub(super) struct Users<'a> {
+    app: &'a App,
+    news: BTreeMap<Trace, News>,
+    /// Whether each source has an end user's entry.
+    sources: BTreeMap<Name, bool>,
+}
+
+impl<'a> Users<'a> {
+    pub(super) fn new(app: &'a App) -> Self {
+        Self { app, news: BTreeMap::new(), sources: BTreeMap::new() }
+    }
+
+    pub(super) fn note(
+        &mut self,
+        trace: &Trace,
+        span: &str,
+        record: &Record,
+        user: Option<String>,
+    ) {
+        let owner = match (user, &record.parent) {
+            (Some(user), _) => Owner::User(user),
+            // A log says nothing of its span's parent.
+            (None, _) if record.kind == Kind::Logs => return,
+            (None, Some(parent)) => Owner::Awaiting(parent.clone()),
+            (None, None) => Owner::Nobody,
+        };
+        let news = self.news.entry(trace.clone()).or_default();
+        news.names_user |= matches!(owner, Owner::User(_));
+        news.spans.insert(span.to_owned());
+        self.app.telemetry.ancestry.lock().note(trace, span, owner);
+    }
+
+    /// Gives a new entry its user, as far as that is known.
+    pub(super) fn assign(
+        &mut self,
+        entry: NewEntry,
+        service: &Name,
+        trace: &Trace,
+        span: &str,
+    ) -> Result<NewEntry> {
+        let owner = self.owner(trace, span);
+        let mut is_held = false;
+        if let Owner::Awaiting(awaited) = &owner {
+            // Another export may bring that span while this entry is being written.
+            self.news.entry(trace.clone()).or_default().spans.insert(awaited.clone());
+            is_held = self.app.telemetry.has_users(service) || self.has_users(&entry)?;
+        }
+        Ok(given(entry, owner, trace, is_held))
+    }
+
+    /// A revision of each stored entry whose user the spans that were noted have changed.
+    pub(super) fn revisions(&mut self) -> Result<Vec<NewEntry>> {
+        let (view, mut revisions) = (self.app.store.view(), Vec::new());
+        for (trace, news) in std::mem::take(&mut self.news) {
+            let owners = news.spans.iter().map(|span| (span, self.owner(&trace, span)));
+            let known: Vec<_> =
+                owners.filter(|(span, it)| *it != Owner::Awaiting((*span).clone())).collect();
+            let held = known.iter().map(|(span, _)| trace.placeholder(span));
+            let mut waiting = vec![Field::User.one_of(held)];
+            if news.names_user || known.iter().any(|(_, it)| matches!(it, Owner::User(_))) {
+                waiting.push(!Field::HasUser.is("yes"));
+            }
+            let mut waiting = Field::Trace.is(&trace.id).and(Predicate::Any(waiting));
+            if let Some(writer) = &trace.writer {
+                waiting = waiting.and(Field::Source.is(writer));
+            }
+            for seq in &view.all(waiting)? {
+                revisions.extend(self.revision(self.app.store.entry(seq)?, &trace));
+            }
+        }
+        Ok(revisions)
+    }
+
+    fn revision(&self, stored: Entry, trace: &Trace) -> Option<NewEntry> {
+        // An entity's entry must not come back as an operator's.
+        let awaited = (stored.provenance.get::<String>(AWAITED))
+            .filter(|_| stored.by_operator || stored.verified == trace.writer.is_some())?;
+        let (id, user) = (stored.turn_id.clone(), stored.user_id());
+        // A correction keeps the user of what it corrects, unless it says that it has none.
+        let entry = NewEntry::from(stored).with_user_id(Filter::NO_USER.to_owned());
+        let entry = given(entry, self.owner(trace, &awaited), trace, true);
+        (entry.user_id() != user)
+            .then(|| entry.with_turn_id(id.of_revision()).with_supersedes(vec![id]))
+    }
+
+    fn owner(&self, trace: &Trace, span: &str) -> Owner {
+        self.app.telemetry.ancestry.lock().owner(trace, span)
+    }
+
+    fn has_users(&mut self, entry: &NewEntry) -> Result<bool> {
+        let Some(source) = &entry.source else { return Ok(false) };
+        if let Some(known) = self.sources.get(source) {
+            return Ok(*known);
+        }
+        let of_users =
+            Selection::with_history(Field::Source.is(source).and(Field::HasUser.is("yes")));
+        let has_users = !self.app.store.view().seqs(of_users, 1, |_| true)?.is_empty();
+        self.sources.insert(source.clone(), has_users);
+        Ok(has_users)
+    }
+}
+
+fn given(mut entry: NewEntry, owner: Owner, trace: &Trace, is_held: bool) -> NewEntry {
+    entry.provenance.take(AWAITED);
+    let user = match owner {
+        Owner::User(user) => Some(user),
+        Owner::Nobody => None,
+        Owner::Awaiting(span) => {
+            entry.provenance.set(AWAITED, &span);
+            is_held.then(|| trace.placeholder(&span))
+        }
+    };
+    entry.with_user_id(user)
+}
