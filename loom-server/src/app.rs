@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use loom_schemas::{Behind, Hash, Status, WeaveReport};
 use loom_store::{IndexError, OpenError, Projections, Store, StoreOptions};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::task::JoinSet;
 
 use crate::{
@@ -30,7 +30,7 @@ use crate::{
     take_back::Retractor,
     telemetry::Telemetry,
     tokens::TokenAdmin,
-    weave::{Backlog, Pending, Weave},
+    weave::{Backlog, Pending, Turns, Weave},
 };
 
 /// How often a little more of the log is compressed, and checked.
@@ -105,7 +105,9 @@ impl App {
             Arc::new(wire!(Entries { store, options, access, masking, projects, readers; }));
         let search = Arc::new(wire!(Searcher { store, entries, readers; semantic }));
         let woven_at = Mutex::new(options.weave.then(|| store.now()));
-        let weave = Arc::new(wire!(Weave { store; weaving: Mutex::default(), woven_at }));
+        let weave = Arc::new(
+            wire!(Weave { store; turns: Turns::default(), appending: RwLock::default(), woven_at }),
+        );
         let fleet = Arc::new(wire!(FleetMonitor {
             store, options, files, access, masking, readers, entries, weave;
             failing_channels: Mutex::default()
@@ -212,7 +214,10 @@ impl App {
 
     /// A weave, an expiry or a pass for lessons that is under way ends first.
     pub(crate) fn close(&self) -> Result<(), IndexError> {
-        let (_weaving, _learning) = (self.weave.weaving.lock(), self.learner.progress.lock());
+        let _learning = self.learner.progress.lock();
+        // A pass that takes its turn after this sees that the server is stopping.
+        self.weave.turns.wait_until_idle();
+        let _alone = self.weave.appending.write();
         // Neither is worth failing a stop for: the next start makes the ledger good.
         let _ = (self.readers.record(), self.ledger.update());
         self.store.close()

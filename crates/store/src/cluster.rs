@@ -140,7 +140,14 @@ impl Store {
         view: &View,
         interferes: impl Fn(&Header, &Visibility) -> bool + Send + 'static,
     ) -> Result<bool> {
-        let (log, since) = (Arc::clone(&self.log), view.head);
+        let log = Arc::clone(&self.log);
+        // Most are looked at here, so that the writer has few.
+        let since = self.head().seq;
+        for seq in view.head + 1..=since {
+            if interferes(&self.header(seq)?, &self.visibility()) {
+                return Ok(false);
+            }
+        }
         let is_undisturbed = move |state: &CatalogState| {
             let mut later = (since + 1..=state.head.seq).map(|seq| log.read(seq)?.header());
             later.all(|header| header.is_ok_and(|header| !interferes(&header, &state.visibility)))

@@ -190,10 +190,17 @@ impl Store {
 
     /// Appends all of the entries, if `condition` holds at that moment, or none.
     pub fn append_if(&self, entries: Vec<Entry>, condition: Condition) -> AppendHandle {
+        // Otherwise the writer would have to, while all others wait. It reports a failure too.
+        let _ = self.settle();
         self.submit(
             entries,
             Preconditions { condition: Some(condition), ..Preconditions::default() },
         )
+    }
+
+    /// Returns once the projections know of every change. They may lag after one of many entries.
+    pub fn settle(&self) -> Result<()> {
+        Ok(self.catalog.settle()?)
     }
 
     /// Appends the server's own records for a read. A full disk is noted, and does not fail the read.

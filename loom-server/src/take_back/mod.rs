@@ -25,9 +25,9 @@
 //!
 //! # Locks
 //!
-//! `Weave::weaving` is taken first, and held until the threads are woven again. `Readers::showing` is then held
-//! alone from planning to the append, so no tick or search shows an entry whose readers are being counted.
-//! Other servers are bound by neither lock, so their readers are sought once more after the append.
+//! `Weave::appending` is held from planning until the change is in, so that the weave does not outdate the plan.
+//! `Readers::showing` is held alone only for the append: those who were shown something while the plan was made
+//! are sought under it. Other servers are bound by neither lock, so their readers are sought again after it.
 
 mod cascade;
 mod copies;
@@ -51,6 +51,7 @@ use loom_store::{
     Header, Masks, Store, SystemRecord, Tombstones, View, Visibility, VisibilityChange,
     until_current,
 };
+use parking_lot::RwLock;
 use roaring::RoaringTreemap;
 
 use self::{
@@ -161,38 +162,39 @@ impl Retractor {
     fn take_back(&self, caller: &Caller, action: Action, request: &TakeBack) -> Result<TakenBack> {
         caller.require_write("take anything back")?;
         let scrub = self.scrub_for(caller, request)?;
-        // No thread is woven from now until the change is in, so none can quote what it takes back.
-        let weaving = self.weave.weaving.lock();
         let mut holders = Holders::default();
-        // The long part of a search for a text is done before readers are held up.
+        // The long part of a search for a text is done before the weave is held up.
         scrub.iter().try_for_each(|scrub| holders.search(&self.store, scrub))?;
         self.readers.record()?;
-        // Nor is anything shown, so no reader is missed.
-        let showing = self.readers.showing.write();
         let reason = request.reason.as_deref().map(|reason| self.cleaned(reason, scrub.as_ref()));
         let reason = reason.as_deref().filter(|reason| !reason.is_empty());
-        // Those locks bind no other server, so the plan is made again if one has disturbed it.
-        let (plan, told, reason, mut reply) = until_current(|| {
+        let appending = self.weave.appending.write();
+        // That lock binds no other server, so the plan is made again if one has disturbed it.
+        let (plan, mut told, reason, mut reply) = until_current(|| {
+            self.store.settle()?;
             let mut plan = Plan::new(self, caller, action, scrub.as_ref());
             plan.select(request, holders.clone())?;
             plan.cascade()?;
             plan.copy()?;
             plan.leave_tombstones();
             let reason = plan.reason_to_keep(reason)?;
-            let readers = plan.readers()?;
-            let reply = plan.reply(readers.keys().cloned().collect(), request.dry_run);
-            let is_done =
-                request.dry_run || plan.is_empty() || plan.enact(&readers, reason, &reply)?;
+            let mut readers = plan.readers()?;
+            let mut reply = plan.reply(readers.keys().cloned().collect(), request.dry_run);
+            let is_done = request.dry_run
+                || plan.is_empty()
+                || plan.enact(&self.readers.showing, &mut readers, reason, &mut reply)?;
             Ok::<_, Error>(is_done.then_some((plan, readers, reason, reply)))
         })?;
         if request.dry_run || plan.is_empty() {
             return Ok(reply);
         }
         if self.store.is_shared() {
-            reply.shown_to = plan.tell_late_readers(&told, reason)?;
+            self.store.append(plan.notices_to_late_readers(&mut told, reason)?).wait()?;
+            reply.shown_to = told.into_keys().collect();
             reply.advice.extend((action == Action::Redact).then(|| DATABASE_ADVICE.to_owned()));
         }
-        drop(showing);
+        self.store.settle()?;
+        drop(appending);
         // The log has it, so a failure here is only tried again.
         let _ = self.ledger.update();
         tracing::info!(
@@ -203,7 +205,7 @@ impl Retractor {
         );
 
         // The old threads are hidden already. If the new ones fail now, the next weave makes them.
-        if let Err(error) = self.weave.weave_again(&weaving, &plan.to_weave()?) {
+        if let Err(error) = self.weave.weave_again(&plan.to_weave()?) {
             reply
                 .advice
                 .push(format!("The threads are not yet woven again ({error}); run `loom weave`."));
@@ -294,14 +296,14 @@ impl<'a> Plan<'a> {
     /// Makes it true, unless a visibility change, a thread or a lesson that bears on it has come since it was made.
     fn enact(
         &mut self,
-        readers: &Audience,
+        showing: &RwLock<()>,
+        readers: &mut Audience,
         reason: Option<&str>,
-        reply: &TakenBack,
+        reply: &mut TakenBack,
     ) -> Result<bool> {
         let subject = self.caller.reader().cloned().unwrap_or_else(Name::bookkeeper);
         // A crash can keep any first part of these. With the change last, no notice is lost.
-        let mut entries = vec![self.record(&subject, reason, reply)];
-        entries.extend(self.notices_to_readers(readers, reason));
+        let mut entries = self.notices_to_readers(readers, reason);
         entries.extend(self.notices_to_authors(reason));
         entries.append(&mut self.copies);
         entries.push(self.change().to_entry(&subject, self.store.now()));
@@ -316,6 +318,11 @@ impl<'a> Plan<'a> {
             (is_own && later.event_type == VisibilityChange::TYPE)
                 || ((is_own || is_made) && is_linked())
         };
+        // Nothing is shown from here until the change is in, so no reader is missed.
+        let _unseen = showing.write();
+        let late = self.notices_to_late_readers(readers, reason)?;
+        reply.shown_to = readers.keys().cloned().collect();
+        entries.splice(..0, [self.record(&subject, reason, reply)].into_iter().chain(late));
         Ok(self.store.append_unless(entries, &self.view, interferes)?)
     }
 

@@ -24,34 +24,45 @@ pub(super) struct Seen {
 
 impl Plan<'_> {
     pub(super) fn readers(&self) -> Result<Audience> {
-        self.readers_in(&self.view)
-    }
-
-    /// Tells those whom another server showed it between the plan and its ruling. Returns all who have been told.
-    pub(super) fn tell_late_readers(
-        &self,
-        told: &Audience,
-        reason: Option<&str>,
-    ) -> Result<Vec<Name>> {
-        let mut late = self.readers_in(&self.store.view())?;
-        late.retain(|entity, seen| {
-            told.get(entity).is_none_or(|told| !seen.seqs.is_subset(&told.seqs))
-        });
-        self.store.append(self.notices_to_readers(&late, reason)).wait()?;
-        Ok(told.keys().chain(late.keys()).cloned().collect::<BTreeSet<_>>().into_iter().collect())
-    }
-
-    fn readers_in(&self, view: &View) -> Result<Audience> {
-        let affected: RoaringTreemap =
-            self.taken().chain(self.threads.values()).map(|header| header.seq).collect();
+        let affected = self.affected();
         let terms = affected.iter().map(|seq| seq.to_string()).chain(blocks_of(&affected));
-        let showings = Predicate::bookkeeping().and(Field::Shown.one_of(terms));
+        self.readers_in(&self.view, Field::Shown.one_of(terms), &affected)
+    }
+
+    /// For those who have been shown more of it since the plan's view. They are added to `told`.
+    pub(super) fn notices_to_late_readers(
+        &self,
+        told: &mut Audience,
+        reason: Option<&str>,
+    ) -> Result<Vec<Entry>> {
+        let (view, later) = (self.store.settled_view(), Predicate::After(self.view.head));
+        let mut late = self.readers_in(&view, later, &self.affected())?;
+        late.retain(|entity, seen| {
+            let told = told.entry(entity.clone()).or_default();
+            let is_news = !seen.seqs.is_subset(&told.seqs);
+            told.seqs |= &seen.seqs;
+            is_news
+        });
+        Ok(self.notices_to_readers(&late, reason))
+    }
+
+    fn affected(&self) -> RoaringTreemap {
+        self.taken().chain(self.threads.values()).map(|header| header.seq).collect()
+    }
+
+    fn readers_in(
+        &self,
+        view: &View,
+        records: Predicate,
+        affected: &RoaringTreemap,
+    ) -> Result<Audience> {
+        let showings = Predicate::bookkeeping().and(records);
         let mut readers = Audience::new();
         for seq in &view.all(showings)? {
             let record = self.store.entry(seq)?;
             let Shown { seen, read: Seqs(mut seqs) } = Shown::of(&record);
             seqs.extend(seen);
-            seqs &= &affected;
+            seqs &= affected;
             if let Some(entity) = subject_of(&record).filter(|_| !seqs.is_empty()) {
                 let seen: &mut Seen = readers.entry(entity).or_default();
                 seen.seqs |= seqs;

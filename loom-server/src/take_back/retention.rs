@@ -81,7 +81,7 @@ impl Retractor {
 
     /// Returns whether there was anything to expire.
     fn expire_some(&self) -> Result<bool> {
-        let _alone = self.weave.weaving.lock();
+        let _alone = self.weave.appending.write();
         let view = self.store.view();
         let mut change = VisibilityChange::default();
         // What must stay as it is until the change is in.

@@ -3,18 +3,22 @@
 
 mod backlog;
 mod pass;
+mod turns;
 
-use std::{sync::Arc, time::Duration};
+use std::{iter, num::NonZero, panic, sync::Arc, thread, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use loom_schemas::WeaveReport;
 use loom_store::{Sort, Store, StoreError};
 use loom_weave::Stretch;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, RwLock};
 use roaring::RoaringTreemap;
 
-pub(crate) use self::backlog::{Backlog, Pending};
 use self::pass::{Extent, Pass, threads_of};
+pub(crate) use self::{
+    backlog::{Backlog, Pending},
+    turns::Turns,
+};
 use crate::{Error, Result, access::Caller, jobs::Jobs};
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -28,11 +32,17 @@ const DOUBLING_FLOOR: u64 = 32;
 const ATTEMPTS: usize = 20;
 /// How many threads of an earlier weave are checked between two looks at new work.
 const OUTDATED_PER_ROUND: usize = 200;
+/// How long a taking-back waits for a pass that is under way.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// A weave that somebody waits for takes another thread for each so many stretches, up to the most.
+const STRETCHES_PER_THREAD: usize = 64;
+const THREADS: usize = 4;
 
 pub(crate) struct Weave {
     pub(crate) store: Arc<Store>,
-    /// Held by whatever changes which threads there are.
-    pub(crate) weaving: Mutex<()>,
+    pub(crate) turns: Turns,
+    /// Shared by passes while they append, and held alone by whatever else changes which threads there are.
+    pub(crate) appending: RwLock<()>,
     /// When the weave was last known to be keeping up.
     pub(crate) woven_at: Mutex<Option<Timestamp>>,
 }
@@ -47,15 +57,10 @@ impl Weave {
     /// Weaves everything that is not yet woven. The report leaves out what the caller may not read.
     pub(crate) fn weave_all(&self, caller: &Caller) -> Result<WeaveReport> {
         caller.require_write("start a weave")?;
-        let _alone = self.weaving.lock();
         let is_readable = |pending: &Pending| caller.may_read_group(pending.group.as_ref());
-        let report = self.weave_stretches(
-            self.waiting_stretches(is_readable).into_iter().map(|(stretch, ..)| stretch),
-            Extent::Changes,
-        );
-        let others = self.waiting_stretches(|pending| !is_readable(pending));
+        let report = self.weave_side_by_side(&self.waiting_stretches(is_readable));
         let others =
-            self.weave_stretches(others.into_iter().map(|(stretch, ..)| stretch), Extent::Changes);
+            self.weave_side_by_side(&self.waiting_stretches(|pending| !is_readable(pending)));
         let outdated = self.weave_outdated(usize::MAX);
         let (mut report, outdated) = (others.and(report)?, outdated?);
         if caller.is_operator() {
@@ -77,21 +82,20 @@ impl Weave {
         self.weave_stretches(threads.map(|thread| Stretch::of(&thread).key()), Extent::Whole)
     }
 
-    /// Weaves the stretches in which any of these entries wait.
-    pub(crate) fn weave_again(
-        &self,
-        _alone: &MutexGuard<()>,
-        seqs: &RoaringTreemap,
-    ) -> Result<WeaveReport> {
+    /// Weaves the stretches in which any of these entries wait, unless a long pass is in the way.
+    pub(crate) fn weave_again(&self, seqs: &RoaringTreemap) -> Result<WeaveReport> {
         let waiting = self.waiting_stretches(|pending| {
             !pending.unwoven.is_disjoint(seqs) || !pending.stale.is_disjoint(seqs)
         });
-        self.weave_stretches(waiting.into_iter().map(|(stretch, ..)| stretch), Extent::Changes)
+        let stretches: Vec<_> = waiting.into_iter().map(|(stretch, ..)| stretch).collect();
+        if !self.turns.are_free(&stretches, PATIENCE) {
+            return Err(Error::Unavailable("a long weave is under way".into()));
+        }
+        self.weave_stretches(stretches.into_iter(), Extent::Changes)
     }
 
     /// Weaves the stretches that have gone quiet or doubled.
     fn weave_due(&self) -> Result<WeaveReport> {
-        let _alone = self.weaving.lock();
         let view = self.store.view();
         let mut due = Vec::new();
         for (stretch, waiting, last_change) in self.waiting_stretches(|_| true) {
@@ -125,6 +129,24 @@ impl Weave {
             .collect()
     }
 
+    fn weave_side_by_side(&self, waiting: &[(u128, u64, Timestamp)]) -> Result<WeaveReport> {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let helpers = (waiting.len() / STRETCHES_PER_THREAD).min(cores.min(THREADS) - 1);
+        let rest = Mutex::new(waiting.iter().map(|(stretch, ..)| *stretch));
+        let weave = || self.weave_stretches(iter::from_fn(|| rest.lock().next()), Extent::Changes);
+        thread::scope(|scope| {
+            let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(weave)).collect();
+            let mut report = weave()?;
+            for helper in helpers {
+                let more = helper.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?;
+                report.entries += more.entries;
+                report.threads += more.threads;
+                report.superseded += more.superseded;
+            }
+            Ok(report)
+        })
+    }
+
     fn weave_stretches(
         &self,
         stretches: impl Iterator<Item = u128>,
@@ -135,13 +157,14 @@ impl Weave {
         let mut first_error = None;
         let mut view = self.store.view();
         for stretch in stretches {
+            let _turn = self.turns.take(stretch);
             if self.store.stopping().is_cancelled() {
                 return Err(Error::Unavailable(
                     "the server is stopping; the weave resumes where it left off".into(),
                 ));
             }
             for attempt in 1..=ATTEMPTS {
-                match Pass::run(&self.store, &view, stretch, extent, &mut report) {
+                match Pass::run(self, &view, stretch, extent, &mut report) {
                     Err(StoreError::Outdated) if attempt < ATTEMPTS => view = self.store.view(),
                     result => {
                         first_error = first_error.or(result.err());

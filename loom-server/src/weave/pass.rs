@@ -13,9 +13,13 @@ use loom_store::{
     bookkeeping, complete,
 };
 use loom_weave::{Thread, Weaver};
+use parking_lot::RwLock;
 use roaring::RoaringTreemap;
 
-use super::backlog::{Backlog, Pending, ThreadsKept};
+use super::{
+    Weave,
+    backlog::{Backlog, Pending, ThreadsKept},
+};
 
 const THREADS_PER_APPEND: usize = 32;
 
@@ -39,6 +43,7 @@ struct Old {
 /// One weaving of one stretch.
 pub(super) struct Pass<'a> {
     store: &'a Store,
+    appending: &'a RwLock<()>,
     stretch: u128,
     /// By `seq`. A thread leaves when it is kept or replaced.
     old: HashMap<u64, Old>,
@@ -63,7 +68,7 @@ struct Batch {
 
 impl<'a> Pass<'a> {
     pub(super) fn run(
-        store: &'a Store,
+        Weave { store, appending, .. }: &'a Weave,
         view: &View,
         stretch: u128,
         extent: Extent,
@@ -79,6 +84,7 @@ impl<'a> Pass<'a> {
         }
         let mut pass = Self {
             store,
+            appending,
             stretch,
             old: HashMap::new(),
             covered_by: HashMap::new(),
@@ -185,6 +191,7 @@ impl<'a> Pass<'a> {
                 && replaces.iter().all(|seq| state.visibility.derived.live.contains(seq))
                 && state.projection::<Backlog>().awaits(stretch, &(covers - releases))
         });
+        let _shared = self.appending.read();
         self.store.append_if(entries, still_holds).wait()?;
         self.report.entries += report.entries;
         self.report.threads += report.threads;

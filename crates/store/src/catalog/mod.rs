@@ -9,7 +9,8 @@
 //!
 //! - It changes only after the log's sync and before the writer's reply. So it has every acknowledged entry,
 //!   and none that a crash could take away.
-//! - A group of entries is applied under one lock, so a reader sees all of it or none.
+//! - A group of entries is applied under one lock, so a reader sees all of it or none. Only the projections may
+//!   lag, after a change of many entries, until [`Catalog::settle`] has told them of each.
 //! - A checkpoint saves the ids and the state of one head, all or nothing. Losing it loses only time.
 //! - A body is erased from the log only after a checkpoint that is past its erasure. An earlier one would
 //!   need that body to replay what followed.
@@ -17,8 +18,9 @@
 //!
 //! # Locks
 //!
-//! `checkpointing` admits one checkpoint at a time, and is taken before `inner`, which guards all that is
-//! in memory. `inner` is not reentrant: whoever holds it, even to read, must not take it again, or a
+//! `checkpointing` admits one checkpoint at a time, and `settling` one turn. Either is taken before `inner`,
+//! which guards all that is in memory.
+//! `inner` is not reentrant: whoever holds it, even to read, must not take it again, or a
 //! waiting writer stops them both. Only the log and the table of ids are read under it.
 
 mod file;
@@ -59,6 +61,9 @@ use crate::{
 
 /// Ids held in memory between checkpoints. More makes writing cheaper, and a start after a kill longer.
 const RECENT_IDS: usize = 1 << 16;
+
+/// How many deferred events are told in one turn of the lock.
+const EVENTS_PER_TURN: usize = 64;
 
 #[derive(Default)]
 struct Inner {
@@ -123,6 +128,8 @@ pub(crate) struct Catalog {
     table: IdTable,
     inner: RwLock<Inner>,
     published: watch::Sender<u64>,
+    settler: Mutex<Option<JoinHandle<()>>>,
+    settling: Mutex<()>,
     checkpointer: Mutex<Option<JoinHandle<()>>>,
     /// Whether the file has all but the rows that have changed since. After a failure it may not.
     checkpointing: Mutex<bool>,
@@ -169,6 +176,8 @@ impl Catalog {
             checkpointing: Mutex::new(state.head.seq > 0),
             inner: RwLock::new(Inner { state, ..Inner::default() }),
             published,
+            settler: Mutex::default(),
+            settling: Mutex::default(),
             checkpointer: Mutex::default(),
         };
         while catalog.advance()? {
@@ -178,6 +187,7 @@ impl Catalog {
                 catalog.checkpoint(false)?;
             }
         }
+        catalog.settle()?;
         Ok(Arc::new(catalog))
     }
 
@@ -195,6 +205,7 @@ impl Catalog {
         let records = self.log.scan(next, SCAN_BYTES)?;
         if !records.is_empty() {
             self.apply(&records.iter().map(Record::entry).collect::<Result<Vec<_>, _>>()?)?;
+            self.settle()?;
         }
         Ok(!records.is_empty())
     }
@@ -232,10 +243,45 @@ impl Catalog {
         Ok(())
     }
 
+    pub(crate) fn is_settled(&self) -> bool {
+        self.visibility().deferred.seqs.is_empty()
+    }
+
+    /// Returns once the projections know of every change. The log is read with the lock free, so appends go on.
+    pub(crate) fn settle(&self) -> Result<()> {
+        while !self.is_settled() {
+            let _alone = self.settling.lock();
+            let next: Vec<_> =
+                self.visibility().deferred.seqs.iter().take(EVENTS_PER_TURN).collect();
+            let entries = next.into_iter().map(|seq| self.log.read(seq)?.entry());
+            let entries = entries.collect::<Result<Vec<_>, _>>()?;
+            let mut inner = self.inner.write();
+            inner.check()?;
+            let Inner { state, ids, broken } = &mut *inner;
+            let told = state.tell_deferred(&entries, &Lookup { catalog: self, ids });
+            told.inspect_err(|error| *broken = Some(error.to_string()))?;
+        }
+        Ok(())
+    }
+
+    /// Settles in the background, unless that is done or under way.
+    pub(crate) fn settle_soon(self: &Arc<Self>) {
+        let mut running = self.settler.lock();
+        if !self.is_settled() && running.as_ref().is_none_or(JoinHandle::is_finished) {
+            let catalog = Arc::clone(self);
+            *running = Some(thread::spawn(move || {
+                if let Err(error) = catalog.settle() {
+                    tracing::error!(%error, "a large change was not counted in full");
+                }
+            }));
+        }
+    }
+
     /// Erases from the log whatever has been marked as erased and may still be there.
     pub(crate) fn purge(&self) -> Result<()> {
         let seqs = self.visibility().to_purge.clone();
         if !seqs.is_empty() {
+            self.settle()?;
             // A checkpoint that knew these entries whole could not replay their erasure without them.
             self.checkpoint(true)?;
             self.log.erase(&seqs)?;
@@ -262,8 +308,8 @@ impl Catalog {
 
     /// Saves everything, so that the next start has nothing to replay.
     pub(crate) fn close(&self) -> Result<()> {
-        if let Some(running) = self.checkpointer.lock().take() {
-            let _ = running.join();
+        for running in [&self.settler, &self.checkpointer] {
+            let _ = running.lock().take().map(JoinHandle::join);
         }
         self.checkpoint(false)
     }

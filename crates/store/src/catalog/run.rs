@@ -82,14 +82,14 @@ impl Run {
         let Some(page) = self.firsts.partition_point(|first| *first <= key).checked_sub(1) else {
             return Ok(None);
         };
-        Ok(self.page(page)?.into_iter().find(|(found, _)| *found == key).map(|(_, seq)| seq))
+        Ok(self.page(page)?.find(|(found, _)| *found == key).map(|(_, seq)| seq))
     }
 
     pub(super) fn pairs(&self) -> impl Iterator<Item = io::Result<(IdKey, u64)>> {
         (0..self.firsts.len()).flat_map(|page| {
             let (pairs, error) =
-                self.page(page).map_or_else(|it| (Vec::new(), Some(it)), |pairs| (pairs, None));
-            pairs.into_iter().map(Ok).chain(error.map(Err))
+                self.page(page).map_or_else(|it| (None, Some(it)), |pairs| (Some(pairs), None));
+            pairs.into_iter().flatten().map(Ok).chain(error.map(Err))
         })
     }
 
@@ -123,7 +123,7 @@ impl Run {
         self.file.sync()
     }
 
-    fn page(&self, page: usize) -> io::Result<Vec<(IdKey, u64)>> {
+    fn page(&self, page: usize) -> io::Result<impl Iterator<Item = (IdKey, u64)> + use<>> {
         let pairs = PAGE_PAIRS.min(self.count - page * PAGE_PAIRS);
         let bytes = read(&*self.file, page * PAGE_BYTES, pairs * PAIR_BYTES + CRC_BYTES)?;
         let pair = |bytes: &[u8; PAIR_BYTES]| {
@@ -132,7 +132,8 @@ impl Run {
             seq[..SEQ_BYTES].copy_from_slice(&bytes[KEY_BYTES..]);
             (IdKey(u128::from_le_bytes(key)), u64::from_le_bytes(seq))
         };
-        Ok(verify_crc(&bytes)?.as_chunks().0.iter().map(pair).collect())
+        verify_crc(&bytes)?;
+        Ok((0..pairs).map(move |at| pair(&bytes.as_chunks().0[at])))
     }
 
     /// An id's word of the filter, and its bits in that. A key is a hash already.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use loom_schemas::{Entry, Head, Name};
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +64,13 @@ impl CatalogState {
         let mut step =
             Step { history, projections: &mut self.projections, now: entry.received_utc };
         self.visibility.apply(entry, &mut step)
+    }
+
+    pub(super) fn tell_deferred(&mut self, entries: &[Entry], history: &dyn History) -> Result<()> {
+        // Each event has the time of its change.
+        let mut step =
+            Step { history, projections: &mut self.projections, now: Timestamp::UNIX_EPOCH };
+        self.visibility.tell_deferred(entries, &mut step)
     }
 }
 

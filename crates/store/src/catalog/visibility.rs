@@ -23,12 +23,18 @@
 //! - `redacted` and `to_purge` lie within `erased`, and that within `hidden`.
 //! - Projections are told of every entry that enters or leaves `hidden`, expiry aside, exactly once.
 //!
+//! # Large changes
+//!
+//! To tell the projections of an entry, it must be read from the log. So a change of many entries takes effect
+//! at once, and its events are *deferred*, to be told in steps between other appends. Most entries mean the same
+//! to a projection before or after those events. For any other, all that is deferred is told first.
+//!
 //! # Locks
 //!
 //! It has none, and lives under the catalog's. A reader takes a reference to `hidden`, which a change then
 //! copies, so one read sees one set.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, event_type};
@@ -42,6 +48,9 @@ use crate::{
     log::{Tombstones, VisibilityChange, is_erased},
     records::SystemRecord,
 };
+
+/// The events of a change of more entries than this are deferred.
+const TOLD_AT_ONCE: u64 = 256;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Visibility {
@@ -62,6 +71,8 @@ pub struct Visibility {
     pub flagged: Table<u64, Timestamp>,
     #[serde(skip)]
     superseders: Table<u64, Vec<u64>>,
+    /// The entries that have `supersedes`.
+    corrections: RoaringTreemap,
     /// From an entry to the copy that has taken its place.
     #[serde(skip)]
     copies: Table<u64, u64>,
@@ -69,6 +80,16 @@ pub struct Visibility {
     pub tombstones: Arc<Tombstones>,
     /// The visibility changes that were more than an expiry.
     pub take_backs: RoaringTreemap,
+    pub(super) deferred: Flipped,
+}
+
+/// Entries that have entered or left `hidden`, of which the projections are yet to be told.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Flipped {
+    pub(super) seqs: RoaringTreemap,
+    /// Those that were live derived entries.
+    retired: RoaringTreemap,
+    at: Timestamp,
 }
 
 /// The entries that the server made from others, their *sources*, as the weave makes threads. One is live
@@ -146,6 +167,10 @@ impl Visibility {
 
     pub(super) fn apply(&mut self, entry: &Entry, step: &mut Step) -> Result<()> {
         let (earlier, now) = (step.history, step.now);
+        if entry.is_derived() {
+            self.tell_all_deferred(step)?;
+        }
+        self.corrections.extend((!entry.supersedes.is_empty()).then_some(entry.seq));
         let original = entry.supersedes.iter().find(|id| id.of_copy() == entry.turn_id);
         let original = earlier.resolve(original.cloned().as_slice())?.min();
         if let Some(original) = original {
@@ -234,6 +259,9 @@ impl Visibility {
 
     fn change(&mut self, at: u64, change: &VisibilityChange, step: &mut Step) -> Result<()> {
         let (earlier, now) = (step.history, step.now);
+        if !(change.expired.is_empty() && change.sealed.is_empty()) {
+            self.tell_all_deferred(step)?;
+        }
         let erased = change.erased();
         if !erased.is_empty() {
             self.last_erasure = at;
@@ -274,7 +302,7 @@ impl Visibility {
         let changed = &*change.retracted | &*change.restored;
         let mut all = (&*change.withdrawn | &*change.redacted) | &changed;
         all |= self.corrected_by(changed, earlier)?;
-        all.iter().try_for_each(|seq| self.refresh(seq, step))
+        self.refresh(&all, step)
     }
 
     /// Refreshes an entry that has just been corrected. If it was taken back, what it had corrected goes again.
@@ -283,7 +311,7 @@ impl Visibility {
         if self.is_retracted(seq) {
             all |= self.corrected_by(all.clone(), step.history)?;
         }
-        all.iter().try_for_each(|seq| self.refresh(seq, step))
+        self.refresh(&all, step)
     }
 
     /// What these entries supersede, and on through whatever of that has been taken back.
@@ -293,6 +321,7 @@ impl Visibility {
         earlier: &dyn History,
     ) -> Result<RoaringTreemap> {
         let mut found = RoaringTreemap::new();
+        next &= &self.corrections;
         while let Some(seq) = next.max() {
             next.remove(seq);
             for corrected in &earlier.resolve(&earlier.entry(seq)?.supersedes)? {
@@ -305,30 +334,64 @@ impl Visibility {
         Ok(found)
     }
 
-    /// Hides or shows an entry as its marks now demand, and tells the projections.
-    fn refresh(&mut self, seq: u64, step: &mut Step) -> Result<()> {
-        let is_hidden = self.erased.contains(seq)
-            || self.derived.retired.contains(seq)
-            || self.is_retracted(seq)
-            || self.superseder(seq).is_some();
-        if is_hidden == self.hidden.contains(seq) {
+    /// Hides or shows entries as their marks now demand, and tells the projections.
+    fn refresh(&mut self, all: &RoaringTreemap, step: &mut Step) -> Result<()> {
+        let is_hidden = |seq| {
+            self.is_retracted(seq)
+                || self.erased.contains(seq)
+                || self.derived.retired.contains(seq)
+                || self.superseder(seq).is_some()
+        };
+        let seqs: RoaringTreemap =
+            all.iter().filter(|seq| is_hidden(*seq) != self.hidden.contains(*seq)).collect();
+        if seqs.is_empty() {
             return Ok(());
         }
-        let hidden = Arc::make_mut(&mut self.hidden);
-        if is_hidden {
-            hidden.insert(seq)
-        } else {
-            hidden.remove(seq)
+        let (retired, is_large) = (&seqs & &self.derived.live, seqs.len() > TOLD_AT_ONCE);
+        if is_large || !retired.is_empty() || !seqs.is_disjoint(&self.deferred.seqs) {
+            self.tell_all_deferred(step)?;
+        }
+        *Arc::make_mut(&mut self.hidden) ^= &seqs;
+        self.derived.live -= &retired;
+        self.derived.retired |= &retired;
+        let flipped = Flipped { seqs, retired, at: step.now };
+        if is_large {
+            self.deferred = flipped;
+            return Ok(());
+        }
+        self.tell_all(&flipped, step)
+    }
+
+    /// Tells the projections of those of these entries that are next in line among the deferred.
+    pub(super) fn tell_deferred(&mut self, entries: &[Entry], step: &mut Step) -> Result<()> {
+        for entry in entries {
+            if self.deferred.seqs.min() == Some(entry.seq) {
+                self.tell_one(&self.deferred, entry, step)?;
+                self.deferred.seqs.remove(entry.seq);
+            }
+        }
+        Ok(())
+    }
+
+    fn tell_all_deferred(&mut self, step: &mut Step) -> Result<()> {
+        let deferred = mem::take(&mut self.deferred);
+        self.tell_all(&deferred, step)
+    }
+
+    /// In the log's order, so that a derived entry's sources come before it.
+    fn tell_all(&self, flipped: &Flipped, step: &mut Step) -> Result<()> {
+        let earlier = step.history;
+        flipped.seqs.iter().try_for_each(|seq| self.tell_one(flipped, &earlier.entry(seq)?, step))
+    }
+
+    fn tell_one(&self, flipped: &Flipped, entry: &Entry, step: &mut Step) -> Result<()> {
+        let event = match entry.seq {
+            seq if flipped.retired.contains(seq) => Event::Retired(entry),
+            _ if entry.source.is_bookkeeper() => return Ok(()),
+            seq if self.hidden.contains(seq) => Event::Hidden(entry),
+            _ => Event::Shown(entry),
         };
-        let entry = step.history.entry(seq)?;
-        if self.derived.live.remove(seq) {
-            self.derived.retired.insert(seq);
-            return self.tell(Event::Retired(&entry), step);
-        }
-        match is_hidden {
-            _ if entry.source.is_bookkeeper() => Ok(()),
-            true => self.tell(Event::Hidden(&entry), step),
-            false => self.tell(Event::Shown(&entry), step),
-        }
+        let past = Past { history: step.history, visibility: self, now: flipped.at };
+        step.projections.apply(event, &past)
     }
 }

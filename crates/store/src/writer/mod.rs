@@ -236,6 +236,9 @@ impl Committer {
         let start = self.group.start.insert(start).clone()?;
         // Only the server's own work has a condition.
         let is_from_outside = preconditions.condition.is_none();
+        if !is_from_outside {
+            self.catalog.settle()?;
+        }
         let state = self.catalog.state();
         if preconditions.shown_at.is_some_and(|seq| state.visibility.last_take_back > seq)
             || preconditions.condition.is_some_and(|holds| !holds(&state))
@@ -371,6 +374,7 @@ impl Committer {
         if group.has_turn {
             self.log.append(&group.records).map_err(not_written)?;
             self.catalog.apply(&group.entries).map_err(not_written)?;
+            self.catalog.settle_soon();
             self.catalog.checkpoint_if_due();
         }
         Ok(())
