@@ -48,6 +48,8 @@ use crate::{
 /// The most of a transcript that is read while the runtime waits.
 const INLINE_BYTES: u64 = 1 << 20;
 const BATCH_ENTRIES: usize = 100;
+/// For a batch that will most likely be queued, since each push measures the whole queue.
+const QUEUED_ENTRIES: usize = 5000;
 /// How long a run that nobody waits for waits for its turn in the session.
 const LONG_WAIT: Duration = Duration::from_mins(5);
 
@@ -311,16 +313,17 @@ impl Hook {
             self.client.seal(entry);
         }
         let lost = |error: Error| format!("entries were neither stored nor queued: {error}");
-        let mut is_stored = true;
-        for batch in entries.chunks(BATCH_ENTRIES) {
+        let (mut is_stored, mut rest, mut most) = (true, &entries[..], BATCH_ENTRIES);
+        while let Some(batch) = rest.split_off(..most.min(rest.len())).filter(|it| !it.is_empty()) {
             let delivered = match self.client.append_all(batch.to_vec()).await {
                 Err(Error::Withheld(_)) => return Ok(false),
                 delivered => delivered.map_err(lost)?,
             };
             let Deliveries::Answered(receipt) = delivered else {
-                is_stored = false;
+                (is_stored, most) = (false, QUEUED_ENTRIES);
                 continue;
             };
+            most = BATCH_ENTRIES;
             // A conflict is the same event, captured another way.
             let results = batch.iter().zip(&receipt.results);
             let (refused, reasons): (Vec<_>, Vec<_>) = results
