@@ -9,7 +9,7 @@ use serde::Serialize;
 /// With its other fields, an entry of this much text is about 700 bytes of JSON.
 pub(crate) const TEXT_BYTES: usize = 490;
 const ENTITIES: u64 = 200;
-const PROJECTS: u64 = 20;
+pub(crate) const PROJECTS: u64 = 20;
 const LIVE_SESSIONS: u64 = 64;
 const SESSION_ENTRIES: u64 = 150;
 const SPACING_MILLISECONDS: i64 = 10;

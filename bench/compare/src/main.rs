@@ -16,6 +16,7 @@ mod peers;
 mod process;
 mod reads;
 mod report;
+mod stalls;
 mod writes;
 
 use std::{
@@ -75,6 +76,8 @@ enum Part {
     /// Reads beside a trickle of writes
     Beside,
     Mixed,
+    /// Writes during the server's large jobs
+    Stalls,
     /// The servers that keep their record in PostgreSQL
     Cluster,
 }
@@ -117,12 +120,18 @@ impl Bench {
         }
     }
 
-    fn report_heap(&self, measure: &str, bytes: u64, most_megabytes: u64) {
-        let missed = if bytes > most_megabytes * 1_000_000 { ", **missed**" } else { "" };
-        let heap = Unit::Bytes.show(bytes as f64);
-        self.rows
-            .borrow_mut()
-            .push(format!("| {measure} | {heap} | | | | At most {most_megabytes} MB{missed} |"));
+    /// A figure that is set against no other, and the most that it should be.
+    fn report_alone(&self, measure: &str, unit: Unit, figure: f64, most: Option<f64>) {
+        let goal = most.map_or_else(String::new, |most| {
+            format!(
+                "At most {}{}",
+                unit.show(most),
+                if figure > most { ", **missed**" } else { "" }
+            )
+        });
+        let row = format!("| {measure} | {} | | | | {goal} |", unit.show(figure));
+        eprintln!("{row}");
+        self.rows.borrow_mut().push(row);
     }
 }
 
@@ -211,23 +220,23 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
     if has(Part::Beside) {
         beside::compare(&bench, &loom).await?;
     }
-    let (largest, mut mixed) = (grown.as_ref().unwrap_or(&loom), String::new());
+    if let Some(postgres) = postgres.as_ref().filter(|_| has(Part::Mixed)) {
+        mixed::compare(&bench, &loom, postgres).await?;
+    }
+    let largest = grown.as_ref().unwrap_or(&loom);
     if has(Part::Mixed) {
-        mixed = watching_heap(largest, &peak_heap, mixed::measure(&bench, largest)).await?;
+        watching_heap(largest, &peak_heap, Box::pin(mixed::measure(&bench, largest))).await?;
+    }
+    if has(Part::Stalls) {
+        stalls::compare(&bench, &loom).await?;
     }
     if peak_heap.get() > 0 {
-        bench.report_heap(
-            &format!("Heap at its peak, at {}", grouped(large)),
-            peak_heap.get(),
-            600,
-        );
+        let measure = format!("Heap at its peak, at {}", grouped(large));
+        bench.report_alone(&measure, Unit::Bytes, peak_heap.get() as f64, Some(500e6));
     }
-    bench.report_heap("Heap, idle and empty", idle_heap, 50);
+    bench.report_alone("Heap, idle and empty", Unit::Bytes, idle_heap as f64, Some(50e6));
     let (stored, rows) = (grouped(stored), bench.rows.take().join("\n"));
-    println!(
-        "\nWith {stored} entries stored. {}\n\n{HEADING}\n{rows}\n\n{mixed}",
-        versions.join(", ")
-    );
+    println!("\nWith {stored} entries stored. {}\n\n{HEADING}\n{rows}", versions.join(", "));
     Ok(())
 }
 

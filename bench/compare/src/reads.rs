@@ -17,7 +17,12 @@ pub(crate) async fn lists(bench: &Bench, loom: &Loom, postgres: &Postgres) -> Re
     let mut row =
         Row::new("Newest 50 by a filter", Postgres::NAME, Unit::Seconds, Goal::AtLeast(1.0));
     let mut by_filter = FILTERS.map(|field| {
-        Row::new(&format!("The same, by `{field}`"), Postgres::NAME, Unit::Seconds, Goal::Reported)
+        Row::new(
+            &format!("The same, by `{field}`"),
+            Postgres::NAME,
+            Unit::Seconds,
+            Goal::AtLeast(1.0),
+        )
     });
     for _ in 0..bench.rounds {
         let (mut own, mut other) = (Vec::new(), Vec::new());
@@ -49,7 +54,7 @@ pub(crate) async fn lists(bench: &Bench, loom: &Loom, postgres: &Postgres) -> Re
 }
 
 pub(crate) async fn searches(bench: &Bench, loom: &Loom, sqlite: &Sqlite) -> Result<()> {
-    let mut row = Row::new("A question, top ten", "SQLite FTS5", Unit::Seconds, Goal::AtLeast(5.0));
+    let mut row = Row::new("A question, top ten", "SQLite FTS5", Unit::Seconds, Goal::AtLeast(6.0));
     for _ in 0..bench.rounds {
         let questions: Vec<_> =
             (0..bench.scaled(QUESTIONS)).map(|_| bench.any_question()).collect();

@@ -11,7 +11,8 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::{
-    Method, Request,
+    Method, Request, Response,
+    body::Incoming,
     client::conn::http1::{SendRequest, handshake},
 };
 use hyper_util::rt::TokioIo;
@@ -187,12 +188,35 @@ impl Http {
     /// Writes this text as something that the lens is to show.
     pub(crate) async fn make_news(&mut self, text: &str) -> Result<()> {
         let entry = json!({"source": WATCHED, "project": PROJECT, "content": text});
-        self.send(Method::POST, "/v1/entries", entry.to_string().into()).await.map(drop)
+        self.post("/v1/entries", &entry).await
     }
 
     /// Has the weave do now what it would otherwise do once each session has gone quiet.
     pub(crate) async fn weave(&mut self) -> Result<Duration> {
         Ok(timed(self.send(Method::POST, "/v1/weave", Bytes::new())).await?.0)
+    }
+
+    pub(crate) async fn post(&mut self, path: &str, body: &Value) -> Result<()> {
+        self.send(Method::POST, path, body.to_string().into()).await.map(drop)
+    }
+
+    /// Reads a large reply, and keeps none of it.
+    pub(crate) async fn download(&mut self, path: &str) -> Result<()> {
+        let mut reply = self.begin(Method::GET, path, Bytes::new()).await?;
+        ensure!(reply.status() == 200, "{path}: {}", reply.status());
+        while reply.frame().await.transpose()?.is_some() {}
+        Ok(())
+    }
+
+    async fn begin(
+        &mut self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Response<Incoming>> {
+        let request = Request::builder().method(method).uri(path).header("host", "localhost");
+        self.0.ready().await?;
+        Ok(self.0.send_request(request.body(Full::new(body))?).await?)
     }
 
     async fn get(&mut self, path: &str, query: &[(&str, &str)]) -> Result<Bytes> {
@@ -201,9 +225,7 @@ impl Http {
     }
 
     async fn send(&mut self, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
-        let request = Request::builder().method(method).uri(path).header("host", "localhost");
-        self.0.ready().await?;
-        let (head, body) = self.0.send_request(request.body(Full::new(body))?).await?.into_parts();
+        let (head, body) = self.begin(method, path, body).await?.into_parts();
         let body = body.collect().await?.to_bytes();
         ensure!(
             head.status == 200,

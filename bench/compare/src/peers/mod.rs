@@ -18,7 +18,7 @@ use futures_util::future::try_join_all;
 pub(crate) use self::{
     cluster::Cluster,
     loom::{Http, Loom, PROJECT},
-    postgres::Postgres,
+    postgres::{Connection, Postgres},
     redis::Redis,
     sqlite::Sqlite,
 };

@@ -13,7 +13,7 @@ use tokio_postgres::{NoTls, Statement, types::ToSql};
 
 use super::Peer;
 use crate::{
-    corpus::{Entry, FILTERS},
+    corpus::{Entry, FILTERS, Question},
     process::{Server, free_port},
 };
 
@@ -32,6 +32,10 @@ const INSERT_ONE: &str =
     "INSERT INTO entries VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING";
 const INSERT_MANY: &str = "INSERT INTO entries SELECT * FROM unnest($1::text[], $2::text[], \
     $3::text[], $4::text[], $5::text[], $6::text[], $7::timestamptz[]) ON CONFLICT DO NOTHING";
+/// It asks for all the words, where Loom ranks every entry that has any. That would take it seconds.
+const SEARCH: &str = "SELECT content FROM entries, plainto_tsquery('english', $1) AS words \
+    WHERE to_tsvector('english', content) @@ words \
+    ORDER BY ts_rank(to_tsvector('english', content), words) DESC LIMIT 10";
 
 pub(crate) struct Postgres {
     port: u16,
@@ -42,6 +46,7 @@ pub(crate) struct Connection {
     client: tokio_postgres::Client,
     insert_one: Statement,
     insert_many: Statement,
+    search: Statement,
     /// One for each filter.
     newest: Vec<Statement>,
 }
@@ -88,6 +93,13 @@ impl Postgres {
 }
 
 impl Connection {
+    /// The texts of the top ten.
+    pub(crate) async fn search(&self, question: &Question) -> Result<(Duration, Vec<String>)> {
+        let started = Instant::now();
+        let rows = self.client.query(&self.search, &[&question.sentence()]).await?;
+        Ok((started.elapsed(), rows.iter().map(|row| row.get(0)).collect()))
+    }
+
     /// The ids of the newest 50. `filter` is a place in [`FILTERS`].
     pub(crate) async fn newest(
         &self,
@@ -143,6 +155,7 @@ impl Peer for Postgres {
         Ok(Connection {
             insert_one: client.prepare(INSERT_ONE).await?,
             insert_many: client.prepare(INSERT_MANY).await?,
+            search: client.prepare(SEARCH).await?,
             newest: try_join_all(queries.iter().map(|query| client.prepare(query))).await?,
             client,
         })
