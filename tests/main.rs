@@ -26,6 +26,7 @@ mod heartbeat;
 mod hooks;
 mod ignoring;
 mod import;
+mod large_jobs;
 mod layers;
 mod lens;
 mod lens_ranking;

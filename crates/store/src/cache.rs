@@ -14,6 +14,8 @@ use crate::log::{Log, LogError};
 
 const BYTES: u64 = 32 << 20;
 const USUAL_ENTRY_BYTES: u64 = 2500;
+/// An abridged entry has no `raw` that is larger.
+const RAW_BYTES: usize = 4 << 10;
 /// What a field of an object, and a link, take in memory beside their text.
 const FIELD_BYTES: usize = 120;
 const LINK_BYTES: usize = 40;
@@ -59,20 +61,26 @@ impl Serialize for SharedEntry {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Whole(u64),
+    Abridged(u64),
+}
+
 /// An entry, with the size of its record.
 type Cached = (SharedEntry, usize);
 
 #[derive(Clone)]
 struct Size;
 
-impl Weighter<u64, Cached> for Size {
+impl Weighter<Key, Cached> for Size {
     /// Once it has been encoded, it also holds about as much as its record.
-    fn weight(&self, _: &u64, (entry, record): &Cached) -> u64 {
+    fn weight(&self, _: &Key, (entry, record): &Cached) -> u64 {
         (entry.bytes() + record) as u64
     }
 }
 
-pub(super) struct EntryCache(Cache<u64, Cached, Size>);
+pub(super) struct EntryCache(Cache<Key, Cached, Size>);
 
 impl EntryCache {
     pub(super) fn new() -> Self {
@@ -81,16 +89,32 @@ impl EntryCache {
 
     /// Not for an entry that has been marked as erased, of which this may still have the body.
     pub(super) fn read(&self, log: &dyn Log, seq: u64) -> Result<SharedEntry, LogError> {
-        if let Some((entry, _)) = self.0.get(&seq) {
+        if let Some((entry, _)) = self.0.get(&Key::Whole(seq)) {
             return Ok(entry);
         }
         let record = log.read(seq)?;
         let entry = SharedEntry::from(record.entry()?);
-        self.0.insert(seq, (entry.clone(), record.size()));
+        self.0.insert(Key::Whole(seq), (entry.clone(), record.size()));
+        Ok(entry)
+    }
+
+    pub(super) fn read_abridged(&self, log: &dyn Log, seq: u64) -> Result<SharedEntry, LogError> {
+        if let Some((entry, _)) = self.0.get(&Key::Abridged(seq)) {
+            return Ok(entry);
+        }
+        let entry = self.read(log, seq)?;
+        if entry.content.is_none()
+            || entry.raw.as_ref().is_none_or(|raw| raw.text().len() <= RAW_BYTES)
+        {
+            return Ok(entry);
+        }
+        self.0.remove(&Key::Whole(seq));
+        let entry = SharedEntry::from(Entry { raw: None, ..entry.into_owned() });
+        self.0.insert(Key::Abridged(seq), (entry.clone(), 0));
         Ok(entry)
     }
 
     pub(super) fn retain(&self, is_kept: impl Fn(u64) -> bool) {
-        self.0.retain(|seq, _| is_kept(*seq));
+        self.0.retain(|(Key::Whole(seq) | Key::Abridged(seq)), _| is_kept(*seq));
     }
 }

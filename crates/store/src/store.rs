@@ -310,9 +310,7 @@ impl Store {
     pub fn settled_view(&self) -> View<'_> {
         // If that could not be written, there is nothing to wait for.
         let _ = self.wait_for_bookkeeping(self.append(Vec::new()));
-        let mut view = View::of(self);
-        view.searchable = view.head;
-        view
+        View::of(self)
     }
 
     pub fn seq_of(&self, id: &TurnId) -> Result<Option<u64>> {
@@ -342,6 +340,16 @@ impl Store {
         } else {
             self.with_visibility(entry.into_owned()).map(Into::into)
         }
+    }
+
+    /// As [`Self::entry`], less a large `raw` beside its `content`. What that would cost is paid only once.
+    pub fn abridged_entry(&self, seq: u64) -> Result<Entry> {
+        if self.visibility().erased.contains(seq) {
+            return self.entry_once(seq);
+        }
+        self.with_visibility(
+            self.checked(seq, self.cache.read_abridged(&*self.log, seq))?.into_owned(),
+        )
     }
 
     /// Reads, past the cache, an entry that will not soon be read again.

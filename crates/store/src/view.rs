@@ -7,13 +7,9 @@ use roaring::RoaringTreemap;
 
 use crate::{
     index::{Field, IndexSnapshot, Position, Postings, Predicate, Sort},
-    log::{Record, is_erased},
+    log::is_erased,
     store::{Result, Store},
 };
-
-/// For a list, up to this many entries beyond the index are read from the log, which beats indexing them.
-const UNINDEXED_ENTRIES: u64 = 32;
-const UNINDEXED_BYTES: usize = 256 << 10;
 
 /// Which entries to read.
 #[derive(Clone, Debug)]
@@ -55,13 +51,12 @@ impl From<Predicate> for Selection {
 pub struct View<'a> {
     store: &'a Store,
     pub head: u64,
-    /// How far a search must see. It need not wait for bookkeeping, which every read may add.
-    pub(super) searchable: u64,
+    /// How many older entries it cannot find, since it does not wait for the index to be rebuilt.
+    pub lacking: u64,
     hidden: Arc<RoaringTreemap>,
     erased: Arc<RoaringTreemap>,
     damaged: Option<Arc<RoaringTreemap>>,
-    /// The index, and the entries from there to `head`.
-    sources: OnceCell<(Arc<IndexSnapshot>, Vec<Entry>)>,
+    index: OnceCell<Arc<IndexSnapshot>>,
 }
 
 impl<'a> View<'a> {
@@ -71,12 +66,20 @@ impl<'a> View<'a> {
         Self {
             store,
             head: state.head.seq,
-            searchable: state.counts.last,
+            lacking: 0,
             hidden: Arc::clone(&state.visibility.hidden),
             erased: Arc::clone(&state.visibility.erased),
             damaged,
-            sources: OnceCell::new(),
+            index: OnceCell::new(),
         }
+    }
+
+    /// A view that does not wait while the index is rebuilt, and is then [lacking](Self::lacking).
+    pub fn without_waiting(self) -> Result<Self> {
+        Ok(match self.store.index.partial_snapshot(self.head)? {
+            Some((index, lacking)) => Self { lacking, index: index.into(), ..self },
+            None => self,
+        })
     }
 
     /// The first `limit` positions in the selection that `keep` accepts.
@@ -87,16 +90,8 @@ impl<'a> View<'a> {
         limit: usize,
         keep: impl Fn(Position) -> bool,
     ) -> Result<Vec<Position>> {
-        let (snapshot, unindexed) = self.sources()?;
         let keep = |position: Position| self.shows(selection, position.seq) && keep(position);
-        let mut found = snapshot.list(&selection.predicate, sort, limit, keep)?;
-        let later = unindexed
-            .iter()
-            .filter(|entry| keep(Position::of(entry)) && selection.predicate.holds(entry));
-        found.extend(later.map(Position::of));
-        found.sort_unstable_by_key(|position| sort.key(*position));
-        found.truncate(limit);
-        Ok(found)
+        Ok(self.index()?.list(&selection.predicate, sort, limit, keep)?)
     }
 
     /// Every entry in the selection.
@@ -137,19 +132,8 @@ impl<'a> View<'a> {
         selection: &Selection,
         search: impl FnOnce(&Postings) -> Result<T>,
     ) -> Result<T> {
-        let (snapshot, is_shown) =
-            (self.store.index.snapshot_at(self.searchable)?, |seq| self.shows(selection, seq));
-        search(&Postings::of(&snapshot, &selection.predicate, &is_shown)?)
-    }
-
-    /// Lets `read` see the words of as much of the selection as is indexed now, for a caller that must not wait.
-    pub fn with_indexed<T>(
-        &self,
-        selection: &Selection,
-        read: impl FnOnce(&Postings) -> Result<T>,
-    ) -> Result<T> {
         let is_shown = |seq| self.shows(selection, seq);
-        read(&Postings::of(&self.sources()?.0, &selection.predicate, &is_shown)?)
+        search(&Postings::of(self.index()?, &selection.predicate, &is_shown))
     }
 
     /// The next stretch of the log after `seq`: the selected entries in it, and where it ends.
@@ -173,12 +157,9 @@ impl<'a> View<'a> {
         self.damaged.as_ref().is_none_or(|damaged| !damaged.contains(seq))
     }
 
-    /// The values that a field has had, in any entry.
+    /// Every source, session, project, branch or file that any entry has had.
     pub fn values(&self, field: Field) -> Result<BTreeSet<String>> {
-        let (snapshot, unindexed) = self.sources()?;
-        let mut values = snapshot.values(field)?;
-        values.extend(unindexed.iter().flat_map(|entry| field.values(entry)).map(Into::into));
-        Ok(values)
+        Ok(self.index()?.values(field)?)
     }
 
     fn shows(&self, selection: &Selection, seq: u64) -> bool {
@@ -190,25 +171,12 @@ impl<'a> View<'a> {
             }
     }
 
-    fn sources(&self) -> Result<&(Arc<IndexSnapshot>, Vec<Entry>)> {
-        if let Some(sources) = self.sources.get() {
-            return Ok(sources);
+    fn index(&self) -> Result<&IndexSnapshot> {
+        if let Some(index) = self.index.get() {
+            return Ok(index);
         }
-        let mut snapshot = self.store.index.snapshot();
-        let (mut records, mut bytes) = (Vec::new(), 0);
-        while let next = snapshot.seq + 1 + records.len() as u64
-            && next <= self.head
-        {
-            if bytes > UNINDEXED_BYTES || self.head - snapshot.seq > UNINDEXED_ENTRIES {
-                (snapshot, records) = (self.store.index.snapshot_at(self.head)?, Vec::new());
-                break;
-            }
-            let read = self.store.records_after(next - 1)?;
-            bytes += read.iter().map(Record::size).sum::<usize>();
-            records.extend(read.into_iter().take_while(|record| record.seq <= self.head));
-        }
-        let unindexed = records.iter().map(Record::entry).collect::<Result<_, _>>()?;
-        Ok(self.sources.get_or_init(|| (snapshot, unindexed)))
+        let index = self.store.index.snapshot_at(self.head)?;
+        Ok(self.index.get_or_init(|| index))
     }
 
     fn read_after(&self, seq: u64) -> Result<Vec<Entry>> {

@@ -169,13 +169,14 @@ impl Scene<'_> {
         };
         let pool = self.pool()?;
         let (mut threads, mut others) = (Vec::new(), Vec::new());
-        for &seq in pool.relevance.keys().filter(|seq| !recapped.contains(seq)) {
+        let seqs: Vec<_> =
+            pool.relevance.keys().copied().filter(|seq| !recapped.contains(seq)).collect();
+        for (seq, (reason, perimeter)) in self.filter.reasons(&self.view, &seqs)? {
             let is_thread = self.store.is_derived(seq);
             if is_thread && !self.is_wanted(seq) {
                 continue;
             }
-            let entry = self.store.entry(seq)?;
-            let (reason, perimeter) = self.filter.reason(&entry);
+            let entry = self.store.abridged_entry(seq)?;
             let near = |candidate| Candidate { perimeter, ..candidate };
             if is_thread {
                 threads.extend(self.thread(entry, reason, recapped)?.map(near));

@@ -1,7 +1,8 @@
 //! What a tick may draw on, and why.
 
 use loom_schemas::{Entry, Filter, GIT_RUNTIME, LESSON_RUNTIME, Level, Name, event_type};
-use loom_store::{Field, Predicate, mentions};
+use loom_store::{Field, Predicate, Selection, StoreError, View, mentions};
+use std::collections::BTreeMap;
 
 use super::{history::SessionHistory, tick::Tick};
 
@@ -29,7 +30,6 @@ struct Way {
 
 pub(super) struct LensFilter<'a> {
     tick: &'a Tick<'a>,
-    /// The costly ones come last.
     ways: Vec<Way>,
 }
 
@@ -107,16 +107,30 @@ impl<'a> LensFilter<'a> {
         }
     }
 
-    /// The first way in which an entry passes, and the nearness of the nearest.
-    pub(super) fn reason(&self, entry: &Entry) -> (&str, f64) {
-        let mut found = None;
-        for way in &self.ways {
-            let (reason, nearness) = found.unwrap_or((&*way.reason, 0.0));
-            if way.nearness > nearness && way.test.holds(entry) {
-                found = Some((reason, way.nearness));
+    /// For each of these, the first way in which it passes, and the nearness of the nearest.
+    pub(super) fn reasons(
+        &self,
+        view: &View,
+        seqs: &[u64],
+    ) -> Result<BTreeMap<u64, (&str, f64)>, StoreError> {
+        let mut reasons = BTreeMap::new();
+        // The index knows what an entry mentions, however large that is.
+        view.with_postings(&Selection::with_history(Predicate::All(Vec::new())), |postings| {
+            let documents = postings.with_seqs(seqs)?;
+            for way in &self.ways {
+                let passing = documents.iter().zip(postings.which(&documents, &way.test)?);
+                for (document, _) in passing.filter(|(_, passes)| *passes) {
+                    let (_, nearness) =
+                        reasons.entry(document.position.seq).or_insert((&*way.reason, 0.0));
+                    *nearness = way.nearness.max(*nearness);
+                }
             }
+            Ok(())
+        })?;
+        for seq in seqs {
+            reasons.entry(*seq).or_insert(("passes your filter", 1.0));
         }
-        found.unwrap_or(("passes your filter", 1.0))
+        Ok(reasons)
     }
 
     pub(super) fn passes_only_by_term(&self, entry: &Entry) -> bool {

@@ -246,6 +246,11 @@ impl EntityHistory {
             {
                 rounds.note(&record);
             }
+            // An index that is being rebuilt may lack any number of ticks, which can be found by their ids.
+            let stride = REMEMBERED_TICKS as u64;
+            while store.bookkeeping(&tick_id(tick.entity, rounds.ticks + 2 * stride))?.is_some() {
+                rounds.ticks += stride;
+            }
             self.rounds = Some(rounds);
         }
         self.catch_up(store, view, tick.entity)?;

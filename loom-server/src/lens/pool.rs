@@ -118,8 +118,8 @@ impl Scene<'_> {
             }
             let mut kinds: HashMap<_, usize> = HashMap::new();
             for position in found.iter().step_by(limit.div_ceil(SAMPLE)) {
-                let header = self.store.header(position.seq)?;
-                *kinds.entry((header.source, header.event_type)).or_default() += 1;
+                let entry = self.store.abridged_entry(position.seq)?;
+                *kinds.entry((entry.source, entry.event_type)).or_default() += 1;
             }
             kinds.retain(|_, count| *count > SAMPLE / 4);
             if kinds.is_empty() {

@@ -105,7 +105,7 @@ pub(super) fn try_tick(
     lens: &Lens,
     tick: &Tick,
 ) -> Result<Option<(LensReply, Vec<u64>)>> {
-    let (store, view) = (&*lens.store, lens.store.view());
+    let (store, view) = (&*lens.store, lens.store.view().without_waiting()?);
     let (rounds, session) = history.recall(store, &view, tick)?;
     let lost = session.lost_after(tick.received);
     let notified = lost.map_or(rounds.notified, |lost| lost.entity_notified.min(rounds.notified));

@@ -150,7 +150,8 @@ impl ProjectIndex {
         let names = self.names()?;
         let mut entries = vec![names.entries_of(project)];
         let Some(checkout) = checkout else { return Ok(Predicate::Any(entries)) };
-        let (view, now, mut records) = (self.store.view(), self.store.now(), Vec::new());
+        let view = self.store.view().without_waiting()?;
+        let (now, mut records) = (self.store.now(), Vec::new());
         let mut strays = Link::work_in(checkout, now)
             .and(readable.clone())
             .and(!entries[0].clone())
@@ -164,7 +165,7 @@ impl ProjectIndex {
                 checkout.former_names.retain(|former| former.name == from);
                 let link = Link { from, into: project.to_owned(), checkout, made_utc: now };
                 entries.push(link.entries());
-                if is_noted && is_safe_to_share(&link, &names, &view)? {
+                if is_noted && view.lacking == 0 && is_safe_to_share(&link, &names, &view)? {
                     records.push(link.record());
                 }
             }

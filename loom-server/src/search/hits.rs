@@ -33,6 +33,7 @@ impl Searcher {
     /// `None` if another server took something back meanwhile.
     fn try_search(&self, caller: &Caller, query: &SearchQuery) -> Result<Option<Hits>> {
         let (view, selection) = self.entries.open(caller, &query.filter)?;
+        let view = view.without_waiting()?;
         let offset = Offset::from_seconds(query.utc_offset.unwrap_or(0).saturating_mul(60));
         let offset = offset
             .map_err(|_| Error::parameter("utc_offset", "give minutes, from -1080 to 1080"))?;
@@ -91,7 +92,15 @@ impl Searcher {
                 count_as(count - hits.len(), "more hit was", "more hits were")
             )
         });
-        let note = note.into_iter().chain(cut).reduce(|one, other| format!("{one}; {other}"));
+        let lacking = (view.lacking > 0).then(|| {
+            let entries = count_as(view.lacking, "older entry was", "older entries were");
+            format!("{entries} not searched, since the index is being rebuilt; ask again soon")
+        });
+        let note = lacking
+            .into_iter()
+            .chain(note)
+            .chain(cut)
+            .reduce(|one, other| format!("{one}; {other}"));
         Ok(Some(Hits { hits, semantic: semantic.is_some() && problem.is_none(), note }))
     }
 

@@ -30,7 +30,9 @@ const SPARE_HITS: usize = 25;
 pub(crate) struct Found {
     pub(crate) seq: u64,
     pub(crate) score: f32,
-    /// How many other entries say the same.
+    /// Shared by entries that say the same.
+    gist: u64,
+    /// How many others do. Only [`Search::hits`] counts them.
     pub(crate) repeats: u64,
     /// Its passage that is nearest in meaning, if any is near.
     pub(crate) passage: Option<usize>,
@@ -90,7 +92,15 @@ impl Search<'_> {
             }
             hits.push(hit.clone());
         }
-        Ok(hits)
+        if self.selection.has_history() || query.literal().is_some() {
+            return Ok(hits);
+        }
+        self.view.with_postings(self.selection, |postings| {
+            for hit in &mut hits {
+                hit.repeats = postings.with_gist(hit.gist)?.saturating_sub(1) as u64;
+            }
+            Ok(hits)
+        })
     }
 
     fn literally(&self, literal: &str, limit: usize) -> Result<Vec<Found>, StoreError> {

@@ -3,7 +3,7 @@
 //! The index proposes candidates by plain BM25, and the vectors by nearness. Their neighbours join
 //! them, and all are scored afresh from the positions of the query's words.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use loom_schemas::Explanation;
 use loom_store::{
     Document, Field, Kind, Postings, Predicate, SessionDays, StoreError, Vector, time_key,
@@ -99,7 +99,7 @@ pub(super) fn rank(
     candidates.retain(|hit| hit.own + hit.why.exact > 0.0 || (!only_matches && hit.score() > 0.0));
     sort(&mut candidates);
     confirm_exact(search, query, &mut candidates)?;
-    best(postings, candidates, limit, distinct)
+    Ok(best(candidates, limit, distinct))
 }
 
 fn propose(
@@ -109,11 +109,10 @@ fn propose(
     distinct: bool,
 ) -> Result<Vec<Document>, StoreError> {
     let terms = || query.terms.iter().map(|term| (&term.phrase, term.weight));
-    let anywhere = Predicate::All(Vec::new());
-    let mut seeds = postings.best(terms(), &anywhere, limit, distinct)?;
+    let mut seeds = postings.best(terms(), None, limit, distinct)?;
     if !query.exact.is_empty() {
         let phrases = query.exact.iter().map(|term| (&term.phrase, term.weight));
-        seeds.extend(postings.best(phrases, &anywhere, limit, distinct)?);
+        seeds.extend(postings.best(phrases, None, limit, distinct)?);
     }
     let during =
         |span: &std::ops::Range<_>| Predicate::Since(span.start).and(!Predicate::Since(span.end));
@@ -121,12 +120,12 @@ fn propose(
     let sources = Field::Source.among(&query.sources);
     for (named, count) in [(dates, query.dates.len()), (sources, query.sources.len())] {
         if count > 0 {
-            let matching = postings.best(terms(), &named, limit / 2, distinct)?;
+            let matching = postings.best(terms(), Some(&named), limit / 2, distinct)?;
             // "What happened yesterday?" has no word to go by.
             let room = limit / 2 - matching.len();
             seeds.extend(matching);
             if room > 0 && query.is_sentence {
-                seeds.extend(postings.best([].into_iter(), &named, room, distinct)?);
+                seeds.extend(postings.best([].into_iter(), Some(&named), room, distinct)?);
             }
         }
     }
@@ -142,14 +141,13 @@ fn by_words(
     let blank = |document: &Document| Candidate {
         document: *document,
         terms: vec![0.0; query.terms.len()],
-        length: 0.0,
+        length: postings.length(document),
         own: 0.0,
         passage: None,
         why: Explanation::default(),
     };
     let mut candidates: Vec<_> = documents.iter().map(blank).collect();
-    let (lengths, average) = (postings.lengths(documents)?, postings.average_length()?);
-    candidates.iter_mut().zip(&lengths).for_each(|(candidate, length)| candidate.length = *length);
+    let average = postings.average_length();
     let mut mentions = vec![Vec::new(); documents.len()];
     let mut weights = Vec::new();
     for (nth, term) in query.terms.iter().enumerate() {
@@ -157,7 +155,8 @@ fn by_words(
         let places = postings.places(documents, &term.phrase)?.into_iter().enumerate();
         for (at, places) in places.filter(|(_, places)| !places.is_empty()) {
             let count = places.len() as f32;
-            let half = SATURATION * (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * lengths[at] / average);
+            let half = SATURATION
+                * (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * candidates[at].length / average);
             candidates[at].terms[nth] = weights[nth] * count * (SATURATION + 1.0) / (count + half);
             candidates[at].why.words.push(term.text.clone());
             mentions[at].extend(places.into_iter().map(|place| (place, nth)));
@@ -345,27 +344,18 @@ fn confirm_exact(
     Ok(())
 }
 
-fn best(
-    postings: &Postings,
-    mut sorted: Vec<Candidate>,
-    limit: usize,
-    distinct: bool,
-) -> Result<Vec<Found>, StoreError> {
-    let mut counts: HashMap<u64, u64> = HashMap::default();
-    sorted.retain(|candidate| !distinct || counts.insert(candidate.document.gist, 0).is_none());
-    sorted.truncate(limit);
-    let gists: Vec<_> = sorted.iter().filter(|_| distinct).map(|hit| hit.document.gist).collect();
-    for gist in postings.with_gists(&gists)? {
-        *counts.entry(gist).or_default() += 1;
-    }
+fn best(mut sorted: Vec<Candidate>, limit: usize, distinct: bool) -> Vec<Found> {
+    let mut gists = HashSet::default();
+    sorted.retain(|candidate| !distinct || gists.insert(candidate.document.gist));
     let found = |candidate: Candidate| Found {
         seq: candidate.document.position.seq,
         score: candidate.score(),
-        repeats: counts.get(&candidate.document.gist).map_or(0, |count| count.saturating_sub(1)),
+        gist: candidate.document.gist,
+        repeats: 0,
         passage: candidate.passage,
         why: candidate.why,
     };
-    Ok(sorted.into_iter().map(found).collect())
+    sorted.into_iter().take(limit).map(found).collect()
 }
 
 /// Ties go to the newer.

@@ -55,7 +55,7 @@ fn best_match(query: &Query, text: &str) -> Option<(f32, usize)> {
         }
     }
     let mut mentions = Vec::new();
-    analyzer::each_token(text, |token| {
+    analyzer::each_token_like(text, terms.keys().copied(), |token| {
         let place = u32::try_from(token.offset_from).ok();
         mentions.extend(place.zip(terms.get(&*token.text).copied()));
     });

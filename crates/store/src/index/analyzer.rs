@@ -19,11 +19,31 @@ const CODE_PARTS: usize = 3;
 const SHORT_HASH: usize = 7;
 
 /// Every word, each followed by its parts.
-pub fn each_token(text: &str, mut visit: impl FnMut(&Token)) {
+pub fn each_token(text: &str, visit: impl FnMut(&Token)) {
+    each_token_where(text, |_| true, visit);
+}
+
+/// At least the tokens that have one of these forms. It spares most others the stemming.
+pub fn each_token_like<'a>(
+    text: &str,
+    forms: impl Iterator<Item = &'a str>,
+    visit: impl FnMut(&Token),
+) {
+    // Nothing but its case changes a first letter that is in ASCII.
+    let initials = forms.filter_map(|form| form.bytes().next()).filter(u8::is_ascii);
+    let initials = initials.fold(0_u128, |set, initial| set | 1 << initial);
+    let may_be =
+        |initial: u8| !initial.is_ascii() || initials & 1 << initial.to_ascii_lowercase() != 0;
+    each_token_where(text, may_be, visit);
+}
+
+fn each_token_where(text: &str, has_initial: impl Fn(u8) -> bool, mut visit: impl FnMut(&Token)) {
     // `visit` may come here again, and then has stems of its own.
     thread_local!(static SPARE: Cell<Option<Stems>> = const { Cell::new(None) });
     let (mut stems, mut token) = (SPARE.take().unwrap_or_default(), Token::default());
-    for (position, span) in Spellings::of(text) {
+    for (position, span) in
+        Spellings::of(text).filter(|it| has_initial(text.as_bytes()[it.1.start]))
+    {
         (token.position, token.offset_from, token.offset_to) =
             (position as usize, span.start, span.end);
         if form(&mut stems, &text[span], &mut token.text) {
@@ -31,6 +51,22 @@ pub fn each_token(text: &str, mut visit: impl FnMut(&Token)) {
         }
     }
     SPARE.set(Some(stems));
+}
+
+/// Gives `add` each spelling in an entry's texts with its position, and returns how many of them it took.
+pub(super) fn number_words(texts: &[Cow<str>], mut add: impl FnMut(&str, u32) -> bool) -> u32 {
+    let (mut first, mut taken) = (0, 0);
+    for text in texts {
+        let mut end = first;
+        for (position, span) in Spellings::of(text) {
+            if add(&text[span], first + position) {
+                (end, taken) = (first + position + 1, taken + 1);
+            }
+        }
+        // No phrase runs from one text into the next.
+        first = end + 1;
+    }
+    taken
 }
 
 /// Sets `form` to what a spelling is indexed as, and returns whether it is indexed at all.
@@ -66,7 +102,7 @@ pub fn words(text: &str) -> Vec<Token> {
 pub fn mentions(text: &str, phrase: &str) -> bool {
     let wanted = words(phrase);
     let mut places = vec![Vec::new(); wanted.len()];
-    each_token(text, |token| {
+    each_token_like(text, wanted.iter().map(|word| &*word.text), |token| {
         for (word, places) in wanted.iter().zip(&mut places) {
             places.extend((word.text == token.text).then_some(token.position));
         }
@@ -102,7 +138,7 @@ fn is_accent(c: char) -> bool {
 }
 
 /// Where in a text each word and each part is, with its position.
-pub(super) struct Spellings<'a> {
+struct Spellings<'a> {
     text: &'a str,
     /// Where the last word ended.
     at: usize,
@@ -124,7 +160,7 @@ impl Iterator for Spellings<'_> {
 }
 
 impl<'a> Spellings<'a> {
-    pub(super) fn of(text: &'a str) -> Self {
+    fn of(text: &'a str) -> Self {
         Self { text, at: 0, words: 0, parts: Vec::new() }
     }
 

@@ -1,19 +1,25 @@
 //! The numbers that one segment of the search index keeps for each entry.
 
-use std::{ops::Range, sync::OnceLock};
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
-use roaring::RoaringBitmap;
-use tantivy::{DocId, SegmentReader, columnar::Column};
+use fixedbitset::FixedBitSet;
+use tantivy::{
+    DocId, SegmentReader,
+    columnar::{ColumnValues, column_values::VecColumn},
+};
 
 use super::{
-    fields,
-    fields::Kind,
+    fields::{self, Kind, Numbers},
     snapshot::{Position, Sort},
 };
 
 const BLOCK_ENTRIES: usize = 1024;
 
-/// Opening these takes a while, so they are kept for as long as their segment is.
+type Column<T> = Arc<dyn ColumnValues<T>>;
+
 pub(super) struct Columns {
     times: Column<i64>,
     seqs: Column<u64>,
@@ -22,7 +28,7 @@ pub(super) struct Columns {
     kinds: Column<u64>,
     blocks: OnceLock<Vec<Block>>,
     /// The last two bytes of each session day, which is a hash.
-    session_day_ends: OnceLock<Option<RoaringBitmap>>,
+    session_day_ends: OnceLock<FixedBitSet>,
 }
 
 /// Entries that are next to each other in a segment, and so mostly in time too.
@@ -30,6 +36,8 @@ pub(super) struct Block {
     pub(super) ids: Range<DocId>,
     lowest: Position,
     highest: Position,
+    /// Whether each is known to have the `seq` after the one before it.
+    is_consecutive: bool,
 }
 
 impl Block {
@@ -38,99 +46,141 @@ impl Block {
         sort.key(self.lowest).min(sort.key(self.highest))
     }
 
-    pub(super) fn seqs(&self) -> std::ops::RangeInclusive<u64> {
-        self.lowest.seq..=self.highest.seq
+    pub(super) fn last_seq(&self) -> u64 {
+        self.highest.seq
     }
 }
 
 impl Columns {
+    /// Every entry has each number, so an entry's id is its place in a column.
     pub(super) fn of(segment: &SegmentReader) -> tantivy::Result<Self> {
         let fast = segment.fast_fields();
         Ok(Self {
-            times: fast.i64(fields::TIME)?,
-            seqs: fast.u64(fields::SEQ)?,
-            session_days: fast.u64(fields::SESSION_DAY)?,
-            gists: fast.u64(fields::GIST)?,
-            kinds: fast.u64(fields::KIND)?,
+            times: fast.i64(fields::TIME)?.values,
+            seqs: fast.u64(fields::SEQ)?.values,
+            session_days: fast.u64(fields::SESSION_DAY)?.values,
+            gists: fast.u64(fields::GIST)?.values,
+            kinds: fast.u64(fields::KIND)?.values,
             blocks: OnceLock::new(),
             session_day_ends: OnceLock::new(),
         })
     }
 
+    pub(super) fn of_numbers<'a>(all: &(impl Iterator<Item = &'a Numbers> + Clone)) -> Self {
+        let column = |number: fn(&Numbers) -> u64| {
+            Arc::new(VecColumn::from(all.clone().map(number).collect::<Vec<_>>()))
+        };
+        Self {
+            times: Arc::new(VecColumn::from(all.clone().map(|it| it.time).collect::<Vec<_>>())),
+            seqs: column(|it| it.seq),
+            session_days: column(|it| it.session_day),
+            gists: column(|it| it.gist),
+            kinds: column(|it| it.kind),
+            blocks: OnceLock::new(),
+            session_day_ends: OnceLock::new(),
+        }
+    }
+
     /// A session day is in few segments, and this is far cheaper than to seek it in the others.
-    pub(super) fn may_have_session_day(&self, segment: &SegmentReader, session_day: u64) -> bool {
-        let ends = self.session_day_ends.get_or_init(|| session_day_ends(segment).ok());
-        ends.as_ref().is_none_or(|ends| ends.contains(end_of(&session_day.to_be_bytes())))
+    #[expect(clippy::cast_possible_truncation, reason = "only its end is wanted")]
+    pub(super) fn may_have_session_day(&self, session_day: u64) -> bool {
+        let end_of = |session_day: u64| usize::from(session_day as u16);
+        let ends = || self.session_days.iter().map(end_of).collect();
+        self.session_day_ends.get_or_init(ends).contains(end_of(session_day))
     }
 
     /// The whole segment as one block.
     pub(super) fn whole(&self) -> Block {
         Block {
-            ids: 0..self.seqs.num_docs(),
+            ids: 0..self.seqs.num_vals(),
             lowest: Position { time: self.times.min_value(), seq: self.seqs.min_value() },
             highest: Position { time: self.times.max_value(), seq: self.seqs.max_value() },
+            is_consecutive: false,
         }
     }
 
     pub(super) fn blocks(&self) -> &[Block] {
         let block = |start: DocId| {
-            let positions =
-                (start..self.seqs.num_docs()).take(BLOCK_ENTRIES).map(|id| self.position(id));
             let first = self.position(start);
-            positions.fold(
-                Block { ids: start..start, lowest: first, highest: first },
-                |block, position| Block {
-                    ids: start..block.ids.end + 1,
-                    lowest: Position {
-                        time: block.lowest.time.min(position.time),
-                        seq: block.lowest.seq.min(position.seq),
-                    },
-                    highest: Position {
-                        time: block.highest.time.max(position.time),
-                        seq: block.highest.seq.max(position.seq),
-                    },
-                },
-            )
+            let mut block =
+                Block { ids: start..start, lowest: first, highest: first, is_consecutive: true };
+            for id in (start..self.seqs.num_vals()).take(BLOCK_ENTRIES) {
+                let (Position { time, seq }, Block { lowest, highest, .. }) =
+                    (self.position(id), &mut block);
+                *lowest = Position { time: lowest.time.min(time), seq: lowest.seq.min(seq) };
+                *highest = Position { time: highest.time.max(time), seq: highest.seq.max(seq) };
+                block.is_consecutive &= seq == first.seq + u64::from(id - start);
+                block.ids.end = id + 1;
+            }
+            block
         };
         self.blocks
-            .get_or_init(|| (0..self.seqs.num_docs()).step_by(BLOCK_ENTRIES).map(block).collect())
+            .get_or_init(|| (0..self.seqs.num_vals()).step_by(BLOCK_ENTRIES).map(block).collect())
+    }
+
+    /// The entries that are late enough. `is_late` must hold for all that comes after one for which it does.
+    pub(super) fn ids_from(&self, is_late: impl Fn(Position) -> bool) -> FixedBitSet {
+        let whole = [self.whole()];
+        let mut ids = FixedBitSet::with_capacity(whole[0].ids.len());
+        let is_divided = |block: &Block| is_late(block.lowest) != is_late(block.highest);
+        for block in if is_divided(&whole[0]) { self.blocks() } else { &whole } {
+            if is_divided(block) {
+                let late = block.ids.clone().filter(|id| is_late(self.position(*id)));
+                ids.extend(late.map(|id| id as usize));
+            } else if is_late(block.lowest) {
+                ids.insert_range(block.ids.start as usize..block.ids.end as usize);
+            }
+        }
+        ids
+    }
+
+    /// The entries that have one of `seqs`, which are in order.
+    #[expect(clippy::cast_possible_truncation, reason = "a block is short")]
+    pub(super) fn ids_of(&self, seqs: &[u64]) -> Vec<DocId> {
+        let within = |block: &Block| {
+            let rest = &seqs[seqs.partition_point(|seq| *seq < block.lowest.seq)..];
+            &rest[..rest.partition_point(|seq| *seq <= block.highest.seq)]
+        };
+        let mut ids = Vec::new();
+        for block in if within(&self.whole()).is_empty() { &[] } else { self.blocks() } {
+            let seqs = within(block);
+            if block.is_consecutive {
+                ids.extend(
+                    seqs.iter().map(|seq| block.ids.start + (seq - block.lowest.seq) as u32),
+                );
+            } else if !seqs.is_empty() {
+                ids.extend(
+                    block.ids.clone().filter(|id| seqs.binary_search(&self.seq(*id)).is_ok()),
+                );
+            }
+        }
+        ids
     }
 
     pub(super) fn position(&self, id: DocId) -> Position {
-        Position { time: self.times.first(id).unwrap_or_default(), seq: self.seq(id) }
+        Position { time: self.times.get_val(id), seq: self.seq(id) }
     }
 
-    pub(super) fn times(&self, ids: &[DocId]) -> impl Iterator<Item = i64> + use<> {
-        let mut times = vec![None; ids.len()];
-        self.times.first_vals(ids, &mut times);
-        times.into_iter().map(Option::unwrap_or_default)
+    pub(super) fn times(&self, ids: &[DocId]) -> Vec<i64> {
+        let mut times = vec![0; ids.len()];
+        self.times.get_vals(ids, &mut times);
+        times
     }
 
     pub(super) fn seq(&self, id: DocId) -> u64 {
-        self.seqs.first(id).unwrap_or_default()
+        self.seqs.get_val(id)
     }
 
     pub(super) fn session_day(&self, id: DocId) -> u64 {
-        self.session_days.first(id).unwrap_or_default()
+        self.session_days.get_val(id)
     }
 
     pub(super) fn gist(&self, id: DocId) -> u64 {
-        self.gists.first(id).unwrap_or_default()
+        self.gists.get_val(id)
     }
 
     pub(super) fn kind(&self, id: DocId) -> Kind {
-        let number = self.kinds.first(id).and_then(|number| usize::try_from(number).ok());
+        let number = usize::try_from(self.kinds.get_val(id)).ok();
         number.and_then(|number| Kind::ALL.get(number).copied()).unwrap_or(Kind::Statement)
     }
-}
-
-fn session_day_ends(segment: &SegmentReader) -> tantivy::Result<RoaringBitmap> {
-    let index = segment.inverted_index(fields::SESSION_DAY_FIELD)?;
-    let mut terms = index.terms().stream()?;
-    Ok(std::iter::from_fn(|| terms.next().map(|(session_day, _)| end_of(session_day))).collect())
-}
-
-/// The index keeps a number with its high bytes first.
-fn end_of(session_day: &[u8]) -> u32 {
-    session_day.last_chunk().map_or(0, |end| u16::from_be_bytes(*end).into())
 }

@@ -2,7 +2,6 @@
 
 use std::{
     borrow::Cow,
-    collections::BTreeSet,
     hash::{BuildHasher, BuildHasherDefault, Hash, Hasher},
 };
 
@@ -12,7 +11,7 @@ use loom_weave::{Signatures, Stretch};
 use roaring::RoaringTreemap;
 use siphasher::sip::SipHasher13;
 use tantivy::{
-    Index, IndexBuilder, IndexSettings, SegmentReader, Term,
+    Index, IndexBuilder, IndexSettings, Term,
     schema::{
         self, FAST, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions,
     },
@@ -32,8 +31,6 @@ const GIST_BUCKETS: u64 = 1 << 14;
 const TERM_BYTES: usize = 512;
 
 // Fields are numbered in the order in which `schema` adds them.
-pub(super) const SEQ_FIELD: schema::Field = schema::Field::from_field_id(0);
-pub(super) const TIME_FIELD: schema::Field = schema::Field::from_field_id(1);
 pub(super) const SESSION_DAY_FIELD: schema::Field = schema::Field::from_field_id(2);
 const GIST_BUCKET_FIELD: schema::Field = schema::Field::from_field_id(5);
 pub(super) const TEXT_FIELD: schema::Field = schema::Field::from_field_id(6);
@@ -64,7 +61,7 @@ impl Kind {
 }
 
 /// Something that entries are looked up by, as a whole value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Field {
     Source,
     EventType,
@@ -124,7 +121,11 @@ impl Field {
         Self::Trace,
     ];
 
-    /// The one definition of a field, for the index and for entries that it has yet to reach.
+    /// Those whose values can be listed, or matched by a pattern.
+    pub(super) const LISTED: [Self; 5] =
+        [Self::Source, Self::Session, Self::Project, Self::Branch, Self::File];
+
+    /// The one definition of a field, for the index and for a scan of the log.
     pub fn values(self, entry: &Entry) -> impl Iterator<Item = Cow<'_, str>> {
         let is_bookkeeping = entry.source.is_bookkeeper();
         let mut many = Vec::new();
@@ -171,23 +172,6 @@ impl Field {
             Self::Stretch | Self::Shown | Self::Trace => None,
         };
         one.into_iter().chain(many)
-    }
-
-    /// Those of its values in the index that `keep` accepts. Some may be of erased entries alone.
-    pub(super) fn indexed_values(
-        self,
-        segments: &[SegmentReader],
-        keep: impl Fn(&str) -> bool,
-    ) -> tantivy::Result<BTreeSet<String>> {
-        let mut values = BTreeSet::new();
-        for segment in segments {
-            let index = segment.inverted_index(self.id())?;
-            let mut terms = index.terms().stream()?;
-            while let Some((value, _)) = terms.next() {
-                values.extend(str::from_utf8(value).ok().filter(|it| keep(it)).map(str::to_owned));
-            }
-        }
-        Ok(values)
     }
 
     pub(super) fn id(self) -> schema::Field {
@@ -244,19 +228,25 @@ fn schema() -> Schema {
 }
 
 /// What the index has of an entry in its columns.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Numbers {
     pub(super) time: i64,
-    seq: u64,
-    session_day: u64,
-    gist: u64,
-    kind: u64,
+    pub(super) seq: u64,
+    pub(super) session_day: u64,
+    pub(super) gist: u64,
+    pub(super) kind: u64,
 }
 
 impl Numbers {
-    pub(super) fn of(entry: &Entry) -> Self {
+    pub(super) fn of(entry: &Entry, texts: &[Cow<str>]) -> Self {
         let (time, kind) = (time_key(entry.ts_utc), Kind::of(entry) as u64);
-        Self { time, seq: entry.seq, session_day: session_day(entry), gist: gist(entry), kind }
+        Self {
+            time,
+            seq: entry.seq,
+            session_day: session_day(entry),
+            gist: gist(entry, texts),
+            kind,
+        }
     }
 
     /// All but the time, each with its column.
@@ -279,13 +269,13 @@ pub(super) fn session_day_term(session_day: u64) -> Term {
     Term::from_field_u64(SESSION_DAY_FIELD, session_day)
 }
 
-fn gist(entry: &Entry) -> u64 {
+fn gist(entry: &Entry, texts: &[Cow<str>]) -> u64 {
     let mut gist = SipHasher13::new();
     (&entry.source, &entry.event_type, &entry.project, &entry.group, entry.level.get())
         .hash(&mut gist);
     entry.context.get::<Json>("drift_delta").as_ref().map(Json::text).hash(&mut gist);
-    for text in entry.texts() {
-        loom_weave::likeness(&entry.event_type, &text).hash(&mut gist);
+    for text in texts {
+        loom_weave::likeness(&entry.event_type, text).hash(&mut gist);
     }
     gist.finish()
 }

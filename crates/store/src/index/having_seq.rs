@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use roaring::RoaringTreemap;
 use tantivy::{
     DocId, DocSet, Score, SegmentReader, TERMINATED, TantivyError,
     index::SegmentId,
@@ -13,23 +12,10 @@ use super::columns::Columns;
 
 #[derive(Clone, Debug)]
 pub(super) struct HavingSeq {
-    pub(super) seqs: Arc<RoaringTreemap>,
+    /// In order.
+    pub(super) seqs: Arc<[u64]>,
     /// A segment in which it finds nothing.
     pub(super) spared: Option<SegmentId>,
-}
-
-/// The entries of a segment that have one of `seqs`, in order.
-pub(super) fn ids_of(columns: &Columns, seqs: &RoaringTreemap) -> Vec<DocId> {
-    let may_hold = |block: &super::columns::Block| {
-        let (lowest, highest) = block.seqs().into_inner();
-        seqs.rank(highest) > seqs.rank(lowest.saturating_sub(1))
-    };
-    if !may_hold(&columns.whole()) {
-        return Vec::new();
-    }
-    let ids =
-        columns.blocks().iter().filter(|block| may_hold(block)).flat_map(|block| block.ids.clone());
-    ids.filter(|id| seqs.contains(columns.seq(*id))).collect()
 }
 
 impl Query for HavingSeq {
@@ -43,7 +29,7 @@ impl Weight for HavingSeq {
         if self.spared == Some(segment.segment_id()) {
             return Ok(Box::new(EmptyScorer));
         }
-        let ids = Ids(ids_of(&Columns::of(segment)?, &self.seqs).into_iter());
+        let ids = Ids(Columns::of(segment)?.ids_of(&self.seqs).into_iter());
         Ok(Box::new(ConstScorer::new(ids, boost)))
     }
 

@@ -77,7 +77,7 @@ impl Writing {
         }
         let remains = remains.write(self.writer.index())?;
         let spared = remains.as_ref().map(SegmentMeta::id);
-        self.writer.delete_query(Box::new(HavingSeq { seqs: Arc::new(seqs), spared }))?;
+        self.writer.delete_query(Box::new(HavingSeq { seqs: seqs.iter().collect(), spared }))?;
         Ok(remains.map_or(Ok(()), |segment| self.writer.add_segment(segment))?)
     }
 }
@@ -110,7 +110,7 @@ impl Indexer {
     }
 
     pub(super) fn snapshot(&self, earlier: Option<&IndexSnapshot>) -> Result<IndexSnapshot> {
-        IndexSnapshot::new(self.reader.searcher(), self.committed.seq, earlier)
+        IndexSnapshot::new(self.reader.searcher().segment_readers(), self.committed.seq, earlier)
     }
 
     /// How many entries the log has that have not been fed.

@@ -1,9 +1,13 @@
 //! The text index: which entries have these words, or this value in that field?
 //!
-//! It is a tantivy index that stores no entry. A hit is a `seq`, and the entry is read from the log.
-//! `fields` defines what is indexed, and a [`Predicate`] asks for entries in a form that both the index and
-//! a plain scan can answer. `segment_builder` writes segments, `indexer` commits and merges them, and
-//! `worker` is the thread that drives it. `recent` has segments in memory for what is not yet committed. An [`IndexSnapshot`] lists entries, and [`Postings`] reads their words.
+//! It stores no entry. A hit is a `seq`, and the entry is read from the log. `fields` defines what is indexed.
+//! The index is made of `segment`s. Those `on_disk` are in tantivy's format: `segment_builder` writes them,
+//! `indexer` commits and merges them, and `worker` is the thread that drives it. For what is not yet committed,
+//! `recent` keeps a few `in_memory`.
+//!
+//! A [`Predicate`] asks for entries in a form that both a segment and a plain scan can answer. A segment answers
+//! with an `id_set`, made from those in `set_cache`. An [`IndexSnapshot`] lists entries, and [`Postings`] reads their
+//! words.
 //!
 //! # Invariants
 //!
@@ -24,12 +28,17 @@ pub mod analyzer;
 mod columns;
 mod fields;
 mod having_seq;
+mod id_set;
+mod in_memory;
 mod indexer;
 mod inverter;
+mod on_disk;
 mod postings;
 mod predicate;
 mod recent;
+mod segment;
 mod segment_builder;
+mod set_cache;
 mod snapshot;
 mod stems;
 mod worker;

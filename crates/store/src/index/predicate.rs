@@ -1,28 +1,26 @@
 //! Which entries a read wants, in a form that both the index and a plain scan can answer.
 
-use std::{
-    collections::BTreeSet,
-    ops::{Bound, Not},
-};
+use std::{borrow::Borrow, collections::BTreeSet, io, ops::Not};
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, Filter, Name};
-use tantivy::{
-    SegmentReader, Term,
-    query::{
-        AllQuery, BooleanQuery, EmptyQuery, Occur, Query, RangeQuery, TermQuery, TermSetQuery,
-    },
-    schema::IndexRecordOption,
-};
+use tantivy::{DocId, Term};
 use wildmatch::WildMatch;
 
-use super::{analyzer, fields, fields::Field, postings::Phrase};
+use super::{
+    analyzer, fields,
+    fields::Field,
+    id_set::IdSet,
+    postings::Phrase,
+    segment::{Segment, Words},
+    set_cache::SetKey,
+};
 
 #[derive(Clone, Debug)]
 pub enum Predicate {
     Is(Field, String),
     /// Has any of very many values.
-    OneOf(Field, BTreeSet<String>),
+    OneOf(Field, BTreeSet<Term>),
     /// The value fits a pattern, in which `*` stands for any text.
     Like(Field, WildMatch),
     /// The entry's text has these words, in a row.
@@ -50,7 +48,10 @@ impl Field {
 
     /// The entries that have any of very many values.
     pub fn one_of(self, values: impl IntoIterator<Item: ToString>) -> Predicate {
-        Predicate::OneOf(self, values.into_iter().map(|value| value.to_string()).collect())
+        Predicate::OneOf(
+            self,
+            values.into_iter().map(|value| self.term(&value.to_string())).collect(),
+        )
     }
 
     /// The entries whose value fits any pattern, in which `*` stands for any text.
@@ -133,26 +134,12 @@ impl Predicate {
         }
     }
 
-    /// Rules a segment out for far less than a query costs there, which keeps a search for
-    /// something rare from slowing as the index grows.
-    pub(super) fn may_hold_in(&self, segment: &SegmentReader) -> bool {
-        match self {
-            Self::Is(field, value) => {
-                let count =
-                    segment.inverted_index(field.id()).map(|it| it.doc_freq(&field.term(value)));
-                !matches!(count, Ok(Ok(0)))
-            }
-            // The narrowest condition tends to be added last.
-            Self::All(parts) => parts.iter().rev().all(|part| part.may_hold_in(segment)),
-            Self::Any(parts) => parts.iter().any(|part| part.may_hold_in(segment)),
-            _ => true,
-        }
-    }
-
     pub fn holds(&self, entry: &Entry) -> bool {
         match self {
             Self::Is(field, wanted) => field.values(entry).any(|value| value == *wanted),
-            Self::OneOf(field, wanted) => field.values(entry).any(|value| wanted.contains(&*value)),
+            Self::OneOf(field, wanted) => {
+                field.values(entry).any(|value| wanted.contains(&field.term(&value)))
+            }
             Self::Like(field, pattern) => field.values(entry).any(|value| pattern.matches(&value)),
             Self::Mentions(phrase) => entry.texts().any(|text| analyzer::mentions(&text, phrase)),
             Self::Since(time) => fields::time_key(entry.ts_utc) >= fields::time_key(*time),
@@ -163,50 +150,54 @@ impl Predicate {
         }
     }
 
-    pub(super) fn query(&self, segments: &[SegmentReader]) -> tantivy::Result<Box<dyn Query>> {
-        let from = |bound| Box::new(RangeQuery::new(bound, Bound::Unbounded));
-        Ok(match self {
-            _ if self.is_impossible() => Box::new(EmptyQuery),
-            Self::Is(field, value) => {
-                Box::new(TermQuery::new(field.term(value), IndexRecordOption::Basic))
-            }
-            Self::OneOf(field, values) => {
-                Box::new(TermSetQuery::new(values.iter().map(|value| field.term(value))))
-            }
+    /// The entries of a segment for which it holds.
+    pub(super) fn matches(&self, segment: &Segment) -> io::Result<IdSet> {
+        match self {
+            Self::Is(field, value) => segment.set(
+                || SetKey::Is(*field, value.clone()),
+                || holders(segment, [field.term(value)]),
+            ),
+            Self::OneOf(_, terms) => Ok(IdSet::of(holders(segment, terms)?, segment.len())),
             Self::Like(field, pattern) => {
-                let values = field.indexed_values(segments, |value| pattern.matches(value))?;
-                Self::OneOf(*field, values).query(segments)?
+                let find = || {
+                    let values = segment.terms.values(*field, &|value| pattern.matches(value))?;
+                    holders(segment, values.iter().map(|value| field.term(value)))
+                };
+                segment.set(|| SetKey::Like(*field, pattern.to_string()), find)
             }
-            Self::Mentions(phrase) => Phrase::of(&analyzer::words(phrase)).query(),
-            Self::Since(time) => from(Bound::Included(Term::from_field_i64(
-                fields::TIME_FIELD,
-                fields::time_key(*time),
-            ))),
-            Self::After(seq) => {
-                from(Bound::Excluded(Term::from_field_u64(fields::SEQ_FIELD, *seq)))
+            Self::Mentions(text) => {
+                segment.set(|| SetKey::Mentions(text.clone()), || mentioning(segment, text))
             }
-            Self::Not(_) | Self::All(_) => {
-                let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
-                self.conditions(&mut wanted, &mut unwanted);
-                let clause = |occur, part: &Self| Ok((occur, part.query(segments)?));
-                let mut clauses = (wanted.iter().map(|part| clause(Occur::Must, part)))
-                    .chain(unwanted.iter().map(|part| clause(Occur::MustNot, part)))
-                    .collect::<tantivy::Result<Vec<_>>>()?;
-                if wanted.is_empty() {
-                    clauses.push((Occur::Must, Box::new(AllQuery)));
-                }
-                Box::new(BooleanQuery::new(clauses))
+            Self::Since(time) => {
+                let time = fields::time_key(*time);
+                Ok(segment.columns.ids_from(|it| it.time >= time).into())
             }
-            Self::Any(_) => {
-                let mut parts = Vec::new();
-                self.alternatives(&mut parts);
-                let parts = parts.iter().map(|part| part.query(segments));
-                Box::new(BooleanQuery::union(parts.collect::<Result<_, _>>()?))
+            Self::After(seq) => Ok(segment.columns.ids_from(|it| it.seq > *seq).into()),
+            Self::Not(_) | Self::All(_) => self.matches_all(segment),
+            Self::Any(parts) => {
+                let sets = parts.iter().map(|part| part.matches(segment));
+                Ok(IdSet::union(sets.collect::<io::Result<_>>()?, segment.len()))
             }
-        })
+        }
     }
 
-    /// Gathers what must hold and what must not, with nesting undone, since the index pays for each level.
+    fn matches_all(&self, segment: &Segment) -> io::Result<IdSet> {
+        let (mut wanted, mut unwanted, mut sets) = (Vec::new(), Vec::new(), Vec::new());
+        self.conditions(&mut wanted, &mut unwanted);
+        // The narrowest condition tends to be added last, and often rules the segment out.
+        for part in wanted.iter().rev() {
+            match part.matches(segment)? {
+                none if none.is_empty() => return Ok(none),
+                set => sets.push(set),
+            }
+        }
+        let unwanted = unwanted.iter().map(|part| part.matches(segment));
+        let mut unwanted = unwanted.collect::<io::Result<Vec<_>>>()?;
+        unwanted.retain(|set| !set.is_empty());
+        Ok(IdSet::intersection(sets, &unwanted, segment.len()))
+    }
+
+    /// Gathers what must hold and what must not, with nesting undone, so that one empty set ends the work.
     fn conditions<'a>(&'a self, wanted: &mut Vec<&'a Self>, unwanted: &mut Vec<&'a Self>) {
         match self {
             Self::All(parts) => parts.iter().for_each(|part| part.conditions(wanted, unwanted)),
@@ -220,19 +211,30 @@ impl Predicate {
     fn alternatives<'a>(&'a self, found: &mut Vec<&'a Self>) {
         match self {
             Self::Any(parts) => parts.iter().for_each(|part| part.alternatives(found)),
-            _ if self.is_impossible() => {}
             _ => found.push(self),
         }
     }
+}
 
-    /// As far as its form shows.
-    fn is_impossible(&self) -> bool {
-        match self {
-            Self::All(parts) => parts.iter().any(Self::is_impossible),
-            Self::Any(parts) => parts.iter().all(Self::is_impossible),
-            _ => false,
-        }
+/// The entries that have any of these terms.
+fn holders(
+    segment: &Segment,
+    terms: impl IntoIterator<Item: Borrow<Term>>,
+) -> io::Result<Vec<DocId>> {
+    let mut ids = Vec::new();
+    for term in terms {
+        ids.append(&mut segment.terms.holders(term.borrow())?);
     }
+    Ok(ids)
+}
+
+fn mentioning(segment: &Segment, text: &str) -> io::Result<Vec<DocId>> {
+    let (phrase, mut ids) = (Phrase::of(&analyzer::words(text)), Vec::new());
+    let lists = phrase.terms().map(|(offset, word)| Ok((offset, segment.terms.find(&word)?)));
+    if let Some(words) = Words::of(lists.collect::<io::Result<Vec<_>>>()?.into_iter()) {
+        segment.scan(&words, |id, _| ids.push(id))?;
+    }
+    Ok(ids)
 }
 
 impl Not for Predicate {
@@ -258,12 +260,15 @@ mod tests {
         let parts = |random: &mut Rng| {
             (0..random.u8(..4)).map(|_| any_predicate(random, depth - 1)).collect()
         };
-        match random.u8(..if depth == 0 { 3 } else { 9 }) {
+        match random.u8(..if depth == 0 { 6 } else { 12 }) {
             0 => Field::Project.is(&random.u8(..4)),
             1 => Field::Session.is(&random.u8(..6)),
             2 => Predicate::After(random.u64(..70)),
-            3 | 4 => !any_predicate(random, depth - 1),
-            5 | 6 => Predicate::All(parts(random)),
+            3 => Predicate::Since(Timestamp::from_second(random.i64(0..12)).unwrap()),
+            4 => Field::Session.one_of([random.u8(..6), random.u8(..6)]),
+            5 => Field::Project.like_any([format!("{}*", random.u8(..4))]),
+            6 | 7 => !any_predicate(random, depth - 1),
+            8 | 9 => Predicate::All(parts(random)),
             _ => Predicate::Any(parts(random)),
         }
     }
@@ -274,11 +279,11 @@ mod tests {
             let new = NewEntry::new(Name::known("cairn"), "a note")
                 .with_project((seq % 3).to_string())
                 .with_session_id((seq % 5).to_string());
-            Entry { seq, ..complete(new, Name::known("cairn"), Timestamp::UNIX_EPOCH) }
+            let time = Timestamp::from_second((seq * 7 % 11).cast_signed()).unwrap();
+            Entry { seq, ..complete(new, Name::known("cairn"), time) }
         };
         let entries: Vec<_> = (1..=60).map(entry).collect();
-        let (snapshot, mut random) =
-            (IndexSnapshot::of_entries(&entries).unwrap(), Rng::with_seed(1));
+        let (snapshot, mut random) = (IndexSnapshot::of_entries(&entries), Rng::with_seed(1));
         for _ in 0..3000 {
             let predicate = any_predicate(&mut random, 4);
             let found = snapshot.list(&predicate, Sort::FirstArrived, 100, |_| true).unwrap();

@@ -2,14 +2,13 @@
 //!
 //! A commit syncs files, so a reader who waited for one would wait on the disk, and on whatever the indexer is
 //! busy with. Instead the first reader to need new entries indexes them itself, and all later ones share that.
-//! Small segments are built again as one, so that there are only a few. A commit lets go of those that it covers.
+//! Small segments are joined, so that there are only a few. A commit lets go of the entries that it covers.
 
 use std::{ops::RangeInclusive, sync::Arc};
 
 use loom_schemas::Entry;
-use tantivy::SegmentReader;
 
-use super::{columns::Columns, fields, segment_builder::SegmentBuilder};
+use super::{in_memory::InMemory, segment::Segment, stems::Stems};
 use crate::{
     derived_files::{Result, SCAN_BYTES},
     log::{Log, Record},
@@ -22,46 +21,42 @@ const JOINED_BYTES: usize = 1 << 20;
 #[derive(Clone)]
 struct Part {
     seqs: RangeInclusive<u64>,
-    /// Of its records.
+    /// Of its records, at the most.
     bytes: usize,
+    terms: Arc<InMemory>,
     /// `None` if they are all erased.
-    segment: Option<Segment>,
+    segment: Option<Arc<Segment>>,
 }
 
-#[derive(Clone)]
-pub(super) struct Segment {
-    pub(super) reader: SegmentReader,
-    pub(super) columns: Arc<Columns>,
-}
-
-impl Segment {
-    /// `None` if there are no entries.
-    pub(super) fn of(entries: &[Entry]) -> Result<Option<Self>> {
-        let (index, mut builder) = (fields::builder().create_in_ram()?, SegmentBuilder::default());
-        for entry in entries {
-            builder.add(entry);
-        }
-        let Some(meta) = builder.write(&index)? else { return Ok(None) };
-        let reader = SegmentReader::open(&index.segment(meta))?;
-        Ok(Some(Self { columns: Arc::new(Columns::of(&reader)?), reader }))
+impl Part {
+    fn new(seqs: RangeInclusive<u64>, bytes: usize, terms: InMemory) -> Self {
+        let terms = Arc::new(terms);
+        Self { seqs, bytes, segment: terms.segment().map(Arc::new), terms }
     }
 }
 
-/// In the log's order. A commit that ends within one leaves a gap before the next.
+/// In the log's order. While the index is rebuilt, there is a gap between the commit and the newest.
 #[derive(Clone, Default)]
 pub(super) struct Recent(Vec<Part>);
 
 impl Recent {
     pub(super) fn forget_up_to(&mut self, committed: u64) {
-        self.0.retain(|part| *part.seqs.start() > committed);
+        self.0.retain(|part| *part.seqs.end() > committed);
+        if let Some(part) = self.0.first_mut().filter(|part| part.seqs.contains(&committed)) {
+            *part = Part::new(
+                committed + 1..=*part.seqs.end(),
+                part.bytes,
+                part.terms.after(committed),
+            );
+        }
     }
 
-    /// The segments that follow a commit without a gap, and the `seq` that they reach.
-    pub(super) fn after(&self, committed: u64) -> (Vec<&Segment>, u64) {
-        let (mut segments, mut reached) = (Vec::new(), committed);
+    /// The segments that follow `seq` without a gap, and the `seq` that they reach.
+    pub(super) fn after(&self, seq: u64) -> (Vec<Arc<Segment>>, u64) {
+        let (mut segments, mut reached) = (Vec::new(), seq);
         for part in &self.0 {
             if *part.seqs.start() == reached + 1 {
-                segments.extend(&part.segment);
+                segments.extend(part.segment.clone());
                 reached = *part.seqs.end();
             }
         }
@@ -78,34 +73,33 @@ impl Recent {
         self.0.iter().map(|part| part.bytes).sum()
     }
 
-    /// Indexes what is missing from a commit up to `seq`. Returns false, and stops, if that is over `most` bytes.
+    /// Indexes what it lacks of `seqs`. Returns false, and stops, if that is over `most` bytes.
     pub(super) fn extend(
         &mut self,
         log: &dyn Log,
-        committed: u64,
-        seq: u64,
+        stems: &mut Stems,
+        seqs: RangeInclusive<u64>,
         mut most: usize,
     ) -> Result<bool> {
-        while let first = self.after(committed).1 + 1
-            && first <= seq
+        while let mut first = self.after(seqs.start() - 1).1 + 1
+            && seqs.contains(&first)
         {
             let mut at = self.0.partition_point(|part| *part.seqs.start() < first);
-            let last = self.0.get(at).map_or(seq, |next| next.seqs.start() - 1);
-            let Some(mut records) = read(log, first..=last, most)? else { return Ok(false) };
-            let (mut first, mut bytes) = (first, records.iter().map(Record::size).sum::<usize>());
+            let last = self.0.get(at).map_or(*seqs.end(), |next| next.seqs.start() - 1);
+            let Some(records) = read(log, first..=last, most)? else { return Ok(false) };
+            let mut bytes = records.iter().map(Record::size).sum::<usize>();
             most -= bytes;
-            let new = first;
+            let entries = records.iter().filter_map(|record| indexed(record).transpose());
+            let mut terms = InMemory::of(&entries.collect::<Result<Vec<_>>>()?, stems);
             while let Some(before) = self.0[..at].last()
+                && seqs.contains(before.seqs.start())
                 && before.bytes < GROWTH * bytes
                 && before.bytes + bytes <= JOINED_BYTES
             {
                 (first, bytes, at) = (*before.seqs.start(), bytes + before.bytes, at - 1);
-                self.0.remove(at);
+                terms = self.0.remove(at).terms.and(terms);
             }
-            records.splice(..0, read(log, first..=new - 1, usize::MAX)?.unwrap_or_default());
-            let entries = records.iter().filter_map(|record| indexed(record).transpose());
-            let segment = Segment::of(&entries.collect::<Result<Vec<_>>>()?)?;
-            self.0.insert(at, Part { seqs: first..=last, bytes, segment });
+            self.0.insert(at, Part::new(first..=last, bytes, terms));
         }
         Ok(true)
     }
@@ -154,7 +148,7 @@ mod tests {
         let log =
             SegmentLog::open_with(Arc::new(SimDisk::new(0)), Path::new("log"), 1 << 20).unwrap();
         let (mut recent, mut committed) = (Recent::default(), 0);
-        let mut random = fastrand::Rng::with_seed(1);
+        let (mut random, stems) = (fastrand::Rng::with_seed(1), &mut Stems::default());
         for _ in 0..100 {
             for _ in 0..random.u8(1..4) {
                 let new = NewEntry::new(Name::known("w"), "the relay is up");
@@ -166,13 +160,12 @@ mod tests {
                 committed = random.u64(committed..head);
                 recent.forget_up_to(committed);
             }
-            assert!(!recent.extend(&log, committed, head, 0).unwrap());
-            assert!(recent.extend(&log, committed, head, usize::MAX).unwrap());
+            assert!(!recent.extend(&log, stems, committed + 1..=head, 0).unwrap());
+            assert!(recent.extend(&log, stems, committed + 1..=head, usize::MAX).unwrap());
 
             let (segments, reached) = recent.after(committed);
-            let seqs = segments
-                .iter()
-                .flat_map(|it| (0..it.reader.max_doc()).map(|id| it.columns.seq(id)));
+            let seqs =
+                segments.iter().flat_map(|it| it.columns.whole().ids.map(|id| it.columns.seq(id)));
             assert!(seqs.eq(committed + 1..=head) && reached == head);
             assert!(segments.len() <= 6, "{}", segments.len());
         }

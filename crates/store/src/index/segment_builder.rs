@@ -3,6 +3,8 @@
 //! tantivy reads, merges and deletes from it like any other. Its own writer would do as well, at
 //! several times the cost.
 
+use std::borrow::Cow;
+
 use loom_schemas::Entry;
 use tantivy::{
     DocId, Index, SegmentMeta, TantivyDocument,
@@ -17,7 +19,6 @@ use tantivy::{
 
 use super::{
     analyzer,
-    analyzer::Spellings,
     fields::{self, Numbers, TEXT_FIELD},
     inverter::{Inverter, Key, TermId, count},
     stems::Stems,
@@ -44,7 +45,8 @@ impl SegmentBuilder {
     }
 
     pub(super) fn add(&mut self, entry: &Entry) {
-        let (id, numbers) = (count(self.lengths.len()), Numbers::of(entry));
+        let texts: Vec<_> = entry.texts().collect();
+        let (id, numbers) = (count(self.lengths.len()), Numbers::of(entry, &texts));
         self.columns.record_numerical(id, fields::TIME, numbers.time);
         for (column, number) in numbers.unsigned() {
             self.columns.record_numerical(id, column, number);
@@ -55,34 +57,26 @@ impl SegmentBuilder {
             let term = field.term(term.serialized_value_bytes());
             field.mention(id, term, 0);
         }
-        let length = self.add_words(id, entry);
+        let length = self.add_words(id, &texts);
         self.lengths.push(length);
     }
 
     /// Returns how many there were.
-    fn add_words(&mut self, id: DocId, entry: &Entry) -> u32 {
-        let field = &mut self.fields[TEXT_FIELD.field_id() as usize];
-        let (before, mut first, mut form) = (field.mentions(), 0, String::new());
-        for text in entry.texts() {
-            let mut end = first;
-            for (position, span) in Spellings::of(&text) {
-                let spelling = &text.as_bytes()[span.clone()];
-                let term = match self.spellings.get(spelling) {
-                    Some(term) => *term,
-                    None if analyzer::form(&mut self.stems, &text[span], &mut form) => {
-                        let term = field.term(form.as_bytes());
-                        self.spellings.insert(spelling.into(), term);
-                        term
-                    }
-                    None => continue,
-                };
-                field.mention(id, term, first + position);
-                end = first + position + 1;
-            }
-            // No phrase runs from one text into the next.
-            first = end + 1;
-        }
-        count(field.mentions() - before)
+    fn add_words(&mut self, id: DocId, texts: &[Cow<str>]) -> u32 {
+        let (field, mut form) = (&mut self.fields[TEXT_FIELD.field_id() as usize], String::new());
+        analyzer::number_words(texts, |spelling, position| {
+            let term = match self.spellings.get(spelling.as_bytes()) {
+                Some(term) => *term,
+                None if analyzer::form(&mut self.stems, spelling, &mut form) => {
+                    let term = field.term(form.as_bytes());
+                    self.spellings.insert(spelling.as_bytes().into(), term);
+                    term
+                }
+                None => return false,
+            };
+            field.mention(id, term, position);
+            true
+        })
     }
 
     /// Writes its files, if it has any entry. The index does not yet count them as its own.
@@ -176,7 +170,7 @@ mod tests {
                 }
             })
             .collect();
-        let (snapshot, mut matches) = (IndexSnapshot::of_entries(&entries).unwrap(), 0);
+        let (snapshot, mut matches) = (IndexSnapshot::of_entries(&entries), 0);
         for _ in 0..100 {
             for predicate in [Predicate::Mentions(text(4)), Field::Project.is(&text(2))] {
                 let found = snapshot.list(&predicate, Sort::FirstArrived, 1000, |_| true).unwrap();

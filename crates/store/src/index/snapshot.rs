@@ -1,22 +1,21 @@
 //! Lists the entries in one state of the search index.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeSet, BinaryHeap, HashMap},
     sync::Arc,
 };
 
 use loom_schemas::Entry;
-use tantivy::{
-    DocSet, Searcher, SegmentReader, Term,
-    query::{Bm25StatisticsProvider, EnableScoring, Query, Weight},
-    schema,
-};
+use tantivy::{SegmentReader, index::SegmentId};
 
-use super::{columns::Columns, fields, fields::Field, predicate::Predicate, recent::Segment};
+use super::{
+    columns::Block, fields, fields::Field, predicate::Predicate, segment::Segment, set_cache::Sets,
+};
 use crate::derived_files::Result;
 
-/// A segment with no more matches than about this is read in one go.
-const FEW_MATCHES: u32 = 1000;
+/// A segment with fewer matches than this is read in one go.
+const FEW_MATCHES: usize = 200;
 
 /// Where an entry stands in time. Entries of one moment stand in their order of arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,72 +52,55 @@ impl Sort {
 
 /// The index as it was when it had reached `seq`: a commit, and any segments in memory after it.
 pub(crate) struct IndexSnapshot {
-    /// Of the commit alone. tantivy's queries want one, whichever segments they then read.
-    searcher: Searcher,
-    pub(super) segments: Vec<SegmentReader>,
-    /// One for each segment.
-    pub(super) columns: Vec<Arc<Columns>>,
+    pub(super) segments: Vec<Arc<Segment>>,
+    /// The first of them, which are on the disk.
+    ids: Vec<SegmentId>,
+    sets: Sets,
     pub seq: u64,
 }
 
-impl Bm25StatisticsProvider for IndexSnapshot {
-    fn total_num_tokens(&self, field: schema::Field) -> tantivy::Result<u64> {
-        self.segments.iter().map(|it| Ok(it.inverted_index(field)?.total_num_tokens())).sum()
-    }
-
-    fn total_num_docs(&self) -> tantivy::Result<u64> {
-        Ok(self.segments.iter().map(|it| u64::from(it.max_doc())).sum())
-    }
-
-    fn doc_freq(&self, term: &Term) -> tantivy::Result<u64> {
-        let count =
-            |it: &SegmentReader| Ok(u64::from(it.inverted_index(term.field())?.doc_freq(term)?));
-        self.segments.iter().map(count).sum()
-    }
-}
-
 impl IndexSnapshot {
-    pub(super) fn new(searcher: Searcher, seq: u64, earlier: Option<&Self>) -> Result<Self> {
-        let known = earlier.iter().flat_map(|it| it.segments.iter().zip(&it.columns));
+    /// It shares what it can with an earlier one, since opening a segment takes a while.
+    pub(super) fn new(readers: &[SegmentReader], seq: u64, earlier: Option<&Self>) -> Result<Self> {
+        let sets = earlier.map_or_else(Sets::default, |it| it.sets.clone());
         let known: HashMap<_, _> =
-            known.map(|(segment, columns)| (segment.segment_id(), columns)).collect();
-        let segments = searcher.segment_readers().to_vec();
-        let columns = segments.iter().map(|segment| match known.get(&segment.segment_id()) {
-            Some(columns) => Ok(Arc::clone(columns)),
-            None => Columns::of(segment).map(Arc::new),
+            earlier.iter().flat_map(|it| it.ids.iter().zip(&it.segments)).collect();
+        let segments = readers.iter().map(|reader| match known.get(&reader.segment_id()) {
+            Some(segment) => Ok(Arc::clone(segment)),
+            None => Segment::on_disk(reader, &sets).map(Arc::new),
         });
-        Ok(Self { columns: columns.collect::<Result<_, _>>()?, segments, searcher, seq })
+        let ids = readers.iter().map(SegmentReader::segment_id).collect();
+        Ok(Self { segments: segments.collect::<Result<_, _>>()?, ids, sets, seq })
     }
 
     /// With more segments, which reach `seq`.
-    pub(super) fn with(&self, more: &[&Segment], seq: u64) -> Self {
-        let segments = self.segments.iter().chain(more.iter().map(|it| &it.reader));
-        let columns = self.columns.iter().chain(more.iter().map(|it| &it.columns));
-        let (segments, columns) = (segments.cloned().collect(), columns.cloned().collect());
-        Self { searcher: self.searcher.clone(), segments, columns, seq }
+    pub(super) fn with(&self, more: Vec<Arc<Segment>>, seq: u64) -> Self {
+        let segments = self.segments.iter().cloned().chain(more).collect();
+        Self { segments, ids: self.ids.clone(), sets: self.sets.clone(), seq }
     }
 
-    /// An index of just these entries, in memory.
+    /// An index of just these entries, with a segment of each kind, however that may have been made.
     #[cfg(test)]
-    pub(crate) fn of_entries(entries: &[loom_schemas::Entry]) -> Result<Self> {
-        let empty = Self::new(fields::builder().create_in_ram()?.reader()?.searcher(), 0, None)?;
-        let segment = Segment::of(entries)?;
-        Ok(empty.with(&Vec::from_iter(&segment), entries.last().map_or(0, |entry| entry.seq)))
-    }
-
-    /// What finds the entries of a predicate, with no scores.
-    pub(super) fn matcher(&self, predicate: &Predicate) -> tantivy::Result<Box<dyn Weight>> {
-        predicate
-            .query(&self.segments)?
-            .weight(EnableScoring::disabled_from_searcher(&self.searcher))
-    }
-
-    pub(super) fn scorer(&self, query: &dyn Query) -> tantivy::Result<Box<dyn Weight>> {
-        query.weight(EnableScoring::enabled_from_statistics_provider(self, &self.searcher))
+    pub(crate) fn of_entries(entries: &[Entry]) -> Self {
+        use super::{in_memory::InMemory, segment_builder::SegmentBuilder, stems::Stems};
+        let (half, stems) = (entries.len() / 2, &mut Stems::default());
+        let (index, mut builder) =
+            (fields::builder().create_in_ram().unwrap(), SegmentBuilder::default());
+        entries[..half].iter().for_each(|entry| builder.add(entry));
+        let files = SegmentReader::open(&index.segment(builder.write(&index).unwrap().unwrap()));
+        let (older, newer) = entries.split_at(half + half / 2);
+        let joined = InMemory::of(older, stems).and(InMemory::of(newer, stems));
+        let memory = Arc::new(joined.after(entries[half - 1].seq)).segment().unwrap();
+        let last = entries[entries.len() - 1].seq;
+        Self::new(&[files.unwrap()], 0, None).unwrap().with(vec![Arc::new(memory)], last)
     }
 
     pub(crate) fn values(&self, field: Field) -> Result<BTreeSet<String>> {
-        Ok(field.indexed_values(&self.segments, |_| true)?)
+        let mut values = BTreeSet::new();
+        for segment in &self.segments {
+            values.extend(segment.terms.values(field, &|_| true)?);
+        }
+        Ok(values)
     }
 
     /// The first `limit` positions that pass both `predicate` and `keep`.
@@ -129,51 +111,38 @@ impl IndexSnapshot {
         limit: usize,
         keep: impl Fn(Position) -> bool,
     ) -> Result<Vec<Position>> {
-        let weight = self.matcher(predicate)?;
-        let mut segments: Vec<_> = self.segments.iter().zip(&self.columns).collect();
-        segments.retain(|(_, columns)| *columns.whole().seqs().end() > predicate.after());
-        segments.sort_by_cached_key(|(_, columns)| columns.whole().best(sort));
+        let mut segments: Vec<_> =
+            self.segments.iter().map(|it| (it, [it.columns.whole()])).collect();
+        segments.retain(|(_, [whole])| whole.last_seq() > predicate.after());
+        segments.sort_unstable_by_key(|(_, [whole])| whole.best(sort));
 
         let mut found = Best::new(limit);
-        for (segment, columns) in segments {
-            let (whole, mut turn) = (columns.whole(), 2);
-            if found.bar().is_some_and(|(bar, _)| whole.best(sort) > *bar) {
+        let is_beaten = |found: &Best<_>, block: &Block| {
+            found.bar().is_some_and(|(bar, _)| block.best(sort) > *bar)
+        };
+        for (segment, whole) in &segments {
+            if is_beaten(&found, &whole[0]) {
                 break;
             }
-            if !predicate.may_hold_in(segment) {
-                continue;
-            }
-            let mut matches = weight.scorer(segment, 1.0)?;
-            let is_sparse =
-                matches.size_hint() <= FEW_MATCHES || matches.doc() == tantivy::TERMINATED;
-            let mut blocks =
-                if is_sparse { vec![&whole] } else { columns.blocks().iter().collect() };
-            blocks.sort_by_key(|block| std::cmp::Reverse(block.best(sort)));
-            // Matches can only be read forwards, so the best blocks are taken in ever larger turns.
-            while !blocks.is_empty() {
-                let mut taken = blocks.split_off(blocks.len().saturating_sub(turn));
-                taken.sort_by_key(|block| block.ids.start);
-                let mut ids = Vec::new();
-                for block in taken {
-                    let mut id = matches.doc();
-                    if id < block.ids.start {
-                        id = matches.seek(block.ids.start);
-                    }
-                    while id < block.ids.end {
-                        ids.push(id);
-                        id = matches.advance();
-                    }
+            let matches = predicate.matches(segment)?;
+            let blocks =
+                if matches.has_fewer_than(FEW_MATCHES) { whole } else { segment.columns.blocks() };
+            let mut next: BinaryHeap<_> =
+                blocks.iter().zip(0..).map(|(it, at)| Reverse((it.best(sort), at))).collect();
+            while let Some(Reverse((_, at))) = next.pop() {
+                let block: &Block = &blocks[at];
+                if is_beaten(&found, block) {
+                    break;
                 }
-                // With the likely best offered first, one comparison turns away each of the rest.
-                if matches!(sort, Sort::NewestFirst | Sort::LastArrived) {
-                    ids.reverse();
-                }
-                for position in ids.into_iter().map(|id| columns.position(id)) {
+                let offer = |id| {
+                    let position = segment.columns.position(id);
                     found.offer((sort.key(position), position), || keep(position));
-                }
-                blocks.retain(|block| found.bar().is_none_or(|(bar, _)| block.best(sort) <= *bar));
-                if !blocks.is_empty() {
-                    (matches, turn) = (weight.scorer(segment, 1.0)?, turn * 8);
+                };
+                // With the likely best offered first, one comparison turns away each of the rest.
+                let ids = matches.within(block.ids.clone()).into_iter();
+                match sort {
+                    Sort::NewestFirst | Sort::LastArrived => ids.rev().for_each(offer),
+                    Sort::OldestFirst | Sort::FirstArrived => ids.for_each(offer),
                 }
             }
         }

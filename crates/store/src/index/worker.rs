@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{indexer::Indexer, recent::Recent, snapshot::IndexSnapshot};
+use super::{indexer::Indexer, recent::Recent, snapshot::IndexSnapshot, stems::Stems};
 use crate::{
     derived_files::{IndexError, Result, open_or_rebuild},
     log::Log,
@@ -29,10 +29,15 @@ const EXTENSION_ENTRIES: u64 = 4096;
 const EXTENSION_BYTES: usize = 4 << 20;
 /// The most that is indexed in memory, as it all is while the files cannot be written.
 const RECENT_BYTES: usize = 32 << 20;
+/// An index that starts this far behind counts as being rebuilt: with nothing, and with something.
+const REBUILD_ENTRIES: u64 = 20_000;
+const RESUMED_REBUILD_ENTRIES: u64 = 500_000;
 
 pub(crate) struct IndexWorker {
     log: Arc<dyn Log>,
-    extending: Mutex<()>,
+    /// If the index is being rebuilt, the entries after this `seq` are indexed in memory meanwhile.
+    rebuilding_to: u64,
+    extending: Mutex<Stems>,
     shared: Arc<Shared>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -63,6 +68,9 @@ impl IndexWorker {
     pub(crate) fn start(dir: &Path, log: &Arc<dyn Log>) -> Result<Self> {
         let indexer = open_or_rebuild(dir, || Indexer::open(dir, log))?;
         let committed = Arc::new(indexer.snapshot(None)?);
+        let (reached, head) = (committed.seq, log.head().seq);
+        let far = if reached == 0 { REBUILD_ENTRIES } else { RESUMED_REBUILD_ENTRIES };
+        let rebuilding_to = if head - reached > far { head - EXTENSION_ENTRIES } else { 0 };
         let state = State {
             snapshot: Arc::clone(&committed),
             committed,
@@ -80,14 +88,14 @@ impl IndexWorker {
         })?;
         Ok(Self {
             log: Arc::clone(log),
+            rebuilding_to,
             extending: Mutex::default(),
             shared,
             thread: Mutex::new(Some(thread)),
         })
     }
 
-    /// The index as it is.
-    pub(crate) fn snapshot(&self) -> Arc<IndexSnapshot> {
+    fn snapshot(&self) -> Arc<IndexSnapshot> {
         Arc::clone(&self.shared.state.lock().snapshot)
     }
 
@@ -116,9 +124,31 @@ impl IndexWorker {
         }
     }
 
+    /// While the index is being rebuilt: what it has by now with the newest entries, and how many lie between.
+    pub(crate) fn partial_snapshot(&self, seq: u64) -> Result<Option<(Arc<IndexSnapshot>, u64)>> {
+        let is_rebuilt = || self.snapshot().seq >= self.rebuilding_to;
+        if is_rebuilt() {
+            return Ok(None);
+        }
+        let mut stems = self.extending.lock();
+        if is_rebuilt() {
+            return Ok(None);
+        }
+        let mut recent = self.shared.state.lock().recent.clone();
+        let room = RECENT_BYTES.saturating_sub(recent.bytes());
+        recent.extend(&*self.log, &mut stems, self.rebuilding_to + 1..=seq, room)?;
+        let mut state = self.shared.state.lock();
+        state.recent = recent;
+        state.join();
+        let (segments, reached) = state.recent.after(self.rebuilding_to);
+        let older = self.rebuilding_to.saturating_sub(state.committed.seq);
+        let snapshot = Arc::new(state.committed.with(segments, reached));
+        Ok((older > 0).then_some((snapshot, older + seq.saturating_sub(reached))))
+    }
+
     /// Returns false if there is too much to index in memory.
     fn extend_to(&self, seq: u64) -> Result<bool> {
-        let _alone = self.extending.lock();
+        let mut stems = self.extending.lock();
         let state = self.shared.state.lock();
         let (committed, mut recent) = (state.committed.seq, state.recent.clone());
         let has_failed = state.failure.is_some();
@@ -128,7 +158,7 @@ impl IndexWorker {
             return Ok(false);
         }
         let most = if has_failed { room } else { room.min(EXTENSION_BYTES) };
-        let is_whole = recent.extend(&*self.log, committed, seq, most)?;
+        let is_whole = recent.extend(&*self.log, &mut stems, committed + 1..=seq, most)?;
         let mut state = self.shared.state.lock();
         state.recent = recent;
         state.join();
@@ -231,7 +261,7 @@ impl State {
     fn join(&mut self) {
         self.recent.forget_up_to(self.committed.seq);
         let (segments, seq) = self.recent.after(self.committed.seq);
-        self.snapshot = Arc::new(self.committed.with(&segments, seq));
+        self.snapshot = Arc::new(self.committed.with(segments, seq));
     }
 }
 

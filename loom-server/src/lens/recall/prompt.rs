@@ -14,7 +14,7 @@
 use std::collections::HashSet;
 
 use loom_schemas::{Entry, GIT_RUNTIME, Line, LineKind, event_type, text::clip};
-use loom_store::{Field, Predicate, Sort};
+use loom_store::{Field, Sort};
 use loom_weave::{Card, subject::is_trivial};
 
 use super::{
@@ -65,7 +65,7 @@ const NEW_SHARE: f32 = 0.4;
 const NEW_SUBJECT_SHARE: f32 = 0.85;
 /// A further card must score this much of the best. The newest may be a correction, and needs less.
 const NEAR_BEST: f32 = 0.6;
-const NEWEST_NEAR_BEST: f32 = 0.4;
+const NEWEST_NEAR_BEST: f32 = 1.0 / 3.0;
 /// A word of this weight is rare enough to be the subject of a "why" by itself.
 const RARE: f32 = 0.8;
 
@@ -250,7 +250,7 @@ impl Scene<'_> {
             let having = having.max(1) as f32;
             ((seqs.len() as f32 + PRIOR - having + 0.5) / (having + 0.5)).ln_1p()
         };
-        let proposed = self.view.with_indexed(&selection, |postings| {
+        let proposed = self.view.with_postings(&selection, |postings| {
             let sample = postings.with_seqs(&seqs)?;
             let mut boosted = Vec::new();
             for term in query.terms {
@@ -263,16 +263,8 @@ impl Scene<'_> {
                     boosted.push((&term.phrase, weight / postings.rarity(&term.phrase)?));
                 }
             }
-            let best =
-                postings.best(boosted.into_iter(), &Predicate::All(Vec::new()), PROPOSED, true)?;
-            let indexed: HashSet<_> = sample.iter().map(|document| document.position.seq).collect();
-            let unindexed =
-                seqs.iter().copied().filter(|seq| !indexed.contains(seq)).take(PROPOSED);
-            Ok(best
-                .iter()
-                .map(|document| document.position.seq)
-                .chain(unindexed)
-                .collect::<Vec<_>>())
+            let best = postings.best(boosted.into_iter(), None, PROPOSED, true)?;
+            Ok(best.iter().map(|document| document.position.seq).collect::<Vec<_>>())
         })?;
         let mut matches = Vec::new();
         for seq in proposed {

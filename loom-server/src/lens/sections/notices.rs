@@ -14,8 +14,8 @@ const TITLE: &str = "\n## Notices from the loom\n";
 const NOTICES_PER_TICK: usize = 20;
 
 pub(super) fn write(scene: &Scene, _: &Offer, page: &mut Page) -> Result<String> {
-    // A subagent would take them with it when it ends.
-    if scene.tick.subagent.is_some() {
+    // A subagent would take them with it when it ends, and an index that is being rebuilt may lack some.
+    if scene.tick.subagent.is_some() || scene.view.lacking > 0 {
         return Ok(String::new());
     }
     let (due, all_noticed) = due(scene)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use tantivy::DocAddress;
 
-use super::{Document, Place, Postings, holders, reaches};
+use super::{Document, Place, Postings};
 use crate::{derived_files::Result, index::fields};
 
 /// How many of the entries that are looked at may be hidden or filtered out, before the whole
@@ -29,18 +29,14 @@ struct Asked {
 impl SessionDays {
     /// Has at least the `reach` entries on either side of each of these.
     pub fn of(postings: &Postings, documents: &[Document], reach: usize) -> Result<Self> {
-        let (mut asked, mut found) = (Asked::about(postings, documents)?, HashMap::default());
-        for reach in [reach + SPARE, usize::MAX] {
-            let near: Vec<_> = asked.iter().map(|asked| asked.near(reach)).collect();
-            let mut short = Vec::new();
-            for ((it, near), shown) in asked.into_iter().zip(&near).zip(shown(postings, &near)?) {
-                if near.len() - shown.len() <= SPARE || near.len() == it.members.len() {
-                    found.insert(it.session_day, shown);
-                } else {
-                    short.push(it);
-                }
+        let mut found = HashMap::default();
+        for asked in Asked::about(postings, documents)? {
+            let near = asked.near(reach + SPARE);
+            let mut places = shown(postings, &near)?;
+            if near.len() - places.len() > SPARE && near.len() < asked.members.len() {
+                places = shown(postings, &asked.near(usize::MAX))?;
             }
-            asked = short;
+            found.insert(asked.session_day, places);
         }
         Ok(Self(found))
     }
@@ -62,14 +58,12 @@ impl Asked {
         }
         let ask = |(session_day, mut times): (u64, Vec<i64>)| {
             let (term, mut members) = (fields::session_day_term(session_day), Vec::new());
-            let segments = postings.index.segments.iter().zip(&postings.index.columns);
-            for (segment, (reader, columns)) in (0..).zip(segments) {
-                if !columns.may_have_session_day(reader, session_day) {
-                    continue;
+            for (number, segment) in (0..).zip(postings.segments) {
+                if segment.columns.may_have_session_day(session_day) {
+                    let ids = segment.terms.holders(&term)?;
+                    let addresses = ids.iter().map(|id| DocAddress::new(number, *id));
+                    members.extend(segment.columns.times(&ids).into_iter().zip(addresses));
                 }
-                let ids = holders(reader, &term)?;
-                let addresses = ids.iter().map(|id| DocAddress::new(segment, *id));
-                members.extend(columns.times(&ids).zip(addresses));
             }
             times.sort_unstable();
             members.sort_by_key(|(time, _)| *time);
@@ -95,22 +89,10 @@ impl Asked {
     }
 }
 
-/// Of each group, those that the search may see, in the order of time.
-fn shown(postings: &Postings, groups: &[Vec<DocAddress>]) -> Result<Vec<Vec<Place>>> {
-    let numbered = groups.iter().zip(0..);
-    let mut order: Vec<(_, usize)> =
-        numbered.flat_map(|(group, nth)| group.iter().map(move |it| (*it, nth))).collect();
-    order.sort_unstable_by_key(|(address, _)| *address);
-    let mut shown = vec![Vec::new(); groups.len()];
-    for run in order.chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
-        let segment = run[0].0.segment_ord;
-        let mut filter = postings.filter.scorer(postings.segment(segment), 1.0)?;
-        for (address, nth) in run.iter().filter(|(it, _)| reaches(&mut filter, it.doc_id)) {
-            shown[*nth].extend(postings.place(segment, address.doc_id));
-        }
-    }
-    for places in &mut shown {
-        places.sort_unstable_by_key(|place| place.position);
-    }
-    Ok(shown)
+/// Those of these that the search may see, in the order of time.
+fn shown(postings: &Postings, addresses: &[DocAddress]) -> Result<Vec<Place>> {
+    let places = addresses.iter().filter_map(|address| postings.place(*address).transpose());
+    let mut places = places.collect::<Result<Vec<_>>>()?;
+    places.sort_unstable_by_key(|place| place.position);
+    Ok(places)
 }
