@@ -179,7 +179,8 @@ fn a_program_with_users_shows_nobody_a_run_until_its_user_is_known() {
         each(&loom.list(&format!("level=0&order=asc&user_id={user}")), "content")
     };
     // The first run is corrected, though the server that stored it has gone.
-    send(&loom, 1, &[said(2, 1, "first")]);
+    send(&loom, 1, &[said(3, 1, "first")]);
+    send(&loom, 1, &[under(2, 3, &[])]);
     loom.restart();
     send(&loom, 1, &[span(2, &[("user.id", "u1")])]);
     loom.restart();
@@ -231,4 +232,26 @@ fn a_span_takes_the_user_of_the_nearest_span_above_it_whenever_that_arrives() {
     loom.post("/v1/redact", json!({"user_id": "u1"}));
     assert_eq!(loom.files_holding("home", "wombat").len(), 0);
     assert!(!format!("{:?}", loom.list("history=true&user_id=*")).contains("wombat"));
+}
+
+#[test]
+fn a_log_takes_the_user_of_a_span_that_came_before_a_restart() {
+    let mut loom = Loom::running();
+    let request = under(2, 1, &[CHAT, ("gen_ai.usage.input_tokens", "12")]);
+    loom.post("/v1/traces", export(&[request.clone(), span(2, &[("user.id", "u1")])]));
+    loom.restart();
+    let text = |text: &str| json!({"stringValue": text});
+    let log = json!({
+        "traceId": request["traceId"], "spanId": request["spanId"], "eventName": "gen_ai.user.message",
+        "body": {"kvlistValue": {"values": [{"key": "content", "value": text("Where is my parcel?")}]}},
+    });
+    let resource = &export(&[])["resourceSpans"][0]["resource"];
+    loom.post(
+        "/v1/logs",
+        json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": [log]}]}]}),
+    );
+    assert_eq!(
+        each(&loom.list("event_type=prompt&user_id=u1"), "content"),
+        ["Where is my parcel?"]
+    );
 }

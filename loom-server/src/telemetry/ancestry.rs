@@ -1,8 +1,8 @@
 //! Which end user a span is for, when only a span above it says so.
 //!
 //! A span is sent when it ends, so children come before their parents, and often in an earlier export. This
-//! keeps the recent spans' parents and users. Nothing here is needed after a restart: an entry that waits for a
-//! span says so itself.
+//! keeps the recent spans' parents and users. An entry that waits for a span says so itself, so little is lost
+//! with a restart, or when a trace's spans go to several servers.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -21,6 +21,9 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
+    /// Stands for the span that has no parent, whatever its id.
+    pub(crate) const ROOT: &str = "root";
+
     fn key(&self, span: &str) -> u128 {
         let writer = self.writer.as_ref().map_or("", Name::as_str);
         Hash::of(&[[writer, &self.id, span].join("\n").as_bytes()]).short()
@@ -76,6 +79,10 @@ impl Ancestry {
                 None => break,
             }
         }
-        Owner::Awaiting(awaited.to_owned())
+        // The root ends last, so what is still missing has most likely gone elsewhere.
+        match self.spans.get(&trace.key(Trace::ROOT)) {
+            Some(user @ Owner::User(_)) => user.clone(),
+            _ => Owner::Awaiting(awaited.to_owned()),
+        }
     }
 }

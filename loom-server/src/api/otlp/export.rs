@@ -119,10 +119,12 @@ impl Export<'_> {
             }
         }
         self.write(&tokens)?;
-        self.give_to_users()
+        while self.give_to_users()? {}
+        Ok(())
     }
 
-    fn give_to_users(&mut self) -> Result<()> {
+    /// Returns whether it stored any revision, which may itself be due for one by now.
+    fn give_to_users(&mut self) -> Result<bool> {
         let revisions = self.users.revisions()?;
         let receipt = self.write(&revisions.iter().collect::<Vec<_>>())?;
         // If its user was erased meanwhile, so is the revision as it arrives, and the original must follow.
@@ -134,7 +136,7 @@ impl Export<'_> {
         if !request.turn_ids.is_empty() {
             self.app.take_back.redact(self.caller, &request)?;
         }
-        Ok(())
+        Ok(receipt.stored > 0)
     }
 
     fn write(&mut self, entries: &[&NewEntry]) -> Result<Receipt> {

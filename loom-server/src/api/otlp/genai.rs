@@ -93,7 +93,7 @@ impl Reading<'_> {
         origin.project = self.text(&["loom.project"]).or_else(remote);
         origin.model = self.text(MODEL);
         origin.time = self.record.start;
-        let id = TurnId::derive(&[RUNTIME, trace, span]);
+        let [id, tokens_id] = ids_of_span(trace, span);
 
         let mut mapped = Mapped::default();
         match operation {
@@ -106,7 +106,7 @@ impl Reading<'_> {
                 }
                 mapped.entries.extend(prompt(&input, &origin, trace));
                 origin.time = self.record.end.or(origin.time);
-                mapped.tokens = self.tokens(&origin, &id);
+                mapped.tokens = self.tokens(&origin, tokens_id);
                 mapped.entries.extend(self.reply(&origin, id).or_else(|| mapped.tokens.take()));
             }
         }
@@ -169,8 +169,7 @@ impl Reading<'_> {
         Some(entry)
     }
 
-    fn tokens(&self, origin: &Origin, reply: &TurnId) -> Option<NewEntry> {
-        let id = TurnId::derive(&[reply.as_str(), event_type::USAGE]);
+    fn tokens(&self, origin: &Origin, id: TurnId) -> Option<NewEntry> {
         let mut entry = origin.entry(id, event_type::USAGE, &count(self.usage()?.total(), "token"));
         entry.context.set("calls_only", &true);
         self.account(&mut entry);
@@ -207,6 +206,13 @@ impl Reading<'_> {
         let value = |key: &&str| self.record.value(&[key]).or_else(|| self.resource.get(*key));
         keys.iter().find_map(value).map(text)
     }
+}
+
+/// The id of its reply or its call, and that of its tokens when they stand alone.
+pub(super) fn ids_of_span(trace: &str, span: &str) -> [TurnId; 2] {
+    let id = TurnId::derive(&[RUNTIME, trace, span]);
+    let tokens = TurnId::derive(&[id.as_str(), event_type::USAGE]);
+    [id, tokens]
 }
 
 fn is_name(agent: &str) -> bool {

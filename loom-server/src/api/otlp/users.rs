@@ -9,9 +9,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loom_schemas::{Entry, Filter, Name, NewEntry};
-use loom_store::{Field, Predicate, Selection};
+use loom_store::{Field, Predicate, Selection, is_erased};
 
-use super::record::{Kind, Record};
+use super::{
+    genai::ids_of_span,
+    record::{Kind, Record},
+};
 use crate::{
     Result,
     app::App,
@@ -26,6 +29,7 @@ struct News {
     /// The spans that entries may be waiting for.
     spans: BTreeSet<String>,
     names_user: bool,
+    root_user: Option<String>,
 }
 
 pub(super) struct Users<'a> {
@@ -57,7 +61,12 @@ impl<'a> Users<'a> {
         let news = self.news.entry(trace.clone()).or_default();
         news.names_user |= matches!(owner, Owner::User(_));
         news.spans.insert(span.to_owned());
-        self.app.telemetry.ancestry.lock().note(trace, span, owner);
+        let mut ancestry = self.app.telemetry.ancestry.lock();
+        if let (Kind::RootSpan, Owner::User(user)) = (record.kind, &owner) {
+            news.root_user = Some(user.clone());
+            ancestry.note(trace, Trace::ROOT, owner.clone());
+        }
+        ancestry.note(trace, span, owner);
     }
 
     /// Gives a new entry its user, as far as that is known.
@@ -68,11 +77,13 @@ impl<'a> Users<'a> {
         trace: &Trace,
         span: &str,
     ) -> Result<NewEntry> {
+        if self.owner(trace, span) == Owner::Awaiting(span.to_owned()) {
+            self.recall(trace, span)?;
+        }
         let owner = self.owner(trace, span);
         let mut is_held = false;
         if let Owner::Awaiting(awaited) = &owner {
-            // Another export may bring that span while this entry is being written.
-            self.news.entry(trace.clone()).or_default().spans.insert(awaited.clone());
+            self.look_again(trace, awaited);
             is_held = self.app.telemetry.has_users(service) || self.has_users(&entry)?;
         }
         Ok(given(entry, owner, trace, is_held))
@@ -90,6 +101,7 @@ impl<'a> Users<'a> {
             if news.names_user || known.iter().any(|(_, it)| matches!(it, Owner::User(_))) {
                 waiting.push(!Field::HasUser.is("yes"));
             }
+            waiting.extend(news.root_user.iter().map(|user| !Field::User.is(user)));
             let mut waiting = Field::Trace.is(&trace.id).and(Predicate::Any(waiting));
             if let Some(writer) = &trace.writer {
                 waiting = waiting.and(Field::Source.is(writer));
@@ -101,16 +113,44 @@ impl<'a> Users<'a> {
         Ok(revisions)
     }
 
-    fn revision(&self, stored: Entry, trace: &Trace) -> Option<NewEntry> {
+    fn revision(&mut self, stored: Entry, trace: &Trace) -> Option<NewEntry> {
         // An entity's entry must not come back as an operator's.
         let awaited = (stored.provenance.get::<String>(AWAITED))
             .filter(|_| stored.by_operator || stored.verified == trace.writer.is_some())?;
         let (id, user) = (stored.turn_id.clone(), stored.user_id());
         // A correction keeps the user of what it corrects, unless it says that it has none.
         let entry = NewEntry::from(stored).with_user_id(Filter::NO_USER.to_owned());
-        let entry = given(entry, self.owner(trace, &awaited), trace, true);
+        let owner = self.owner(trace, &awaited);
+        if let Owner::Awaiting(next) = &owner {
+            self.look_again(trace, next);
+        }
+        let entry = given(entry, owner, trace, true);
         (entry.user_id() != user)
             .then(|| entry.with_turn_id(id.of_revision()).with_supersedes(vec![id]))
+    }
+
+    /// Another export may bring an awaited span while the entry that waits for it is being written.
+    fn look_again(&mut self, trace: &Trace, span: &str) {
+        self.news.entry(trace.clone()).or_default().spans.insert(span.to_owned());
+    }
+
+    /// Learns a span's owner from its stored entry. A log may follow its span to another server.
+    fn recall(&self, trace: &Trace, span: &str) -> Result<()> {
+        let store = &self.app.store;
+        let Some(first) = store.places(&ids_of_span(&trace.id, span))?.max() else { return Ok(()) };
+        let mut stored = store.entry(first)?;
+        while let Some(seq) = store.seq_of(&stored.turn_id.of_revision())? {
+            stored = store.entry(seq)?;
+        }
+        let owner = match (stored.provenance.get(AWAITED), stored.user_id()) {
+            (Some(awaited), _) => Owner::Awaiting(awaited),
+            (None, user) => user.map_or(Owner::Nobody, Owner::User),
+        };
+        // An erased entry no longer says whose it was.
+        if !is_erased(&stored) && trace.writer.as_ref().is_none_or(|it| *it == stored.source) {
+            self.app.telemetry.ancestry.lock().note(trace, span, owner);
+        }
+        Ok(())
     }
 
     fn owner(&self, trace: &Trace, span: &str) -> Owner {
