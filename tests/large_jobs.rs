@@ -91,12 +91,18 @@ fn while_the_index_is_rebuilt_the_newest_entries_are_found_and_briefed() {
     let found = loom.get("/v1/search?q=wombat");
     assert_eq!(items(&found["hits"]).len(), 1);
     assert!(text_of(&found["note"]).contains("not searched, since the index is being rebuilt"));
-    let tick =
-        || loom.post("/v1/entities/cairn/lens", json!({"session_id": "s", "project": "edge"}));
+    let tick = || {
+        loom.post(
+            "/v1/entities/cairn/lens",
+            json!({"session_id": "s", "project": "edge", "show": "news"}),
+        )
+    };
     assert!(text_of(&tick()["text"]).contains("the new wombat"));
     assert!(!text_of(&tick()["text"]).contains("the new wombat"));
 
     fs::remove_dir(obstacle).unwrap();
     eventually("the index is whole", || loom.get("/v1/search?q=wombat")["note"].is_null());
     assert_eq!(loom.search("wombat", "").len(), 2);
+    let rest = text_of(&tick()["text"]);
+    assert!(rest.contains("the old wombat") && !rest.contains("the new wombat"), "{rest}");
 }

@@ -184,6 +184,7 @@ impl App {
     /// Catches up, and returns once no redacted text is left in this server's files.
     pub(crate) async fn get_ready(&self) -> Result<()> {
         self.catch_up().await?;
+        self.store.wait_until_settled().await?;
         Ok(self.store.wait_for_purge().await?)
     }
 

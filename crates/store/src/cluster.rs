@@ -71,6 +71,15 @@ impl Store {
         Ok(())
     }
 
+    /// Returns once the projections know of every change that another server may have reported as made.
+    pub async fn wait_until_settled(&self) -> Result<()> {
+        if self.is_shared() && !self.catalog.is_settled() {
+            let catalog = Arc::clone(&self.catalog);
+            blocking(move || catalog.settle()).await?;
+        }
+        Ok(())
+    }
+
     /// Whether something has been marked as erased since the last purge.
     pub fn owes_a_purge(&self) -> bool {
         let last_erasure = self.visibility().last_erasure;

@@ -190,7 +190,7 @@ impl Store {
 
     /// Appends all of the entries, if `condition` holds at that moment, or none.
     pub fn append_if(&self, entries: Vec<Entry>, condition: Condition) -> AppendHandle {
-        // Otherwise the writer would have to, while all others wait. It reports a failure too.
+        // The writer refuses it while the projections lag, and so also if this fails.
         let _ = self.settle();
         self.submit(
             entries,

@@ -1,4 +1,5 @@
-//! Reads that see every acknowledged entry, however far behind the search index is.
+//! Reads that see every acknowledged entry, however far behind the search index is. One that must not wait for
+//! a rebuild can ask for less.
 
 use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
 

@@ -14,7 +14,7 @@ use std::{
 use loom_schemas::{Hash, Head, Name};
 use loom_store::{
     DigestKey, Disposition, Field, IdKey, Store, StoreError, SystemRecord, VisibilityChange,
-    copy_of,
+    copy_of, until_current,
 };
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
@@ -205,7 +205,11 @@ impl Ledger {
         entries.extend(
             change.takes_back().then(|| change.to_entry(&Name::bookkeeper(), self.store.now())),
         );
-        self.store.append_unless(entries, &self.store.view(), |_, _| false)?;
+        until_current(|| {
+            let is_stored =
+                self.store.append_unless(entries.clone(), &self.store.view(), |_, _| false)?;
+            Ok::<_, StoreError>(is_stored.then_some(()))
+        })?;
         Ok(())
     }
 

@@ -230,6 +230,8 @@ pub(super) struct EntityHistory {
     rounds: Option<Rounds>,
     /// By session and subagent. With no session, there is never a past: such a tick is always a briefing.
     sessions: HashMap<(Option<String>, Option<String>), SessionHistory>,
+    /// Whether the sessions were read while the index was rebuilt, and so may lack ticks.
+    is_partial: bool,
 }
 
 impl EntityHistory {
@@ -239,6 +241,10 @@ impl EntityHistory {
         view: &View,
         tick: &Tick,
     ) -> Result<(&Rounds, &SessionHistory)> {
+        if self.is_partial && view.lacking == 0 {
+            self.sessions.clear();
+        }
+        self.is_partial = view.lacking > 0;
         if self.rounds.is_none() {
             let mut rounds = Rounds::default();
             for record in
@@ -300,10 +306,11 @@ impl EntityHistory {
     pub(super) fn note(&mut self, tick: &Tick, record: &TickRecord) {
         self.rounds.get_or_insert_default().note(record);
         if tick.session.is_some() {
-            self.sessions
-                .entry((tick.session.clone(), tick.subagent.clone()))
-                .or_default()
-                .note(record);
+            let session =
+                self.sessions.entry((tick.session.clone(), tick.subagent.clone())).or_default();
+            session.note(record);
+            // The rest of its briefing is due once the index is whole, and not at each tick until then.
+            session.briefed |= self.is_partial && !record.is_recall;
         }
     }
 }

@@ -214,7 +214,7 @@ impl Scene<'_> {
                 .or(rounds.last_source.as_ref())
                 .cloned(),
             left_out: page.left_out,
-            briefed: !page.lacks_essentials && !tick.is_recall(),
+            briefed: !page.lacks_essentials && !tick.is_recall() && self.view.lacking == 0,
             afresh: self.tick.show == Some(Show::Briefing),
         };
         let reply = LensReply {

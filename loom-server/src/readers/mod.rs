@@ -1,7 +1,7 @@
 //! Who has read what by a list, by an id, by the tail or by a peek, so that they are told if it is taken back.
 //!
-//! A read only adds to a set in memory. The sets are written each second, and before anything is taken
-//! back. If a taking-back comes between a read and its record all the same, here or on another server,
+//! A read only adds to a set in memory. The sets are written each second, and before a taking-back is
+//! planned. If a taking-back comes between a read and its record all the same, here or on another server,
 //! the record brings its own notice.
 
 mod notices;

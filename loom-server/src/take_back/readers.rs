@@ -39,7 +39,9 @@ impl Plan<'_> {
         let mut late = self.readers_in(&view, later, &self.affected())?;
         late.retain(|entity, seen| {
             let told = told.entry(entity.clone()).or_default();
-            let is_news = !seen.seqs.is_subset(&told.seqs);
+            let is_news = !seen.seqs.is_subset(&told.seqs)
+                || (seen.outside_sessions && !told.outside_sessions);
+            told.outside_sessions |= seen.outside_sessions;
             told.seqs |= &seen.seqs;
             is_news
         });

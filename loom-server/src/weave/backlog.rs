@@ -191,7 +191,7 @@ impl Backlog {
         let pending = self.stretches.entry(stretch).or_insert_with(new);
         let groups = self.by_source.entry(entry.source.clone()).or_default();
         change(pending, groups.entry(entry.group.clone().unwrap_or_default()).or_default());
-        pending.last_change = now;
+        pending.last_change = now.max(pending.last_change);
         if pending.unwoven.is_empty() && pending.stale.is_empty() {
             self.stretches.set(stretch, None);
         }

@@ -78,7 +78,7 @@ impl<'a> Pass<'a> {
         let Some(pending) = pending.or((extent == Extent::Whole).then(Pending::default)) else {
             return Ok(());
         };
-        // Another server has woven here since the view was taken.
+        // Another pass has woven here since the view was taken.
         if pending.threads_until > view.head {
             return Err(StoreError::Outdated);
         }

@@ -194,6 +194,7 @@ impl Catalog {
     /// Takes in what other servers have added to the log.
     pub(crate) fn catch_up(self: &Arc<Self>) -> Result<()> {
         while self.advance()? {
+            self.settle_soon();
             self.checkpoint_if_due();
         }
         self.inner.read().check()
@@ -205,7 +206,6 @@ impl Catalog {
         let records = self.log.scan(next, SCAN_BYTES)?;
         if !records.is_empty() {
             self.apply(&records.iter().map(Record::entry).collect::<Result<Vec<_>, _>>()?)?;
-            self.settle()?;
         }
         Ok(!records.is_empty())
     }

@@ -14,6 +14,9 @@ use crate::derived_files::Result;
 /// State that is a function of the log. The catalog feeds it each entry before the append is acknowledged,
 /// saves it, and rebuilds it when the saved one cannot be used.
 ///
+/// After a change of many entries, their `Hidden`, `Shown` and `Retired` may come behind the events of later
+/// entries, with the visibility of that later time. The state must come to the same in either order.
+///
 /// It runs under the catalog's write lock, so it must be quick. It keeps numbers, digests and what headers
 /// hold. Any other text must go when its entry is `Hidden`, or an erasure would leave it on the disk.
 pub trait Projection: Any + Clone + Default + Send + Sync + Serialize + DeserializeOwned {

@@ -26,8 +26,9 @@
 //! # Large changes
 //!
 //! To tell the projections of an entry, it must be read from the log. So a change of many entries takes effect
-//! at once, and its events are *deferred*, to be told in steps between other appends. Most entries mean the same
-//! to a projection before or after those events. For any other, all that is deferred is told first.
+//! at once, and its events are *deferred*, to be told in steps between other appends. All that is deferred is
+//! told first where the order matters: before a derived entry comes or goes, before an expiry or another large
+//! change, and before one of those entries changes again.
 //!
 //! # Locks
 //!

@@ -13,6 +13,7 @@
 //!
 //! - The files are behind the log, by a second or a few, and never ahead of it. No write waits for them. A reader
 //!   makes up the difference in memory, and waits for a commit only if that is very large.
+//!   While the index is rebuilt, a reader may instead take a partial snapshot, and is told how much that lacks.
 //! - Each commit names the log's head that it reached. An index whose head is not in the log is rebuilt.
 //! - It does not know which entries are hidden. A reader leaves those out, by its view's set.
 //! - An erased entry keeps only its header's fields, and only if it has `refs`, so that what was built on

@@ -35,8 +35,6 @@ const RESUMED_REBUILD_ENTRIES: u64 = 500_000;
 
 pub(crate) struct IndexWorker {
     log: Arc<dyn Log>,
-    /// If the index is being rebuilt, the entries after this `seq` are indexed in memory meanwhile.
-    rebuilding_to: u64,
     extending: Mutex<Stems>,
     shared: Arc<Shared>,
     thread: Mutex<Option<JoinHandle<()>>>,
@@ -53,6 +51,8 @@ struct State {
     recent: Recent,
     /// Those two together.
     snapshot: Arc<IndexSnapshot>,
+    /// While the index is short of this `seq`, it is being rebuilt, and what follows is indexed in memory.
+    rebuilding_to: u64,
     /// Up to here, no file of the index holds the words of an erased entry.
     purged: u64,
     /// The furthest `seq` that a reader or an erasure is waiting for.
@@ -70,11 +70,12 @@ impl IndexWorker {
         let committed = Arc::new(indexer.snapshot(None)?);
         let (reached, head) = (committed.seq, log.head().seq);
         let far = if reached == 0 { REBUILD_ENTRIES } else { RESUMED_REBUILD_ENTRIES };
-        let rebuilding_to = if head - reached > far { head - EXTENSION_ENTRIES } else { 0 };
+        let rebuilding_to = if head - reached > far { before_newest(&**log, head) } else { 0 };
         let state = State {
             snapshot: Arc::clone(&committed),
             committed,
             recent: Recent::default(),
+            rebuilding_to,
             purged: 0,
             wanted: 0,
             wanted_to_read: 0,
@@ -88,7 +89,6 @@ impl IndexWorker {
         })?;
         Ok(Self {
             log: Arc::clone(log),
-            rebuilding_to,
             extending: Mutex::default(),
             shared,
             thread: Mutex::new(Some(thread)),
@@ -126,24 +126,27 @@ impl IndexWorker {
 
     /// While the index is being rebuilt: what it has by now with the newest entries, and how many lie between.
     pub(crate) fn partial_snapshot(&self, seq: u64) -> Result<Option<(Arc<IndexSnapshot>, u64)>> {
-        let is_rebuilt = || self.snapshot().seq >= self.rebuilding_to;
-        if is_rebuilt() {
+        let rebuilding_to = || {
+            let state = self.shared.state.lock();
+            Some(state.rebuilding_to).filter(|to| *to > state.snapshot.seq)
+        };
+        let Some(mut stems) = rebuilding_to().map(|_| self.extending.lock()) else {
             return Ok(None);
-        }
-        let mut stems = self.extending.lock();
-        if is_rebuilt() {
-            return Ok(None);
-        }
+        };
+        let Some(mut floor) = rebuilding_to() else { return Ok(None) };
         let mut recent = self.shared.state.lock().recent.clone();
         let room = RECENT_BYTES.saturating_sub(recent.bytes());
-        recent.extend(&*self.log, &mut stems, self.rebuilding_to + 1..=seq, room)?;
+        if !recent.extend(&*self.log, &mut stems, floor + 1..=seq, room)? {
+            (floor, recent) = (before_newest(&*self.log, seq), Recent::default());
+            recent.extend(&*self.log, &mut stems, floor + 1..=seq, RECENT_BYTES)?;
+        }
         let mut state = self.shared.state.lock();
-        state.recent = recent;
+        (state.recent, state.rebuilding_to) = (recent, floor);
         state.join();
-        let (segments, reached) = state.recent.after(self.rebuilding_to);
-        let older = self.rebuilding_to.saturating_sub(state.committed.seq);
+        let (segments, reached) = state.recent.after(floor);
+        let older = floor.saturating_sub(state.committed.seq);
         let snapshot = Arc::new(state.committed.with(segments, reached));
-        Ok((older > 0).then_some((snapshot, older + seq.saturating_sub(reached))))
+        Ok((older > 0).then_some((snapshot, older)))
     }
 
     /// Returns false if there is too much to index in memory.
@@ -206,6 +209,17 @@ impl IndexWorker {
             let _ = thread.join();
         }
     }
+}
+
+/// The `seq` after which there is as much, up to `head`, as a reader indexes by itself.
+fn before_newest(log: &dyn Log, head: u64) -> u64 {
+    let (mut seq, mut bytes) = (head, 0);
+    while seq > head.saturating_sub(EXTENSION_ENTRIES) && bytes < EXTENSION_BYTES {
+        // Damage must not keep the server from starting. A reader who meets it reports it.
+        bytes += log.read(seq).map_or(0, |record| record.size());
+        seq -= 1;
+    }
+    seq
 }
 
 fn follow(mut indexer: Indexer, shared: &Shared) {

@@ -236,8 +236,9 @@ impl Committer {
         let start = self.group.start.insert(start).clone()?;
         // Only the server's own work has a condition.
         let is_from_outside = preconditions.condition.is_none();
-        if !is_from_outside {
-            self.catalog.settle()?;
+        // A condition reads the projections, and no other append is to wait until they have caught up.
+        if !is_from_outside && !self.catalog.is_settled() {
+            return Err(StoreError::Outdated);
         }
         let state = self.catalog.state();
         if preconditions.shown_at.is_some_and(|seq| state.visibility.last_take_back > seq)
