@@ -38,6 +38,8 @@ pub(super) struct Block {
     highest: Position,
     /// Whether each is known to have the `seq` after the one before it.
     is_consecutive: bool,
+    /// Whether they are also known to be in the order of time.
+    pub(super) is_sorted: bool,
 }
 
 impl Block {
@@ -96,20 +98,27 @@ impl Columns {
             lowest: Position { time: self.times.min_value(), seq: self.seqs.min_value() },
             highest: Position { time: self.times.max_value(), seq: self.seqs.max_value() },
             is_consecutive: false,
+            is_sorted: false,
         }
     }
 
     pub(super) fn blocks(&self) -> &[Block] {
         let block = |start: DocId| {
             let first = self.position(start);
-            let mut block =
-                Block { ids: start..start, lowest: first, highest: first, is_consecutive: true };
+            let mut block = Block {
+                ids: start..start,
+                lowest: first,
+                highest: first,
+                is_consecutive: true,
+                is_sorted: true,
+            };
             for id in (start..self.seqs.num_vals()).take(BLOCK_ENTRIES) {
                 let (Position { time, seq }, Block { lowest, highest, .. }) =
                     (self.position(id), &mut block);
                 *lowest = Position { time: lowest.time.min(time), seq: lowest.seq.min(seq) };
                 *highest = Position { time: highest.time.max(time), seq: highest.seq.max(seq) };
                 block.is_consecutive &= seq == first.seq + u64::from(id - start);
+                block.is_sorted &= block.is_consecutive && time == block.highest.time;
                 block.ids.end = id + 1;
             }
             block

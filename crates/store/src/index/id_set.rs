@@ -7,8 +7,6 @@ use std::{ops::Range, sync::Arc};
 use fixedbitset::FixedBitSet;
 use tantivy::DocId;
 
-use super::inverter::count;
-
 /// It is cheap to clone.
 #[derive(Clone)]
 pub(super) enum IdSet {
@@ -109,8 +107,20 @@ impl IdSet {
                     [range.start, range.end].map(|id| ids.partition_point(|it| *it < id));
                 ids[start..end].to_vec()
             }
-            Self::Bits(bits) if range.len() == bits.len() => bits.ones().map(count).collect(),
-            Self::Bits(bits) => range.filter(|id| bits.contains(*id as usize)).collect(),
+            Self::Bits(bits) => {
+                let (first, mut ids) = (range.start / usize::BITS, Vec::new());
+                let starts = (first * usize::BITS..range.end).step_by(usize::BITS as usize);
+                for (start, mut word) in
+                    starts.zip(bits.as_slice()[first as usize..].iter().copied())
+                {
+                    while word != 0 {
+                        ids.push(start + word.trailing_zeros());
+                        word &= word - 1;
+                    }
+                }
+                ids.retain(|id| range.contains(id));
+                ids
+            }
         }
     }
 

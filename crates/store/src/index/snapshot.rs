@@ -134,15 +134,20 @@ impl IndexSnapshot {
                 if is_beaten(&found, block) {
                     break;
                 }
-                let offer = |id| {
-                    let position = segment.columns.position(id);
-                    found.offer((sort.key(position), position), || keep(position));
-                };
                 // With the likely best offered first, one comparison turns away each of the rest.
-                let ids = matches.within(block.ids.clone()).into_iter();
-                match sort {
-                    Sort::NewestFirst | Sort::LastArrived => ids.rev().for_each(offer),
-                    Sort::OldestFirst | Sort::FirstArrived => ids.for_each(offer),
+                let mut ids = matches.within(block.ids.clone());
+                if matches!(sort, Sort::NewestFirst | Sort::LastArrived) {
+                    ids.reverse();
+                }
+                for position in ids.into_iter().map(|id| segment.columns.position(id)) {
+                    let item = (sort.key(position), position);
+                    if found.bar().is_none_or(|bar| item < *bar) {
+                        if keep(position) {
+                            found.add(item);
+                        }
+                    } else if block.is_sorted {
+                        break;
+                    }
                 }
             }
         }
@@ -166,16 +171,55 @@ impl<T: Ord> Best<T> {
         self.heap.peek().filter(|_| self.heap.len() >= self.limit)
     }
 
-    fn offer(&mut self, item: T, is_wanted: impl FnOnce() -> bool) {
-        if self.bar().is_none_or(|bar| item < *bar) && is_wanted() {
-            self.heap.push(item);
-            if self.heap.len() > self.limit {
-                self.heap.pop();
-            }
+    fn add(&mut self, item: T) {
+        self.heap.push(item);
+        if self.heap.len() > self.limit {
+            self.heap.pop();
         }
     }
 
     fn into_sorted(self) -> impl Iterator<Item = T> {
         self.heap.into_sorted_vec().into_iter()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use loom_schemas::{Name, NewEntry};
+
+    use super::*;
+    use crate::records::complete;
+
+    #[test]
+    fn a_list_is_the_start_of_all_in_order_though_some_came_late() {
+        let entry = |seq: u64| {
+            let second = if (1500..1600).contains(&seq) { seq * 37 % 7000 } else { seq / 2 * 2 };
+            let new = NewEntry::new(Name::known("w"), "x").with_project((seq % 3).to_string());
+            Entry {
+                seq,
+                ..complete(
+                    new,
+                    Name::known("w"),
+                    Timestamp::from_second(second.cast_signed()).unwrap(),
+                )
+            }
+        };
+        let entries: Vec<_> = (1..=6000).map(entry).collect();
+        let index = IndexSnapshot::of_entries(&entries);
+        let late = Predicate::Since(Timestamp::from_second(2501).unwrap());
+        let keep = |position: Position| !position.seq.is_multiple_of(5);
+        for predicate in [Field::Project.is("1"), !late.clone(), late.and(Predicate::After(1550))] {
+            for sort in
+                [Sort::NewestFirst, Sort::OldestFirst, Sort::FirstArrived, Sort::LastArrived]
+            {
+                let passing = entries.iter().filter(|it| predicate.holds(it));
+                let mut all: Vec<_> = passing.map(Position::of).filter(|it| keep(*it)).collect();
+                all.sort_by_key(|position| sort.key(*position));
+                for limit in [1, 50, 900] {
+                    assert_eq!(index.list(&predicate, sort, limit, keep).unwrap(), all[..limit]);
+                }
+            }
+        }
     }
 }
