@@ -65,7 +65,9 @@ const NEW_SHARE: f32 = 0.4;
 const NEW_SUBJECT_SHARE: f32 = 0.85;
 /// A further card must score this much of the best. The newest may be a correction, and needs less.
 const NEAR_BEST: f32 = 0.6;
-const NEWEST_NEAR_BEST: f32 = 1.0 / 3.0;
+const NEWEST_NEAR_BEST: f32 = 0.4;
+/// A note that corrects another seldom repeats its phrases, and so needs less again.
+const NEWEST_NOTE_NEAR_BEST: f32 = 0.3;
 /// A word of this weight is rare enough to be the subject of a "why" by itself.
 const RARE: f32 = 0.8;
 
@@ -149,7 +151,10 @@ impl Scene<'_> {
     /// Gives the best few their cards. `passing` is in order.
     fn choose(&self, mut passing: Vec<Match>, query: &Query, recall: &mut Recall) -> Result<()> {
         let best = passing.first().map_or(0.0, |it| it.score);
-        passing.retain(|it| it.score >= NEWEST_NEAR_BEST * best);
+        let share = |it: &Match| {
+            if it.entry.is_derived() { NEWEST_NEAR_BEST } else { NEWEST_NOTE_NEAR_BEST }
+        };
+        passing.retain(|it| it.score >= share(it) * best);
         let newest =
             passing.iter().map(|it| (it.entry.happened_utc(), it.entry.seq)).max().map(|it| it.1);
         // It takes the last place, if it would have none.
