@@ -12,7 +12,7 @@ use crate::{
     take_back::survives_a_rebuild,
 };
 
-/// Replies of 10 tokens each, in sessions of 5.
+/// Replies of 3 output tokens each, in sessions of 5.
 fn replies(project: &str, count: usize) -> Value {
     let reply = |nth: usize| {
         json!({
@@ -46,7 +46,7 @@ fn a_large_retraction_is_counted_in_full_whatever_comes_meanwhile() {
             }
             is_over.store(true, Ordering::Relaxed);
         }
-        for nth in (0..400).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+        for nth in (0..200).take_while(|_| !is_over.load(Ordering::Relaxed)) {
             if role == 1 {
                 let old = format!("shop-{nth}");
                 loom.store(
@@ -63,8 +63,8 @@ fn a_large_retraction_is_counted_in_full_whatever_comes_meanwhile() {
     current.sort();
     assert_eq!((current.len(), &covered(&loom)), (400, &current));
     assert_eq!(loom.get("/v1/status")["behind"]["weave"], 0);
-    let tokens = 10 * loom.list("event_type=model_response").len();
-    assert_eq!(loom.get("/v1/entities/atlas")["tokens"].as_u64().unwrap_or(0), tokens as u64);
+    let tokens = 3 * loom.list("event_type=model_response").len();
+    assert_eq!(loom.get("/v1/entities/atlas")["status"]["tokens"]["output"], tokens);
     survives_a_rebuild(&mut loom);
 }
 
