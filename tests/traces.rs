@@ -213,6 +213,56 @@ fn a_program_with_users_shows_nobody_a_run_until_its_user_is_known() {
 }
 
 #[test]
+fn the_first_run_of_a_program_reaches_no_other_user_and_leaves_no_history() {
+    let loom = Loom::running();
+    let has_wombat = |query| format!("{:?}", loom.list(query)).contains("wombat");
+    loom.post("/v1/traces", export(&[said(2, 1, "private wombat")]));
+    loom.weave();
+    let lens = loom.post("/v1/entities/scout/lens", json!({"user_id": "u2", "focus": "wombat"}));
+    assert!(!lens.to_string().contains("private"), "{lens}");
+    assert!(!has_wombat("user_id=u2&user_id=-"));
+    // Its parent may never be sent here, and it has had no users.
+    assert!(has_wombat(""));
+
+    loom.post("/v1/traces", export(&[span(2, &[("user.id", "u1")])]));
+    loom.weave();
+    let queries = ["history=true", "history=true&user_id=u2&user_id=-", "user_id=u1"];
+    assert_eq!(queries.map(has_wombat), [false, false, true]);
+    assert!(loom.search("wombat", "history=true").is_empty());
+}
+
+#[test]
+fn a_run_that_ends_with_no_user_reaches_every_user() {
+    let loom = Loom::running();
+    loom.post("/v1/entries", json!({"source": "desk", "user_id": "u1", "content": "hello"}));
+    loom.post("/v1/traces", export(&[said(2, 1, "nightly job")]));
+    loom.post("/v1/traces", export(&[span(2, &[])]));
+    let seen = loom.list("level=0&source=planner&user_id=u1&user_id=-");
+    assert_eq!(each(&seen, "content"), ["nightly job"]);
+}
+
+#[test]
+fn entries_whose_parents_never_come_can_be_erased() {
+    let loom = Loom::running();
+    let of_u1 = [said(2, 1, "hello"), span(2, &[("user.id", "u1"), ("session.id", "chat")])];
+    let in_chat = |id, text| {
+        under(2, id, &[CHAT, ("gen_ai.completion.0.content", text), ("session.id", "chat")])
+    };
+    loom.post("/v1/traces", of_trace(1, &[&of_u1[..], &[in_chat(3, "again")]].concat()));
+    loom.post("/v1/traces", of_trace(2, &[in_chat(1, "cut-off wombat")]));
+    loom.post("/v1/traces", of_trace(3, &[said(2, 1, "unknown quokka")]));
+    loom.weave();
+    let is_stored = |word| !loom.files_holding("home", word).is_empty();
+
+    let answer = loom.post("/v1/redact", json!({"user_id": "u1"}));
+    assert!(answer.to_string().contains("1 other entry waits for a span"), "{answer}");
+    assert_eq!(["wombat", "quokka"].map(is_stored), [false, true]);
+    assert_eq!(each(&loom.list("level=0&user_id=loom:pending"), "content"), ["unknown quokka"]);
+    loom.post("/v1/redact", json!({"user_id": "loom:pending"}));
+    assert!(!is_stored("quokka"));
+}
+
+#[test]
 fn a_span_takes_the_user_of_the_nearest_span_above_it_whenever_that_arrives() {
     let loom = Loom::running();
     let user = |id, user| under(9, id, &[("user.id", user)]);

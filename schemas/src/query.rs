@@ -53,6 +53,8 @@ impl Filter {
     pub const NO_USER: &str = "-";
     /// In [`Filter::user_id`], matches every entry.
     pub const ANY_USER: &str = "*";
+    /// The user of entries that are held back until a span says whose they are. Only an operator may name it.
+    pub const PENDING_USER: &str = "loom:pending";
 
     /// Everything that an entity wrote.
     pub fn of_source(entity: &Name) -> Self {

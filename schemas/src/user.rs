@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::{Entry, Filter, Json, NewEntry, Object};
 
 const USER_ID: &str = "user_id";
+const AWAITED_SPAN: &str = "awaited_span";
 
 impl Entry {
     /// The end user that it belongs to. Only a read that names them is given it.
@@ -18,6 +19,12 @@ impl Entry {
     /// Whether it says outright that it has none, as a correction of a user's entry may.
     pub fn is_for_no_user(&self) -> bool {
         self.extra.get::<String>(USER_ID).is_some_and(|user| user == Filter::NO_USER)
+    }
+
+    /// The OpenTelemetry span that had not come when it was stored, and may name its user. A thread has one of its
+    /// entries'.
+    pub fn awaited_span(&self) -> Option<String> {
+        (self.runtime == "otel" || self.is_derived()).then(|| self.provenance.get(AWAITED_SPAN))?
     }
 
     /// Gives it the user of another entry, unless it has one.
@@ -38,6 +45,14 @@ impl NewEntry {
     #[must_use]
     pub fn with_user_id(mut self, user: impl Into<Option<String>>) -> Self {
         user.into().inspect(|user| self.extra.set(USER_ID, user));
+        self
+    }
+
+    /// Sets or clears its [awaited span](Entry::awaited_span).
+    #[must_use]
+    pub fn with_awaited_span(mut self, span: Option<&str>) -> Self {
+        self.provenance.take(AWAITED_SPAN);
+        span.inspect(|span| self.provenance.set(AWAITED_SPAN, span));
         self
     }
 }

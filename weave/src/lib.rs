@@ -78,6 +78,7 @@ impl Stretch {
 pub struct Thread {
     stretch: Stretch,
     user: Option<String>,
+    awaited_span: Option<String>,
     runtime: Name,
     started: Timestamp,
     ended: Timestamp,
@@ -157,6 +158,7 @@ impl Thread {
             .with_project(self.stretch.project)
             .with_group(self.stretch.group)
             .with_user_id(self.user)
+            .with_awaited_span(self.awaited_span.as_deref())
             .with_refs(self.refs);
         entry.context.set("started_utc", &self.started);
         self.branch.inspect(|branch| entry.context.set("branch", branch));
@@ -199,6 +201,7 @@ pub struct Weaver {
     opening: Option<(Stretch, Option<String>, Name)>,
     events: Vec<Event>,
     has_failure: bool,
+    awaited_span: Option<String>,
 }
 
 impl Weaver {
@@ -209,6 +212,7 @@ impl Weaver {
         self.opening
             .get_or_insert_with(|| (Stretch::of(entry), entry.user_id(), entry.runtime.clone()));
         self.has_failure |= event.failed;
+        self.awaited_span = entry.awaited_span().or(self.awaited_span.take());
         self.events.push(event);
         closed
     }
@@ -234,6 +238,7 @@ impl Weaver {
         Some(Thread {
             stretch,
             user,
+            awaited_span: self.awaited_span,
             runtime,
             started,
             ended,

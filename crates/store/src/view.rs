@@ -17,6 +17,7 @@ use crate::{
 pub struct Selection {
     pub predicate: Predicate,
     reach: Reach,
+    left_out: RoaringTreemap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +31,7 @@ enum Reach {
 
 impl Selection {
     pub fn with_history(predicate: Predicate) -> Self {
-        Self { predicate, reach: Reach::History }
+        Self { reach: Reach::History, ..predicate.into() }
     }
 
     pub fn has_history(&self) -> bool {
@@ -38,13 +39,18 @@ impl Selection {
     }
 
     pub fn with_erased(predicate: Predicate) -> Self {
-        Self { predicate, reach: Reach::Erased }
+        Self { reach: Reach::Erased, ..predicate.into() }
+    }
+
+    #[must_use]
+    pub fn without(self, left_out: RoaringTreemap) -> Self {
+        Self { left_out, ..self }
     }
 }
 
 impl From<Predicate> for Selection {
     fn from(predicate: Predicate) -> Self {
-        Self { predicate, reach: Reach::Current }
+        Self { predicate, reach: Reach::Current, left_out: RoaringTreemap::new() }
     }
 }
 
@@ -121,6 +127,11 @@ impl<'a> View<'a> {
         Ok(found.iter().map(|position| position.seq).collect())
     }
 
+    /// Whether it holds for any entry, past or current.
+    pub fn has_had(&self, predicate: Predicate) -> Result<bool> {
+        Ok(!self.seqs(Selection::with_history(predicate), 1, |_| true)?.is_empty())
+    }
+
     /// The first `limit` current entries for which `predicate` holds.
     pub fn entries(&self, predicate: Predicate, sort: Sort, limit: usize) -> Result<Vec<Entry>> {
         let positions = self.positions(&predicate.into(), sort, limit, |_| true)?;
@@ -165,6 +176,7 @@ impl<'a> View<'a> {
 
     fn shows(&self, selection: &Selection, seq: u64) -> bool {
         seq <= self.head
+            && !selection.left_out.contains(seq)
             && match selection.reach {
                 Reach::Current => self.is_current(seq),
                 Reach::History => !self.erased.contains(seq) && self.is_sound(seq),

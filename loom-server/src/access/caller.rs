@@ -92,10 +92,16 @@ impl Caller {
             self.require_operator("read the entries of every user at once")?;
             return Ok(Predicate::All(Vec::new()));
         }
-        Ok(match &users[..] {
-            [] => !Field::HasUser.is("yes"),
-            users => Predicate::of_users(users.iter().chain([&Filter::NO_USER])),
-        })
+        if users.contains(&Filter::PENDING_USER) {
+            self.require_operator("read entries whose user is not known yet")?;
+        }
+        let of_none = !Field::HasUser.is("yes");
+        if users.iter().all(|user| *user == Filter::NO_USER) {
+            return Ok(of_none);
+        }
+        // An entry that awaits a span may turn out to be another user's.
+        let named = Field::User.among(users.iter().filter(|user| **user != Filter::NO_USER));
+        Ok(Predicate::Any(vec![named, of_none.and(!Field::HasAwaitedSpan.is("yes"))]))
     }
 
     /// Every read is bound by this. It is the only bound on what is named by its id, counted or taken back.

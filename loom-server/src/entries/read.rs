@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Entries;
+use roaring::RoaringTreemap;
+
 use crate::{Error, Result, access::Caller};
 
 const PAGE_ENTRIES: usize = 50;
@@ -209,10 +211,18 @@ impl Entries {
             if filter.wants_bookkeeping() { self.store.settled_view() } else { self.store.view() };
         let predicate =
             self.projects.names()?.passing(filter).and(caller.readable_for(&filter.user_id)?);
-        Ok((
-            view,
-            if filter.history { Selection::with_history(predicate) } else { predicate.into() },
-        ))
+        if !filter.history {
+            return Ok((view, predicate.into()));
+        }
+        // What was stored before its user was known has none, and may since have been given to one.
+        let mut given_away = RoaringTreemap::new();
+        let is_for_all = filter.user_id.iter().any(|user| user == Filter::ANY_USER);
+        if !is_for_all && view.has_had(Field::HasUser.is("yes"))? {
+            let early = Field::HasAwaitedSpan.is("yes").and(!Field::HasUser.is("yes"));
+            given_away =
+                view.all_where(Selection::with_history(early), |seq| !view.is_current(seq))?;
+        }
+        Ok((view, Selection::with_history(predicate).without(given_away)))
     }
 
     pub(crate) fn load(&self, seqs: impl Iterator<Item = u64>) -> Result<Vec<SharedEntry>> {

@@ -83,7 +83,9 @@ impl Draft<'_> {
         let within = self
             .names
             .entries_of(request.project.as_deref().unwrap_or_default())
-            .and(caller.readable_for(&request.user_id)?);
+            .and(caller.readable_for(&request.user_id)?)
+            // A lesson would stay everyone's when its evidence went to a user.
+            .and(!Field::HasAwaitedSpan.is("yes"));
         let support = match request.found_by {
             FoundBy::Person => return Ok(Support::of(&request.text, LessonState::Confirmed)),
             FoundBy::Import => return Ok(Support::of(&request.text, LessonState::Suggested)),

@@ -31,6 +31,7 @@
 
 mod cascade;
 mod copies;
+mod pending;
 mod readers;
 mod reasons;
 mod retention;

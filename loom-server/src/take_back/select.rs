@@ -26,6 +26,7 @@ impl Plan<'_> {
             }
             (None, [], true) if filter.names_a_subject() => {
                 self.select_filtered(&filter)?;
+                self.select_pending(&filter)?;
                 let names = self.projects.names()?;
                 filter.project = filter.project.iter().flat_map(|it| names.names_of(it)).collect();
                 self.select_links(&filter)?;

@@ -28,11 +28,6 @@ impl Trace {
         let writer = self.writer.as_ref().map_or("", Name::as_str);
         Hash::of(&[[writer, &self.id, span].join("\n").as_bytes()]).short()
     }
-
-    /// The `user_id` of entries that wait for a span. No reader names it, so none is given them.
-    pub(crate) fn placeholder(&self, span: &str) -> String {
-        format!("span:{:032x}", self.key(span))
-    }
 }
 
 /// Whose a span is.

@@ -95,10 +95,14 @@ pub enum Field {
     HasUser,
     /// The OpenTelemetry trace that it came from.
     Trace,
+    /// The span that may yet name its user.
+    AwaitedSpan,
+    /// `yes`, if there is one.
+    HasAwaitedSpan,
 }
 
 impl Field {
-    const ALL: [Self; 20] = [
+    const ALL: [Self; 22] = [
         Self::Source,
         Self::EventType,
         Self::Runtime,
@@ -119,6 +123,8 @@ impl Field {
         Self::User,
         Self::HasUser,
         Self::Trace,
+        Self::AwaitedSpan,
+        Self::HasAwaitedSpan,
     ];
 
     /// Those whose values can be listed, or matched by a pattern.
@@ -169,6 +175,8 @@ impl Field {
             Self::Trace if entry.runtime == "otel" => {
                 entry.provenance.get::<String>("trace_id").map(Into::into)
             }
+            Self::AwaitedSpan => entry.awaited_span().map(Into::into),
+            Self::HasAwaitedSpan => entry.awaited_span().map(|_| "yes".into()),
             Self::Stretch | Self::Shown | Self::Trace => None,
         };
         one.into_iter().chain(many)
@@ -178,9 +186,14 @@ impl Field {
         schema::Field::from_field_id(TEXT_FIELD.field_id() + 1 + self as u32)
     }
 
+    /// Whether the index has a digest of each value, and not the value.
+    fn is_digested(self) -> bool {
+        matches!(self, Self::Ref | Self::User | Self::Trace | Self::AwaitedSpan)
+    }
+
     pub(super) fn term(self, value: &str) -> Term {
         match self {
-            Self::Ref | Self::User | Self::Trace => Term::from_field_u64(self.id(), digest(value)),
+            _ if self.is_digested() => Term::from_field_u64(self.id(), digest(value)),
             _ => Term::from_field_text(self.id(), value),
         }
     }
@@ -216,11 +229,10 @@ fn schema() -> Schema {
     for field in Field::ALL {
         let whole = TextFieldIndexing::default().set_fieldnorms(false);
         let name = format!("{field:?}");
-        let added = match field {
-            Field::Ref | Field::User | Field::Trace => {
-                builder.add_u64_field(&name, looked_up.clone())
-            }
-            _ => builder.add_text_field(&name, TextOptions::default().set_indexing_options(whole)),
+        let added = if field.is_digested() {
+            builder.add_u64_field(&name, looked_up.clone())
+        } else {
+            builder.add_text_field(&name, TextOptions::default().set_indexing_options(whole))
         };
         assert_eq!(added, field.id());
     }

@@ -1,15 +1,17 @@
 //! Gives a span's entries to its end user, who may be named only on a span that is exported later.
 //!
-//! An entry whose user depends on such a span notes that span in its provenance. If its program is known to have
-//! end users, the entry is also held back, under a placeholder for a `user_id`. When the span comes, to any
-//! server, the entry is found in the index and replaced by a revision that has the right user, or none.
+//! An entry whose user depends on such a span notes that span in its provenance, which keeps it and its thread from
+//! every read that names a user. If its program is known to have end users, the entry is also held back from all
+//! other reads, under a placeholder for a `user_id`. When the span comes, to any server, the entry is found in
+//! the index and replaced by a revision that has the right user, or none.
 //!
-//! A program that has never named a user is not held back, since its parent spans may never be sent here.
+//! A program that has never named a user is not held back, since its parent spans may never be sent here. In a
+//! loom that has no end users, nothing is revised.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use loom_schemas::{Entry, Filter, Name, NewEntry};
-use loom_store::{Field, Predicate, Selection, is_erased};
+use loom_store::{Field, is_erased};
 
 use super::{
     genai::ids_of_span,
@@ -21,15 +23,12 @@ use crate::{
     telemetry::{Owner, Trace},
 };
 
-const AWAITED: &str = "awaited_span";
-
 /// What a batch of records has told of one trace.
 #[derive(Default)]
 struct News {
     /// The spans that entries may be waiting for.
     spans: BTreeSet<String>,
     names_user: bool,
-    root_user: Option<String>,
 }
 
 pub(super) struct Users<'a> {
@@ -62,8 +61,7 @@ impl<'a> Users<'a> {
         news.names_user |= matches!(owner, Owner::User(_));
         news.spans.insert(span.to_owned());
         let mut ancestry = self.app.telemetry.ancestry.lock();
-        if let (Kind::RootSpan, Owner::User(user)) = (record.kind, &owner) {
-            news.root_user = Some(user.clone());
+        if let (Kind::RootSpan, Owner::User(_)) = (record.kind, &owner) {
             ancestry.note(trace, Trace::ROOT, owner.clone());
         }
         ancestry.note(trace, span, owner);
@@ -86,47 +84,51 @@ impl<'a> Users<'a> {
             self.look_again(trace, awaited);
             is_held = self.app.telemetry.has_users(service) || self.has_users(&entry)?;
         }
-        Ok(given(entry, owner, trace, is_held))
+        Ok(given(entry, &owner, is_held))
     }
 
     /// A revision of each stored entry whose user the spans that were noted have changed.
     pub(super) fn revisions(&mut self) -> Result<Vec<NewEntry>> {
         let (view, mut revisions) = (self.app.store.view(), Vec::new());
+        let has_users = !self.news.is_empty() && view.has_had(Field::HasUser.is("yes"))?;
         for (trace, news) in std::mem::take(&mut self.news) {
             let owners = news.spans.iter().map(|span| (span, self.owner(&trace, span)));
             let known: Vec<_> =
                 owners.filter(|(span, it)| *it != Owner::Awaiting((*span).clone())).collect();
-            let held = known.iter().map(|(span, _)| trace.placeholder(span));
-            let mut waiting = vec![Field::User.one_of(held)];
-            if news.names_user || known.iter().any(|(_, it)| matches!(it, Owner::User(_))) {
-                waiting.push(!Field::HasUser.is("yes"));
-            }
-            waiting.extend(news.root_user.iter().map(|user| !Field::User.is(user)));
-            let mut waiting = Field::Trace.is(&trace.id).and(Predicate::Any(waiting));
+            let names_user =
+                news.names_user || known.iter().any(|(_, it)| matches!(it, Owner::User(_)));
+            let waiting = match (names_user, has_users) {
+                (true, _) => Field::HasAwaitedSpan.is("yes"),
+                (false, true) => Field::AwaitedSpan.one_of(known.iter().map(|(span, _)| span)),
+                (false, false) => continue,
+            };
+            let mut waiting = Field::Trace.is(&trace.id).and(waiting);
             if let Some(writer) = &trace.writer {
                 waiting = waiting.and(Field::Source.is(writer));
             }
             for seq in &view.all(waiting)? {
-                revisions.extend(self.revision(self.app.store.entry(seq)?, &trace));
+                revisions.extend(self.revision(self.app.store.entry(seq)?, &trace, names_user));
             }
         }
         Ok(revisions)
     }
 
-    fn revision(&mut self, stored: Entry, trace: &Trace) -> Option<NewEntry> {
+    fn revision(&mut self, stored: Entry, trace: &Trace, names_user: bool) -> Option<NewEntry> {
         // An entity's entry must not come back as an operator's.
-        let awaited = (stored.provenance.get::<String>(AWAITED))
+        let awaited = (stored.awaited_span())
             .filter(|_| stored.by_operator || stored.verified == trace.writer.is_some())?;
-        let (id, user) = (stored.turn_id.clone(), stored.user_id());
-        // A correction keeps the user of what it corrects, unless it says that it has none.
-        let entry = NewEntry::from(stored).with_user_id(Filter::NO_USER.to_owned());
         let owner = self.owner(trace, &awaited);
+        let (id, was_held) = (stored.turn_id.clone(), stored.user_id().is_some());
+        let is_held = was_held || names_user;
         if let Owner::Awaiting(next) = &owner {
             self.look_again(trace, next);
+            if *next == awaited && is_held == was_held {
+                return None;
+            }
         }
-        let entry = given(entry, owner, trace, true);
-        (entry.user_id() != user)
-            .then(|| entry.with_turn_id(id.of_revision()).with_supersedes(vec![id]))
+        // A correction keeps the user of what it corrects, unless it says that it has none.
+        let entry = NewEntry::from(stored).with_user_id(Filter::NO_USER.to_owned());
+        Some(given(entry, &owner, is_held).with_turn_id(id.of_revision()).with_supersedes(vec![id]))
     }
 
     /// Another export may bring an awaited span while the entry that waits for it is being written.
@@ -142,7 +144,7 @@ impl<'a> Users<'a> {
         while let Some(seq) = store.seq_of(&stored.turn_id.of_revision())? {
             stored = store.entry(seq)?;
         }
-        let owner = match (stored.provenance.get(AWAITED), stored.user_id()) {
+        let owner = match (stored.awaited_span(), stored.user_id()) {
             (Some(awaited), _) => Owner::Awaiting(awaited),
             (None, user) => user.map_or(Owner::Nobody, Owner::User),
         };
@@ -162,23 +164,18 @@ impl<'a> Users<'a> {
         if let Some(known) = self.sources.get(source) {
             return Ok(*known);
         }
-        let of_users =
-            Selection::with_history(Field::Source.is(source).and(Field::HasUser.is("yes")));
-        let has_users = !self.app.store.view().seqs(of_users, 1, |_| true)?.is_empty();
+        let of_users = Field::Source.is(source).and(Field::HasUser.is("yes"));
+        let has_users = self.app.store.view().has_had(of_users)?;
         self.sources.insert(source.clone(), has_users);
         Ok(has_users)
     }
 }
 
-fn given(mut entry: NewEntry, owner: Owner, trace: &Trace, is_held: bool) -> NewEntry {
-    entry.provenance.take(AWAITED);
-    let user = match owner {
-        Owner::User(user) => Some(user),
-        Owner::Nobody => None,
-        Owner::Awaiting(span) => {
-            entry.provenance.set(AWAITED, &span);
-            is_held.then(|| trace.placeholder(&span))
-        }
+fn given(entry: NewEntry, owner: &Owner, is_held: bool) -> NewEntry {
+    let (user, span) = match owner {
+        Owner::User(user) => (Some(user.as_str()), None),
+        Owner::Nobody => (None, None),
+        Owner::Awaiting(span) => (is_held.then_some(Filter::PENDING_USER), Some(span.as_str())),
     };
-    entry.with_user_id(user)
+    entry.with_user_id(user.map(String::from)).with_awaited_span(span)
 }
