@@ -147,7 +147,7 @@ impl Store {
         &self,
         entries: Vec<Entry>,
         view: &View,
-        interferes: impl Fn(&Header, &Visibility) -> bool + Send + 'static,
+        interferes: impl Fn(&Header, &Visibility) -> bool + Send + Sync + 'static,
     ) -> Result<bool> {
         let log = Arc::clone(&self.log);
         // Most are looked at here, so that the writer has few.
@@ -157,6 +157,9 @@ impl Store {
                 return Ok(false);
             }
         }
+        // It may hold very many ids, which the writer must not be the one to free.
+        let kept = Arc::new(interferes);
+        let interferes = Arc::clone(&kept);
         let is_undisturbed = move |state: &CatalogState| {
             let mut later = (since + 1..=state.head.seq).map(|seq| log.read(seq)?.header());
             later.all(|header| header.is_ok_and(|header| !interferes(&header, &state.visibility)))

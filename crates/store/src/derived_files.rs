@@ -10,7 +10,7 @@ use crate::log::{Log, LogError};
 /// Views written in another layout are rebuilt, not migrated.
 pub(crate) const LAYOUT: u32 = 8;
 /// The catalog has its own, since it changes most and is the quickest to rebuild.
-pub(crate) const CATALOG_LAYOUT: u32 = 11;
+pub(crate) const CATALOG_LAYOUT: u32 = 12;
 
 pub(crate) const CHECKED_BYTES: u64 = 128 << 20;
 

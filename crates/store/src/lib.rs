@@ -36,7 +36,7 @@ pub use self::{
     cache::SharedEntry,
     catalog::{
         AnyTable, CatalogState, Counts, Derived, Event, History, IdKey, Past, Projection,
-        Projections, Retraction, Table, Visibility,
+        Projections, Retraction, Retractions, Table, Visibility,
     },
     clock::Clock,
     cluster::{ReadRecorded, until_current},
@@ -56,7 +56,7 @@ pub use self::{
         Shown, SystemRecord, bookkeeping, complete, copy_of, in_place_of, subject_of, with_context,
     },
     store::{Store, StoreError, StoreOptions},
-    vectors::Vector,
+    vectors::{Near, Vector},
     view::{Selection, View},
     writer::{AppendHandle, Appended},
 };

@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, Head, TurnId};
-use parking_lot::{MappedRwLockReadGuard, RwLock};
+use parking_lot::MappedRwLockReadGuard;
 use roaring::RoaringTreemap;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -24,7 +24,7 @@ use crate::{
     index::IndexWorker,
     log::{Database, DigestKey, Header, Log, LogError, PendingEntry, Record, files_of},
     replicator::Replicator,
-    vectors::Vectors,
+    vectors::{Vector, Vectors},
     view::View,
     writer::{AppendHandle, Condition, Preconditions, Writer},
 };
@@ -85,7 +85,7 @@ pub struct Store {
     pub(super) catalog: Arc<Catalog>,
     pub(super) index: IndexWorker,
     /// Kept without a model too, since an erasure must reach those of an earlier run.
-    vectors: RwLock<Vectors>,
+    vectors: Vectors,
     writer: Writer,
     /// Set once the record has been reached, before anything is served.
     digest_key: Arc<OnceLock<DigestKey>>,
@@ -112,7 +112,7 @@ impl Store {
         };
         let catalog = Catalog::open(&home.join("index/ids"), &log, projections)?;
         let index = IndexWorker::start(&home.join("index/search"), &log)?;
-        let vectors = RwLock::new(Vectors::open(&home.join("index/vectors"), &*log)?);
+        let vectors = Vectors::open(&home.join("index/vectors"), &*log)?;
         let digest_key = Arc::default();
         let writer =
             Writer::start(Arc::clone(&log), Arc::clone(&catalog), Arc::clone(&digest_key))?;
@@ -226,7 +226,7 @@ impl Store {
         self.catalog.purge()?;
         let erased = Arc::clone(&self.visibility().erased);
         self.cache.retain(|seq| !erased.contains(seq));
-        self.vectors.write().erase(&erased).map_err(IndexError::from)?;
+        self.vectors.erase(&erased).map_err(IndexError::from)?;
         self.index.purge_to(last_erasure)?;
         self.purged.send_replace(head);
         Ok(())
@@ -262,8 +262,16 @@ impl Store {
         files_of(&*self.log, || head.max(self.visibility().last_erasure), emit)
     }
 
-    pub fn vectors(&self) -> &RwLock<Vectors> {
+    pub fn vectors(&self) -> &Vectors {
         &self.vectors
+    }
+
+    /// Stores the vectors of the entries that are now `done`, but for those that have been erased.
+    pub fn add_vectors(&self, mut added: Vec<(u64, Vector)>, done: RoaringTreemap) -> Result<()> {
+        // One that is erased after this is either left out by `add`, or reached by its purge.
+        let erased = Arc::clone(&self.visibility().erased);
+        added.retain(|(seq, _)| !erased.contains(*seq));
+        Ok(self.vectors.add(added, done, self.head()).map_err(IndexError::from)?)
     }
 
     /// Tells of each new head.
@@ -391,18 +399,18 @@ impl Store {
 
     pub(super) fn with_visibility(&self, mut entry: Entry) -> Result<Entry> {
         let visibility = self.visibility();
-        entry.retracted_utc = visibility.retracted.get(&entry.seq).map(|retraction| retraction.at);
+        entry.retracted_utc = visibility.retracted.get(entry.seq).map(|retraction| retraction.at);
         entry.flagged_utc = visibility.flagged.get(&entry.seq).copied();
         entry.sources_expired = visibility.derived.sealed.contains(entry.seq);
         let successor = visibility.superseder(entry.seq);
-        let may_quote_retracted =
-            visibility.derived.retired.contains(entry.seq) && !visibility.retracted.is_empty();
+        let may_quote_retracted = visibility.derived.retired.contains(entry.seq)
+            && !visibility.retracted.all().is_empty();
         drop(visibility);
         if may_quote_retracted {
             let (covered, visibility) = (self.places(&entry.refs)?, self.visibility());
             let retractions = covered
                 .iter()
-                .filter_map(|seq| visibility.retracted.get(&visibility.latest_copy(seq)));
+                .filter_map(|seq| visibility.retracted.get(visibility.latest_copy(seq)));
             entry.retracted_utc = retractions.map(|it| it.at).chain(entry.retracted_utc).min();
         }
         // Whoever may read the entry may not be able to read a successor in some other group.

@@ -120,7 +120,7 @@ impl Kept {
     ) -> Option<Self> {
         let seq = wording.entry.seq;
         let is_gone = |seq| visibility.is_retracted(visibility.latest_copy(seq));
-        let retraction = visibility.retracted.get(&seq);
+        let retraction = visibility.retracted.get(seq);
         if visibility.erased.contains(seq)
             || visibility.flagged.contains_key(&seq)
             || retraction.is_some_and(|it| it.cascaded)

@@ -164,7 +164,7 @@ impl Worker {
         // Other passages make other vectors, as another model does.
         let recipe = format!("{} {PASSAGE_BYTES}", encoder.fingerprint());
         let models = Models { width: encoder.encode("loom")?.len(), encoder, reranker };
-        store()?.vectors().write().adopt(&recipe, models.width)?;
+        store()?.vectors().adopt(&recipe, models.width)?;
         self.status.lock().problem = None;
         tracing::info!(model, "semantic search is on");
         let mut backlog = Backlog::default();
@@ -214,12 +214,7 @@ impl Worker {
         if done.is_empty() {
             return Ok(());
         }
-        let head = store.head();
-        // Under the lock that an erasure takes, so that none can come between this test and the write.
-        let mut vectors = store.vectors().write();
-        let erased = Arc::clone(&store.visibility().erased);
-        added.retain(|(seq, _)| !erased.contains(*seq));
-        Ok(vectors.add(&added, done, head)?)
+        Ok(store.add_vectors(added, done)?)
     }
 
     /// Serves the queries that wait, or come within `wait`. One that a model cannot take goes by its words.
@@ -253,7 +248,7 @@ impl Backlog {
         if entries == self.entries {
             return Ok(());
         }
-        let (view, done) = (store.view(), store.vectors().read().done().clone());
+        let (view, done) = (store.view(), store.vectors().done());
         let calls = Field::EventType.is(event_type::TOOL_CALL);
         for (is_first, kind) in [(true, !calls.clone()), (false, calls)] {
             let new = kind.and(!Predicate::bookkeeping()).and(Predicate::After(self.until));

@@ -98,7 +98,7 @@ impl Plan<'_> {
             waiting = absent.len();
             for header in std::mem::take(&mut absent) {
                 let visibility = self.store.visibility();
-                let retraction = visibility.retracted.get(&header.seq).copied();
+                let retraction = visibility.retracted.get(header.seq);
                 let is_flagged =
                     retraction.is_none() && visibility.flagged.contains_key(&header.seq);
                 drop(visibility);

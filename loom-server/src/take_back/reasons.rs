@@ -26,7 +26,7 @@ impl Retractor {
             Error::NotFound(format!("the entry {:?} is not retracted", entry.turn_id.as_str()))
         })?;
         let by_operator =
-            self.store.visibility().retracted.get(&entry.seq).is_some_and(|it| it.by_operator);
+            self.store.visibility().retracted.get(entry.seq).is_some_and(|it| it.by_operator);
         let (view, changes) = (self.store.view(), self.store.visibility().take_backs.clone());
         for seq in changes.iter().rev().filter(|seq| *seq <= view.head) {
             let change = self.store.entry(seq)?;

@@ -63,7 +63,7 @@ impl Plan<'_> {
         // A thread would only be woven again, unless it has outlived its entries.
         let is_woven = visibility.derived.contains(header.seq)
             && !visibility.derived.sealed.contains(header.seq);
-        let retraction = visibility.retracted.get(&header.seq).copied();
+        let retraction = visibility.retracted.get(header.seq);
         let is_redacted = visibility.redacted.contains(header.seq);
         drop(visibility);
         if !self.caller.speaks_for(&header.source) {
@@ -316,7 +316,7 @@ impl Plan<'_> {
 
     pub(super) fn would_change(&self, seq: u64, is_asked: bool) -> bool {
         let visibility = self.store.visibility();
-        let retraction = visibility.retracted.get(&seq);
+        let retraction = visibility.retracted.get(seq);
         !visibility.redacted.contains(seq)
             && match self.action {
                 // Said again outright, or by an operator, a retraction is no longer so easily undone.

@@ -21,7 +21,8 @@ use super::{
     backlog::{Backlog, Pending, ThreadsKept},
 };
 
-const THREADS_PER_APPEND: usize = 32;
+/// The writer looks up each entry that a thread covers, and other writes wait meanwhile.
+const ENTRIES_PER_APPEND: u64 = 400;
 
 /// How much of a stretch is woven.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -160,7 +161,7 @@ impl<'a> Pass<'a> {
             },
             replaced,
         );
-        if self.batch.entries.len() >= THREADS_PER_APPEND { self.append() } else { Ok(()) }
+        if self.batch.covers.len() >= ENTRIES_PER_APPEND { self.append() } else { Ok(()) }
     }
 
     /// A thread with no live entry left has no successor to supersede it.

@@ -26,6 +26,7 @@
 mod file;
 mod ids;
 mod projection;
+mod retractions;
 mod run;
 mod state;
 mod table;
@@ -50,9 +51,10 @@ use self::ids::IdTable;
 pub use self::{
     ids::IdKey,
     projection::{Event, History, Past, Projection, Projections},
+    retractions::{Retraction, Retractions},
     state::{CatalogState, Counts},
     table::{AnyTable, Table},
-    visibility::{Derived, Retraction, Visibility},
+    visibility::{Derived, Visibility},
 };
 use crate::{
     derived_files::{IndexError, Result, SCAN_BYTES, is_quick_to_check, open_or_rebuild},
@@ -62,7 +64,7 @@ use crate::{
 /// Ids held in memory between checkpoints. More makes writing cheaper, and a start after a kill longer.
 const RECENT_IDS: usize = 1 << 16;
 
-/// How many deferred events are told in one turn of the lock.
+/// How many deferred events are told in one turn of the lock. Each id that an entry cites counts as one more.
 const EVENTS_PER_TURN: usize = 64;
 
 #[derive(Default)]
@@ -253,8 +255,15 @@ impl Catalog {
             let _alone = self.settling.lock();
             let next: Vec<_> =
                 self.visibility().deferred.seqs.iter().take(EVENTS_PER_TURN).collect();
-            let entries = next.into_iter().map(|seq| self.log.read(seq)?.entry());
-            let entries = entries.collect::<Result<Vec<_>, _>>()?;
+            let (mut entries, mut work) = (Vec::new(), 0);
+            for seq in next {
+                let entry = self.log.read(seq)?.entry()?;
+                work += 1 + entry.refs.len();
+                entries.push(entry);
+                if work >= EVENTS_PER_TURN {
+                    break;
+                }
+            }
             let mut inner = self.inner.write();
             inner.check()?;
             let Inner { state, ids, broken } = &mut *inner;

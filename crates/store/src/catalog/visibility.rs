@@ -43,7 +43,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::projection::{Event, History, Past, Projections};
-use super::{AnyTable, Table};
+use super::{AnyTable, Retraction, Retractions, Table};
 use crate::{
     derived_files::Result,
     log::{Tombstones, VisibilityChange, is_erased},
@@ -66,8 +66,7 @@ pub struct Visibility {
     pub(crate) last_erasure: u64,
     /// The last that retracted, restored or redacted something.
     pub last_take_back: u64,
-    #[serde(skip)]
-    pub retracted: Table<u64, Retraction>,
+    pub retracted: Retractions,
     #[serde(skip)]
     pub flagged: Table<u64, Timestamp>,
     #[serde(skip)]
@@ -111,14 +110,6 @@ impl Derived {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Retraction {
-    pub at: Timestamp,
-    pub by_operator: bool,
-    /// Whether the entry was only built on what was asked for.
-    pub cascaded: bool,
-}
-
 /// What one entry is applied with.
 pub(super) struct Step<'a> {
     pub(super) history: &'a dyn History,
@@ -129,11 +120,11 @@ pub(super) struct Step<'a> {
 
 impl Visibility {
     pub(super) fn tables(&mut self) -> Vec<&mut dyn AnyTable> {
-        vec![&mut self.retracted, &mut self.flagged, &mut self.superseders, &mut self.copies]
+        vec![self.retracted.table(), &mut self.flagged, &mut self.superseders, &mut self.copies]
     }
 
     pub fn is_retracted(&self, seq: u64) -> bool {
-        self.retracted.contains_key(&seq)
+        self.retracted.all().contains(seq)
     }
 
     /// The entry itself, or the last of the copies that have taken its place.
@@ -218,7 +209,7 @@ impl Visibility {
         if entry.exported_with("flagged_utc").is_some() {
             return Ok(true);
         }
-        if self.retracted.is_empty() && self.flagged.is_empty() {
+        if self.retracted.all().is_empty() && self.flagged.is_empty() {
             return Ok(false);
         }
         let mut bases = earlier.resolve(&entry.refs)?;
@@ -231,7 +222,9 @@ impl Visibility {
 
     fn inherit(&mut self, copy: u64, original: u64) {
         self.copies.set(original, Some(copy));
-        self.retracted.set(copy, self.retracted.get(&original).copied());
+        if let Some(retraction) = self.retracted.get(original) {
+            self.retracted.insert([copy].into(), retraction);
+        }
         self.flagged.set(copy, self.flagged.get(&original).copied());
         self.superseders.set(copy, self.superseders.get(&original).cloned());
         if self.is_retracted(copy) || self.superseder(copy).is_some() {
@@ -283,16 +276,12 @@ impl Visibility {
         self.tell(Event::Expired { entries: &change.expired, sealed: &change.sealed }, step)?;
         *Arc::make_mut(&mut self.hidden) |= &*change.expired;
 
-        for seq in &*change.retracted {
-            let retraction = Retraction {
-                at: now,
-                by_operator: change.by_operator,
-                cascaded: change.cascaded.contains(seq),
-            };
-            self.retracted.set(seq, Some(retraction));
-        }
+        let asked = Retraction { at: now, by_operator: change.by_operator, cascaded: false };
+        self.retracted.insert(&*change.retracted - &*change.cascaded, asked);
+        let cascaded = Retraction { cascaded: true, ..asked };
+        self.retracted.insert(&*change.retracted & &*change.cascaded, cascaded);
+        self.retracted.remove(&change.restored);
         for seq in &*change.restored {
-            self.retracted.set(seq, None);
             self.flagged.set(seq, None);
         }
         for seq in &*change.flagged {
@@ -337,14 +326,11 @@ impl Visibility {
 
     /// Hides or shows entries as their marks now demand, and tells the projections.
     fn refresh(&mut self, all: &RoaringTreemap, step: &mut Step) -> Result<()> {
-        let is_hidden = |seq| {
-            self.is_retracted(seq)
-                || self.erased.contains(seq)
-                || self.derived.retired.contains(seq)
-                || self.superseder(seq).is_some()
-        };
-        let seqs: RoaringTreemap =
-            all.iter().filter(|seq| is_hidden(*seq) != self.hidden.contains(*seq)).collect();
+        let marked = [self.retracted.all(), &self.erased, &self.derived.retired];
+        let unmarked = marked.into_iter().fold(all.clone(), |rest, marked| rest - marked);
+        let shown: RoaringTreemap =
+            unmarked.iter().filter(|seq| self.superseder(*seq).is_none()).collect();
+        let seqs = (all - &*self.hidden) ^ shown;
         if seqs.is_empty() {
             return Ok(());
         }

@@ -13,6 +13,7 @@ use tantivy::{
 
 use super::{
     fields::{self, Kind, Numbers},
+    id_set::IdSet,
     snapshot::{Position, Sort},
 };
 
@@ -164,6 +165,28 @@ impl Columns {
             }
         }
         ids
+    }
+
+    /// Adds the `seq`s of these entries to a set that has room for them.
+    #[expect(clippy::cast_possible_truncation, reason = "each entry takes some memory")]
+    pub(super) fn add_seqs(&self, ids: &IdSet, seqs: &mut FixedBitSet) {
+        const WORD: usize = usize::BITS as usize;
+        for block in if ids.is_empty() { &[] } else { self.blocks() } {
+            let (IdSet::Bits(bits), true) = (ids, block.is_consecutive) else {
+                seqs.extend(ids.within(block.ids.clone()).iter().map(|id| self.seq(*id) as usize));
+                continue;
+            };
+            // A block begins at a word, so its bits need only be shifted.
+            let (start, end) = (block.ids.start as usize, block.ids.end as usize);
+            let (first, shift) =
+                (block.lowest.seq as usize / WORD, block.lowest.seq as usize % WORD);
+            for (at, word) in (first..).zip(&bits.as_slice()[start / WORD..end.div_ceil(WORD)]) {
+                seqs.as_mut_slice()[at] |= word << shift;
+                if let carried @ 1.. = word.unbounded_shr((WORD - shift) as u32) {
+                    seqs.as_mut_slice()[at + 1] |= carried;
+                }
+            }
+        }
     }
 
     pub(super) fn position(&self, id: DocId) -> Position {

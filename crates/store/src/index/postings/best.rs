@@ -232,6 +232,10 @@ mod tests {
         let index = IndexSnapshot::of_entries(&entries);
         for filter in [Predicate::All(Vec::new()), Field::Project.is("7")] {
             let postings = Postings::of(&index, &filter, &|seq| seq % 9 != 0);
+            let may_see = postings.may_see().unwrap();
+            assert!(
+                entries.iter().all(|it| may_see(it.seq) == (it.seq % 9 != 0 && filter.holds(it)))
+            );
             for _ in 0..60 {
                 let texts = [text(1), text(1), text(1), text(2)];
                 let phrases = texts.each_ref().map(|text| Phrase::of(&analyzer::words(text)));

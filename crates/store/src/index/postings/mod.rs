@@ -9,8 +9,8 @@ use std::{
     sync::Arc,
 };
 
+use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
-use roaring::RoaringTreemap;
 use tantivy::{DocAddress, DocId, Term, postings::TermInfo, tokenizer::Token};
 
 pub use self::session_days::SessionDays;
@@ -88,15 +88,15 @@ impl<'a> Postings<'a> {
         Self { segments: &index.segments, predicate, is_shown, passing, lists: RefCell::default() }
     }
 
-    /// Every entry.
-    pub fn seqs(&self) -> Result<RoaringTreemap> {
-        let mut seqs = RoaringTreemap::new();
+    /// A test of whether the search may see an entry, that is quick enough for millions.
+    #[expect(clippy::cast_possible_truncation, reason = "each entry takes some memory")]
+    pub fn may_see(&self) -> Result<impl Fn(u64) -> bool> {
+        let last = self.segments.iter().map(|segment| segment.columns.whole().last_seq()).max();
+        let mut seqs = FixedBitSet::with_capacity(last.unwrap_or(0) as usize + 1);
         for (number, segment) in (0..).zip(self.segments) {
-            let ids = self.passing(number)?.within(segment.columns.whole().ids);
-            let passing = ids.into_iter().map(|id| segment.columns.seq(id));
-            seqs.extend(passing.filter(|seq| (self.is_shown)(*seq)));
+            segment.columns.add_seqs(self.passing(number)?, &mut seqs);
         }
-        Ok(seqs)
+        Ok(move |seq| seqs.contains(seq as usize) && (self.is_shown)(seq))
     }
 
     pub fn with_seqs(&self, seqs: &[u64]) -> Result<Vec<Document>> {
