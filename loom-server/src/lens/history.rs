@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Alert, CueKind, Entry, LensItem, Name, PastItem, TurnId, text::count};
+use loom_schemas::{Alert, CueKind, Entry, LensItem, Name, PastItem, Show, TurnId, text::count};
 use loom_store::{Field, Predicate, Sort, Store, SystemRecord, View};
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
@@ -115,7 +115,7 @@ impl TickRecord {
 }
 
 /// An entity's count of ticks, and where its surprises stand.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Rounds {
     pub(super) ticks: u64,
     pub(super) notified: u64,
@@ -167,21 +167,22 @@ pub(super) struct SessionHistory {
     pub(super) notified: u64,
     alerts: BTreeMap<TurnId, Timestamp>,
     briefed: bool,
+    last_tick: u64,
     last_used: Timestamp,
     unconfirmed: Option<Box<Unconfirmed>>,
 }
 
 /// A tick that the caller may have given up on, and how things stood before it.
 #[derive(Clone, Debug)]
-pub(super) struct Unconfirmed {
+struct Unconfirmed {
     tick: u64,
-    pub(super) session: SessionHistory,
-    pub(super) entity_notified: u64,
+    session: SessionHistory,
+    entity_notified: u64,
 }
 
 impl SessionHistory {
     /// The session's last tick, if that came after the last that the caller has received.
-    pub(super) fn lost_after(&self, received: Option<u64>) -> Option<&Unconfirmed> {
+    fn lost_after(&self, received: Option<u64>) -> Option<&Unconfirmed> {
         self.unconfirmed.as_deref().filter(|last| received.is_some_and(|tick| tick < last.tick))
     }
 
@@ -194,7 +195,7 @@ impl SessionHistory {
     }
 
     /// The session as it is once its context is lost. Its notices are not due again.
-    pub(super) fn forgetting(&self, head: u64) -> Self {
+    fn forgetting(&self, head: u64) -> Self {
         let forgotten = if self.briefed { head } else { self.forgotten };
         Self { forgotten, notified: self.notified, last_used: self.last_used, ..Self::default() }
     }
@@ -211,7 +212,7 @@ impl SessionHistory {
         if record.afresh {
             *self = self.forgetting(record.head);
         }
-        self.unconfirmed = unconfirmed;
+        (self.unconfirmed, self.last_tick) = (unconfirmed, record.tick);
         self.seen.extend(&record.seen);
         self.replaced -= record.seen.iter().collect::<RoaringTreemap>();
         self.replaced.extend(&record.replaced);
@@ -234,8 +235,36 @@ pub(super) struct EntityHistory {
     is_partial: bool,
 }
 
+/// What one tick goes on from.
+pub(super) struct Past {
+    pub(super) rounds: Rounds,
+    pub(super) session: SessionHistory,
+    /// The entity has had its notices up to this `seq`.
+    pub(super) notified: u64,
+    /// The session's last tick, and whether its caller never got that.
+    pub(super) last_tick: u64,
+    pub(super) follows_lost: bool,
+}
+
 impl EntityHistory {
-    pub(super) fn recall(
+    /// With a view that has every tick so far.
+    pub(super) fn recall<'a>(&mut self, store: &'a Store, tick: &Tick) -> Result<(View<'a>, Past)> {
+        let view = store.view().without_waiting()?;
+        let (rounds, latest) = self.read(store, &view, tick)?;
+        let lost = latest.lost_after(tick.received);
+        let session = lost.map_or(latest, |lost| &lost.session);
+        let is_afresh = tick.show == Some(Show::Briefing);
+        let past = Past {
+            rounds: rounds.clone(),
+            session: if is_afresh { session.forgetting(view.head) } else { session.clone() },
+            notified: lost.map_or(u64::MAX, |lost| lost.entity_notified).min(rounds.notified),
+            last_tick: latest.last_tick,
+            follows_lost: lost.is_some(),
+        };
+        Ok((view, past))
+    }
+
+    fn read(
         &mut self,
         store: &Store,
         view: &View,

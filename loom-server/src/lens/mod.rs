@@ -26,9 +26,10 @@
 //!
 //! # Locks
 //!
-//! A tick shares `Readers::showing`, which a taking-back holds alone, and then takes its entity's history.
-//! So one entity's ticks take turns, and different entities' run side by side. Other servers are not bound by
-//! these, so a tick's id is derived from its number, and its record is refused if a taking-back came first.
+//! A tick shares `Readers::showing`, which a taking-back holds alone, and takes its entity's history for
+//! stage 1, and again from stage 6. So an entity's sessions search side by side, and take turns only to write
+//! and record their pages. If its own session had a tick in between, it searches again. Other servers are not
+//! bound by these, so a tick's id is derived from its number, and its record is refused if a taking-back came first.
 
 mod candidates;
 mod cards;
@@ -161,8 +162,7 @@ impl Lens {
         self.readers.record_if_taken_back()?;
         let (_showing, head) = (self.readers.showing.read(), self.store.head().seq);
         let history = self.histories.of(entity, tick.now);
-        let mut history = history.lock();
-        let mut attempt = || try_tick(&mut history, self, &tick);
+        let mut attempt = || try_tick(&history, self, &tick);
         let (reply, seen) = self.store.despite_damage(|| until_current(&mut attempt))?;
         if tick.peek {
             self.readers.note(caller, head, seen);

@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 use loom_schemas::{Alert, CueKind, LensConfig, LensReply, Name, Show, text::count};
 use loom_store::{Predicate, ReadRecorded, Store, SystemRecord, View};
+use parking_lot::Mutex;
 
 use super::{
     Lens,
     candidates::Candidate,
     filter::LensFilter,
-    history::{EntityHistory, Rounds, SessionHistory, TickRecord, past_item},
+    history::{EntityHistory, Past, Rounds, SessionHistory, TickRecord, past_item},
     outline::{outline, words_of},
     page::Page,
     quote::Reader,
@@ -101,29 +102,26 @@ pub(super) struct Scene<'a> {
 /// Takes a tick, and returns its reply and every `seq` that the reply speaks for. `None` if another server
 /// took this tick first, or took something back meanwhile.
 pub(super) fn try_tick(
-    history: &mut EntityHistory,
+    history: &Mutex<EntityHistory>,
     lens: &Lens,
     tick: &Tick,
 ) -> Result<Option<(LensReply, Vec<u64>)>> {
-    let (store, view) = (&*lens.store, lens.store.view().without_waiting()?);
-    let (rounds, session) = history.recall(store, &view, tick)?;
-    let lost = session.lost_after(tick.received);
-    let notified = lost.map_or(rounds.notified, |lost| lost.entity_notified.min(rounds.notified));
-    let (session, follows_lost) = (lost.map_or(session, |lost| &lost.session), lost.is_some());
-    let forgetful = (tick.show == Some(Show::Briefing)).then(|| session.forgetting(view.head));
-    let session = forgetful.as_ref().unwrap_or(session);
-    let scene = Scene {
-        lens,
-        store,
-        lessons: if tick.is_unwanted() { Vec::new() } else { lens.lessons_for(tick)? },
-        view,
-        tick,
-        filter: LensFilter::new(tick),
-        session,
-        rounds,
-        notified,
+    let store = &*lens.store;
+    let (view, earlier) = history.lock().recall(store, tick)?;
+    let scene = Scene::new(lens, tick, view, &earlier)?;
+    let offer = scene.offer()?;
+
+    let mut history = history.lock();
+    let (view, past) = history.recall(store, tick)?;
+    let (scene, offer) = if past.last_tick == earlier.last_tick {
+        (Scene { rounds: &past.rounds, notified: past.notified, ..scene }, offer)
+    } else {
+        let scene = Scene::new(lens, tick, view, &past)?;
+        let offer = scene.offer()?;
+        (scene, offer)
     };
-    let (mut reply, record, told) = scene.show()?;
+    let &Past { ref rounds, ref session, follows_lost, .. } = &past;
+    let (mut reply, record, told) = scene.show(offer)?;
     let record = TickRecord { follows_lost, ..record };
     for item in reply.entries.iter_mut().filter(|_| !tick.explain) {
         item.ranking = None;
@@ -151,13 +149,27 @@ pub(super) fn try_tick(
     Ok(Some((reply, record.seen)))
 }
 
-impl Scene<'_> {
-    fn show(&self) -> Result<(LensReply, TickRecord, Option<LessonsTold>)> {
+impl<'a> Scene<'a> {
+    fn new(lens: &'a Lens, tick: &'a Tick, view: View<'a>, past: &'a Past) -> Result<Self> {
+        Ok(Self {
+            lens,
+            store: &lens.store,
+            lessons: if tick.is_unwanted() { Vec::new() } else { lens.lessons_for(tick)? },
+            view,
+            tick,
+            filter: LensFilter::new(tick),
+            session: &past.session,
+            rounds: &past.rounds,
+            notified: past.notified,
+        })
+    }
+
+    fn show(&self, offer: Offer) -> Result<(LensReply, TickRecord, Option<LessonsTold>)> {
         let Self { rounds, tick, session, .. } = self;
         let (number, due) = (rounds.ticks + 1, rounds.next_due(tick));
         let wants_anchor = session.is_new() || tick.show == Some(Show::Anchor);
         let anchor = tick.anchor.as_ref().filter(|_| wants_anchor && !tick.memory_only);
-        let offer = Offer { anchor, ..self.offer()? };
+        let offer = Offer { anchor, ..offer };
         let (project, branch) = (tick.project.clone(), tick.branch.clone());
         let mut page = Page::new(tick.bytes, Reader { now: tick.now, project, branch });
         for section in SECTIONS {
@@ -252,6 +264,7 @@ impl Scene<'_> {
             .then(|| LessonsTold { lessons: page.lessons.clone(), left_out })
     }
 
+    /// The costly part of a tick. It must not depend on `rounds` or `notified`, which may change meanwhile.
     fn offer(&self) -> Result<Offer<'static>> {
         let recall = self.recall()?;
         if self.tick.is_recall() || self.tick.is_unwanted() {
