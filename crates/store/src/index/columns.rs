@@ -1,6 +1,7 @@
 //! The numbers that one segment of the search index keeps for each entry.
 
 use std::{
+    cmp::Reverse,
     ops::Range,
     sync::{Arc, OnceLock},
 };
@@ -14,12 +15,16 @@ use tantivy::{
 use super::{
     fields::{self, Kind, Numbers},
     id_set::IdSet,
+    inverter::count,
     snapshot::{Position, Sort},
 };
 
 const BLOCK_ENTRIES: usize = 1024;
 
 type Column<T> = Arc<dyn ColumnValues<T>>;
+
+/// Entries whose `seq`s follow on from a first.
+type Run = (u64, Range<DocId>);
 
 pub(super) struct Columns {
     times: Column<i64>,
@@ -28,8 +33,8 @@ pub(super) struct Columns {
     gists: Column<u64>,
     kinds: Column<u64>,
     blocks: OnceLock<Vec<Block>>,
-    /// The last two bytes of each session day, which is a hash.
-    session_day_ends: OnceLock<FixedBitSet>,
+    /// In the order of `seq`. A merge or an erasure makes more than one.
+    runs: OnceLock<Vec<Run>>,
 }
 
 /// Entries that are next to each other in a segment, and so mostly in time too.
@@ -65,7 +70,7 @@ impl Columns {
             gists: fast.u64(fields::GIST)?.values,
             kinds: fast.u64(fields::KIND)?.values,
             blocks: OnceLock::new(),
-            session_day_ends: OnceLock::new(),
+            runs: OnceLock::new(),
         })
     }
 
@@ -80,16 +85,22 @@ impl Columns {
             gists: column(|it| it.gist),
             kinds: column(|it| it.kind),
             blocks: OnceLock::new(),
-            session_day_ends: OnceLock::new(),
+            runs: OnceLock::new(),
         }
     }
 
-    /// A session day is in few segments, and this is far cheaper than to seek it in the others.
-    #[expect(clippy::cast_possible_truncation, reason = "only its end is wanted")]
-    pub(super) fn may_have_session_day(&self, session_day: u64) -> bool {
-        let end_of = |session_day: u64| usize::from(session_day as u16);
-        let ends = || self.session_days.iter().map(end_of).collect();
-        self.session_day_ends.get_or_init(ends).contains(end_of(session_day))
+    /// The latest time of any entry but these.
+    pub(super) fn latest_but(&self, others: &IdSet) -> i64 {
+        let (mut latest, mut blocks) = (i64::MIN, Vec::from_iter(self.blocks()));
+        blocks.sort_unstable_by_key(|block| Reverse(block.highest.time));
+        for block in blocks {
+            if block.highest.time <= latest {
+                break;
+            }
+            let ids = block.ids.clone().filter(|id| !others.contains(*id));
+            latest = ids.map(|id| self.times.get_val(id)).fold(latest, i64::max);
+        }
+        latest
     }
 
     /// The whole segment as one block.
@@ -105,32 +116,30 @@ impl Columns {
 
     pub(super) fn blocks(&self) -> &[Block] {
         let block = |start: DocId| {
-            let first = self.position(start);
-            let mut block = Block {
-                ids: start..start,
-                lowest: first,
-                highest: first,
-                is_consecutive: true,
-                is_sorted: true,
-            };
-            for id in (start..self.seqs.num_vals()).take(BLOCK_ENTRIES) {
-                let (Position { time, seq }, Block { lowest, highest, .. }) =
-                    (self.position(id), &mut block);
-                *lowest = Position { time: lowest.time.min(time), seq: lowest.seq.min(seq) };
-                *highest = Position { time: highest.time.max(time), seq: highest.seq.max(seq) };
-                block.is_consecutive &= seq == first.seq + u64::from(id - start);
-                block.is_sorted &= block.is_consecutive && time == block.highest.time;
-                block.ids.end = id + 1;
+            let ids = start..self.seqs.num_vals().min(start + count(BLOCK_ENTRIES));
+            let (mut times, mut seqs) = (vec![0; ids.len()], vec![0; ids.len()]);
+            self.times.get_range(start.into(), &mut times);
+            self.seqs.get_range(start.into(), &mut seqs);
+            let is_consecutive = seqs.is_sorted_by(|a, b| a + 1 == *b);
+            let ((first, last), (earliest, latest)) = (bounds(&seqs), bounds(&times));
+            Block {
+                ids,
+                lowest: Position { time: earliest, seq: first },
+                highest: Position { time: latest, seq: last },
+                is_consecutive,
+                is_sorted: is_consecutive && times.is_sorted(),
             }
-            block
         };
         self.blocks
             .get_or_init(|| (0..self.seqs.num_vals()).step_by(BLOCK_ENTRIES).map(block).collect())
     }
 
     /// The entries that are late enough. `is_late` must hold for all that comes after one for which it does.
-    pub(super) fn ids_from(&self, is_late: impl Fn(Position) -> bool) -> FixedBitSet {
+    pub(super) fn ids_from(&self, is_late: impl Fn(Position) -> bool) -> IdSet {
         let whole = [self.whole()];
+        if !is_late(whole[0].highest) {
+            return IdSet::List(Arc::default());
+        }
         let mut ids = FixedBitSet::with_capacity(whole[0].ids.len());
         let is_divided = |block: &Block| is_late(block.lowest) != is_late(block.highest);
         for block in if is_divided(&whole[0]) { self.blocks() } else { &whole } {
@@ -141,30 +150,41 @@ impl Columns {
                 ids.insert_range(block.ids.start as usize..block.ids.end as usize);
             }
         }
+        ids.into()
+    }
+
+    /// The entries that have one of `seqs`. Both are in order.
+    pub(super) fn ids_of(&self, seqs: &[u64]) -> Vec<DocId> {
+        let Block { lowest, highest, .. } = self.whole();
+        let seqs = &seqs[seqs.partition_point(|seq| *seq < lowest.seq)..];
+        let id_of = |seq: &u64| {
+            let runs = self.runs();
+            let (first, ids) = runs[..runs.partition_point(|(first, _)| first <= seq)].last()?;
+            ids.clone().nth(usize::try_from(seq - first).ok()?)
+        };
+        let mut ids: Vec<_> =
+            seqs.iter().take_while(|seq| **seq <= highest.seq).filter_map(id_of).collect();
+        ids.sort_unstable();
         ids
     }
 
-    /// The entries that have one of `seqs`, which are in order.
-    #[expect(clippy::cast_possible_truncation, reason = "a block is short")]
-    pub(super) fn ids_of(&self, seqs: &[u64]) -> Vec<DocId> {
-        let within = |block: &Block| {
-            let rest = &seqs[seqs.partition_point(|seq| *seq < block.lowest.seq)..];
-            &rest[..rest.partition_point(|seq| *seq <= block.highest.seq)]
-        };
-        let mut ids = Vec::new();
-        for block in if within(&self.whole()).is_empty() { &[] } else { self.blocks() } {
-            let seqs = within(block);
-            if block.is_consecutive {
-                ids.extend(
-                    seqs.iter().map(|seq| block.ids.start + (seq - block.lowest.seq) as u32),
-                );
-            } else if !seqs.is_empty() {
-                ids.extend(
-                    block.ids.clone().filter(|id| seqs.binary_search(&self.seq(*id)).is_ok()),
-                );
+    fn runs(&self) -> &[Run] {
+        self.runs.get_or_init(|| {
+            let mut runs = Vec::<Run>::new();
+            let mut add = |first, ids: Range<DocId>| match runs.last_mut() {
+                Some((start, last)) if *start + last.len() as u64 == first => last.end = ids.end,
+                _ => runs.push((first, ids)),
+            };
+            for block in self.blocks() {
+                if block.is_consecutive {
+                    add(block.lowest.seq, block.ids.clone());
+                } else {
+                    block.ids.clone().for_each(|id| add(self.seq(id), id..id + 1));
+                }
             }
-        }
-        ids
+            runs.sort_unstable_by_key(|(first, _)| *first);
+            runs
+        })
     }
 
     /// Adds the `seq`s of these entries to a set that has room for them.
@@ -215,4 +235,9 @@ impl Columns {
         let number = usize::try_from(self.kinds.get_val(id)).ok();
         number.and_then(|number| Kind::ALL.get(number).copied()).unwrap_or(Kind::Statement)
     }
+}
+
+/// The least and the greatest of one or more.
+fn bounds<T: Copy + Ord>(all: &[T]) -> (T, T) {
+    all.iter().fold((all[0], all[0]), |(least, most), it| (least.min(*it), most.max(*it)))
 }

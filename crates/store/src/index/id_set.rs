@@ -72,6 +72,7 @@ impl IdSet {
         bits.into()
     }
 
+    #[inline]
     pub(super) fn contains(&self, id: DocId) -> bool {
         match self {
             Self::List(ids) => ids.binary_search(&id).is_ok(),
@@ -91,7 +92,7 @@ impl IdSet {
             Self::List(ids) => ids.len() < number,
             Self::Bits(bits) => {
                 let mut ones = 0;
-                bits.as_slice().iter().all(|word| {
+                bits.as_slice().iter().filter(|word| **word != 0).all(|word| {
                     ones += word.count_ones() as usize;
                     ones < number
                 })

@@ -8,7 +8,7 @@ use std::{
     hash::{BuildHasher, RandomState},
     io,
     ops::Range,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, OnceLock},
 };
 
 use loom_schemas::Entry;
@@ -110,6 +110,7 @@ impl InMemory {
             lengths: FieldNormReader::open(FileSlice::from(norms)).expect("it is in memory"),
             words: lengths.map(u64::from).sum(),
             sets: None,
+            latest_work: OnceLock::new(),
         })
     }
 

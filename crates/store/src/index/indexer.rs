@@ -118,7 +118,7 @@ impl Indexer {
         self.log.head().seq - self.writing.as_ref().map_or(self.committed, |it| it.head).seq
     }
 
-    /// Makes all that has been fed searchable, and removes what has been erased.
+    /// Makes all that has been fed searchable. What has been erased stays in the files until a [purge](Self::purge).
     pub(super) fn commit(&mut self) -> Result<()> {
         if let Some(mut writing) = self.writing.take_if(|writing| writing.head != self.committed) {
             writing.flush()?;
@@ -132,7 +132,11 @@ impl Indexer {
             self.reader.reload()?;
             (self.committed, self.writing) = (writing.head, Some(writing));
         }
-        if self.needs_purge { self.purge() } else { Ok(()) }
+        Ok(())
+    }
+
+    pub(super) fn needs_purge(&self) -> bool {
+        self.needs_purge
     }
 
     /// Indexes up to the present head, or for about `limit`. No search sees that until a commit.
@@ -236,7 +240,7 @@ impl Indexer {
     }
 
     /// A deleted document's words stay in its segment until that is written anew.
-    fn purge(&mut self) -> Result<()> {
+    pub(super) fn purge(&mut self) -> Result<()> {
         self.writing.take().map(|writing| writing.writer.wait_merging_threads()).transpose()?;
         let mut writer = self.new_writer()?;
         writer.set_merge_policy(Box::new(NoMergePolicy));

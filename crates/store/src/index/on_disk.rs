@@ -1,7 +1,11 @@
 //! Reads a segment's files, which are in tantivy's format.
 
-use std::{io, sync::Arc};
+use std::{
+    io, iter,
+    sync::{Arc, OnceLock},
+};
 
+use fixedbitset::FixedBitSet;
 use tantivy::{
     DocId, DocSet, InvertedIndexReader, SegmentReader, Term,
     postings::{BlockSegmentPostings, Postings, TermInfo},
@@ -10,13 +14,17 @@ use tantivy::{
 
 use super::{
     columns::Columns,
-    fields::{Field, TEXT_FIELD},
+    fields::{Field, SESSION_DAY_FIELD, TEXT_FIELD},
     segment::{Segment, Terms},
     set_cache::Sets,
 };
 
-/// By the field's number.
-struct OnDisk(Vec<Arc<InvertedIndexReader>>);
+struct OnDisk {
+    /// By the field's number.
+    fields: Vec<Arc<InvertedIndexReader>>,
+    /// The last two bytes of each session day, which is a hash.
+    session_day_ends: OnceLock<FixedBitSet>,
+}
 
 impl Segment {
     pub(super) fn on_disk(reader: &SegmentReader, sets: &Sets) -> tantivy::Result<Self> {
@@ -27,20 +35,22 @@ impl Segment {
                 Ok(Arc::new(InvertedIndexReader::empty(IndexRecordOption::Basic)))
             }
         };
-        let terms = OnDisk(reader.schema().fields().map(open).collect::<Result<_, _>>()?);
+        let fields = reader.schema().fields().map(open).collect::<Result<_, _>>()?;
+        let terms = OnDisk { fields, session_day_ends: OnceLock::new() };
         Ok(Self {
             columns: Columns::of(reader)?,
             lengths: reader.get_fieldnorms_reader(TEXT_FIELD)?,
             words: terms.field(TEXT_FIELD).total_num_tokens(),
             sets: Some(sets.of(reader.segment_id())),
             terms: Arc::new(terms),
+            latest_work: OnceLock::new(),
         })
     }
 }
 
 impl OnDisk {
     fn field(&self, field: schema::Field) -> &InvertedIndexReader {
-        &self.0[field.field_id() as usize]
+        &self.fields[field.field_id() as usize]
     }
 
     fn blocks(&self, word: &TermInfo) -> io::Result<BlockSegmentPostings> {
@@ -66,6 +76,19 @@ impl Terms for OnDisk {
             values.extend(str::from_utf8(value).ok().filter(|it| keep(it)).map(str::to_owned));
         }
         Ok(values)
+    }
+
+    fn may_have_session_day(&self, session_day: u64) -> io::Result<bool> {
+        let end_of =
+            |term: &[u8]| term.last_chunk().map_or(0, |end| u16::from_be_bytes(*end).into());
+        let ends = if let Some(known) = self.session_day_ends.get() {
+            known
+        } else {
+            let mut terms = self.field(SESSION_DAY_FIELD).terms().stream()?;
+            let ends = iter::from_fn(|| terms.next().map(|(term, _)| end_of(term))).collect();
+            self.session_day_ends.get_or_init(|| ends)
+        };
+        Ok(ends.contains(end_of(&session_day.to_be_bytes())))
     }
 
     fn find(&self, word: &Term) -> io::Result<Option<TermInfo>> {

@@ -170,9 +170,9 @@ impl Predicate {
             }
             Self::Since(time) => {
                 let time = fields::time_key(*time);
-                Ok(segment.columns.ids_from(|it| it.time >= time).into())
+                Ok(segment.columns.ids_from(|it| it.time >= time))
             }
-            Self::After(seq) => Ok(segment.columns.ids_from(|it| it.seq > *seq).into()),
+            Self::After(seq) => Ok(segment.columns.ids_from(|it| it.seq > *seq)),
             Self::Not(_) | Self::All(_) => self.matches_all(segment),
             Self::Any(parts) => {
                 let sets = parts.iter().map(|part| part.matches(segment));
@@ -184,17 +184,72 @@ impl Predicate {
     fn matches_all(&self, segment: &Segment) -> io::Result<IdSet> {
         let (mut wanted, mut unwanted, mut sets) = (Vec::new(), Vec::new(), Vec::new());
         self.conditions(&mut wanted, &mut unwanted);
-        // The narrowest condition tends to be added last, and often rules the segment out.
-        for part in wanted.iter().rev() {
+        // The narrowest condition tends to be added last, and often rules the segment out. To read a column
+        // costs the most.
+        wanted.sort_by_key(|part| !matches!(part, Self::Since(_) | Self::After(_)));
+        while let Some(part) = wanted.pop() {
             match part.matches(segment)? {
-                none if none.is_empty() => return Ok(none),
-                set => sets.push(set),
+                IdSet::List(few) => {
+                    let mut ids = few.to_vec();
+                    ids.retain(|id| sets.iter().all(|set: &IdSet| set.contains(*id)));
+                    wanted
+                        .iter()
+                        .rev()
+                        .try_for_each(|part| part.retain(segment, &mut ids, true))?;
+                    unwanted.iter().try_for_each(|part| part.retain(segment, &mut ids, false))?;
+                    return Ok(IdSet::List(ids.into()));
+                }
+                set @ IdSet::Bits(_) if set.is_empty() => return Ok(set),
+                set @ IdSet::Bits(_) => sets.push(set),
             }
         }
         let unwanted = unwanted.iter().map(|part| part.matches(segment));
         let mut unwanted = unwanted.collect::<io::Result<Vec<_>>>()?;
         unwanted.retain(|set| !set.is_empty());
         Ok(IdSet::intersection(sets, &unwanted, segment.len()))
+    }
+
+    /// Keeps those of a few entries, which are in order, for which it holds or for which it does not. That makes
+    /// no set of its own, and asks nothing more once none is left.
+    pub(super) fn retain(
+        &self,
+        segment: &Segment,
+        ids: &mut Vec<DocId>,
+        holds: bool,
+    ) -> io::Result<()> {
+        let position = |id: &DocId| segment.columns.position(*id);
+        match (self, holds) {
+            _ if ids.is_empty() => {}
+            (Self::Since(time), _) => {
+                ids.retain(|id| (position(id).time >= fields::time_key(*time)) == holds);
+            }
+            (Self::After(seq), _) => ids.retain(|id| (position(id).seq > *seq) == holds),
+            (Self::Not(inner), _) => inner.retain(segment, ids, !holds)?,
+            (Self::All(parts), true) | (Self::Any(parts), false) => {
+                parts.iter().rev().try_for_each(|part| part.retain(segment, ids, holds))?;
+            }
+            (Self::All(_) | Self::Any(_), _) => {
+                let mut others = ids.clone();
+                self.retain(segment, &mut others, !holds)?;
+                let mut others = others.into_iter().peekable();
+                ids.retain(|id| others.next_if_eq(id).is_none());
+            }
+            _ => match self.matches(segment)? {
+                IdSet::List(none) if none.is_empty() && !holds => {}
+                set => ids.retain(|id| set.contains(*id) == holds),
+            },
+        }
+        Ok(())
+    }
+
+    /// Whether it plainly holds for none of the server's own records.
+    pub(super) fn shuns_bookkeeping(&self) -> bool {
+        let mut unwanted = Vec::new();
+        self.conditions(&mut Vec::new(), &mut unwanted);
+        let bookkeeper = Name::bookkeeper();
+        unwanted
+            .iter()
+            .any(|it| matches!(it, Self::Is(Field::Source, name) if bookkeeper == name.as_str()))
     }
 
     /// Gathers what must hold and what must not, with nesting undone, so that one empty set ends the work.

@@ -1,6 +1,9 @@
 //! One part of the search index, in files or in memory. Its entries are numbered from 0.
 
-use std::{io, sync::Arc};
+use std::{
+    io,
+    sync::{Arc, OnceLock},
+};
 
 use tantivy::{DocId, Term, fieldnorm::FieldNormReader, postings::TermInfo};
 
@@ -9,6 +12,7 @@ use super::{
     fields::Field,
     id_set::IdSet,
     inverter::count,
+    predicate::Predicate,
     set_cache::{SetCache, SetKey},
 };
 
@@ -19,6 +23,11 @@ pub(super) trait Terms: Send + Sync {
 
     /// A field's values. Some may be of erased entries alone.
     fn values(&self, field: Field, keep: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>>;
+
+    /// False only if no entry is of this session day. That is in few segments, and to seek it in all takes long.
+    fn may_have_session_day(&self, _session_day: u64) -> io::Result<bool> {
+        Ok(true)
+    }
 
     /// Where a word's list is, if any entry has the word.
     fn find(&self, word: &Term) -> io::Result<Option<TermInfo>>;
@@ -41,6 +50,7 @@ pub(super) struct Segment {
     pub(super) words: u64,
     /// `None` for one in memory, which will soon be gone.
     pub(super) sets: Option<SetCache>,
+    pub(super) latest_work: OnceLock<i64>,
 }
 
 /// A phrase in one segment: each word's distance from the first, and its list. The rarest comes first.
@@ -65,6 +75,16 @@ impl Segment {
     /// How many entries it has.
     pub(super) fn len(&self) -> usize {
         self.lengths.num_docs() as usize
+    }
+
+    /// The latest time of any entry but the server's own records. Those are dated as they are written, so after an
+    /// import of old entries they would make every segment look new.
+    pub(super) fn latest_work(&self) -> io::Result<i64> {
+        if let Some(known) = self.latest_work.get() {
+            return Ok(*known);
+        }
+        let records = Predicate::bookkeeping().matches(self)?;
+        Ok(*self.latest_work.get_or_init(|| self.columns.latest_but(&records)))
     }
 
     /// The set of the entries that `find` gives, which is kept for the next time.

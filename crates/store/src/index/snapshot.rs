@@ -116,13 +116,19 @@ impl IndexSnapshot {
         segments.retain(|(_, [whole])| whole.last_seq() > predicate.after());
         segments.sort_unstable_by_key(|(_, [whole])| whole.best(sort));
 
-        let mut found = Best::new(limit);
+        let is_of_newest_work = sort == Sort::NewestFirst && predicate.shuns_bookkeeping();
+        let mut found = Best::<((i64, u64), Position)>::new(limit);
         let is_beaten = |found: &Best<_>, block: &Block| {
             found.bar().is_some_and(|(bar, _)| block.best(sort) > *bar)
         };
         for (segment, whole) in &segments {
             if is_beaten(&found, &whole[0]) {
                 break;
+            }
+            if let Some((_, last)) = found.bar().filter(|_| is_of_newest_work)
+                && segment.latest_work()? < last.time
+            {
+                continue;
             }
             let matches = predicate.matches(segment)?;
             let blocks =
@@ -195,21 +201,24 @@ mod tests {
     fn a_list_is_the_start_of_all_in_order_though_some_came_late() {
         let entry = |seq: u64| {
             let second = if (1500..1600).contains(&seq) { seq * 37 % 7000 } else { seq / 2 * 2 };
-            let new = NewEntry::new(Name::known("w"), "x").with_project((seq % 3).to_string());
+            let (source, second) = match seq % 700 {
+                0 => (Name::bookkeeper(), 20_000 - seq),
+                _ => (Name::known("w"), second),
+            };
+            let new = NewEntry::new(source.clone(), "x").with_project((seq % 3).to_string());
             Entry {
                 seq,
-                ..complete(
-                    new,
-                    Name::known("w"),
-                    Timestamp::from_second(second.cast_signed()).unwrap(),
-                )
+                ..complete(new, source, Timestamp::from_second(second.cast_signed()).unwrap())
             }
         };
         let entries: Vec<_> = (1..=6000).map(entry).collect();
         let index = IndexSnapshot::of_entries(&entries);
         let late = Predicate::Since(Timestamp::from_second(2501).unwrap());
         let keep = |position: Position| !position.seq.is_multiple_of(5);
-        for predicate in [Field::Project.is("1"), !late.clone(), late.and(Predicate::After(1550))] {
+        let work = !Predicate::bookkeeping();
+        for predicate in
+            [work, Field::Project.is("1"), !late.clone(), late.and(Predicate::After(1550))]
+        {
             for sort in
                 [Sort::NewestFirst, Sort::OldestFirst, Sort::FirstArrived, Sort::LastArrived]
             {

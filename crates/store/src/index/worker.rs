@@ -256,7 +256,12 @@ fn follow(mut indexer: Indexer, shared: &Shared) {
         drop(state);
 
         let outcome = if is_due {
-            let committed = indexer.feed(BUSY_COMMIT_INTERVAL).and_then(|()| indexer.commit());
+            let mut committed = indexer.feed(BUSY_COMMIT_INTERVAL).and_then(|()| indexer.commit());
+            if committed.is_ok() && indexer.needs_purge() {
+                // A purge waits for merges, and readers need not.
+                let shown = indexer.snapshot(Some(&earlier)).map(|it| shared.show(it));
+                committed = shown.and_then(|()| indexer.purge());
+            }
             last_commit = Some(Instant::now());
             committed.and_then(|()| if may_tidy { indexer.tidy() } else { Ok(()) })
         } else if is_busy && let Err(error) = indexer.feed(POLL_INTERVAL) {
@@ -280,13 +285,17 @@ impl State {
 }
 
 impl Shared {
+    fn show(&self, committed: IndexSnapshot) {
+        let mut state = self.state.lock();
+        state.committed = Arc::new(committed);
+        state.join();
+        self.changed.notify_all();
+    }
+
     /// Even after a failure the snapshot is replaced, so that no erased file is kept open.
     fn publish(&self, outcome: Result<()>, snapshot: Result<IndexSnapshot>) {
+        let replaced = snapshot.map(|snapshot| self.show(snapshot));
         let mut state = self.state.lock();
-        let replaced = snapshot.map(|snapshot| {
-            state.committed = Arc::new(snapshot);
-            state.join();
-        });
         let failure = outcome.and(replaced).err().map(|error| error.to_string());
         match &failure {
             None => state.purged = state.committed.seq,

@@ -142,13 +142,15 @@ impl Scorer {
             let mut touched = Vec::with_capacity(listed);
             for (words, most) in &present[weak..] {
                 segment.scan(words, |id, count| {
-                    touched.push(id);
-                    sums[id as usize] += most * share(id, count);
+                    if passing.contains(id) {
+                        touched.push(id);
+                        sums[id as usize] += most * share(id, count);
+                    }
                 })?;
             }
             let least = (bar - most_of(weak)).max(0.0);
             let scored = touched.into_iter().map(|id| (id, mem::take(&mut sums[id as usize])));
-            found.extend(scored.filter(|(id, score)| *score > least && passing.contains(*id)));
+            found.extend(scored.filter(|(_, score)| *score > least));
             if weak > 0 {
                 found.sort_by_key(|(id, _)| *id);
             }

@@ -131,8 +131,9 @@ impl<'a> Postings<'a> {
     /// Whether each of these passes a predicate.
     pub fn which(&self, documents: &[Document], predicate: &Predicate) -> Result<Vec<bool>> {
         for_each_segment(documents, |number, ids| {
-            let passing = predicate.matches(self.segment(number))?;
-            Ok(ids.iter().map(|id| passing.contains(*id)).collect())
+            let mut passing = ids.to_vec();
+            predicate.retain(self.segment(number), &mut passing, true)?;
+            Ok(ids.iter().map(|id| passing.binary_search(id).is_ok()).collect())
         })
     }
 

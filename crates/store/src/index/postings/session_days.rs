@@ -59,7 +59,7 @@ impl Asked {
         let ask = |(session_day, mut times): (u64, Vec<i64>)| {
             let (term, mut members) = (fields::session_day_term(session_day), Vec::new());
             for (number, segment) in (0..).zip(postings.segments) {
-                if segment.columns.may_have_session_day(session_day) {
+                if segment.terms.may_have_session_day(session_day)? {
                     let ids = segment.terms.holders(&term)?;
                     let addresses = ids.iter().map(|id| DocAddress::new(number, *id));
                     members.extend(segment.columns.times(&ids).into_iter().zip(addresses));
