@@ -1,4 +1,4 @@
-//! Measures Loom beside PostgreSQL, Redis and SQLite. `scripts/bench` installs those and runs this, and
+//! Measures Loom beside PostgreSQL, Redis, SQLite and ONNX Runtime. `scripts/bench` installs those and runs this, and
 //! `docs/performance.md` has the method.
 
 #![expect(
@@ -10,12 +10,14 @@
 
 mod beside;
 mod corpus;
+mod embedding;
 mod growth;
 mod mixed;
 mod peers;
 mod process;
 mod reads;
 mod report;
+mod semantic;
 mod stalls;
 mod writes;
 
@@ -41,7 +43,7 @@ use crate::{
 /// The size of store for which the amounts of work are given.
 const FULL_SIZE: u64 = 1_000_000;
 
-/// Measures Loom beside PostgreSQL, Redis and SQLite
+/// Measures Loom beside PostgreSQL, Redis, SQLite and ONNX Runtime
 #[derive(Parser)]
 struct Arguments {
     /// The loom binary
@@ -80,6 +82,12 @@ enum Part {
     Stalls,
     /// The servers that keep their record in PostgreSQL
     Cluster,
+    /// The encoder, beside ONNX Runtime
+    Embedding,
+    /// The search of vectors, beside pgvector
+    Semantic,
+    /// All but those two
+    Entries,
 }
 
 /// What all the measures share.
@@ -161,6 +169,24 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
         random: fastrand::Rng::with_seed(1).into(),
         rows: RefCell::default(),
     };
+    let mut versions = Vec::new();
+    if has(Part::Entries) {
+        versions = compare_entries(&bench, arguments, dir).await?;
+    }
+    if has(Part::Embedding) {
+        embedding::compare(&bench)?;
+    }
+    if has(Part::Semantic) {
+        semantic::compare(&bench, tempfile::tempdir_in(dir)?.path()).await?;
+    }
+    let (stored, rows) = (grouped(stored), bench.rows.take().join("\n"));
+    println!("\nWith {stored} entries stored. {}\n\n{HEADING}\n{rows}", versions.join(", "));
+    Ok(())
+}
+
+/// Returns the peers' names and versions.
+async fn compare_entries(bench: &Bench, arguments: &Arguments, dir: &Path) -> Result<Vec<String>> {
+    let (has, &Bench { stored, large, .. }) = (|part| !arguments.skip.contains(&part), bench);
     let mut loom = Loom::start(&arguments.loom, dir.join("loom"), None).await?;
     loom.settle().await?;
     let idle_heap = heap_bytes(loom.id()).unwrap_or(u64::MAX);
@@ -192,11 +218,11 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
     }
     if let Some(sqlite) = sqlite.as_ref().filter(|_| has(Part::Reads)) {
         warm(dir, ["loom", "sqlite"]);
-        reads::searches(&bench, &loom, sqlite).await?;
+        reads::searches(bench, &loom, sqlite).await?;
     }
     if let Some(postgres) = postgres.as_ref().filter(|_| has(Part::Reads)) {
         warm(dir, ["loom", "postgres/base"]);
-        reads::lists(&bench, &loom, postgres).await?;
+        reads::lists(bench, &loom, postgres).await?;
     }
 
     let (mut grown, peak_heap) = (None, Cell::new(0));
@@ -206,38 +232,38 @@ async fn run(arguments: &Arguments, dir: &Path) -> Result<()> {
         // The one that meets the peers must stay their size.
         let mut small = loom.twin("small").await?;
         warm(dir, ["large/index", "small/index"]);
-        growth::compare(&bench, [grown, &mut small]).await?;
+        growth::compare(bench, [grown, &mut small]).await?;
     }
     if has(Part::Writes) {
         let (postgres, redis, sqlite) = (postgres.as_ref(), redis.as_ref(), sqlite.as_ref());
-        writes::compare(&bench, &loom, writes::Others { postgres, redis, sqlite }).await?;
+        writes::compare(bench, &loom, writes::Others { postgres, redis, sqlite }).await?;
     }
     if let Some(alone) = postgres.as_ref().filter(|_| has(Part::Cluster)) {
         let cluster = Cluster::start(&arguments.loom, &dir.join("cluster")).await?;
         fill(&cluster, &bench.corpus, stored).await?;
-        writes::compare_cluster(&bench, cluster, alone).await?;
+        writes::compare_cluster(bench, cluster, alone).await?;
+        std::fs::remove_dir_all(dir.join("cluster"))?;
     }
     if has(Part::Beside) {
-        beside::compare(&bench, &loom).await?;
+        beside::compare(bench, &loom).await?;
     }
     if let Some(postgres) = postgres.as_ref().filter(|_| has(Part::Mixed)) {
-        mixed::compare(&bench, &loom, postgres).await?;
+        mixed::compare(bench, &loom, postgres).await?;
     }
     let largest = grown.as_ref().unwrap_or(&loom);
     if has(Part::Mixed) {
-        watching_heap(largest, &peak_heap, Box::pin(mixed::measure(&bench, largest))).await?;
+        warm(dir, ["large/index", "large/log"]);
+        watching_heap(largest, &peak_heap, Box::pin(mixed::measure(bench, largest))).await?;
     }
     if has(Part::Stalls) {
-        stalls::compare(&bench, &loom).await?;
+        stalls::compare(bench, &loom).await?;
     }
     if peak_heap.get() > 0 {
         let measure = format!("Heap at its peak, at {}", grouped(large));
         bench.report_alone(&measure, Unit::Bytes, peak_heap.get() as f64, Some(500e6));
     }
     bench.report_alone("Heap, idle and empty", Unit::Bytes, idle_heap as f64, Some(50e6));
-    let (stored, rows) = (grouped(stored), bench.rows.take().join("\n"));
-    println!("\nWith {stored} entries stored. {}\n\n{HEADING}\n{rows}", versions.join(", "));
-    Ok(())
+    Ok(versions)
 }
 
 /// Raises `peak` to the most that the loom's heap is seen at during `work`.

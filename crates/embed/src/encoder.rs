@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use rten::{Model, RunOptions, ThreadPool, Value};
+use rten::{Model, ModelOptions, RunOptions, ThreadPool, Value};
 use rten_tensor::{Layout, Tensor};
 use sha2::{Digest, Sha256};
 
@@ -43,7 +43,9 @@ impl Encoder {
             tokenizer: of_file(&files.tokenizer, Tokenizer::load)?,
             network: match files.config {
                 Some(_) => Network::Bert(bert(files, &bytes)?.into()),
-                None => Network::Onnx(of_file(&files.weights, |_| Ok(Model::load(bytes)?))?.into()),
+                None => Network::Onnx(
+                    of_file(&files.weights, |_| Ok(onnx_options().load(bytes)?))?.into(),
+                ),
             },
             pool: Arc::new(ThreadPool::with_num_threads(1)),
         })
@@ -136,6 +138,13 @@ const PANICKED: &str = "it panicked";
 fn guarded<T>(run: impl FnOnce() -> Result<T, Failure>) -> Result<T, Error> {
     let ran = panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(PANICKED.into()));
     ran.map_err(|error| Error::of("the model failed", &*error))
+}
+
+/// Weights are packed once for the processor's kernels, and not for each text.
+fn onnx_options() -> ModelOptions {
+    let mut options = ModelOptions::with_all_ops();
+    options.prepack_weights(true);
+    options
 }
 
 fn bert(files: &Files, weights: &[u8]) -> Result<Bert, Error> {

@@ -31,8 +31,10 @@ const WAIT_LIMIT: Duration = Duration::from_mins(2);
 /// A model on this machine.
 #[derive(Clone, Debug)]
 pub struct Files {
-    pub(crate) tokenizer: PathBuf,
-    pub(crate) weights: PathBuf,
+    /// Its `tokenizer.json`.
+    pub tokenizer: PathBuf,
+    /// In ONNX or safetensors.
+    pub weights: PathBuf,
     /// Weights in safetensors need one.
     pub(crate) config: Option<PathBuf>,
 }

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod loom;
+mod pgvector;
 mod postgres;
 mod redis;
 mod sqlite;
@@ -18,6 +19,7 @@ use futures_util::future::try_join_all;
 pub(crate) use self::{
     cluster::Cluster,
     loom::{Http, Loom, PROJECT},
+    pgvector::Pgvector,
     postgres::{Connection, Postgres},
     redis::Redis,
     sqlite::Sqlite,

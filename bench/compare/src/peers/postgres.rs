@@ -83,6 +83,10 @@ impl Postgres {
         self.settle().await
     }
 
+    pub(super) async fn open(&self) -> Result<tokio_postgres::Client> {
+        open(self.port).await
+    }
+
     pub(crate) fn url(&self) -> String {
         url(self.port)
     }

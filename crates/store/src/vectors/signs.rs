@@ -6,6 +6,8 @@
 
 use std::cmp::Reverse;
 
+use rten_simd::{Isa, SimdOp};
+
 use super::vector::unit_parts;
 
 /// How many vectors are proposed for an exact comparison.
@@ -32,6 +34,29 @@ struct Candidate {
     place: usize,
 }
 
+/// The numbers of bits by which a stretch of vectors differ from a query.
+struct Distances<'a> {
+    columns: &'a [Vec<u64>],
+    start: usize,
+    query: &'a [u64],
+}
+
+impl SimdOp for Distances<'_> {
+    type Output = [u64; STRETCH];
+
+    #[expect(clippy::inline_always, reason = "it is then compiled for each instruction set")]
+    #[inline(always)]
+    fn eval<I: Isa>(self, _: I) -> Self::Output {
+        let mut distances = [0; STRETCH];
+        for (column, own) in self.columns.iter().zip(self.query) {
+            for (distance, word) in distances.iter_mut().zip(&column[self.start..]) {
+                *distance += u64::from((word ^ own).count_ones());
+            }
+        }
+        distances
+    }
+}
+
 impl Signs {
     pub(super) fn around(mean: Vec<f32>) -> Self {
         Self { columns: vec![Vec::new(); mean.len().div_ceil(WORD_BITS)], mean }
@@ -55,12 +80,7 @@ impl Signs {
     ) -> Vec<usize> {
         let (query, mut found, mut bar) = (self.words(query), Vec::new(), u64::MAX);
         for (start, seqs) in (0..).step_by(STRETCH).zip(seqs.chunks(STRETCH)) {
-            let mut distances = [0; STRETCH];
-            for (column, own) in self.columns.iter().zip(&query) {
-                for (distance, word) in distances.iter_mut().zip(&column[start..]) {
-                    *distance += u64::from((word ^ own).count_ones());
-                }
-            }
+            let distances = Distances { columns: &self.columns, start, query: &query }.dispatch();
             for ((place, seq), distance) in (start..).zip(seqs).zip(distances) {
                 if distance <= bar && is_wanted(*seq) {
                     let words = self.columns.iter().map(|column| column[place]);
