@@ -29,7 +29,8 @@ const SENTENCES: u64 = 3000;
 const PARTS: usize = 4;
 const QUESTIONS: u64 = 100;
 const NEAREST: usize = 10;
-const EF_SEARCH: [u32; 9] = [10, 20, 40, 70, 120, 200, 350, 600, 1000];
+/// All that pgvector allows, for that many.
+const EF_SEARCH: (u32, u32) = (10, 1000);
 const BATCH: usize = 10_000;
 
 struct Passages {
@@ -90,9 +91,14 @@ pub(crate) async fn compare(bench: &Bench, dir: &Path) -> Result<()> {
     let all = (0..bench.stored).map(|number| (Passages::project(number), passages.vector(number)));
     let pgvector = Pgvector::start(&dir.join("pgvector"), all, NEAREST).await?;
 
-    for (measure, project) in
-        [("The ten nearest passages", None), ("The same, in a project", Some(PROJECT))]
-    {
+    for (measure, project, has_own_graph) in [
+        ("The ten nearest passages", None, false),
+        ("The same in a project", Some(PROJECT), false),
+        ("The same in a project, with a partial index for it", Some(PROJECT), true),
+    ] {
+        if has_own_graph {
+            pgvector.index_project(PROJECT).await?;
+        }
         let is_in = |number: &u64| project.is_none_or(|it| Passages::project(*number) == it);
         let among: Vec<_> = (0..bench.stored).filter(is_in).collect();
         let asked: Vec<_> =
@@ -100,18 +106,19 @@ pub(crate) async fn compare(bench: &Bench, dir: &Path) -> Result<()> {
         let own = async |question: &[f32]| nearest(&store, question, project);
         let other = async |question: &[f32]| pgvector.nearest(question, project).await;
         let (_, recall) = ask(&asked, own).await?;
-        let mut against = String::new();
-        for candidates in EF_SEARCH {
-            pgvector.set_ef_search(candidates).await?;
-            let (seconds, reached) = ask(&asked, other).await?;
-            against = format!("pgvector, `ef_search` {candidates}, recall {reached:.3}");
-            eprintln!("{against}: {}", Unit::Seconds.show(seconds));
-            if reached >= recall {
-                break;
-            }
+        let (mut least, mut most) = EF_SEARCH;
+        while least < most {
+            // Halfway by ratio, since the high values are slow to try.
+            let middle = (least * most).isqrt();
+            pgvector.set_ef_search(middle).await?;
+            if ask(&asked, other).await?.1 >= recall { most = middle } else { least = middle + 1 }
         }
+        pgvector.set_ef_search(most).await?;
+        let (_, reached) = ask(&asked, other).await?;
+        let against = format!("pgvector, `ef_search` {most}, recall {reached:.3}");
         let measure = format!("{measure}, recall {recall:.3}");
-        let mut row = Row::new(&measure, &against, Unit::Seconds, Goal::AtLeast(1.0));
+        let goal = if has_own_graph { Goal::Reported } else { Goal::AtLeast(1.0) };
+        let mut row = Row::new(&measure, &against, Unit::Seconds, goal);
         for _ in 0..bench.rounds {
             row.rounds.push((ask(&asked, own).await?.0, ask(&asked, other).await?.0));
         }

@@ -52,6 +52,16 @@ impl Pgvector {
         Ok(Self { client, of_all, of_project, _server: server })
     }
 
+    /// Gives a project a graph of its own, which its searches then use.
+    pub(crate) async fn index_project(&self, project: &str) -> Result<()> {
+        let index = "CREATE INDEX ON passages USING hnsw (embedding vector_ip_ops)";
+        let statements = format!(
+            "DROP INDEX passages_embedding_idx; {index} WHERE project = '{project}'; \
+             SET plan_cache_mode = force_custom_plan"
+        );
+        Ok(self.client.batch_execute(&statements).await?)
+    }
+
     /// How many candidates a search keeps, which trades time for recall.
     pub(crate) async fn set_ef_search(&self, candidates: u32) -> Result<()> {
         Ok(self.client.batch_execute(&format!("SET hnsw.ef_search = {candidates}")).await?)
