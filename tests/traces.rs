@@ -225,9 +225,8 @@ fn the_first_run_of_a_program_reaches_no_other_user_and_leaves_no_history() {
     assert!(has_wombat(""));
 
     loom.post("/v1/traces", export(&[span(2, &[("user.id", "u1")])]));
-    loom.weave();
-    let queries = ["history=true", "history=true&user_id=u2&user_id=-", "user_id=u1"];
-    assert_eq!(queries.map(has_wombat), [false, false, true]);
+    let queries = ["", "history=true", "history=true&user_id=u2&user_id=-", "user_id=u1"];
+    assert_eq!(queries.map(has_wombat), [false, false, false, true]);
     assert!(loom.search("wombat", "history=true").is_empty());
 }
 
@@ -251,6 +250,8 @@ fn entries_whose_parents_never_come_can_be_erased() {
     loom.post("/v1/traces", of_trace(1, &[&of_u1[..], &[in_chat(3, "again")]].concat()));
     loom.post("/v1/traces", of_trace(2, &[in_chat(1, "cut-off wombat")]));
     loom.post("/v1/traces", of_trace(3, &[said(2, 1, "unknown quokka")]));
+    loom.post("/v1/traces", of_trace(4, &[said(2, 1, "settled numbat")]));
+    loom.post("/v1/traces", of_trace(4, &[span(2, &[("user.id", "u2")])]));
     loom.weave();
     let is_stored = |word| !loom.files_holding("home", word).is_empty();
 
@@ -260,6 +261,37 @@ fn entries_whose_parents_never_come_can_be_erased() {
     assert_eq!(each(&loom.list("level=0&user_id=loom:pending"), "content"), ["unknown quokka"]);
     loom.post("/v1/redact", json!({"user_id": "loom:pending"}));
     assert!(!is_stored("quokka"));
+    loom.post("/v1/traces", of_trace(5, &[said(2, 1, "later")]));
+    loom.post("/v1/traces", of_trace(5, &[span(2, &[("user.id", "u2")])]));
+    assert_eq!(
+        each(&loom.list("level=0&after=0&user_id=u2"), "content"),
+        ["settled numbat", "later"]
+    );
+}
+
+#[test]
+fn an_entry_that_is_retracted_while_it_waits_stays_so_and_gets_its_user() {
+    let loom = Loom::running();
+    loom.post("/v1/traces", export(&[said(2, 1, "private wombat")]));
+    let id = loom.list("")[0]["turn_id"].clone();
+    loom.post("/v1/retract", json!({"turn_ids": [id]}));
+    loom.post("/v1/traces", export(&[span(2, &[("user.id", "u1")])]));
+    let has_wombat = |query| format!("{:?}", loom.list(query)).contains("wombat");
+    let queries = ["history=true", "user_id=u1", "user_id=u1&history=true"];
+    assert_eq!(queries.map(has_wombat), [false, false, true]);
+
+    loom.post("/v1/retract", json!({"turn_ids": [id], "undo": true}));
+    assert_eq!(queries.map(has_wombat), [false, true, true]);
+    loom.post("/v1/redact", json!({"user_id": "u1"}));
+    assert_eq!(loom.files_holding("home", "wombat").len(), 0);
+}
+
+#[test]
+fn spans_that_are_each_others_parents_are_stored_once() {
+    let loom = Loom::running();
+    loom.post("/v1/entries", json!({"source": "planner", "user_id": "u1", "content": "hello"}));
+    loom.post("/v1/traces", export(&[said(2, 1, "round"), under(3, 2, &[]), under(1, 3, &[])]));
+    assert_eq!(each(&loom.list("history=true&user_id=loom:pending"), "content"), ["round"]);
 }
 
 #[test]

@@ -80,12 +80,14 @@ impl Draft<'_> {
         kind: LessonKind,
         request: &LearnRequest,
     ) -> Result<Support> {
-        let within = self
+        let mut within = self
             .names
             .entries_of(request.project.as_deref().unwrap_or_default())
-            .and(caller.readable_for(&request.user_id)?)
+            .and(caller.readable_for(&request.user_id)?);
+        if self.view.has_had(Field::HasUser.is("yes"))? {
             // A lesson would stay everyone's when its evidence went to a user.
-            .and(!Field::HasAwaitedSpan.is("yes"));
+            within = within.and(!Field::HasAwaitedSpan.is("yes"));
+        }
         let support = match request.found_by {
             FoundBy::Person => return Ok(Support::of(&request.text, LessonState::Confirmed)),
             FoundBy::Import => return Ok(Support::of(&request.text, LessonState::Suggested)),

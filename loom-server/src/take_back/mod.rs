@@ -55,6 +55,7 @@ use loom_store::{
 use parking_lot::RwLock;
 use roaring::RoaringTreemap;
 
+pub(crate) use self::pending::is_revised;
 use self::{
     readers::Audience,
     scrub::{Holders, Scrub},

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use loom_schemas::{Filter, text::count_as};
-use loom_store::{Field, Predicate};
-use roaring::RoaringTreemap;
+use loom_schemas::{Filter, TurnId, text::count_as};
+use loom_store::{Field, Header, Predicate, Selection, Store};
 
 use super::{Action, Plan};
 use crate::Result;
@@ -29,17 +28,13 @@ impl Plan<'_> {
             let within = Field::Source.is(&source).and(Field::Session.is(&session));
             let waiting = (within.clone().and(self.caller.readable_of_any_user()))
                 .and(Field::HasAwaitedSpan.is("yes"));
-            let waiting = self.view.all(waiting)?;
+            let waiting = self.still_waiting(waiting)?;
             if !waiting.is_empty() && !self.view.has_had(within.and(of_others.clone()))? {
-                self.select_unless_threads(&waiting)?;
+                waiting.into_iter().try_for_each(|header| self.add_target(header))?;
             }
         }
-        let left = self.view.all(held.and(self.caller.readable_of_any_user()))?;
-        let mut count = 0_u64;
-        for seq in left.iter().filter(|seq| !self.targets.contains_key(seq)) {
-            let header = self.store.header(seq)?;
-            count += u64::from(self.caller.speaks_for(&header.source) && !self.is_thread(&header));
-        }
+        let left = self.still_waiting(held.and(self.caller.readable_of_any_user()))?;
+        let count = left.iter().filter(|header| !self.targets.contains_key(&header.seq)).count();
         if count > 0 {
             self.advice.push(format!(
                 "{} for a span to name a user, who may be this one. `loom redact --user {}` erases them all.",
@@ -50,14 +45,29 @@ impl Plan<'_> {
         Ok(())
     }
 
-    /// A thread follows its entries.
-    fn select_unless_threads(&mut self, seqs: &RoaringTreemap) -> Result<()> {
-        for seq in seqs {
+    /// The caller's, retracted or not. A thread follows its entries.
+    fn still_waiting(&self, among: Predicate) -> Result<Vec<Header>> {
+        let mut waiting = Vec::new();
+        for seq in &self.view.all(Selection::with_history(among))? {
             let header = self.store.header(seq)?;
-            if !self.is_thread(&header) {
-                self.add_target(header)?;
+            if self.caller.speaks_for(&header.source)
+                && !self.is_thread(&header)
+                && !is_revised(self.store, &header.turn_id)?
+            {
+                waiting.push(header);
             }
         }
-        Ok(())
+        Ok(waiting)
     }
+
+    /// Whether an entry was held back once, and has since been settled. It then goes only with its revision.
+    pub(super) fn was_settled(&self, header: &Header) -> Result<bool> {
+        Ok(is_revised(self.store, &header.turn_id)?
+            && self.store.entry_once(header.seq)?.user_id().as_deref()
+                == Some(Filter::PENDING_USER))
+    }
+}
+
+pub(crate) fn is_revised(store: &Store, id: &TurnId) -> Result<bool> {
+    Ok(store.seq_of(&id.of_revision())?.is_some())
 }

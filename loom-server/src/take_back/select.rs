@@ -30,7 +30,10 @@ impl Plan<'_> {
                 let names = self.projects.names()?;
                 filter.project = filter.project.iter().flat_map(|it| names.names_of(it)).collect();
                 self.select_links(&filter)?;
-                self.filter = Some(filter);
+                // What is yet to be held back may be anyone's, so no tombstone is left for it.
+                let is_pending = filter.user_id == [Filter::PENDING_USER];
+                filter.user_id.retain(|user| user != Filter::PENDING_USER);
+                self.filter = (!is_pending).then_some(filter);
                 self.select_revisions()
             }
             (None, [], _) => Err(Error::Invalid(
@@ -178,6 +181,7 @@ impl Plan<'_> {
             && filter.level.is_empty()
             && filter.file.is_empty()
             && filter.since.or(filter.until).is_none());
+        let names_pending = filter.users().iter().any(|user| user == Filter::PENDING_USER);
         let by_entries = is_narrow && !names_threads;
         if by_entries {
             self.select_expired(filter)?;
@@ -189,7 +193,8 @@ impl Plan<'_> {
             let header = self.store.header(seq)?;
             // A thread follows its entries, unless it has outlived them.
             let is_derived = self.is_thread(&header) && (by_entries || !self.store.is_sealed(seq));
-            if self.caller.speaks_for(&header.source) && !is_derived {
+            let is_settled = names_pending && self.was_settled(&header)?;
+            if self.caller.speaks_for(&header.source) && !is_derived && !is_settled {
                 self.add_target(header)?;
             }
         }

@@ -67,8 +67,10 @@ impl Ancestry {
     /// The user of the span, or of the nearest above it that has one.
     pub(crate) fn owner(&self, trace: &Trace, span: &str) -> Owner {
         let mut awaited = span;
-        for _ in 0..DEPTH {
+        for depth in 0..=DEPTH {
             match self.spans.get(&trace.key(awaited)) {
+                // Asked again, it must give the same answer.
+                Some(Owner::Awaiting(_)) if depth == DEPTH => awaited = span,
                 Some(Owner::Awaiting(parent)) => awaited = parent,
                 Some(known) => return known.clone(),
                 None => break,

@@ -84,9 +84,16 @@ impl Weave {
 
     /// Weaves the stretches in which any of these entries wait, unless a long pass is in the way.
     pub(crate) fn weave_again(&self, seqs: &RoaringTreemap) -> Result<WeaveReport> {
-        let waiting = self.waiting_stretches(|pending| {
-            !pending.unwoven.is_disjoint(seqs) || !pending.stale.is_disjoint(seqs)
-        });
+        self.weave_soon(|it| !it.unwoven.is_disjoint(seqs) || !it.stale.is_disjoint(seqs))
+    }
+
+    /// As [`Self::weave_again`], but only where a thread still quotes one of them that is no longer current.
+    pub(crate) fn weave_stale(&self, seqs: &RoaringTreemap) -> Result<WeaveReport> {
+        self.weave_soon(|pending| !pending.stale.is_disjoint(seqs))
+    }
+
+    fn weave_soon(&self, wanted: impl Fn(&Pending) -> bool) -> Result<WeaveReport> {
+        let waiting = self.waiting_stretches(wanted);
         let stretches: Vec<_> = waiting.into_iter().map(|(stretch, ..)| stretch).collect();
         if !self.turns.are_free(&stretches, PATIENCE) {
             return Err(Error::Unavailable("a long weave is under way".into()));

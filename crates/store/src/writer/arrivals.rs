@@ -69,7 +69,7 @@ impl LateArrivals {
                 return Ok(Some(Disposition::Erased));
             }
         }
-        Ok(disposition.max(self.tombstones.fate_of(entry, None)))
+        Ok(disposition.max(self.tombstones.fate_of(entry, None)).max(inherited(entry, catalog)?))
     }
 
     /// Notes one that is about to get the place `seq`, and returns what is to be stored of it.
@@ -101,6 +101,20 @@ impl LateArrivals {
         let needed = changes.iter().filter(|change| change.takes_back());
         needed.map(|change| change.to_entry(&Name::bookkeeper(), now)).collect()
     }
+}
+
+/// A span's entry is revised when its user becomes known, and must not return by that if it was retracted.
+fn inherited(entry: &Entry, catalog: &Catalog) -> Result<Option<Disposition>, StoreError> {
+    let original = match &entry.supersedes[..] {
+        [id] if entry.runtime == "otel" && id.of_revision() == entry.turn_id => {
+            catalog.seq_of(IdKey::of(id))?
+        }
+        _ => None,
+    };
+    let retraction = original.and_then(|seq| catalog.visibility().retracted.get(seq));
+    Ok(retraction.map(|it| {
+        if it.by_operator { Disposition::RetractedByOperator } else { Disposition::Retracted }
+    }))
 }
 
 /// The entry's header with no word of its body, so that its id is taken and its text reaches no file.

@@ -127,6 +127,12 @@ impl Export<'_> {
     fn give_to_users(&mut self) -> Result<bool> {
         let revisions = self.users.revisions()?;
         let receipt = self.write(&revisions.iter().collect::<Vec<_>>())?;
+        // A thread must not go on showing everyone what is now a user's. If this fails, the next weave does it.
+        let originals: Vec<_> = revisions.iter().flat_map(|it| it.supersedes.clone()).collect();
+        if !originals.is_empty() {
+            let originals = self.app.store.places(&originals)?;
+            let _ = self.app.weave.weave_stale(&originals);
+        }
         // If its user was erased meanwhile, so is the revision as it arrives, and the original must follow.
         let is_erased = |seq| self.app.store.visibility().redacted.contains(seq);
         let erased =

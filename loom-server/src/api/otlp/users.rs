@@ -11,7 +11,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loom_schemas::{Entry, Filter, Name, NewEntry};
-use loom_store::{Field, is_erased};
+use loom_store::{Field, Selection, is_erased};
 
 use super::{
     genai::ids_of_span,
@@ -20,6 +20,7 @@ use super::{
 use crate::{
     Result,
     app::App,
+    take_back::is_revised,
     telemetry::{Owner, Trace},
 };
 
@@ -106,8 +107,13 @@ impl<'a> Users<'a> {
             if let Some(writer) = &trace.writer {
                 waiting = waiting.and(Field::Source.is(writer));
             }
-            for seq in &view.all(waiting)? {
-                revisions.extend(self.revision(self.app.store.entry(seq)?, &trace, names_user));
+            let store = &self.app.store;
+            let may_return = |seq| view.is_current(seq) || store.visibility().is_retracted(seq);
+            for seq in &view.all_where(Selection::with_history(waiting), may_return)? {
+                let stored = store.entry(seq)?;
+                if stored.superseded_by.is_none() && !is_revised(store, &stored.turn_id)? {
+                    revisions.extend(self.revision(stored, &trace, names_user));
+                }
             }
         }
         Ok(revisions)
