@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Loom, each, text_of};
+use crate::{
+    harness::{Loom, each, text_of},
+    take_back::survives_a_rebuild,
+};
 
 const CHAT: (&str, &str) = ("gen_ai.operation.name", "chat");
 
@@ -231,13 +234,51 @@ fn the_first_run_of_a_program_reaches_no_other_user_and_leaves_no_history() {
 }
 
 #[test]
-fn a_run_that_ends_with_no_user_reaches_every_user() {
-    let loom = Loom::running();
-    loom.post("/v1/entries", json!({"source": "desk", "user_id": "u1", "content": "hello"}));
-    loom.post("/v1/traces", export(&[said(2, 1, "nightly job")]));
-    loom.post("/v1/traces", export(&[span(2, &[])]));
-    let seen = loom.list("level=0&source=planner&user_id=u1&user_id=-");
-    assert_eq!(each(&seen, "content"), ["nightly job"]);
+fn a_run_that_ends_with_no_user_is_stored_once_and_is_no_later_users() {
+    for is_before_any_user in [true, false] {
+        let mut loom = Loom::running();
+        let greet = |loom: &Loom| {
+            loom.store(json!({"source": "desk", "user_id": "u1", "content": "hello"}));
+        };
+        if !is_before_any_user {
+            greet(&loom);
+        }
+        let in_chat = |parent, id, text| {
+            under(
+                parent,
+                id,
+                &[CHAT, ("gen_ai.completion.0.content", text), ("session.id", "chat")],
+            )
+        };
+        loom.post(
+            "/v1/traces",
+            of_trace(1, &[in_chat(2, 1, "nightly job"), in_chat(4, 3, "its step")]),
+        );
+        loom.post("/v1/traces", of_trace(2, &[said(2, 1, "cut off")]));
+        loom.post("/v1/traces", of_trace(1, &[under(2, 4, &[])]));
+        loom.weave();
+        loom.restart();
+        loom.post("/v1/traces", of_trace(1, &[span(2, &[])]));
+        greet(&loom);
+
+        let seen = |loom: &Loom, level| {
+            let query = format!("level={level}&order=asc&source=planner&user_id=u1&user_id=-");
+            each(&loom.list(&query), "session_id")
+        };
+        assert_eq!([seen(&loom, 0).len(), seen(&loom, 1).len()], [2, 1]);
+        let history = each(&loom.list("level=0&history=true&user_id=*"), "content");
+        assert_eq!(history.iter().filter(|it| *it == "nightly job").count(), 1);
+
+        loom.store(
+            json!({"source": "planner", "session_id": "chat", "user_id": "u1", "content": "hi"}),
+        );
+        loom.post("/v1/redact", json!({"user_id": "u1"}));
+        loom.post("/v1/redact", json!({"text": "nightly"}));
+        loom.weave();
+        loom.restart();
+        survives_a_rebuild(&mut loom);
+        assert_eq!([seen(&loom, 0), seen(&loom, 1)], [&["chat"; 2][..], &["chat"]]);
+    }
 }
 
 #[test]

@@ -28,7 +28,7 @@ use crate::{
     report::Reports,
     search::{Searcher, Semantic},
     take_back::Retractor,
-    telemetry::Telemetry,
+    telemetry::{Telemetry, Waiting},
     tokens::TokenAdmin,
     weave::{Backlog, Pending, Turns, Weave},
 };
@@ -54,6 +54,7 @@ fn projections() -> Projections {
         .with::<Spending>()
         .with::<FleetState>()
         .with::<BoardChanges>()
+        .with::<Waiting>()
 }
 
 /// Everything that the server can be asked to do. HTTP and MCP call these and nothing below them, so a

@@ -3,9 +3,9 @@
 use loom_schemas::{
     Entry, Filter, Identity, Level, Name, NewEntry, Rejection, RejectionKind, event_type,
 };
-use loom_store::{Counts, Field, Predicate, complete};
+use loom_store::{Counts, Field, Predicate, Store, complete};
 
-use crate::{Error, Result};
+use crate::{Error, Result, telemetry::awaiting_span};
 
 /// A caller whose credentials have been checked. Only [`Access::authenticate`](super::Access::authenticate) makes one from a request.
 #[derive(Clone, Debug)]
@@ -77,14 +77,16 @@ impl Caller {
     /// That, and the entries of the end users that it names.
     pub(crate) fn readable_for<'a>(
         &self,
+        store: &Store,
         users: impl IntoIterator<Item = &'a String>,
     ) -> Result<Predicate> {
-        Ok(self.readable_of_any_user().and(self.users_named(users)?))
+        Ok(self.readable_of_any_user().and(self.users_named(store, users)?))
     }
 
     /// The entries of these end users, and those of none.
     pub(crate) fn users_named<'a>(
         &self,
+        store: &Store,
         users: impl IntoIterator<Item = &'a String>,
     ) -> Result<Predicate> {
         let users: Vec<_> = users.into_iter().map(String::as_str).collect();
@@ -101,7 +103,7 @@ impl Caller {
         }
         // An entry that awaits a span may turn out to be another user's.
         let named = Field::User.among(users.iter().filter(|user| **user != Filter::NO_USER));
-        Ok(Predicate::Any(vec![named, of_none.and(!Field::HasAwaitedSpan.is("yes"))]))
+        Ok(Predicate::Any(vec![named, of_none.and(!awaiting_span(store))]))
     }
 
     /// Every read is bound by this. It is the only bound on what is named by its id, counted or taken back.

@@ -2,13 +2,12 @@
 
 use loom_schemas::{Entry, Filter, ListQuery, Order, Page, QueryError, TurnId, text::shorten};
 use loom_store::{Field, Position, Predicate, Selection, SharedEntry, Sort, View, is_erased};
+use roaring::RoaringTreemap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Entries;
-use roaring::RoaringTreemap;
-
-use crate::{Error, Result, access::Caller};
+use crate::{Error, Result, access::Caller, telemetry::awaiting_span};
 
 const PAGE_ENTRIES: usize = 50;
 const START_BYTES: usize = 1000;
@@ -80,7 +79,7 @@ impl Entries {
                 ));
             }
             let middle = self.readable_entry(caller, id)?;
-            if !caller.users_named(&query.filter.user_id)?.holds(&middle) {
+            if !caller.users_named(&self.store, &query.filter.user_id)?.holds(&middle) {
                 return Err(Error::unknown(id));
             }
             let entries = self.around(&view, selection, middle, query.limit)?;
@@ -209,8 +208,11 @@ impl Entries {
     pub(crate) fn open(&self, caller: &Caller, filter: &Filter) -> Result<(View<'_>, Selection)> {
         let view =
             if filter.wants_bookkeeping() { self.store.settled_view() } else { self.store.view() };
-        let predicate =
-            self.projects.names()?.passing(filter).and(caller.readable_for(&filter.user_id)?);
+        let predicate = self
+            .projects
+            .names()?
+            .passing(filter)
+            .and(caller.readable_for(&self.store, &filter.user_id)?);
         if !filter.history {
             return Ok((view, predicate.into()));
         }
@@ -218,7 +220,7 @@ impl Entries {
         let mut given_away = RoaringTreemap::new();
         let is_for_all = filter.user_id.iter().any(|user| user == Filter::ANY_USER);
         if !is_for_all && view.has_had(Field::HasUser.is("yes"))? {
-            let early = Field::HasAwaitedSpan.is("yes").and(!Field::HasUser.is("yes"));
+            let early = awaiting_span(&self.store).and(!Field::HasUser.is("yes"));
             given_away =
                 view.all_where(Selection::with_history(early), |seq| !view.is_current(seq))?;
         }

@@ -33,7 +33,7 @@ impl Entries {
         let sort = if is_oldest_first { Sort::OldestFirst } else { Sort::NewestFirst };
         selection.predicate =
             selection.predicate.and(Field::Session.like_any(["*"])).and(!Predicate::bookkeeping());
-        let readable = caller.readable_for(&query.filter.user_id)?;
+        let readable = caller.readable_for(&self.store, &query.filter.user_id)?;
         let (mut sessions, mut listed) = (Vec::new(), RoaringTreemap::new());
         loop {
             let is_new =

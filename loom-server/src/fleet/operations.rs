@@ -127,9 +127,10 @@ impl FleetMonitor {
         let view = self.store.view();
         let mut drifts = Vec::new();
         for entry in page.entries {
-            let reanchors =
-                (caller.readable_for(&entry.user_id())?.and(Field::Source.is(&entry.source)))
-                    .and(Field::EventType.is(event_type::REANCHOR));
+            let reanchors = (caller
+                .readable_for(&self.store, &entry.user_id())?
+                .and(Field::Source.is(&entry.source)))
+            .and(Field::EventType.is(event_type::REANCHOR));
             let drift = Position { time: time_key(Mark::of(&entry).at), seq: entry.seq };
             let first = view.positions(&reanchors.into(), Sort::OldestFirst, 1, |it| it > drift)?;
             let first =

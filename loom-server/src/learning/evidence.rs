@@ -30,7 +30,7 @@ use super::{
     draft::Draft,
     said::{said, typed_text},
 };
-use crate::{Error, Result, access::Caller, lessons::Sighting};
+use crate::{Error, Result, access::Caller, lessons::Sighting, telemetry::awaiting_span};
 
 /// So many of the newest entries with a quotation's words are read.
 const ENTRIES_READ: usize = 20;
@@ -83,10 +83,10 @@ impl Draft<'_> {
         let mut within = self
             .names
             .entries_of(request.project.as_deref().unwrap_or_default())
-            .and(caller.readable_for(&request.user_id)?);
+            .and(caller.readable_for(&self.learner.store, &request.user_id)?);
         if self.view.has_had(Field::HasUser.is("yes"))? {
             // A lesson would stay everyone's when its evidence went to a user.
-            within = within.and(!Field::HasAwaitedSpan.is("yes"));
+            within = within.and(!awaiting_span(&self.learner.store));
         }
         let support = match request.found_by {
             FoundBy::Person => return Ok(Support::of(&request.text, LessonState::Confirmed)),

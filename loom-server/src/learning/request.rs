@@ -37,7 +37,7 @@ impl Learner {
             Added::New { lesson, replaced } => (lesson, true, replaced),
             Added::Known(lesson) => (lesson, false, Vec::new()),
         };
-        let all = self.lessons.read(&caller.readable_for(&lesson.entry.user_id())?)?;
+        let all = self.lessons.read(&caller.readable_for(&self.store, &lesson.entry.user_id())?)?;
         let restated = all.iter().filter(|old| {
             replaced.contains(&old.entry.turn_id) && lesson.relation_to(old) == Relation::Repeats
         });
@@ -66,7 +66,7 @@ impl Draft<'_> {
         // A person may correct any lesson by its id, and the correction is then that user's too.
         let readable = match request.found_by {
             FoundBy::Person => caller.readable_of_any_user(),
-            _ => caller.readable_for(&request.user_id)?,
+            _ => caller.readable_for(&self.learner.store, &request.user_id)?,
         };
         let readable = learner.lessons.read(&readable)?;
         let named = request.replaces.iter().map(|id| learner.lessons.find(id, &readable).cloned());

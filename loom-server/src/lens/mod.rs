@@ -108,7 +108,7 @@ impl Lens {
                 self.fleet.view(&|group| group.is_none()).of(entity).alerts_for(session.as_deref())
             })?
         };
-        let users = caller.users_named(&check_label("user_id", request.user_id)?)?;
+        let users = caller.users_named(&self.store, &check_label("user_id", request.user_id)?)?;
         let readable = self.access.readable_by(entity).and(users);
         let peek = request.peek.unwrap_or(false);
         let project = check_label("project", request.project)?

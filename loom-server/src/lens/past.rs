@@ -27,7 +27,7 @@ impl Lens {
         query.filter.event_type = vec![Name::known(TickRecord::TYPE)];
         query.limit = Some(query.limit.unwrap_or(PAST_TICKS).min(10 * PAST_TICKS));
         query.compact = false;
-        let users = caller.users_named(&std::mem::take(&mut query.filter.user_id))?;
+        let users = caller.users_named(&self.store, &std::mem::take(&mut query.filter.user_id))?;
         let page = self.entries.list_where(caller, &query, &Field::Subject.is(entity))?;
         let ticks = page.entries.iter().filter_map(|entry| {
             let record = TickRecord::from_entry(entry)?;

@@ -83,7 +83,7 @@ impl LessonBook {
 
     pub(crate) fn list(&self, caller: &Caller, query: &LessonQuery) -> Result<Lessons> {
         let (view, names) = (self.store.view(), self.projects.names()?);
-        let all = self.read(&caller.readable_for(&query.user_id)?)?;
+        let all = self.read(&caller.readable_for(&self.store, &query.user_id)?)?;
         let in_scope = match query.project.as_deref().filter(|name| *name != "*") {
             Some(project) => Predicate::Any(vec![
                 names.entries_of(project),

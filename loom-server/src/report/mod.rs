@@ -58,10 +58,11 @@ impl Reports {
         if filter.user_id.is_empty() && caller.is_operator() {
             filter.user_id.push(Filter::ANY_USER.into());
         }
-        let wanted = (names.passing(&filter).and(caller.readable_for(&filter.user_id)?))
-            .and(!Predicate::Since(until).and(Predicate::After(arrived)))
-            .and(Field::Level.among([Level::RAW, Level::THREAD]))
-            .and(!Predicate::bookkeeping());
+        let wanted =
+            (names.passing(&filter).and(caller.readable_for(&self.store, &filter.user_id)?))
+                .and(!Predicate::Since(until).and(Predicate::After(arrived)))
+                .and(Field::Level.among([Level::RAW, Level::THREAD]))
+                .and(!Predicate::bookkeeping());
         let is_counted = |seq| !self.store.visibility().derived.live.contains(seq);
         let mut reporter = Reporter::new(&prices, &names, zone);
         for position in

@@ -6,7 +6,7 @@ use loom_schemas::{Filter, TurnId, text::count_as};
 use loom_store::{Field, Header, Predicate, Selection, Store};
 
 use super::{Action, Plan};
-use crate::Result;
+use crate::{Result, telemetry::awaiting_span};
 
 impl Plan<'_> {
     /// An erased user's go too, from the sessions that were that user's alone. The caller is told of any others.
@@ -27,7 +27,7 @@ impl Plan<'_> {
         for (source, session) in sessions {
             let within = Field::Source.is(&source).and(Field::Session.is(&session));
             let waiting = (within.clone().and(self.caller.readable_of_any_user()))
-                .and(Field::HasAwaitedSpan.is("yes"));
+                .and(awaiting_span(self.store));
             let waiting = self.still_waiting(waiting)?;
             if !waiting.is_empty() && !self.view.has_had(within.and(of_others.clone()))? {
                 waiting.into_iter().try_for_each(|header| self.add_target(header))?;

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    ops::Range,
+    ops::{Range, RangeInclusive},
     sync::{Arc, OnceLock},
 };
 
@@ -101,6 +101,11 @@ impl Columns {
             latest = ids.map(|id| self.times.get_val(id)).fold(latest, i64::max);
         }
         latest
+    }
+
+    /// From its lowest `seq` to its highest.
+    pub(super) fn seqs(&self) -> RangeInclusive<u64> {
+        self.seqs.min_value()..=self.seqs.max_value()
     }
 
     /// The whole segment as one block.

@@ -1,9 +1,10 @@
 //! Which entries a read wants, in a form that both the index and a plain scan can answer.
 
-use std::{borrow::Borrow, collections::BTreeSet, io, ops::Not};
+use std::{borrow::Borrow, collections::BTreeSet, io, ops::Not, sync::Arc};
 
 use jiff::Timestamp;
 use loom_schemas::{Entry, Filter, Name};
+use roaring::RoaringTreemap;
 use tantivy::{DocId, Term};
 use wildmatch::WildMatch;
 
@@ -28,6 +29,8 @@ pub enum Predicate {
     Since(Timestamp),
     /// Arrived after this `seq`.
     After(u64),
+    /// Has one of these `seq`s.
+    Among(Arc<RoaringTreemap>),
     Not(Box<Self>),
     /// With no parts, everything.
     All(Vec<Self>),
@@ -144,6 +147,7 @@ impl Predicate {
             Self::Mentions(phrase) => entry.texts().any(|text| analyzer::mentions(&text, phrase)),
             Self::Since(time) => fields::time_key(entry.ts_utc) >= fields::time_key(*time),
             Self::After(seq) => entry.seq > *seq,
+            Self::Among(seqs) => seqs.contains(entry.seq),
             Self::Not(inner) => !inner.holds(entry),
             Self::All(parts) => parts.iter().all(|part| part.holds(entry)),
             Self::Any(parts) => parts.iter().any(|part| part.holds(entry)),
@@ -173,6 +177,12 @@ impl Predicate {
                 Ok(segment.columns.ids_from(|it| it.time >= time))
             }
             Self::After(seq) => Ok(segment.columns.ids_from(|it| it.seq > *seq)),
+            Self::Among(seqs) => {
+                let (span, mut seqs) = (segment.columns.seqs(), seqs.iter());
+                seqs.advance_to(*span.start());
+                let seqs: Vec<_> = seqs.take_while(|seq| span.contains(seq)).collect();
+                Ok(IdSet::of(segment.columns.ids_of(&seqs), segment.len()))
+            }
             Self::Not(_) | Self::All(_) => self.matches_all(segment),
             Self::Any(parts) => {
                 let sets = parts.iter().map(|part| part.matches(segment));
@@ -224,6 +234,7 @@ impl Predicate {
                 ids.retain(|id| (position(id).time >= fields::time_key(*time)) == holds);
             }
             (Self::After(seq), _) => ids.retain(|id| (position(id).seq > *seq) == holds),
+            (Self::Among(seqs), _) => ids.retain(|id| seqs.contains(position(id).seq) == holds),
             (Self::Not(inner), _) => inner.retain(segment, ids, !holds)?,
             (Self::All(parts), true) | (Self::Any(parts), false) => {
                 parts.iter().rev().try_for_each(|part| part.retain(segment, ids, holds))?;
@@ -315,15 +326,16 @@ mod tests {
         let parts = |random: &mut Rng| {
             (0..random.u8(..4)).map(|_| any_predicate(random, depth - 1)).collect()
         };
-        match random.u8(..if depth == 0 { 6 } else { 12 }) {
+        match random.u8(..if depth == 0 { 7 } else { 13 }) {
             0 => Field::Project.is(&random.u8(..4)),
             1 => Field::Session.is(&random.u8(..6)),
             2 => Predicate::After(random.u64(..70)),
             3 => Predicate::Since(Timestamp::from_second(random.i64(0..12)).unwrap()),
             4 => Field::Session.one_of([random.u8(..6), random.u8(..6)]),
             5 => Field::Project.like_any([format!("{}*", random.u8(..4))]),
-            6 | 7 => !any_predicate(random, depth - 1),
-            8 | 9 => Predicate::All(parts(random)),
+            6 => Predicate::Among(Arc::new((0..20).map(|_| random.u64(..70)).collect())),
+            7 | 8 => !any_predicate(random, depth - 1),
+            9 | 10 => Predicate::All(parts(random)),
             _ => Predicate::Any(parts(random)),
         }
     }

@@ -5,14 +5,20 @@ use std::mem;
 use loom_schemas::{
     Json, Name, NewEntry, Outcome, Receipt, Spend, TakeBack, TelemetrySource, event_type,
 };
+use loom_store::SystemRecord;
 
 use super::{
     genai::{Mapped, Reading},
     record::{Attributes, Record},
-    users::Users,
+    users::{Corrections, Users},
     wire::{Encoding, Signal},
 };
-use crate::{Result, access::Caller, app::App, telemetry::Trace};
+use crate::{
+    Result,
+    access::Caller,
+    app::App,
+    telemetry::{Settled, Trace},
+};
 
 /// A record's entries go to the writer with those of this many others.
 const BATCH_RECORDS: usize = 200;
@@ -125,7 +131,11 @@ impl Export<'_> {
 
     /// Returns whether it stored any revision, which may itself be due for one by now.
     fn give_to_users(&mut self) -> Result<bool> {
-        let revisions = self.users.revisions()?;
+        let Corrections { revisions, settled } = self.users.corrections()?;
+        for (source, entries) in settled {
+            let record = Settled { entries }.to_entry(&source, self.app.store.now());
+            self.app.store.append(vec![record]).wait()?;
+        }
         let receipt = self.write(&revisions.iter().collect::<Vec<_>>())?;
         // A thread must not go on showing everyone what is now a user's. If this fails, the next weave does it.
         let originals: Vec<_> = revisions.iter().flat_map(|it| it.supersedes.clone()).collect();

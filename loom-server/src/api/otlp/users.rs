@@ -5,13 +5,13 @@
 //! other reads, under a placeholder for a `user_id`. When the span comes, to any server, the entry is found in
 //! the index and replaced by a revision that has the right user, or none.
 //!
-//! A program that has never named a user is not held back, since its parent spans may never be sent here. In a
-//! loom that has no end users, nothing is revised.
+//! A program that has never named a user is not held back, since its parent spans may never be sent here. When its
+//! run ends with none, a record settles the entries, and they stay as they are.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use loom_schemas::{Entry, Filter, Name, NewEntry};
-use loom_store::{Field, Selection, is_erased};
+use loom_store::{Field, Selection, Seqs, is_erased};
 
 use super::{
     genai::ids_of_span,
@@ -21,7 +21,7 @@ use crate::{
     Result,
     app::App,
     take_back::is_revised,
-    telemetry::{Owner, Trace},
+    telemetry::{Owner, Trace, awaiting_span},
 };
 
 /// What a batch of records has told of one trace.
@@ -30,6 +30,14 @@ struct News {
     /// The spans that entries may be waiting for.
     spans: BTreeSet<String>,
     names_user: bool,
+}
+
+/// What the spans that have come mean for the entries that waited.
+#[derive(Default)]
+pub(super) struct Corrections {
+    pub(super) revisions: Vec<NewEntry>,
+    /// Those of each source that are right as they are.
+    pub(super) settled: BTreeMap<Name, Seqs>,
 }
 
 pub(super) struct Users<'a> {
@@ -88,53 +96,59 @@ impl<'a> Users<'a> {
         Ok(given(entry, &owner, is_held))
     }
 
-    /// A revision of each stored entry whose user the spans that were noted have changed.
-    pub(super) fn revisions(&mut self) -> Result<Vec<NewEntry>> {
-        let (view, mut revisions) = (self.app.store.view(), Vec::new());
-        let has_users = !self.news.is_empty() && view.has_had(Field::HasUser.is("yes"))?;
+    /// Goes by the spans that were noted since the last call.
+    pub(super) fn corrections(&mut self) -> Result<Corrections> {
+        let (store, mut corrections) = (&self.app.store, Corrections::default());
+        let view = store.view();
         for (trace, news) in std::mem::take(&mut self.news) {
             let owners = news.spans.iter().map(|span| (span, self.owner(&trace, span)));
             let known: Vec<_> =
                 owners.filter(|(span, it)| *it != Owner::Awaiting((*span).clone())).collect();
             let names_user =
                 news.names_user || known.iter().any(|(_, it)| matches!(it, Owner::User(_)));
-            let waiting = match (names_user, has_users) {
-                (true, _) => Field::HasAwaitedSpan.is("yes"),
-                (false, true) => Field::AwaitedSpan.one_of(known.iter().map(|(span, _)| span)),
-                (false, false) => continue,
-            };
-            let mut waiting = Field::Trace.is(&trace.id).and(waiting);
+            let mut waiting = awaiting_span(store).and(Field::Trace.is(&trace.id));
+            if !names_user {
+                waiting =
+                    waiting.and(Field::AwaitedSpan.one_of(known.iter().map(|(span, _)| span)));
+            }
             if let Some(writer) = &trace.writer {
                 waiting = waiting.and(Field::Source.is(writer));
             }
-            let store = &self.app.store;
             let may_return = |seq| view.is_current(seq) || store.visibility().is_retracted(seq);
             for seq in &view.all_where(Selection::with_history(waiting), may_return)? {
                 let stored = store.entry(seq)?;
                 if stored.superseded_by.is_none() && !is_revised(store, &stored.turn_id)? {
-                    revisions.extend(self.revision(stored, &trace, names_user));
+                    self.correct(stored, &trace, names_user, &mut corrections);
                 }
             }
         }
-        Ok(revisions)
+        Ok(corrections)
     }
 
-    fn revision(&mut self, stored: Entry, trace: &Trace, names_user: bool) -> Option<NewEntry> {
+    fn correct(&mut self, stored: Entry, trace: &Trace, names_user: bool, into: &mut Corrections) {
         // An entity's entry must not come back as an operator's.
-        let awaited = (stored.awaited_span())
-            .filter(|_| stored.by_operator || stored.verified == trace.writer.is_some())?;
+        let is_writers = stored.by_operator || stored.verified == trace.writer.is_some();
+        let Some(awaited) = stored.awaited_span().filter(|_| is_writers) else { return };
         let owner = self.owner(trace, &awaited);
         let (id, was_held) = (stored.turn_id.clone(), stored.user_id().is_some());
         let is_held = was_held || names_user;
-        if let Owner::Awaiting(next) = &owner {
-            self.look_again(trace, next);
-            if *next == awaited && is_held == was_held {
-                return None;
+        match &owner {
+            Owner::Nobody if !was_held => {
+                into.settled.entry(stored.source).or_default().insert(stored.seq);
+                return;
             }
+            Owner::Awaiting(next) => {
+                self.look_again(trace, next);
+                if *next == awaited && is_held == was_held {
+                    return;
+                }
+            }
+            Owner::Nobody | Owner::User(_) => {}
         }
         // A correction keeps the user of what it corrects, unless it says that it has none.
         let entry = NewEntry::from(stored).with_user_id(Filter::NO_USER.to_owned());
-        Some(given(entry, &owner, is_held).with_turn_id(id.of_revision()).with_supersedes(vec![id]))
+        let revision = given(entry, &owner, is_held).with_turn_id(id.of_revision());
+        into.revisions.push(revision.with_supersedes(vec![id]));
     }
 
     /// Another export may bring an awaited span while the entry that waits for it is being written.
@@ -150,7 +164,8 @@ impl<'a> Users<'a> {
         while let Some(seq) = store.seq_of(&stored.turn_id.of_revision())? {
             stored = store.entry(seq)?;
         }
-        let owner = match (stored.awaited_span(), stored.user_id()) {
+        let awaited = stored.awaited_span().filter(|_| awaiting_span(store).holds(&stored));
+        let owner = match (awaited, stored.user_id()) {
             (Some(awaited), _) => Owner::Awaiting(awaited),
             (None, user) => user.map_or(Owner::Nobody, Owner::User),
         };
