@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 
 use rustix::process::{Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     harness::{Loom, items, text_of},
@@ -66,6 +66,32 @@ fn what_a_hook_gave_up_waiting_for_comes_with_the_next_prompt() {
         assert!(told.contains("misread") && told.contains("the relay has moved"), "{told}");
         assert_eq!(session.prompt("three"), "");
     }
+}
+
+#[test]
+fn an_abandoned_request_that_is_served_late_has_nothing_shown_twice() {
+    let loom = Loom::running();
+    let say = |content| {
+        loom.store(json!({"source": "atlas", "project": "/srv/edge", "content": content}))
+    };
+    let tick = |received: &Value| {
+        let request = json!({"session_id": "s", "project": "/srv/edge", "show": "news", "received": received});
+        loom.post("/v1/entities/cairn/lens", request)
+    };
+    say("the port is 80");
+    let first = tick(&json!(0))["tick"].take();
+    say("the relay has moved");
+    let second = tick(&first);
+    assert!(text_of(&second["text"]).contains("relay"), "{second}");
+    say("the disk is full");
+    for _abandoned in 0..2 {
+        tick(&first);
+    }
+    let third = tick(&second["tick"]);
+    let text = text_of(&third["text"]);
+    assert!(text.contains("disk") && !text.contains("relay"), "{text}");
+    tick(&first);
+    assert_eq!(tick(&third["tick"])["text"], "");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
+    mem,
     sync::Arc,
 };
 
@@ -20,6 +21,8 @@ use crate::Result;
 const REMEMBERED_TICKS: usize = 256;
 /// A session is told again of an alert that still holds after this long.
 const REMINDER: SignedDuration = SignedDuration::from_hours(1);
+/// How many of a session's abandoned requests may be served late, behind the one that followed them.
+const LATE_REQUESTS: usize = 8;
 /// Anything unused for this long has long been synced, and can be read back from the log.
 const IDLE: SignedDuration = SignedDuration::from_hours(1);
 
@@ -63,9 +66,9 @@ pub(crate) struct TickRecord {
     /// For a tick whose arrival the caller will confirm: how far the entity had had its notices before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) notified_before: Option<u64>,
-    /// Whether the last such tick of the session never arrived, and so counts for nothing.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) follows_lost: bool,
+    /// The last such tick that did arrive, if a later one never did, and so counts for nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) resumes: Option<u64>,
     /// The entity, and the session, have had their notices up to these `seq`s.
     pub(super) notified: u64,
     pub(super) session_notified: u64,
@@ -176,14 +179,30 @@ pub(super) struct SessionHistory {
 #[derive(Clone, Debug)]
 struct Unconfirmed {
     tick: u64,
+    before: Checkpoint,
+    /// How things stood after each tick that was taken for lost. It may have arrived after all, if the request
+    /// that said otherwise was an older one.
+    overtaken: BTreeMap<u64, Checkpoint>,
+}
+
+#[derive(Clone, Debug)]
+struct Checkpoint {
     session: SessionHistory,
     entity_notified: u64,
 }
 
+impl Unconfirmed {
+    /// How things stand for a caller whose last tick is an earlier one.
+    fn after(&self, received: u64) -> &Checkpoint {
+        self.overtaken.get(&received).unwrap_or(&self.before)
+    }
+}
+
 impl SessionHistory {
-    /// The session's last tick, if that came after the last that the caller has received.
-    fn lost_after(&self, received: Option<u64>) -> Option<&Unconfirmed> {
-        self.unconfirmed.as_deref().filter(|last| received.is_some_and(|tick| tick < last.tick))
+    /// What to go back to, if the session's last tick came after the last that the caller has received.
+    fn lost_after(&self, received: Option<u64>) -> Option<&Checkpoint> {
+        let (last, received) = self.unconfirmed.as_deref().zip(received)?;
+        (received < last.tick).then(|| last.after(received))
     }
 
     pub(super) fn is_new(&self) -> bool {
@@ -202,12 +221,23 @@ impl SessionHistory {
 
     fn note(&mut self, record: &TickRecord) {
         let mut unconfirmed = self.unconfirmed.take();
-        if let Some(lost) = unconfirmed.take_if(|_| record.follows_lost) {
-            *self = Self { last_used: self.last_used, ..lost.session };
+        let mut overtaken = BTreeMap::new();
+        if let Some(received) = record.resumes
+            && let Some(lost) = unconfirmed.take()
+        {
+            let resumed =
+                Self { last_used: self.last_used, ..lost.after(received).session.clone() };
+            let entity_notified = lost.before.entity_notified.max(self.notified);
+            let session = mem::replace(self, resumed);
+            overtaken = lost.overtaken;
+            overtaken.insert(lost.tick, Checkpoint { session, entity_notified });
+            if overtaken.len() > LATE_REQUESTS {
+                overtaken.pop_first();
+            }
         }
         if let Some(entity_notified) = record.notified_before {
-            let (tick, session) = (record.tick, self.clone());
-            unconfirmed = Some(Box::new(Unconfirmed { tick, session, entity_notified }));
+            let before = Checkpoint { session: self.clone(), entity_notified };
+            unconfirmed = Some(Box::new(Unconfirmed { tick: record.tick, before, overtaken }));
         }
         if record.afresh {
             *self = self.forgetting(record.head);
@@ -241,9 +271,9 @@ pub(super) struct Past {
     pub(super) session: SessionHistory,
     /// The entity has had its notices up to this `seq`.
     pub(super) notified: u64,
-    /// The session's last tick, and whether its caller never got that.
+    /// The session's last tick, and the caller's if it never got that one.
     pub(super) last_tick: u64,
-    pub(super) follows_lost: bool,
+    pub(super) resumes: Option<u64>,
 }
 
 impl EntityHistory {
@@ -259,7 +289,7 @@ impl EntityHistory {
             session: if is_afresh { session.forgetting(view.head) } else { session.clone() },
             notified: lost.map_or(u64::MAX, |lost| lost.entity_notified).min(rounds.notified),
             last_tick: latest.last_tick,
-            follows_lost: lost.is_some(),
+            resumes: lost.and(tick.received),
         };
         Ok((view, past))
     }

@@ -120,9 +120,9 @@ pub(super) fn try_tick(
         let offer = scene.offer()?;
         (scene, offer)
     };
-    let &Past { ref rounds, ref session, follows_lost, .. } = &past;
+    let &Past { ref rounds, ref session, resumes, .. } = &past;
     let (mut reply, record, told) = scene.show(offer)?;
-    let record = TickRecord { follows_lost, ..record };
+    let record = TickRecord { resumes, ..record };
     for item in reply.entries.iter_mut().filter(|_| !tick.explain) {
         item.ranking = None;
     }
@@ -191,7 +191,7 @@ impl<'a> Scene<'a> {
             notified: page.notified.max(rounds.notified),
             session_notified: page.notified,
             notified_before: self.tick.received.map(|_| self.notified),
-            follows_lost: false,
+            resumes: None,
             alerts: page.alerts.iter().map(|alert| (alert.id.clone(), self.tick.now)).collect(),
             tick: number,
             head: self.view.head,
