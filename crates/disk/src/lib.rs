@@ -18,6 +18,10 @@ use std::{
 
 pub use real::{RealDisk, open_private};
 
+/// A large file is synced each time that it has grown by this much. A disk serves one sync after another, so a
+/// single one at the end would keep an append to the log waiting until all of the file was written.
+pub const BYTES_PER_SYNC: usize = 2 << 20;
+
 /// A file system. Whatever it creates is private to its owner.
 pub trait Disk: Debug + Send + Sync {
     /// Creates a folder and any missing ancestors, durably.
@@ -63,7 +67,12 @@ pub trait Disk: Debug + Send + Sync {
     fn draft(&self, path: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
         let draft = path.with_added_extension("draft");
         let file = self.open_to_append(&draft)?;
-        let written = file.truncate(0).and_then(|()| file.append(bytes)).and_then(|()| file.sync());
+        let written = file.truncate(0).and_then(|()| {
+            let mut parts = bytes.chunks(BYTES_PER_SYNC);
+            let write = |part| file.append(part).and_then(|()| file.sync());
+            // An empty file is synced too.
+            write(parts.next().unwrap_or_default()).and_then(|()| parts.try_for_each(write))
+        });
         if written.is_err() {
             // On a full disk, the room is wanted back.
             let _ = self.remove(&draft);

@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use loom_disk::{Disk, File, Reader};
+use loom_disk::{BYTES_PER_SYNC, Disk, File, Reader};
 
 use super::ids::IdKey;
 
@@ -21,7 +21,6 @@ const PAGE_BYTES: usize = PAGE_PAIRS * PAIR_BYTES + CRC_BYTES;
 /// With each id setting five bits of one word, about one stranger in 200 passes the filter.
 const IDS_PER_WORD: usize = 4;
 const BITS_PER_ID: u32 = 5;
-const WRITE_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(super) struct Run {
@@ -109,8 +108,9 @@ impl Run {
                 page.extend(&seq.to_le_bytes()[..SEQ_BYTES]);
             }
             bytes.extend(with_crc(page));
-            if bytes.len() >= WRITE_BYTES {
+            if bytes.len() >= BYTES_PER_SYNC {
                 self.file.append(&bytes)?;
+                self.file.sync()?;
                 bytes.clear();
             }
         }

@@ -11,15 +11,14 @@ use futures_util::FutureExt;
 use loom_schemas::{Head, Json};
 use roaring::RoaringTreemap;
 use tantivy::{
-    FutureResult, Index, IndexReader, IndexWriter, ReloadPolicy, SegmentMeta, TantivyError,
-    directory::MmapDirectory,
+    FutureResult, Index, IndexReader, IndexWriter, ReloadPolicy, SegmentMeta,
     index::SegmentId,
     indexer::{LogMergePolicy, NoMergePolicy},
 };
 
 use super::{
-    UNUSED_ARENA_BYTES, fields, having_seq::HavingSeq, segment_builder::SegmentBuilder,
-    snapshot::IndexSnapshot,
+    UNUSED_ARENA_BYTES, directory::SyncingDirectory, fields, having_seq::HavingSeq,
+    segment_builder::SegmentBuilder, snapshot::IndexSnapshot,
 };
 use crate::{
     derived_files::{Checkpoint, IndexError, Result, SCAN_BYTES, is_quick_to_check},
@@ -84,8 +83,7 @@ impl Writing {
 
 impl Indexer {
     pub(super) fn open(dir: &Path, log: &Arc<dyn Log>) -> Result<Self> {
-        let index = fields::builder()
-            .open_or_create(MmapDirectory::open(dir).map_err(TantivyError::from)?)?;
+        let index = fields::builder().open_or_create(SyncingDirectory::open(dir)?)?;
         if is_quick_to_check(dir)? && !index.validate_checksum()?.is_empty() {
             return Err(IndexError::Unusable("fails its checksums".into()));
         }

@@ -27,6 +27,7 @@
 
 pub mod analyzer;
 mod columns;
+mod directory;
 mod fields;
 mod having_seq;
 mod id_set;
