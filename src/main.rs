@@ -6,6 +6,8 @@ mod output;
 mod cli;
 mod commands;
 mod exit;
+#[cfg(target_os = "linux")]
+mod memory;
 #[cfg(test)]
 mod reference;
 mod signals;
@@ -39,7 +41,8 @@ fn main() -> ExitCode {
     // A client is done in milliseconds, and starting threads would be a fair part of that.
     let mut builder = match cli.command {
         Command::Serve(_) => {
-            do_without_huge_pages();
+            #[cfg(target_os = "linux")]
+            memory::limit_heap();
             server_runtime()
         }
         _ => Builder::new_current_thread(),
@@ -51,12 +54,6 @@ fn main() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| exit::report(&error)).into()
-}
-
-/// Half-used, they make the heap a sixth larger, and the server no faster.
-fn do_without_huge_pages() {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::thread::disable_transparent_huge_pages(true);
 }
 
 /// Its threads only move bytes, and leave the work to others. Any that is idle is woken for nothing.

@@ -27,7 +27,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A reader indexes at most this much by itself. The indexer is further along with more, or soon will be.
 const EXTENSION_ENTRIES: u64 = 4096;
 const EXTENSION_BYTES: usize = 4 << 20;
-/// The most that is indexed in memory, as it all is while the files cannot be written.
+/// The most that is indexed in memory while commits can be waited for. Its index takes up to twice as much.
+const UNCOMMITTED_BYTES: usize = 16 << 20;
+/// The most that is indexed in memory during a rebuild, or while the files cannot be written.
 const RECENT_BYTES: usize = 32 << 20;
 /// An index that starts this far behind counts as being rebuilt: with nothing, and with something.
 const REBUILD_ENTRIES: u64 = 20_000;
@@ -156,7 +158,8 @@ impl IndexWorker {
         let (committed, mut recent) = (state.committed.seq, state.recent.clone());
         let has_failed = state.failure.is_some();
         drop(state);
-        let room = RECENT_BYTES.saturating_sub(recent.bytes());
+        let limit = if has_failed { RECENT_BYTES } else { UNCOMMITTED_BYTES };
+        let room = limit.saturating_sub(recent.bytes());
         if !has_failed && recent.missing(committed, seq) > EXTENSION_ENTRIES {
             return Ok(false);
         }

@@ -28,6 +28,8 @@ use super::{Shared, problem::HttpError};
 const BYTES_IN_FLIGHT: usize = 160 << 20;
 /// This much of each body is not counted, so that large transfers cannot keep small ones out.
 const FREE_BYTES: usize = 32 << 10;
+/// A sender who has come this far is taken at its word for the rest.
+const LARGE_BYTES: usize = 1 << 20;
 /// For any route but writing entries: room for an entry of the largest size, escaped once more.
 const ARGUMENTS_BYTES: usize = 2 * limits::ENTRY_BYTES;
 /// Reads of each kind that are being worked on. Others wait their turn for a while.
@@ -273,7 +275,14 @@ async fn read(
         let deadline = (started + earned).min(Instant::now()) + BODY_PAUSE;
         match timeout_at(deadline, chunks.next()).await {
             Ok(None) => return Ok(buffer),
-            Ok(Some(Ok(chunk))) => buffer.extend(&chunk, limit)?,
+            Ok(Some(Ok(chunk))) => {
+                buffer.extend(&chunk, limit)?;
+                if buffer.bytes.len() >= LARGE_BYTES {
+                    // Growing by halves would leave as much again in copies. Room takes no memory until it is used.
+                    let to_come = usize::try_from(HttpBody::size_hint(chunks).lower()).unwrap_or(0);
+                    let _ = buffer.bytes.try_reserve_exact(to_come);
+                }
+            }
             Ok(Some(Err(error))) => {
                 return Err(HttpError::new(
                     StatusCode::BAD_REQUEST,
