@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Loom, each, text_of},
+    harness::{Loom, each, eventually, text_of},
     take_back::survives_a_rebuild,
 };
 
@@ -234,7 +234,7 @@ fn the_first_run_of_a_program_reaches_no_other_user_and_leaves_no_history() {
 }
 
 #[test]
-fn a_run_that_ends_with_no_user_is_stored_once_and_is_no_later_users() {
+fn a_run_that_ends_with_no_user_is_no_later_users() {
     for is_before_any_user in [true, false] {
         let mut loom = Loom::running();
         let greet = |loom: &Loom| {
@@ -269,6 +269,10 @@ fn a_run_that_ends_with_no_user_is_stored_once_and_is_no_later_users() {
         let history = each(&loom.list("level=0&history=true&user_id=*"), "content");
         assert_eq!(history.iter().filter(|it| *it == "nightly job").count(), 1);
 
+        let copy = Loom::running();
+        copy.pipe(&["import", "-"], loom.run(&["export"]).ok()).ok();
+        assert_eq!([seen(&copy, 0).len(), seen(&copy, 1).len()], [2, 1]);
+
         loom.store(
             json!({"source": "planner", "session_id": "chat", "user_id": "u1", "content": "hi"}),
         );
@@ -279,6 +283,36 @@ fn a_run_that_ends_with_no_user_is_stored_once_and_is_no_later_users() {
         survives_a_rebuild(&mut loom);
         assert_eq!([seen(&loom, 0), seen(&loom, 1)], [&["chat"; 2][..], &["chat"]]);
     }
+}
+
+#[test]
+fn a_wait_outlasts_masking_expiry_and_a_rebuild() {
+    let mut loom = Loom::running();
+    let seen = |loom: &Loom| {
+        let seen = format!("{:?}", loom.list("history=true&user_id=u2&user_id=-"));
+        ["wombat", "quokka", "numbat"].map(|word| seen.contains(word))
+    };
+    for (trace, text) in [(1, "private wombat"), (2, "cut-off quokka"), (3, "public numbat")] {
+        loom.post("/v1/traces", of_trace(trace, &[said(2, 1, &format!("{text} hunter2xx"))]));
+    }
+    loom.post("/v1/traces", of_trace(3, &[span(2, &[])]));
+    loom.weave();
+    loom.post("/v1/redact", json!({"text": "hunter2xx"}));
+    loom.weave();
+    loom.restart();
+    survives_a_rebuild(&mut loom);
+    assert_eq!(seen(&loom), [false, false, true]);
+    loom.post("/v1/traces", of_trace(1, &[span(2, &[("user.id", "u1")])]));
+    assert_eq!(each(&loom.list("level=0&user_id=u1"), "content").len(), 1);
+
+    loom.weave();
+    loom.stop();
+    loom.start_with(&["--no-weave", "--retention", "1s"]);
+    eventually("the entries expire", || loom.list("level=0&user_id=*").is_empty());
+    assert_eq!(seen(&loom), [false, false, true]);
+    loom.restart();
+    survives_a_rebuild(&mut loom);
+    assert_eq!(seen(&loom), [false, false, true]);
 }
 
 #[test]

@@ -5,10 +5,11 @@
 use schemars::Schema;
 use serde_json::json;
 
-use crate::{Entry, Filter, Json, NewEntry, Object};
+use crate::{Entry, Filter, Json, NewEntry, Object, TurnId};
 
 const USER_ID: &str = "user_id";
 const AWAITED_SPAN: &str = "awaited_span";
+const AWAITING_ENTRIES: &str = "awaiting_entries";
 
 impl Entry {
     /// The end user that it belongs to. Only a read that names them is given it.
@@ -25,6 +26,19 @@ impl Entry {
     /// entries'.
     pub fn awaited_span(&self) -> Option<String> {
         (self.runtime == "otel" || self.is_derived()).then(|| self.provenance.get(AWAITED_SPAN))?
+    }
+
+    /// Those of a thread's entries that have an [awaited span](Entry::awaited_span).
+    pub fn awaiting_entries(&self) -> Vec<TurnId> {
+        self.provenance.get(AWAITING_ENTRIES).unwrap_or_default()
+    }
+
+    /// As if it had never had to wait for a span.
+    #[must_use]
+    pub fn without_awaited_span(mut self) -> Self {
+        self.provenance.take(AWAITED_SPAN);
+        self.provenance.take(AWAITING_ENTRIES);
+        self
     }
 
     /// Gives it the user of another entry, unless it has one.
@@ -53,6 +67,15 @@ impl NewEntry {
     pub fn with_awaited_span(mut self, span: Option<&str>) -> Self {
         self.provenance.take(AWAITED_SPAN);
         span.inspect(|span| self.provenance.set(AWAITED_SPAN, span));
+        self
+    }
+
+    /// Sets a thread's [awaiting entries](Entry::awaiting_entries), if it has any.
+    #[must_use]
+    pub fn with_awaiting_entries(mut self, ids: &[TurnId]) -> Self {
+        if !ids.is_empty() {
+            self.provenance.set(AWAITING_ENTRIES, &ids);
+        }
         self
     }
 }

@@ -79,6 +79,7 @@ pub struct Thread {
     stretch: Stretch,
     user: Option<String>,
     awaited_span: Option<String>,
+    awaiting: Vec<TurnId>,
     runtime: Name,
     started: Timestamp,
     ended: Timestamp,
@@ -159,6 +160,7 @@ impl Thread {
             .with_group(self.stretch.group)
             .with_user_id(self.user)
             .with_awaited_span(self.awaited_span.as_deref())
+            .with_awaiting_entries(&self.awaiting)
             .with_refs(self.refs);
         entry.context.set("started_utc", &self.started);
         self.branch.inspect(|branch| entry.context.set("branch", branch));
@@ -202,6 +204,7 @@ pub struct Weaver {
     events: Vec<Event>,
     has_failure: bool,
     awaited_span: Option<String>,
+    awaiting: Vec<TurnId>,
 }
 
 impl Weaver {
@@ -212,7 +215,10 @@ impl Weaver {
         self.opening
             .get_or_insert_with(|| (Stretch::of(entry), entry.user_id(), entry.runtime.clone()));
         self.has_failure |= event.failed;
-        self.awaited_span = entry.awaited_span().or(self.awaited_span.take());
+        if let Some(span) = entry.awaited_span() {
+            self.awaited_span = Some(span);
+            self.awaiting.push(entry.turn_id.clone());
+        }
         self.events.push(event);
         closed
     }
@@ -239,6 +245,7 @@ impl Weaver {
             stretch,
             user,
             awaited_span: self.awaited_span,
+            awaiting: self.awaiting,
             runtime,
             started,
             ended,

@@ -7,7 +7,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Entries;
-use crate::{Error, Result, access::Caller, telemetry::awaiting_span};
+use crate::{
+    Error, Result,
+    access::Caller,
+    telemetry::{awaiting_span, is_settled},
+};
 
 const PAGE_ENTRIES: usize = 50;
 const START_BYTES: usize = 1000;
@@ -50,6 +54,10 @@ impl Entries {
             listing.entries.iter_mut().filter(|it| it.retracted_utc.is_some() && it.is_derived())
         {
             *thread = self.with_successor(Entry::clone(thread))?.into();
+        }
+        // An export is made of lists, and has no record that would end these waits in another loom.
+        for entry in listing.entries.iter_mut().filter(|entry| is_settled(&self.store, entry)) {
+            *entry = Entry::clone(entry).without_awaited_span().into();
         }
         for entry in listing.entries.iter_mut().filter(|_| query.compact) {
             *entry = compact(Entry::clone(entry)).into();

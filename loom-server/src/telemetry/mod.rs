@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use self::ancestry::Ancestry;
 pub(crate) use self::{
     ancestry::{Owner, Trace},
-    waiting::{Settled, Waiting, awaiting_span},
+    waiting::{Settled, Waiting, awaiting_span, is_settled},
 };
 use crate::access::Caller;
 

@@ -2,6 +2,9 @@
 //!
 //! An entry names the span that it awaited when it was stored. If the run then ends with no user, which is usual,
 //! a revision would store the entry twice. One small record settles all of them instead.
+//!
+//! Only that record ends a wait. An erased entry no longer says that it waited, so a rebuild could otherwise set
+//! its masked copy or its sealed thread free.
 
 use loom_schemas::{Entry, Name, text::count};
 use loom_store::{
@@ -30,6 +33,8 @@ impl SystemRecord for Settled {
 pub(crate) struct Waiting {
     /// With their threads.
     entries: RoaringTreemap,
+    /// Those that wait no longer, likewise.
+    settled: RoaringTreemap,
     /// The entries that each current one of those threads waits for.
     #[serde(skip)]
     threads: Table<u64, Seqs>,
@@ -47,6 +52,11 @@ pub(crate) fn awaiting_span(store: &Store) -> Predicate {
     Predicate::Any(unsettled).and(Field::HasAwaitedSpan.is("yes"))
 }
 
+/// Whether the entry names a span that it no longer waits for.
+pub(crate) fn is_settled(store: &Store, entry: &Entry) -> bool {
+    entry.awaited_span().is_some() && store.projection::<Waiting>().settled.contains(entry.seq)
+}
+
 impl Projection for Waiting {
     const NAME: &str = "awaited_spans";
 
@@ -59,40 +69,44 @@ impl Projection for Waiting {
             Event::Appended { entry, original } => {
                 if let Some(settled) = Settled::from_entry(entry) {
                     self.settle(&settled.entries);
+                } else if original.is_some_and(|original| self.settled.contains(original)) {
+                    self.settled.insert(entry.seq);
                 } else if entry.awaited_span().is_some() && entry.user_id().is_none() {
-                    self.add(entry, original, past)?;
+                    self.add(entry, past)?;
                 }
             }
             Event::Retired(thread) => self.threads.set(thread.seq, None),
-            // A rebuild could not tell that they had waited.
-            Event::Expired { entries, .. } => self.settle(entries),
-            Event::Shown(_) | Event::Hidden(_) => {}
+            Event::Shown(_) | Event::Hidden(_) | Event::Expired { .. } => {}
         }
         Ok(())
     }
 }
 
 impl Waiting {
-    fn add(&mut self, entry: &Entry, original: Option<u64>, past: &Past) -> Result<(), IndexError> {
-        let waits = if entry.is_derived() {
-            let awaited = past.history.resolve(&entry.refs)? & &self.entries;
-            self.threads.set(entry.seq, (!awaited.is_empty()).then_some(Seqs(awaited)));
-            self.threads.contains_key(&entry.seq)
-        } else {
-            original.is_none_or(|original| self.entries.contains(original))
-        };
-        self.entries.extend(waits.then_some(entry.seq));
+    fn add(&mut self, entry: &Entry, past: &Past) -> Result<(), IndexError> {
+        let mut is_settled = false;
+        if entry.is_derived() {
+            let ids = entry.awaiting_entries();
+            let awaited = past.history.resolve(&ids)?;
+            // An imported thread may lack its entries, and then waits for good.
+            if !ids.is_empty() && awaited.len() == ids.len() as u64 {
+                is_settled = awaited.is_subset(&self.settled);
+                self.threads.set(entry.seq, (!is_settled).then_some(Seqs(awaited)));
+            }
+        }
+        if is_settled { &mut self.settled } else { &mut self.entries }.insert(entry.seq);
         Ok(())
     }
 
     fn settle(&mut self, entries: &RoaringTreemap) {
-        let Some(first) = (entries & &self.entries).min() else { return };
         self.entries -= entries;
-        let threads = self.threads.range(first..);
-        let free = threads.filter(|(_, awaited)| awaited.is_disjoint(&self.entries));
+        self.settled |= entries;
+        let threads = self.threads.range(entries.min().unwrap_or(u64::MAX)..);
+        let free = threads.filter(|(_, awaited)| awaited.is_subset(&self.settled));
         for thread in free.map(|(thread, _)| *thread).collect::<Vec<_>>() {
             self.threads.set(thread, None);
             self.entries.remove(thread);
+            self.settled.insert(thread);
         }
     }
 }

@@ -3,10 +3,10 @@
 //! An entry whose user depends on such a span notes that span in its provenance, which keeps it and its thread from
 //! every read that names a user. If its program is known to have end users, the entry is also held back from all
 //! other reads, under a placeholder for a `user_id`. When the span comes, to any server, the entry is found in
-//! the index and replaced by a revision that has the right user, or none.
+//! the index and replaced by a revision that has the right user, or none, or the next span up to wait for.
 //!
 //! A program that has never named a user is not held back, since its parent spans may never be sent here. When its
-//! run ends with none, a record settles the entries, and they stay as they are.
+//! run ends with none, a record settles the entries in place of a revision.
 
 use std::collections::{BTreeMap, BTreeSet};
 
