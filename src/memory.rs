@@ -4,9 +4,10 @@ use std::{fs, thread, time::Duration};
 
 use mimalloc::sys::{mi_option_arena_purge_min_size, mi_option_purge_delay};
 
-/// The allocator keeps freed memory for some seconds, which saves a tenth of a bulk write's time. Under a heavy load
-/// that comes to half as much again as is in use. So past this size, memory goes back to the system as it is freed.
-const SOFT_LIMIT_BYTES: usize = 280 << 20;
+/// The allocator keeps freed memory for some seconds, and under a heavy load that is half as much again as is in use.
+/// Past this size, memory goes back to the system as it is freed. That slows writes and searches, so the size is above
+/// what ten million entries need between imports.
+const SOFT_LIMIT_BYTES: usize = 400 << 20;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// The least that is given back at a time. The default is a huge page.
 const PURGE_KIB: std::ffi::c_long = 64;
