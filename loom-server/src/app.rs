@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     Error, Result,
-    access::{Access, Caller, TokenTable},
+    access::{Access, Caller, TokenTable, Waiting},
     board::{BoardChanges, Boards},
     cost::Spending,
     entity_files::EntityFiles,
@@ -28,7 +28,7 @@ use crate::{
     report::Reports,
     search::{Searcher, Semantic},
     take_back::Retractor,
-    telemetry::{Telemetry, Waiting},
+    telemetry::Telemetry,
     tokens::TokenAdmin,
     weave::{Backlog, Pending, Turns, Weave},
 };

@@ -5,7 +5,8 @@ use loom_schemas::{
 };
 use loom_store::{Counts, Field, Predicate, Store, complete};
 
-use crate::{Error, Result, telemetry::awaiting_span};
+use super::awaiting_span;
+use crate::{Error, Result};
 
 /// A caller whose credentials have been checked. Only [`Access::authenticate`](super::Access::authenticate) makes one from a request.
 #[derive(Clone, Debug)]

@@ -2,6 +2,7 @@
 
 mod caller;
 mod tokens;
+mod waiting;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use self::tokens::DAY_SECONDS;
 pub(crate) use self::{
     caller::{Caller, check_name},
     tokens::{TOKEN_SIGNS, TokenAdded, TokenRevoked, TokenTable},
+    waiting::{Settled, Waiting, awaiting_span, is_settled},
 };
 use crate::{Error, Result, entity_files::EntityFiles};
 

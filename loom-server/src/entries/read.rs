@@ -9,8 +9,7 @@ use serde::Serialize;
 use super::Entries;
 use crate::{
     Error, Result,
-    access::Caller,
-    telemetry::{awaiting_span, is_settled},
+    access::{Caller, awaiting_span, is_settled},
 };
 
 const PAGE_ENTRIES: usize = 50;

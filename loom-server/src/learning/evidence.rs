@@ -30,7 +30,11 @@ use super::{
     draft::Draft,
     said::{said, typed_text},
 };
-use crate::{Error, Result, access::Caller, lessons::Sighting, telemetry::awaiting_span};
+use crate::{
+    Error, Result,
+    access::{Caller, awaiting_span},
+    lessons::Sighting,
+};
 
 /// So many of the newest entries with a quotation's words are read.
 const ENTRIES_READ: usize = 20;

@@ -6,7 +6,7 @@ use loom_schemas::{Filter, TurnId, text::count_as};
 use loom_store::{Field, Header, Predicate, Selection, Store};
 
 use super::{Action, Plan};
-use crate::{Result, telemetry::awaiting_span};
+use crate::{Result, access::awaiting_span};
 
 impl Plan<'_> {
     /// An erased user's go too, from the sessions that were that user's alone. The caller is told of any others.

@@ -2,7 +2,6 @@
 //! sent, so that one from which nothing comes can be told.
 
 mod ancestry;
-mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,10 +9,7 @@ use loom_schemas::{Name, TelemetrySource};
 use parking_lot::Mutex;
 
 use self::ancestry::Ancestry;
-pub(crate) use self::{
-    ancestry::{Owner, Trace},
-    waiting::{Settled, Waiting, awaiting_span, is_settled},
-};
+pub(crate) use self::ancestry::{Owner, Trace};
 use crate::access::Caller;
 
 /// Any writer can make up names, so no more than these are counted.

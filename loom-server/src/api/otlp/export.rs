@@ -15,9 +15,9 @@ use super::{
 };
 use crate::{
     Result,
-    access::Caller,
+    access::{Caller, Settled},
     app::App,
-    telemetry::{Settled, Trace},
+    telemetry::Trace,
 };
 
 /// A record's entries go to the writer with those of this many others.

@@ -19,9 +19,10 @@ use super::{
 };
 use crate::{
     Result,
+    access::awaiting_span,
     app::App,
     take_back::is_revised,
-    telemetry::{Owner, Trace, awaiting_span},
+    telemetry::{Owner, Trace},
 };
 
 /// What a batch of records has told of one trace.
