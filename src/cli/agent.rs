@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use jiff::SignedDuration;
-use loom_agent::{Prices, Wire};
+use loom_agent::{Effort, Header, Prices, Wire};
 
 use super::contain::period;
 
@@ -47,7 +47,7 @@ pub(crate) struct Model {
     /// A provider's address, in place of the table
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
-    /// Its protocol: openai or anthropic [default: openai, unless the address is Anthropic's]
+    /// Its protocol: openai, responses or anthropic [default: by the address, or else openai]
     #[arg(long, value_name = "NAME")]
     pub(crate) wire: Option<Wire>,
     /// The variable that holds its key
@@ -56,6 +56,18 @@ pub(crate) struct Model {
     /// The model's context window [default: 128000]
     #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(2048..))]
     pub(crate) window: Option<u64>,
+    /// The most that a reply may take, with its thinking [default: 32000 for a model that thinks, or else 8192]
+    #[arg(long, value_name = "TOKENS")]
+    pub(crate) reserve: Option<u64>,
+    /// How hard it thinks: none, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL")]
+    pub(crate) effort: Option<Effort>,
+    /// It takes images
+    #[arg(long)]
+    pub(crate) vision: bool,
+    /// Another header for each request, as in 'X-Title: Loom'; repeatable
+    #[arg(long = "header", value_name = "HEADER")]
+    pub(crate) headers: Vec<Header>,
     /// US dollars for a million tokens: INPUT,OUTPUT, and optionally ,CACHE_READ,CACHE_WRITE
     #[arg(long, value_name = "LIST")]
     pub(crate) prices: Option<Prices>,

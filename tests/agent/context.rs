@@ -15,7 +15,7 @@ const NOTES: &str = "So far, many numbers were printed.";
 
 #[test]
 fn a_long_turn_is_compacted_within_the_window_and_resumes_as_it_was_left() {
-    for wire in Wire::BOTH {
+    for wire in Wire::ALL {
         let loom = workspace();
         configure(&loom, "anchor", json!({"role": "keeper of the edge"}));
         let steps = AtomicUsize::new(0);
@@ -64,7 +64,7 @@ fn a_long_turn_is_compacted_within_the_window_and_resumes_as_it_was_left() {
 #[test]
 fn a_context_length_error_earns_one_compaction_and_one_more_try() {
     for (wire, words) in
-        Wire::BOTH.into_iter().zip(["maximum context length is 9", "prompt is too long"])
+        Wire::ALL.into_iter().zip(["maximum context length is 9", "prompt is too long"])
     {
         let too_long = refusal(400, words);
         let replies = [bash("seq 900"), too_long.clone(), say(NOTES), too_long];

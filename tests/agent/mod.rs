@@ -10,6 +10,8 @@ mod resume;
 mod routes;
 mod streams;
 mod tools;
+mod vendor;
+mod vendors;
 mod wire;
 mod workers;
 

@@ -1,4 +1,4 @@
-//! A scripted model provider. It speaks both wires, refuses what the real ones refuse, and cuts every
+//! A scripted model provider. It speaks every wire, refuses what the real ones refuse, and cuts every
 //! stream at awkward bytes.
 
 use std::{
@@ -32,6 +32,9 @@ pub(super) struct Asked {
 impl Asked {
     /// Without the system prompt, and without the marks for the cache, which move.
     pub(super) fn messages(&self) -> Vec<Value> {
+        if self.wire == Wire::Responses {
+            return wire::as_chat(items(&self.body["input"]));
+        }
         let mut messages = items(&self.body["messages"]).to_vec();
         messages.retain(|message| message["role"] != "system");
         for block in
@@ -70,7 +73,10 @@ impl Asked {
             }
             None => Vec::from_iter((message["role"] == "tool").then(|| message.clone())),
         };
-        self.messages().iter().flat_map(of).map(|result| text_of(&result["content"])).collect()
+        let text = |result: Value| {
+            text_of(result.pointer("/content/0/text").unwrap_or(&result["content"]))
+        };
+        self.messages().iter().flat_map(of).map(text).collect()
     }
 
     pub(super) fn is_for_a_summary(&self) -> bool {
@@ -124,6 +130,7 @@ struct Shared {
     asked: Mutex<Vec<Asked>>,
     health: AtomicU16,
     health_checks: AtomicUsize,
+    loaded_models: Mutex<Option<Value>>,
 }
 
 pub(super) struct Provider {
@@ -140,6 +147,7 @@ impl Provider {
             asked: Mutex::default(),
             health: 200.into(),
             health_checks: 0.into(),
+            loaded_models: Mutex::default(),
         });
         let own = shared.clone();
         thread::spawn(move || {
@@ -170,6 +178,11 @@ impl Provider {
         self.shared.health.store(status, SeqCst);
     }
 
+    /// What it says that it has loaded, when it is asked as Ollama is.
+    pub(super) fn set_loaded_models(&self, models: Value) {
+        *self.shared.loaded_models.lock().unwrap() = Some(models);
+    }
+
     pub(super) fn health_checks(&self) -> usize {
         self.shared.health_checks.load(SeqCst)
     }
@@ -183,6 +196,10 @@ fn serve(shared: &Shared, stream: &TcpStream) -> io::Result<()> {
     let wire = match headers.split(" http/").next().unwrap() {
         "post /v1/chat/completions" => Wire::OpenAi,
         "post /v1/messages" => Wire::Anthropic,
+        "post /v1/responses" => Wire::Responses,
+        "get /api/ps" if let Some(models) = &*shared.loaded_models.lock().unwrap() => {
+            return document(stream, 200, "", &json!({"models": models}).to_string());
+        }
         "get /v1/models" => {
             shared.health_checks.fetch_add(1, SeqCst);
             return document(stream, shared.health.load(SeqCst), "", "{}");
@@ -200,9 +217,12 @@ fn serve(shared: &Shared, stream: &TcpStream) -> io::Result<()> {
     };
     match wire::check(&asked).map_or_else(|fault| refusal(400, fault), |()| (shared.script)(&asked))
     {
-        Reply::Turn(text, calls) => {
-            events(stream, &wire::turn(&asked, &text, &calls), End::Proper, asked.number)
-        }
+        Reply::Turn(text, calls) => events(
+            stream,
+            &wire::framed(&wire::turn(&asked, &text, &calls)),
+            End::Proper,
+            asked.number,
+        ),
         Reply::Stream(text, end) => events(stream, &text, end, asked.number),
         Reply::Status(status, headers, body) => document(stream, status, headers, &body),
         Reply::Nothing => wait_for_hang_up(stream),

@@ -20,7 +20,7 @@ fn session(loom: &Loom) -> String {
 
 #[test]
 fn killed_in_mid_turn_it_goes_on_from_another_home_with_the_same_transcript() {
-    for wire in Wire::BOTH {
+    for wire in Wire::ALL {
         let loom = workspace();
         configure(&loom, "anchor", json!({"role": "keeper of the edge"}));
         let long_task =

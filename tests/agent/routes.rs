@@ -95,6 +95,47 @@ fn a_change_of_the_table_holds_from_the_next_call_and_a_broken_one_stops_nothing
 }
 
 #[test]
+fn a_route_has_its_headers_its_effort_and_its_limit_on_every_wire() {
+    for (wire, effort, limit) in [
+        (Wire::OpenAi, "/reasoning_effort", "max_tokens"),
+        (Wire::Anthropic, "/output_config/effort", "max_tokens"),
+        (Wire::Responses, "/reasoning/effort", "max_output_tokens"),
+    ] {
+        let (loom, model) = (workspace(), Provider::with([bash("env")]));
+        let row =
+            "effort = 'low'\nheaders = { X-Title = 'Loom' }\nheader_env = { api-key = 'GATE' }";
+        let (url, name) = (&model.url, wire.name());
+        loom.write_file(
+            "home/routes.toml",
+            format!("[models.m]\nbase_url = '{url}'\nwire = '{name}'\n{row}"),
+        );
+        let ask = |flags: &[&str]| {
+            finish(
+                in_workspace(&loom, &["agent", "-p", "Go."]).args(flags).env("GATE", "opens-it"),
+            )
+            .ok();
+            let asked = model.last();
+            (json!([asked.body.pointer(effort), asked.body[limit]]), asked.headers)
+        };
+        let (sent, headers) = ask(&[]);
+        assert_eq!(sent, json!(["low", 32_000]));
+        assert!(
+            headers.contains("x-title: loom") && headers.contains("api-key: opens-it"),
+            "{headers}"
+        );
+        assert!(!model.last().results()[0].contains("GATE"));
+
+        let (sent, headers) =
+            ask(&["--effort", "xhigh", "--reserve", "50000", "--header", "X-Title: Other"]);
+        assert_eq!(sent, json!(["xhigh", 50_000]));
+        assert!(
+            headers.contains("x-title: other") && !headers.contains("x-title: loom"),
+            "{headers}"
+        );
+    }
+}
+
+#[test]
 fn a_command_cannot_be_given_the_table_to_change() {
     let (loom, model) = (workspace(), Provider::with([bash("echo > routes.toml")]));
     let path = loom.write_file("work/routes.toml", table(&model.url, "small"));
@@ -118,8 +159,11 @@ fn a_wrong_setting_is_named_before_anything_is_stored() {
         (row("windw = 9000"), &[], "windw"),
         (row("window = 9000\nreserve = 9000"), &[], "models.m: reserve"),
         (row("wire = \"anthropic\"\nthinking = 100"), &[], "at least 1024"),
-        (row("wire = \"anthropic\"\nthinking = 8192"), &[], "below reserve"),
+        (row("wire = \"anthropic\"\nthinking = 32000"), &[], "below reserve"),
         (row("prices = { input = -1, output = 1 }"), &[], "a price from 0 up"),
+        (row("effort = \"hard\""), &[], "expected one of `none`"),
+        (row("headers = { 'a b' = 'c' }"), &[], "a header's name"),
+        (row("header_env = { api-key = 'UNSET_KEY' }"), &[], "UNSET_KEY"),
         (row("key_env = \"sk-pasted-here\""), &[], "and not the key"),
     ] {
         loom.write_file("home/routes.toml", table);

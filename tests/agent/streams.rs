@@ -20,13 +20,13 @@ fn impatiently(loom: &Loom, model: &Provider, wire: Wire, timeout: &str) -> Ran 
     finish(&mut agent(loom, model, &["--wire", wire.name(), "--timeout", timeout, "-p", "Go."]))
 }
 
-fn on_both_wires(test: impl Fn(&Loom, Wire) + Sync) {
-    in_parallel(2, |at| test(&workspace(), Wire::BOTH[at]));
+fn on_every_wire(test: impl Fn(&Loom, Wire) + Sync) {
+    in_parallel(Wire::ALL.len(), |at| test(&workspace(), Wire::ALL[at]));
 }
 
 #[test]
 fn headers_that_never_come_time_out_and_the_call_is_made_again() {
-    on_both_wires(|loom, wire| {
+    on_every_wire(|loom, wire| {
         let ran = impatiently(loom, &Provider::with([Reply::Nothing]), wire, "1s");
         ran.fails(0, "nothing came for 1 s. Trying again");
         assert_eq!(ran.stdout, "Done.\n");
@@ -35,7 +35,7 @@ fn headers_that_never_come_time_out_and_the_call_is_made_again() {
 
 #[test]
 fn the_time_limit_is_on_silence_and_not_on_the_whole_reply() {
-    on_both_wires(|loom, wire| {
+    on_every_wire(|loom, wire| {
         let text = "seven b".repeat(30);
         let events = framed(&[wire.opening(&text), wire.closing(false, 1)].concat());
         let slow = Provider::with([Reply::Stream(events, End::Paced(Duration::from_millis(150)))]);
@@ -52,7 +52,7 @@ fn the_time_limit_is_on_silence_and_not_on_the_whole_reply() {
 
 #[test]
 fn status_429_and_5xx_are_tried_again_and_never_before_retry_after() {
-    on_both_wires(|loom, wire| {
+    on_every_wire(|loom, wire| {
         let busy = Reply::Status(429, "retry-after: 2\r\n", String::new());
         let model = Provider::with([busy, refusal(500, "oops"), refusal(529, "overloaded")]);
         assert_eq!(work(loom, &model, wire).ok(), "Done.\n");
@@ -84,7 +84,7 @@ fn other_refusals_are_not_tried_again_and_never_show_the_key() {
 
 #[test]
 fn a_stream_that_breaks_is_not_tried_again_and_none_of_its_calls_runs() {
-    on_both_wires(|loom, wire| {
+    on_every_wire(|loom, wire| {
         let begun = [wire.opening("So"), wire.call(1, "a", "bash", r#"{"command":"touch ran"}"#)];
         let begun = framed(&begun.concat());
         let error = framed(&[json!({"type": "error", "error": {"message": "overloaded"}})]);
@@ -108,7 +108,7 @@ fn a_stream_that_breaks_is_not_tried_again_and_none_of_its_calls_runs() {
 
 #[test]
 fn an_answer_that_reaches_the_limit_of_tokens_is_no_success() {
-    on_both_wires(|loom, wire| {
+    on_every_wire(|loom, wire| {
         let model =
             Provider::with([stream(&[wire.opening("The cause is"), wire.closing(true, 1)])]);
         let ran = work(loom, &model, wire);
@@ -119,7 +119,7 @@ fn an_answer_that_reaches_the_limit_of_tokens_is_no_success() {
 
 #[test]
 fn a_call_with_incomplete_json_is_refused_and_the_model_is_told() {
-    on_both_wires(|loom, wire| {
+    on_every_wire(|loom, wire| {
         let reply = |arguments, is_at_limit| {
             stream(&[
                 wire.opening(""),
@@ -130,14 +130,17 @@ fn a_call_with_incomplete_json_is_refused_and_the_model_is_told() {
         let broken = r#"{"command":"touch ran""#;
         let model = Provider::with([reply(broken, false), reply(broken, true), reply("", true)]);
         work(loom, &model, wire).ok();
-        assert_each_holds(&model.last().results(), &["not one complete JSON object"; 3]);
+        assert_each_holds(
+            &model.last().results(),
+            &["not one complete JSON object", "limit of tokens", "limit of tokens"],
+        );
         assert!(!loom.path("work/ran").exists());
     });
 }
 
 #[test]
 fn comments_names_data_over_several_lines_and_any_line_ending_are_legal() {
-    on_both_wires(|loom, wire| {
+    on_every_wire(|loom, wire| {
         let text = "naïve 日本語 🧵";
         let lines = |event: &Value| {
             let data = event.as_str().map_or_else(|| format!("{event:#}"), Into::into);
@@ -216,7 +219,8 @@ fn openai_fragments_are_joined_however_a_server_numbers_them() {
 
 #[test]
 fn usage_is_read_to_the_end_and_each_token_is_counted_once() {
-    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 20, "total_tokens": 1050, "prompt_tokens_details": {"cached_tokens": 600}});
+    let cache = json!({"cached_tokens": 600, "cache_write_tokens": 300});
+    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 20, "total_tokens": 1050, "prompt_tokens_details": cache});
     let openai = [
         Wire::OpenAi.opening("Hi"),
         vec![wire::finish("stop"), json!({"choices": [], "usage": usage})],
@@ -225,17 +229,16 @@ fn usage_is_read_to_the_end_and_each_token_is_counted_once() {
     let mut anthropic = [Wire::Anthropic.opening("Hi"), Wire::Anthropic.closing(false, 0)];
     anthropic[0][0]["message"]["usage"] = usage;
     anthropic[1][0]["usage"] = json!({"output_tokens": 50});
+    let mut responses = [Wire::Responses.opening("Hi"), Wire::Responses.closing(false, 0)];
+    responses[1][0]["response"]["usage"] =
+        json!({"input_tokens": 1000, "output_tokens": 50, "input_tokens_details": cache});
     let loom = workspace();
-    for (wire, events, input, cache_write, cost) in [
-        (Wire::OpenAi, openai, 400, 0, "$0.0096"),
-        (Wire::Anthropic, anthropic, 100, 300, "$0.0126"),
-    ] {
+    for (wire, events) in Wire::ALL.into_iter().zip([openai, anthropic, responses]) {
         let model = Provider::with([stream(&events)]);
         let flags = ["--json", "--wire", wire.name(), "--prices", "10,100,1,20", "-p", "Go."];
         let ran = finish(&mut agent(&loom, &model, &flags));
-        ran.fails(0, &format!("1,050 tokens, {cost}"));
-        let tokens =
-            json!({"input": input, "cache_read": 600, "cache_write": cache_write, "output": 50});
+        ran.fails(0, "1,050 tokens, $0.0126");
+        let tokens = json!({"input": 100, "cache_read": 600, "cache_write": 300, "output": 50});
         assert_eq!(ran.json()["spending"]["tokens"], tokens);
         assert_eq!(
             model.last().body["stream_options"]["include_usage"] == true,
@@ -263,7 +266,7 @@ fn openai_reasoning_is_no_part_of_the_answer_and_goes_back_under_its_own_name() 
 }
 
 #[test]
-fn anthropic_gets_its_thinking_back_unchanged_and_first_and_all_results_in_one_message() {
+fn anthropic_gets_its_thinking_back_unchanged_and_in_its_place_and_all_results_in_one_message() {
     let (loom, wire) = (workspace(), Wire::Anthropic);
     let hidden = json!({"type": "redacted_thinking", "data": "b3BhcXVl"});
     let deltas = [
@@ -289,7 +292,7 @@ fn anthropic_gets_its_thinking_back_unchanged_and_first_and_all_results_in_one_m
         let (messages, body) = (asked.messages(), &asked.body);
         let signed =
             json!({"type": "thinking", "thinking": " Let me\nlook. ", "signature": "c2lnbmVk"});
-        assert_eq!((&messages[1]["content"][0], &messages[1]["content"][1]), (&signed, &hidden));
+        assert_eq!((&messages[1]["content"][1], &messages[1]["content"][2]), (&signed, &hidden));
         assert_eq!(asked.results()[..2], ["[no output]", "kept"]);
         assert_eq!(body["thinking"]["budget_tokens"], 1024);
         assert_eq!(body.to_string().matches("cache_control").count(), 3);

@@ -37,9 +37,9 @@ fn calls(calls: impl Into<Vec<(&'static str, Value)>>) -> Provider {
 }
 
 #[test]
-fn it_fixes_a_failing_test_on_both_wires_and_every_step_is_an_entry() {
+fn it_fixes_a_failing_test_on_every_wire_and_every_step_is_an_entry() {
     const TEST: &str = "python3 -B -m unittest";
-    for wire in Wire::BOTH {
+    for wire in Wire::ALL {
         let loom = workspace();
         configure(&loom, "anchor", json!({"role": "mender of sums"}));
         loom.write_file("work/sums.py", "def add(a, b):\n    return a - b  # für zwei\n");
@@ -97,14 +97,15 @@ fn it_fixes_a_failing_test_on_both_wires_and_every_step_is_an_entry() {
 
 #[test]
 fn the_system_prompt_and_the_schemas_are_small_and_the_same_for_everyone() {
-    for wire in Wire::BOTH {
+    for wire in Wire::ALL {
         let model = Provider::with([bash("true")]);
         work(&workspace(), &model, wire).ok();
         let flags = ["--wire", wire.name(), "--entity", "atlas", "--project", "other", "-p", "Go."];
         finish(&mut agent(&workspace(), &model, &flags)).ok();
         let preambles = model.asked().into_iter().map(|asked| {
             let first = (wire == Wire::OpenAi).then(|| &asked.body["messages"][0]);
-            format!("{}{}", first.unwrap_or(&asked.body["system"]), asked.body["tools"])
+            let system = first.or(asked.body.get("system")).unwrap_or(&asked.body["instructions"]);
+            format!("{system}{}", asked.body["tools"])
         });
         let preambles: Vec<_> = preambles.collect();
         assert!(preambles.len() == 3 && preambles.iter().all(|preamble| *preamble == preambles[0]));

@@ -1,4 +1,4 @@
-//! The two wires as a provider has them: the events that it sends, and the requests that it refuses.
+//! The wires as a provider has them: the events that it sends, and the requests that it refuses.
 
 use std::{collections::HashSet, fmt::Write};
 
@@ -7,19 +7,24 @@ use serde_json::{Value, json};
 use super::provider::Asked;
 use crate::harness::items;
 
+/// The words of a reply that the provider has paused, and so takes as the end of a request.
+pub(super) const PAUSED: &str = "One moment.";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Wire {
     OpenAi,
     Anthropic,
+    Responses,
 }
 
 impl Wire {
-    pub(super) const BOTH: [Self; 2] = [Self::OpenAi, Self::Anthropic];
+    pub(super) const ALL: [Self; 3] = [Self::OpenAi, Self::Anthropic, Self::Responses];
 
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::OpenAi => "openai",
             Self::Anthropic => "anthropic",
+            Self::Responses => "responses",
         }
     }
 
@@ -35,6 +40,14 @@ impl Wire {
                     .map(|piece| json!({"type": "text_delta", "text": piece}));
                 let start = json!({"type": "message_start", "message": {"usage": {}}});
                 [vec![start], block(0, json!({"type": "text", "text": ""}), deltas)].concat()
+            }
+            Self::Responses if text.is_empty() => Vec::new(),
+            Self::Responses => {
+                let delta = |piece| json!({"type": "response.output_text.delta", "delta": piece});
+                let content = json!([{"type": "output_text", "text": text}]);
+                let whole =
+                    item(json!({"type": "message", "phase": "commentary", "content": content}));
+                pieces(text).into_iter().map(delta).chain([whole]).collect()
             }
         }
     }
@@ -55,6 +68,11 @@ impl Wire {
                 json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
                 pieces.map(|piece| json!({"type": "input_json_delta", "partial_json": piece})),
             ),
+            Self::Responses => {
+                let delta = |piece| json!({"type": "response.function_call_arguments.delta", "delta": piece});
+                let whole = json!({"type": "function_call", "id": "fc", "call_id": id, "name": name, "arguments": arguments});
+                pieces.map(delta).chain([item(whole)]).collect()
+            }
         }
     }
 
@@ -74,8 +92,50 @@ impl Wire {
                 }),
                 json!({"type": "message_stop"}),
             ],
+            Self::Responses => vec![json!({
+                "type": if is_at_limit { "response.incomplete" } else { "response.completed" },
+                "response": {
+                    "incomplete_details": is_at_limit.then(|| json!({"reason": "max_output_tokens"})),
+                    "usage": {"input_tokens": prompt, "output_tokens": 10},
+                },
+            })],
         }
     }
+}
+
+pub(super) fn item(item: Value) -> Value {
+    let mut event = json!({"type": "response.output_item.done"});
+    event["item"] = item;
+    event
+}
+
+/// The items of a request to the Responses API, as the messages of a chat.
+pub(super) fn as_chat(input: &[Value]) -> Vec<Value> {
+    let mut messages: Vec<Value> = Vec::new();
+    for item in input {
+        let is_replying = messages.last().is_some_and(|last| last["role"] == "assistant");
+        match item["type"].as_str() {
+            None => messages.push(item.clone()),
+            Some("function_call_output") => {
+                messages.push(json!({"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]}));
+            }
+            Some(kind) => {
+                messages.extend(
+                    (!is_replying)
+                        .then(|| json!({"role": "assistant", "items": [], "tool_calls": []})),
+                );
+                let reply = messages.last_mut().unwrap();
+                let (list, added) = match kind {
+                    "function_call" => {
+                        ("tool_calls", json!({"id": item["call_id"], "function": item}))
+                    }
+                    _ => ("items", item.clone()),
+                };
+                reply[list].as_array_mut().unwrap().push(added);
+            }
+        }
+    }
+    messages
 }
 
 pub(super) fn delta(delta: Value) -> Value {
@@ -117,14 +177,14 @@ pub(super) fn framed(events: &[Value]) -> String {
 }
 
 /// A whole reply. A token is four bytes of the request.
-pub(super) fn turn(asked: &Asked, text: &str, calls: &[(&str, Value)]) -> String {
+pub(super) fn turn(asked: &Asked, text: &str, calls: &[(&str, Value)]) -> Vec<Value> {
     let (wire, mut events) = (asked.wire, asked.wire.opening(text));
     for (index, (name, arguments)) in (1..).zip(calls) {
         let id = format!("call_{}_{index}", asked.number);
         events.extend(wire.call(index, &id, name, &arguments.to_string()));
     }
     events.extend(wire.closing(false, asked.body.to_string().len() / 4));
-    framed(&events)
+    events
 }
 
 fn pieces(text: &str) -> Vec<String> {
@@ -136,7 +196,9 @@ pub(super) fn check(asked: &Asked) -> Result<(), &'static str> {
     let messages = asked.messages();
     require(asked.body["stream"] == true, "it must stream")?;
     require(messages.first().is_some_and(|first| first["role"] == "user"), "the user must begin")?;
-    require(messages.last().is_some_and(|last| last["role"] != "assistant"), "the user must end")?;
+    let may_end =
+        |last: &Value| last["role"] != "assistant" || last["content"][0]["text"] == PAUSED;
+    require(messages.last().is_some_and(may_end), "the user must end")?;
     let calls = messages.iter().flat_map(|message| [&message["tool_calls"], &message["content"]]);
     let calls = calls.filter_map(Value::as_array).flatten().filter(|call| call["id"].is_string());
     let mut ids = HashSet::new();
@@ -146,7 +208,7 @@ pub(super) fn check(asked: &Asked) -> Result<(), &'static str> {
         require(ids.insert(&call["id"]), "an id is repeated")?;
     }
     match asked.wire {
-        Wire::OpenAi => check_openai(&messages),
+        Wire::OpenAi | Wire::Responses => check_openai(&messages),
         Wire::Anthropic => check_anthropic(asked, &messages),
     }
 }
@@ -198,6 +260,6 @@ fn check_anthropic(asked: &Asked, messages: &[Value]) -> Result<(), &'static str
     Ok(())
 }
 
-fn require(holds: bool, fault: &'static str) -> Result<(), &'static str> {
+pub(super) fn require(holds: bool, fault: &'static str) -> Result<(), &'static str> {
     holds.then_some(()).ok_or(fault)
 }

@@ -23,7 +23,7 @@ fn delegate(task: &str) -> Reply {
 
 #[test]
 fn the_lead_works_on_and_gets_the_answer_at_a_later_step() {
-    for wire in Wire::BOTH {
+    for wire in Wire::ALL {
         let (loom, both_at_work) = (workspace(), Barrier::new(2));
         let model = Provider::new(move |asked| match (is_worker(asked), asked.step()) {
             (false, 0) => delegate("Count the hosts."),

@@ -10,7 +10,7 @@ use loom_schemas::{EntityConfig, event_type};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
-    Error, Event, Frontend, Result, Routing, Session,
+    Effort, Error, Event, Frontend, Result, Routing, Session,
     author::Author,
     journal::words,
     model::{Model, Router, Spending},
@@ -152,6 +152,26 @@ impl Agent {
     /// The name of the model that it uses now.
     pub fn model_name(&self) -> String {
         self.0.router.limits().model
+    }
+
+    /// The routing table's aliases and rows.
+    pub fn models(&self) -> Vec<String> {
+        self.0.router.names()
+    }
+
+    /// Uses another model from the next call on.
+    pub fn choose_model(&self, name: &str) -> Result<()> {
+        self.0.router.choose_model(name)
+    }
+
+    /// How hard the model is asked to think, if it is asked.
+    pub fn effort(&self) -> Option<Effort> {
+        self.0.router.effort()
+    }
+
+    /// Sets that from the next call on. `None` leaves it to the routing table.
+    pub fn choose_effort(&self, effort: Option<Effort>) -> Result<()> {
+        self.0.router.choose_effort(effort)
     }
 
     /// What all its sessions and workers have used so far.

@@ -77,6 +77,19 @@ impl Calls {
         Ok(())
     }
 
+    /// Answers calls that are not to run.
+    pub(crate) async fn refuse(
+        &self,
+        calls: &[ToolCall],
+        why: &str,
+        journal: &mut Journal,
+    ) -> Result<()> {
+        for call in calls {
+            journal.result(call, &self.perform(call, Err(why.into())).await).await?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn take_ended(&mut self) -> Vec<Call> {
         std::mem::take(&mut self.ended)
     }

@@ -138,6 +138,7 @@ impl Journal {
             }
         }
         entry.context.set("blocks", &blocks);
+        entry.context.set("prefix", &reply.prefix);
         // It holds their arguments, and so must go when they are taken back.
         entry.refs = reply.calls().map(|_| TurnId::generate()).collect();
         self.result_ids =
@@ -169,6 +170,9 @@ impl Journal {
         entry.group.clone_from(&self.reply_group);
         entry.context.set("failed", &output.failed);
         entry.context.set("call_id", &call.id);
+        if output.image.is_some() {
+            entry.context.set("had_image", &true);
+        }
         if output.later.is_some() {
             entry.context.set("answers_later", &true);
         }
@@ -176,6 +180,7 @@ impl Journal {
             call_id: call.id.clone(),
             text: output.text.clone(),
             failed: output.failed,
+            image: output.image.clone(),
         };
         self.add(entry, Step::Result(result)).await.map(|()| stored)
     }
@@ -242,15 +247,20 @@ fn read(entry: &NewEntry) -> Option<Step> {
         event_type::PROMPT => Step::Prompt(words?),
 
         event_type::MODEL_RESPONSE => {
-            let mut blocks: Vec<Block> = context.get("blocks")?;
+            let (model, blocks) = (entry.provenance.get("model")?, context.get("blocks")?);
+            let mut reply = Reply { model, blocks, prefix: context.get("prefix") };
             // Its signature no longer holds.
-            blocks.retain(|it| !matches!(it, Block::Thinking(it) if it.to_string().contains(MASK)));
-            Step::Reply(Reply { model: entry.provenance.get("model")?, blocks })
+            reply.drop_opaque(|opaque| opaque.to_string().contains(MASK));
+            Step::Reply(reply)
         }
         event_type::TOOL_CALL => {
             let output = entry.raw.as_ref().and_then(|raw| raw.to::<Object>()?.get("output"));
             let (call_id, failed) = (context.get("call_id")?, context.get("failed")?);
-            Step::Result(CallResult { call_id, text: output.or(words)?, failed })
+            let mut text = output.or(words)?;
+            if context.get("had_image") == Some(true) {
+                text.push_str("\n[The image was not kept. View it again if you need it.]");
+            }
+            Step::Result(CallResult { call_id, text, failed, image: None })
         }
         event_type::WORKING_COPY => {
             Step::Compaction { summary: words?, kept_from: context.get("kept_from")? }

@@ -37,7 +37,7 @@ pub use crate::{
     drain::Drained,
     error::{Error, Result},
     frontend::{Approval, Event, Frontend},
-    model::{Prices, Routing, Spending, Usage, Wire},
+    model::{Effort, Header, Prices, Routing, Spending, Usage, Wire},
     session::Session,
 };
 

@@ -1,15 +1,17 @@
 //! What a conversation is made of, whichever provider it is held with.
 
 use loom_client::Json;
-use loom_schemas::turn::Call;
+use loom_schemas::{limits::BYTES_PER_TOKEN, turn::Call};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Far more than any tool takes, and little enough to fit in an entry.
 const ARGUMENT_DEPTH: usize = 16;
 const NAME_CHARACTERS: usize = 64;
+/// Anthropic's rate, which is among the dearest.
+const PIXELS_PER_TOKEN: usize = 750;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) enum Message {
     /// A prompt, or anything else that the model is told.
     User(String),
@@ -17,14 +19,16 @@ pub(crate) enum Message {
     Result(CallResult),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct Reply {
     /// Only this model is given the reply's thinking back.
     pub(crate) model: String,
     pub(crate) blocks: Vec<Block>,
+    /// A digest of the request that it answers, to which a provider may have bound its thinking.
+    pub(crate) prefix: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Block {
     Text(String),
@@ -33,26 +37,53 @@ pub(crate) enum Block {
     Call(ToolCall),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub(crate) struct ToolCall {
     pub(crate) id: String,
     pub(crate) name: String,
     /// An object, or else the text that came in place of one.
     pub(crate) arguments: Value,
+    /// What the provider has attached to the call, and wants back with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) extra: Option<Value>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct CallResult {
     pub(crate) call_id: String,
     /// Never empty.
     pub(crate) text: String,
     pub(crate) failed: bool,
+    pub(crate) image: Option<Image>,
+}
+
+/// A picture for the model. It is never stored.
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+pub(crate) struct Image {
+    pub(crate) media_type: String,
+    pub(crate) base64: String,
+    pub(crate) width: u32,
+    pub(crate) height: u32,
+}
+
+impl Image {
+    pub(crate) fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+
+    /// Those of a text that costs as much.
+    fn bytes(&self) -> usize {
+        self.width as usize * self.height as usize / PIXELS_PER_TOKEN * BYTES_PER_TOKEN
+    }
 }
 
 impl Message {
     pub(crate) fn bytes(&self) -> usize {
         match self {
-            Self::User(text) | Self::Result(CallResult { text, .. }) => text.len(),
+            Self::User(text) => text.len(),
+            Self::Result(CallResult { text, image, .. }) => {
+                text.len() + image.as_ref().map_or(0, Image::bytes)
+            }
             Self::Reply(reply) => Json::of(&reply.blocks).text().len(),
         }
     }
@@ -74,12 +105,16 @@ impl Reply {
         })
     }
 
-    /// What `model` thought, if this is its reply.
-    pub(crate) fn thinking_of<'a>(&'a self, model: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.blocks.iter().filter_map(move |block| match block {
-            Block::Thinking(thinking) if self.model == model => Some(thinking),
-            _ => None,
-        })
+    /// Takes out the thinking, and whatever is attached to calls, where `is_gone` holds for it.
+    pub(crate) fn drop_opaque(&mut self, is_gone: impl Fn(&Value) -> bool) {
+        self.blocks.retain_mut(|block| match block {
+            Block::Text(_) => true,
+            Block::Thinking(thinking) => !is_gone(thinking),
+            Block::Call(call) => {
+                call.extra.take_if(|extra| is_gone(extra));
+                true
+            }
+        });
     }
 
     /// No provider takes such a reply back.
@@ -92,7 +127,7 @@ impl ToolCall {
     pub(crate) fn new(id: String, name: String, arguments: String) -> Self {
         let parsed = serde_json::from_str(&arguments).ok();
         let parsed = parsed.filter(|it: &Value| it.is_object() && depth(it) <= ARGUMENT_DEPTH);
-        Self { id, name, arguments: parsed.unwrap_or(Value::String(arguments)) }
+        Self { id, name, arguments: parsed.unwrap_or(Value::String(arguments)), extra: None }
     }
 
     /// The arguments to send back. A provider refuses a whole request over broken ones.

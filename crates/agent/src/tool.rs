@@ -10,7 +10,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{message::ToolCall, session_context::SessionContext};
+use crate::{
+    message::{Image, ToolCall},
+    session_context::SessionContext,
+};
 
 /// A tool is the type of its arguments. That type's doc comments are what the model reads of it.
 pub(crate) trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
@@ -42,6 +45,7 @@ pub(crate) struct Context {
 pub(crate) struct Output {
     pub(crate) text: String,
     pub(crate) failed: bool,
+    pub(crate) image: Option<Image>,
     /// The files that it changed.
     pub(crate) files: Vec<String>,
     /// The entries whose words the call holds, so that it is taken back with them.
@@ -73,7 +77,7 @@ impl<E: fmt::Display> From<E> for Failure {
 }
 
 /// What a model is told of a tool.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Hash, Serialize)]
 pub(crate) struct Spec {
     pub(crate) name: &'static str,
     pub(crate) description: String,

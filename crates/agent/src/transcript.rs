@@ -157,7 +157,8 @@ impl Transcript {
     /// Their results get the number before `next`, so that a cut at `next` leaves them with their calls.
     fn give_up_calls(&mut self, count: usize, next: u32) {
         for ToolCall { id, .. } in self.open_calls.drain(..count).collect::<Vec<_>>() {
-            let result = CallResult { call_id: id, text: UNKNOWN_OUTCOME.into(), failed: true };
+            let result =
+                CallResult { call_id: id, text: UNKNOWN_OUTCOME.into(), failed: true, image: None };
             self.push(Message::Result(result), next.saturating_sub(1));
         }
     }
@@ -198,12 +199,14 @@ mod tests {
             steps.push(Step::Reply(Reply {
                 model: "m".into(),
                 blocks: ids.iter().map(call).collect(),
+                prefix: None,
             }));
             steps.extend(ids.into_iter().map(|call_id| {
                 Step::Result(CallResult {
                     call_id,
                     text: "r".repeat(random.usize(1..300)),
                     failed: false,
+                    image: None,
                 })
             }));
         }

@@ -18,7 +18,7 @@ use crate::{
     identity::{Identity, Moment},
     journal::{Journal, Prompt},
     message::{Block, Reply},
-    model::{Answer, Limits, Model, Request},
+    model::{Answer, Limits, Model, Request, Stop},
     session_context::SessionContext,
     tool::{Context, Toolbox},
 };
@@ -81,18 +81,23 @@ impl Conversation {
                 calls.collect(false, &mut self.journal).await?;
                 self.remember(Moment::BetweenSteps(&calls.take_ended()), stop).await;
             }
-            let Answer { reply, cut, .. } = self.next_reply(stop).await?;
+            let Answer { reply, stop: ending, .. } = self.next_reply(stop).await?;
             let (text, asked) = (reply.text(), self.journal.transcript.open_calls());
-            let is_answer = asked.is_empty() && cut.is_none() && !calls.is_waiting();
-            if is_answer {
+            if ending == Stop::Done && asked.is_empty() && !calls.is_waiting() {
                 return Ok(text);
             }
             self.session.frontend.show(Event::Remark(&text));
-            if asked.is_empty() {
-                cut.map_or(Ok(()), |reason| Err(Error::Cut(reason)))?;
-                calls.collect(true, &mut self.journal).await?;
-            } else {
-                calls.run(&asked, self.share_of_room(2), &mut self.journal).await?;
+            if ending != Stop::Done {
+                let why = format!("Not run: the reply ended early, since {ending}.");
+                calls.refuse(&asked, &why, &mut self.journal).await?;
+            }
+            match ending {
+                Stop::Done if asked.is_empty() => calls.collect(true, &mut self.journal).await?,
+                Stop::Done => calls.run(&asked, self.share_of_room(2), &mut self.journal).await?,
+                Stop::Paused => {}
+                // The model has been told, and may ask for less at a time.
+                Stop::OutputLimit | Stop::WindowFull if !asked.is_empty() => {}
+                _ => return Err(Error::Cut(ending.to_string())),
             }
         }
         Err(Error::Steps(self.max_steps))
@@ -112,7 +117,9 @@ impl Conversation {
             self.compact(room, stop).await?;
         }
         match self.ask(stop).await {
-            Err(Error::TooLong(_)) if self.compact(room.min(self.tokens() / 2), stop).await? => {
+            Err(Error::TooLong(_))
+                if self.compact(self.limits().room().min(self.tokens() / 2), stop).await? =>
+            {
                 self.ask(stop).await
             }
             answer => answer,
@@ -139,11 +146,11 @@ impl Conversation {
         };
         let Some(answer) = stop.run_until_cancelled(self.model.reply(&request, &show)).await else {
             // The person has read this much, so the model should know that it said it.
-            let reply =
-                Reply { model: self.limits().model, blocks: vec![Block::Text(said.into_inner())] };
+            let blocks = vec![Block::Text(said.into_inner())];
+            let reply = Reply { model: self.limits().model, blocks, prefix: None };
             if !reply.is_empty() {
                 self.journal
-                    .reply(&Answer { reply, usage: None, cost: None, cut: None }, None)
+                    .reply(&Answer { reply, usage: None, cost: None, stop: Stop::Done }, None)
                     .await?;
             }
             return Err(Error::Stopped);

@@ -74,6 +74,10 @@ pub(super) fn routing(model: &cli::Model) -> io::Result<Routing> {
         wire: model.wire,
         key_env: model.key_env.clone(),
         window: model.window,
+        reserve: model.reserve,
+        effort: model.effort,
+        vision: model.vision.then_some(true),
+        headers: model.headers.clone(),
         prices: model.prices,
         timeout: model.timeout.map(jiff::SignedDuration::unsigned_abs),
     })
@@ -131,9 +135,9 @@ pub(super) fn report(error: Error) -> Exit {
     match error {
         Error::Loom(error) => return crate::exit::report(&error.into()),
         Error::Steps(_) => output::error(format_args!("{error}; --max-steps allows more")),
-        Error::TooLong(_) => output::error(format_args!(
-            "{error}. If the model's window is smaller than Loom takes it for, give --window"
-        )),
+        Error::Cut(ref why) if why.contains("limit") => {
+            output::error(format_args!("{error}; --reserve allows more"));
+        }
         _ => output::error(error),
     }
     exit

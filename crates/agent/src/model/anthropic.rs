@@ -4,14 +4,15 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::{
-    Request,
+    Effort, Request, Stop,
+    history::History,
     reply_builder::{Body, Part, ReplyBuilder, extend, tokens},
     routes::{LEAST_THINKING, Route},
     stream::Protocol,
 };
 use crate::{
     Event,
-    message::{Block, Message, Reply, plain},
+    message::{Block, CallResult, Message, Reply, plain},
 };
 
 const VERSION: &str = "2023-06-01";
@@ -30,22 +31,19 @@ impl Protocol for Anthropic {
         key.into_iter().fold(request, |request, key| request.header("x-api-key", key))
     }
 
-    fn body(&self, route: &Route, request: &Request<'_>, max_output: u64) -> Value {
+    fn body(
+        &self,
+        route: &Route,
+        request: &Request<'_>,
+        history: &History<'_>,
+        limit: u64,
+    ) -> Value {
         let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
-        for message in &request.messages {
+        for message in history.messages() {
             let (role, blocks) = match message {
                 Message::User(text) => ("user", vec![json!({"type": "text", "text": text})]),
-                Message::Reply(reply) if reply.is_empty() => continue,
-                Message::Reply(reply) => ("assistant", assistant(reply, &route.limits.model)),
-                Message::Result(result) => {
-                    let (id, text) = (plain(&result.call_id), &result.text);
-                    (
-                        "user",
-                        vec![
-                            json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": result.failed}),
-                        ],
-                    )
-                }
+                Message::Reply(reply) => ("assistant", assistant(reply)),
+                Message::Result(result) => ("user", vec![tool_result(result)]),
             };
             match turns.last_mut() {
                 Some((last_role, content)) if *last_role == role => content.extend(blocks),
@@ -62,7 +60,7 @@ impl Protocol for Anthropic {
         let mut body = json!({
             "model": route.limits.model,
             "stream": true,
-            "max_tokens": max_output,
+            "max_tokens": limit,
             "system": [{"type": "text", "text": request.system, "cache_control": cached}],
             "messages": messages,
         });
@@ -70,11 +68,7 @@ impl Protocol for Anthropic {
             let tools = request.tools.iter();
             body["tools"] = tools.map(|spec| json!({"name": spec.name, "description": spec.description, "input_schema": spec.parameters})).collect();
         }
-        // The end of a budget may leave less room than the route would have.
-        let thinking = route.thinking.map(|tokens| tokens.min(max_output.saturating_sub(1)));
-        if let Some(tokens) = thinking.filter(|tokens| *tokens >= LEAST_THINKING) {
-            body["thinking"] = json!({"type": "enabled", "budget_tokens": tokens});
-        }
+        ask_for_thinking(route, limit, &mut body);
         body
     }
 
@@ -86,34 +80,79 @@ impl Protocol for Anthropic {
             "content_block_delta" => grow(index, &event["delta"], draft),
             "message_delta" => {
                 count(&event["usage"], draft);
-                draft.cut = match event["delta"]["stop_reason"].as_str() {
-                    Some("max_tokens") => Some("it reached its limit of tokens".into()),
-                    Some("model_context_window_exceeded") => Some("it filled the window".into()),
-                    Some("refusal") => Some("the model declined".into()),
-                    _ => draft.cut.take(),
-                };
+                draft.stop = event["delta"]["stop_reason"].as_str().map(stop).or(draft.stop);
             }
-            "message_stop" => draft.is_finished = true,
+            "message_stop" => {
+                draft.stop.get_or_insert(Stop::Done);
+                return true;
+            }
             _ => {}
         }
-        draft.is_finished
+        false
     }
 }
 
-fn assistant(reply: &Reply, model: &str) -> Vec<Value> {
-    let is_signed = |block: &&Value| {
-        ["signature", "data"]
-            .iter()
-            .any(|field| block[field].as_str().is_some_and(|block| !block.is_empty()))
+fn stop(reason: &str) -> Stop {
+    match reason {
+        "max_tokens" => Stop::OutputLimit,
+        "model_context_window_exceeded" => Stop::WindowFull,
+        "refusal" => Stop::Declined,
+        "pause_turn" => Stop::Paused,
+        _ => Stop::Done,
+    }
+}
+
+fn ask_for_thinking(route: &Route, limit: u64, body: &mut Value) {
+    let (level, tokens) = match route.effort {
+        None => (None, route.thinking),
+        Some(Effort::None) => return body["thinking"] = json!({"type": "disabled"}),
+        Some(Effort::Minimal | Effort::Low) => (Some(Effort::Low), Some(2048)),
+        Some(Effort::Medium) => (route.effort, Some(8192.min(limit / 2))),
+        Some(Effort::High | Effort::XHigh | Effort::Max) => (route.effort, Some(limit / 4 * 3)),
     };
-    let rest = reply.blocks.iter().filter_map(|block| match block {
-        Block::Text(text) if !text.trim().is_empty() => Some(json!({"type": "text", "text": text})),
+    let Some(tokens) = tokens else { return };
+    if route.quirks.has_thinking_budget {
+        // The end of a budget may leave less room than the route would have.
+        let tokens = tokens.min(limit.saturating_sub(1));
+        if tokens >= LEAST_THINKING {
+            body["thinking"] = json!({"type": "enabled", "budget_tokens": tokens});
+        }
+    } else {
+        body["thinking"] = json!({"type": "adaptive"});
+        if let Some(level) = level {
+            body["output_config"] = json!({"effort": level.to_string()});
+        }
+    }
+}
+
+/// In the order in which they came.
+fn assistant(reply: &Reply) -> Vec<Value> {
+    let is_signed = |block: &Value| {
+        ["signature", "data"].iter().any(|it| block[it].as_str().is_some_and(|it| !it.is_empty()))
+    };
+    let blocks = reply.blocks.iter().filter_map(|block| match block {
+        Block::Thinking(block) => is_signed(block).then(|| block.clone()),
+        Block::Text(text) => (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text})),
         Block::Call(call) => {
             Some(json!({"type": "tool_use", "id": plain(&call.id), "name": plain(&call.name), "input": call.valid_arguments()}))
         }
-        _ => None,
     });
-    reply.thinking_of(model).filter(is_signed).cloned().chain(rest).collect()
+    let mut blocks: Vec<_> = blocks.collect();
+    // A message may not end with thinking.
+    while blocks.pop_if(|block| is_signed(block)).is_some() {}
+    blocks
+}
+
+fn tool_result(CallResult { call_id, text, failed, image }: &CallResult) -> Value {
+    let content = image.as_ref().map_or_else(
+        || json!(text),
+        |image| {
+            let source =
+                json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+            json!([{"type": "text", "text": text}, {"type": "image", "source": source}])
+        },
+    );
+    json!({"type": "tool_result", "tool_use_id": plain(call_id), "content": content, "is_error": failed})
 }
 
 /// Counts are totals so far, and an event need not have them all.
@@ -140,7 +179,7 @@ fn start(index: Option<u64>, block: &Value, draft: &mut ReplyBuilder<'_>) {
         Some("tool_use") => {
             let whole = block["input"].as_object().filter(|input| !input.is_empty());
             let arguments = whole.map(|_| block["input"].to_string()).unwrap_or_default();
-            Body::Call { id: text("id"), name: text("name"), arguments }
+            Body::call(text("id"), text("name"), arguments)
         }
         _ => return,
     };

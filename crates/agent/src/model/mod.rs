@@ -1,17 +1,23 @@
 //! What the loop asks of a model, and the one implementation of that.
 //!
 //! `router` picks a row of `routes`, counts with `meter`, and retries. `stream` makes one call, in the
-//! words of `openai` or `anthropic`, and ends in a `draft` or a `fault`.
+//! words of `openai`, `responses` or `anthropic`, and ends in a reply or a `failure`.
 
 mod anthropic;
 mod failure;
+mod history;
 mod meter;
+mod ollama;
 mod openai;
+mod quirks;
 mod reply_builder;
+mod responses;
 mod router;
 mod routes;
+mod routing;
 mod stream;
 
+use derive_more::Display;
 use futures_util::future::BoxFuture;
 use loom_schemas::turn::Origin;
 
@@ -20,7 +26,7 @@ pub use loom_schemas::{Prices, Usage};
 
 pub use self::{
     meter::Spending,
-    routes::{Routing, Wire},
+    routing::{Effort, Header, Routing, Wire},
 };
 use crate::{
     Event, Result,
@@ -49,6 +55,8 @@ pub(crate) struct Limits {
     pub(crate) window: u64,
     /// The part of the window that is kept for the reply.
     pub(crate) reserve: u64,
+    /// Whether it takes images.
+    pub(crate) has_vision: bool,
 }
 
 impl Limits {
@@ -76,6 +84,23 @@ pub(crate) struct Answer {
     pub(crate) usage: Option<Usage>,
     /// In US dollars.
     pub(crate) cost: Option<f64>,
-    /// Why the provider ended the reply early, if it did.
-    pub(crate) cut: Option<String>,
+    pub(crate) stop: Stop,
+}
+
+/// Why a reply has ended. Its calls may run only if it is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+pub(crate) enum Stop {
+    #[display("it was complete")]
+    Done,
+    /// The model goes on once it is sent the reply back.
+    #[display("the provider paused it")]
+    Paused,
+    #[display("it reached its limit of tokens")]
+    OutputLimit,
+    #[display("it filled the window")]
+    WindowFull,
+    #[display("the model declined")]
+    Declined,
+    #[display("the provider's filter stopped it")]
+    Filtered,
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Show, Usage};
+use super::{Show, Stop, Usage};
 use crate::{
     Event,
     message::{Block, Message, ToolCall},
@@ -20,23 +20,30 @@ pub(super) struct Part {
 pub(super) enum Body {
     Text(String),
     Thinking(Value),
-    Call { id: String, name: String, arguments: String },
+    Call { id: String, name: String, arguments: String, extra: Option<Value> },
+}
+
+impl Body {
+    pub(super) fn call(id: String, name: String, arguments: String) -> Self {
+        Self::Call { id, name, arguments, extra: None }
+    }
 }
 
 /// A reply as it arrives.
 pub(super) struct ReplyBuilder<'a> {
     pub(super) parts: Vec<Part>,
     pub(super) usage: Option<Usage>,
-    /// Whether the finish marker has come.
-    pub(super) is_finished: bool,
-    pub(super) cut: Option<String>,
+    /// `None` until the finish marker has come.
+    pub(super) stop: Option<Stop>,
+    /// What the provider has said of its software.
+    pub(super) fingerprint: Option<String>,
     pub(super) bytes: usize,
     show: Show<'a>,
 }
 
 impl<'a> ReplyBuilder<'a> {
     pub(super) fn new(show: Show<'a>) -> Self {
-        Self { parts: Vec::new(), usage: None, is_finished: false, cut: None, bytes: 0, show }
+        Self { parts: Vec::new(), usage: None, stop: None, fingerprint: None, bytes: 0, show }
     }
 
     /// Counts a piece of the reply, and shows it as `event` if it is for a person to read.
@@ -45,6 +52,15 @@ impl<'a> ReplyBuilder<'a> {
         if let Some(event) = event.filter(|_| !piece.is_empty()) {
             (self.show)(event(piece));
         }
+    }
+
+    /// Counts what has come whole, and so has not been through [`Self::took`].
+    pub(super) fn count_parts(&mut self) {
+        let sizes = self.parts.iter().map(|part| match &part.body {
+            Body::Text(text) | Body::Call { arguments: text, .. } => text.len(),
+            Body::Thinking(thinking) => thinking.to_string().len(),
+        });
+        self.bytes = self.bytes.max(sizes.sum());
     }
 
     /// Some servers repeat ids, and others refuse a conversation in which one is repeated.
@@ -57,18 +73,15 @@ impl<'a> ReplyBuilder<'a> {
         let block = |part: Part| match part.body {
             Body::Text(text) => Block::Text(text),
             Body::Thinking(thinking) => Block::Thinking(thinking),
-            Body::Call { mut id, name, mut arguments } => {
+            Body::Call { mut id, name, mut arguments, extra } => {
                 if id.is_empty() || !ids.insert(id.clone()) {
                     id = format!("call_{:016x}", fastrand::u64(..));
                 }
-                if arguments.trim().is_empty() && self.cut.is_none() {
+                if arguments.trim().is_empty() && self.stop == Some(Stop::Done) {
                     arguments = "{}".into();
                 }
-                Block::Call(ToolCall::new(
-                    id,
-                    if name.is_empty() { "unnamed".into() } else { name },
-                    arguments,
-                ))
+                let name = if name.is_empty() { "unnamed".into() } else { name };
+                Block::Call(ToolCall { extra, ..ToolCall::new(id, name, arguments) })
             }
         };
         self.parts.into_iter().map(block).collect()

@@ -15,28 +15,33 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Answer, Limits, Model, Request, Show, Spending,
+    Answer, Effort, Limits, Model, Request, Show, Spending,
     failure::{Kind, ProviderFailure},
     meter::Meter,
-    routes::{Need, Route, Table},
+    ollama,
+    routes::{Need, RESERVE, Route, Table},
     stream::Caller,
 };
 use crate::{Error, Event, Result, Routing};
 
 /// With a health check that passes in between, a request gets two rounds of the breaker's three.
 const TRIES: u32 = 6;
+/// How often one request may be changed to suit a refusal.
+const ADAPTATIONS: u32 = 3;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
 
 pub(crate) struct Router {
     loom: Client,
     home: PathBuf,
-    source: Source,
+    /// As the agent was started.
+    first: Source,
     current: Mutex<Current>,
     caller: Caller,
     meter: Meter,
 }
 
+#[derive(Clone)]
 struct Source {
     path: PathBuf,
     need: Need,
@@ -44,6 +49,7 @@ struct Source {
 }
 
 struct Current {
+    source: Source,
     /// The table as it was last read, well or not.
     text: Result<String, String>,
     route: Arc<Route>,
@@ -75,15 +81,15 @@ impl Router {
         Ok(Self {
             loom: loom.clone(),
             home: home.to_owned(),
-            source,
-            current: Mutex::new(Current { text, route, key_variables, problem: None }),
+            first: source.clone(),
+            current: Mutex::new(Current { source, text, route, key_variables, problem: None }),
             caller: Caller::default(),
             meter: Meter::new(budget),
         })
     }
 
     pub(crate) fn table_path(&self) -> &Path {
-        &self.source.path
+        &self.first.path
     }
 
     pub(crate) fn key_variables(&self) -> Vec<String> {
@@ -92,6 +98,52 @@ impl Router {
 
     pub(crate) fn spending(&self) -> Spending {
         self.meter.spending()
+    }
+
+    /// The table's aliases and rows.
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.first.table(&self.first.read()).map(|table| table.names()).unwrap_or_default()
+    }
+
+    pub(crate) fn effort(&self) -> Option<Effort> {
+        self.current.lock().route.effort
+    }
+
+    /// Goes on with another model. What the flags said of the first does not hold for another row.
+    pub(crate) fn choose_model(&self, name: &str) -> Result<()> {
+        let (first, model) = (self.first.need.routing.clone(), Some(name.to_owned()));
+        self.reroute(match () {
+            () if first.model == model => first,
+            () if first.base_url.is_some() && !self.names().iter().any(|row| row == name) => {
+                Routing { model, prices: None, ..first }
+            }
+            () => {
+                Routing { model, table: first.table, timeout: first.timeout, ..Routing::default() }
+            }
+        })
+    }
+
+    /// `None` leaves it to the row.
+    pub(crate) fn choose_effort(&self, effort: Option<Effort>) -> Result<()> {
+        let routing = self.current.lock().source.need.routing.clone();
+        self.reroute(Routing { effort, ..routing })
+    }
+
+    fn reroute(&self, routing: Routing) -> Result<()> {
+        let (mut source, mut current) = (self.first.clone(), self.current.lock());
+        source.need.routing = routing;
+        let text = source.read();
+        let route = source.route(&text, &mut current.key_variables).map_err(Error::setting)?;
+        (current.source, current.text, current.route) = (source, text, Arc::new(route));
+        Ok(())
+    }
+
+    /// Keeps what has been learnt of a route, unless another has taken its place meanwhile.
+    fn amend(&self, before: &Arc<Route>, after: Route) {
+        let mut current = self.current.lock();
+        if Arc::ptr_eq(&current.route, before) {
+            current.route = Arc::new(after);
+        }
     }
 
     /// For a heartbeat.
@@ -103,9 +155,9 @@ impl Router {
 
     /// A table that has become unusable does not stop the work: the last route stands.
     fn route(&self) -> Arc<Route> {
-        let (text, mut current) = (self.source.read(), self.current.lock());
+        let (text, current) = (self.first.read(), &mut *self.current.lock());
         if text != current.text {
-            match self.source.route(&text, &mut current.key_variables) {
+            match current.source.route(&text, &mut current.key_variables) {
                 Ok(route) => (current.route, current.problem) = (Arc::new(route), None),
                 Err(problem) => current.problem = Some(problem),
             }
@@ -115,7 +167,7 @@ impl Router {
     }
 
     async fn insist(&self, request: &Request<'_>, show: Show<'_>) -> Result<Answer> {
-        let mut tries = 0;
+        let (mut tries, mut adaptations) = (0, 0);
         loop {
             let route = self.route();
             let problem = self.current.lock().problem.take();
@@ -124,6 +176,8 @@ impl Router {
                     "{problem}. Until that is mended, the last route stands"
                 )));
             }
+            ollama::overflow(&route, request.tokens)
+                .map_or(Ok(()), |it| Err(Error::TooLong(it)))?;
             let (title, origin) = (route.title(), request.origin);
             let breaker = Breaker::of(&self.home, &origin.source, &title);
             if breaker.is_open() {
@@ -147,12 +201,25 @@ impl Router {
                 }
                 Err(fault) => fault,
             };
+            let is_refusal = matches!(fault.kind, Kind::Denied | Kind::Rejected);
+            if is_refusal
+                && adaptations < ADAPTATIONS
+                && let Some(adapted) = route.adapted_to(&fault.message)
+            {
+                adaptations += 1;
+                self.amend(&route, adapted);
+                continue;
+            }
             tries += 1;
             let problem = format!("{title}: {}", fault.message);
             match fault.kind {
                 Kind::Denied => return Err(Error::Denied(problem)),
                 Kind::Rejected => return Err(Error::Rejected(problem)),
-                Kind::TooLong => return Err(Error::TooLong(problem)),
+                Kind::TooLong => {
+                    return Err(Error::TooLong(format!(
+                        "{problem}. If the model's window is smaller than Loom takes it for, give --window"
+                    )));
+                }
                 Kind::Busy => {}
                 Kind::Away | Kind::Broken => breaker.fault().await,
             }
@@ -181,18 +248,26 @@ impl Router {
 
     async fn call(
         &self,
-        route: &Route,
+        route: &Arc<Route>,
         request: &Request<'_>,
         show: Show<'_>,
     ) -> Result<Result<Answer, ProviderFailure>> {
         let mut tab = self.meter.open(route.prices, request.tokens, route.limits.reserve).await?;
-        if request.needs_full_room && tab.max_output < route.limits.reserve {
+        if request.needs_full_room && tab.max_output < route.limits.reserve.min(RESERVE) {
             return Err(self.meter.exhausted());
         }
         let started = Instant::now();
         let answer = self.caller.call(route, request, &mut tab, show).await;
         self.meter.count(answer.is_ok().then(|| started.elapsed()));
-        Ok(answer)
+        if let Ok((_, is_ollamas)) = answer
+            && route.quirks.cuts_prompts.is_none()
+        {
+            let examined = ollama::examined(&self.caller, route, is_ollamas).await;
+            let overflow = ollama::overflow(&examined, request.tokens);
+            self.amend(route, examined);
+            overflow.map_or(Ok(()), |problem| Err(Error::TooLong(problem)))?;
+        }
+        Ok(answer.map(|(answer, _)| answer))
     }
 }
 
@@ -223,13 +298,16 @@ impl Source {
         }
     }
 
+    fn table(&self, text: &Result<String, String>) -> Result<Table, String> {
+        parse_toml(&self.path, text.as_ref()?).map_err(|error| error.to_string())
+    }
+
     fn route(
         &self,
         text: &Result<String, String>,
         key_variables: &mut Vec<String>,
     ) -> Result<Route, String> {
-        let table: Table =
-            parse_toml(&self.path, text.as_ref()?).map_err(|error| error.to_string())?;
+        let table = self.table(text)?;
         key_variables.extend(table.key_variables().cloned());
         let route = table.route(&self.need, &self.path)?;
         if self.needs_prices && route.prices.is_none() {

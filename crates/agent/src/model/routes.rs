@@ -1,82 +1,31 @@
-//! The routing table, and the flags that stand in for one.
+//! The routing table, and the route that one of its rows gives.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    net::IpAddr,
-    path::{Path, PathBuf},
-    str::FromStr,
-    time::Duration,
-};
+use std::{collections::BTreeMap, env, net::IpAddr, path::Path, time::Duration};
 
 use loom_schemas::time::Period;
-use reqwest::{Url, header::HeaderValue};
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderValue},
+};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Limits, Prices};
+use super::{Effort, Header, Limits, Prices, Routing, Wire, quirks::Quirks};
 
 const WINDOW: u64 = 128_000;
 const LEAST_WINDOW: u64 = 2048;
-const RESERVE: u64 = 8192;
+pub(super) const RESERVE: u64 = 8192;
+/// For a model that thinks, since its thinking counts towards the limit of a reply.
+const THINKING_RESERVE: u64 = 32_000;
 pub(super) const LEAST_THINKING: u64 = 1024;
 /// A model on a small machine may read a long prompt for minutes before its first word.
 const TIMEOUT: Duration = Duration::from_mins(5);
 const DEFAULT_ALIAS: &str = "default";
 /// What a row's `body` may not replace: the conversation, and whatever a budget rests on.
-const OWN_FIELDS: [&str; 8] =
-    ["max_completion_tokens", "max_tokens", "messages", "model", "n", "stream", "system", "tools"];
-
-/// The protocol that a provider speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Wire {
-    /// Chat completions, which most servers offer.
-    OpenAi,
-    /// Anthropic's messages.
-    Anthropic,
-}
-
-impl Wire {
-    /// Its maker's host, and the usual variable for a key to that.
-    fn vendor(self) -> (&'static str, &'static str) {
-        match self {
-            Self::OpenAi => ("api.openai.com", "OPENAI_API_KEY"),
-            Self::Anthropic => ("api.anthropic.com", "ANTHROPIC_API_KEY"),
-        }
-    }
-}
-
-impl FromStr for Wire {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        serde_json::from_value(text.trim().to_lowercase().into())
-            .map_err(|_| "give openai or anthropic")
-    }
-}
-
-/// Which model to use. With no `base_url` it is a row of the table, whose values those given here
-/// replace.
-#[derive(Clone, Debug, Default)]
-pub struct Routing {
-    /// The table, in place of `routes.toml` in the home.
-    pub table: Option<PathBuf>,
-    /// A row or an alias, in place of the entity's. With `base_url`, the provider's name for the model.
-    pub model: Option<String>,
-    /// The provider's address.
-    pub base_url: Option<String>,
-    /// Its protocol.
-    pub wire: Option<Wire>,
-    /// The variable that holds its key.
-    pub key_env: Option<String>,
-    /// The model's context window, in tokens.
-    pub window: Option<u64>,
-    /// What its tokens cost.
-    pub prices: Option<Prices>,
-    /// How long the provider may be silent.
-    pub timeout: Option<Duration>,
-}
+const OWN_FIELDS: &str = "input instructions max_completion_tokens max_output_tokens max_tokens messages model n stream system tools";
+/// Hosts whose chat models all take images.
+const HOSTS_WITH_VISION: [&str; 3] =
+    ["api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"];
 
 /// `routes.toml`.
 #[derive(Debug, Default, Deserialize)]
@@ -96,24 +45,35 @@ struct Row {
     reserve: Option<u64>,
     limit_field: Option<String>,
     thinking: Option<u64>,
+    effort: Option<Effort>,
+    vision: Option<bool>,
     timeout: Option<Period>,
     prices: Option<Prices>,
     key_env: Option<String>,
     #[serde(default)]
     group_key_env: BTreeMap<String, String>,
     #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    header_env: BTreeMap<String, String>,
+    #[serde(default)]
     body: Map<String, Value>,
 }
 
 /// All that a call needs to know.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Route {
     pub(super) limits: Limits,
+    /// Whether the window was given, and not assumed.
+    pub(super) has_given_window: bool,
     pub(super) wire: Wire,
     base: Url,
     pub(super) key: Option<Key>,
-    /// What the `openai` wire calls a reply's limit.
-    pub(super) limit_field: String,
+    pub(super) headers: HeaderMap,
+    /// The values of those that come from variables.
+    pub(super) header_keys: Vec<Key>,
+    pub(super) quirks: Quirks,
+    pub(super) effort: Option<Effort>,
     /// Tokens of thinking to ask for.
     pub(super) thinking: Option<u64>,
     pub(super) timeout: Duration,
@@ -122,6 +82,7 @@ pub(super) struct Route {
     pub(super) body: Map<String, Value>,
 }
 
+#[derive(Clone)]
 pub(super) struct Key {
     pub(super) variable: String,
     pub(super) value: String,
@@ -144,7 +105,14 @@ pub(super) struct Need {
 impl Table {
     /// Every variable that it says holds a key.
     pub(super) fn key_variables(&self) -> impl Iterator<Item = &String> {
-        self.models.values().flat_map(|row| row.key_env.iter().chain(row.group_key_env.values()))
+        self.models.values().flat_map(|row| {
+            row.key_env.iter().chain(row.group_key_env.values()).chain(row.header_env.values())
+        })
+    }
+
+    /// Those of its aliases and of its rows.
+    pub(super) fn names(&self) -> Vec<String> {
+        self.aliases.keys().chain(self.models.keys()).cloned().collect()
     }
 
     /// The route for a need, or what is wrong. `path` is for that message.
@@ -175,9 +143,7 @@ impl Table {
                 .route(name, need)
                 .map_err(|problem| format!("{path}: models.{name}: {problem}"));
         }
-        let names: Vec<_> =
-            self.aliases.keys().chain(self.models.keys()).map(String::as_str).collect();
-        let names = names.join(", ");
+        let names = self.names().join(", ");
         Err(match model {
             _ if name != asked => format!("{path}: aliases.{asked}: there is no model {name}"),
             Some(_) => format!("{path} has no model or alias {asked}. It has {names}"),
@@ -197,56 +163,103 @@ impl Row {
         if !base.username().is_empty() || base.password().is_some() {
             return Err("the base URL cannot hold a key; name a variable that does".into());
         }
-        let is_anthropic = base.host_str() == Some(Wire::Anthropic.vendor().0);
-        let wire = routing.wire.or(self.wire).unwrap_or(if is_anthropic {
+        let wire = routing.wire.or(self.wire).unwrap_or_else(|| self.usual_wire(&base));
+        base.set_path(&api_root(base.path(), wire));
+        let effort = routing.effort.or(self.effort);
+        let limits = self.limits(name, routing, &base, wire, effort)?;
+        if let Some(field) = OWN_FIELDS.split(' ').find(|field| self.body.contains_key(*field)) {
+            return Err(format!("body cannot set {field}; see id, reserve and limit_field"));
+        }
+        let key = match self.key_variable(routing, groups.as_deref())? {
+            Some(variable) => Some(Key::of(variable)?),
+            // A key that nobody asked to send goes to no third party.
+            None if base.host_str() == Some(wire.vendor().0) => Some(Key::of(wire.vendor().1)?),
+            None => Key::of(wire.vendor().1).ok().filter(|_| is_loopback(&base)),
+        };
+        let (headers, header_keys) = self.headers(routing)?;
+        let mut quirks = Quirks::expected(&base, wire, &limits.model);
+        quirks.limit_field = self.limit_field.unwrap_or(quirks.limit_field);
+        quirks.has_thinking_budget = self.thinking.is_some() && effort.is_none();
+        let timeout = self.timeout.map(|period| period.duration().unsigned_abs());
+        Ok(Route {
+            has_given_window: routing.window.or(self.window).is_some(),
+            timeout: routing.timeout.or(timeout).unwrap_or(TIMEOUT),
+            prices: routing.prices.or(self.prices),
+            thinking: self.thinking,
+            body: self.body,
+            limits,
+            wire,
+            base,
+            key,
+            headers,
+            header_keys,
+            quirks,
+            effort,
+        })
+    }
+
+    fn usual_wire(&self, base: &Url) -> Wire {
+        let (host, path) = (base.host_str().unwrap_or_default(), base.path().trim_end_matches('/'));
+        let is_for_chat =
+            self.limit_field.is_some() || !self.body.is_empty() || path.ends_with("/completions");
+        if host == Wire::Anthropic.vendor().0 {
             Wire::Anthropic
+        } else if path.ends_with("/responses") || (host == Wire::OpenAi.vendor().0 && !is_for_chat)
+        {
+            Wire::Responses
         } else {
             Wire::OpenAi
-        });
-        base.set_path(&api_root(base.path(), wire));
+        }
+    }
 
+    fn limits(
+        &self,
+        name: &str,
+        routing: &Routing,
+        base: &Url,
+        wire: Wire,
+        effort: Option<Effort>,
+    ) -> Result<Limits, String> {
         let window = routing.window.or(self.window).unwrap_or(WINDOW);
-        let reserve = self.reserve.unwrap_or(RESERVE.min(window / 4));
+        let may_think = effort.map_or(wire != Wire::OpenAi, |effort| effort != Effort::None);
+        let usual = if may_think { THINKING_RESERVE } else { RESERVE };
+        let reserve = routing.reserve.or(self.reserve).unwrap_or(usual.min(window / 4));
         if window < LEAST_WINDOW {
             return Err(format!("the window must be at least {LEAST_WINDOW} tokens"));
         }
         if reserve == 0 || reserve > window / 2 {
-            return Err("reserve must be above 0, and at most half of the window".into());
+            return Err(format!(
+                "reserve must be above 0, and at most half of the window of {window}"
+            ));
         }
-        if self
-            .thinking
-            .is_some_and(|it| wire != Wire::Anthropic || !(LEAST_THINKING..reserve).contains(&it))
-        {
+        let fits = |tokens| wire == Wire::Anthropic && (LEAST_THINKING..reserve).contains(&tokens);
+        if !self.thinking.is_none_or(fits) {
             return Err(format!(
                 "thinking is for the anthropic wire, and must be at least {LEAST_THINKING} and below reserve, which is {reserve}"
             ));
         }
-        if let Some(field) = OWN_FIELDS.iter().find(|field| self.body.contains_key(**field)) {
-            return Err(format!("body cannot set {field}; see id, reserve and limit_field"));
-        }
-        let is_vendors_own = base.host_str() == Some(wire.vendor().0);
-        // OpenAI's newer models take only the one name, and many other servers only the other.
-        let usual_limit = if is_vendors_own { "max_completion_tokens" } else { "max_tokens" };
-        let key = match self.key_variable(routing, groups.as_deref())? {
-            Some(variable) => Some(Key::of(variable)?),
-            // A key that nobody asked to send goes to no third party.
-            None if is_vendors_own => Some(Key::of(wire.vendor().1)?),
-            None => Key::of(wire.vendor().1).ok().filter(|_| is_loopback(&base)),
-        };
-        Ok(Route {
-            limits: Limits { model: self.id.unwrap_or_else(|| name.to_owned()), window, reserve },
-            timeout: routing
-                .timeout
-                .or(self.timeout.map(|period| period.duration().unsigned_abs()))
-                .unwrap_or(TIMEOUT),
-            prices: routing.prices.or(self.prices),
-            limit_field: self.limit_field.unwrap_or_else(|| usual_limit.into()),
-            thinking: self.thinking,
-            body: self.body,
-            wire,
-            base,
-            key,
+        let is_known_to_see = base.host_str().is_some_and(|host| HOSTS_WITH_VISION.contains(&host));
+        Ok(Limits {
+            model: self.id.clone().unwrap_or_else(|| name.to_owned()),
+            has_vision: routing.vision.or(self.vision).unwrap_or(is_known_to_see),
+            window,
+            reserve,
         })
+    }
+
+    /// Also returns the values that come from variables.
+    fn headers(&self, routing: &Routing) -> Result<(HeaderMap, Vec<Key>), String> {
+        let keys = self.header_env.values().map(|variable| Key::of(variable));
+        let keys = keys.collect::<Result<Vec<_>, _>>()?;
+        let from_variables = self.header_env.keys().zip(keys.iter().map(|key| &key.value));
+        let own = self.headers.iter().chain(from_variables);
+        let own = own.map(|(name, value)| Header::new(name, value));
+        let mut headers = HeaderMap::new();
+        for header in own.chain(routing.headers.iter().cloned().map(Ok)) {
+            let Header(name, value) = header?;
+            headers.insert(name, value);
+        }
+        Ok((headers, keys))
     }
 
     /// That of the entity's first group which has one. No other key stands in for a group's.
@@ -303,9 +316,12 @@ impl Route {
 /// People give a host, an API's root or a whole endpoint.
 fn api_root(path: &str, wire: Wire) -> String {
     let path = path.trim_end_matches('/');
-    let endpoint = path.strip_suffix("/chat/completions").or(path.strip_suffix("/messages"));
+    let endpoints = ["/chat/completions", "/messages", "/responses"];
+    let endpoint = endpoints.iter().find_map(|endpoint| path.strip_suffix(endpoint));
     match endpoint.unwrap_or(path) {
-        root if root.ends_with("/v1") || (wire == Wire::OpenAi && !root.is_empty()) => root.into(),
+        root if root.ends_with("/v1") || (wire != Wire::Anthropic && !root.is_empty()) => {
+            root.into()
+        }
         root => format!("{root}/v1"),
     }
 }

@@ -13,15 +13,15 @@ use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Answer, Request, Show, Wire,
+    Answer, Request, Show, Stop, Wire,
     anthropic::Anthropic,
-    failure::{
-        Kind, ProviderFailure, cause, error_in, is_outage, is_too_long, presentable, refusal,
-        silence,
-    },
+    failure::{Kind, ProviderFailure, cause, failure_in, is_outage, presentable, refusal, silence},
+    history::History,
     meter::Tab,
+    ollama,
     openai::OpenAi,
     reply_builder::ReplyBuilder,
+    responses::Responses,
     routes::Route,
 };
 use crate::{message::Reply, transcript::estimate};
@@ -39,7 +39,13 @@ const STREAM_BYTES: usize = 128 << 20;
 pub(super) trait Protocol: Sync {
     fn path(&self) -> &'static str;
     fn authorise(&self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder;
-    fn body(&self, route: &Route, request: &Request<'_>, max_output: u64) -> Value;
+    fn body(
+        &self,
+        route: &Route,
+        request: &Request<'_>,
+        history: &History<'_>,
+        limit: u64,
+    ) -> Value;
     /// Takes in one event. Returns whether it is the stream's last.
     fn decode(&self, event: &Value, draft: &mut ReplyBuilder<'_>) -> bool;
 }
@@ -52,47 +58,60 @@ pub(super) struct Caller {
 }
 
 impl Caller {
+    /// Also returns whether the reply says that it is Ollama's.
     pub(super) async fn call(
         &self,
         route: &Route,
         request: &Request<'_>,
         tab: &mut Tab<'_>,
         show: Show<'_>,
-    ) -> Result<Answer, ProviderFailure> {
-        let mut draft = ReplyBuilder::new(show);
+    ) -> Result<(Answer, bool), ProviderFailure> {
+        let (mut draft, history) = (ReplyBuilder::new(show), History::of(request, route));
         let read = async {
-            let response = self.open(route, request, tab).await?;
+            let response = self.open(route, request, &history, tab).await?;
             read(route, response, &mut draft, tab).await
         };
         read.await.map_err(|fault| ProviderFailure {
             message: presentable(&fault.message, route),
             ..fault
         })?;
-        let (usage, cut) = (draft.usage.filter(|it| it.total() > it.output), draft.cut.clone());
+        let usage = draft.usage.filter(|it| it.total() > it.output);
+        let stop = draft.stop.unwrap_or(Stop::Done);
+        let is_ollamas = draft.fingerprint.as_deref() == Some(ollama::FINGERPRINT);
         tab.used = usage.unwrap_or(tab.used);
         let reply = Reply {
             model: route.limits.model.clone(),
             blocks: draft.into_blocks(&request.messages),
+            prefix: Some(history.digest),
         };
-        Ok(Answer { reply, usage, cost: tab.cost(), cut })
+        Ok((Answer { reply, usage, cost: tab.cost(), stop }, is_ollamas))
     }
 
     /// Asks for the list of models, which costs nothing. A server that refuses that is alive too.
     pub(super) async fn check_health(&self, route: &Route) -> Result<(), String> {
-        let request = self.request(route, Method::GET, "models").map_err(|fault| fault.message)?;
-        let response = request.timeout(HEALTH_TIMEOUT.min(route.timeout)).send().await;
+        let response = self.inquiry(route, "models").map_err(|fault| fault.message)?.send().await;
         let status = response.map_err(|error| cause(&error))?.status();
         if is_outage(status) { Err(status.to_string()) } else { Ok(()) }
+    }
+
+    /// A request about the provider itself, which is given only a moment.
+    pub(super) fn inquiry(
+        &self,
+        route: &Route,
+        path: &str,
+    ) -> Result<RequestBuilder, ProviderFailure> {
+        Ok(self.request(route, Method::GET, path)?.timeout(HEALTH_TIMEOUT.min(route.timeout)))
     }
 
     async fn open(
         &self,
         route: &Route,
         request: &Request<'_>,
+        history: &History<'_>,
         tab: &mut Tab<'_>,
     ) -> Result<Response, ProviderFailure> {
         let protocol = protocol(route);
-        let mut body = protocol.body(route, request, tab.max_output);
+        let mut body = protocol.body(route, request, history, tab.max_output);
         for (name, value) in &route.body {
             body[name] = value.clone();
         }
@@ -140,14 +159,17 @@ impl Caller {
             let client = builder.build().map_err(|error| Kind::Denied.saying(cause(&error)))?;
             slot.get_or_init(|| client)
         };
+        let key = route.key.as_ref().map(|key| &*key.value);
         Ok(protocol(route)
-            .authorise(client.request(method, url), route.key.as_ref().map(|key| &*key.value)))
+            .authorise(client.request(method, url), key)
+            .headers(route.headers.clone()))
     }
 }
 
 fn protocol(route: &Route) -> &'static dyn Protocol {
     match route.wire {
         Wire::OpenAi => &OpenAi,
+        Wire::Responses => &Responses,
         Wire::Anthropic => &Anthropic,
     }
 }
@@ -193,10 +215,8 @@ async fn read(
                 Err(_) => break format!("an event is not JSON: {data}"),
             },
         };
-        if let Some(message) = error_in(&event) {
-            let kind =
-                if draft.bytes == 0 && is_too_long(&data) { Kind::TooLong } else { Kind::Broken };
-            return Err(kind.saying(format!("an error came in the stream: {message}")));
+        if let Some(failure) = failure_in(&event, draft.bytes > 0) {
+            return Err(failure);
         }
         let before = draft.bytes;
         let is_last = protocol(route).decode(&event, draft);
@@ -212,7 +232,7 @@ async fn read(
         }
     };
     // After the marker, only the count of tokens could still have come.
-    if draft.is_finished {
+    if draft.stop.is_some() {
         Ok(())
     } else {
         Err(Kind::Broken.saying(format!("the reply was cut off: {problem}")))
