@@ -26,7 +26,7 @@ use crate::{
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    loom_contain::become_helper_if_asked();
+    loom_agent::become_helper_if_asked();
     let cli = match Cli::try_parse() {
         Ok(Cli { command: Command::Hook(arguments), global }) => {
             return hook::run(arguments, global.into()).into();

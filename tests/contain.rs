@@ -225,6 +225,12 @@ fn a_provider_gets_its_own_folder_or_is_refused_on_the_record() {
     as_provider("codex", "touch ~/.codex/state").ok();
     as_provider("opencode", "touch ~/.local/share/opencode/state").ok();
     as_provider("newcomer", "touch work/state").ok();
+    as_provider("claude", "touch ~/.claude/projects/a home/hooks/a home/queue/a").ok();
+    for script in
+        ["touch ~/.claude/settings.json", "touch home/loom.toml", "ln -s ~/a home/hooks/log"]
+    {
+        as_provider("claude", script).fails(1, "Permission denied");
+    }
     as_provider("newcomer", "touch ~/.codex/more").fails(1, "Permission denied");
 
     let config =
@@ -237,7 +243,7 @@ fn a_provider_gets_its_own_folder_or_is_refused_on_the_record() {
     assert_eq!(loom.list("event_type=worker.admission_refused&source=wild").len(), 2);
 }
 
-fn toolchain() -> PathBuf {
+pub(crate) fn toolchain() -> PathBuf {
     let printed = Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout;
     Path::new(String::from_utf8(printed).unwrap().trim()).to_owned()
 }

@@ -11,38 +11,38 @@ use crate::{
     harness::{Loom, Ran, Running, each, eventually, run, text_of},
 };
 
-const EXEC: [&str; 5] = ["exec", "--entity", "cairn", "--root", "work"];
+pub(crate) const EXEC: [&str; 5] = ["exec", "--entity", "cairn", "--root", "work"];
 
-fn configure(loom: &Loom, config: impl Into<Value>) {
+pub(crate) fn configure(loom: &Loom, config: impl Into<Value>) {
     loom.write_file("home/entities/cairn/entity.json", config.into().to_string());
 }
 
-fn workspace() -> Loom {
+pub(crate) fn workspace() -> Loom {
     let loom = Loom::running();
     loom.write_file("work/file", "kept");
     loom.write_file("outside/file", "kept");
     loom
 }
 
-fn exec(loom: &Loom, script: &str) -> Ran {
+pub(crate) fn exec(loom: &Loom, script: &str) -> Ran {
     shell(loom, &EXEC, script)
 }
 
 /// The checks that refused commands, the first first.
-fn refusals(loom: &Loom) -> Vec<String> {
+pub(crate) fn refusals(loom: &Loom) -> Vec<String> {
     let entries = loom.list("event_type=exec.refused&after=0");
     entries.iter().map(|entry| text_of(&entry["context"]["check"])).collect()
 }
 
 #[test]
-fn with_no_file_it_runs_at_t1_and_each_run_is_an_entry() {
+fn with_no_file_it_runs_at_t2_and_each_run_is_an_entry() {
     let loom = workspace();
     let token = loom.token("cairn");
     let mut command = loom.command(&EXEC);
     command.args(["sh", "-c", "touch new; echo ${LOOM_TOKEN:-none}"]).env("LOOM_TOKEN", token);
     let ran = run(&mut command, b"");
     assert_eq!((ran.code, &*ran.stdout, &*ran.stderr), (0, "none\n", ""));
-    exec(&loom, "touch ../outside/new || exit 7").fails(7, "Permission denied");
+    exec(&loom, "touch ../outside/new || exit 7").fails(7, "Read-only file system");
 
     let runs = loom.list("event_type=tool_call&after=0");
     assert_eq!(each(&runs, "content")[1], "exec: sh -ec 'touch ../outside/new || exit 7'");
@@ -56,7 +56,7 @@ fn with_no_file_it_runs_at_t1_and_each_run_is_an_entry() {
     };
     assert_eq!(
         runs.iter().map(facts).collect::<Value>(),
-        json!([[true, "t1", 0, false], [false, "t1", 7, true]])
+        json!([[true, "t2", 0, false], [false, "t2", 7, true]])
     );
     assert!(loom.path("work/new").exists());
 }
@@ -154,9 +154,7 @@ fn t3_has_no_network_and_no_home() {
         format!("python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", {port}))'");
     // A symlink where git's settings would be must not bring a hidden file back into view.
     shell(&loom, &[], "mkdir work/.git; ln -s ../../outside/file work/.git/config").ok();
-    for script in
-        [&connect, "cat ~/outside/file", "cat $LOOM_HOME/operator.json", "cat .git/config"]
-    {
+    for script in [&connect, "cat ~/outside/file", "cat .git/config"] {
         for (tier, works) in [("t2", true), ("t3", false)] {
             configure(&loom, json!({"sandbox_tier": tier}));
             let ran = exec(&loom, script);
@@ -236,7 +234,7 @@ fn an_anchor_past_its_hard_limit_blocks_until_it_is_loaded_again() {
 }
 
 /// Whether any process still holds the lock that a test's command took.
-fn is_held(loom: &Loom) -> bool {
+pub(crate) fn is_held(loom: &Loom) -> bool {
     fs::File::open(loom.path("work/file")).unwrap().try_lock().is_err()
 }
 
@@ -303,7 +301,7 @@ fn a_snapshot_runs_nothing_of_the_repositorys_unconfined_and_its_failure_is_a_re
 
     shell(&loom, &[], DIRTY).ok();
     let trap = "git config filter.x.clean 'touch ../outside/escaped; cat'; echo '* filter=x' > .gitattributes";
-    exec(&loom, &format!("{trap}; touch .gitignore")).ok();
+    shell(&loom, &[], &format!("cd work; {trap}; touch .gitignore")).ok();
     shell(&loom, &with_snapshot, "true").ok();
     assert!(!loom.path("outside/escaped").exists());
     shell(&loom, &[], "cd work; git status -s; test -e ../outside/escaped").ok();

@@ -6,7 +6,7 @@ use syn::visit::{self, Visit};
 
 /// From the bottom up. A crate may use only those in earlier rows.
 const CRATES: [&str; 7] = [
-    "disk embed shell tls",
+    "codemap disk embed shell tls",
     "contain schemas",
     "pager queue wasm weave",
     "client store",

@@ -13,6 +13,8 @@ mod commands;
 mod connect;
 #[cfg(target_os = "linux")]
 mod contain;
+#[cfg(target_os = "linux")]
+mod default_policy;
 mod durability;
 #[cfg(target_os = "linux")]
 mod exec;
@@ -46,6 +48,8 @@ mod restore;
 mod retention;
 mod running;
 mod search;
+#[cfg(target_os = "linux")]
+mod seatbelt;
 mod semantic;
 mod server;
 mod session;
@@ -61,10 +65,12 @@ mod users;
 mod weave;
 mod writing;
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_os = "macos")]
 #[test]
-fn containment_is_refused_where_there_is_no_landlock() {
+fn seatbelt_contains_a_command() {
     let loom = harness::Loom::stopped();
     loom.write_file("work/file", "");
-    loom.run(&["contain", "--root", "work", "--", "true"]).fails(125, "that takes Linux");
+    loom.run(&["contain", "--root", "work", "--", "touch", "work/new", "new"])
+        .fails(1, "not permitted");
+    assert!(loom.path("work/new").exists() && !loom.path("new").exists());
 }

@@ -74,6 +74,14 @@ pub struct ConfigFile {
     pub projects: BTreeMap<PathBuf, ProjectConfig>,
     /// What agent programs need in order to run contained, by their names.
     pub providers: BTreeMap<String, ProviderConfig>,
+    /// Capabilities that a policy may list beside the built-in ones, by their names.
+    pub capabilities: BTreeMap<String, CapabilityConfig>,
+    /// How to save what is no file before a command changes it, by its name.
+    pub snapshots: BTreeMap<Name, SnapshotConfig>,
+    /// What the agent may reach on the web.
+    pub web: WebConfig,
+    /// The MCP servers whose tools the agent may call, by their names.
+    pub mcp_servers: BTreeMap<Name, McpServerConfig>,
     /// Outside a project this means nothing, which is said when it would matter.
     pub contain_provider_writes: Option<Switch>,
 }
@@ -114,6 +122,56 @@ pub struct ProviderConfig {
     pub containable: Option<bool>,
     /// The paths outside the root that it writes to, in place of any preset's.
     pub allow_write: Option<Vec<PathBuf>>,
+}
+
+/// One of `capabilities` in `loom.toml`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CapabilityConfig {
+    /// How the commands that need it begin, as in `docker ps`.
+    pub commands: Vec<String>,
+    /// The built-in capabilities that those commands are given.
+    pub grants: Vec<String>,
+}
+
+/// One of `snapshots` in `loom.toml`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SnapshotConfig {
+    /// The commands before which it is taken, as in `prisma migrate`.
+    pub before: Vec<String>,
+    /// A shell's command that prints what is to be saved.
+    pub command: String,
+    /// One that puts it back, from its input.
+    pub restore: String,
+}
+
+/// `web` in `loom.toml`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct WebConfig {
+    /// The address of the search engine.
+    pub searxng: Option<String>,
+    /// The private places that may be fetched: hosts, with or without a port, and ranges of addresses.
+    pub allow: Vec<String>,
+}
+
+/// One of `mcp_servers` in `loom.toml`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct McpServerConfig {
+    /// The program and its arguments, for one that is run in the sandbox.
+    pub command: Vec<String>,
+    /// The capabilities that this program is given beside the entity's.
+    pub grants: Vec<String>,
+    /// The address, for one that is reached over HTTP.
+    pub url: Option<String>,
+    /// The variable that holds the token for that address.
+    pub token_env: Option<String>,
 }
 
 fn duration<'de, D: serde::Deserializer<'de>>(

@@ -58,7 +58,10 @@ pub use crate::{
     append::{Deliveries, Delivery, Queued},
     capture::Withheld,
     client::Client,
-    config_file::{ConfigFile, ProjectConfig, ProviderConfig, Switch, parse_toml},
+    config_file::{
+        CapabilityConfig, ConfigFile, McpServerConfig, ProjectConfig, ProviderConfig,
+        SnapshotConfig, Switch, WebConfig, parse_toml,
+    },
     direct_alert::DirectAlert,
     drain::Flushed,
     endpoint::Endpoint,

@@ -1,8 +1,10 @@
-//! Projects, and reports on them.
+//! Projects, their sessions, and reports on them.
 
 use std::time::Duration;
 
-use loom_schemas::{CheckoutOf, Merge, Projects, Query, Report, ReportQuery};
+use loom_schemas::{
+    CheckoutOf, Merge, Projects, Query, Report, ReportQuery, SessionQuery, Sessions,
+};
 use reqwest::Method;
 
 use crate::{Client, Result, client::READ_TIMEOUT};
@@ -31,6 +33,14 @@ impl Client {
         let Some(checkout) = self.checkout(Some(project)).await else { return Ok(()) };
         let request = CheckoutOf { project: project.into(), checkout };
         self.json(self.post("/v1/projects/checkout", &request).timeout(READ_TIMEOUT)).await
+    }
+
+    /// Lists sessions.
+    pub async fn sessions(&self, query: &SessionQuery) -> Result<Sessions> {
+        if !query.filter.project.is_empty() {
+            self.check_query().await?;
+        }
+        self.get_json(&format!("/v1/sessions?{}", query.encode())).await
     }
 
     /// Says what was done in a period, and what it cost.

@@ -40,11 +40,10 @@ pub enum Class {
 }
 
 /// How much of a machine is shut off from an entity's commands.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SandboxTier {
     /// Writes are contained.
-    #[default]
     T1,
     /// Also a read-only host, and processes of its own.
     T2,
@@ -66,11 +65,11 @@ pub struct EntityConfig {
     pub disciplines: Option<BTreeMap<Name, Period>>,
     /// What its commands may do; by default `fs.read`, `fs.write` and `network`.
     pub capabilities: Option<Vec<String>>,
-    /// The tier that they run at; by default `t1`.
+    /// The tier that they run at; by default `t2` where the machine can enforce it, and otherwise `t1`.
     pub sandbox_tier: Option<SandboxTier>,
     /// With its anchor loaded longer ago than this, it may run none.
     pub anchor_hard_limit: Option<Period>,
-    /// Actions that a person must approve, each with the commands that it covers, as in `git push`.
+    /// More actions that a person must approve, each with the commands that it covers, as in `git push`.
     pub needs_approval: Option<BTreeMap<Name, Vec<String>>>,
     /// The model that `loom agent` uses: a row or an alias of the routing table.
     pub model: Option<String>,

@@ -31,8 +31,36 @@ pub(crate) struct Agent {
     /// How long a claim on a task outlives this agent
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = lease)]
     pub(crate) lease: SignedDuration,
+    /// The only tools that it gets, as in read,edit,bash [default: all]
+    #[arg(long, value_name = "TOOLS", value_delimiter = ',')]
+    pub(crate) allow: Vec<String>,
+    /// Another file or folder that it may change; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub(crate) allow_write: Vec<PathBuf>,
     #[command(flatten)]
     pub(crate) model: Model,
+}
+
+#[derive(Args)]
+pub(crate) struct Plugin {
+    #[command(subcommand)]
+    pub(crate) command: Option<PluginCommand>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum PluginCommand {
+    /// List those in use, and those that wait for approval; this is the default
+    List,
+    /// Read one that waits, and put it into use
+    Approve {
+        /// The plugin's name
+        name: String,
+    },
+    /// Remove one that waits
+    Reject {
+        /// The plugin's name
+        name: String,
+    },
 }
 
 #[derive(Args)]

@@ -14,7 +14,7 @@ pub(crate) struct Contain {
     /// Another file or folder that it may change; repeatable
     #[arg(long, value_name = "PATH")]
     pub(crate) allow_write: Vec<PathBuf>,
-    /// The agent program that it is, such as codex, so that it may write its own state
+    /// The agent program that it is, such as codex, so that it and Loom's hooks may write their state
     #[arg(long, value_name = "NAME")]
     pub(crate) provider: Option<String>,
     /// The program and its arguments, after --
@@ -27,6 +27,9 @@ pub(crate) struct Exec {
     /// The workspace. The command runs there, unless the working folder is under it
     #[arg(long, value_name = "DIR")]
     pub(crate) root: PathBuf,
+    /// Another file or folder that it may change; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub(crate) allow_write: Vec<PathBuf>,
     /// When its whole process group is ended
     #[arg(long, value_name = "TIME", default_value = "30m", value_parser = period)]
     pub(crate) timeout: SignedDuration,

@@ -2,11 +2,11 @@
 
 use std::{
     convert::Infallible,
-    env, fs,
+    env,
     future::ready,
     io,
     os::unix::process::CommandExt,
-    path::{self, Path},
+    path::{self, Path, PathBuf},
     process::Command,
 };
 
@@ -31,6 +31,10 @@ pub(super) fn not_run(error: &anyhow::Error) -> Exit {
 
 pub(super) fn root(dir: &Path) -> Result<Root> {
     Ok(Root::new(path::absolute(dir).context("the root")?)?)
+}
+
+pub(super) fn absolute(paths: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+    paths.iter().map(path::absolute).collect()
 }
 
 /// It returns only if this process could not become the command.
@@ -60,21 +64,15 @@ async fn become_command(context: &Context, arguments: Contain) -> Result<Infalli
         return Err(refuse(context, name, &root).await);
     }
     let mut sandbox = Sandbox::new(root);
-    if let Some(Admission::Contained(paths)) =
-        arguments.provider.as_ref().map(|provider| operator.admission(provider))
-    {
-        for path in paths {
-            // On its first run it has none, and could not make it. If this fails, `allow` says so.
-            let is_folder = path.is_absolute() && path.extension().is_none();
-            let _ = is_folder.then(|| fs::create_dir_all(&path));
-            sandbox.allow(&path)?;
-        }
+    if let Some(provider) = &arguments.provider {
+        operator.accommodate(provider, &mut sandbox)?;
     }
     for path in arguments.allow_write {
         sandbox.allow(&path::absolute(path)?)?;
     }
     operator.check(&sandbox)?;
-    if let Some(git) = main_repository(sandbox.root()).filter(|git| !sandbox.may_write(git)) {
+    let main = sandbox.root().main_repository();
+    if let Some(git) = main.filter(|git| !sandbox.may_write(&git.join("objects"))) {
         let git = git.display();
         note!("This is a worktree. To let git commit, add --allow-write {git}");
     }
@@ -105,15 +103,6 @@ async fn refuse(context: &Context, provider: &str, root: &Root) -> anyhow::Error
     anyhow!(reason)
 }
 
-/// Only ever suggested: a contained command could make `.git` point anywhere.
-fn main_repository(root: &Root) -> Option<path::PathBuf> {
-    let link = fs::read_to_string(root.path().join(".git")).ok()?;
-    let own = root.path().join(link.strip_prefix("gitdir:")?.trim());
-    let back = fs::read_to_string(own.join("gitdir")).ok()?;
-    let is_this_one = own.join(back.trim()).canonicalize().ok()? == root.path().join(".git");
-    own.join("../..").canonicalize().ok().filter(|_| is_this_one)
-}
-
 pub(super) async fn executor(
     context: &Context,
     entity: Option<Name>,
@@ -128,11 +117,12 @@ pub(super) async fn executor(
 }
 
 pub(super) async fn exec(context: &Context, arguments: Exec) -> Exit {
-    let Exec { command, timeout, snapshot, session, root } = arguments;
+    let Exec { command, timeout, snapshot, session, root, allow_write } = arguments;
     let (limit, dir) = (timeout.unsigned_abs(), env::current_dir().ok());
     let request = Request { command, limit, dir, snapshot, session, ..Request::default() };
     let run = async {
-        let executor = executor(context, None, &root).await?;
+        let executor =
+            executor(context, None, &root).await?.allowing_writes(absolute(&allow_write)?)?;
         let ask =
             |action| ready(output::ask(format_args!("This is {action}. Run it?")).ok().flatten());
         let job = executor.admit_asking(request, ask).await?;

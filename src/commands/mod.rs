@@ -18,6 +18,7 @@ mod lessons;
 mod mcp;
 mod operate;
 mod pause;
+mod plugin;
 mod project;
 mod queue;
 mod read;
@@ -115,6 +116,7 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Contain(arguments) => Ok(contain::contain(&context, arguments).await),
         Command::Exec(arguments) => Ok(Box::pin(contain::exec(&context, arguments)).await),
         Command::Agent(arguments) => Box::pin(agent::run(&context, arguments)).await,
+        Command::Plugin(arguments) => plugin::run(&context, arguments),
         Command::Todo(arguments) => Box::pin(todo::run(&context, arguments)).await,
         Command::Token(command) => operate::token(&context, command).await,
         Command::Backup(arguments) => archive::backup(&context, arguments).await,

@@ -1,17 +1,21 @@
 //! `loom agent` and `loom todo`, with a real loom, a real sandbox and a scripted model.
 
 mod board;
+mod code;
 mod context;
 mod dream;
 mod limits;
 mod memory;
+mod plugins;
 mod provider;
+mod python;
 mod resume;
 mod routes;
 mod streams;
 mod tools;
 mod vendor;
 mod vendors;
+mod web;
 mod wire;
 mod workers;
 
@@ -19,7 +23,10 @@ use std::{fs, process::Command};
 
 use serde_json::Value;
 
-use self::{provider::Provider, wire::Wire};
+use self::{
+    provider::{Provider, Reply},
+    wire::Wire,
+};
 use crate::{
     contain::PATH,
     harness::{Loom, Ran, Running, run},
@@ -68,6 +75,11 @@ fn work(loom: &Loom, model: &Provider, wire: Wire) -> Ran {
 fn results(loom: &Loom, model: &Provider) -> Vec<String> {
     work(loom, model, Wire::OpenAi).ok();
     model.last().results()
+}
+
+/// A model that makes these calls in one reply.
+fn calls(calls: impl Into<Vec<(&'static str, Value)>>) -> Provider {
+    Provider::with([Reply::Turn(String::new(), calls.into())])
 }
 
 fn contents(loom: &Loom, path: &str) -> String {

@@ -68,10 +68,10 @@ impl Asked {
 
     pub(super) fn results(&self) -> Vec<String> {
         let of = |message: &Value| match message["content"].as_array() {
-            Some(blocks) => {
+            Some(blocks) if message["role"] != "tool" => {
                 blocks.iter().filter(|block| block["type"] == "tool_result").cloned().collect()
             }
-            None => Vec::from_iter((message["role"] == "tool").then(|| message.clone())),
+            _ => Vec::from_iter((message["role"] == "tool").then(|| message.clone())),
         };
         let text = |result: Value| {
             text_of(result.pointer("/content/0/text").unwrap_or(&result["content"]))

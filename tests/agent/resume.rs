@@ -12,7 +12,10 @@ use super::{
     wire::{Wire, framed},
     work, workspace,
 };
-use crate::harness::{Loom, each, eventually, text_of};
+use crate::{
+    exec::is_held,
+    harness::{Loom, each, eventually, text_of},
+};
 
 fn session(loom: &Loom) -> String {
     text_of(&loom.list("event_type=prompt")[0]["session_id"])
@@ -54,15 +57,16 @@ fn killed_in_mid_turn_it_goes_on_from_another_home_with_the_same_transcript() {
 fn a_call_whose_outcome_is_unknown_is_never_run_again() {
     let loom = workspace();
     let command = |text| ("bash", json!({"command": text}));
-    let calls = ["echo first >> count", "sleep 600 & echo $! >> pid; wait", "echo third >> count"];
+    let calls = [
+        "echo first >> count",
+        "flock file sh -c 'echo up >> begun; sleep 600' & wait",
+        "echo third >> count",
+    ];
     let model = Provider::with([Reply::Turn(String::new(), calls.map(command).into())]);
     let killed = start(&mut agent(&loom, &model, &["-p", "Go."]));
-    eventually("the second call runs", || contents(&loom, "work/pid").ends_with('\n'));
+    eventually("the second call runs", || contents(&loom, "work/begun").ends_with('\n'));
     drop(killed);
-    let pid = contents(&loom, "work/pid");
-    eventually("the command ends with its agent", || {
-        !contents(&loom, &format!("/proc/{}/cmdline", pid.trim())).contains("sleep")
-    });
+    eventually("the command ends with its agent", || !is_held(&loom));
 
     let mut resumed = agent(&loom, &model, &["--resume", "last"]);
     finish(resumed.env("LOOM_HOME", loom.path("elsewhere"))).fails(0, "not run again");
@@ -71,8 +75,8 @@ fn a_call_whose_outcome_is_unknown_is_never_run_again() {
         assert_each_holds(&asked.results(), &["[no output]", "is unknown", "is unknown"]);
     }
     assert_eq!(
-        (contents(&loom, "work/count"), contents(&loom, "work/pid")),
-        ("first\n".into(), pid)
+        (contents(&loom, "work/count"), contents(&loom, "work/begun")),
+        ("first\n".into(), "up\n".into())
     );
 }
 
@@ -166,6 +170,24 @@ fn a_redacted_learning_takes_with_it_every_step_that_held_its_words() {
     assert_eq!(loom.files_holding("home", "door code"), Vec::<PathBuf>::new());
     finish(&mut agent(&loom, &model, &["--resume", "last", "-p", "And?"])).ok();
     assert!(!model.last().body.to_string().contains("door code"));
+}
+
+#[test]
+fn a_second_process_is_refused_in_the_same_home_and_takes_over_from_another() {
+    let loom = workspace();
+    let wait = bash("touch begun; until test -e go; do sleep 0.05; done");
+    let model = Provider::with([wait, say("Mine."), bash("touch too-late")]);
+    let mut first = start(&mut agent(&loom, &model, &["-p", "Go."]));
+    eventually("its command runs", || loom.path("work/begun").exists());
+    let mut second = agent(&loom, &model, &["--resume", &session(&loom), "-p", "Stop."]);
+    finish(&mut second).fails(1, "is open in another process");
+
+    assert_eq!(finish(second.env("LOOM_HOME", loom.path("elsewhere"))).ok(), "Mine.\n");
+    loom.write_file("work/go", "");
+    assert_eq!(first.0.wait().unwrap().code(), Some(1));
+    assert!(!loom.path("work/too-late").exists());
+    finish(&mut agent(&loom, &model, &["--resume", "last", "-p", "And?"])).ok();
+    assert!(model.last().body.to_string().contains("Mine.") && model.last().step() == 2);
 }
 
 #[test]

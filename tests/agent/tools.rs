@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{
-    agent, assert_each_holds, configure, contents, finish,
+    agent, assert_each_holds, calls, configure, contents, finish,
     provider::{Provider, Reply, bash, call, say},
     results,
     wire::Wire,
@@ -13,7 +13,8 @@ use super::{
 };
 use crate::{
     contain::shell,
-    harness::{each, run, text_of},
+    exec::is_held,
+    harness::{each, eventually, items, run, text_of},
 };
 
 fn read(path: &str) -> (&'static str, Value) {
@@ -30,10 +31,6 @@ fn edit(path: &str, old: &str, new: &str) -> (&'static str, Value) {
 
 fn command(text: &str) -> (&'static str, Value) {
     ("bash", json!({"command": text}))
-}
-
-fn calls(calls: impl Into<Vec<(&'static str, Value)>>) -> Provider {
-    Provider::with([Reply::Turn(String::new(), calls.into())])
 }
 
 #[test]
@@ -109,7 +106,7 @@ fn the_system_prompt_and_the_schemas_are_small_and_the_same_for_everyone() {
         });
         let preambles: Vec<_> = preambles.collect();
         assert!(preambles.len() == 3 && preambles.iter().all(|preamble| *preamble == preambles[0]));
-        assert!((2000..12_000).contains(&preambles[0].len()), "{}", preambles[0].len());
+        assert!((2000..13_000).contains(&preambles[0].len()), "{}", preambles[0].len());
     }
 }
 
@@ -298,11 +295,10 @@ fn a_long_result_keeps_its_head_and_its_tail_and_says_so() {
 #[test]
 fn a_command_that_overruns_is_ended_with_all_that_it_started() {
     let loom = workspace();
-    let script = "sleep 600 & echo $! > pid; echo begun; sleep 600";
+    let script = "flock file sleep 600 & echo begun; sleep 600";
     let model = calls([("bash", json!({"command": script, "timeout": 2}))]);
     assert_each_holds(&results(&loom, &model), &["begun\n["]);
-    let status = contents(&loom, &format!("/proc/{}/status", contents(&loom, "work/pid").trim()));
-    assert!(status.is_empty() || status.contains("zombie"), "{status}");
+    eventually("its children are gone", || !is_held(&loom));
 }
 
 #[test]
@@ -324,6 +320,80 @@ fn what_needs_approval_is_refused_by_name_when_nobody_can_give_it() {
     let checks: Vec<_> =
         refusals.iter().map(|refusal| text_of(&refusal["context"]["check"])).collect();
     assert_eq!(checks, ["approval"; 3]);
+}
+
+#[test]
+fn a_file_that_the_model_has_not_seen_is_saved_before_it_is_replaced() {
+    let loom = workspace();
+    loom.write_file("work/other", "kept");
+    let model = calls([write("file", "x"), write("file", "y"), read("other"), write("other", "x")]);
+    let results = results(&loom, &model);
+    assert_eq!(
+        results.iter().map(|it| it.contains("to restore")).collect::<Vec<_>>(),
+        [true, false, false, false]
+    );
+    shell(&loom, &[], &text_of(&loom.list("event_type=snapshot")[0]["context"]["restore"])).ok();
+    assert_eq!(contents(&loom, "work/file"), "kept");
+}
+
+#[test]
+fn allow_narrows_the_tools_and_allow_write_widens_the_sandbox() {
+    let loom = workspace();
+    loom.write_file("outside/file", "");
+    let model = calls([command("touch ran"), write("../outside/file", "x")]);
+    let flags = ["--allow", "Write, read", "--allow-write", "../outside", "-p", "Go."];
+    finish(&mut agent(&loom, &model, &flags)).ok();
+    assert_each_holds(&model.last().results(), &["The tools are read, write.", "Wrote"]);
+    assert_eq!(items(&model.last().body["tools"]).len(), 2);
+    finish(&mut agent(&loom, &model, &["--allow", "reed", "-p", "Go."]))
+        .fails(2, "no tool \"reed\"");
+}
+
+#[test]
+fn it_is_given_each_agents_md_of_the_checkout_and_no_key_by_that_name() {
+    let (loom, model) = (workspace(), Provider::with([]));
+    let utf16 = "\u{feff}Use tabs, naïvely.".encode_utf16().flat_map(u16::to_le_bytes);
+    loom.write_file("work/AGENTS.md", utf16.collect::<Vec<_>>());
+    loom.write_file("work/web/AGENTS.md", "Use pnpm.");
+    loom.write_file("AGENTS.md", "Not the project's.");
+    shell(&loom, &[], "git init -q work").ok();
+    let mut command = agent(&loom, &model, &["-p", "Go."]);
+    finish(command.current_dir(loom.path("work/web")).env_remove("LOOM_ENTITY")).ok();
+    let told = model.last().told();
+    assert!(
+        told.find("Use tabs, naïvely.").unwrap() < told.find("Use pnpm.").unwrap()
+            && !told.contains("Not the")
+    );
+    assert_eq!(loom.list("event_type=prompt")[0]["source"], "loom-agent");
+
+    loom.write_file(".ssh/id", "the key itself");
+    shell(&loom, &[], "ln -sf ../.ssh/id work/AGENTS.md").ok();
+    work(&loom, &model, Wire::OpenAi).fails(0, "Cannot read AGENTS.md");
+    assert!(!model.last().told().contains("the key itself"));
+}
+
+#[test]
+fn sessions_gives_each_ones_vitals_and_cost() {
+    let loom = workspace();
+    let mut first = agent(
+        &loom,
+        &calls([command("true"), command("false")]),
+        &["--prices", "100,100", "-p", "Mend the relay."],
+    );
+    let first = finish(first.arg("--json")).json();
+    let cost = format!("cost ${:.2}, scripted", first["spending"]["cost_usd"].as_f64().unwrap());
+    let model = calls([
+        ("sessions", json!({})),
+        ("sessions", json!({"id": first["session_id"]})),
+        ("sessions", json!({"id": "none"})),
+    ]);
+    let results = results(&loom, &model);
+    assert_each_holds(&results, &["(this one)", &cost, "no such session"]);
+    assert!(
+        results[1].contains("1 prompt, 2 calls (1 failed)")
+            && results[1].ends_with("> Mend the relay.\n"),
+        "{results:?}"
+    );
 }
 
 #[test]

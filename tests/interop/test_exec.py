@@ -64,7 +64,7 @@ def test_rig_exec_is_offered_over_stdio_with_a_root_and_nowhere_else(loom, env):
             ran = await call(command="cat; echo in > file; cat file; echo out > ../escaped")
             assert ran["exit_status"] == 1
             assert ran["output"].startswith("in\n")
-            assert "Permission denied" in ran["output"]
+            assert "Read-only file system" in ran["output"]
 
             long = await call(command="seq 1000000")
             assert long["output"].startswith("1\n")

@@ -152,15 +152,18 @@ def test_a_failure_recalls_its_way_round(user, package):
 def test_with_its_preset_a_runtime_works_contained(user, package):
     runtime = user.connect(package)
     task = "run: echo in > inside; echo out > ../outside"
-    user.ask(package, "edge", task)
-    for file in ("edge/inside", "outside"):
-        (user.home / file).unlink()
-
+    user.loom("learn", "--project", "example.com/acme/edge", "Always reload the relay.")
     contain = [user.binary, "contain", "--root", ".", "--provider", runtime.name, "--"]
-    user.ask(package, "edge", task, contain)
+    assert "Always reload the relay." in user.ask(package, "edge", task, contain)
     assert (user.home / "edge/inside").exists()
     assert not (user.home / "outside").exists()
     assert "ermission denied" in user.entries("--type", "tool_call")[-1]["raw"]["output"]
+    assert len(user.entries(*TURN)) == 4
+    assert user.loom("import")["stored"] == 0
+    assert user.loom("doctor")["problems"] == 0
+
+    user.ask(package, "edge", task)
+    assert (user.home / "outside").exists()
 
 
 @pytest.mark.parametrize("package", PACKAGES)

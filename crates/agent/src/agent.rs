@@ -1,6 +1,13 @@
 //! An entity at work in one folder. This is where the parts are put together.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use loom_client::board::{Actor, Board};
 use loom_client::{AnchorRequest, Client, Entry, Filter, Json, ListQuery, Name, Queue, Settings};
@@ -10,13 +17,15 @@ use loom_schemas::{EntityConfig, event_type};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
-    Effort, Error, Event, Frontend, Result, Routing, Session,
+    Effort, Error, Event, Frontend, Plugins, Result, Routing, Session,
     author::Author,
     journal::words,
+    mcp::Servers,
     model::{Model, Router, Spending},
     secrets::Secrets,
     tool::Toolbox,
     tools,
+    web::Web,
 };
 
 /// The least time that the loom is given for a read which the work can do without.
@@ -36,6 +45,10 @@ pub struct Options {
     pub max_steps: u32,
     /// How long a claim outlives the agent.
     pub lease: Duration,
+    /// The names of its tools. With none, it has all.
+    pub tools: Vec<String>,
+    /// What its commands may write, beside what the policy grants.
+    pub also_writable: Vec<PathBuf>,
 }
 
 /// An entity, its workspace and its model. Cloning it is cheap.
@@ -54,6 +67,10 @@ struct Parts {
     executor: Executor,
     router: Arc<Router>,
     tools: Arc<Toolbox>,
+    web: Web,
+    plugins: Plugins,
+    mcp_servers: Servers,
+    asks_before_every_change: AtomicBool,
     frontend: Arc<dyn Frontend>,
     wait_limit: Duration,
     /// Held by a file tool from its look at a file until its write, since workers share the folder.
@@ -104,12 +121,19 @@ impl Agent {
             options.project.clone().or_else(|| loom_client::repository_of(root.path()));
         let project = named_project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));
         let executor = Executor::new(client.clone(), settings, entity.clone(), root);
+        let executor =
+            executor.in_project(project.clone()).guarding(router.table_path().to_owned());
+        let executor = executor.allowing_writes(options.also_writable.clone());
         Ok(Self(Arc::new(Parts {
             queue: client.queues().of(&entity),
-            executor: executor.in_project(project.clone()).guarding(router.table_path().to_owned()),
+            executor: executor.map_err(|error| Error::setting(error.to_string()))?,
             config: config.unwrap_or_default(),
             router: Arc::new(router),
-            tools: Arc::new(tools::all()),
+            tools: Arc::new(tools::all().only(&options.tools).map_err(Error::setting)?),
+            web: Web::new(&settings.file().web).map_err(Error::setting)?,
+            plugins: Plugins::of(settings.home()),
+            mcp_servers: Servers::new(&settings.file().mcp_servers).map_err(Error::setting)?,
+            asks_before_every_change: false.into(),
             client,
             entity,
             options,
@@ -174,18 +198,52 @@ impl Agent {
         self.0.router.choose_effort(effort)
     }
 
+    /// Whether a person approves every call that changes anything, and not only what the policy names.
+    pub fn asks_before_every_change(&self) -> bool {
+        self.0.asks_before_every_change.load(Relaxed)
+    }
+
+    /// Sets that.
+    pub fn ask_before_every_change(&self, asks: bool) {
+        self.0.asks_before_every_change.store(asks, Relaxed);
+    }
+
+    /// The plugins that it can call.
+    pub fn plugins(&self) -> &Plugins {
+        &self.0.plugins
+    }
+
+    /// Who it is.
+    pub fn entity(&self) -> &Name {
+        &self.0.entity
+    }
+
+    /// Its client of the loom.
+    pub fn client(&self) -> &Client {
+        &self.0.client
+    }
+
+    /// The project that it works in.
+    pub fn project(&self) -> &str {
+        &self.0.project
+    }
+
     /// What all its sessions and workers have used so far.
     pub fn spending(&self) -> Spending {
         self.0.router.spending()
     }
 
-    /// The newest first, and none of a worker's.
-    async fn prompts(&self) -> loom_client::Result<Vec<Entry>> {
-        let filter = Filter::of_source(&self.0.entity)
+    /// The entity's prompts in this project.
+    pub(crate) fn own_prompts(&self) -> Filter {
+        Filter::of_source(&self.0.entity)
             .with_project(&self.0.project)
             .with_runtime(Name::known(RUNTIME))
-            .with_event_type(event_type::PROMPT);
-        let query = ListQuery::newest(PAST_PROMPTS, filter);
+            .with_event_type(event_type::PROMPT)
+    }
+
+    /// The newest first, and none of a worker's.
+    async fn prompts(&self) -> loom_client::Result<Vec<Entry>> {
+        let query = ListQuery::newest(PAST_PROMPTS, self.own_prompts());
         let mut prompts = self.0.client.list(&query).await?.entries;
         prompts.retain(|entry| entry.provenance.get::<String>("worker_of").is_none());
         Ok(prompts)
@@ -221,7 +279,9 @@ impl Agent {
     }
 
     pub(crate) fn secrets(&self) -> Secrets {
-        Secrets::find(&self.0.router.key_variables(), self.0.client.endpoint().token())
+        let variables =
+            self.0.router.key_variables().into_iter().chain(self.0.mcp_servers.key_variables());
+        Secrets::find(&variables.collect::<Vec<_>>(), self.0.client.endpoint().token())
     }
 
     pub(crate) fn route_report(&self) -> Json {
@@ -264,8 +324,12 @@ impl Agent {
         self.0.options.lease
     }
 
-    pub(crate) fn project(&self) -> &str {
-        &self.0.project
+    pub(crate) fn web(&self) -> &Web {
+        &self.0.web
+    }
+
+    pub(crate) fn mcp_servers(&self) -> &Servers {
+        &self.0.mcp_servers
     }
 
     pub(crate) fn named_project(&self) -> Option<&str> {

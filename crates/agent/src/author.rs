@@ -85,6 +85,10 @@ impl Author {
         })
     }
 
+    pub(crate) fn is_queueing(&self) -> bool {
+        self.is_queueing.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn has_withheld(&self) -> bool {
         self.has_withheld.load(Ordering::Relaxed)
     }

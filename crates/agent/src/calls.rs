@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use loom_schemas::{text::one_line, turn::Call};
+use loom_schemas::turn::Call;
 use tokio::task::JoinSet;
 
 use crate::{
@@ -21,7 +21,6 @@ const IDENTICAL_FAILURES: u32 = 3;
 const GRACE: Duration = Duration::from_secs(4);
 /// What a result may take however many others there are.
 const LEAST_RESULT_BYTES: usize = 1024;
-const LINE_BYTES: usize = 200;
 
 /// A call as it is about to run, or why it does not.
 type Prepared = Result<Box<dyn Ready>, String>;
@@ -98,9 +97,17 @@ impl Calls {
         !self.later.is_empty()
     }
 
-    /// Records the later answers that have come. With `wait`, it first waits for one.
-    pub(crate) async fn collect(&mut self, wait: bool, journal: &mut Journal) -> Result<()> {
-        let mut next = if wait { self.later.join_next().await } else { self.later.try_join_next() };
+    /// Records the later answers that have come. It waits for the first, but not past `until`.
+    pub(crate) async fn collect(
+        &mut self,
+        until: impl Future<Output = ()>,
+        journal: &mut Journal,
+    ) -> Result<()> {
+        let mut next = tokio::select! {
+            biased;
+            next = self.later.join_next() => next,
+            () = until => None,
+        };
         while let Some(joined) = next {
             let (call_id, answer) =
                 joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
@@ -114,7 +121,7 @@ impl Calls {
     pub(crate) async fn finish(mut self, journal: &mut Journal) -> Result<()> {
         self.context.stop.cancel();
         while self.is_waiting() {
-            self.collect(true, journal).await?;
+            self.collect(std::future::pending(), journal).await?;
         }
         Ok(())
     }
@@ -139,13 +146,13 @@ impl Calls {
     }
 
     async fn perform(&self, call: &ToolCall, prepared: Prepared) -> Output {
-        let frontend = &self.context.session.frontend;
-        frontend.show(Event::Call(&call.as_stored().summary()));
+        let (frontend, id) = (&self.context.session.frontend, fastrand::u64(..));
+        frontend.show(Event::Call { id, summary: &call.as_stored().summary() });
         let overdue = async {
             self.context.stop.cancelled().await;
             tokio::time::sleep(GRACE).await;
         };
-        let mut output = match prepared {
+        let mut output = match self.approved(call, prepared).await {
             Ok(ready) => tokio::select! {
                 output = ready.run(&self.context) => output,
                 () = overdue => Output::failure(UNKNOWN_OUTCOME),
@@ -153,11 +160,28 @@ impl Calls {
             Err(refusal) => Output::failure(refusal),
         };
         output.text = self.fit(&output.text);
-        if output.failed {
-            let last_line = output.text.trim_end().lines().next_back().unwrap_or_default();
-            frontend.show(Event::CallFailed(&one_line(last_line, LINE_BYTES)));
-        }
+        let diff = &self.context.session.agent.secrets().hide(&output.diff);
+        frontend.show(Event::Result { id, output: &output.text, failed: output.failed, diff });
         output
+    }
+
+    /// Asks about a call that changes anything, if the person wants to be asked about all.
+    async fn approved(&self, call: &ToolCall, prepared: Prepared) -> Prepared {
+        let session = &self.context.session;
+        if is_read_only(&prepared) || !session.agent.asks_before_every_change() {
+            return prepared;
+        }
+        let arguments = call.arguments.as_object().into_iter().flatten().map(|(name, value)| {
+            format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), Into::into))
+        });
+        let shown = [call.name.clone()].into_iter().chain(arguments).collect::<Vec<_>>().join("\n");
+        match session.frontend.approve("a change".into(), &shown).await {
+            Some(true) => prepared,
+            _ => {
+                Err("Refused: every change needs a person's approval now, and it was not given."
+                    .into())
+            }
+        }
     }
 
     fn fit(&self, text: &str) -> String {

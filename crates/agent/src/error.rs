@@ -36,6 +36,11 @@ pub enum Error {
     /// The provider ended a reply early, for the reason given.
     #[error("the reply was cut short: {0}")]
     Cut(String),
+    /// The session's transcript here is no longer its own.
+    #[error(
+        "another process has gone on with this session, so this one has stopped. Resume it to take it back"
+    )]
+    Overtaken,
     /// The caller no longer wanted it.
     #[error("it was interrupted")]
     Stopped,

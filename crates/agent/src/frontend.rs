@@ -5,16 +5,32 @@ use std::pin::Pin;
 /// Something to show. Its text may come from a model or a command, and is not yet safe to print.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event<'a> {
+    /// A person's words that join a turn which is under way, or those of a turn that is told again.
+    Prompt(&'a str),
     /// The next piece of a reply.
     Text(&'a str),
     /// The next piece of the model's thinking.
     Thinking(&'a str),
     /// The whole text of a reply that is not the turn's answer.
     Remark(&'a str),
-    /// A tool call, in one line, as it starts.
-    Call(&'a str),
-    /// Why a call failed, in one line.
-    CallFailed(&'a str),
+    /// A tool call, as it starts.
+    Call {
+        /// Its result has the same.
+        id: u64,
+        /// The call in one line.
+        summary: &'a str,
+    },
+    /// What came of a call.
+    Result {
+        /// The call's.
+        id: u64,
+        /// As the model is told it.
+        output: &'a str,
+        /// Whether it failed, or was refused.
+        failed: bool,
+        /// How it changed a file, as a unified diff. Empty if it changed none.
+        diff: &'a str,
+    },
     /// What the agent is doing.
     Note(&'a str),
     /// What a person may have to act on.
@@ -29,7 +45,7 @@ pub trait Frontend: Send + Sync {
     /// Shows one event.
     fn show(&self, event: Event<'_>);
 
-    /// Asks whether `command`, which the operator lists under `action`, may run.
+    /// Asks whether `command`, which is such an `action`, may run.
     fn approve<'a>(&'a self, action: String, command: &'a str) -> Approval<'a> {
         let _ = (action, command);
         Box::pin(std::future::ready(None))

@@ -10,7 +10,7 @@ use loom_client::{
 use loom_schemas::{Hash, event_type, text::framed, time::format_duration, turn::Call};
 use tokio::time::Instant;
 
-use crate::{Event, session_context::SessionContext, transcript::Transcript};
+use crate::{Event, instructions, session_context::SessionContext, transcript::Transcript};
 
 /// After a failure, the loom is left alone for this many times as long as that took.
 const BACK_OFF: u32 = 10;
@@ -42,6 +42,7 @@ pub(crate) struct Identity {
     /// The anchor in the context: its hash, and when it was put there.
     shown: Option<(Hash, Timestamp)>,
     knows_its_part: bool,
+    has_instructions: bool,
     prompt: Option<String>,
     away_until: Instant,
     last_refusal: String,
@@ -54,6 +55,7 @@ impl Identity {
             state: SessionState::default(),
             shown: None,
             knows_its_part: false,
+            has_instructions: false,
             prompt: None,
             away_until: Instant::now(),
             last_refusal: String::new(),
@@ -64,7 +66,7 @@ impl Identity {
     pub(crate) fn forget(&mut self) {
         self.state.forget();
         self.shown = None;
-        self.knows_its_part = false;
+        (self.knows_its_part, self.has_instructions) = (false, false);
         self.away_until = Instant::now();
     }
 
@@ -78,6 +80,12 @@ impl Identity {
     ) {
         if let Moment::BeforeTurn(Some(prompt)) = moment {
             self.prompt = Some(prompt.to_owned());
+        }
+        if !self.has_instructions {
+            if let Some(text) = instructions::gather(&self.session, 2 * bytes).await {
+                transcript.instruct(text);
+            }
+            self.has_instructions = true;
         }
         if self.session.author.lead.is_some() && !mem::replace(&mut self.knows_its_part, true) {
             transcript.recall(WORKER_BRIEF.into());

@@ -32,6 +32,8 @@ pub(crate) struct Journal {
     pub(crate) transcript: Transcript,
     run: u64,
     next: u32,
+    /// The number of this run's first step.
+    first: u32,
     /// The calls that have promised a later answer, and not yet given it.
     promises: Vec<String>,
     /// The ids that the last reply has named for its results, by call.
@@ -54,6 +56,7 @@ impl Journal {
             transcript: Transcript::default(),
             run,
             next: 0,
+            first: 0,
             promises: Vec::new(),
             result_ids: HashMap::new(),
             entry_ids: BTreeMap::new(),
@@ -73,6 +76,7 @@ impl Journal {
             steps.insert(number, entry);
             (self.run, self.next) = (self.run.max(run.saturating_add(1)), number.saturating_add(1));
         }
+        self.first = self.next;
         for (number, entry) in steps {
             self.note(number, entry);
             if let Some(step) = read(entry) {
@@ -90,6 +94,15 @@ impl Journal {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.next == 0
+    }
+
+    /// Whether the entry with this context is a step of a later run, or one that an earlier run has added
+    /// while this one has added none.
+    pub(crate) fn is_overtaken_by(&self, context: &Object) -> bool {
+        let is_ahead = |number| self.next == self.first && number >= self.first;
+        context
+            .get::<(u64, u32)>("step")
+            .is_some_and(|(run, number)| run > self.run || is_ahead(number))
     }
 
     pub(crate) fn promises(&self) -> Vec<String> {

@@ -4,30 +4,40 @@
 //! An [`Agent`] starts and resumes [`Session`]s, or drains a board. A [`Frontend`] shows the work.
 //! `turn.rs` is the loop, and each file in `tools/` is one tool. A [`dream`] is the other use of a model here.
 //!
-//! A program that uses this must call [`loom_contain::become_helper_if_asked`] first in `main`.
+//! A program that uses this must call [`become_helper_if_asked`] first in `main`.
 
 mod agent;
 mod author;
 mod calls;
 mod claims;
+mod code;
 mod compaction;
 mod drain;
 pub mod dream;
 mod error;
 mod frontend;
 mod heartbeat;
+mod helper;
+mod hold;
 mod identity;
+mod instructions;
 mod journal;
+mod mcp;
 mod message;
 mod model;
 mod outage;
+mod plugins;
+mod python;
 mod secrets;
 mod session;
 mod session_context;
+mod steering;
 mod tool;
 mod tools;
 mod transcript;
 mod turn;
+mod vitals;
+mod web;
 
 use loom_client::{NewEntry, TurnId};
 use loom_schemas::turn::Origin;
@@ -37,8 +47,11 @@ pub use crate::{
     drain::Drained,
     error::{Error, Result},
     frontend::{Approval, Event, Frontend},
+    helper::become_helper_if_asked,
     model::{Effort, Header, Prices, Routing, Spending, Usage, Wire},
-    session::Session,
+    plugins::{Plugin, Plugins},
+    session::{Session, SessionHandle},
+    vitals::Vitals,
 };
 
 /// In the environment of a worker's commands, the session that it works for.

@@ -2,6 +2,7 @@
 
 use std::{env, ffi::OsString};
 
+use loom_exec::is_secret_variable;
 use loom_schemas::MASK;
 
 /// A shorter value is a stand-in such as `none`, and hiding it would garble ordinary text.
@@ -28,7 +29,18 @@ impl Secrets {
         let is_copy =
             |value: &OsString| values.iter().any(|secret| value.to_string_lossy().contains(secret));
         variables.extend(env::vars_os().filter(|(_, value)| is_copy(value)).map(|(name, _)| name));
-        Self { variables, values }
+        // The executor withholds these unless they are granted. Even then, the model need not see them.
+        let others = env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let others = others.filter(|(name, value)| {
+            value.len() >= SECRET_BYTES
+                && !value.starts_with('/')
+                && is_secret_variable(name, value)
+        });
+        Self {
+            variables,
+            values: values.into_iter().chain(others.map(|(_, value)| value)).collect(),
+        }
     }
 
     pub(crate) fn into_variables(self) -> Vec<OsString> {

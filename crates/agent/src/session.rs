@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loom_client::{Filter, Json, ListQuery, Name, NewEntry, TurnId};
+use loom_client::{Filter, Json, ListQuery, Name, NewEntry, TurnId, board::Board};
 use loom_exec::RUNTIME;
 use loom_schemas::{event_type, text::one_line};
 use tokio::sync::watch;
@@ -13,10 +13,11 @@ use loom_schemas::turn::Sender;
 use crate::{
     Agent, Error, Event, Frontend, Result,
     heartbeat::{HeartbeatTask, Status},
+    hold::Lock,
     identity::Identity,
     journal::Journal,
     journal::Prompt,
-    session_context::SessionContext,
+    session_context::{SessionContext, WORKERS},
     tool::Output,
     transcript::UNKNOWN_OUTCOME,
     turn::Conversation,
@@ -29,6 +30,53 @@ pub struct Session {
     conversation: Conversation,
     heartbeats: HeartbeatTask,
     has_worked: bool,
+    is_overtaken: bool,
+    /// `None` if another process has it.
+    lock: Option<Lock>,
+}
+
+/// What a front end can see of a session, and say to it, while a turn is under way.
+#[derive(Clone)]
+pub struct SessionHandle {
+    context: Arc<SessionContext>,
+    status: watch::Receiver<Status>,
+}
+
+impl SessionHandle {
+    /// The session's id.
+    pub fn id(&self) -> &str {
+        &self.context.author.session
+    }
+
+    /// Has a person's prompt join the turn at its next step.
+    pub fn steer(&self, prompt: &str) {
+        self.context.steering.push(self.context.agent.secrets().hide(prompt.trim()));
+    }
+
+    /// The prompts that have not joined it yet.
+    pub fn waiting(&self) -> Vec<String> {
+        self.context.steering.waiting()
+    }
+
+    /// Takes those back.
+    pub fn take_waiting(&self) -> Vec<String> {
+        self.context.steering.take()
+    }
+
+    /// The share of the model's window that is full.
+    pub fn context_used(&self) -> f64 {
+        self.status.borrow().context_used
+    }
+
+    /// How many workers it has now.
+    pub fn workers(&self) -> usize {
+        WORKERS - self.context.workers.available_permits()
+    }
+
+    /// The project's board.
+    pub fn board(&self) -> &Board {
+        &self.context.claims.board
+    }
 }
 
 impl Session {
@@ -50,7 +98,14 @@ impl Session {
             status,
             max_steps,
         };
-        Self { conversation, heartbeats: HeartbeatTask::start(context, watched), has_worked: false }
+        let lock = Lock::take(&context);
+        Self {
+            conversation,
+            heartbeats: HeartbeatTask::start(context, watched),
+            has_worked: false,
+            is_overtaken: false,
+            lock,
+        }
     }
 
     pub(crate) fn new_id() -> String {
@@ -60,6 +115,23 @@ impl Session {
     /// What [`Agent::resume`] takes.
     pub fn id(&self) -> &str {
         &self.context().author.session
+    }
+
+    /// For use while a turn has the session itself.
+    pub fn handle(&self) -> SessionHandle {
+        let Conversation { session, status, .. } = &self.conversation;
+        SessionHandle { context: session.clone(), status: status.subscribe() }
+    }
+
+    /// Shows its front end what has been said and done in it.
+    pub fn retell(&self) {
+        self.conversation.journal.transcript.retell(&*self.context().frontend);
+        self.conversation.measure();
+    }
+
+    /// Has the model sum up all but its last reply. Returns whether there was anything to sum up.
+    pub async fn compact(&mut self, stop: &CancellationToken) -> Result<bool> {
+        Box::pin(self.conversation.compact_now(stop)).await
     }
 
     /// Whether its last turn ended before the model had answered.
@@ -97,11 +169,16 @@ impl Session {
         let prompt = prompt.map(|text| Prompt { text, sender });
         let answer = Box::pin(self.conversation.turn(prompt, stop)).await;
         self.conversation.status.send_modify(|status| status.task.clear());
+        self.is_overtaken |= matches!(answer, Err(Error::Overtaken));
         answer
     }
 
     /// Gives up its claims, saves the working copy for the next session, and says that it has ended.
     pub async fn close(self) {
+        // Those are now the other process's to do.
+        if self.is_overtaken {
+            return;
+        }
         let context = self.context();
         let release = async {
             context.claims.release_all().await;
@@ -129,6 +206,12 @@ impl Session {
     /// Rebuilds the transcript. No call is run again.
     pub(crate) async fn restore(&mut self) -> Result<()> {
         let context = self.conversation.session.clone();
+        if self.lock.is_none() {
+            return Err(Error::Refused(format!(
+                "session {} is open in another process. End that first",
+                self.id()
+            )));
+        }
         let entries = entries_of(&context).await?;
         let journal = &mut self.conversation.journal;
         journal.replay(&entries);

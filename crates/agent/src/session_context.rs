@@ -9,20 +9,30 @@ use std::{
     time::Duration,
 };
 
-use loom_exec::{FileError, Request};
+use loom_client::Name;
+use loom_exec::{Access, FileError, Job, Replaced, Request};
 use parking_lot::Mutex;
+use similar::TextDiff;
 use tokio::sync::Semaphore;
 
 use crate::{
-    Agent, Frontend, WORKER_VARIABLE, author::Author, claims::Claims, tool::Failure, worker_refusal,
+    Agent, Event, Frontend, WORKER_VARIABLE,
+    author::Author,
+    claims::Claims,
+    python::Kernel,
+    steering::Steering,
+    tool::{Failure, Output, ToolResult},
+    worker_refusal,
 };
 
 const FILE_LIMIT: Duration = Duration::from_secs(30);
+/// After this, a diff is no longer the shortest.
+const DIFF_LIMIT: Duration = Duration::from_millis(200);
 pub(crate) const WORKERS: usize = 4;
 /// With nobody at the keyboard, these keep a command from waiting for somebody.
 const UNATTENDED: [(&str, &str); 4] =
     [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")];
-/// What the system says of a write that the sandbox stops.
+/// What the system says of what the sandbox stops.
 const DENIALS: [&str; 4] =
     ["permission denied", "read-only file system", "operation not permitted", "cross-device link"];
 
@@ -32,6 +42,8 @@ pub(crate) struct SessionContext {
     pub(crate) frontend: Arc<dyn Frontend>,
     pub(crate) claims: Claims,
     pub(crate) workers: Arc<Semaphore>,
+    pub(crate) steering: Steering,
+    pub(crate) kernel: tokio::sync::Mutex<Option<Kernel>>,
     /// A hash of each file as the model last saw it.
     seen: Mutex<HashMap<PathBuf, u64>>,
     hasher: RandomState,
@@ -52,6 +64,8 @@ impl SessionContext {
             agent,
             frontend,
             workers: Arc::new(Semaphore::new(WORKERS)),
+            steering: Steering::default(),
+            kernel: tokio::sync::Mutex::default(),
             seen: Mutex::default(),
             hasher: RandomState::new(),
             notes: Mutex::default(),
@@ -81,10 +95,24 @@ impl SessionContext {
         Request { command, limit, session, environment, ..Request::default() }
     }
 
-    /// Those of a command's notes that the one before did not have too.
+    /// Puts a command through the policy. If a person must approve it, they are shown `shown`.
+    pub(crate) async fn admit(&self, request: Request, shown: &str) -> Result<Job<'_>, Failure> {
+        let ask = |action: Name| self.frontend.approve(action.to_string(), shown);
+        let job = Box::pin(self.agent.executor().admit_asking(request, ask)).await;
+        Ok(job.map_err(|refusal| format!("Refused: {refusal}."))?)
+    }
+
+    pub(crate) async fn check_access(&self, access: Access) -> Result<(), Failure> {
+        let request = self.request(Vec::new(), FILE_LIMIT);
+        let checked = Box::pin(self.agent.executor().check_access(&request, access)).await;
+        Ok(checked.map_err(|refusal| format!("Refused: {refusal}."))?)
+    }
+
+    /// Those of a command's notes that the one before did not have too. The person is shown them.
     pub(crate) fn unheard(&self, notes: &[String]) -> Vec<String> {
         let before = std::mem::replace(&mut *self.notes.lock(), notes.to_vec());
-        notes.iter().filter(|note| !before.contains(note)).cloned().collect()
+        let unheard = notes.iter().filter(|note| !before.contains(note));
+        unheard.inspect(|note| self.frontend.show(Event::Note(note))).cloned().collect()
     }
 
     /// If a command's output tells of something that the sandbox may have stopped, says what it allows.
@@ -96,7 +124,7 @@ impl SessionContext {
         Some(match paths.as_slice() {
             [] => "Writes are contained, and this entity may write nowhere.".into(),
             paths => format!(
-                "If that was a write: nothing outside {} can be changed. Only the operator can grant more.",
+                "If that was a write: nothing outside {} can be changed. Nor can stores of keys be read. Only the operator can grant more.",
                 paths.join(", ")
             ),
         })
@@ -108,12 +136,23 @@ impl SessionContext {
         Ok(bytes.map_err(|error| format!("Cannot read {path}: {error}."))?)
     }
 
-    pub(crate) async fn write(&self, path: &str, contents: &[u8]) -> Result<(), Failure> {
-        let request = self.request(Vec::new(), FILE_LIMIT);
-        let why = match self.agent.executor().write(&request, &self.resolve(path), contents).await {
-            Ok(()) => {
-                self.note_seen(path, contents);
-                return Ok(());
+    /// What the model has not seen is saved before it is replaced. `said` is the result if all goes well.
+    pub(crate) async fn write(&self, path: String, contents: &[u8], said: String) -> ToolResult {
+        let (request, file) = (self.request(Vec::new(), FILE_LIMIT), self.resolve(&path));
+        let is_known = |before: &[u8]| self.is_as_seen(&path, before) == Some(true);
+        let why = match Box::pin(self.agent.executor().write(&request, &file, contents, is_known))
+            .await
+        {
+            Ok(Replaced { contents: before, note }) => {
+                self.note_seen(&path, contents);
+                if let Some(note) = &note {
+                    self.frontend.show(Event::Note(note));
+                }
+                let [before, after] = [&before, contents].map(String::from_utf8_lossy);
+                let diff = TextDiff::configure().timeout(DIFF_LIMIT).diff_lines(&*before, &*after);
+                let diff =
+                    diff.unified_diff().context_radius(2).missing_newline_hint(false).to_string();
+                return Ok(Output { files: vec![path], diff, ..Output::with_remarks(said, note) });
             }
             Err(FileError::Failed(said)) => {
                 format!("{said}. {}", self.explain_denial(&said).await.unwrap_or_default())
@@ -132,7 +171,7 @@ impl SessionContext {
         Some(*self.seen.lock().get(&self.real(path))? == self.hasher.hash_one(contents))
     }
 
-    fn resolve(&self, path: &str) -> PathBuf {
+    pub(crate) fn resolve(&self, path: &str) -> PathBuf {
         self.agent.executor().root().path().join(loom_contain::with_home(Path::new(path)))
     }
 

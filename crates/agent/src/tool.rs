@@ -1,6 +1,6 @@
 //! What a tool is, and a box of them.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use loom_client::TurnId;
@@ -14,6 +14,11 @@ use crate::{
     message::{Image, ToolCall},
     session_context::SessionContext,
 };
+
+const LIMIT_SECONDS: u64 = 120;
+const MOST_SECONDS: u64 = 3600;
+/// The part of a result that is kept for what is said about the output.
+const REMARK_BYTES: usize = 1024;
 
 /// A tool is the type of its arguments. That type's doc comments are what the model reads of it.
 pub(crate) trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
@@ -41,6 +46,32 @@ pub(crate) struct Context {
     pub(crate) result_bytes: usize,
 }
 
+impl Context {
+    /// What a program's own output may take of a result.
+    pub(crate) fn output_bytes(&self) -> usize {
+        self.result_bytes.saturating_sub(REMARK_BYTES).max(REMARK_BYTES)
+    }
+
+    /// Gives up work at once if the turn is interrupted.
+    pub(crate) async fn unless_stopped<T>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let done = self.stop.run_until_cancelled(Box::pin(work)).await;
+        done.unwrap_or_else(|| Err("the turn was interrupted".into()))
+    }
+}
+
+/// Models often fill in a field that they have no use for with nothing.
+pub(crate) fn given(field: Option<&String>) -> Option<&str> {
+    field.map(|text| text.trim()).filter(|text| !text.is_empty())
+}
+
+/// How long a program may run, if the model has asked for so many seconds.
+pub(crate) fn time_limit(seconds: Option<u64>) -> Duration {
+    Duration::from_secs(seconds.filter(|it| *it > 0).unwrap_or(LIMIT_SECONDS).min(MOST_SECONDS))
+}
+
 #[derive(Default)]
 pub(crate) struct Output {
     pub(crate) text: String,
@@ -48,6 +79,8 @@ pub(crate) struct Output {
     pub(crate) image: Option<Image>,
     /// The files that it changed.
     pub(crate) files: Vec<String>,
+    /// How it changed them, for a person.
+    pub(crate) diff: String,
     /// The entries whose words the call holds, so that it is taken back with them.
     pub(crate) refs: Vec<TurnId>,
     /// Work that goes on, and whose answer the model is given at a later step.
@@ -59,6 +92,18 @@ impl Output {
         Self { text: text.into(), ..Self::default() }
     }
 
+    /// Each remark follows in brackets, on a line of its own.
+    pub(crate) fn with_remarks(
+        mut text: String,
+        remarks: impl IntoIterator<Item = String>,
+    ) -> Self {
+        for remark in remarks {
+            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            text = format!("{text}{gap}[{remark}]");
+        }
+        Self::of(text)
+    }
+
     pub(crate) fn failure(text: impl Into<String>) -> Self {
         Self { failed: true, ..Self::of(text) }
     }
@@ -66,6 +111,13 @@ impl Output {
 
 /// Why a call failed, in words for the model.
 pub(crate) struct Failure(pub(crate) String);
+
+impl Failure {
+    /// As the reason why something could not be done.
+    pub(crate) fn of(self, what: &str) -> Self {
+        Self(format!("{what}: {}.", self.0.trim_end_matches('.')))
+    }
+}
 
 /// What a call gives the model.
 pub(crate) type ToolResult = Result<Output, Failure>;
@@ -126,6 +178,27 @@ impl Toolbox {
         self
     }
 
+    /// Only the tools of these names, in the usual order. With no name, all.
+    pub(crate) fn only(self, names: &[String]) -> Result<Self, String> {
+        let names: Vec<_> = names.iter().map(|name| name.trim().to_lowercase()).collect();
+        if let Some(unknown) = names.iter().find(|name| !self.has(name)) {
+            return Err(format!("there is no tool {unknown:?}. The tools are {}", self.names()));
+        }
+        let tools = self.specs.into_iter().zip(self.parsers);
+        let (specs, parsers) = tools
+            .filter(|(spec, _)| names.is_empty() || names.iter().any(|it| it == spec.name))
+            .unzip();
+        Ok(Self { specs, parsers })
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.specs.iter().any(|spec| spec.name == name)
+    }
+
+    fn names(&self) -> String {
+        self.specs.iter().map(|spec| spec.name).collect::<Vec<_>>().join(", ")
+    }
+
     pub(crate) fn specs(&self) -> &[Spec] {
         &self.specs
     }
@@ -137,11 +210,10 @@ impl Toolbox {
     /// The call, or why it is not run.
     pub(crate) fn prepare(&self, call: &ToolCall) -> Result<Box<dyn Ready>, String> {
         let Some(at) = self.specs.iter().position(|spec| spec.name == call.name) else {
-            let names: Vec<_> = self.specs.iter().map(|spec| spec.name).collect();
             return Err(format!(
                 "There is no tool {:?}. The tools are {}.",
                 call.name,
-                names.join(", ")
+                self.names()
             ));
         };
         if !call.arguments.is_object() {

@@ -6,7 +6,10 @@ use std::collections::VecDeque;
 
 use loom_schemas::limits::BYTES_PER_TOKEN;
 
-use crate::message::{CallResult, Message, Reply, ToolCall};
+use crate::{
+    Event, Frontend,
+    message::{CallResult, Message, Reply, ToolCall},
+};
 
 /// The result of a call whose own is not on record.
 pub(crate) const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it may have run in \
@@ -36,11 +39,13 @@ struct Item {
 
 #[derive(Debug, Default)]
 pub(crate) struct Transcript {
-    /// The anchor and the summary, which come before all else.
+    /// These three come before all else.
     anchor: Option<Message>,
+    instructions: Option<Message>,
     summary: Option<Message>,
     items: Vec<Item>,
-    last_prompt: Option<u32>,
+    /// The numbers of the steps that are prompts.
+    prompts: Vec<u32>,
     /// The calls of the last reply that have no result yet.
     open_calls: VecDeque<ToolCall>,
     /// The provider's last count of tokens, and how many items that was for.
@@ -61,7 +66,7 @@ impl Transcript {
         self.give_up_calls(self.open_calls.len(), number);
         match step {
             Step::Prompt(text) => {
-                self.last_prompt = Some(number);
+                self.prompts.push(number);
                 self.push(Message::User(text), number);
             }
             Step::Notice(text) => self.push(Message::User(text), number),
@@ -90,8 +95,43 @@ impl Transcript {
         self.anchor = Some(Message::User(text));
     }
 
+    /// The same holds for the workspace's instructions, which follow it.
+    pub(crate) fn instruct(&mut self, text: String) {
+        if self.counted.is_some() {
+            return self.recall(text);
+        }
+        self.instructions = Some(Message::User(text));
+    }
+
     pub(crate) fn messages(&self) -> impl Iterator<Item = &Message> {
-        self.anchor.iter().chain(&self.summary).chain(self.items.iter().map(|item| &item.message))
+        let first = self.anchor.iter().chain(&self.instructions).chain(&self.summary);
+        first.chain(self.items.iter().map(|item| &item.message))
+    }
+
+    /// Shows its steps, as they were shown when they were made.
+    pub(crate) fn retell(&self, frontend: &dyn Frontend) {
+        if self.summary.is_some() {
+            frontend.show(Event::Note("The earlier part has been compacted."));
+        }
+        let mut calls = VecDeque::new();
+        for (number, message) in self.steps() {
+            match message {
+                Message::User(text) if self.prompts.contains(&number) => {
+                    frontend.show(Event::Prompt(text));
+                }
+                Message::User(text) => frontend.show(Event::Note(text)),
+                Message::Reply(reply) => {
+                    frontend.show(Event::Text(&reply.text()));
+                    calls = reply.calls().collect();
+                }
+                Message::Result(CallResult { text: output, failed, .. }) => {
+                    let summary = calls.pop_front().map(|call| call.as_stored().summary());
+                    let id = fastrand::u64(..);
+                    frontend.show(Event::Call { id, summary: &summary.unwrap_or_default() });
+                    frontend.show(Event::Result { id, output, failed: *failed, diff: "" });
+                }
+            }
+        }
     }
 
     pub(crate) fn open_calls(&self) -> Vec<ToolCall> {
@@ -140,6 +180,12 @@ impl Transcript {
         Some(cut)
     }
 
+    /// Where to compact so that only the last reply stays, with what follows it. `None` if there is no other.
+    pub(crate) fn cut_before_last_reply(&self) -> Option<u32> {
+        let mut replies = self.steps().filter(|(_, it)| matches!(it, Message::Reply(_)));
+        replies.next().and(replies.next_back()).map(|(number, _)| number)
+    }
+
     /// What a compaction at `cut` must sum up.
     pub(crate) fn before(&self, cut: u32) -> impl Iterator<Item = &Message> {
         let steps = self.steps().take_while(move |(number, _)| *number < cut);
@@ -165,7 +211,7 @@ impl Transcript {
 
     /// The last prompt stays word for word. The anchor and all that was recalled go, to be loaded anew.
     fn compact(&mut self, summary: &str, kept_from: u32) {
-        let last_prompt = self.last_prompt;
+        let last_prompt = self.prompts.last().copied();
         self.items.retain(|item| match item.step {
             Some(number) if number >= kept_from => true,
             step => {
@@ -175,7 +221,8 @@ impl Transcript {
         let text = format!(
             "Your notes on this session so far, in place of its earlier messages:\n\n{summary}"
         );
-        (self.anchor, self.summary, self.counted) = (None, Some(Message::User(text)), None);
+        (self.anchor, self.instructions, self.counted) = (None, None, None);
+        self.summary = Some(Message::User(text));
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! One task owns the transcript, and a step is on a disk before anything is done about it.
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use loom_client::Json;
 use loom_schemas::{event_type, limits::BYTES_PER_TOKEN};
@@ -15,12 +15,14 @@ use crate::{
     calls::{Calls, RESULT_BYTES},
     compaction,
     heartbeat::Status,
+    hold,
     identity::{Identity, Moment},
     journal::{Journal, Prompt},
     message::{Block, Reply},
     model::{Answer, Limits, Model, Request, Stop},
     session_context::SessionContext,
     tool::{Context, Toolbox},
+    transcript::estimate,
 };
 
 pub(crate) const SYSTEM_PROMPT: &str = include_str!("prompt.md");
@@ -54,6 +56,7 @@ impl Conversation {
         let finished = calls.finish(&mut self.journal).await;
         match &outcome {
             Ok(_) => self.measure(),
+            Err(Error::Overtaken) => {}
             Err(Error::Stopped) => self.journal.interrupt("[This turn was interrupted.]").await?,
             Err(error) => {
                 let SessionContext { author, frontend, .. } = &*self.session;
@@ -72,18 +75,21 @@ impl Conversation {
         calls: &mut Calls,
         stop: &CancellationToken,
     ) -> Result<String> {
-        self.remember(Moment::BeforeTurn(prompt.map(|prompt| prompt.text)), stop).await;
-        if let Some(prompt) = prompt {
-            self.journal.prompt(prompt).await?;
-        }
+        self.hear(prompt, stop).await?;
+        let session = self.session.clone();
         for step in 0..self.max_steps {
             if step > 0 {
-                calls.collect(false, &mut self.journal).await?;
+                calls.collect(ready(()), &mut self.journal).await?;
                 self.remember(Moment::BetweenSteps(&calls.take_ended()), stop).await;
+            }
+            for text in if stop.is_cancelled() { Vec::new() } else { session.steering.take() } {
+                session.frontend.show(Event::Prompt(&text));
+                self.hear(Some(Prompt { text: &text, sender: None }), stop).await?;
             }
             let Answer { reply, stop: ending, .. } = self.next_reply(stop).await?;
             let (text, asked) = (reply.text(), self.journal.transcript.open_calls());
-            if ending == Stop::Done && asked.is_empty() && !calls.is_waiting() {
+            let has_more = calls.is_waiting() || !session.steering.waiting().is_empty();
+            if ending == Stop::Done && asked.is_empty() && !has_more {
                 return Ok(text);
             }
             self.session.frontend.show(Event::Remark(&text));
@@ -92,7 +98,9 @@ impl Conversation {
                 calls.refuse(&asked, &why, &mut self.journal).await?;
             }
             match ending {
-                Stop::Done if asked.is_empty() => calls.collect(true, &mut self.journal).await?,
+                Stop::Done if asked.is_empty() => {
+                    calls.collect(session.steering.arrival(), &mut self.journal).await?;
+                }
                 Stop::Done => calls.run(&asked, self.share_of_room(2), &mut self.journal).await?,
                 Stop::Paused => {}
                 // The model has been told, and may ask for less at a time.
@@ -101,6 +109,16 @@ impl Conversation {
             }
         }
         Err(Error::Steps(self.max_steps))
+    }
+
+    /// Adds a prompt, after what it recalls.
+    async fn hear(&mut self, prompt: Option<Prompt<'_>>, stop: &CancellationToken) -> Result<()> {
+        hold::check(&self.session, &self.journal).await?;
+        self.remember(Moment::BeforeTurn(prompt.map(|prompt| prompt.text)), stop).await;
+        match prompt {
+            Some(prompt) => self.journal.prompt(prompt).await,
+            None => Ok(()),
+        }
     }
 
     /// Adds the anchor if it is due, and what the lens has to show.
@@ -156,6 +174,7 @@ impl Conversation {
             return Err(Error::Stopped);
         };
         let answer = answer?;
+        hold::check(&self.session, &self.journal).await?;
         let own_group =
             |call| self.tools.group_of(call).filter(|group| self.session.agent.is_member_of(group));
         let group = answer.reply.calls().find_map(own_group);
@@ -165,7 +184,23 @@ impl Conversation {
 
     /// Makes the transcript fit well within `room` tokens. Returns whether it could be made smaller.
     async fn compact(&mut self, room: u64, stop: &CancellationToken) -> Result<bool> {
-        let Some(cut) = self.journal.transcript.cut_keeping(room / 3) else { return Ok(false) };
+        self.compact_at(self.journal.transcript.cut_keeping(self.free(room) / 3), room, stop).await
+    }
+
+    /// Sums up all but the last reply. Returns whether there was anything to sum up.
+    pub(crate) async fn compact_now(&mut self, stop: &CancellationToken) -> Result<bool> {
+        hold::check(&self.session, &self.journal).await?;
+        let cut = self.journal.transcript.cut_before_last_reply();
+        self.compact_at(cut, self.limits().room(), stop).await.inspect(|_| self.measure())
+    }
+
+    async fn compact_at(
+        &mut self,
+        cut: Option<u32>,
+        room: u64,
+        stop: &CancellationToken,
+    ) -> Result<bool> {
+        let Some(cut) = cut else { return Ok(false) };
         self.session.frontend.show(Event::Note("Compacting the context."));
         let earlier: Vec<_> = self.journal.transcript.before(cut).collect();
         let summary = compaction::sum_up(&*self.model, &self.session, &earlier, room);
@@ -177,7 +212,7 @@ impl Conversation {
     }
 
     /// Tells the heartbeat how full the context is, and the person when a restart would be better.
-    fn measure(&self) {
+    pub(crate) fn measure(&self) {
         #[expect(clippy::cast_precision_loss, reason = "no window is near 2^52 tokens")]
         let used = (self.tokens() as f64 / self.limits().window as f64).min(1.0);
         let before = self.status.borrow().context_used;
@@ -195,9 +230,16 @@ impl Conversation {
     }
 
     fn tokens(&self) -> u64 {
-        self.journal
-            .transcript
-            .tokens(SYSTEM_PROMPT.len() + Json::of(self.tools.specs()).text().len())
+        self.journal.transcript.tokens(self.preamble_bytes())
+    }
+
+    fn preamble_bytes(&self) -> usize {
+        SYSTEM_PROMPT.len() + Json::of(self.tools.specs()).text().len()
+    }
+
+    /// What the system prompt and the tools leave of `room`, which matters in a small window.
+    fn free(&self, room: u64) -> u64 {
+        room.saturating_sub(estimate(self.preamble_bytes())).max(room / 4)
     }
 
     fn limits(&self) -> Limits {
@@ -208,7 +250,7 @@ impl Conversation {
 
     /// In bytes.
     fn share_of_room(&self, parts: u64) -> usize {
-        usize::try_from(self.limits().room() / parts)
+        usize::try_from(self.free(self.limits().room()) / parts)
             .unwrap_or(usize::MAX)
             .saturating_mul(BYTES_PER_TOKEN)
     }

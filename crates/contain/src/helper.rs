@@ -1,8 +1,8 @@
 //! The helper, which restricts itself and then becomes the command.
 //!
-//! Its arguments are `--confine TIER LIFE TEMP_DIR [WRITABLE]… -- [COMMAND]…`. They can only narrow
-//! what the process may do, so it does not matter who passes them. With `--shield COMMAND…` it only
-//! blocks the signals that ask a process to end, which the confining helper unblocks again.
+//! Its arguments are `--confine TIER TEMP_DIR [OPTION]… -- [COMMAND]…`. They can only narrow what the
+//! process may do, so it does not matter who passes them. With `--shield COMMAND…` it only blocks the
+//! signals that ask a process to end, which the confining helper unblocks again.
 
 use std::{
     env,
@@ -16,7 +16,7 @@ use std::{
 
 use nix::sys::signal::{SigSet, Signal};
 
-use crate::{Error, Tier, file, kernel};
+use crate::{Tier, caches, file, kernel};
 
 /// The exit status of a command that was not run, as `env` and `timeout` have it.
 pub const REFUSED: u8 = 125;
@@ -25,41 +25,66 @@ const NOT_FOUND: u8 = 127;
 
 const FLAG: &str = "--confine";
 pub(crate) const SHIELD: &str = "--shield";
-const TIED: &str = "tied";
 
 /// What a helper is told.
+#[derive(Default)]
 pub(crate) struct Orders {
     pub(crate) tier: Tier,
+    pub(crate) temp_dir: PathBuf,
     /// Whether the command is killed if the thread that started it ends.
     pub(crate) is_tied: bool,
-    pub(crate) temp_dir: PathBuf,
+    /// Whether Seatbelt has restricted it already.
+    pub(crate) is_restricted: bool,
     pub(crate) writable: Vec<PathBuf>,
+    /// Those of them in which no symlink may be made.
+    pub(crate) linkless: Vec<PathBuf>,
+    pub(crate) unreadable: Vec<PathBuf>,
+    /// Within those.
+    pub(crate) readable: Vec<PathBuf>,
+    pub(crate) caches: Option<PathBuf>,
     /// With none, it only shows that it could.
     pub(crate) command: Vec<OsString>,
 }
 
 impl Orders {
     pub(crate) fn into_arguments(self) -> Vec<OsString> {
-        let tier = self.tier.to_string();
-        let fixed = [FLAG, &tier, if self.is_tied { TIED } else { "free" }];
-        let paths = [self.temp_dir].into_iter().chain(self.writable).map(Into::into);
-        let own = fixed.into_iter().map(Into::into).chain(paths);
-        own.chain(["--".into()]).chain(self.command).collect()
+        let mut words = vec![FLAG.into(), self.tier.to_string().into(), self.temp_dir.into()];
+        let switches = [("tied", self.is_tied), ("restricted", self.is_restricted)];
+        words.extend(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(it, _)| it.into()));
+        for (option, paths) in [
+            ("writable", self.writable),
+            ("linkless", self.linkless),
+            ("unreadable", self.unreadable),
+            ("readable", self.readable),
+            ("caches", Vec::from_iter(self.caches)),
+        ] {
+            words.extend(paths.into_iter().flat_map(|path| [option.into(), path.into()]));
+        }
+        words.into_iter().chain(["--".into()]).chain(self.command).collect()
     }
 
-    fn parse(mut arguments: impl Iterator<Item = OsString>) -> Option<Self> {
-        Some(Self {
-            tier: arguments.next()?.to_str()?.parse().ok()?,
-            is_tied: arguments.next()? == TIED,
-            temp_dir: arguments.next()?.into(),
-            writable: arguments.by_ref().take_while(|word| word != "--").map(Into::into).collect(),
-            command: arguments.collect(),
-        })
+    fn parse(mut words: impl Iterator<Item = OsString>) -> Option<Self> {
+        let tier = words.next()?.to_str()?.parse().ok()?;
+        let mut orders = Self { tier, temp_dir: words.next()?.into(), ..Self::default() };
+        loop {
+            match words.next()?.to_str()? {
+                "tied" => orders.is_tied = true,
+                "restricted" => orders.is_restricted = true,
+                "writable" => orders.writable.push(words.next()?.into()),
+                "linkless" => orders.linkless.push(words.next()?.into()),
+                "unreadable" => orders.unreadable.push(words.next()?.into()),
+                "readable" => orders.readable.push(words.next()?.into()),
+                "caches" => orders.caches = Some(words.next()?.into()),
+                "--" => return Some(Self { command: words.collect(), ..orders }),
+                _ => return None,
+            }
+        }
     }
 
     fn carry_out(self) -> Result<(), (u8, String)> {
-        let refused = |error: Error| (REFUSED, error.to_string());
-        kernel::restrict(&self.writable, self.tier).map_err(refused)?;
+        if !self.is_restricted {
+            kernel::restrict(&self).map_err(|error| (REFUSED, error.to_string()))?;
+        }
         let [program, arguments @ ..] = self.command.as_slice() else { return Ok(()) };
         if self.is_tied {
             kernel::die_with_parent();
@@ -67,10 +92,14 @@ impl Orders {
         // Only now: an earlier command may have left a symlink in its place. With nothing writable
         // this fails, as any use of it would.
         let _ = make_temp_dir(&self.temp_dir);
+        let caches =
+            self.caches.iter().flat_map(|it| caches::prepare(it, &self.writable, &self.command));
+        let mut command = Command::new(program);
+        command.args(arguments).env("TMPDIR", &self.temp_dir).envs(caches);
         if self.tier > Tier::T1 {
             let _ = endings().thread_unblock();
         }
-        Err(become_it(Command::new(program).args(arguments).env("TMPDIR", &self.temp_dir)))
+        Err(become_it(&mut command))
     }
 }
 
@@ -104,8 +133,7 @@ pub fn become_helper_if_asked() {
         Some(flag) if flag == SHIELD => {
             let _ = endings().thread_block();
             let program = arguments.next();
-            Err(program
-                .map_or_else(|| misused(SHIELD), |it| become_it(Command::new(it).args(arguments))))
+            program.map_or(Ok(()), |it| Err(become_it(Command::new(it).args(arguments))))
         }
         Some(flag) if flag == file::READ => file::read(arguments).map_err(failed),
         Some(flag) if flag == file::WRITE => file::write(arguments).map_err(failed),

@@ -1,7 +1,7 @@
 //! Restricts the calling process, and all that it starts, for good.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io::IsTerminal,
     os::fd::OwnedFd,
@@ -23,16 +23,18 @@ use seccompiler::{
     SeccompRule,
 };
 
-use crate::{Error, Tier};
+use crate::{Error, Tier, helper::Orders};
 
 /// Every right that changes a file system, and no other: a handled right is denied wherever no rule
-/// grants it, and with a read right among them nothing could be run.
+/// grants it.
 const MUTATING: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
     WriteFile | Truncate | Refer | RemoveDir | RemoveFile
         | MakeChar | MakeDir | MakeReg | MakeSock | MakeFifo | MakeBlock | MakeSym
 });
 /// Never granted: root could make a node for the disk, and write through that.
 const MAKE_DEVICE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{MakeChar | MakeBlock});
+/// A symlink can be made in a folder, or moved there within another.
+const BRING_LINK: BitFlags<AccessFs> = make_bitflags!(AccessFs::{MakeSym | Refer});
 const ON_A_FILE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{WriteFile | Truncate});
 
 const DEVICES: [&str; 7] =
@@ -41,22 +43,36 @@ const DEVICES: [&str; 7] =
 const PRIVATE_DEVICES: [&str; 2] = ["/dev/pts", "/dev/shm"];
 
 /// Only the calling thread is bound, so the process must have no other.
-pub(crate) fn restrict(writable: &[PathBuf], tier: Tier) -> Result<(), Error> {
+pub(crate) fn restrict(orders: &Orders) -> Result<(), Error> {
+    let Orders { writable, tier, .. } = orders;
+    let reading =
+        if orders.unreadable.is_empty() { BitFlags::EMPTY } else { AccessFs::ReadFile.into() };
     let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    let mut rules = strict.handle_access(MUTATING).and_then(Ruleset::create).map_err(|_| {
+    let mut rules = strict.handle_access(MUTATING | reading).and_then(Ruleset::create).map_err(|_| {
         Error::Unenforceable(
             "this kernel cannot contain writes: that takes Landlock at ABI 3 or later (Linux 6.2, with landlock among its security modules)".into(),
         )
     })?;
     for path in writable {
-        let rights = if path.is_dir() { MUTATING & !MAKE_DEVICE } else { ON_A_FILE };
-        rules = rules.add_rule(PathBeneath::new(open(path)?, rights)).map_err(refused)?;
+        let rights = match path {
+            _ if !path.is_dir() => ON_A_FILE,
+            _ if orders.linkless.contains(path) => MUTATING & !MAKE_DEVICE & !BRING_LINK,
+            _ => MUTATING & !MAKE_DEVICE,
+        };
+        rules = rules.add_rule(PathBeneath::new(open(path)?, rights | reading)).map_err(refused)?;
     }
-    let status = grant_devices(rules, tier).and_then(RulesetCreated::restrict_self);
+    if !reading.is_empty() {
+        // One that has gone, or is a symlink, needs no rule.
+        let readable = beside(&orders.unreadable).chain(orders.readable.iter().cloned());
+        for file in readable.filter_map(|path| open(&path).ok()) {
+            rules = rules.add_rule(PathBeneath::new(file, reading)).map_err(refused)?;
+        }
+    }
+    let status = grant_devices(rules, *tier).and_then(RulesetCreated::restrict_self);
     if status.map_err(refused)?.ruleset != RulesetStatus::FullyEnforced {
         return Err(Error::Unenforceable("the kernel enforced only part of the rules".into()));
     }
-    if tier == Tier::T3 {
+    if *tier == Tier::T3 {
         shut_out_sockets(writable)?;
     }
     forbid_prying().map_err(|error| {
@@ -64,6 +80,16 @@ pub(crate) fn restrict(writable: &[PathBuf], tier: Tier) -> Result<(), Error> {
     })?;
     forbid_typing()
         .map_err(|error| Error::Unenforceable(format!("the terminal cannot be protected: {error}")))
+}
+
+/// All of the file system but these paths. Landlock can only grant, so that is each neighbour of theirs,
+/// and of each folder above them.
+fn beside(paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    let is_left_out = |path: &Path| paths.iter().any(|it| path.starts_with(it));
+    let above: BTreeSet<_> = paths.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+    let entries = above.clone().into_iter().flat_map(|dir| fs::read_dir(dir).into_iter().flatten());
+    let entries = entries.flatten().map(|entry| entry.path());
+    entries.filter(move |path| !above.contains(path.as_path()) && !is_left_out(path))
 }
 
 /// So that a command does not outlive whoever keeps its time limit.

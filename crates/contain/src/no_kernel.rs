@@ -1,12 +1,10 @@
-//! Where there is no Landlock, every sandbox is refused.
+//! Where there is neither Landlock nor Seatbelt, every sandbox is refused.
 
-use std::path::PathBuf;
+use crate::{Error, helper::Orders};
 
-use crate::{Error, Tier};
-
-pub(crate) fn restrict(_: &[PathBuf], _: Tier) -> Result<(), Error> {
+pub(crate) fn restrict(_: &Orders) -> Result<(), Error> {
     Err(Error::Unenforceable(format!(
-        "writes cannot be contained on {}: that takes Linux, with Landlock",
+        "writes cannot be contained on {}: that takes Linux with Landlock, or macOS",
         std::env::consts::OS
     )))
 }

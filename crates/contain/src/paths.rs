@@ -7,7 +7,7 @@ use std::{
 
 use nix::unistd::{Uid, User};
 
-use crate::Error;
+use crate::{Error, git::Worktree};
 
 /// Other programs trust what is in these, so a grant of one would contain nothing.
 const SHARED: [&str; 6] = ["/tmp", "/var/tmp", "/dev", "/proc", "/sys", "/run"];
@@ -29,6 +29,11 @@ impl Root {
     /// The resolved path.
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// If it is a linked worktree, the git folder of its main checkout.
+    pub fn main_repository(&self) -> Option<PathBuf> {
+        Some(Worktree::of(self)?.common)
     }
 }
 

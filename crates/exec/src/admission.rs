@@ -4,9 +4,9 @@ use std::{future::ready, path::PathBuf, process::Command};
 
 use jiff::{SignedDuration, Timestamp};
 use loom_client::{AnchorRequest, LoadedPolicy, Name};
-use loom_contain::{Capabilities, Error, Sandbox, Script, Tier, rules, snapshot::Extent};
+use loom_contain::{Capabilities, Sandbox, Script, rules, snapshot::Extent};
 use loom_schemas::{
-    EntityConfig, SandboxTier,
+    EntityConfig,
     text::shell_word,
     time::{format_duration, spell_duration},
 };
@@ -16,7 +16,7 @@ use crate::{Check, Executor, Job, Refusal, Request, command_env::CommandEnv};
 /// An entity's policy, read.
 pub(crate) struct Permissions {
     loaded: LoadedPolicy,
-    config: EntityConfig,
+    pub(crate) config: EntityConfig,
     pub(crate) capabilities: Capabilities,
 }
 
@@ -34,15 +34,22 @@ impl Executor {
         request: Request,
         ask: impl Fn(Name) -> F,
     ) -> Result<Job<'_>, Refusal> {
-        match self.check(&request, ask).await {
-            Ok((process, tier, notes)) => Ok(Job { executor: self, request, process, tier, notes }),
-            Err(mut refusal) => {
-                if let Err(error) = self.record_refusal(&request, &refusal).await {
-                    refusal.reason =
-                        format!("{}. This could not be recorded: {error}", refusal.reason);
-                }
-                Err(refusal)
-            }
+        let checked = self.check(&request, ask).await;
+        let (process, sandbox, notes) = self.recording_refusal(&request, checked).await?;
+        Ok(Job { executor: self, request, process, sandbox, notes })
+    }
+
+    pub(crate) async fn recording_refusal<T>(
+        &self,
+        request: &Request,
+        checked: Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let Err(refusal) = &checked else { return checked };
+        match self.record_refusal(request, refusal).await {
+            Ok(()) => checked,
+            Err(error) => Err(refusal
+                .check
+                .refusal(format!("{refusal}. This could not be recorded: {error}"))),
         }
     }
 
@@ -50,7 +57,7 @@ impl Executor {
     pub async fn check_readiness(&self) -> Result<(), Refusal> {
         let (request, mut notes) = (Request::default(), Vec::new());
         let permissions = self.permissions(&request, &mut notes).await?;
-        let command_env = self.command_env(&request, &permissions, &mut notes);
+        let command_env = self.command_env(&request, &permissions, &mut notes).await;
         self.check_health(&request, command_env, &mut notes).await.map(drop)
     }
 
@@ -58,42 +65,31 @@ impl Executor {
     pub async fn writable(&self) -> Option<Vec<PathBuf>> {
         let (request, mut notes) = (Request::default(), Vec::new());
         let permissions = self.permissions(&request, &mut notes).await.ok()?;
-        let sandbox = self.command_env(&request, &permissions, &mut notes).ok()?.sandbox?;
-        Some(sandbox.writable().map(Into::into).collect())
+        let sandbox = self.command_env(&request, &permissions, &mut notes).await.ok()?.sandbox?;
+        Some(sandbox.named().map(Into::into).collect())
     }
 
     async fn check<F: Future<Output = Option<bool>>>(
         &self,
         request: &Request,
         ask: impl Fn(Name) -> F,
-    ) -> Result<(Command, Option<Tier>, Vec<String>), Refusal> {
+    ) -> Result<(Command, Option<Sandbox>, Vec<String>), Refusal> {
         let script = Script::of(&request.command);
         if let Some(denial) = rules::denial(&script) {
             let reason = format!("the command would {}, which no entity may do", denial.action);
             return Err(Check::Rule(denial.rule).refusal(reason));
         }
         let mut notes = Vec::new();
-        let permissions = self.permissions(request, &mut notes).await?;
+        let mut permissions = self.permissions(request, &mut notes).await?;
         permissions.capabilities.admit(&script).map_err(|problem| self.lacks(&problem))?;
         let command_env = self.enclose(request, &permissions, &mut notes).await?;
-        let tier = command_env.sandbox.as_ref().map(Sandbox::tier);
-        if let Some(name) = tier.and_then(|_| self.operator.uncontainable(&script)) {
+        if let Some(name) =
+            command_env.sandbox.as_ref().and_then(|_| self.operator.uncontainable(&script))
+        {
             let reason = format!("{name} is declared not containable in loom.toml");
             return Err(Check::Provider.refusal(reason));
         }
-        for (action, commands) in permissions.config.needs_approval.unwrap_or_default() {
-            let Some(command) = commands.iter().find(|it| script.runs(it)) else { continue };
-            let why = match ask(action.clone()).await {
-                Some(true) => {
-                    notes.push(format!("{action} was approved"));
-                    continue;
-                }
-                Some(false) => "it was not given",
-                None => "there is nobody here to give it",
-            };
-            let reason = format!("{action} ({command}) needs a person's approval, and {why}");
-            return Err(Check::Approval.refusal(reason));
-        }
+        permissions.approve(permissions.actions_in(&script), ask, &mut notes).await?;
 
         let dir = request.dir.as_ref().and_then(|dir| dir.canonicalize().ok());
         let dir = dir.as_deref().filter(|dir| dir.starts_with(self.root.path()));
@@ -105,7 +101,9 @@ impl Executor {
             let saved = self.snapshot(request, extent, &command_env).await;
             notes.push(saved.map_err(|problem| Check::Snapshot.refusal(problem))?);
         }
-        Ok((process, tier, notes))
+        let saved = self.snapshot_targets(request, &script, command_env.sandbox.as_ref()).await;
+        notes.extend(saved.map_err(|problem| Check::Snapshot.refusal(problem))?);
+        Ok((process, command_env.sandbox, notes))
     }
 
     pub(crate) fn lacks(&self, problem: &str) -> Refusal {
@@ -121,7 +119,9 @@ impl Executor {
         notes: &mut Vec<String>,
     ) -> Result<Permissions, Refusal> {
         let (loaded, config) = self.policy(request, notes).await?;
-        let capabilities = config.capabilities.as_ref().map(Capabilities::new).unwrap_or_default();
+        let mut capabilities =
+            Capabilities::new(config.capabilities.as_deref(), self.operator.capabilities());
+        capabilities.add(&request.grants);
         Ok(Permissions { loaded, config, capabilities })
     }
 
@@ -133,7 +133,7 @@ impl Executor {
         notes: &mut Vec<String>,
     ) -> Result<CommandEnv, Refusal> {
         self.check_anchor(request, &permissions.loaded, &permissions.config, notes)?;
-        let command_env = self.command_env(request, permissions, notes);
+        let command_env = self.command_env(request, permissions, notes).await;
         self.check_health(request, command_env, notes).await
     }
 
@@ -188,32 +188,5 @@ impl Executor {
             "the anchor {state}; {when}load it with rig_anchor_load or `loom anchor {}{flag}`",
             shell_word(&self.entity)
         )))
-    }
-
-    fn command_env(
-        &self,
-        request: &Request,
-        Permissions { config, capabilities, .. }: &Permissions,
-        notes: &mut Vec<String>,
-    ) -> Result<CommandEnv, Error> {
-        let tier = match config.sandbox_tier.unwrap_or_default() {
-            SandboxTier::T1 => Tier::T1,
-            SandboxTier::T2 => Tier::T2,
-            SandboxTier::T3 => Tier::T3,
-        };
-        let sandbox = Sandbox::new(self.root.clone()).at(tier).hiding(&self.operator.home);
-        let (sandbox, caveats) = capabilities.apply(sandbox.tied_to_caller());
-        notes.extend(caveats);
-        let environment = request.environment.clone();
-        // A machine's setting does not outrank an entity's stricter tier.
-        if tier == Tier::T1 {
-            let (is_contained, note) = self.operator.contains(&self.root);
-            notes.extend(note);
-            if !is_contained {
-                return Ok(CommandEnv { sandbox: None, environment });
-            }
-        }
-        self.operator.check(&sandbox)?;
-        Ok(CommandEnv { sandbox: Some(sandbox), environment })
     }
 }

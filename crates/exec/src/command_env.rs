@@ -11,6 +11,7 @@ const SECRETS: [&str; 4] = ["LOOM_TOKEN", "LOOM_DATABASE_URL", "LOOM_WEBHOOK", "
 pub(crate) struct CommandEnv {
     /// With none, the operator has turned containment off.
     pub(crate) sandbox: Option<Sandbox>,
+    /// Variables to set, or with no value to remove.
     pub(crate) environment: Vec<(OsString, Option<OsString>)>,
 }
 

@@ -7,7 +7,7 @@ use loom_contain::{Error, job};
 use crate::{Breaker, Check, Executor, Refusal, Request, command_env::CommandEnv};
 
 /// How long the sandbox may take to start, and to run a command that does nothing.
-const HEALTH_LIMIT: Duration = Duration::from_secs(10);
+pub(crate) const HEALTH_LIMIT: Duration = Duration::from_secs(10);
 
 impl Executor {
     /// Refuses unless this machine can enforce the sandbox now.

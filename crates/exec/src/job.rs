@@ -1,6 +1,7 @@
 //! A command that has been admitted.
 
 use std::{
+    fmt::Write,
     io,
     process::Command,
     time::{Duration, Instant},
@@ -8,7 +9,7 @@ use std::{
 
 use loom_client::TurnId;
 use loom_contain::{
-    Tier,
+    Sandbox, Tier,
     job::{self, Ending},
 };
 
@@ -22,7 +23,7 @@ pub struct Job<'a> {
     pub(crate) executor: &'a Executor,
     pub(crate) request: Request,
     pub(crate) process: Command,
-    pub(crate) tier: Option<Tier>,
+    pub(crate) sandbox: Option<Sandbox>,
     pub(crate) notes: Vec<String>,
 }
 
@@ -50,6 +51,17 @@ impl Job<'_> {
     /// What its caller should know first: a snapshot, a cached policy, whatever is not enforced.
     pub fn notes(&self) -> &[String] {
         &self.notes
+    }
+
+    /// A text that differs if a process which was admitted earlier would now be given anything else.
+    pub fn terms(&self) -> String {
+        format!("{:?} {:?}", self.sandbox, self.process.get_envs())
+    }
+
+    /// The process and its sandbox, for a caller that keeps it running, records what it does, and
+    /// [tidies](Sandbox::tidy) after it.
+    pub fn into_process(self) -> (Command, Option<Sandbox>) {
+        (self.process, self.sandbox)
     }
 
     /// Runs it with this process's input, output and terminal, and records it.
@@ -87,7 +99,7 @@ impl Job<'_> {
         self,
         run: impl FnOnce(Command, Duration) -> F,
     ) -> (Run, String) {
-        let Self { executor, request, process, tier, notes } = self;
+        let Self { executor, request, process, sandbox, notes } = self;
         let started = Instant::now();
         let ran = run(process, request.limit).await;
         let took = started.elapsed();
@@ -96,10 +108,18 @@ impl Job<'_> {
             Err(error) => error.kind() != io::ErrorKind::NotFound,
         };
         executor.count_run(&request, is_fault).await;
-        let (ending, output) = ran.unwrap_or_else(|error| {
+        let (ending, mut output) = ran.unwrap_or_else(|error| {
             let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
             (Ending::Exited(status), format!("the command cannot be started: {error}\n"))
         });
+        for file in sandbox.iter().flat_map(Sandbox::tidy) {
+            let _ = writeln!(
+                output,
+                "{} was removed: it could have made git run a program",
+                file.display()
+            );
+        }
+        let tier = sandbox.as_ref().map(Sandbox::tier);
         (Run { request, tier, notes, ending, took }, output)
     }
 }

@@ -6,27 +6,34 @@
 //! A program that uses this must call [`loom_contain::become_helper_if_asked`] first in `main`.
 
 mod admission;
+mod approval;
 mod breaker;
 mod command_env;
+mod enclosure;
 mod files;
 mod health;
 mod job;
 mod operator;
+mod providers;
 mod record;
+mod secrets;
 mod snapshots;
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
 use derive_more::Display;
 use loom_client::{Client, Name, Settings};
-use loom_contain::Root;
+use loom_contain::{Root, Sandbox};
+use tokio::sync::OnceCell;
 
 pub use crate::{
     breaker::Breaker,
-    files::FileError,
+    files::{Access, FileError, Replaced},
     job::{Job, Outcome},
-    operator::{Admission, Operator},
+    operator::Operator,
+    providers::Admission,
     record::{ADMISSION_REFUSED, RUNTIME},
+    secrets::is_secret_variable,
 };
 
 /// Runs one entity's commands in one root.
@@ -37,13 +44,28 @@ pub struct Executor {
     root: Root,
     project: String,
     operator: Operator,
+    /// What may be written, whatever the policy says.
+    also_writable: Vec<PathBuf>,
+    /// Why this machine cannot enforce `t2`, if it cannot.
+    why_not_t2: Arc<OnceCell<Option<String>>>,
 }
 
 impl Executor {
     /// One that asks `client` for the entity's policy, and records through it.
     pub fn new(client: Client, settings: &Settings, entity: Name, root: Root) -> Self {
         let project = loom_client::project_of(root.path());
-        Self { client, entity, root, project, operator: Operator::of(settings) }
+        let (operator, (also_writable, why_not_t2)) = (Operator::of(settings), Default::default());
+        Self { client, entity, root, project, operator, also_writable, why_not_t2 }
+    }
+
+    /// Lets commands write these too. Each must exist, and be fit for a grant.
+    pub fn allowing_writes(self, paths: Vec<PathBuf>) -> Result<Self, loom_contain::Error> {
+        if !paths.is_empty() {
+            let mut sandbox = Sandbox::new(self.root.clone());
+            paths.iter().try_for_each(|path| sandbox.allow(path))?;
+            self.operator.check(&sandbox)?;
+        }
+        Ok(Self { also_writable: paths, ..self })
     }
 
     /// Has its entries name another project than the root's.
@@ -78,6 +100,8 @@ pub struct Request {
     pub session: Option<String>,
     /// Variables to set, or with no value to remove.
     pub environment: Vec<(OsString, Option<OsString>)>,
+    /// Capabilities that the operator has given this command, beside the entity's.
+    pub grants: Vec<String>,
 }
 
 /// Why a command was not run, and what to do about it.
@@ -107,7 +131,7 @@ pub enum Check {
     Sandbox,
     /// After three faults in a row, the sandbox must pass its health check.
     Breaker,
-    /// A person must approve it, if the policy says so.
+    /// A person must approve it, if it is such an action.
     Approval,
     /// No program in it may be declared not containable.
     Provider,

@@ -1,42 +1,31 @@
 //! What the operator's own configuration says of containment. Nothing in a project has a say.
 
 use std::{
-    env,
-    path::{Path, PathBuf},
+    fs::File,
+    path::PathBuf,
+    time::{Duration, SystemTime},
 };
 
-use loom_client::{ConfigFile, Settings, Switch};
-use loom_contain::{Error, Root, Sandbox, Script, with_home};
+use loom_client::{ConfigFile, Settings, Switch, TurnId};
+use loom_contain::{Error, NamedCapability, Root, Sandbox, with_home};
+use loom_disk::{Disk, RealDisk};
 
-/// Each agent program with the one folder that it needs: a variable that moves it, what follows
-/// that variable's value, and where it is by default.
-const PRESETS: [(&str, &str, &str, &str); 6] = [
-    ("codex", "CODEX_HOME", "", "~/.codex"),
-    ("copilot", "COPILOT_HOME", "", "~/.copilot"),
-    ("gemini", "GEMINI_CLI_HOME", ".gemini", "~/.gemini"),
-    ("hermes", "HERMES_HOME", "", "~/.hermes"),
-    ("opencode", "XDG_DATA_HOME", "opencode", "~/.local/share/opencode"),
-    ("pi", "PI_CODING_AGENT_DIR", "", "~/.pi/agent"),
-];
+use crate::snapshots::remove_older_than;
+
 /// What, in Loom's home, decides how the next command is contained, or undoes this one's harm.
 const GUARDED: &str = "loom.toml routes.toml operator.json logins cache cache/policies entities \
-    snapshots log index server.lock";
+    plugins snapshots log index server.lock";
+const PACKAGE_CACHES: &str = "package-caches";
+const CACHES_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 
 /// The operator's settings.
 #[derive(Clone)]
 pub struct Operator {
     pub(crate) home: PathBuf,
-    file: ConfigFile,
+    pub(crate) file: ConfigFile,
+    /// Where hooks keep their place, and queue entries.
+    pub(crate) hook_folders: [PathBuf; 3],
     pub(crate) also_guarded: Vec<PathBuf>,
-}
-
-/// Whether an agent program may be started.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Admission {
-    /// Yes, with these paths writable beside the root.
-    Contained(Vec<PathBuf>),
-    /// No: it is declared not to work contained.
-    Refused,
 }
 
 impl Operator {
@@ -45,6 +34,11 @@ impl Operator {
         Self {
             home: settings.home().to_owned(),
             file: settings.file().clone(),
+            hook_folders: [
+                settings.home().join("hooks"),
+                settings.queues().dir().to_owned(),
+                settings.private_queues().dir().to_owned(),
+            ],
             also_guarded: Vec::new(),
         }
     }
@@ -77,30 +71,28 @@ impl Operator {
         }
     }
 
-    /// What holds for an agent program. One that is not known is taken to need nothing.
-    pub fn admission(&self, provider: &str) -> Admission {
-        let canonical = |name: &str| match name.trim().to_lowercase().as_str() {
-            "claude" => "claude-code".to_owned(),
-            name => name.to_owned(),
-        };
-        let provider = canonical(provider);
-        let declared = self.file.providers.iter().find(|(name, _)| canonical(name) == provider);
-        let declared = declared.map(|(_, config)| config.clone()).unwrap_or_default();
-        if declared.containable == Some(false) {
-            return Admission::Refused;
-        }
-        let preset = PRESETS.into_iter().filter(|(name, ..)| *name == provider);
-        let preset = preset.map(|(_, variable, below, default)| {
-            let moved = env::var_os(variable).filter(|dir| !dir.is_empty());
-            moved.map_or_else(|| default.into(), |dir| Path::new(&dir).join(below))
-        });
-        let paths = declared.allow_write.unwrap_or_else(|| preset.collect());
-        Admission::Contained(paths.iter().map(with_home).collect())
+    /// The capabilities that are defined there.
+    pub(crate) fn capabilities(&self) -> Vec<NamedCapability> {
+        let defined = self.file.capabilities.clone().into_iter();
+        defined
+            .map(|(name, it)| NamedCapability { name, commands: it.commands, grants: it.grants })
+            .collect()
     }
 
-    /// The first program in a command that is declared not containable.
-    pub fn uncontainable<'a>(&self, script: &'a Script) -> Option<&'a str> {
-        script.programs().find(|name| self.admission(name) == Admission::Refused)
+    /// The folder for a root's package caches, which the worktrees of one repository share. Those that
+    /// have long been unused are removed.
+    pub fn package_caches(&self, root: &Root) -> PathBuf {
+        let owner = root.main_repository().unwrap_or_else(|| root.path().join(".git"));
+        let all = self.home.join(PACKAGE_CACHES);
+        let dir = all.join(TurnId::derive(&[&owner.to_string_lossy()]).as_str());
+        if !dir.exists() {
+            remove_older_than(CACHES_KEPT_FOR, &all);
+        }
+        // If it cannot be made, the sandbox goes without.
+        let _ = RealDisk
+            .create_dir(&dir)
+            .and_then(|()| File::open(&dir)?.set_modified(SystemTime::now()));
+        dir
     }
 
     /// Refuses a sandbox from which a command could loosen the next one.

@@ -57,6 +57,15 @@ impl Call {
         self.program.rsplit('/').next().unwrap_or_default()
     }
 
+    /// Whether it is a command such as `git push`: that program, with those words among its arguments
+    /// in that order. A word may have `*` and `?` in it.
+    pub fn is(&self, command: &str) -> bool {
+        let (mut patterns, mut arguments) =
+            (command.split_whitespace().map(WildMatch::new), self.arguments.iter());
+        patterns.next().is_some_and(|it| it.matches(self.name()) || it.matches(&self.program))
+            && patterns.all(|word| arguments.any(|argument| word.matches(argument)))
+    }
+
     /// Whether it has a short option, alone or in a bunch, or a long one.
     pub fn has(&self, shorts: &str, long: &str) -> bool {
         self.arguments.iter().take_while(|word| *word != "--").any(|word| {
@@ -132,16 +141,9 @@ impl Script {
         self.calls.iter().filter(|call| !call.is_function).map(Call::name)
     }
 
-    /// Whether it runs a command such as `git push`: that program, with those words among its
-    /// arguments in that order. A word may have `*` and `?` in it.
+    /// Whether one of its calls [is](Call::is) this command.
     pub fn runs(&self, command: &str) -> bool {
-        let mut patterns = command.split_whitespace().map(WildMatch::new);
-        let Some(program) = patterns.next() else { return false };
-        self.calls.iter().any(|call| {
-            let mut arguments = call.arguments.iter();
-            (program.matches(call.name()) || program.matches(&call.program))
-                && patterns.clone().all(|word| arguments.any(|argument| word.matches(argument)))
-        })
+        self.calls.iter().any(|call| call.is(command))
     }
 
     fn add_call(&mut self, mut call: Call, depth: usize) {

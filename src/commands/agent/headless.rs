@@ -1,6 +1,6 @@
 //! The agent with nobody at the keyboard. Answers go to standard output, and all else to standard error.
 
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 
 use anyhow::Result;
 use loom_agent::{Agent, Drained, Session};
@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use super::{INTERRUPTED, report, stopping_at, tell_spending};
+use super::{INTERRUPTED, report, stopping_at, tell_spending, terminal::is_command};
 use crate::{commands::Context, exit::Exit, output, signals::told_to_end};
 
 pub(super) fn read_task(argument: &str) -> Result<String> {
@@ -43,6 +43,11 @@ pub(super) async fn work(
             let Some(line) = next else { return Ok(INTERRUPTED) };
             match line?.transpose()? {
                 Some(line) if line.trim().is_empty() => {}
+                Some(line) if io::stdin().is_terminal() && is_command(&line) => {
+                    warning!(
+                        "that was not sent: commands need a terminal that can show the interface. Ctrl-D exits"
+                    );
+                }
                 Some(line) => exit = Some(turn(context, agent, session, Some(&line), &stop).await?),
                 None => break,
             }

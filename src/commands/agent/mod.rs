@@ -1,18 +1,19 @@
 //! `loom agent`.
 
 mod headless;
-mod interactive;
-mod screen;
+mod printer;
+mod terminal;
 
 use std::{
-    env,
-    io::{self, IsTerminal},
+    env, io,
     path::{self, Path},
     sync::Arc,
 };
 
 use anyhow::{Result, bail};
-use loom_agent::{Agent, Error, Options, Routing, Session, WORKER_VARIABLE, worker_refusal};
+use loom_agent::{
+    Agent, Error, Frontend, Options, Routing, Session, WORKER_VARIABLE, worker_refusal,
+};
 use loom_client::Name;
 use loom_schemas::{
     text::{count, shell_word},
@@ -20,25 +21,30 @@ use loom_schemas::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::screen::Screen;
+use self::{printer::Printer, terminal::Relay};
 use super::{Context, contain};
 use crate::{cli, exit::Exit, output};
 
 /// As a shell gives it for Ctrl-C.
 const INTERRUPTED: Exit = Exit::Passed(130);
+/// Who the agent is, if nothing says.
+const DEFAULT_ENTITY: &str = "loom-agent";
 
 pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit> {
-    let entity = context.caller(None, "--entity").await?;
+    let entity = match context.caller(None, "--entity").await {
+        Err(_) if !context.has_token() => Name::known(DEFAULT_ENTITY),
+        named => named?,
+    };
     refuse_worker(context, &entity, "start an agent").await?;
     let task = arguments.prompt.as_deref().map(headless::read_task).transpose()?;
     let is_attended =
-        task.is_none() && !arguments.drain && !context.json && io::stdin().is_terminal();
-    let screen = Arc::new(Screen::new(is_attended));
+        task.is_none() && !arguments.drain && !context.json && terminal::is_available();
+    let (relay, updates) = Relay::new();
+    let frontend: Arc<dyn Frontend> = if is_attended { Arc::new(relay) } else { Arc::new(Printer) };
     let root = contain::root(Path::new("."))?;
     let project = arguments.project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));
     let client = context.here_for(&entity)?.working_in(root.path(), Some(project))?;
-    let agent =
-        Agent::new(client, &context.settings, entity, root, options(&arguments)?, screen.clone());
+    let agent = Agent::new(client, &context.settings, entity, root, options(&arguments)?, frontend);
     let agent = agent.await.map_err(plain)?;
     if arguments.drain {
         return Box::pin(headless::drain(context, &agent)).await;
@@ -55,10 +61,12 @@ pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit
         }
         Some(id) => agent.resume(id).await.map_err(plain)?,
     };
-    note!("Session {}, with {}", session.id(), agent.model_name());
     let exit = if is_attended {
-        interactive::converse(&agent, &mut session, &screen).await
+        let outcome;
+        (session, outcome) = Box::pin(terminal::converse(&agent, session, updates)).await;
+        outcome.map(|()| Exit::Done)
     } else {
+        note!("Session {}, with {}", session.id(), agent.model_name());
         headless::work(context, &agent, &mut session, task).await
     };
     sign_off(&agent, &session, is_attended);
@@ -87,7 +95,17 @@ fn options(arguments: &cli::Agent) -> io::Result<Options> {
     let routing = routing(&arguments.model)?;
     let cli::Agent { budget, max_steps, lease, .. } = *arguments;
     let project = arguments.project.clone();
-    Ok(Options { routing, project, budget, max_steps, lease: lease.unsigned_abs() })
+    let (tools, also_writable) =
+        (arguments.allow.clone(), contain::absolute(&arguments.allow_write)?);
+    Ok(Options {
+        routing,
+        project,
+        budget,
+        max_steps,
+        lease: lease.unsigned_abs(),
+        tools,
+        also_writable,
+    })
 }
 
 fn sign_off(agent: &Agent, session: &Session, is_attended: bool) {
@@ -134,13 +152,18 @@ pub(super) fn report(error: Error) -> Exit {
     };
     match error {
         Error::Loom(error) => return crate::exit::report(&error.into()),
-        Error::Steps(_) => output::error(format_args!("{error}; --max-steps allows more")),
-        Error::Cut(ref why) if why.contains("limit") => {
-            output::error(format_args!("{error}; --reserve allows more"));
-        }
-        _ => output::error(error),
+        _ => output::error(advice_on(&error)),
     }
     exit
+}
+
+/// An error, with the flag that helps against it.
+fn advice_on(error: &Error) -> String {
+    match error {
+        Error::Steps(_) => format!("{error}; --max-steps allows more"),
+        Error::Cut(why) if why.contains("limit") => format!("{error}; --reserve allows more"),
+        _ => error.to_string(),
+    }
 }
 
 /// Runs `work`, and cancels `stop` when `signal` comes. The work then winds down by itself.

@@ -24,11 +24,9 @@ pub(super) async fn learn(context: &Context, arguments: Learn) -> Result<Exit> {
     // A correction stays where the old lesson is.
     let is_placed = everywhere || (project.name.is_none() && !replaces.is_empty());
     let (client, project) = context.in_project(project.name)?;
-    let (text, agent) = (text.join(" "), Runtime::agent_variable());
-    let request = LearnRequest::default()
-        .with_found_by(agent.map_or(FoundBy::Person, |_| FoundBy::Agent))
-        .with_names_files(if everywhere { Vec::new() } else { files_named_in(&text) })
-        .with_text(text)
+    let (mut request, agent) = (request_for(text.join(" ")), Runtime::agent_variable());
+    request.names_files.retain(|_| !everywhere);
+    let request = request
         .with_kind(kind)
         .with_project((!is_placed || (agent.is_some() && !everywhere)).then_some(project))
         .with_everywhere(everywhere)
@@ -49,6 +47,14 @@ pub(super) async fn learn(context: &Context, arguments: Learn) -> Result<Exit> {
             say!("The server is away. The lesson is queued, and holds once it is back.")
         }),
     }
+}
+
+/// A person's word, unless an agent runs this process.
+pub(super) fn request_for(text: String) -> LearnRequest {
+    LearnRequest::default()
+        .with_found_by(Runtime::agent_variable().map_or(FoundBy::Person, |_| FoundBy::Agent))
+        .with_names_files(files_named_in(&text))
+        .with_text(text)
 }
 
 /// A person need not be an entity to keep lessons.

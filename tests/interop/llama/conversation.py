@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-on_both_wires = pytest.mark.parametrize("wire", ["openai", "anthropic"])
+on_every_wire = pytest.mark.parametrize("wire", ["openai", "anthropic", "responses"])
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -58,7 +58,7 @@ def agent(loom, env, wire):
     return turn
 
 
-@on_both_wires
+@on_every_wire
 def test_it_holds_a_conversation(agent):
     with llama_server() as url:
         first = agent(url, "What is the capital of France?")
@@ -69,7 +69,7 @@ def test_it_holds_a_conversation(agent):
     assert second["spending"]["tokens"]["cache_read"] > 0
 
 
-@on_both_wires
+@on_every_wire
 def test_a_streamed_call_runs_and_its_result_is_accepted(agent, loom, env):
     Path(env["WORK"], "notes.txt").write_text("The port is 6543.")
     with llama_server("--chat-template-file", Path(__file__).with_name("template.jinja")) as url:
@@ -79,14 +79,14 @@ def test_a_streamed_call_runs_and_its_result_is_accepted(agent, loom, env):
     assert calls["entries"][0]["raw"]["output"] == "The port is 6543."
 
 
-@on_both_wires
+@on_every_wire
 def test_the_servers_word_for_a_full_context_is_understood(agent):
     with llama_server("--ctx-size", "512", "--parallel", "1") as url:
         turn = agent(url, "one two three " * 300)
     assert "give --window" in turn["said"]
 
 
-@on_both_wires
+@on_every_wire
 def test_whatever_a_small_model_dreams_no_rule_comes_of_it(loom, env, wire):
     def run(*arguments):
         command = [loom.binary, *arguments, "--json"]

@@ -181,7 +181,7 @@ pub(super) fn silence(wait_limit: Duration) -> String {
     format!("nothing came for {} s", wait_limit.as_secs_f64())
 }
 
-pub(super) fn cause(error: &reqwest::Error) -> String {
+pub(crate) fn cause(error: &reqwest::Error) -> String {
     let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
     let root = root.map_or_else(|| "no reply".to_owned(), ToString::to_string);
     root.split(" (os error").next().unwrap_or_default().to_lowercase()

@@ -21,7 +21,7 @@ use derive_more::Display;
 use futures_util::future::BoxFuture;
 use loom_schemas::turn::Origin;
 
-pub(crate) use self::router::Router;
+pub(crate) use self::{failure::cause, router::Router};
 pub use loom_schemas::{Prices, Usage};
 
 pub use self::{

@@ -69,7 +69,7 @@ impl Route {
                 quirks.has_thinking_budget ^= true;
             }
             Wire::OpenAi if says(&["v1/responses", "responses api"]) => {
-                route.wire = Wire::Responses
+                route.wire = Wire::Responses;
             }
             Wire::OpenAi if quirks.limit_field == MAX_TOKENS && says(&[MAX_COMPLETION_TOKENS]) => {
                 quirks.limit_field = MAX_COMPLETION_TOKENS.into();

@@ -135,7 +135,7 @@ fn add(item: &Value, draft: &mut ReplyBuilder<'_>) {
             bodies.push(Body::Text(words));
         }
         Some("function_call") => {
-            bodies.push(Body::call(text("call_id"), text("name"), text("arguments")))
+            bodies.push(Body::call(text("call_id"), text("name"), text("arguments")));
         }
         // With neither, its id names something that the provider has not kept.
         Some("reasoning")

@@ -89,8 +89,10 @@ struct Unattended(Arc<dyn Frontend>);
 impl Frontend for Unattended {
     fn show(&self, event: Event<'_>) {
         match event {
-            Event::Call(call) => self.0.show(Event::Call(&format!("worker: {call}"))),
-            Event::CallFailed(why) => self.0.show(Event::CallFailed(&format!("worker: {why}"))),
+            Event::Call { id, summary } => {
+                self.0.show(Event::Call { id, summary: &format!("worker: {summary}") });
+            }
+            Event::Result { .. } => self.0.show(event),
             Event::Warning(text) => self.0.show(Event::Warning(&format!("in a worker, {text}"))),
             _ => {}
         }

@@ -2,7 +2,7 @@ use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tool::{Context, Output, Tool, ToolResult};
+use crate::tool::{Context, Tool, ToolResult};
 
 /// Replaces one piece of a file. You must have read the file, and it must not have changed since.
 #[derive(Deserialize, JsonSchema)]
@@ -28,9 +28,8 @@ impl Tool for Edit {
             None => Err("you have not read it. Read it first"),
         };
         let after = after.map_err(|why| format!("Cannot edit {path}: {why}."))?;
-        session.write(&path, &after).await?;
-        let text = format!("Edited {path}.");
-        Ok(Output { files: vec![path], ..Output::of(text) })
+        let said = format!("Edited {path}.");
+        session.write(path, &after, said).await
     }
 }
 

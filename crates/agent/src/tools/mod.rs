@@ -3,9 +3,14 @@
 mod bash;
 mod delegate;
 mod edit;
+mod plugin;
+mod python;
 mod read;
 mod rem;
+mod sessions;
 mod todo;
+mod view;
+mod web;
 mod write;
 
 use crate::tool::Toolbox;
@@ -19,4 +24,9 @@ pub(crate) fn all() -> Toolbox {
         .with::<rem::Rem>()
         .with::<todo::Todo>()
         .with::<delegate::Delegate>()
+        .with::<python::Python>()
+        .with::<web::Web>()
+        .with::<view::View>()
+        .with::<sessions::Sessions>()
+        .with::<plugin::Plugin>()
 }

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tool::{Context, Output, Tool, ToolResult};
+use crate::tool::{Context, Tool, ToolResult};
 
 /// Writes a whole file, in place of any that is there, and makes its folders.
 #[derive(Deserialize, JsonSchema)]
@@ -17,8 +17,7 @@ impl Tool for Write {
     async fn run(self, context: &Context) -> ToolResult {
         let Self { path, content } = self;
         let _alone = context.session.agent.turn_to_write().await;
-        context.session.write(&path, content.as_bytes()).await?;
-        let text = format!("Wrote {} bytes to {path}.", content.len());
-        Ok(Output { files: vec![path], ..Output::of(text) })
+        let said = format!("Wrote {} bytes to {path}.", content.len());
+        context.session.write(path, content.as_bytes(), said).await
     }
 }

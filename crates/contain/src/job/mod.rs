@@ -1,5 +1,6 @@
 //! Runs a command as a process group with a time limit. When it ends, so does all of that group.
 
+mod coprocess;
 mod output;
 mod terminal;
 
@@ -16,14 +17,15 @@ use nix::{
     unistd::Pid,
 };
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     net::unix::pipe,
     process::Child,
     signal::unix::{SignalKind, signal},
     time::{sleep, timeout},
 };
 
-use self::{output::Output, terminal::Terminal};
+use self::terminal::Terminal;
+pub use self::{coprocess::Coprocess, output::Output};
 
 /// How long a command has to tidy up after it is told to end.
 const GRACE: Duration = Duration::from_secs(2);
@@ -119,15 +121,31 @@ pub async fn captured(
     Ok((ending, output.into_text()))
 }
 
-/// Runs a single process on some input, and returns all that it prints.
-pub async fn fed(command: Command, input: &[u8], limit: Duration) -> io::Result<process::Output> {
-    let mut command = tokio::process::Command::from(command);
+/// Runs it on some input, and returns all that it prints.
+pub async fn fed(
+    mut command: Command,
+    input: &[u8],
+    limit: Duration,
+) -> io::Result<process::Output> {
+    async fn all_of(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        pipe.ok_or(io::ErrorKind::BrokenPipe)?.read_to_end(&mut bytes).await?;
+        Ok(bytes)
+    }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.process_group(0).kill_on_drop(true).spawn()?;
-    let stdin = child.stdin.take();
+    let mut job = Job::start(command)?;
+    let (stdin, stdout, stderr) =
+        (job.child.stdin.take(), job.child.stdout.take(), job.child.stderr.take());
     // If it stops reading, its status says why.
     let feed = async { stdin?.write_all(input).await.ok() };
-    timeout(limit, async { tokio::join!(feed, child.wait_with_output()).1 }).await?
+    // Whatever it has started may hold the pipes open until the job is dropped.
+    let wait = async move {
+        let mut job = job;
+        job.child.wait().await
+    };
+    let all = async { tokio::join!(feed, wait, all_of(stdout), all_of(stderr)) };
+    let (_, status, stdout, stderr) = timeout(limit, all).await?;
+    Ok(process::Output { status: status?, stdout: stdout?, stderr: stderr? })
 }
 
 /// Dropping it kills the group, so nothing outlives a caller that gives up.

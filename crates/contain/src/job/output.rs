@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-pub(super) struct Output {
+/// The start and the end of what a command has printed.
+pub struct Output {
     half: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
@@ -12,12 +13,13 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) fn of_at_most(bytes: usize) -> Self {
+    /// One that keeps so much.
+    pub fn of_at_most(bytes: usize) -> Self {
         Self { half: bytes / 2, head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
     }
 
     /// Reads to the end. Nothing is lost if this is cut short and called again.
-    pub(super) async fn read(&mut self, from: &mut (impl AsyncRead + Unpin)) {
+    pub async fn read(&mut self, from: &mut (impl AsyncRead + Unpin)) {
         let mut chunk = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut chunk).await {
             let (head, rest) = chunk[..length].split_at(length.min(self.half - self.head.len()));
@@ -28,7 +30,7 @@ impl Output {
     }
 
     /// It is cut between lines where it can be, so that half a credential is not left unrecognised.
-    pub(super) fn into_text(mut self) -> String {
+    pub fn into_text(mut self) -> String {
         if self.dropped > 0 {
             let is_break = |byte: &u8| *byte == b'\n';
             let kept = self.head.iter().rposition(is_break).map_or(self.head.len(), |at| at + 1);

@@ -3,12 +3,14 @@
 //! This catches slips, not intent: a script in a file, or a path in a variable, gets past it. The
 //! kernel is what contains a command.
 
+mod approval;
 mod deny;
 mod destruction;
 
 use std::path::{Component, Path, PathBuf};
 
 pub use self::{
+    approval::approvals,
     deny::{Denial, denial},
     destruction::destruction,
 };
