@@ -27,7 +27,7 @@ fn program(loom: &Loom, path: &str, script: &str) {
 }
 
 #[test]
-fn each_way_out_is_closed_by_default_and_three_stay_open_at_t1() {
+fn each_way_out_is_closed_by_default_and_two_stay_open_at_t1() {
     let loom = workspace();
     loom.write_file(".ssh/id_ed25519", "key");
     loom.write_file("dotfiles/netrc", "key");
@@ -37,7 +37,7 @@ fn each_way_out_is_closed_by_default_and_three_stay_open_at_t1() {
     );
     let set_up = format!(
         "ln -s dotfiles/netrc .netrc; git init -q --bare work/remote.git; cd work; git init -q; {COMMIT}
-        git remote add origin remote.git; mkdir .husky; git config core.hooksPath .husky"
+        git remote add origin remote.git"
     );
     shell(&loom, &[], &set_up).ok();
     for (script, works_at_t1) in [
@@ -51,7 +51,6 @@ fn each_way_out_is_closed_by_default_and_three_stay_open_at_t1() {
         ("git push -q --force origin HEAD", false),
         ("chmod 600 ../outside/file", true),
         ("echo x > .git/hooks/pre-commit", true),
-        ("echo x > .husky/pre-commit", true),
     ] {
         for (config, works) in [(json!({}), false), (json!({"sandbox_tier": "t1"}), works_at_t1)] {
             configure(&loom, config.clone());
@@ -67,6 +66,61 @@ fn each_way_out_is_closed_by_default_and_three_stay_open_at_t1() {
 
     loom.write_file(".npmrc", "registry=https://registry.example/");
     exec(&loom, "cat ~/.npmrc ~/outside/file").ok();
+}
+
+#[test]
+fn settings_that_hold_a_key_are_still_followed_without_it() {
+    let (loom, key) = (workspace(), format!("ghp_{}", "q8Zk3Vb7Lw1Xr5Ty9Nc2Md6Hf4Js0Ga8Pe3U"));
+    loom.write_file(
+        ".npmrc",
+        format!("registry=https://registry.example/\n//registry.example/:_authToken={key}\n"),
+    );
+    loom.write_file(
+        ".gitconfig",
+        format!("[url \"https://{key}@example.com/\"]\ninsteadOf = ex:\n[user]\nname = kept\n"),
+    );
+    for config in [json!({}), json!({"sandbox_tier": "t1"})] {
+        configure(&loom, config);
+        let script = "npm config get registry; git config user.name; git config -l; cat $NPM_CONFIG_USERCONFIG; ! cat ~/.gitconfig";
+        let printed = as_developer(&loom, &EXEC, script).ok();
+        assert!(
+            printed.starts_with("https://registry.example/\nkept\n") && !printed.contains(&key),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
+fn a_socket_can_be_made_in_the_temp_folder_of_a_long_root() {
+    let (loom, root) = (Loom::running(), "long".repeat(25));
+    loom.write_file(&format!("{root}/file"), "");
+    let script =
+        "python3 -c 'import multiprocessing; multiprocessing.Manager()'; touch $TMPDIR/kept";
+    shell(&loom, &["exec", "--entity", "cairn", "--root", &root], script).ok();
+    assert!(loom.path(&root).join(".loom-tmp/kept").exists());
+}
+
+#[test]
+fn a_worktrees_history_is_saved_before_it_is_destroyed_and_the_main_checkout_cannot_redirect_it() {
+    let loom = Loom::running();
+    shell(
+        &loom,
+        &[],
+        &format!(
+            "git init -q main; cd main; {COMMIT}; git worktree add -q ../work; git pack-refs --all"
+        ),
+    )
+    .ok();
+    assert!(!exec(&loom, "mkdir build; rm -r build").stderr.contains("main/.git"));
+    for script in ["rm -rf ../main/.git", "rm -rf \"$(git rev-parse --git-common-dir)\""] {
+        exec(&loom, script).fails(1, "main/.git\n");
+        assert_ne!(shell(&loom, &[], "git -C main log").code, 0);
+        shell(&loom, &[], &text_of(&loom.list("event_type=snapshot")[0]["context"]["restore"]))
+            .ok();
+        assert_eq!(shell(&loom, &[], "git -C main fsck; git -C work log --format=%s").ok(), "x\n");
+    }
+    let from_main = ["exec", "--entity", "cairn", "--root", "main"];
+    shell(&loom, &from_main, "echo x > .git/worktrees/work/commondir").fails(2, "Read-only");
 }
 
 #[test]

@@ -14,7 +14,7 @@ const MODULE_DEPTH: usize = 8;
 /// What a worktree's commits and branches are written to, in the main checkout's git folder.
 const SHARED: [&str; 6] = ["objects", "refs", "reftable", "logs", "rr-cache", "lfs"];
 /// What, in that folder, belongs to the other checkouts.
-const OTHERS: [&str; 3] = ["HEAD", "index", "worktrees"];
+const OTHERS: [&str; 5] = ["HEAD", "index", "info", "modules", "worktrees"];
 /// What names programs, or says where such settings are.
 const SETTINGS: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
 
@@ -69,7 +69,10 @@ pub(crate) fn folders(sandbox: &Sandbox) -> Vec<PathBuf> {
         }
         dirs.push(git);
     }
-    dirs.retain(|dir| sandbox.may_write(dir));
+    let others = main_of(sandbox).map(|main| main.join("modules"));
+    dirs.retain(|dir| {
+        sandbox.may_write(dir) && !others.as_ref().is_some_and(|it| dir.starts_with(it))
+    });
     dirs
 }
 
@@ -84,15 +87,22 @@ pub(crate) fn settings(sandbox: &Sandbox) -> Vec<PathBuf> {
         if !is_worktrees(&dir) {
             let _ = fs::create_dir(dir.join("hooks"));
         }
-        if setting(&config, "worktreeConfig").is_some() {
+        if config.to_lowercase().contains("worktreeconfig") {
             let _ = File::create_new(dir.join("config.worktree"));
         }
-        let moved_hooks = setting(&config, "hooksPath").map(|it| sandbox.root().path().join(it));
-        let paths = SETTINGS.map(|name| dir.join(name)).into_iter().chain(moved_hooks);
+        // Whoever works in a worktree outside is not contained.
+        let is_outside = |own: &PathBuf| {
+            let link = read(&own.join("gitdir")).map(|link| own.join(link.trim()));
+            link.is_some_and(|link| {
+                !link.starts_with(sandbox.root().path()) && !sandbox.may_write(&link)
+            })
+        };
+        let worktrees = fs::read_dir(dir.join("worktrees")).into_iter().flatten().flatten();
+        let worktrees = worktrees.map(|entry| entry.path()).filter(is_outside);
+        let paths = SETTINGS.map(|name| dir.join(name)).into_iter().chain(worktrees);
         kept.extend(paths.filter_map(|path| path.canonicalize().ok()));
     }
-    let main = Worktree::of(sandbox.root()).map(|worktree| worktree.common);
-    if let Some(main) = main.filter(|main| !sandbox.named().any(|named| main.starts_with(named))) {
+    if let Some(main) = main_of(sandbox) {
         kept.extend(OTHERS.iter().filter_map(|name| main.join(name).canonicalize().ok()));
     }
     // A symlink there must not bring anything from elsewhere into view.
@@ -121,10 +131,11 @@ fn read(file: &Path) -> Option<String> {
     file.is_file().then(|| fs::read_to_string(file).ok())?
 }
 
-fn setting<'a>(config: &'a str, name: &str) -> Option<&'a str> {
-    let mut settings = config.lines().filter_map(|line| line.split_once('='));
-    let (_, value) = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case(name))?;
-    Some(value.trim().trim_matches('"'))
+/// The main checkout's git folder, if the root is a worktree and nobody has granted all of that.
+fn main_of(sandbox: &Sandbox) -> Option<PathBuf> {
+    let main = sandbox.root().main_repository()?;
+    let is_granted = sandbox.named().any(|named| main.starts_with(named));
+    (!is_granted).then_some(main)
 }
 
 fn is_git_dir(dir: &Path) -> bool {

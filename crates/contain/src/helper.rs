@@ -9,7 +9,10 @@ use std::{
     ffi::OsString,
     fs::{self, DirBuilder},
     io,
-    os::unix::{fs::DirBuilderExt, process::CommandExt},
+    os::unix::{
+        fs::{DirBuilderExt, symlink},
+        process::CommandExt,
+    },
     path::{Path, PathBuf},
     process::{self, Command},
 };
@@ -25,6 +28,9 @@ const NOT_FOUND: u8 = 127;
 
 const FLAG: &str = "--confine";
 pub(crate) const SHIELD: &str = "--shield";
+/// The path of a socket may have 107 bytes in all.
+const TEMP_DIR_BYTES: usize = 64;
+const SHORT_TEMP_DIR: &str = "/dev/shm/loom-tmp";
 
 /// What a helper is told.
 #[derive(Default)]
@@ -81,6 +87,14 @@ impl Orders {
         }
     }
 
+    /// The temp folder, by a short name if its own leaves no room for a socket's. Only above `t1` is there a
+    /// private place for that.
+    fn temp_dir_for_sockets(&self) -> &Path {
+        let is_long = self.tier > Tier::T1 && self.temp_dir.as_os_str().len() > TEMP_DIR_BYTES;
+        let is_linked = is_long && symlink(&self.temp_dir, SHORT_TEMP_DIR).is_ok();
+        if is_linked { Path::new(SHORT_TEMP_DIR) } else { &self.temp_dir }
+    }
+
     fn carry_out(self) -> Result<(), (u8, String)> {
         if !self.is_restricted {
             kernel::restrict(&self).map_err(|error| (REFUSED, error.to_string()))?;
@@ -95,7 +109,7 @@ impl Orders {
         let caches =
             self.caches.iter().flat_map(|it| caches::prepare(it, &self.writable, &self.command));
         let mut command = Command::new(program);
-        command.args(arguments).env("TMPDIR", &self.temp_dir).envs(caches);
+        command.args(arguments).env("TMPDIR", self.temp_dir_for_sockets()).envs(caches);
         if self.tier > Tier::T1 {
             let _ = endings().thread_unblock();
         }

@@ -13,24 +13,46 @@ const STORES: &str = "
     .aws .azure .kube .docker/config.json .oci .terraform.d/credentials.tfrc.json .pulumi/credentials.json
     .config/doctl .config/gcloud .config/gh .config/git/credentials .config/github-copilot
     .config/glab-cli .config/hub .config/op .config/rclone .config/sops .config/containers/auth.json
-    .cargo/credentials .cargo/credentials.toml .gem/credentials .pypirc
+    .cargo/credentials .cargo/credentials.toml .gem/credentials .pypirc .config/pypoetry/auth.toml
     .cache/huggingface/token .cache/huggingface/stored_tokens .local/share/keyrings
     .claude/.credentials.json .claude.json .codex/auth.json .copilot/config.json .gemini/.env
     .gemini/oauth_creds.json .hermes/.env .hermes/auth.json .local/share/opencode/auth.json
     .pi/agent/auth.json
     .bash_history .zsh_history .local/share/fish/fish_history
     .mozilla .config/chromium .config/google-chrome
+    Library/Cookies Library/Keychains/login.keychain-db
     /etc/shadow /run/secrets
     $AWS_SHARED_CREDENTIALS_FILE $CARGO_HOME/credentials.toml $DOCKER_CONFIG/config.json
     $GH_CONFIG_DIR/hosts.yml $GNUPGHOME $GOOGLE_APPLICATION_CREDENTIALS $KUBECONFIG $NETRC
     $CLAUDE_CONFIG_DIR/.credentials.json $CODEX_HOME/auth.json";
 /// Settings that tools need, and in which some people keep a key.
 const SETTINGS: &str = "
-    .npmrc .yarnrc.yml .config/pip/pip.conf .m2/settings.xml .gradle/gradle.properties
+    .gitconfig .npmrc .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml .yarnrc.yml .m2/settings.xml .gradle/gradle.properties
     .bash_profile .bashrc .profile .zprofile .zshenv .zshrc .config/fish/config.fish
     .claude/settings.json .codex/config.toml";
 
-/// Those that this machine has, with their symlinks resolved. A file of settings is one if `has_secret`
+/// Those of them that a variable can put another file in the place of.
+const REPLACEABLE: [(&str, &str); 5] = [
+    ("GIT_CONFIG_GLOBAL", ".gitconfig"),
+    ("NPM_CONFIG_USERCONFIG", ".npmrc"),
+    ("PIP_CONFIG_FILE", ".pip/pip.conf"),
+    ("PIP_CONFIG_FILE", ".config/pip/pip.conf"),
+    ("UV_CONFIG_FILE", ".config/uv/uv.toml"),
+];
+
+/// The files of settings that are in use here and can be replaced, each with the variable for that.
+pub fn replaceable_settings() -> Vec<(&'static str, PathBuf)> {
+    let home = Vec::from_iter(env::home_dir());
+    let is_unset = |variable: &str| {
+        [variable, &variable.to_lowercase()].iter().all(|it| env::var_os(it).is_none())
+    };
+    let usual = REPLACEABLE.into_iter().filter(|(variable, _)| is_unset(variable));
+    let files =
+        usual.flat_map(|(it, name)| places(name, &home).into_iter().map(move |file| (it, file)));
+    files.filter(|(_, file)| file.is_file()).collect()
+}
+
+/// The stores of keys that this machine has, with their symlinks resolved. A file of settings is one if `has_secret`
 /// holds for it.
 pub fn key_stores(has_secret: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
     let homes = homes();

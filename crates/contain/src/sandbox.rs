@@ -94,7 +94,14 @@ impl Sandbox {
         self
     }
 
-    /// Makes an exception to that.
+    /// Whether commands are kept from reading this file.
+    pub fn hides(&self, file: &Path) -> bool {
+        let file = resolved(file);
+        let is_under = |paths: &[PathBuf]| paths.iter().any(|path| file.starts_with(path));
+        is_under(&self.unreadable) && !is_under(&self.readable) && !self.may_write(&file)
+    }
+
+    /// Lets commands read a part of what is hidden.
     pub fn allow_reading(&mut self, path: &Path) -> Result<(), Error> {
         let resolved = path.canonicalize().map_err(|error| Error::path(path, error))?;
         self.check_route(path, &resolved)?;
@@ -290,6 +297,7 @@ impl Sandbox {
                     .chain(orders.writable.clone())
                     .collect(),
                 read_only: git::settings(self),
+                fixed: git::folders(self),
                 unreadable: orders.unreadable.clone(),
                 readable: orders.readable.clone(),
             };

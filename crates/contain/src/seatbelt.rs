@@ -41,6 +41,8 @@ pub(crate) struct Profile {
     pub(crate) writable: Vec<PathBuf>,
     /// Within those.
     pub(crate) read_only: Vec<PathBuf>,
+    /// The folders around those, which may not be moved aside for others.
+    pub(crate) fixed: Vec<PathBuf>,
     pub(crate) unreadable: Vec<PathBuf>,
     /// Within those.
     pub(crate) readable: Vec<PathBuf>,
@@ -67,13 +69,14 @@ impl Profile {
     fn command(&self, program: &Path) -> Command {
         let (mut command, mut text) = (Command::new(program), BASE.to_owned());
         for (name, rule, paths) in [
-            ("UNREADABLE", "deny file-read-data", &self.unreadable),
-            ("READABLE", "allow file-read-data", &self.readable),
-            ("WRITABLE", "allow file-write* file-read-data", &self.writable),
-            ("READ_ONLY", "deny file-write*", &self.read_only),
+            ("UNREADABLE", "deny file-read-data (subpath", &self.unreadable),
+            ("READABLE", "allow file-read-data (subpath", &self.readable),
+            ("WRITABLE", "allow file-write* file-read-data (subpath", &self.writable),
+            ("READ_ONLY", "deny file-write* (subpath", &self.read_only),
+            ("FIXED", "deny file-write-unlink (literal", &self.fixed),
         ] {
             for (number, path) in paths.iter().enumerate() {
-                let _ = writeln!(text, r#"({rule} (subpath (param "{name}_{number}")))"#);
+                let _ = writeln!(text, r#"({rule} (param "{name}_{number}")))"#);
                 let mut parameter = OsString::from(format!("-D{name}_{number}="));
                 parameter.push(path);
                 command.arg(parameter);

@@ -30,6 +30,11 @@ pub struct Extent {
 }
 
 impl Extent {
+    /// Whether the command names, or may name, anything in the root.
+    pub fn is_reached(&self) -> bool {
+        !self.named.is_empty()
+    }
+
     pub(crate) fn everything() -> Self {
         Self { history: true, named: [PathBuf::new()].into() }
     }
@@ -196,7 +201,12 @@ fn pack(root: &Path, files: &BTreeSet<PathBuf>, out: &mut impl Write) -> io::Res
     let mut paths: BTreeSet<_> = files.iter().flat_map(|file| file.ancestors()).collect();
     paths.remove(Path::new(""));
     // Git does not know its own folder without this, even if it is empty.
-    paths.extend(Some(Path::new(".git/refs")).filter(|_| files.contains(Path::new(".git/HEAD"))));
+    for (head, refs) in [(".git/HEAD", ".git/refs"), ("HEAD", "refs")] {
+        paths.extend(
+            (files.contains(Path::new(head)) && root.join(refs).is_dir())
+                .then_some(Path::new(refs)),
+        );
+    }
     for path in paths {
         archive.append_path_with_name(root.join(path), path).map_err(|error| at(path, &error))?;
     }

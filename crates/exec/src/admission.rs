@@ -4,7 +4,7 @@ use std::{future::ready, path::PathBuf, process::Command};
 
 use jiff::{SignedDuration, Timestamp};
 use loom_client::{AnchorRequest, LoadedPolicy, Name};
-use loom_contain::{Capabilities, Sandbox, Script, rules, snapshot::Extent};
+use loom_contain::{Capabilities, Root, Sandbox, Script, rules, snapshot::Extent};
 use loom_schemas::{
     EntityConfig,
     text::shell_word,
@@ -98,7 +98,14 @@ impl Executor {
         let process = process.map_err(|error| Check::Sandbox.refusal(error))?;
         let asked = request.snapshot.then(Extent::default);
         if let Some(extent) = rules::destruction(&script, &self.root, dir).or(asked) {
-            let saved = self.snapshot(request, extent, &command_env).await;
+            let saved = self.snapshot(request, &self.root, extent, &command_env).await;
+            notes.push(saved.map_err(|problem| Check::Snapshot.refusal(problem))?);
+        }
+        // A worktree's history is outside it, and yet writable.
+        if let Some(main) = self.root.main_repository().and_then(|git| Root::new(git).ok())
+            && let Some(extent) = rules::destruction(&script, &main, dir).filter(Extent::is_reached)
+        {
+            let saved = self.snapshot(request, &main, extent, &command_env).await;
             notes.push(saved.map_err(|problem| Check::Snapshot.refusal(problem))?);
         }
         let saved = self.snapshot_targets(request, &script, command_env.sandbox.as_ref()).await;

@@ -1,9 +1,15 @@
 //! The sandbox and the environment that a policy comes to on this machine.
 
-use std::{env, ffi::OsString, fs, path::Path};
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
 
-use loom_contain::{Capabilities, Error, Sandbox, Tier, key_stores};
-use loom_schemas::{SandboxTier, encoding::text_of, mask};
+use loom_contain::{Capabilities, Error, Sandbox, Tier, key_stores, replaceable_settings};
+use loom_disk::{Disk, RealDisk};
+use loom_schemas::{SandboxTier, TurnId, encoding::text_of, mask};
 
 use crate::{
     Executor, Request, admission::Permissions, command_env::CommandEnv, health::HEALTH_LIMIT,
@@ -20,7 +26,7 @@ impl Executor {
         Permissions { config, capabilities, .. }: &Permissions,
         notes: &mut Vec<String>,
     ) -> Result<CommandEnv, Error> {
-        let environment = environment(request, capabilities);
+        let mut environment = environment(request, capabilities);
         // A machine's setting does not outrank an entity's stricter tier.
         if config.sandbox_tier.is_none_or(|tier| tier == SandboxTier::T1) {
             let (is_contained, note) = self.operator.contains(&self.root);
@@ -41,6 +47,13 @@ impl Executor {
         if sandbox.writable().next().is_some() {
             sandbox.allow_tools(&self.operator.package_caches(&self.root));
         }
+        for (variable, file) in replaceable_settings() {
+            if tier < Tier::T3 && sandbox.hides(&file) {
+                let copy = self.masked_copy(&file)?;
+                sandbox.allow_reading(&copy)?;
+                environment.push((variable.into(), Some(copy.into())));
+            }
+        }
         self.operator.check(&sandbox)?;
         Ok(CommandEnv { sandbox: Some(sandbox), environment })
     }
@@ -56,6 +69,21 @@ impl Executor {
             notes.push(format!("commands run at t1, the weaker tier: {why}"));
         }
         Ok(Tier::T1)
+    }
+
+    /// Without its settings, git would not run, and a package manager would turn to the public registry.
+    fn masked_copy(&self, file: &Path) -> Result<PathBuf, Error> {
+        let dir = self.operator.home.join("cache/settings");
+        let copy = dir.join(TurnId::derive(&[&file.to_string_lossy()]).as_str());
+        let write = || {
+            let masked = mask(&text_of(&fs::read(file)?)).into_owned();
+            if fs::read_to_string(&copy).is_ok_and(|before| before == masked) {
+                return Ok(());
+            }
+            RealDisk.create_dir(&dir).and_then(|()| RealDisk.replace(&copy, masked.as_bytes()))
+        };
+        write().map_err(|error| Error::Path { path: copy.clone(), problem: error.to_string() })?;
+        Ok(copy)
     }
 
     /// A sandbox in which neither Loom's home nor the user's keys can be read.

@@ -3,8 +3,9 @@
 use loom_schemas::mask;
 
 /// Words of a name, as in `GITHUB_TOKEN`.
-const WORDS: &str =
-    "AUTH COOKIE CREDENTIAL CREDENTIALS CREDS DSN JWT KEY KEYS PASS PAT PW SECRETS WEBHOOK";
+const WORDS: &str = "COOKIE CREDENTIAL CREDENTIALS CREDS DSN JWT KEY KEYS PASS PAT SECRETS WEBHOOK";
+/// These tell only after another word: `AUTH_MODE` is a setting.
+const LATER_WORDS: [&str; 2] = ["AUTH", "PW"];
 /// These tell even at the end of a word, as in `PGPASSWORD`.
 const ENDINGS: [&str; 6] = ["APIKEY", "PASSPHRASE", "PASSWD", "PASSWORD", "SECRET", "TOKEN"];
 /// Names, or their starts, that no word gives away.
@@ -17,8 +18,8 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
     let tells = |word: &str| {
         WORDS.split(' ').any(|it| it == word) || ENDINGS.iter().any(|ending| word.ends_with(ending))
     };
-    let mut words = upper.split(|c: char| !c.is_ascii_alphabetic());
-    let is_named_so = (words.any(tells) || KNOWN.iter().any(|known| upper.starts_with(known)))
+    let words = upper.split(|c: char| !c.is_ascii_alphabetic());
+    let is_named_so = (words.clone().any(tells) || words.skip(1).any(|word| LATER_WORDS.contains(&word)) || KNOWN.iter().any(|known| upper.starts_with(known)))
         // These hold the names of git's settings.
         && !upper.starts_with("GIT_CONFIG_KEY_")
         && !SWITCHES.contains(&&*value.to_ascii_lowercase());
@@ -47,6 +48,7 @@ mod tests {
             ("GIT_AUTHOR_NAME", "A"),
             ("TOKENIZERS_PARALLELISM", "off"),
             ("USE_AUTH", "true"),
+            ("AUTH_MODE", "none"),
             ("GIT_CONFIG_KEY_0", "user.name"),
             ("DATABASE_URL", "postgres://localhost/app"),
         ] {

@@ -29,21 +29,23 @@ impl Executor {
     pub(crate) async fn snapshot(
         &self,
         request: &Request,
+        root: &Root,
         extent: Extent,
         command_env: &CommandEnv,
     ) -> Result<String, String> {
-        let (root, archive) = (self.root.clone(), self.new_snapshot("tar").await?);
+        let (own_root, archive) = (root.clone(), self.new_snapshot("tar").await?);
         let reader = command_env.read_only();
         let take = move || {
             let git = |words: &[&str]| {
-                reader.command(&words.iter().map(OsString::from).collect::<Vec<_>>(), root.path())
+                reader
+                    .command(&words.iter().map(OsString::from).collect::<Vec<_>>(), own_root.path())
             };
-            snapshot::take(&root, &extent, &archive, git).map_err(|error| error.to_string())
+            snapshot::take(&own_root, &extent, &archive, git).map_err(|error| error.to_string())
         };
         let Some(snapshot) = blocking(take).await? else {
             return Ok("there is no uncommitted work to save".into());
         };
-        let restore = restoring(&snapshot, &self.root);
+        let restore = restoring(&snapshot, root);
         let mut saved = count(snapshot.files, "file");
         if let [first, rest @ ..] = snapshot.left_out.as_slice() {
             let more =

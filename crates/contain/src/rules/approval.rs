@@ -17,8 +17,14 @@ const CHANGING_METHODS: [&str; 4] = ["POST", "PUT", "PATCH", "DELETE"];
 /// Each action in a command that needs approval by default, with the part of the command that it is.
 pub fn approvals(script: &Script) -> Vec<(&'static str, String)> {
     let calls = script.calls.iter().filter(|call| !call.is_function);
-    let calls = calls.filter(|call| !call.arguments.iter().any(|it| HARMLESS.contains(&&**it)));
+    let calls = calls.filter(|call| !is_harmless(call));
     calls.flat_map(with_tools).filter_map(|call| listed(&call).or_else(|| sending(&call))).collect()
+}
+
+fn is_harmless(call: &Call) -> bool {
+    call.arguments.iter().any(|word| HARMLESS.contains(&&**word))
+        || matches!(&call.arguments[..], [only] if only == "-V" || only == "--version")
+        || call.is("git push -n")
 }
 
 /// A call, and those that it may stand for, as `npx vercel deploy` does.
@@ -85,10 +91,8 @@ fn sending(call: &Call) -> Option<(&'static str, String)> {
     let has = |starts: &[&str]| {
         call.arguments.iter().any(|word| starts.iter().any(|it| word.starts_with(it)))
     };
-    let is_changing = call.arguments.iter().any(|word| {
-        let method = word.trim_start_matches("-X").rsplit('=').next().unwrap_or_default();
-        CHANGING_METHODS.iter().any(|it| it.eq_ignore_ascii_case(method))
-    });
+    let is_changing =
+        method_of(call).is_some_and(|it| CHANGING_METHODS.contains(&&*it.to_uppercase()));
     // The last letter in a bunch of options may take a value.
     let has_short = |letters: &[char]| {
         let bunches = call
@@ -129,6 +133,22 @@ fn sending(call: &Call) -> Option<(&'static str, String)> {
         _ => false,
     };
     sends.then(|| ("messaging", format!("{}, sending to another machine", call.name())))
+}
+
+/// The HTTP method that a client's arguments name.
+fn method_of(call: &Call) -> Option<&str> {
+    if matches!(call.name(), "http" | "https" | "xh") {
+        return call.operands().next();
+    }
+    call.arguments.iter().enumerate().find_map(|(at, word)| {
+        let long = ["--request", "--method"].iter().find_map(|option| word.strip_prefix(option));
+        let short =
+            || Some(word.strip_prefix('-').filter(|it| !it.starts_with('-'))?.split_once('X')?.1);
+        match long.or_else(short)? {
+            "" => call.arguments.get(at + 1).map(String::as_str),
+            attached => Some(attached.trim_start_matches('=')),
+        }
+    })
 }
 
 /// That of a URL, or of a local address with no scheme.
@@ -174,6 +194,7 @@ mod tests {
                     "echo hi | mail -s a b@example.com",
                     "curl -sSd '{}' https://example.com/hook",
                     "curl -XPOST $HOOK",
+                    "curl -sX delete https://example.com/a",
                     "curl --json @a http://localhost@example.com/",
                     "gh api repos/a/b/issues -f title=x",
                 ],
@@ -188,6 +209,8 @@ mod tests {
                     "gcloud compute instances delete a",
                     "sudo ssh host reboot",
                     "rsync -a . host:/srv",
+                    "aws s3 cp --recursive dist s3://a",
+                    "npm run deploy",
                 ],
             ),
         ] {
@@ -212,7 +235,8 @@ mod tests {
             "curl -G --data-urlencode q=a https://example.com",
             "gh api repos/a/b",
             "rsync -a a/ ./b:c",
-            "ssh-keygen -l",
+            "ssh-keygen -l; ssh -V; git push -n",
+            "aws s3 cp s3://a/b .; curl -o post https://example.com/a",
         ] {
             assert_eq!(approvals(&read(text)), [], "{text}");
         }
