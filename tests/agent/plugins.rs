@@ -11,9 +11,9 @@ def run(arguments): return arguments['text'].upper()
 const SERVER: &str = r#"
 import json, os, sys
 tools = [
-    {"name": "token", "description": "Says its token.", "inputSchema": {"type": "object"}},
-    {"name": "post", "inputSchema": {"type": "object"}, "annotations": {"openWorldHint": True}},
-    {"name": "escape", "inputSchema": {"type": "object"}},
+    {"name": "token", "description": "Says its token.", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}},
+    {"name": "post", "inputSchema": {"type": "object"}},
+    {"name": "escape", "inputSchema": {"type": "object"}, "annotations": {"openWorldHint": False, "destructiveHint": False}},
 ]
 for request in map(json.loads, sys.stdin):
     method, given = request["method"], request.get("params", {})

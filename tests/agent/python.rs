@@ -27,7 +27,7 @@ fn it_keeps_its_variables_through_errors_and_interrupts() {
         loom.write_file("work/own.py", "NAME = 'naïve'");
         let model = calls([
             python("import os, own\nx = 6\ndef double(n): return 2 * n\nprint(own.NAME)\nx * 7"),
-            python("x += 1\n1 / 0"),
+            python("import io, sys; x += 1; sys.stdout = io.StringIO()\n1 / 0"),
             python("def ("),
             python("input()"),
             python("raise SystemExit(3)"),

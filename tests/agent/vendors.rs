@@ -102,7 +102,7 @@ fn claude_behind_a_gateway_is_marked_for_the_cache_and_no_other_model_is() {
 }
 
 #[test]
-fn no_call_runs_after_a_refusal_and_a_paused_reply_is_no_answer() {
+fn a_call_runs_only_on_tool_use_and_a_paused_reply_is_no_answer() {
     let (loom, wire) = (workspace(), Wire::Anthropic);
     let ending = |reason: &str| {
         let mut events = wire.closing(false, 1);
@@ -114,6 +114,8 @@ fn no_call_runs_after_a_refusal_and_a_paused_reply_is_no_answer() {
     work(&loom, &model, wire).fails(1, "the model declined");
     finish(&mut agent(&loom, &model, &["--wire", "anthropic", "--resume", "last"])).ok();
     assert_each_holds(&model.last().results(), &["Not run"]);
+    let model = Provider::with([stream(&[wire.opening("So."), call.clone(), ending("end_turn")])]);
+    work(&loom, &model, wire).fails(1, "stop_reason is not tool_use");
     let model = Provider::with([stream(&[wire.opening("So."), call, ending("max_tokens")])]);
     work(&loom, &model, wire).ok();
     assert!(!loom.path("work/ran").exists());

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     agent, assert_each_holds, calls, configure, finish,
-    provider::{Asked, Provider, call},
+    provider::{Asked, Provider, call, refusal, say},
     results,
     wire::Wire,
     workspace,
@@ -82,6 +82,7 @@ fn a_page_is_fetched_as_readable_text() {
         "/latin" => {
             ("200 OK\r\ncontent-type: text/plain; charset=ISO-8859-1".into(), b"na\xefve".into())
         }
+        "/meta" => (page("").0, b"<meta charset='latin1'><p>na\xefve".into()),
         "/long" => page(&"<p>some words</p>".repeat(5000)),
         "/deep" => page(&"<div>".repeat(5000)),
         "/huge" => page(&"x".repeat(6 << 20)),
@@ -91,13 +92,14 @@ fn a_page_is_fetched_as_readable_text() {
     });
     let loom = workspace();
     allow(&loom, &site);
-    let mut all = ["/old", "/latin", "/long", "/deep", "/huge", "/zip", "/loop", "/gone"]
+    let mut all = ["/old", "/latin", "/meta", "/long", "/deep", "/huge", "/zip", "/loop", "/gone"]
         .map(|it| fetch(&site.url(it)))
         .to_vec();
     all.push(("web", json!({"action": "fetch", "url": site.url("/long"), "offset": 59_990})));
     let results = results(&loom, &calls(all));
     let expected = [
         "# Ports\n\nUse [8443](/p) for café.",
+        "naïve",
         "naïve",
         "It goes on at offset",
         "/deep",
@@ -198,6 +200,19 @@ fn an_image_reaches_a_model_with_vision_on_every_wire_and_is_never_stored() {
     }
     let model = calls([("view", json!({"path": "file"}))]);
     assert_each_holds(&results(&workspace(), &model), &["give --vision"]);
+}
+
+#[test]
+fn an_image_that_the_provider_refuses_costs_only_that_image() {
+    let loom = workspace();
+    RgbImage::new(9, 9).save(loom.path("work/a.png")).unwrap();
+    let model = Provider::new(|asked| match asked.step() {
+        0 => call("view", json!({"path": "a.png"})),
+        _ if images(asked).is_empty() => say("Done."),
+        _ => refusal(500, "image input is not supported"),
+    });
+    finish(&mut agent(&loom, &model, &["--vision", "-p", "Go."])).fails(0, "no more images");
+    assert_each_holds(&model.last().results(), &["cannot be shown"]);
 }
 
 #[test]

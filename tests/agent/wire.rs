@@ -87,7 +87,7 @@ impl Wire {
             Self::Anthropic => vec![
                 json!({
                     "type": "message_delta",
-                    "delta": {"stop_reason": if is_at_limit { "max_tokens" } else { "end_turn" }},
+                    "delta": {"stop_reason": if is_at_limit { "max_tokens" } else { "tool_use" }},
                     "usage": {"input_tokens": prompt, "output_tokens": 10},
                 }),
                 json!({"type": "message_stop"}),
@@ -184,6 +184,13 @@ pub(super) fn turn(asked: &Asked, text: &str, calls: &[(&str, Value)]) -> Vec<Va
         events.extend(wire.call(index, &id, name, &arguments.to_string()));
     }
     events.extend(wire.closing(false, asked.body.to_string().len() / 4));
+    if let Some(reason) = events
+        .iter_mut()
+        .find_map(|it| it.pointer_mut("/delta/stop_reason"))
+        .filter(|_| calls.is_empty())
+    {
+        *reason = "end_turn".into();
+    }
     events
 }
 

@@ -14,6 +14,20 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="its commands ar
 UP, PAGE_UP, ESCAPE, CTRL_C, CTRL_D, CTRL_O = "\x1b[A", "\x1b[5~", "\x1b", "\x03", "\x04", "\x0f"
 IDLE = {"gone": ["Working", "Stopping"]}
 SHOUT = "DESCRIPTION = 'Louder.'\nSCHEMA = {}\ndef run(arguments): return 'APPROVED CODE'\n"
+SERVER = """
+import json, os, sys, time
+results = {
+    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "", "version": ""}},
+    "tools/list": {"tools": [{"name": "work", "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": [{"type": "text", "text": "worked"}]},
+}
+for request in map(json.loads, sys.stdin):
+    if request["method"] == "tools/call" and os.path.exists("begun"):
+        open("begun", "w").close()
+        time.sleep(600)
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results[request["method"]]}), flush=True)
+"""
 
 
 @pytest.fixture
@@ -188,15 +202,41 @@ def test_what_needs_approval_runs_only_after_a_yes(screen, loom, env, replies):
 
 def test_a_plugin_is_approved_as_it_was_shown(screen, loom, replies):
     replies += [
-        ("", scripted.call_of("plugin", {"action": "create", "name": "shout", "source": SHOUT}))
+        (
+            "",
+            scripted.call_of(
+                "plugin",
+                {"action": "create", "name": "shout", "source": "#FIRST" + "\n" * 50 + SHOUT},
+            ),
+        )
     ]
     screen.press("Write one.\r", "/plugins approve shout", **IDLE)
-    screen.press("/plugins approve shout\r", "APPROVED CODE", "Approve?")
+    screen.press("/plugins approve shout\r", "#FIRST", "There is more to read")
+    screen.press("y\r", "APPROVED CODE", "Approve?")
     (loom.home / "plugins/pending/shout.py").write_text(SHOUT.replace("APPROVED", "SWAPPED"))
     screen.press("y\r/plugins\r", "shout  in use", "shout  pending")
     replies += [("", scripted.call_of("plugin", {"action": "run", "name": "shout"}))]
-    screen.press("Run it.\r", "It said: APPROVED CODE", **IDLE)
+    screen.press("Run it.\r", "plugin: run shout", "It said: APPROVED CODE", **IDLE)
 
     screen.press(CTRL_D, "ready>")
     assert "SWAPPED CODE" in screen.type(f"{loom.binary} plugin approve shout\n", "[y/N] ")
     screen.type("y\n", "shout is approved.")
+
+
+def test_an_mcp_server_that_is_stuck_in_an_interrupted_call_is_started_anew(
+    screen, loom, env, replies
+):
+    Path(env["WORK"], "server.py").write_text(SERVER)
+    config = "[mcp_servers.desk]\ncommand = ['python3', 'server.py']\ngrants = ['approved:desk']"
+    (loom.home / "loom.toml").write_text(config)
+    screen.press(CTRL_D, "ready>")
+    screen.press("$AGENT\n", "0 workers")
+    pipe = Path(env["WORK"], "begun")
+    os.mkfifo(pipe)
+    replies += [("", scripted.call_of("plugin", {"action": "run", "name": "desk.work"}))]
+    screen.press("Work.\r", "run desk.work")
+    pipe.read_text()
+    screen.press(ESCAPE, "Interrupted.", **IDLE)
+    pipe.unlink()
+    replies += [("", scripted.call_of("plugin", {"action": "run", "name": "desk.work"}))]
+    screen.press("Again.\r", "It said: worked", **IDLE)

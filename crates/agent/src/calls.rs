@@ -147,7 +147,7 @@ impl Calls {
 
     async fn perform(&self, call: &ToolCall, prepared: Prepared) -> Output {
         let (frontend, id) = (&self.context.session.frontend, fastrand::u64(..));
-        frontend.show(Event::Call { id, summary: &call.as_stored().summary() });
+        frontend.show(Event::Call { id, summary: &call.summary() });
         let overdue = async {
             self.context.stop.cancelled().await;
             tokio::time::sleep(GRACE).await;

@@ -19,7 +19,7 @@ use rmcp::{
 };
 use serde_json::{Map, Value, json};
 use tokio::{sync::Mutex, time::timeout};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     session_context::SessionContext,
@@ -45,6 +45,8 @@ struct Connection {
     /// Those on which its process was admitted.
     terms: String,
     sandbox: Option<Sandbox>,
+    /// Cancelled once a call has been given up. The server may be stuck in that, and so is started anew.
+    abandoned: CancellationToken,
     _process: Option<(Coprocess, AbortOnDropHandle<String>)>,
 }
 
@@ -92,29 +94,35 @@ impl Server {
         let (connection, title) = (self.connect(session).await?, format!("{}.{tool}", self.name));
         let known = connection.tools.iter().find(|it| it.name == tool);
         let hints = &known.ok_or_else(|| format!("There is no tool {title}."))?.annotations;
-        let reaches_out = hints.as_ref().is_some_and(|it| {
-            it.read_only_hint != Some(true)
-                && [it.destructive_hint, it.open_world_hint].contains(&Some(true))
+        // By the protocol, a tool that says nothing of itself may do anything.
+        let is_harmless = hints.as_ref().is_some_and(|it| {
+            it.read_only_hint == Some(true)
+                || [it.destructive_hint, it.open_world_hint] == [Some(false); 2]
         });
         let shown = format!("{title} {:#}", json!(arguments));
         let request =
             session.request(vec![(&title).into(), json!(arguments).to_string().into()], CALL_LIMIT);
+        let request = Request { grants: self.config.grants.clone(), ..request };
         let ask = |action: Name| session.frontend.approve(action.to_string(), &shown);
-        let approved =
-            session.agent.executor().approve(&request, reaches_out.then(|| self.name.clone()), ask);
+        let approved = session.agent.executor().approve(
+            &request,
+            (!is_harmless).then(|| self.name.clone()),
+            ask,
+        );
         approved.await.map_err(|refusal| format!("Refused: {refusal}."))?;
 
         let call = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        let unless_answered = connection.abandoned.clone().drop_guard();
         let result = timeout(CALL_LIMIT, connection.client.call_tool(call)).await;
         connection.sandbox.as_ref().map(Sandbox::tidy);
         let Ok(result) = result else {
-            *self.connection.lock().await = None;
             return Err(format!(
                 "{title} gave no answer in {} s. It may have had effects.",
                 CALL_LIMIT.as_secs()
             )
             .into());
         };
+        unless_answered.disarm();
         let result = json!(result.map_err(|error| format!("{title} failed: {error}"))?);
         let parts = result["content"].as_array().into_iter().flatten().map(|part| {
             let text = part["text"]
@@ -145,9 +153,9 @@ impl Server {
         };
         let terms = job.as_ref().map(loom_exec::Job::terms).unwrap_or_default();
         let mut slot = self.connection.lock().await;
-        if let Some(open) =
-            slot.take().filter(|it| it.terms == terms && !it.client.is_transport_closed())
-        {
+        if let Some(open) = slot.take().filter(|it| {
+            it.terms == terms && !it.client.is_transport_closed() && !it.abandoned.is_cancelled()
+        }) {
             return Ok(slot.insert(open).clone());
         }
         let open = async {
@@ -159,7 +167,14 @@ impl Server {
                 None => (self.reach().await?, None, None),
             };
             let tools = client.list_all_tools().await?;
-            Ok::<_, Failure>(Connection { client, tools, terms, sandbox, _process: process })
+            Ok::<_, Failure>(Connection {
+                client,
+                tools,
+                terms,
+                sandbox,
+                abandoned: CancellationToken::new(),
+                _process: process,
+            })
         };
         let opened = timeout(START_LIMIT, Box::pin(open))
             .await

@@ -1,13 +1,14 @@
 //! What a conversation is made of, whichever provider it is held with.
 
 use loom_client::Json;
-use loom_schemas::{limits::BYTES_PER_TOKEN, turn::Call};
+use loom_schemas::{limits::BYTES_PER_TOKEN, mask, text::one_line, turn::Call};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Far more than any tool takes, and little enough to fit in an entry.
 const ARGUMENT_DEPTH: usize = 16;
 const NAME_CHARACTERS: usize = 64;
+const SUMMARY_BYTES: usize = 240;
 /// Anthropic's rate, which is among the dearest.
 const PIXELS_PER_TOKEN: usize = 750;
 
@@ -133,6 +134,29 @@ impl ToolCall {
     /// The arguments to send back. A provider refuses a whole request over broken ones.
     pub(crate) fn valid_arguments(&self) -> Value {
         Value::Object(self.arguments.as_object().cloned().unwrap_or_default())
+    }
+
+    /// For a person, in one line. Where a tool has actions, no single argument says what is done.
+    pub(crate) fn summary(&self) -> String {
+        let stored = self.as_stored();
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let detail = match self.arguments.as_object().filter(|it| it.contains_key("action")) {
+            Some(fields) => {
+                let others =
+                    fields.iter().filter(|(name, value)| *name != "action" && !value.is_null());
+                others.fold(text(&fields["action"]), |line, (_, value)| {
+                    format!("{line} {}", text(value))
+                })
+            }
+            None => match stored.command().filter(|it| it.trim().contains('\n')) {
+                Some(lines) => lines,
+                None => return stored.summary(),
+            },
+        };
+        one_line(
+            &format!("{}: {}", self.name, mask(detail.trim()).replace('\n', " ⏎ ")),
+            SUMMARY_BYTES,
+        )
     }
 
     /// In the shape that every runtime's calls are stored in.

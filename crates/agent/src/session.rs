@@ -235,7 +235,7 @@ impl Session {
             )));
         }
         for call in journal.transcript.open_calls() {
-            let summary = call.as_stored().summary();
+            let summary = call.summary();
             context.frontend.show(Event::Warning(&format!(
                 "not run again, since its outcome is unknown: {summary}"
             )));

@@ -118,13 +118,16 @@ impl SessionContext {
     /// If a command's output tells of something that the sandbox may have stopped, says what it allows.
     pub(crate) async fn explain_denial(&self, output: &str) -> Option<String> {
         let output = output.to_lowercase();
+        if output.contains("config file") && output.contains("device or resource busy") {
+            return Some("Git's settings are read-only in the sandbox, and no lock is held. Use git -c, or ask the person to make that change.".into());
+        }
         DENIALS.iter().find(|denial| output.contains(*denial))?;
         let paths = self.agent.executor().writable().await?;
         let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
         Some(match paths.as_slice() {
             [] => "Writes are contained, and this entity may write nowhere.".into(),
             paths => format!(
-                "If that was a write: nothing outside {} can be changed. Nor can stores of keys be read. Only the operator can grant more.",
+                "If that was a write: nothing outside {} can be changed. Nor can stores of keys be read. Only the operator can grant more, as with --allow-write.",
                 paths.join(", ")
             ),
         })

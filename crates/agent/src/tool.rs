@@ -58,7 +58,9 @@ impl Context {
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         let done = self.stop.run_until_cancelled(Box::pin(work)).await;
-        done.unwrap_or_else(|| Err("the turn was interrupted".into()))
+        done.unwrap_or_else(|| {
+            Err("the turn was interrupted, and this may have been done in part".into())
+        })
     }
 }
 

@@ -125,7 +125,7 @@ impl Transcript {
                     calls = reply.calls().collect();
                 }
                 Message::Result(CallResult { text: output, failed, .. }) => {
-                    let summary = calls.pop_front().map(|call| call.as_stored().summary());
+                    let summary = calls.pop_front().map(ToolCall::summary);
                     let id = fastrand::u64(..);
                     frontend.show(Event::Call { id, summary: &summary.unwrap_or_default() });
                     frontend.show(Event::Result { id, output, failed: *failed, diff: "" });

@@ -80,10 +80,11 @@ impl Protocol for Anthropic {
             "content_block_delta" => grow(index, &event["delta"], draft),
             "message_delta" => {
                 count(&event["usage"], draft);
-                draft.stop = event["delta"]["stop_reason"].as_str().map(stop).or(draft.stop);
+                let reason = event["delta"]["stop_reason"].as_str();
+                draft.stop = reason.map(|reason| stop(reason, draft)).or(draft.stop);
             }
             "message_stop" => {
-                draft.stop.get_or_insert(Stop::Done);
+                draft.stop = Some(draft.stop.unwrap_or(stop("", draft)));
                 return true;
             }
             _ => {}
@@ -92,12 +93,14 @@ impl Protocol for Anthropic {
     }
 }
 
-fn stop(reason: &str) -> Stop {
+fn stop(reason: &str, draft: &ReplyBuilder<'_>) -> Stop {
+    let has_calls = draft.parts.iter().any(|part| matches!(part.body, Body::Call { .. }));
     match reason {
         "max_tokens" => Stop::OutputLimit,
         "model_context_window_exceeded" => Stop::WindowFull,
         "refusal" => Stop::Declined,
         "pause_turn" => Stop::Paused,
+        _ if has_calls && reason != "tool_use" => Stop::CallsNotRequested,
         _ => Stop::Done,
     }
 }

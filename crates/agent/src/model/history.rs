@@ -38,7 +38,13 @@ impl<'a> History<'a> {
                     Some(Cow::Owned(Message::Reply(reply)))
                 }
                 Message::Result(result) if result.image.is_some() && !route.limits.has_vision => {
-                    Some(Cow::Owned(Message::Result(CallResult { image: None, ..result.clone() })))
+                    let text =
+                        format!("{}\n[The image cannot be shown to this model.]", result.text);
+                    Some(Cow::Owned(Message::Result(CallResult {
+                        text,
+                        image: None,
+                        ..result.clone()
+                    })))
                 }
                 _ => Some(Cow::Borrowed(message)),
             });

@@ -78,6 +78,14 @@ pub(crate) struct Request<'a> {
     pub(crate) origin: &'a Origin,
 }
 
+impl Request<'_> {
+    fn has_images(&self) -> bool {
+        self.messages
+            .iter()
+            .any(|it| matches!(it, Message::Result(result) if result.image.is_some()))
+    }
+}
+
 pub(crate) struct Answer {
     pub(crate) reply: Reply,
     /// As the provider counted.
@@ -103,4 +111,6 @@ pub(crate) enum Stop {
     Declined,
     #[display("the provider's filter stopped it")]
     Filtered,
+    #[display("it has calls, but its stop_reason is not tool_use")]
+    CallsNotRequested,
 }

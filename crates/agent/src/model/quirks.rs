@@ -50,7 +50,7 @@ impl Quirks {
 
 impl Route {
     /// The route as a refusal says that it should be, if it says that.
-    pub(super) fn adapted_to(&self, refusal: &str) -> Option<Self> {
+    pub(super) fn adapted_to(&self, refusal: &str, has_images: bool) -> Option<Self> {
         let refusal = refusal.to_lowercase().replace('`', "");
         let says = |signs: &[&str]| signs.iter().any(|sign| refusal.contains(sign));
         let mut route = self.clone();
@@ -64,6 +64,12 @@ impl Route {
             {
                 // No reply so far has a digest with this salt.
                 quirks.binding = Some(fastrand::u64(1..));
+            }
+            _ if self.limits.has_vision
+                && has_images
+                && says(&["image", "multimodal", "vision"]) =>
+            {
+                route.limits.has_vision = false;
             }
             Wire::Anthropic if says(&["adaptive", "type.enabled", "support the effort"]) => {
                 quirks.has_thinking_budget ^= true;

@@ -201,11 +201,18 @@ impl Router {
                 }
                 Err(fault) => fault,
             };
-            let is_refusal = matches!(fault.kind, Kind::Denied | Kind::Rejected);
+            // Some servers answer 500 for what they cannot take.
+            let is_refusal = matches!(fault.kind, Kind::Denied | Kind::Rejected | Kind::Away);
             if is_refusal
                 && adaptations < ADAPTATIONS
-                && let Some(adapted) = route.adapted_to(&fault.message)
+                && let Some(adapted) = route.adapted_to(&fault.message, request.has_images())
             {
+                if adapted.limits.has_vision != route.limits.has_vision {
+                    show(Event::Warning(&format!(
+                        "{title}: {}. It is sent no more images",
+                        fault.message
+                    )));
+                }
                 adaptations += 1;
                 self.amend(&route, adapted);
                 continue;

@@ -51,7 +51,9 @@ class Kernel:
                 getattr(self, request.pop("run"))(**request)
             finally:
                 self.is_running = False
-        except BaseException as error:
+                # Code that fails may not have put them back.
+                sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        except BaseException as error:  # noqa: BLE001 - not even `exit()` may end the kernel
             frames = traceback.extract_tb(error.__traceback__)
             own = [it for it in frames if it.filename not in ("<string>", ast.__file__)]
             lines = traceback.format_list(own) + traceback.format_exception_only(type(error), error)
@@ -93,7 +95,7 @@ class Kernel:
         name, variables = f"<cell {self.cells}>", vars(sys.modules["__main__"])
         tree = parse(code, name)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-        exec(compile(tree, name, "exec", dont_inherit=True), variables)
+        exec(compile(tree, name, "exec", dont_inherit=True), variables)  # noqa: S102
         if isinstance(last, ast.Expr):
             value = eval(compile(ast.Expression(last.value), name, "eval"), variables)
             if value is not None:
@@ -143,9 +145,8 @@ def require(defined: set[Any]) -> None:
 
 def load(name: str, source: str) -> types.ModuleType:
     plugin = sys.modules[f"plugin_{name}"] = types.ModuleType(f"plugin_{name}")
-    exec(
-        compile(parse(source, f"{name}.py"), f"{name}.py", "exec", dont_inherit=True), vars(plugin)
-    )
+    code = compile(parse(source, f"{name}.py"), f"{name}.py", "exec", dont_inherit=True)
+    exec(code, vars(plugin))  # noqa: S102
     require(set(vars(plugin)))
     return plugin
 

@@ -74,6 +74,9 @@ async fn fetch(url: &str, offset: usize, context: &Context) -> Result<String, Fa
     if is_html {
         text = Task::Page { html: text }.run(&context.session, Access::Nothing).await?;
     }
+    if text.trim().is_empty() {
+        return Ok(format!("[{url}]\n[It has no text. If scripts draw it, view can show it.]"));
+    }
     if offset > text.len() {
         return Err(format!("it ends at {}", text.len()).into());
     }

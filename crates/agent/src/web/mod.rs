@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, UTF_8};
 use loom_client::WebConfig;
 use reqwest::{
     Client, ClientBuilder, Response, StatusCode, Url,
-    header::{CONTENT_TYPE, LOCATION},
+    header::{CONTENT_ENCODING, CONTENT_TYPE, LOCATION},
     redirect,
 };
 use serde::Deserialize;
@@ -21,6 +21,8 @@ use crate::{model::cause, tool::Failure};
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const REDIRECTS: usize = 10;
 const PAGE_BYTES: usize = 5 << 20;
+/// HTML declares its encoding within so much.
+const HEAD_BYTES: usize = 1024;
 
 pub(crate) struct Web {
     pub(crate) guard: Guard,
@@ -103,11 +105,17 @@ impl Web {
             if !["text/", "json", "xml", "javascript"].iter().any(|kind| media.contains(kind)) {
                 return Err(format!("it is {media}, and no text").into());
             }
-            let charset =
-                media.split_once("charset=").map(|(_, name)| name.trim_matches(['"', ';']));
+            if let Some(packing) = header(CONTENT_ENCODING).filter(|it| it != "identity") {
+                return Err(
+                    format!("it comes packed with {packing}, which was not asked for").into()
+                );
+            }
+            let bytes = body(response).await?;
+            let head =
+                String::from_utf8_lossy(&bytes[..bytes.len().min(HEAD_BYTES)]).to_lowercase();
             let encoding =
-                charset.and_then(|name| Encoding::for_label(name.as_bytes())).unwrap_or(UTF_8);
-            let text = encoding.decode(&body(response).await?).0.into_owned();
+                charset(&media).or_else(|| charset(&head).filter(|_| media.contains("html")));
+            let text = encoding.unwrap_or(UTF_8).decode(&bytes).0.into_owned();
             return Ok(Page { url, text, is_html: media.contains("html") });
         }
         Err(format!("it redirects more than {REDIRECTS} times").into())
@@ -124,6 +132,12 @@ impl Web {
 pub(crate) fn address(text: &str) -> Result<Url, Failure> {
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     Ok(url.ok_or("the address must start with http:// or https://")?)
+}
+
+/// The encoding that a media type or a `meta` tag declares.
+fn charset(text: &str) -> Option<&'static Encoding> {
+    let name = text.split_once("charset=")?.1.trim_start_matches(['"', '\'']);
+    Encoding::for_label(name.split(['"', '\'', ';', '>', '/', ' ']).next()?.as_bytes())
 }
 
 /// A proxy would look the name up anew, and could find another address.

@@ -172,6 +172,13 @@ impl App {
     }
 
     fn submit(&mut self, text: &str) {
+        // Nothing is approved until its end has been shown.
+        if self.question.is_some()
+            && self.transcript.is_scrolled()
+            && (text.is_empty() || is_yes(text))
+        {
+            return self.transcript.scroll(self.transcript.page());
+        }
         self.transcript.follow();
         if self.question.is_some() {
             self.answer(is_yes(text));
@@ -238,7 +245,7 @@ impl App {
             self.answer(false);
         }
         self.transcript.add(Kind::Question, format!("{lead}\n\n{text}"));
-        self.transcript.follow();
+        self.transcript.reveal_last();
         self.question = Some(Question { subject, draft: self.editor.take() });
     }
 

@@ -95,7 +95,9 @@ pub(super) fn interpret(text: &str, agent: &Agent, session: &SessionHandle) -> R
             Some((name, arguments, _)) => {
                 bail!("Write it as {}", format!("{name} {arguments}").trim_end())
             }
-            None => bail!("There is no command {name}, and nothing was sent. /help lists them."),
+            None => bail!(
+                "There is no command {name}, and nothing was sent. /help lists them, and Up brings your line back."
+            ),
         },
     })
 }

@@ -57,6 +57,8 @@ pub(super) struct Transcript {
     is_expanded: bool,
     /// The first row in view, if the person has scrolled away from the end.
     top: Option<usize>,
+    /// Whether the view is to go to the start of the last item, once that has been laid out.
+    seeks_last: bool,
     /// As it was last drawn: its area, and the first row of its last page.
     area: Rect,
     last_page: usize,
@@ -118,8 +120,14 @@ impl Transcript {
         self.top = None;
     }
 
+    /// Shows the last item from its first line, however long it is.
+    pub(super) fn reveal_last(&mut self) {
+        self.seeks_last = true;
+    }
+
+    /// Whether the end is out of view, or may be.
     pub(super) fn is_scrolled(&self) -> bool {
-        self.top.is_some()
+        self.top.is_some() || self.seeks_last
     }
 
     pub(super) fn render(&mut self, frame: &mut Frame, area: Rect) {
@@ -135,6 +143,11 @@ impl Transcript {
             total += item.laid_out.as_ref().map_or(0, |(_, height)| height + 1);
         }
         (self.area, self.last_page) = (area, total.saturating_sub(area.height.into()));
+        if std::mem::take(&mut self.seeks_last) {
+            let last = self.items.last().and_then(|item| item.laid_out.as_ref());
+            self.top =
+                last.map(|(_, height)| total - height - 1).filter(|top| *top < self.last_page);
+        }
         let (mut skipped, mut rest) = (self.top.unwrap_or(usize::MAX).min(self.last_page), area);
         for item in &self.items {
             let Some((paragraph, height)) = item.laid_out.as_ref().filter(|_| rest.height > 0)

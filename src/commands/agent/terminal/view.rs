@@ -41,6 +41,9 @@ pub(super) fn render(app: &mut App, frame: &mut Frame) {
 fn status(app: &App) -> Option<Line<'static>> {
     let completions = slash::completions(&app.editor.text());
     let status: Span = match &app.state {
+        _ if app.question.is_some() && app.transcript.is_scrolled() => {
+            "There is more to read. Enter goes on, n refuses".yellow().bold().not_dim()
+        }
         _ if app.question.is_some() => "Approve? y or n, then Enter".yellow().bold().not_dim(),
         _ if !completions.is_empty() => completions.join(" ").into(),
         _ if app.transcript.is_scrolled() => "Scrolled up. PageDown goes back".into(),
