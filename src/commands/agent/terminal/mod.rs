@@ -6,6 +6,7 @@
 mod app;
 mod editor;
 mod footer;
+mod markdown;
 mod relay;
 mod screen;
 mod slash;

@@ -10,7 +10,8 @@ use ratatui::{
     text::{Line, Span, Text},
     widgets::{Paragraph, Wrap},
 };
-use tui_markdown::{Options, StyleSheet};
+
+use super::markdown;
 
 /// The columns on the left, in which an item has its mark.
 const MARGIN: u16 = 2;
@@ -193,7 +194,7 @@ impl Item {
         let (text, style) = (self.text.trim_matches('\n'), Style::new());
         let excerpt = |lines, most| if is_expanded { lines } else { shortened(lines, most, width) };
         let mut lines = match self.kind {
-            Kind::Reply => return markdown(text, width),
+            Kind::Reply => return markdown::render(text, width),
             Kind::Thinking => excerpt(plain(text, style.dim().italic()), THINKING_LINES),
             Kind::Prompt => plain(text, style.cyan()),
             Kind::Note => plain(text, style.dim()),
@@ -221,7 +222,7 @@ impl Item {
     }
 }
 
-fn safe(text: &str) -> String {
+pub(super) fn safe(text: &str) -> String {
     printable(text).replace('\t', "    ")
 }
 
@@ -241,33 +242,4 @@ fn shortened(mut lines: Vec<Line<'static>>, most: usize, width: u16) -> Vec<Line
         Line::styled(console::truncate_str(&line.to_string(), room, "…").into_owned(), line.style)
     };
     lines.into_iter().map(cut).collect()
-}
-
-/// The terminal's own colours, which suit a light background too.
-#[derive(Clone)]
-struct Styles;
-
-impl StyleSheet for Styles {
-    fn heading(&self, level: u8) -> Style {
-        if level == 1 { Style::new().bold().underlined() } else { Style::new().bold() }
-    }
-
-    fn heading_marker(&self, _: u8) -> &'static str {
-        ""
-    }
-
-    fn code(&self) -> Style {
-        Style::new().magenta()
-    }
-}
-
-/// An entity such as `&#27;` becomes a control character only as the Markdown is read.
-fn markdown(text: &str, width: u16) -> Text<'static> {
-    let lines =
-        tui_markdown::from_str_with_options(text, &Options::new(Styles).table_width(width)).lines;
-    let own = |line: Line<'_>| {
-        let spans = line.spans.iter().map(|span| Span::styled(safe(&span.content), span.style));
-        spans.collect::<Line>().style(line.style)
-    };
-    lines.into_iter().map(own).collect()
 }
