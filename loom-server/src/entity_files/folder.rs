@@ -105,7 +105,6 @@ fn config(starter: &Starter) -> Value {
         "disciplines": {},
         "anchor_max_age": "6h",
         "max_level": 2,
-        "sandbox_tier": "t1",
         "capabilities": ["fs.read", "fs.write:**", "network"],
     })
 }
