@@ -91,6 +91,38 @@ fn settings_that_hold_a_key_are_still_followed_without_it() {
 }
 
 #[test]
+fn settings_in_several_files_are_all_followed_and_none_shows_its_key() {
+    let (loom, key) = (workspace(), format!("ghp_{}", "q8Zk3Vb7Lw1Xr5Ty9Nc2Md6Hf4Js0Ga8Pe3U"));
+    let token = format!("[github]\ntoken = {key}\n");
+    loom.write_file(".config/git/config", format!("{token}[user]\nname = first\nemail = kept\n"));
+    let includes = "[include] path = .local.git ; mine\n[includeIf \"gitdir:/elsewhere/\"]\n\tpath = \"~/.work.git\"\n";
+    loom.write_file(".gitconfig", includes);
+    loom.write_file(".local.git", format!("{token}[user]\nname = last\n"));
+    loom.write_file(".work.git", format!("{token}[user]\nname = unused\n"));
+    loom.write_file(
+        ".pip/pip.conf",
+        format!("[global]\nindex-url = https://a:{key}@m.example/\ntimeout = 1\n"),
+    );
+    loom.write_file(".config/pip/pip.conf", "[global]\ntimeout = 41\n");
+    for config in [json!({}), json!({"sandbox_tier": "t1"})] {
+        configure(&loom, config);
+        let script = "git config user.name; git config user.email; git config -l; cat $PIP_CONFIG_FILE; \
+            ! cat ~/.config/git/config ~/.local.git ~/.work.git";
+        let printed = as_developer(&loom, &EXEC, script).ok();
+        assert!(printed.starts_with("last\nkept\n") && !printed.contains(&key), "{printed}");
+        assert!(printed.ends_with("m.example/\ntimeout = 41\n"), "{printed}");
+    }
+}
+
+#[test]
+fn an_entity_that_was_just_added_has_the_stronger_tier() {
+    let loom = workspace();
+    loom.run(&["entity", "add", "birch"]).ok();
+    shell(&loom, &["exec", "--entity", "birch", "--root", "work"], "true").ok();
+    assert_eq!(loom.list("event_type=tool_call")[0]["context"]["tier"], "t2");
+}
+
+#[test]
 fn a_socket_can_be_made_in_the_temp_folder_of_a_long_root() {
     let (loom, root) = (Loom::running(), "long".repeat(25));
     loom.write_file(&format!("{root}/file"), "");

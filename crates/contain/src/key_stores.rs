@@ -27,29 +27,17 @@ const STORES: &str = "
     $CLAUDE_CONFIG_DIR/.credentials.json $CODEX_HOME/auth.json";
 /// Settings that tools need, and in which some people keep a key.
 const SETTINGS: &str = "
-    .gitconfig .npmrc .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml .yarnrc.yml .m2/settings.xml .gradle/gradle.properties
+    .gitconfig .config/git/config .npmrc .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml .yarnrc.yml .m2/settings.xml .gradle/gradle.properties
     .bash_profile .bashrc .profile .zprofile .zshenv .zshrc .config/fish/config.fish
     .claude/settings.json .codex/config.toml";
 
-/// Those of them that a variable can put another file in the place of.
-const REPLACEABLE: [(&str, &str); 5] = [
-    ("GIT_CONFIG_GLOBAL", ".gitconfig"),
-    ("NPM_CONFIG_USERCONFIG", ".npmrc"),
-    ("PIP_CONFIG_FILE", ".pip/pip.conf"),
-    ("PIP_CONFIG_FILE", ".config/pip/pip.conf"),
-    ("UV_CONFIG_FILE", ".config/uv/uv.toml"),
-];
-
-/// The files of settings that are in use here and can be replaced, each with the variable for that.
-pub fn replaceable_settings() -> Vec<(&'static str, PathBuf)> {
+/// The files of these names that the user has. One in `.config` is also looked for where XDG's variable says.
+pub fn user_files(names: &[&str]) -> Vec<PathBuf> {
     let home = Vec::from_iter(env::home_dir());
-    let is_unset = |variable: &str| {
-        [variable, &variable.to_lowercase()].iter().all(|it| env::var_os(it).is_none())
-    };
-    let usual = REPLACEABLE.into_iter().filter(|(variable, _)| is_unset(variable));
-    let files =
-        usual.flat_map(|(it, name)| places(name, &home).into_iter().map(move |file| (it, file)));
-    files.filter(|(_, file)| file.is_file()).collect()
+    let mut files: Vec<_> = names.iter().flat_map(|name| places(name, &home)).collect();
+    files.dedup();
+    files.retain(|file| file.is_file());
+    files
 }
 
 /// The stores of keys that this machine has, with their symlinks resolved. A file of settings is one if `has_secret`

@@ -43,7 +43,7 @@ pub use crate::{
     capability::{Capabilities, NamedCapability},
     error::Error,
     helper::{REFUSED, become_helper_if_asked},
-    key_stores::{key_stores, replaceable_settings},
+    key_stores::{key_stores, user_files},
     paths::{Root, with_home},
     sandbox::{Sandbox, Tier, running_program},
 };

@@ -1,19 +1,13 @@
 //! The sandbox and the environment that a policy comes to on this machine.
 
-use std::{
-    env,
-    ffi::OsString,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{env, ffi::OsString, fs, path::Path};
 
-use loom_contain::{Capabilities, Error, Sandbox, Tier, key_stores, replaceable_settings};
-use loom_disk::{Disk, RealDisk};
-use loom_schemas::{SandboxTier, TurnId, encoding::text_of, mask};
+use loom_contain::{Capabilities, Error, Sandbox, Tier, key_stores};
+use loom_schemas::{SandboxTier, encoding::text_of, mask};
 
 use crate::{
     Executor, Request, admission::Permissions, command_env::CommandEnv, health::HEALTH_LIMIT,
-    is_secret_variable,
+    is_secret_variable, tool_settings,
 };
 
 /// What, in Loom's home, keeps a command's own calls of `loom` from storing what they should not.
@@ -47,12 +41,9 @@ impl Executor {
         if sandbox.writable().next().is_some() {
             sandbox.allow_tools(&self.operator.package_caches(&self.root));
         }
-        for (variable, file) in replaceable_settings() {
-            if tier < Tier::T3 && sandbox.hides(&file) {
-                let copy = self.masked_copy(&file)?;
-                sandbox.allow_reading(&copy)?;
-                environment.push((variable.into(), Some(copy.into())));
-            }
+        if tier < Tier::T3 {
+            let copies = self.operator.home.join("cache/settings");
+            environment.extend(tool_settings::replace(&mut sandbox, &copies)?);
         }
         self.operator.check(&sandbox)?;
         Ok(CommandEnv { sandbox: Some(sandbox), environment })
@@ -71,27 +62,13 @@ impl Executor {
         Ok(Tier::T1)
     }
 
-    /// Without its settings, git would not run, and a package manager would turn to the public registry.
-    fn masked_copy(&self, file: &Path) -> Result<PathBuf, Error> {
-        let dir = self.operator.home.join("cache/settings");
-        let copy = dir.join(TurnId::derive(&[&file.to_string_lossy()]).as_str());
-        let write = || {
-            let masked = mask(&text_of(&fs::read(file)?)).into_owned();
-            if fs::read_to_string(&copy).is_ok_and(|before| before == masked) {
-                return Ok(());
-            }
-            RealDisk.create_dir(&dir).and_then(|()| RealDisk.replace(&copy, masked.as_bytes()))
-        };
-        write().map_err(|error| Error::Path { path: copy.clone(), problem: error.to_string() })?;
-        Ok(copy)
-    }
-
     /// A sandbox in which neither Loom's home nor the user's keys can be read.
     fn without_keys(&self, tier: Tier) -> Sandbox {
         let home = &self.operator.home;
         let own =
             self.operator.hook_folders.iter().chain(&self.operator.also_guarded).chain([home]);
-        let hidden = key_stores(has_secret).into_iter().chain(own.cloned());
+        let included = tool_settings::git_files().into_iter().filter(|file| has_secret(file));
+        let hidden = key_stores(has_secret).into_iter().chain(included).chain(own.cloned());
         let mut sandbox = Sandbox::new(self.root.clone()).at(tier).hiding(hidden);
         let settings = &self.operator.file;
         let has_key = settings.token.is_some()

@@ -18,6 +18,7 @@ mod providers;
 mod record;
 mod secrets;
 mod snapshots;
+mod tool_settings;
 
 use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
