@@ -13,6 +13,8 @@ use crate::{Root, Sandbox, Tier};
 const MODULE_DEPTH: usize = 8;
 /// What a worktree's commits and branches are written to, in the main checkout's git folder.
 const SHARED: [&str; 6] = ["objects", "refs", "reftable", "logs", "rr-cache", "lfs"];
+/// Where that folder keeps branches, tags and the stash.
+const REFS: [&str; 4] = ["refs", "packed-refs", "reftable", "logs"];
 /// What, in that folder, belongs to the other checkouts.
 const OTHERS: [&str; 5] = ["HEAD", "index", "info", "modules", "worktrees"];
 /// What names programs, or says where such settings are.
@@ -37,8 +39,9 @@ impl Worktree {
 
     /// What git must write to, for work in it. To delete a ref, it makes a lock beside the hooks and the
     /// settings. Only a tier with mounts can allow that and still keep those read-only.
-    pub(crate) fn writable(&self, tier: Tier) -> Vec<PathBuf> {
-        let shared = SHARED.iter().map(|name| self.common.join(name));
+    pub(crate) fn writable(&self, tier: Tier, keeps_refs: bool) -> Vec<PathBuf> {
+        let shared = SHARED.iter().filter(|name| !(keeps_refs && REFS.contains(name)));
+        let shared = shared.map(|name| self.common.join(name));
         let shared = shared.filter(|dir| dir.is_dir() && !dir.is_symlink()).collect();
         [if tier > Tier::T1 { vec![self.common.clone()] } else { shared }, vec![self.own.clone()]]
             .concat()
@@ -98,12 +101,15 @@ pub(crate) fn settings(sandbox: &Sandbox) -> Vec<PathBuf> {
             })
         };
         let worktrees = fs::read_dir(dir.join("worktrees")).into_iter().flatten().flatten();
-        let worktrees = worktrees.map(|entry| entry.path()).filter(is_outside);
+        // A worktree has all the others read-only at once, and one of those may be gone before it is mounted.
+        let is_covered = main_of(sandbox).is_some_and(|main| main == dir);
+        let worktrees = worktrees.map(|it| it.path()).filter(|it| !is_covered && is_outside(it));
         let paths = SETTINGS.map(|name| dir.join(name)).into_iter().chain(worktrees);
         kept.extend(paths.filter_map(|path| path.canonicalize().ok()));
     }
     if let Some(main) = main_of(sandbox) {
-        kept.extend(OTHERS.iter().filter_map(|name| main.join(name).canonicalize().ok()));
+        let names = OTHERS.iter().chain(REFS.iter().filter(|_| sandbox.keeps_refs));
+        kept.extend(names.filter_map(|name| main.join(name).canonicalize().ok()));
     }
     // A symlink there must not bring anything from elsewhere into view.
     kept.retain(|path| sandbox.may_write(path) && path != sandbox.root().path());

@@ -67,6 +67,7 @@ pub struct Sandbox {
     pub(crate) readable: Vec<PathBuf>,
     caches: Option<PathBuf>,
     is_tied: bool,
+    pub(crate) keeps_refs: bool,
 }
 
 impl Sandbox {
@@ -75,7 +76,7 @@ impl Sandbox {
         let (given, resolved) = (root.path().into(), root.path().into());
         let grants = vec![Grant { given, resolved, purpose: Purpose::Named }];
         let (tier, unreadable, readable, caches, is_tied) = Default::default();
-        Self { root, grants, tier, unreadable, readable, caches, is_tied }
+        Self { root, grants, tier, unreadable, readable, caches, is_tied, keeps_refs: false }
     }
 
     /// Makes nothing writable, not even the root.
@@ -117,7 +118,10 @@ impl Sandbox {
     /// Adds what ordinary tools need outside a writable root: shared memory, what git writes for a
     /// worktree, and an existing folder for package caches.
     pub fn allow_tools(&mut self, caches: &Path) {
-        let git = self.worktree().map(|worktree| worktree.writable(self.tier)).unwrap_or_default();
+        let git = self
+            .worktree()
+            .map(|worktree| worktree.writable(self.tier, self.keeps_refs))
+            .unwrap_or_default();
         // Above `t1`, the sandbox has its own.
         let memory = (self.tier == Tier::T1).then(|| SHARED_MEMORY.into());
         for path in git.into_iter().chain(memory) {
@@ -140,6 +144,11 @@ impl Sandbox {
     /// Leaves the package caches as they are, for a command that needs none.
     pub fn without_caches(self) -> Self {
         Self { caches: None, ..self }
+    }
+
+    /// In a worktree, keeps the repository's branches, tags and stash read-only. Set it before [`Self::allow_tools`].
+    pub fn keeping_refs(self, keeps_refs: bool) -> Self {
+        Self { keeps_refs, ..self }
     }
 
     /// Has a command killed if the thread that started it ends.

@@ -69,7 +69,8 @@ impl Executor {
             self.operator.hook_folders.iter().chain(&self.operator.also_guarded).chain([home]);
         let included = tool_settings::git_files().into_iter().filter(|file| has_secret(file));
         let hidden = key_stores(has_secret).into_iter().chain(included).chain(own.cloned());
-        let mut sandbox = Sandbox::new(self.root.clone()).at(tier).hiding(hidden);
+        let mut sandbox =
+            Sandbox::new(self.root.clone()).at(tier).hiding(hidden).keeping_refs(self.keeps_refs);
         let settings = &self.operator.file;
         let has_key = settings.token.is_some()
             || settings.database_url.is_some()

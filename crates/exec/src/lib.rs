@@ -47,6 +47,7 @@ pub struct Executor {
     operator: Operator,
     /// What may be written, whatever the policy says.
     also_writable: Vec<PathBuf>,
+    keeps_refs: bool,
     /// Why this machine cannot enforce `t2`, if it cannot.
     why_not_t2: Arc<OnceCell<Option<String>>>,
 }
@@ -56,7 +57,16 @@ impl Executor {
     pub fn new(client: Client, settings: &Settings, entity: Name, root: Root) -> Self {
         let project = loom_client::project_of(root.path());
         let (operator, (also_writable, why_not_t2)) = (Operator::of(settings), Default::default());
-        Self { client, entity, root, project, operator, also_writable, why_not_t2 }
+        Self {
+            client,
+            entity,
+            root,
+            project,
+            operator,
+            also_writable,
+            keeps_refs: false,
+            why_not_t2,
+        }
     }
 
     /// Lets commands write these too. Each must exist, and be fit for a grant.
@@ -67,6 +77,11 @@ impl Executor {
             self.operator.check(&sandbox)?;
         }
         Ok(Self { also_writable: paths, ..self })
+    }
+
+    /// Has commands run in a worktree that is lent to them. They can move none of its repository's branches.
+    pub fn in_worktree(self, root: Root) -> Self {
+        Self { root, keeps_refs: true, ..self }
     }
 
     /// Has its entries name another project than the root's.
