@@ -25,6 +25,9 @@ pub enum TaskAction {
     Renewed,
     Released,
     Reopened,
+    Approved,
+    Submitted,
+    Rejected,
     Done,
     Failed,
     Dropped,
@@ -52,6 +55,8 @@ pub struct TaskRecord {
     pub after: Vec<u32>,
     /// For a claim, how long it lasts.
     pub lease_seconds: Option<u32>,
+    /// For a submission, the commit that holds the work.
+    pub commit: Option<String>,
     /// Where a project has several names: the one that the task was added under. The numbers in `after`
     /// are then those that the joint board shows.
     pub board: Option<String>,
@@ -60,8 +65,8 @@ pub struct TaskRecord {
 impl TaskRecord {
     /// With nothing more said.
     pub fn new(task: u32, step: u32, action: TaskAction) -> Self {
-        let (text, after, lease_seconds, board) = Default::default();
-        Self { task, step, action, text, after, lease_seconds, board }
+        let (text, after, lease_seconds, commit, board) = Default::default();
+        Self { task, step, action, text, after, lease_seconds, commit, board }
     }
 
     /// The first change of a task.
@@ -107,12 +112,23 @@ pub enum State {
     Blocked,
     /// Somebody is at it.
     Claimed,
+    /// Its work has been submitted, and awaits a reviewer's verdict.
+    Review,
     /// It is done.
     Done,
     /// It was tried and given up. Tasks that wait for it go on waiting.
     Failed,
     /// It is no longer wanted, and nothing waits for it.
     Dropped,
+}
+
+/// Work that has been handed in for review.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Submission {
+    /// The commit that holds it, in the repository where it was done.
+    pub commit: String,
+    /// What its author said of it.
+    pub note: String,
 }
 
 /// One task.
@@ -132,11 +148,19 @@ pub struct Task {
     pub added_by: Name,
     /// Whether that was with their own token.
     pub verified: bool,
+    /// Whether an operator added it, or has approved it.
+    pub approved: bool,
+    /// Whether a claim on it holds now. In review, that is the reviewer's.
+    pub claimed: bool,
+    /// The work that is in review, or was accepted.
+    pub submission: Option<Submission>,
+    /// Why its work was sent back each time, since it was last reopened.
+    pub rejections: Vec<String>,
     /// Who changed it last: its holder, or whoever gave the verdict.
     pub changed_by: Actor,
     /// What was said with the verdict.
     pub note: Option<String>,
-    /// How often it has been claimed.
+    /// How often it has been claimed, other than for a review.
     pub attempts: u32,
     /// When its last claim lapses or did, unless that was given up or ended in a verdict.
     #[schemars(with = "Option<String>")]
@@ -157,6 +181,11 @@ impl Task {
         self.state == State::Ready
     }
 
+    /// Whether it may be claimed for a review.
+    pub fn awaits_review(&self) -> bool {
+        self.state == State::Review && !self.claimed
+    }
+
     /// Whether it is done, failed or dropped.
     pub fn has_verdict(&self) -> bool {
         matches!(self.state, State::Done | State::Failed | State::Dropped)
@@ -170,6 +199,8 @@ impl Task {
                 let numbers: Vec<_> = self.waits_for.iter().map(u32::to_string).collect();
                 format!("blocked by {}", numbers.join(", "))
             }
+            State::Review if !self.claimed => "in review".into(),
+            State::Review => format!("in review by {}", label(&self.changed_by.entity)),
             State::Failed => format!("marked failed by {}", label(&self.changed_by.entity)),
             state => format!("{state} by {}", label(&self.changed_by.entity)),
         }
@@ -196,15 +227,29 @@ impl Task {
     ) {
         let lease = record.lease_seconds.map(|seconds| SignedDuration::from_secs(seconds.into()));
         self.lapses_utc = lease.and_then(|lease| received.checked_add(lease).ok());
+        self.claimed = self.lapses_utc.is_some_and(|time| time > now);
+        match record.action {
+            TaskAction::Submitted => {
+                let submission = |commit| Submission { commit, note: record.text.clone() };
+                self.submission = record.commit.clone().map(submission);
+            }
+            TaskAction::Rejected => {
+                self.submission = None;
+                self.rejections.push(record.text.clone());
+            }
+            TaskAction::Reopened => (self.submission, self.rejections) = Default::default(),
+            _ => {}
+        }
         self.state = match record.action {
             TaskAction::Done => State::Done,
             TaskAction::Failed => State::Failed,
             TaskAction::Dropped => State::Dropped,
-            _ if self.lapses_utc.is_some_and(|time| time > now) => State::Claimed,
+            _ if self.submission.is_some() => State::Review,
+            _ if self.claimed => State::Claimed,
             _ => State::Ready,
         };
         if record.action == TaskAction::Claimed {
-            self.attempts += 1;
+            self.attempts += u32::from(self.submission.is_none());
             self.holders.push(actor.clone());
         }
         self.note = Some(record.text.clone()).filter(|note| !note.is_empty());
@@ -239,7 +284,7 @@ impl Tasks {
 
     /// How long until the first claim lapses. `None` if there is none.
     pub fn next_lapse(&self) -> Option<SignedDuration> {
-        let claimed = self.tasks.iter().filter(|task| task.state == State::Claimed);
+        let claimed = self.tasks.iter().filter(|task| task.claimed);
         Some(claimed.filter_map(|task| task.lapses_utc).min()?.duration_since(self.now_utc))
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Json, Level, Name, Object, entity::parse_file, time::Period};
 
 /// The keys that Loom gives a meaning.
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "anchor_hard_limit",
     "anchor_max_age",
     "capabilities",
@@ -23,6 +23,7 @@ const KEYS: [&str; 13] = [
     "needs_approval",
     "sandbox_tier",
     "silent_after",
+    "trusted_writers",
     "weave_max_age",
 ];
 
@@ -71,6 +72,8 @@ pub struct EntityConfig {
     pub anchor_hard_limit: Option<Period>,
     /// More actions that a person must approve, each with the commands that it covers, as in `git push`.
     pub needs_approval: Option<BTreeMap<Name, Vec<String>>>,
+    /// The other entities whose tasks its swarm takes without an operator's approval.
+    pub trusted_writers: Option<Vec<Name>>,
     /// The model that `loom agent` uses: a row or an alias of the routing table.
     pub model: Option<String>,
     /// How long a session may go without loading its anchor; by default `6h`.

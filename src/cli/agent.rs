@@ -19,6 +19,27 @@ pub(crate) struct Agent {
     /// Work through the project's board, then any overdue discipline, and exit
     #[arg(long, conflicts_with_all = ["prompt", "resume"])]
     pub(crate) drain: bool,
+    #[command(flatten)]
+    pub(crate) work: Work,
+}
+
+#[derive(Args)]
+pub(crate) struct Swarm {
+    /// How many tasks are worked on or reviewed at once, up to 16
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=16))]
+    pub(crate) workers: u8,
+    /// How often a task's work may be handed in before the task fails
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    pub(crate) rounds: u8,
+    /// The branch that accepted work is merged onto
+    #[arg(long, value_name = "NAME", default_value = "loom/swarm")]
+    pub(crate) branch: String,
+    #[command(flatten)]
+    pub(crate) work: Work,
+}
+
+#[derive(Args)]
+pub(crate) struct Work {
     /// The project [default: the working folder's]
     #[arg(long, value_name = "NAME")]
     pub(crate) project: Option<String>,
@@ -142,6 +163,11 @@ pub(crate) enum TodoCommand {
         /// When the claim lapses
         #[arg(long = "for", value_name = "TIME", default_value = "1d", value_parser = period)]
         lease: SignedDuration,
+    },
+    /// Let a swarm take a task, though it does not trust whoever added it
+    Approve {
+        /// The task's number
+        task: u32,
     },
     /// Mark a task done
     Done(Verdict),

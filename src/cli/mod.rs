@@ -21,7 +21,7 @@ use loom_client::Given;
 use loom_schemas::{Filter, Level, Name, TurnId, time};
 
 pub(crate) use self::{
-    agent::{Agent, Model, Plugin, PluginCommand, Todo, TodoCommand, Verdict},
+    agent::{Agent, Model, Plugin, PluginCommand, Swarm, Todo, TodoCommand, Verdict, Work},
     contain::{Contain, Exec},
     fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
     lessons::{Curate, Dream, Learn, Lessons, LessonsCommand, Why},
@@ -162,6 +162,8 @@ pub(crate) enum Command {
     Exec(Exec),
     /// Run a coding agent in the working folder, with the loom as its memory
     Agent(Agent),
+    /// Work through the board with several agents, and merge what a reviewer accepts
+    Swarm(Swarm),
     /// List the agent's plugins, or settle one that it has written
     Plugin(Plugin),
     /// Look at a project's board of tasks, or change it

@@ -85,6 +85,11 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         }
         (context, _) => context?,
     };
+    if matches!(command, Command::Forget(_) | Command::Redact(_) | Command::Retract(_))
+        && let Some(entity) = context.settings.entity()
+    {
+        agent::refuse_worker(&context, entity, "take anything back").await?;
+    }
     let warns = !matches!(command, Command::Serve(_) | Command::Doctor(_));
     let result = match command {
         Command::Serve(arguments) => serve::run(&context, arguments).await,
@@ -117,6 +122,7 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Exec(arguments) => Ok(Box::pin(contain::exec(&context, arguments)).await),
         Command::Agent(arguments) => Box::pin(agent::run(&context, arguments)).await,
         Command::Plugin(arguments) => plugin::run(&context, arguments),
+        Command::Swarm(arguments) => Box::pin(agent::swarm::run(&context, arguments)).await,
         Command::Todo(arguments) => Box::pin(todo::run(&context, arguments)).await,
         Command::Token(command) => operate::token(&context, command).await,
         Command::Backup(arguments) => archive::backup(&context, arguments).await,

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use loom_client::Name;
 use loom_client::board::{Actor, Board, Change, State, Task};
@@ -64,6 +64,13 @@ async fn perform(
         TodoCommand::Done(Verdict { task, note }) => (task, Change::Done(note.join(" "))),
         TodoCommand::Fail(Verdict { task, note }) => (task, Change::Fail(note.join(" "))),
         TodoCommand::Drop(Verdict { task, note }) => (task, Change::Drop(note.join(" "))),
+        TodoCommand::Approve { task } => {
+            ensure!(
+                context.client()?.whoami().await?.operator,
+                "only an operator can approve a task"
+            );
+            (task, Change::Approve)
+        }
         TodoCommand::Reopen { task } => (task, Change::Reopen),
     };
     refuse_worker(context, &board.actor().entity, &format!("change task {number}")).await?;
@@ -99,7 +106,7 @@ async fn list(context: &Context, board: &Board, project: &str, all: bool) -> Res
 
 fn show(task: &Task) -> std::io::Result<()> {
     say!("Task {}, added by {}, is {}.", task.number, task.added_by, task.status_line())?;
-    if let Some(time) = task.lapses_utc.filter(|_| task.state == State::Claimed) {
+    if let Some(time) = task.lapses_utc.filter(|_| task.claimed) {
         let left = format_duration(time.duration_since(Timestamp::now()));
         say!("Unless it is renewed, the claim lapses in {left}.")?;
     }
@@ -110,6 +117,9 @@ fn show(task: &Task) -> std::io::Result<()> {
     if let Some(session) = task.changed_by.session.as_ref().filter(|_| task.attempts > 0) {
         say!("Session: {session}")?;
     }
+    task.submission.iter().try_for_each(|work| say!("Commit: {}", work.commit))?;
     say!("\n{}", task.text)?;
+    let mut earlier = task.rejections.iter().filter(|why| task.note.as_ref() != Some(why));
+    earlier.try_for_each(|why| say!("\nSent back: {why}"))?;
     task.note.iter().try_for_each(|note| say!("\nNote: {note}"))
 }

@@ -14,11 +14,11 @@ use super::{
 };
 use crate::harness::{Loom, Ran, each, eventually, in_parallel, items};
 
-fn todo(loom: &Loom, arguments: &[&str]) -> Ran {
+pub(super) fn todo(loom: &Loom, arguments: &[&str]) -> Ran {
     finish(in_workspace(loom, &["todo"]).args(arguments))
 }
 
-fn states(loom: &Loom) -> Vec<String> {
+pub(super) fn states(loom: &Loom) -> Vec<String> {
     each(items(&todo(loom, &["list", "--all", "--json"]).json()["tasks"]), "state")
 }
 

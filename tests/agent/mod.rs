@@ -12,6 +12,7 @@ mod python;
 mod resume;
 mod routes;
 mod streams;
+mod swarm;
 mod tools;
 mod vendor;
 mod vendors;

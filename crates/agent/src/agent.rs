@@ -19,10 +19,12 @@ use tokio::sync::{Mutex, MutexGuard};
 use crate::{
     Effort, Error, Event, Frontend, Plugins, Result, Routing, Session,
     author::Author,
+    frontend::Unattended,
     journal::words,
     mcp::Servers,
     model::{Model, Router, Spending},
     secrets::Secrets,
+    swarm::{Assignment, Role},
     tool::Toolbox,
     tools,
     web::Web,
@@ -53,7 +55,18 @@ pub struct Options {
 
 /// An entity, its workspace and its model. Cloning it is cheap.
 #[derive(Clone)]
-pub struct Agent(Arc<Parts>);
+pub struct Agent {
+    parts: Arc<Parts>,
+    workspace: Arc<Workspace>,
+}
+
+/// What differs between the members of a swarm.
+struct Workspace {
+    executor: Executor,
+    tools: Arc<Toolbox>,
+    mcp_servers: Servers,
+    assignment: Option<Assignment>,
+}
 
 struct Parts {
     client: Client,
@@ -64,12 +77,9 @@ struct Parts {
     /// The repository or workstream, unless the workspace is only a folder.
     named_project: Option<String>,
     project: String,
-    executor: Executor,
     router: Arc<Router>,
-    tools: Arc<Toolbox>,
     web: Web,
     plugins: Plugins,
-    mcp_servers: Servers,
     asks_before_every_change: AtomicBool,
     frontend: Arc<dyn Frontend>,
     wait_limit: Duration,
@@ -124,15 +134,18 @@ impl Agent {
         let executor =
             executor.in_project(project.clone()).guarding(router.table_path().to_owned());
         let executor = executor.allowing_writes(options.also_writable.clone());
-        Ok(Self(Arc::new(Parts {
-            queue: client.queues().of(&entity),
+        let workspace = Workspace {
             executor: executor.map_err(|error| Error::setting(error.to_string()))?,
+            tools: Arc::new(tools::all().only(&options.tools).map_err(Error::setting)?),
+            mcp_servers: Servers::new(&settings.file().mcp_servers).map_err(Error::setting)?,
+            assignment: None,
+        };
+        let parts = Parts {
+            queue: client.queues().of(&entity),
             config: config.unwrap_or_default(),
             router: Arc::new(router),
-            tools: Arc::new(tools::all().only(&options.tools).map_err(Error::setting)?),
             web: Web::new(&settings.file().web).map_err(Error::setting)?,
             plugins: Plugins::of(settings.home()),
-            mcp_servers: Servers::new(&settings.file().mcp_servers).map_err(Error::setting)?,
             asks_before_every_change: false.into(),
             client,
             entity,
@@ -142,7 +155,27 @@ impl Agent {
             frontend,
             wait_limit,
             writing: Mutex::default(),
-        })))
+        };
+        Ok(Self { parts: Arc::new(parts), workspace: Arc::new(workspace) })
+    }
+
+    /// The same entity, model and budget, at one task in a worktree.
+    pub(crate) fn assigned(&self, assignment: Assignment, worktree: Root) -> Result<Self> {
+        let tools = match assignment.role {
+            Role::Member => tools::of_member(&self.parts.options.tools),
+            Role::Reviewer => tools::of_reviewer(&self.parts.options.tools),
+        };
+        let workspace = Workspace {
+            executor: self.executor().clone().in_worktree(worktree),
+            tools: Arc::new(tools.map_err(Error::setting)?),
+            mcp_servers: self.mcp_servers().unconnected(),
+            assignment: Some(assignment),
+        };
+        Ok(Self { parts: self.parts.clone(), workspace: Arc::new(workspace) })
+    }
+
+    pub(crate) fn assignment(&self) -> Option<&Assignment> {
+        self.workspace.assignment.as_ref()
     }
 
     /// A new session.
@@ -160,10 +193,13 @@ impl Agent {
     /// The session that the entity was last prompted in, in this project.
     pub async fn last_session(&self) -> Result<String> {
         // The latest may still be in the queue.
-        self.0.client.flush(&self.0.queue).await?;
+        self.parts.client.flush(&self.parts.queue).await?;
         let last = self.prompts().await?.into_iter().find_map(|entry| entry.session_id);
         last.ok_or_else(|| {
-            Error::Refused(format!("{} has no agent session in {}", self.0.entity, self.0.project))
+            Error::Refused(format!(
+                "{} has no agent session in {}",
+                self.parts.entity, self.parts.project
+            ))
         })
     }
 
@@ -175,68 +211,68 @@ impl Agent {
 
     /// The name of the model that it uses now.
     pub fn model_name(&self) -> String {
-        self.0.router.limits().model
+        self.parts.router.limits().model
     }
 
     /// The routing table's aliases and rows.
     pub fn models(&self) -> Vec<String> {
-        self.0.router.names()
+        self.parts.router.names()
     }
 
     /// Uses another model from the next call on.
     pub fn choose_model(&self, name: &str) -> Result<()> {
-        self.0.router.choose_model(name)
+        self.parts.router.choose_model(name)
     }
 
     /// How hard the model is asked to think, if it is asked.
     pub fn effort(&self) -> Option<Effort> {
-        self.0.router.effort()
+        self.parts.router.effort()
     }
 
     /// Sets that from the next call on. `None` leaves it to the routing table.
     pub fn choose_effort(&self, effort: Option<Effort>) -> Result<()> {
-        self.0.router.choose_effort(effort)
+        self.parts.router.choose_effort(effort)
     }
 
     /// Whether a person approves every call that changes anything, and not only what the policy names.
     pub fn asks_before_every_change(&self) -> bool {
-        self.0.asks_before_every_change.load(Relaxed)
+        self.parts.asks_before_every_change.load(Relaxed)
     }
 
     /// Sets that.
     pub fn ask_before_every_change(&self, asks: bool) {
-        self.0.asks_before_every_change.store(asks, Relaxed);
+        self.parts.asks_before_every_change.store(asks, Relaxed);
     }
 
     /// The plugins that it can call.
     pub fn plugins(&self) -> &Plugins {
-        &self.0.plugins
+        &self.parts.plugins
     }
 
     /// Who it is.
     pub fn entity(&self) -> &Name {
-        &self.0.entity
+        &self.parts.entity
     }
 
     /// Its client of the loom.
     pub fn client(&self) -> &Client {
-        &self.0.client
+        &self.parts.client
     }
 
     /// The project that it works in.
     pub fn project(&self) -> &str {
-        &self.0.project
+        &self.parts.project
     }
 
     /// What all its sessions and workers have used so far.
     pub fn spending(&self) -> Spending {
-        self.0.router.spending()
+        self.parts.router.spending()
     }
 
     /// The entity's prompts in this project.
     pub(crate) fn own_prompts(&self) -> Filter {
-        Filter::of_source(&self.0.entity)
-            .with_project(&self.0.project)
+        Filter::of_source(&self.parts.entity)
+            .with_project(&self.parts.project)
             .with_runtime(Name::known(RUNTIME))
             .with_event_type(event_type::PROMPT)
     }
@@ -244,13 +280,13 @@ impl Agent {
     /// The newest first, and none of a worker's.
     async fn prompts(&self) -> loom_client::Result<Vec<Entry>> {
         let query = ListQuery::newest(PAST_PROMPTS, self.own_prompts());
-        let mut prompts = self.0.client.list(&query).await?.entries;
+        let mut prompts = self.parts.client.list(&query).await?.entries;
         prompts.retain(|entry| entry.provenance.get::<String>("worker_of").is_none());
         Ok(prompts)
     }
 
     pub(crate) fn session(&self, id: String) -> Session {
-        Session::new(self, id, self.0.frontend.clone(), None, self.0.options.max_steps)
+        Session::new(self, id, self.parts.frontend.clone(), None, self.parts.options.max_steps)
     }
 
     /// Gives the loom only a moment, for something that the work can do without.
@@ -259,81 +295,93 @@ impl Agent {
         call: impl Future<Output = loom_client::Result<T>>,
     ) -> impl Future<Output = loom_client::Result<T>> {
         // The client's futures are large, and would make every caller's so.
-        within(self.0.wait_limit, &self.0.client, Box::pin(call))
+        within(self.parts.wait_limit, &self.parts.client, Box::pin(call))
     }
 
     pub(crate) fn author(&self, session: String, lead: Option<String>) -> Author {
         Author::new(
-            self.0.client.clone(),
-            self.0.entity.clone(),
+            self.parts.client.clone(),
+            self.parts.entity.clone(),
             session,
-            self.0.project.clone(),
-            self.0.executor.root().path(),
+            self.parts.project.clone(),
+            self.workspace.executor.root().path(),
             lead,
         )
     }
 
     pub(crate) fn board(&self, session: &str) -> Board {
-        let actor = Actor { entity: self.0.entity.clone(), session: Some(session.to_owned()) };
-        Board::new(self.0.client.clone(), self.0.project.clone(), actor)
+        let actor = Actor { entity: self.parts.entity.clone(), session: Some(session.to_owned()) };
+        Board::new(self.parts.client.clone(), self.parts.project.clone(), actor)
     }
 
     pub(crate) fn secrets(&self) -> Secrets {
-        let variables =
-            self.0.router.key_variables().into_iter().chain(self.0.mcp_servers.key_variables());
-        Secrets::find(&variables.collect::<Vec<_>>(), self.0.client.endpoint().token())
+        let variables = self
+            .parts
+            .router
+            .key_variables()
+            .into_iter()
+            .chain(self.workspace.mcp_servers.key_variables());
+        Secrets::find(&variables.collect::<Vec<_>>(), self.parts.client.endpoint().token())
     }
 
     pub(crate) fn route_report(&self) -> Json {
-        self.0.router.report()
+        self.parts.router.report()
     }
 
     pub(crate) fn model(&self) -> Arc<dyn Model> {
-        self.0.router.clone()
+        self.parts.router.clone()
     }
 
     pub(crate) fn tools(&self) -> Arc<Toolbox> {
-        self.0.tools.clone()
+        self.workspace.tools.clone()
     }
 
     pub(crate) fn frontend(&self) -> &dyn Frontend {
-        &*self.0.frontend
+        &*self.parts.frontend
+    }
+
+    pub(crate) fn unattended(&self, label: String) -> Arc<Unattended> {
+        Arc::new(Unattended { label, frontend: self.parts.frontend.clone() })
     }
 
     pub(crate) fn executor(&self) -> &Executor {
-        &self.0.executor
+        &self.workspace.executor
     }
 
     pub(crate) async fn turn_to_write(&self) -> MutexGuard<'_, ()> {
-        self.0.writing.lock().await
+        self.parts.writing.lock().await
     }
 
     pub(crate) fn queue(&self) -> &Queue {
-        &self.0.queue
+        &self.parts.queue
     }
 
     pub(crate) fn config(&self) -> &EntityConfig {
-        &self.0.config
+        &self.parts.config
     }
 
     pub(crate) fn is_member_of(&self, group: &str) -> bool {
-        self.0.config.groups.iter().flatten().any(|own| own == group)
+        self.parts.config.groups.iter().flatten().any(|own| own == group)
+    }
+
+    pub(crate) fn max_steps(&self) -> u32 {
+        self.parts.options.max_steps
     }
 
     pub(crate) fn lease(&self) -> Duration {
-        self.0.options.lease
+        self.parts.options.lease
     }
 
     pub(crate) fn web(&self) -> &Web {
-        &self.0.web
+        &self.parts.web
     }
 
     pub(crate) fn mcp_servers(&self) -> &Servers {
-        &self.0.mcp_servers
+        &self.workspace.mcp_servers
     }
 
     pub(crate) fn named_project(&self) -> Option<&str> {
-        self.0.named_project.as_deref()
+        self.parts.named_project.as_deref()
     }
 }
 

@@ -19,8 +19,8 @@ use crate::{Agent, Error, Event, Result, Session, outage::retry_through_outage};
 const DISCIPLINE_SECONDS: i64 = 30 * 60;
 /// If the provider rejects the requests of this many tasks in a row, the tasks are not the cause.
 const REJECTIONS: u32 = 3;
-const TITLE_BYTES: usize = 100;
-const NOTE_BYTES: usize = 1000;
+pub(crate) const TITLE_BYTES: usize = 100;
+pub(crate) const NOTE_BYTES: usize = 1000;
 
 /// What one agent's drain came to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -64,15 +64,20 @@ impl Agent {
             awaited: HashSet::new(),
             rejections: 0,
         };
+        self.check_readiness().await?;
+        while Box::pin(drain.next()).await? {}
+        Ok(())
+    }
+
+    /// Fails before any task is taken, if none could be done.
+    pub(crate) async fn check_readiness(&self) -> Result<()> {
         // A loom that is away from the start is not waited for.
         self.board("").tasks().await?;
         // Or one machine's fault would fail every task on a shared board.
         let ready = self.executor().check_readiness().await;
         ready.map_err(|why| {
             Error::setting(format!("no task was taken, since commands are refused: {why}"))
-        })?;
-        while Box::pin(drain.next()).await? {}
-        Ok(())
+        })
     }
 }
 
@@ -99,8 +104,7 @@ impl Drain<'_> {
             session.close().await;
             return kept.map(|()| true);
         }
-        let claimed: Vec<_> =
-            tasks.tasks.iter().filter(|task| task.state == State::Claimed).collect();
+        let claimed: Vec<_> = tasks.tasks.iter().filter(|task| task.claimed).collect();
         if !claimed.is_empty() {
             for task in claimed {
                 if self.awaited.insert(task.number) {
@@ -156,7 +160,7 @@ impl Drain<'_> {
                         one_line(&answer, NOTE_BYTES)
                     );
                 }
-                Err(error) if is_about_the_task(&error) => {
+                Err(error) if error.is_about_the_task() => {
                     excuse = error.to_string();
                     break;
                 }
@@ -233,7 +237,7 @@ impl Drain<'_> {
              Then record what you found with rem: action learn, discipline {name}."
         );
         match session.turn(Some(Sender::Schedule), Some(&prompt), self.stop).await {
-            Err(error) if !is_about_the_task(&error) => return Err(error),
+            Err(error) if !error.is_about_the_task() => return Err(error),
             _ => {}
         }
         let is_overdue = self.overdue().await?.iter().any(|discipline| discipline.name == name);
@@ -264,12 +268,7 @@ impl Drain<'_> {
     }
 }
 
-/// Whether the next task might go better. Any other error would fail them all.
-fn is_about_the_task(error: &Error) -> bool {
-    matches!(error, Error::Steps(_) | Error::Cut(_) | Error::TooLong(_))
-}
-
-fn briefing(task: &Task, tasks: &Tasks) -> String {
+pub(crate) fn briefing(task: &Task, tasks: &Tasks) -> String {
     let (number, trust) = (task.number, if task.verified { "verified" } else { "unverified" });
     let mut text = format!(
         "Task {number}: {}\n\nIt was added to the board by {} ({trust}), and is claimed for you.",

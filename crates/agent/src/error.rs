@@ -20,6 +20,9 @@ pub enum Error {
     /// The board says no, or there is no such session.
     #[error("{0}")]
     Refused(String),
+    /// A swarm cannot work in its repository.
+    #[error("{0}")]
+    Git(String),
     /// The budget does not cover another call.
     #[error(
         "${spent:.4} of the budget of ${budget} is spent, and the rest does not cover another call"
@@ -47,6 +50,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the next task might go better. Any other error would fail them all.
+    pub(crate) fn is_about_the_task(&self) -> bool {
+        matches!(self, Self::Steps(_) | Self::Cut(_) | Self::TooLong(_))
+    }
+
     pub(crate) fn setting(problem: impl Into<String>) -> Self {
         Self::Loom(loom_client::Error::Setting(problem.into()))
     }

@@ -1,6 +1,6 @@
 //! What the loop asks of a front end.
 
-use std::pin::Pin;
+use std::{pin::Pin, sync::Arc};
 
 /// Something to show. Its text may come from a model or a command, and is not yet safe to print.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,5 +49,25 @@ pub trait Frontend: Send + Sync {
     fn approve<'a>(&'a self, action: String, command: &'a str) -> Approval<'a> {
         let _ = (action, command);
         Box::pin(std::future::ready(None))
+    }
+}
+
+/// Shows what a worker does but not what it says, and has nobody to ask.
+pub(crate) struct Unattended {
+    pub(crate) label: String,
+    pub(crate) frontend: Arc<dyn Frontend>,
+}
+
+impl Frontend for Unattended {
+    fn show(&self, event: Event<'_>) {
+        let Self { label, frontend } = self;
+        match event {
+            Event::Call { id, summary } => {
+                frontend.show(Event::Call { id, summary: &format!("{label}: {summary}") });
+            }
+            Event::Result { .. } => frontend.show(event),
+            Event::Warning(text) => frontend.show(Event::Warning(&format!("{label}: {text}"))),
+            _ => {}
+        }
     }
 }

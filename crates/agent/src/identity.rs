@@ -87,7 +87,9 @@ impl Identity {
             }
             self.has_instructions = true;
         }
-        if self.session.author.lead.is_some() && !mem::replace(&mut self.knows_its_part, true) {
+        let is_delegate =
+            self.session.author.lead.is_some() && self.session.agent.assignment().is_none();
+        if is_delegate && !mem::replace(&mut self.knows_its_part, true) {
             transcript.recall(WORKER_BRIEF.into());
         }
         for number in self.session.claims.newly_lost() {

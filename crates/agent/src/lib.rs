@@ -1,7 +1,7 @@
 //! An agent loop whose memory is the loom. It is an ordinary client: end a session on one machine,
 //! resume it on another, and the entity carries on.
 //!
-//! An [`Agent`] starts and resumes [`Session`]s, or drains a board. A [`Frontend`] shows the work.
+//! An [`Agent`] starts and resumes [`Session`]s, or drains a board, alone or as a swarm. A [`Frontend`] shows the work.
 //! `turn.rs` is the loop, and each file in `tools/` is one tool. A [`dream`] is the other use of a model here.
 //!
 //! A program that uses this must call [`become_helper_if_asked`] first in `main`.
@@ -32,6 +32,7 @@ mod secrets;
 mod session;
 mod session_context;
 mod steering;
+mod swarm;
 mod tool;
 mod tools;
 mod transcript;
@@ -51,6 +52,7 @@ pub use crate::{
     model::{Effort, Header, Prices, Routing, Spending, Usage, Wire},
     plugins::{Plugin, Plugins},
     session::{Session, SessionHandle},
+    swarm::{SwarmOptions, SwarmReport},
     vitals::Vitals,
 };
 

@@ -66,6 +66,15 @@ impl Servers {
         configs.iter().map(server).collect::<Result<_, _>>().map(Self)
     }
 
+    /// The same servers, to be started anew in another folder.
+    pub(crate) fn unconnected(&self) -> Self {
+        let server = |Server { name, config, .. }: &Server| {
+            let (name, config) = (name.clone(), config.clone());
+            (name.clone(), Server { name, config, connection: Mutex::default() })
+        };
+        Self(self.all().map(server).collect())
+    }
+
     pub(crate) fn all(&self) -> impl Iterator<Item = &Server> {
         self.0.values()
     }

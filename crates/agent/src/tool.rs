@@ -186,11 +186,17 @@ impl Toolbox {
         if let Some(unknown) = names.iter().find(|name| !self.has(name)) {
             return Err(format!("there is no tool {unknown:?}. The tools are {}", self.names()));
         }
+        Ok(self.retain(|name| names.is_empty() || names.iter().any(|it| it == name)))
+    }
+
+    pub(crate) fn without(self, names: &[&str]) -> Self {
+        self.retain(|name| !names.contains(&name))
+    }
+
+    fn retain(self, keeps: impl Fn(&str) -> bool) -> Self {
         let tools = self.specs.into_iter().zip(self.parsers);
-        let (specs, parsers) = tools
-            .filter(|(spec, _)| names.is_empty() || names.iter().any(|it| it == spec.name))
-            .unzip();
-        Ok(Self { specs, parsers })
+        let (specs, parsers) = tools.filter(|(spec, _)| keeps(spec.name)).unzip();
+        Self { specs, parsers }
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

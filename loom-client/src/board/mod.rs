@@ -12,7 +12,7 @@ mod entry;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-pub use loom_schemas::board::{Actor, EVENT_TYPE, State, Task, Tasks};
+pub use loom_schemas::board::{Actor, EVENT_TYPE, State, Submission, Task, Tasks};
 use loom_schemas::{
     BoardQuery, Outcome, Query, Rejection,
     board::{NoSuchTask, RUNTIME, TaskRecord},

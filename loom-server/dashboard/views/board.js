@@ -12,6 +12,7 @@ import { to } from "../visit.js";
 /** Each state with its title and its tone. */
 const STATES = [
   ["claimed", "Being done", "accent"],
+  ["review", "In review", "accent"],
   ["ready", "Ready, in the order in which they are taken", ""],
   ["blocked", "Waiting for other tasks", "warn"],
   ["failed", "Failed", "bad"],

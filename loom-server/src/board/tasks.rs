@@ -19,7 +19,10 @@ pub(super) fn tasks_of(entries: &[SharedEntry], now: Timestamp) -> Vec<Task> {
         (BTreeMap::<u32, Task>::new(), BTreeMap::<TaskKey, u32>::new());
     for ((key, record), entry) in records {
         let actor = Actor { entity: entry.source.clone(), session: entry.session_id.clone() };
+        // An entity's token can write only as itself, and that is verified.
+        let is_operators = entry.by_operator || !entry.verified;
         if let Some(task) = numbers.get(&key).and_then(|number| by_number.get_mut(number)) {
+            task.approved |= is_operators && record.action == TaskAction::Approved;
             task.apply(&record, actor, entry.happened_utc(), now);
         } else if record.step == 0 {
             let mut free =
@@ -37,6 +40,10 @@ pub(super) fn tasks_of(entries: &[SharedEntry], now: Timestamp) -> Vec<Task> {
                 waits_for: Vec::new(),
                 added_by: entry.source.clone(),
                 verified: entry.verified,
+                approved: is_operators,
+                claimed: false,
+                submission: None,
+                rejections: Vec::new(),
                 changed_by: actor,
                 note: None,
                 attempts: 0,

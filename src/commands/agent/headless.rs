@@ -103,6 +103,6 @@ pub(super) async fn drain(context: &Context, agent: &Agent) -> Result<Exit> {
     Ok(outcome.map_or_else(report, |()| Exit::failed_if(!is_clean)))
 }
 
-fn listed(items: &[impl ToString]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+pub(super) fn listed(items: impl IntoIterator<Item: ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

@@ -2,6 +2,7 @@
 
 mod headless;
 mod printer;
+pub(super) mod swarm;
 mod terminal;
 
 use std::{
@@ -31,21 +32,12 @@ const INTERRUPTED: Exit = Exit::Passed(130);
 const DEFAULT_ENTITY: &str = "loom-agent";
 
 pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit> {
-    let entity = match context.caller(None, "--entity").await {
-        Err(_) if !context.has_token() => Name::known(DEFAULT_ENTITY),
-        named => named?,
-    };
-    refuse_worker(context, &entity, "start an agent").await?;
     let task = arguments.prompt.as_deref().map(headless::read_task).transpose()?;
     let is_attended =
         task.is_none() && !arguments.drain && !context.json && terminal::is_available();
     let (relay, updates) = Relay::new();
     let frontend: Arc<dyn Frontend> = if is_attended { Arc::new(relay) } else { Arc::new(Printer) };
-    let root = contain::root(Path::new("."))?;
-    let project = arguments.project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));
-    let client = context.here_for(&entity)?.working_in(root.path(), Some(project))?;
-    let agent = Agent::new(client, &context.settings, entity, root, options(&arguments)?, frontend);
-    let agent = agent.await.map_err(plain)?;
+    let agent = start(context, &arguments.work, frontend).await?;
     if arguments.drain {
         return Box::pin(headless::drain(context, &agent)).await;
     }
@@ -74,6 +66,23 @@ pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit
     exit
 }
 
+async fn start(
+    context: &Context,
+    arguments: &cli::Work,
+    frontend: Arc<dyn Frontend>,
+) -> Result<Agent> {
+    let entity = match context.caller(None, "--entity").await {
+        Err(_) if !context.has_token() => Name::known(DEFAULT_ENTITY),
+        named => named?,
+    };
+    refuse_worker(context, &entity, "start an agent").await?;
+    let root = contain::root(Path::new("."))?;
+    let project = arguments.project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));
+    let client = context.here_for(&entity)?.working_in(root.path(), Some(project))?;
+    let agent = Agent::new(client, &context.settings, entity, root, options(arguments)?, frontend);
+    agent.await.map_err(plain)
+}
+
 pub(super) fn routing(model: &cli::Model) -> io::Result<Routing> {
     Ok(Routing {
         table: model.routes.as_ref().map(path::absolute).transpose()?,
@@ -91,9 +100,9 @@ pub(super) fn routing(model: &cli::Model) -> io::Result<Routing> {
     })
 }
 
-fn options(arguments: &cli::Agent) -> io::Result<Options> {
+fn options(arguments: &cli::Work) -> io::Result<Options> {
     let routing = routing(&arguments.model)?;
-    let cli::Agent { budget, max_steps, lease, .. } = *arguments;
+    let cli::Work { budget, max_steps, lease, .. } = *arguments;
     let project = arguments.project.clone();
     let (tools, also_writable) =
         (arguments.allow.clone(), contain::absolute(&arguments.allow_write)?);

@@ -43,6 +43,8 @@ pub(crate) enum Task {
     Screenshot { url: String, proxy: String },
     /// Gives how many files are mapped, and how many of those were parsed now.
     Index,
+    /// Gives the id of a git tree of all the files that git does not ignore.
+    Tree,
     /// Gives a [`loom_codemap::Pack`].
     Pack { task: String, bytes: usize },
 }
@@ -70,6 +72,7 @@ impl Task {
             Self::Image { path } => json!(picture::of_file(&path)?),
             Self::Video { path } => json!(picture::of_video(&path)?),
             Self::Screenshot { url, proxy } => json!(browser::screenshot(&url, &proxy)?),
+            Self::Tree => git(&["add", "--all"]).and_then(|_| git(&["write-tree"]))?.into(),
             Self::Index => {
                 let update = map()?.update()?;
                 json!([update.files, update.parsed])
@@ -81,6 +84,15 @@ impl Task {
             }
         })
     }
+}
+
+fn git(arguments: &[&str]) -> Outcome<String> {
+    let output =
+        process::Command::new("git").args(["-c", "core.fsync=all"]).args(arguments).output()?;
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).trim().into());
+    }
+    Ok(String::from_utf8(output.stdout)?.trim().into())
 }
 
 /// Where containment is off, the temp folder is not the workspace's own.

@@ -1,4 +1,4 @@
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use loom_schemas::text::quotation;
@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Event, Frontend, Session,
+    Error, Session,
     session_context::WORKERS,
     tool::{Context, Output, Tool, ToolResult},
 };
@@ -42,7 +42,7 @@ impl Tool for Delegate {
             .map_err(|_| format!("{WORKERS} workers are at work already. Wait for an answer."))?;
         let steps = self.max_steps.filter(|it| *it > 0).unwrap_or(STEPS).min(MOST_STEPS);
         let (frontend, lead) =
-            (Arc::new(Unattended(session.frontend.clone())), session.author.session.clone());
+            (session.agent.unattended("worker".into()), session.author.session.clone());
         let worker = Session::new(&session.agent, Session::new_id(), frontend, Some(lead), steps);
         let started = format!("Worker {} has started.", worker.id());
         let work = work(worker, self.task, stop.child_token());
@@ -81,20 +81,4 @@ fn work(
         };
         format!("Worker {id} ended with no answer: {why}. It may have changed files.")
     })
-}
-
-/// Shows what a worker does but not what it says, and has nobody to ask.
-struct Unattended(Arc<dyn Frontend>);
-
-impl Frontend for Unattended {
-    fn show(&self, event: Event<'_>) {
-        match event {
-            Event::Call { id, summary } => {
-                self.0.show(Event::Call { id, summary: &format!("worker: {summary}") });
-            }
-            Event::Result { .. } => self.0.show(event),
-            Event::Warning(text) => self.0.show(Event::Warning(&format!("in a worker, {text}"))),
-            _ => {}
-        }
-    }
 }

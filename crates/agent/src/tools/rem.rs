@@ -276,6 +276,9 @@ async fn own_entries(session: &SessionContext, ids: &[TurnId]) -> Result<Vec<Tur
 }
 
 async fn retract(session: &SessionContext, ids: &[TurnId], reason: Option<&str>) -> ToolResult {
+    if session.agent.assignment().is_some() {
+        session.as_lead("take anything back").await?;
+    }
     let ids = own_entries(session, ids).await?;
     let request = TakeBack::default().with_turn_ids(ids).with_reason(reason.map(Into::into));
     let taken = session.author.client.retract(&request).await?;

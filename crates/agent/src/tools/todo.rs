@@ -69,6 +69,18 @@ impl Tool for Todo {
             Action::Fail => (Change::Fail(text), "fail"),
             Action::Release => (Change::Release, "release"),
         };
+        if let Some(own) = session.agent.assignment()
+            && self.task.is_none_or(|number| number == own.task)
+        {
+            let said = match self.action {
+                Action::Claim => return Ok(Output::of("It is claimed for you already.")),
+                Action::Done => "goes to review",
+                Action::Fail => "fails",
+                _ => "is released",
+            };
+            own.decide(change);
+            return Ok(Output::of(format!("Task {} {said} when you end your turn.", own.task)));
+        }
         let which = self.task.map_or_else(|| "a task".into(), |number| format!("task {number}"));
         session.as_lead(&format!("{verb} {which}")).await?;
         let number = self.task.ok_or("That needs the number of a task.")?;
