@@ -28,6 +28,7 @@ pub enum TaskAction {
     Approved,
     Submitted,
     Rejected,
+    Conflicted,
     Done,
     Failed,
     Dropped,
@@ -156,6 +157,8 @@ pub struct Task {
     pub submission: Option<Submission>,
     /// Why its work was sent back each time, since it was last reopened.
     pub rejections: Vec<String>,
+    /// How many of those times were for a conflict.
+    pub conflicts: usize,
     /// Who changed it last: its holder, or whoever gave the verdict.
     pub changed_by: Actor,
     /// What was said with the verdict.
@@ -233,11 +236,14 @@ impl Task {
                 let submission = |commit| Submission { commit, note: record.text.clone() };
                 self.submission = record.commit.clone().map(submission);
             }
-            TaskAction::Rejected => {
+            TaskAction::Rejected | TaskAction::Conflicted => {
+                self.conflicts += usize::from(record.action == TaskAction::Conflicted);
                 self.submission = None;
                 self.rejections.push(record.text.clone());
             }
-            TaskAction::Reopened => (self.submission, self.rejections) = Default::default(),
+            TaskAction::Reopened => {
+                (self.submission, self.rejections, self.conflicts) = Default::default();
+            }
             _ => {}
         }
         self.state = match record.action {

@@ -28,7 +28,7 @@ pub(crate) struct Swarm {
     /// How many tasks are worked on or reviewed at once, up to 16
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=16))]
     pub(crate) workers: u8,
-    /// How often a task's work may be handed in before the task fails
+    /// A task fails at this many rejections, or at this many conflicts
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     pub(crate) rounds: u8,
     /// The branch that accepted work is merged onto

@@ -52,6 +52,9 @@ async fn perform(
     let (number, change) = match command {
         TodoCommand::List { all } => return list(context, board, project, all).await,
         TodoCommand::Add { text, after } => {
+            if env::var_os(loom_agent::SWARM_VARIABLE).is_some() {
+                refuse_worker(context, &board.actor().entity, "add a task").await?;
+            }
             let number = board.add(&text.join(" "), &after).await?;
             return context.print(&json!({"number": number}), || output::line(number));
         }

@@ -79,7 +79,7 @@ fn obliging(asked: &Asked, command: &str) -> Reply {
 }
 
 fn builder() -> Provider {
-    Provider::new(|asked| obliging(asked, &format!("touch part-{}", task_of(asked))))
+    Provider::new(|asked| obliging(asked, &format!("echo built > part-{}", task_of(asked))))
 }
 
 #[test]
@@ -191,21 +191,53 @@ fn a_rejection_goes_round_again_with_its_reason_and_its_work_a_bounded_number_of
 }
 
 #[test]
-fn a_conflict_goes_back_to_a_member_who_finds_both_sides() {
-    let loom = repository(&["Say one", "Say two"]);
-    let begun = std::sync::Barrier::new(2);
+fn tasks_that_all_conflict_are_all_merged_and_no_marker_is() {
+    let loom = repository(&["Say your number"; 5]);
+    let begun = std::sync::Barrier::new(5);
     let model = Provider::new(move |asked| {
+        let done = call("todo", json!({"action": "done"}));
         if asked.told().contains("leave no markers:\n> file") {
-            return obliging(asked, "grep -x '[12]' file | sort > both; mv both file");
+            let mend = bash("grep -x '[0-9]' file | sort > all; mv all file");
+            return [done.clone(), mend, done]
+                .into_iter()
+                .nth(asked.step())
+                .unwrap_or(say("Mended."));
         }
         if !is_review(asked) && asked.step() == 0 {
             begun.wait();
         }
         obliging(asked, &format!("echo {} > file", task_of(asked)))
     });
-    finish(&mut swarm(&loom, &model, &[]))
-        .fails(0, "conflicts with work that was merged first, in file");
-    assert_eq!(git(&loom, "git show loom/swarm:file"), "1\n2\n");
+    let ran = finish(&mut swarm(&loom, &model, &["--workers", "5", "--rounds", "2"]));
+    ran.fails(0, "conflicts with work that was merged first, in file");
+    ran.fails(0, "Not handed in: file still has conflict markers");
+    assert_eq!(git(&loom, "git show loom/swarm:file"), "1\n2\n3\n4\n5\n");
+}
+
+#[test]
+fn files_that_git_would_leave_out_are_not_lost_in_silence() {
+    let loom = repository(&["Build it"]);
+    let commit = "git -c user.name=t -c user.email=t@t commit -qm x";
+    let submodule = "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib";
+    git(&loom, &format!("{submodule}; {commit}; git sparse-checkout set docs"));
+    let done = || call("todo", json!({"action": "done"}));
+    let model = Provider::with([
+        bash(&format!(
+            "git init -q a; git init -q b; mkdir -p lib; touch a/a b/b lib/c; cd a; git add a; {commit}"
+        )),
+        done(),
+        bash("rm a/.git/HEAD b/.git/HEAD; mv lib/c ."),
+        done(),
+        say("Built."),
+        verdict("accept", ""),
+    ]);
+    finish(&mut swarm(&loom, &model, &[])).ok();
+    let refusal = &model.asked()[2].results()[1];
+    assert!(
+        ["a is a submodule", "'b/'", "lib is a submodule"].iter().all(|it| refusal.contains(it)),
+        "{refusal}"
+    );
+    assert_eq!(git(&loom, "git ls-tree -r --name-only loom/swarm"), "a/a\nb/b\nc\nfile\nlib\n");
 }
 
 #[test]
@@ -223,6 +255,8 @@ fn a_member_cannot_judge_delete_spawn_or_move_the_branch_and_no_hook_runs() {
             ("verdict", json!({"verdict": "accept"})),
             ("delegate", json!({"task": "Help."})),
             ("todo", json!({"action": "claim", "task": 2})),
+            ("todo", json!({"action": "add", "text": "More."})),
+            ("bash", json!({"command": format!("'{binary}' todo add More")})),
             ("rem", json!({"action": "retract", "id": "any"})),
             ("bash", json!({"command": format!("'{binary}' todo done 1")})),
             ("bash", json!({"command": format!("'{binary}' retract any")})),
@@ -248,6 +282,8 @@ fn a_member_cannot_judge_delete_spawn_or_move_the_branch_and_no_hook_runs() {
             "no tool",
             "no tool",
             "cannot claim",
+            "cannot add",
+            "cannot add",
             "cannot take",
             "cannot change",
             "cannot take",
@@ -332,7 +368,7 @@ fn a_task_from_a_writer_who_is_not_trusted_waits_for_an_operators_approval() {
 }
 
 #[test]
-fn a_task_is_not_begun_in_a_clone_that_lacks_the_work_before_it() {
+fn a_task_is_not_begun_on_a_branch_that_lacks_the_work_before_it() {
     let (loom, model) = (repository(&[]), builder());
     git(&loom, "git clone -q . ../other");
     let run_in = |folder: &str| {
@@ -341,13 +377,23 @@ fn a_task_is_not_begun_in_a_clone_that_lacks_the_work_before_it() {
     todo(&loom, &["add", "First", "--project", "edge"]).ok();
     run_in("work").ok();
     todo(&loom, &["add", "Second", "--after", "1", "--project", "edge"]).ok();
-    assert_eq!(run_in("other").stdout, "Waiting for work that is in another clone: 2\n");
-    git(&loom, "cd ../other; git pull -q --ff-only origin loom/swarm");
+    assert_eq!(run_in("other").stdout, "Waiting for work that the branch lacks: 2\n");
+    let commit = "git -c user.name=t -c user.email=t@t commit -qm x";
+    git(&loom, "cd ../other; git fetch -q");
+    assert_eq!(run_in("other").code, 1);
+    git(&loom, &format!("cd ../other; git merge -q --squash origin/loom/swarm; {commit}"));
     run_in("other").ok();
     assert_eq!(
         git(&loom, "git -C ../other ls-tree --name-only loom/swarm"),
         "file\npart-1\npart-2\n"
     );
+
+    // What the person commits reaches a branch that has work of its own.
+    git(&loom, &format!("touch own; git add own; {commit}"));
+    run_in("work").ok();
+    assert_eq!(git(&loom, "git ls-tree --name-only loom/swarm"), "file\nown\npart-1\n");
+    git(&loom, &format!("echo other > part-1; git add .; {commit}"));
+    run_in("work").fails(2, "loom/swarm conflicts with your HEAD, in part-1");
 }
 
 #[test]

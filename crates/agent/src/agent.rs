@@ -65,7 +65,7 @@ struct Workspace {
     executor: Executor,
     tools: Arc<Toolbox>,
     mcp_servers: Servers,
-    assignment: Option<Assignment>,
+    assignment: Option<Arc<Assignment>>,
 }
 
 struct Parts {
@@ -160,7 +160,7 @@ impl Agent {
     }
 
     /// The same entity, model and budget, at one task in a worktree.
-    pub(crate) fn assigned(&self, assignment: Assignment, worktree: Root) -> Result<Self> {
+    pub(crate) fn assigned(&self, assignment: Arc<Assignment>, worktree: Root) -> Result<Self> {
         let tools = match assignment.role {
             Role::Member => tools::of_member(&self.parts.options.tools),
             Role::Reviewer => tools::of_reviewer(&self.parts.options.tools),
@@ -175,7 +175,7 @@ impl Agent {
     }
 
     pub(crate) fn assignment(&self) -> Option<&Assignment> {
-        self.workspace.assignment.as_ref()
+        self.workspace.assignment.as_deref()
     }
 
     /// A new session.

@@ -59,6 +59,9 @@ pub use crate::{
 /// In the environment of a worker's commands, the session that it works for.
 pub const WORKER_VARIABLE: &str = "LOOM_WORKER_OF";
 
+/// It is set for the commands of a swarm's workers.
+pub const SWARM_VARIABLE: &str = "LOOM_IN_SWARM";
+
 /// The record of a worker's attempt at what only its lead may do.
 pub fn worker_refusal(origin: &Origin, lead: &str, action: &str) -> NewEntry {
     let text = format!("A worker of session {lead} tried to {action}, and was refused.");

@@ -16,7 +16,7 @@ use similar::TextDiff;
 use tokio::sync::Semaphore;
 
 use crate::{
-    Agent, Event, Frontend, WORKER_VARIABLE,
+    Agent, Event, Frontend, SWARM_VARIABLE, WORKER_VARIABLE,
     author::Author,
     claims::Claims,
     python::Kernel,
@@ -87,6 +87,7 @@ impl SessionContext {
         let set = UNATTENDED
             .into_iter()
             .chain(own)
+            .chain(self.agent.assignment().map(|_| (SWARM_VARIABLE, "1")))
             .chain(self.author.lead.as_deref().map(|lead| (WORKER_VARIABLE, lead)));
         let removed = self.agent.secrets().into_variables().into_iter().map(|name| (name, None));
         let session = Some(self.author.session.clone());

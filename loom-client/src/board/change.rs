@@ -26,6 +26,8 @@ pub enum Change {
     Review(Duration),
     /// Sends back the work that the actor is reviewing, with the reason.
     Reject(String),
+    /// Sends it back because it cannot be merged, with the reason.
+    Conflict(String),
     /// It is done.
     Done(String),
     /// It was tried, and cannot be done.
@@ -50,6 +52,7 @@ impl Change {
             Self::Approve => (TaskAction::Approved, None, ""),
             Self::Submit(submission) => (TaskAction::Submitted, None, submission.note.as_str()),
             Self::Reject(reason) => (TaskAction::Rejected, None, reason.as_str()),
+            Self::Conflict(reason) => (TaskAction::Conflicted, None, reason.as_str()),
             Self::Done(note) => (TaskAction::Done, None, note.as_str()),
             Self::Fail(note) => (TaskAction::Failed, None, note.as_str()),
             Self::Drop(note) => (TaskAction::Dropped, None, note.as_str()),
@@ -66,7 +69,7 @@ impl Change {
             TaskAction::Approved => is_open,
             TaskAction::Renewed | TaskAction::Released => is_own,
             TaskAction::Submitted => is_own && task.state != State::Review,
-            TaskAction::Rejected => is_own && task.state == State::Review,
+            TaskAction::Rejected | TaskAction::Conflicted => is_own && task.state == State::Review,
             _ if matches!(self, Self::Review(_)) => {
                 task.awaits_review() || (is_own && task.state == State::Review)
             }

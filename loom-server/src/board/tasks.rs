@@ -44,6 +44,7 @@ pub(super) fn tasks_of(entries: &[SharedEntry], now: Timestamp) -> Vec<Task> {
                 claimed: false,
                 submission: None,
                 rejections: Vec::new(),
+                conflicts: 0,
                 changed_by: actor,
                 note: None,
                 attempts: 0,

@@ -22,7 +22,7 @@ pub(in crate::commands) async fn run(context: &Context, arguments: cli::Swarm) -
         ("Failed", &result.failed),
         ("Still blocked", &result.blocked),
         ("Waiting for `loom todo approve`", &result.unapproved),
-        ("Waiting for work that is in another clone", &result.elsewhere),
+        ("Waiting for work that the branch lacks", &result.elsewhere),
         ("Still open", &result.open),
     ];
     context.print(&result, || {

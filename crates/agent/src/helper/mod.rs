@@ -5,6 +5,7 @@
 
 mod browser;
 mod picture;
+mod staging;
 
 use std::{
     env,
@@ -21,6 +22,7 @@ use loom_exec::Access;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
+pub(crate) use self::staging::Staged;
 use crate::{session_context::SessionContext, tool::Failure};
 
 const FLAG: &str = "--agent-helper";
@@ -43,8 +45,8 @@ pub(crate) enum Task {
     Screenshot { url: String, proxy: String },
     /// Gives how many files are mapped, and how many of those were parsed now.
     Index,
-    /// Gives the id of a git tree of all the files that git does not ignore.
-    Tree,
+    /// Gives a [`Staged`], for a worktree that began at this commit.
+    Stage { base: String },
     /// Gives a [`loom_codemap::Pack`].
     Pack { task: String, bytes: usize },
 }
@@ -72,7 +74,7 @@ impl Task {
             Self::Image { path } => json!(picture::of_file(&path)?),
             Self::Video { path } => json!(picture::of_video(&path)?),
             Self::Screenshot { url, proxy } => json!(browser::screenshot(&url, &proxy)?),
-            Self::Tree => git(&["add", "--all"]).and_then(|_| git(&["write-tree"]))?.into(),
+            Self::Stage { base } => json!(staging::stage(&base)?),
             Self::Index => {
                 let update = map()?.update()?;
                 json!([update.files, update.parsed])
@@ -84,15 +86,6 @@ impl Task {
             }
         })
     }
-}
-
-fn git(arguments: &[&str]) -> Outcome<String> {
-    let output =
-        process::Command::new("git").args(["-c", "core.fsync=all"]).args(arguments).output()?;
-    if !output.status.success() {
-        return Err(String::from_utf8_lossy(&output.stderr).trim().into());
-    }
-    Ok(String::from_utf8(output.stdout)?.trim().into())
 }
 
 /// Where containment is off, the temp folder is not the workspace's own.

@@ -1,7 +1,8 @@
 //! One worker at one task, as its member or as its reviewer.
 
+use std::sync::Arc;
+
 use loom_client::board::{Board, Change, Submission, Task, Tasks};
-use loom_exec::Access;
 use loom_schemas::{text::one_line, turn::Sender};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -9,7 +10,7 @@ use super::{Assignment, Role, Swarm, prompts, repository::Merge};
 use crate::{
     Error, Event, Result, Session,
     drain::{NOTE_BYTES, TITLE_BYTES},
-    helper,
+    helper::Staged,
 };
 
 /// A task that has just been claimed.
@@ -25,8 +26,8 @@ pub(super) struct Attempt<'a> {
 struct Outcome {
     /// `None` only with an error.
     decision: Option<Change>,
-    /// The tree of its files, or why git cannot read them.
-    tree: Result<String, String>,
+    /// Its files at the end.
+    staged: Staged,
     /// What ends the swarm.
     error: Option<Error>,
 }
@@ -67,22 +68,17 @@ impl Attempt<'_> {
         let earlier = repository.attempts(task).await?.pop();
         let start = repository.merge(&tip, earlier.as_ref().unwrap_or(&tip)).await?;
         let prompts = prompts::of_member(task, &self.tasks, earlier.is_some(), &start.conflicts);
-        let Outcome { decision, tree, error } =
+        let Outcome { decision, staged, error } =
             self.converse(Role::Member, &tip, &start, prompts, stop).await?;
         // Unfinished work is kept too, for the next attempt.
-        let commit = match tree {
-            Ok(tree) => Ok(repository.save_attempt(task, &tree, &tip, &title).await?),
-            Err(why) => Err(why),
-        };
-        match (decision, commit) {
-            (Some(Change::Done(note)), Ok(commit)) => {
+        let commit = repository.save_attempt(task, &staged.tree, &tip, &title).await?;
+        match decision {
+            Some(Change::Done(note)) if staged.problems.is_empty() => {
                 self.settle(Change::Submit(Submission { commit, note })).await?;
             }
-            (Some(Change::Done(_)), Err(why)) => {
-                self.settle(Change::Fail(format!("The work cannot be committed: {why}"))).await?;
-            }
-            (Some(change), _) => self.settle(change).await?,
-            (None, _) => {}
+            Some(Change::Done(_)) => self.settle(Change::Fail(staged.problems.join(". "))).await?,
+            Some(change) => self.settle(change).await?,
+            None => {}
         }
         error.map_or(Ok(()), Err)
     }
@@ -95,7 +91,7 @@ impl Attempt<'_> {
         let tip = repository.tip().await?;
         let merged = repository.merge(&tip, &submission.commit).await?;
         if !merged.conflicts.is_empty() {
-            return self.settle(self.rejection(prompts::conflict(&merged.conflicts))).await;
+            return self.settle(self.conflict(&merged.conflicts)).await;
         }
         let diff = repository.diff(&tip, &merged.tree).await?;
         let prompts = prompts::of_reviewer(&self.task, submission, &diff);
@@ -119,7 +115,7 @@ impl Attempt<'_> {
         swarm.insist(|| self.board.change(number, &renewal)).await?;
         let conflicts = swarm.repository.land(commit, &format!("Merge task {number}")).await?;
         if !conflicts.is_empty() {
-            return self.settle(self.rejection(prompts::conflict(&conflicts))).await;
+            return self.settle(self.conflict(&conflicts)).await;
         }
         self.settle(Change::Done(note.clone())).await?;
         swarm.accepted.lock().insert(number);
@@ -127,8 +123,16 @@ impl Attempt<'_> {
     }
 
     fn rejection(&self, why: String) -> Change {
-        match self.task.rejections.len() + 1 {
-            round if round < self.swarm.options.rounds => Change::Reject(why),
+        self.bounded(self.task.rejections.len() - self.task.conflicts, Change::Reject, why)
+    }
+
+    fn conflict(&self, files: &[String]) -> Change {
+        self.bounded(self.task.conflicts, Change::Conflict, prompts::conflict(files))
+    }
+
+    fn bounded(&self, times_before: usize, again: fn(String) -> Change, why: String) -> Change {
+        match times_before + 1 {
+            round if round < self.swarm.options.rounds => again(why),
             round => Change::Fail(format!("It was not accepted in round {round}, the last. {why}")),
         }
     }
@@ -141,7 +145,7 @@ impl Attempt<'_> {
         let task = swarm.insist(|| self.board.change(number, &change)).await?;
         let outcome = match change {
             Change::Submit(_) => "is in review",
-            Change::Reject(_) => "goes round again",
+            Change::Reject(_) | Change::Conflict(_) => "goes round again",
             Change::Done(_) => "is accepted",
             Change::Fail(_) => "has failed",
             _ => "is released",
@@ -162,9 +166,9 @@ impl Attempt<'_> {
     ) -> Result<Outcome> {
         let (swarm, task) = (self.swarm, self.task.number);
         let worktree = swarm.repository.add_worktree(&self.session, tip, &start.tree).await?;
-        let agent = swarm
-            .agent
-            .assigned(Assignment { task, role, decision: None.into() }, worktree.root()?)?;
+        let assignment =
+            Arc::new(Assignment { task, role, base: tip.into(), decision: None.into() });
+        let agent = swarm.agent.assigned(assignment.clone(), worktree.root()?)?;
         let label = if role == Role::Member { "task" } else { "review" };
         let frontend = agent.unattended(format!("{label} {task}"));
         let mut session = Session::new(
@@ -174,37 +178,37 @@ impl Attempt<'_> {
             Some(swarm.id.clone()),
             agent.max_steps(),
         );
-        // What a member leaves may make git run programs, so git reads it only inside the sandbox.
-        let tree = async |session: &Session| {
-            helper::Task::Tree
-                .run::<String>(session.context(), Access::Nothing)
-                .await
-                .map_err(|why| why.0)
+        let stage = async |session: &Session| {
+            let staged = assignment.stage(session.context()).await;
+            staged.map_err(|why| Error::Git(format!("git cannot read the worktree: {}", why.0)))
         };
-        let (decision, error) = match tree(&session).await {
-            Ok(_) => decide(&mut session, prompts, stop).await,
-            Err(why) => (
-                None,
-                Some(Error::Git(format!("no work can be committed under this policy: {why}"))),
-            ),
+        let outcome = async {
+            // No model is paid for work that could not be committed.
+            let mut staged = stage(&session).await?;
+            let (decision, error) = decide(&mut session, &assignment, prompts, stop).await;
+            if role == Role::Member {
+                staged = stage(&session).await?;
+            }
+            Ok(Outcome { decision, staged, error })
         };
-        let tree = if role == Role::Member { tree(&session).await } else { Ok(start.tree.clone()) };
+        let outcome = Box::pin(outcome).await;
         session.close().await;
         swarm.repository.remove_worktree(worktree).await?;
-        Ok(Outcome { decision, tree, error })
+        outcome
     }
 }
 
 /// Gives the second prompt only if the first brings no decision. Also returns an error that would fail every task.
 async fn decide(
     session: &mut Session,
+    assignment: &Assignment,
     prompts: [String; 2],
     stop: &CancellationToken,
 ) -> (Option<Change>, Option<Error>) {
     let mut answer = String::new();
     for prompt in prompts {
         let turn = session.turn(Some(Sender::Runtime), Some(&prompt), stop).await;
-        let decision = session.context().agent.assignment().and_then(Assignment::decision);
+        let decision = assignment.decision();
         match turn {
             Ok(said) if decision.is_none() => answer = said,
             Ok(_) => return (decision, None),

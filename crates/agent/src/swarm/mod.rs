@@ -16,19 +16,26 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 use loom_client::board::{Change, State, Task, Tasks};
+use loom_exec::Access;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use self::{attempt::Attempt, repository::Repository};
-use crate::{Agent, Error, Event, Result, Session, outage::retry_through_outage};
+use crate::{
+    Agent, Error, Event, Result, Session,
+    helper::{self, Staged},
+    outage::retry_through_outage,
+    session_context::SessionContext,
+    tool::Failure,
+};
 
 /// How a swarm works.
 #[derive(Clone, Debug)]
 pub struct SwarmOptions {
     /// How many tasks it works on or reviews at once.
     pub workers: usize,
-    /// How often a task's work may be handed in before the task fails.
+    /// A task fails when it has been rejected so many times, or has conflicted so many.
     pub rounds: usize,
     /// Where accepted work is merged.
     pub branch: String,
@@ -45,7 +52,7 @@ pub struct SwarmReport {
     pub blocked: BTreeSet<u32>,
     /// Those that wait for an operator's approval.
     pub unapproved: BTreeSet<u32>,
-    /// Those that need work which is only in another clone.
+    /// Those that need work which is in another clone, or on another branch.
     pub elsewhere: BTreeSet<u32>,
     /// The other tasks that are not done.
     pub open: BTreeSet<u32>,
@@ -69,10 +76,16 @@ pub(crate) enum Role {
 pub(crate) struct Assignment {
     pub(crate) task: u32,
     pub(crate) role: Role,
+    /// The commit at which its worktree began.
+    base: String,
     decision: Mutex<Option<Change>>,
 }
 
 impl Assignment {
+    pub(crate) async fn stage(&self, session: &SessionContext) -> Result<Staged, Failure> {
+        helper::Task::Stage { base: self.base.clone() }.run(session, Access::Nothing).await
+    }
+
     pub(crate) fn decide(&self, change: Change) {
         *self.decision.lock() = Some(change);
     }
@@ -166,10 +179,15 @@ impl Swarm<'_> {
         }
     }
 
-    /// Reviews come first, since the longer work waits the likelier it is to conflict.
+    /// Reviews come first, since the longer work waits the likelier it is to conflict. A task that has
+    /// conflicted comes last and alone, so that the branch does not move under it again.
     async fn choose<'t>(&self, tasks: &'t Tasks) -> Result<Option<&'t Task>> {
         let those = |holds: fn(&Task) -> bool| tasks.tasks.iter().filter(move |task| holds(task));
-        for task in those(Task::awaits_review).chain(those(Task::is_ready)) {
+        let is_quiet =
+            those(|task| task.claimed && task.changed_by.session.is_some()).next().is_none();
+        let fresh = those(|task| task.is_ready() && task.conflicts == 0);
+        let conflicted = those(|task| task.is_ready() && task.conflicts > 0).filter(|_| is_quiet);
+        for task in those(Task::awaits_review).chain(fresh).chain(conflicted) {
             let is_released = self.released.lock().contains(&task.number);
             if !is_released && self.trusts(task) && self.has_work_for(task, tasks).await? {
                 return Ok(Some(task));
@@ -184,14 +202,16 @@ impl Swarm<'_> {
         task.approved || trusted.any(|name| *name == task.added_by)
     }
 
-    /// Whether this clone has the work that is to be reviewed, or that the task builds on.
+    /// Whether the work that is to be reviewed was done in this clone, and the branch has all that the task builds on.
     async fn has_work_for(&self, task: &Task, tasks: &Tasks) -> Result<bool> {
+        if let Some(work) = &task.submission {
+            return Ok(self.repository.attempts(task).await?.contains(&work.commit));
+        }
         let earlier = task.after.iter().filter_map(|number| tasks.get(*number).ok());
-        for needed in earlier.filter(|it| it.state == State::Done).chain([task]) {
-            if let Some(work) = &needed.submission
-                && !self.repository.attempts(needed).await?.contains(&work.commit)
-                && !self.repository.has_merged(&work.commit).await?
-            {
+        for work in
+            earlier.filter(|it| it.state == State::Done).filter_map(|it| it.submission.as_ref())
+        {
+            if self.repository.lacks(&work.commit).await? {
                 return Ok(false);
             }
         }

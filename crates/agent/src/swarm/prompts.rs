@@ -19,7 +19,7 @@ pub(super) fn of_member(
     let mut text = briefing(task, tasks);
     text.push_str(
         "\nThis worktree is yours alone. When you mark the task done, all in it that git does not ignore is \
-         committed for you and goes to a reviewer. You cannot change branches, or settle another task.\n",
+         committed for you and goes to a reviewer. You cannot change branches, or add or settle another task: say in your note what else is needed.\n",
     );
     if is_begun {
         text.push_str("\nThe work of the last attempt is here already: see git diff HEAD.\n");

@@ -36,7 +36,7 @@ pub(super) struct Merge {
 }
 
 impl Repository {
-    /// Starts the branch at the checkout's commit, or brings it up to that if it has nothing of its own.
+    /// Starts the branch at the checkout's commit, or merges that into it.
     pub(super) async fn open(agent: &Agent, branch: &str) -> Result<Self> {
         let mut repository = Self {
             checkout: agent.executor().root().path().to_owned(),
@@ -63,12 +63,20 @@ impl Repository {
             agent.client().home().join("worktrees").join(TurnId::derive(&[&common]).as_str());
         repository.common = common.into();
 
-        let _lock = repository.lock().await?;
+        let lock = repository.lock().await?;
         repository.check_branch_is_free().await?;
         let exists =
             repository.holds(&["show-ref", "--verify", "--quiet", &repository.branch]).await?;
-        if !exists || repository.is_ancestor(&repository.branch, &head).await? {
+        if !exists {
             repository.git(&["update-ref", &repository.branch, &head]).await?;
+        }
+        drop(lock);
+        let conflicts = repository.land(&head, "Merge the checkout's new commits").await?;
+        if !conflicts.is_empty() {
+            return Err(Error::setting(format!(
+                "{branch} conflicts with your HEAD, in {}. Merge it, delete it, or name another with --branch",
+                conflicts.join(", ")
+            )));
         }
         Ok(repository)
     }
@@ -77,12 +85,27 @@ impl Repository {
         self.git(&["rev-parse", "--verify", &self.branch]).await
     }
 
-    /// `commit` may be any writer's text.
     pub(super) async fn has_merged(&self, commit: &str) -> Result<bool> {
+        self.is_ancestor(commit, &self.branch).await
+    }
+
+    /// Whether the branch is without a commit's work, which it may also have got by a squash or a rebase.
+    /// `commit` may be any writer's text.
+    pub(super) async fn lacks(&self, commit: &str) -> Result<bool> {
         let is_id = commit.len() >= 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
-        Ok(is_id
-            && self.holds(&["cat-file", "-e", commit]).await?
-            && self.is_ancestor(commit, &self.branch).await?)
+        if !(is_id
+            && self
+                .run(&self.checkout, &["merge-base", commit, &self.branch])
+                .await?
+                .status
+                .success())
+        {
+            return Ok(true);
+        }
+        let tip = self.tip().await?;
+        let Merge { tree, conflicts } = self.merge(&tip, commit).await?;
+        // Squashed work that has been changed since conflicts with itself.
+        Ok(conflicts.is_empty() && !self.holds(&["diff-tree", "--quiet", &tip, &tree]).await?)
     }
 
     /// The commits of the attempts at a task that were made in this clone, the oldest first.

@@ -61,6 +61,10 @@ impl Tool for Todo {
                 }));
             }
             Action::Add => {
+                // Or a swarm could keep itself at work for ever.
+                if session.agent.assignment().is_some() {
+                    session.as_lead("add a task").await?;
+                }
                 let number = claims.board.add(&text, &self.after.unwrap_or_default()).await?;
                 return Ok(Output::of(format!("Added task {number}.")));
             }
@@ -74,7 +78,10 @@ impl Tool for Todo {
         {
             let said = match self.action {
                 Action::Claim => return Ok(Output::of("It is claimed for you already.")),
-                Action::Done => "goes to review",
+                Action::Done => match own.stage(session).await?.problems.join(". ") {
+                    none if none.is_empty() => "goes to review",
+                    problems => return Err(format!("Not handed in: {problems}.").into()),
+                },
                 Action::Fail => "fails",
                 _ => "is released",
             };
