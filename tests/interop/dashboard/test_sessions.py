@@ -151,7 +151,17 @@ def test_of_five_thousand_entries_only_those_in_sight_are_laid_out_and_back_find
     expect(page.locator(ROWS).last).to_be_in_viewport()
     expect(page.locator(ROWS).last).to_be_focused()
     row = page.locator(".prompt").nth(600)
-    row.evaluate("(row) => row.scrollIntoView({block: 'center'})")
+    # Rows change height as they come into sight, so scroll until this one stays put.
+    row.evaluate(
+        """async (row) => {
+          for (let still = 0; still < 10; ) {
+            const top = row.getBoundingClientRect().top;
+            row.scrollIntoView({block: "center"});
+            await new Promise(requestAnimationFrame);
+            still = Math.abs(row.getBoundingClientRect().top - top) < 1 ? still + 1 : 0;
+          }
+        }"""
+    )
     before = top_of(row)
     row.get_by_role("link").click()
     expect(heading(page)).to_have_text("Prompt of claude-code")
