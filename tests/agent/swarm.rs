@@ -318,6 +318,18 @@ fn all_share_one_budget_and_the_next_run_goes_on_from_where_that_ended() {
 }
 
 #[test]
+fn a_stale_lock_costs_nothing_and_files_that_git_cannot_read_are_left_for_a_person() {
+    let loom = repository(&["Build it"]);
+    let leaving = |script: &'static str| Provider::new(move |asked| obliging(asked, script));
+    let broken = leaving("touch lost; echo junk > $(git rev-parse --git-path index)");
+    finish(&mut swarm(&loom, &broken, &[])).fails(1, "The files of task 1 are left in");
+    let locked = leaving("touch part $(git rev-parse --git-path index.lock)");
+    finish(&mut swarm(&loom, &locked, &[])).ok();
+    assert_eq!(git(&loom, "git ls-tree --name-only loom/swarm"), "file\npart\n");
+    assert!(loom.files("home/worktrees").iter().any(|file| file.ends_with("lost")));
+}
+
+#[test]
 fn an_interrupted_members_work_is_kept_for_the_next() {
     let loom = repository(&["Build it"]);
     let model = Provider::with([bash("echo half > part"), Reply::Nothing]);

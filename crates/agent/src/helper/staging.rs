@@ -23,6 +23,9 @@ pub(crate) struct Staged {
 }
 
 pub(super) fn stage(base: &str) -> Outcome<Staged> {
+    // A command that was killed may have left it, and none runs now.
+    let _ =
+        fs::remove_file(git(&["rev-parse", "--git-path", "index.lock"])?.trim_end_matches('\n'));
     let added = run(&["add", "--all", "--sparse", "--ignore-errors"])?;
     let mut problems = Vec::from_iter((!added.status.success()).then(|| complaint(&added)));
     let entries = git(&["ls-files", "--stage", "-z"])?;

@@ -178,23 +178,28 @@ impl Attempt<'_> {
             Some(swarm.id.clone()),
             agent.max_steps(),
         );
-        let stage = async |session: &Session| {
-            let staged = assignment.stage(session.context()).await;
-            staged.map_err(|why| Error::Git(format!("git cannot read the worktree: {}", why.0)))
+        // No model is paid for work that could not be committed.
+        let mut staged = assignment.stage(session.context()).await;
+        let is_fit = staged.is_ok();
+        let (decision, error) = if is_fit {
+            Box::pin(decide(&mut session, &assignment, prompts, stop)).await
+        } else {
+            (None, None)
         };
-        let outcome = async {
-            // No model is paid for work that could not be committed.
-            let mut staged = stage(&session).await?;
-            let (decision, error) = decide(&mut session, &assignment, prompts, stop).await;
-            if role == Role::Member {
-                staged = stage(&session).await?;
-            }
-            Ok(Outcome { decision, staged, error })
-        };
-        let outcome = Box::pin(outcome).await;
+        let has_work = is_fit && role == Role::Member;
+        if has_work {
+            staged = assignment.stage(session.context()).await;
+        }
         session.close().await;
-        swarm.repository.remove_worktree(worktree).await?;
-        outcome
+        let kept = if has_work && staged.is_err() {
+            format!(". The files of task {task} are left in {}", worktree.keep().display())
+        } else {
+            swarm.repository.remove_worktree(worktree).await?;
+            String::new()
+        };
+        let staged = staged
+            .map_err(|why| Error::Git(format!("git cannot read the worktree: {}{kept}", why.0)))?;
+        Ok(Outcome { decision, staged, error })
     }
 }
 

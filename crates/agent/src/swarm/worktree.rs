@@ -21,6 +21,12 @@ impl Worktree {
         Root::new(&self.path).map_err(|error| Error::Git(error.to_string()))
     }
 
+    /// Leaves it for a person. Without a lock beside it, no swarm takes it for abandoned.
+    pub(super) fn keep(self) -> PathBuf {
+        let _ = fs::remove_file(self.path.with_extension("lock"));
+        self.path
+    }
+
     /// Fails if another has it.
     fn hold(path: &Path) -> std::io::Result<Self> {
         path.parent().map_or(Ok(()), |dir| RealDisk.create_dir(dir))?;
