@@ -115,6 +115,20 @@ fn settings_in_several_files_are_all_followed_and_none_shows_its_key() {
 }
 
 #[test]
+fn cargo_follows_settings_that_hold_a_token_without_it_unless_that_is_granted() {
+    let (loom, key) = (workspace(), "cioq8Zk3Vb7Lw1Xr5Ty9Nc2Md6Hf4Js0Ga8");
+    loom.write_file(
+        ".cargo/config.toml",
+        format!("[alias]\nown = 'version'\n[registry]\ntoken = \"{key}\"\n"),
+    );
+    let script = "cargo own; cat ~/.cargo/config.toml $CARGO_HOME/config.toml";
+    let printed = as_developer(&loom, &EXEC, script).ok();
+    assert!(printed.starts_with("cargo ") && !printed.contains(key), "{printed}");
+    configure(&loom, json!({"capabilities": ["fs.write", "fs.read:~/.cargo/config.toml"]}));
+    assert!(as_developer(&loom, &EXEC, script).ok().contains(key));
+}
+
+#[test]
 fn an_entity_that_was_just_added_has_the_stronger_tier() {
     let loom = workspace();
     loom.run(&["entity", "add", "birch"]).ok();

@@ -53,6 +53,9 @@ pub(crate) fn around(
             Mount::Empty => bwrap.arg("--tmpfs").arg(path),
         };
     }
+    for (copy, file) in &sandbox.overlays {
+        bwrap.arg("--ro-bind").args([copy, file]);
+    }
     if sandbox.tier() == Tier::T3 {
         bwrap.arg("--unshare-net");
     }

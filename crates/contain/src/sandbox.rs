@@ -65,6 +65,8 @@ pub struct Sandbox {
     pub(crate) unreadable: Vec<PathBuf>,
     /// Within those.
     pub(crate) readable: Vec<PathBuf>,
+    /// Each file that is seen in the place of another, with that other.
+    pub(crate) overlays: Vec<(PathBuf, PathBuf)>,
     caches: Option<PathBuf>,
     is_tied: bool,
     pub(crate) keeps_refs: bool,
@@ -75,8 +77,18 @@ impl Sandbox {
     pub fn new(root: Root) -> Self {
         let (given, resolved) = (root.path().into(), root.path().into());
         let grants = vec![Grant { given, resolved, purpose: Purpose::Named }];
-        let (tier, unreadable, readable, caches, is_tied) = Default::default();
-        Self { root, grants, tier, unreadable, readable, caches, is_tied, keeps_refs: false }
+        let (tier, unreadable, readable, overlays, caches, is_tied) = Default::default();
+        Self {
+            root,
+            grants,
+            tier,
+            unreadable,
+            readable,
+            overlays,
+            caches,
+            is_tied,
+            keeps_refs: false,
+        }
     }
 
     /// Makes nothing writable, not even the root.
@@ -113,6 +125,16 @@ impl Sandbox {
         self.unreadable.retain(|it| !it.starts_with(&resolved) && !linked.contains(it));
         self.readable.push(resolved);
         Ok(())
+    }
+
+    /// At `t2`, has commands find `copy` in the place of `file`, unless they have been granted that file.
+    pub fn overlay(&mut self, file: &Path, copy: &Path) {
+        let file = resolved(file);
+        let is_granted =
+            self.may_write(&file) || self.readable.iter().any(|it| file.starts_with(it));
+        if self.tier == Tier::T2 && !is_granted {
+            self.overlays.push((copy.to_owned(), file));
+        }
     }
 
     /// Adds what ordinary tools need outside a writable root: shared memory, what git writes for a

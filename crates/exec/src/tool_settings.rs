@@ -24,6 +24,10 @@ const OTHERS: [(&str, &[&str]); 3] = [
     ("UV_CONFIG_FILE", &[".config/uv/uv.toml"]),
 ];
 
+/// No variable stands for these, and cargo stops at one that it cannot read, so a copy is mounted over each.
+const CARGO: [&str; 4] =
+    [".cargo/config", ".cargo/config.toml", "$CARGO_HOME/config", "$CARGO_HOME/config.toml"];
+
 /// Makes the copies that a sandbox needs in `dir`, lets it read them, and returns the variables that name them.
 pub(crate) fn replace(
     sandbox: &mut Sandbox,
@@ -46,6 +50,13 @@ pub(crate) fn replace(
             let text = texts.reduce(|all, next| merge_ini(&format!("{all}\n{next}")));
             copies.push((dir.join(variable), text.unwrap_or_default()));
             variables.push(variable);
+        }
+    }
+    for file in user_files(&CARGO) {
+        let text = read(&file);
+        if mask(&text) != text {
+            sandbox.overlay(&file, &copy_of(&file));
+            copies.push((copy_of(&file), text));
         }
     }
     for (copy, text) in copies {
