@@ -5,12 +5,13 @@ use std::{collections::BTreeSet, fs, path::Path};
 use syn::visit::{self, Visit};
 
 /// From the bottom up. A crate may use only those in earlier rows.
-const CRATES: [&str; 7] = [
+const CRATES: [&str; 8] = [
     "codemap disk embed shell tls",
     "contain schemas",
     "pager queue wasm weave",
     "client store",
     "exec runtimes server",
+    "schedule",
     "agent",
     "fabric bench",
 ];

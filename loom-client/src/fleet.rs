@@ -6,7 +6,7 @@ use loom_disk::blocking;
 use loom_queue::{Queue, Status};
 use loom_schemas::{
     DriftLog, EntityDetail, Fleet, Heartbeat, HeartbeatReply, Json, ListQuery, Name, Query,
-    QueueReport,
+    QueueReport, schedule::Jobs,
 };
 use serde::Serialize;
 use sysinfo::System;
@@ -25,6 +25,11 @@ impl Client {
     /// Says how one entity stands, and shows its files.
     pub async fn entity(&self, entity: &Name) -> Result<EntityDetail> {
         self.get_json(&format!("/v1/entities/{}", in_path(entity))).await
+    }
+
+    /// Lists the scheduled jobs.
+    pub async fn jobs(&self) -> Result<Jobs> {
+        self.get_json("/v1/jobs").await
     }
 
     /// Reads one page of the drift log.
@@ -47,6 +52,11 @@ impl Client {
         self.wake_drainer(&self.queues.of(entity)).await;
         Ok(reply)
     }
+}
+
+/// This machine's name, as its heartbeats give it.
+pub fn host_name() -> String {
+    System::host_name().unwrap_or_else(|_| "localhost".into())
 }
 
 fn report(queue: &Queue) -> QueueReport {

@@ -66,6 +66,7 @@ pub use crate::{
     drain::Flushed,
     endpoint::Endpoint,
     error::{Error, Result},
+    fleet::host_name,
     project::{project_of, repository_of, top_of},
     settings::{Given, Settings},
     tail::Tail,

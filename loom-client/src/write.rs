@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use loom_schemas::{Json, NewEntry, Receipt, Rejection, RejectionKind, WITNESS_HEADER};
+use jiff::Timestamp;
+use loom_schemas::{Json, NewEntry, Outcome, Receipt, Rejection, RejectionKind, WITNESS_HEADER};
 use reqwest::{Method, header::CONTENT_TYPE};
 
 use crate::{
-    Client, Result, Withheld,
+    Client, Error, Result, Withheld,
     client::{READ_TIMEOUT, WAIT_LIMIT},
     failover::Repeat,
 };
@@ -19,6 +20,30 @@ impl Client {
     /// sent, and the receipt has it as rejected.
     pub async fn write(&self, entries: &[NewEntry]) -> Result<Receipt> {
         self.write_except(entries, &self.screen(entries).await?).await
+    }
+
+    /// Writes an entry whose id others may try for too, and returns whether this write was the first.
+    /// The entry must hold a nonce, or another's equal entry would pass for it.
+    pub async fn write_first(&self, entry: NewEntry) -> Result<bool> {
+        let mut entries = [entry];
+        self.place_new(&mut entries, Timestamp::now());
+        let result = self.write(&entries).await?.results.remove(0);
+        match result.status {
+            // It is this same write sent again, or one that was erased.
+            Outcome::Duplicate => match &result.turn_id {
+                Some(id) => match self.get(id).await {
+                    Err(Error::Refused { status: 404 | 410, .. }) => Ok(false),
+                    stored => stored.map(|_| true),
+                },
+                None => Ok(false),
+            },
+            Outcome::Stored => Ok(true),
+            Outcome::Conflict => Ok(false),
+            Outcome::Rejected => {
+                let reason = result.reason().unwrap_or("the server refused the entry");
+                Err(Rejection::new(RejectionKind::Invalid, reason).into())
+            }
+        }
     }
 
     /// Writes past the queue whatever is ignored, paused or shared, for entries that tell of nobody's work.

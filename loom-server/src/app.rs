@@ -26,6 +26,7 @@ use crate::{
     projects::{ProjectIndex, ProjectRecords},
     readers::Readers,
     report::Reports,
+    schedule::{Schedule, ScheduleState},
     search::{Searcher, Semantic},
     take_back::Retractor,
     telemetry::Telemetry,
@@ -54,6 +55,7 @@ fn projections() -> Projections {
         .with::<Spending>()
         .with::<FleetState>()
         .with::<BoardChanges>()
+        .with::<ScheduleState>()
         .with::<Waiting>()
 }
 
@@ -73,6 +75,7 @@ pub(crate) struct App {
     pub(crate) fleet: Arc<FleetMonitor>,
     pub(crate) lens: Lens,
     pub(crate) boards: Boards,
+    pub(crate) schedule: Schedule,
     pub(crate) reports: Reports,
     pub(crate) telemetry: Telemetry,
     pub(crate) take_back: Arc<Retractor>,
@@ -126,6 +129,7 @@ impl App {
                 histories: Histories::default()
             }),
             boards: wire!(Boards { store, projects, readers; }),
+            schedule: wire!(Schedule { store, readers; }),
             reports: wire!(Reports { store, options, projects, readers, lessons; }),
             telemetry: Telemetry::default(),
             program: Program::running(),

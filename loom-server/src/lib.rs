@@ -41,6 +41,8 @@ mod report;
 
 mod board;
 
+mod schedule;
+
 mod telemetry;
 
 mod fleet;

@@ -40,6 +40,8 @@ pub enum AlertKind {
     AnchorStale,
     /// A discipline is due.
     DisciplineOverdue,
+    /// A scheduled job keeps failing.
+    JobFailing,
     /// A session's context is over 70% full.
     ContextHigh,
     /// Rules have found no room in a briefing.

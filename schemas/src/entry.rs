@@ -20,6 +20,10 @@ pub mod event_type {
         level == super::Level::THREAD && event_type == THREAD
     }
 
+    /// The types by which Loom's own parts signal to each other. They are no memories, so neither a
+    /// thread nor a lens quotes them as such.
+    pub const SIGNALS: [&str; 2] = [JOB, JOB_RUN];
+
     /// The default.
     pub const NOTE: &str = "note";
     /// What a person asked.
@@ -58,6 +62,10 @@ pub mod event_type {
     pub const LEARNING: &str = "learning";
     /// A commit of a repository's history.
     pub const COMMIT: &str = "commit";
+    /// A job was scheduled, or removed.
+    pub const JOB: &str = "schedule.job";
+    /// How a job's latest run stands.
+    pub const JOB_RUN: &str = "schedule.run";
 }
 
 /// How distilled an entry is: 0 raw event, 1 thread, 2 group knowledge, 3 fleet knowledge,
@@ -237,6 +245,11 @@ impl Entry {
     pub fn is_calls_only(&self) -> bool {
         [event_type::MODEL_RESPONSE, event_type::USAGE].contains(&self.event_type.as_str())
             && self.context.get("calls_only") == Some(true)
+    }
+
+    /// Whether it is of one of the [`event_type::SIGNALS`].
+    pub fn is_signal(&self) -> bool {
+        event_type::SIGNALS.contains(&self.event_type.as_str())
     }
 
     /// When it happened, as far as that can be believed: no later than it arrived.

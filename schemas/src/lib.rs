@@ -31,6 +31,7 @@ mod query;
 mod receipt;
 mod reply;
 mod report;
+pub mod schedule;
 mod scrub;
 mod take_back;
 pub mod text;

@@ -195,7 +195,7 @@ pub(super) fn dollars(text: &str) -> Result<f64, &'static str> {
     amount.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("give an amount such as 0.50")
 }
 
-fn lease(text: &str) -> Result<SignedDuration, String> {
+pub(super) fn lease(text: &str) -> Result<SignedDuration, String> {
     let lease = period(text)?;
     if lease.as_secs() < 2 { Err("give at least 2s".into()) } else { Ok(lease) }
 }

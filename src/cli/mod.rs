@@ -8,6 +8,7 @@ mod fleet;
 mod lessons;
 mod projects;
 mod runtimes;
+mod schedule;
 mod server;
 
 use std::{
@@ -29,6 +30,7 @@ pub(crate) use self::{
     runtimes::{
         Choice, Connect, Doctor, Hook, Import, Mcp, Pause, Setup, Uninstall, Upgrade, pattern,
     },
+    schedule::{AddJob, Schedule, ScheduleCommand},
     server::{Backup, Restore, Serve, Token, Verify},
 };
 use crate::exit::Exit;
@@ -164,6 +166,8 @@ pub(crate) enum Command {
     Agent(Agent),
     /// Work through the board with several agents, and merge what a reviewer accepts
     Swarm(Swarm),
+    /// Run a prompt or a command at set times, on one of your machines
+    Schedule(Schedule),
     /// List the agent's plugins, or settle one that it has written
     Plugin(Plugin),
     /// Look at a project's board of tasks, or change it

@@ -22,6 +22,9 @@ pub(crate) struct Setup {
     /// Search by meaning too, without asking. The server then fetches 114 MB of models
     #[arg(long)]
     pub(crate) semantic: bool,
+    /// Also install the runner of scheduled jobs as a service, or restart it
+    #[arg(long, conflicts_with = "no_service")]
+    pub(crate) runner: bool,
     /// Install no service
     #[arg(long)]
     pub(crate) no_service: bool,

@@ -23,6 +23,7 @@ mod project;
 mod queue;
 mod read;
 mod report;
+mod schedule;
 mod serve;
 mod setup;
 mod sharing;
@@ -123,6 +124,7 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Agent(arguments) => Box::pin(agent::run(&context, arguments)).await,
         Command::Plugin(arguments) => plugin::run(&context, arguments),
         Command::Swarm(arguments) => Box::pin(agent::swarm::run(&context, arguments)).await,
+        Command::Schedule(arguments) => Box::pin(schedule::run(&context, arguments)).await,
         Command::Todo(arguments) => Box::pin(todo::run(&context, arguments)).await,
         Command::Token(command) => operate::token(&context, command).await,
         Command::Backup(arguments) => archive::backup(&context, arguments).await,

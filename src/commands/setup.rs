@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use loom_client::{Client, Endpoint, Lesson, LessonQuery, Name, NewEntry, SearchQuery, TurnId};
 use loom_runtimes::{
     Runtime,
-    connect::{Manager, Service},
+    connect::{Manager, Role, Service},
 };
 use loom_schemas::{LessonKind, LessonState, Status};
 use serde::Serialize;
@@ -27,6 +27,7 @@ const PROOF_PROJECT: &str = "loom-setup";
 #[derive(Default, Serialize)]
 struct Report {
     server: String,
+    runner: Option<String>,
     connected: Vec<connect::Report>,
     imported: Option<import::Report>,
     /// The best of what has been learnt from that.
@@ -41,7 +42,10 @@ pub(super) async fn run(context: &Context, arguments: &Setup) -> Result<Exit> {
     let mut report = Report::default();
     let mut exit = Exit::Done;
     report.server = start_server(context, arguments, &mut report.left_to_do).await?;
-    say(&format!("{}\n", report.server))?;
+    say(&report.server)?;
+    report.runner = start_runner(context, arguments, &mut report.left_to_do)?;
+    report.runner.as_deref().map(say).transpose()?;
+    say("")?;
 
     for asked in connections(context, arguments).await? {
         let runtime = asked.runtime;
@@ -137,7 +141,8 @@ async fn start_server(
     let listen = port.map(|port| format!("127.0.0.1:{port}"));
     let listen = listen.filter(|address| address != loom_schemas::DEFAULT_ADDRESS);
     let launch = connect::launch(context)?.with("--listen", listen);
-    let service = (!arguments.no_service).then(|| Service::new(&launch, context.settings.home()));
+    let service = (!arguments.no_service)
+        .then(|| Service::new(Role::SERVER, &launch, context.settings.home()));
     let Some(Some(service)) = service else {
         left.push(format!("keep the server running: {}", launch.serve_line()));
         let why = if arguments.no_service { "" } else { ": you have neither systemd nor launchd" };
@@ -155,6 +160,28 @@ async fn start_server(
     Ok(format!("The server runs at {url}, as a service from {file}."))
 }
 
+/// Says how the runner of jobs stands, if it is wanted.
+fn start_runner(
+    context: &Context,
+    arguments: &Setup,
+    left: &mut Vec<String>,
+) -> Result<Option<String>> {
+    if !arguments.runner {
+        return Ok(None);
+    }
+    let launch = connect::launch(context)?;
+    let Some(service) = Service::new(Role::RUNNER, &launch, context.settings.home()) else {
+        left.push("keep the runner running: `loom schedule run`".into());
+        return Ok(Some("No runner is installed: you have neither systemd nor launchd.".into()));
+    };
+    let file = service.path.display();
+    if arguments.dry_run {
+        return Ok(Some(format!("The runner would be started as a service, from {file}.")));
+    }
+    if service.is_installed() { service.restart() } else { service.install() }?;
+    Ok(Some(format!("The runner of scheduled jobs runs as a service, from {file}.")))
+}
+
 /// Whether this home's server runs another version than this program, or one that has since been replaced.
 pub(super) fn is_outdated(context: &Context, endpoint: &Endpoint, status: &Status) -> bool {
     context.settings.is_own_server(endpoint)
@@ -166,7 +193,7 @@ async fn restart_server(
     arguments: &Setup,
     left: &mut Vec<String>,
 ) -> Result<String> {
-    let service = Service::new(&connect::launch(context)?, context.settings.home());
+    let service = Service::new(Role::SERVER, &connect::launch(context)?, context.settings.home());
     let Some(service) = service.filter(|it| it.is_installed() && !arguments.no_service) else {
         left.push("stop the server, and start it again".into());
         return Ok("The server runs another version of Loom than this.".into());

@@ -6,7 +6,10 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
-use loom_runtimes::{Runtime, connect::Service};
+use loom_runtimes::{
+    Runtime,
+    connect::{Role, Service},
+};
 use serde::Serialize;
 
 use super::{Context, connect};
@@ -17,9 +20,9 @@ use crate::{
 };
 
 /// All that Loom makes in its home. A folder with anything else is the user's too, and is never erased.
-const IN_HOME: &str = ".DS_Store .lock cache digest.key dreams entities hooks index ledger.jsonl locked log \
-    logins loom.toml loom.toml.before-restore models operator.json paused.json prices.toml private-queue queue \
-    routes.toml server-in-use server.lock server.log sharing.json snapshots witness.key";
+const IN_HOME: &str = ".DS_Store .lock cache decisions digest.key dreams entities hooks index jobs ledger.jsonl locked log \
+    logins loom.toml loom.toml.before-restore models operator.json package-caches paused.json plugins prices.toml private-queue queue \
+    room routes.toml runner.log server-in-use server.lock server.log sharing.json snapshots witness.key";
 /// A folder with none of these has never been a home.
 const MARKS: [&str; 5] = ["log/FORMAT", "logins", "queue", "server.lock", "sharing.json"];
 
@@ -27,8 +30,8 @@ const MARKS: [&str; 5] = ["log/FORMAT", "logins", "queue", "server.lock", "shari
 struct Report {
     dry_run: bool,
     disconnected: Vec<Runtime>,
-    /// The file of the service that was removed.
-    service: Option<PathBuf>,
+    /// The files of the services that were removed.
+    services: Vec<PathBuf>,
     home: PathBuf,
     is_erased: bool,
 }
@@ -36,9 +39,11 @@ struct Report {
 pub(super) fn run(context: &Context, arguments: &Uninstall) -> Result<Exit> {
     let &Uninstall { purge, yes, dry_run } = arguments;
     let home = context.settings.home();
-    let service = Service::new(&connect::launch(context)?, home).filter(Service::is_installed);
+    let launch = connect::launch(context)?;
+    let services = [Role::RUNNER, Role::SERVER].map(|role| Service::new(role, &launch, home));
+    let services: Vec<_> = services.into_iter().flatten().filter(Service::is_installed).collect();
     if purge {
-        check_home(context, service.as_ref()).context("nothing was changed")?;
+        check_home(context, &services).context("nothing was changed")?;
     }
     if purge && !dry_run && !yes {
         let question =
@@ -57,11 +62,11 @@ pub(super) fn run(context: &Context, arguments: &Uninstall) -> Result<Exit> {
             Err(error) => exit = exit.max(exit::report(&error)),
         }
     }
-    if let Some(service) = service {
+    for service in services {
         if !dry_run {
             service.uninstall()?;
         }
-        report.service = Some(service.path);
+        report.services.push(service.path);
     }
     if purge && home.exists() {
         ensure!(exit == Exit::Done, "a runtime is still connected, so the home is not erased");
@@ -83,9 +88,9 @@ fn disconnect(runtime: Runtime, dry_run: bool) -> Result<bool> {
 }
 
 /// Whether to erase the home is to erase all of Loom's data, and nothing else.
-fn check_home(context: &Context, service: Option<&Service>) -> Result<()> {
+fn check_home(context: &Context, services: &[Service]) -> Result<()> {
     let (home, queues) = (context.settings.home(), context.settings.queues().dir());
-    if let Some(service) = service {
+    for service in services {
         let file = service.path.display();
         ensure!(service.is_of_this_home()?, "{file} runs another home; name that with --home");
     }
@@ -124,14 +129,14 @@ impl Report {
         for runtime in &self.disconnected {
             say!("{} {runtime}.", verb("Disconnected", "Would disconnect"))?;
         }
-        if let Some(file) = &self.service {
+        for file in &self.services {
             say!(
                 "{} the service in {}.",
                 verb("Stopped and removed", "Would remove"),
                 file.display()
             )?;
         }
-        if self.disconnected.is_empty() && self.service.is_none() {
+        if self.disconnected.is_empty() && self.services.is_empty() {
             say!("No runtime is connected, and no service is installed.")?;
         }
         let home = self.home.display();

@@ -95,7 +95,9 @@ impl Event {
         };
         let words = words.as_deref().unwrap_or_default();
         let (role, mut opening) = match entry.event_type.as_str() {
-            _ if entry.is_recap() || entry.is_calls_only() => (Role::Other, Vec::new()),
+            _ if entry.is_recap() || entry.is_calls_only() || entry.is_signal() => {
+                (Role::Other, Vec::new())
+            }
             event_type::PROMPT => {
                 let follows_on =
                     entry.context.get("mid_turn") == Some(true) || subject::is_trivial(words);

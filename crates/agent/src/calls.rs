@@ -175,7 +175,7 @@ impl Calls {
             format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), Into::into))
         });
         let shown = [call.name.clone()].into_iter().chain(arguments).collect::<Vec<_>>().join("\n");
-        match session.frontend.approve("a change".into(), &shown).await {
+        match session.approve("a change", &shown).await {
             Some(true) => prepared,
             _ => {
                 Err("Refused: every change needs a person's approval now, and it was not given."

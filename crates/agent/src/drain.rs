@@ -232,10 +232,7 @@ impl Drain<'_> {
 
     async fn keep_up(&mut self, name: Name, session: &mut Session) -> Result<()> {
         self.note(&format!("Discipline {name}, in session {}", session.id()));
-        let prompt = format!(
-            "Your discipline {name} is overdue. Do it now, as your anchor and your memory describe it. \
-             Then record what you found with rem: action learn, discipline {name}."
-        );
+        let prompt = loom_schedule::discipline_prompt(&name);
         match session.turn(Some(Sender::Schedule), Some(&prompt), self.stop).await {
             Err(error) if !error.is_about_the_task() => return Err(error),
             _ => {}

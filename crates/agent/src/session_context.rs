@@ -96,9 +96,14 @@ impl SessionContext {
         Request { command, limit, session, environment, ..Request::default() }
     }
 
+    /// Asks a person about `shown`, which is such an `action`. `None` if there is nobody to ask.
+    pub(crate) async fn approve(&self, action: &str, shown: &str) -> Option<bool> {
+        self.frontend.approve(action.into(), shown).await
+    }
+
     /// Puts a command through the policy. If a person must approve it, they are shown `shown`.
     pub(crate) async fn admit(&self, request: Request, shown: &str) -> Result<Job<'_>, Failure> {
-        let ask = |action: Name| self.frontend.approve(action.to_string(), shown);
+        let ask = |action: Name| async move { self.approve(&action, shown).await };
         let job = Box::pin(self.agent.executor().admit_asking(request, ask)).await;
         Ok(job.map_err(|refusal| format!("Refused: {refusal}."))?)
     }

@@ -11,17 +11,17 @@ mod entry;
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 pub use loom_schemas::board::{Actor, EVENT_TYPE, State, Submission, Task, Tasks};
 use loom_schemas::{
-    BoardQuery, Outcome, Query, Rejection,
+    BoardQuery, Query,
     board::{NoSuchTask, RUNTIME, TaskRecord},
 };
 use tokio::sync::OnceCell;
 
 pub use self::change::Change;
 use self::entry::entry_of;
-use crate::{Client, Name, NewEntry, TailQuery};
+use crate::{Client, Name, TailQuery};
 
 /// Why the board was not changed.
 #[derive(Debug, thiserror::Error)]
@@ -103,7 +103,7 @@ impl Board {
             let mut record = TaskRecord::of_new_task(number, text, after);
             record.board =
                 tasks.tasks.iter().any(|it| it.key.1 != self.project).then(|| self.project.clone());
-            if self.write(entry_of(&record, &self.project, &self.actor, None)).await? {
+            if self.client.write_first(entry_of(&record, &self.project, &self.actor, None)).await? {
                 return Ok(number);
             }
         }
@@ -121,7 +121,11 @@ impl Board {
                 return Ok(task.clone());
             };
             record.board = Some(task.key.1.clone()).filter(|board| *board != self.project);
-            if self.write(entry_of(&record, &self.project, &self.actor, Some(task))).await? {
+            if self
+                .client
+                .write_first(entry_of(&record, &self.project, &self.actor, Some(task)))
+                .await?
+            {
                 let mut task = task.clone();
                 task.apply(&record, self.actor.clone(), tasks.now_utc, tasks.now_utc);
                 task.block();
@@ -171,28 +175,5 @@ impl Board {
         let wait = tasks.next_lapse().unwrap_or_default() + SignedDuration::from_secs(1);
         let next = tokio::time::timeout(wait.unsigned_abs(), tail.next_entry()).await;
         next.map_or(Ok(()), |entry| Ok(entry.map(drop)?))
-    }
-
-    /// Whether this write was the first of its id.
-    async fn write(&self, entry: NewEntry) -> Result<bool, Error> {
-        let mut entries = [entry];
-        self.client.place_new(&mut entries, Timestamp::now());
-        let result = self.client.write(&entries).await?.results.remove(0);
-        match result.status {
-            // Each entry has a nonce, so a duplicate is this same write sent again, or one erased.
-            Outcome::Duplicate => match &result.turn_id {
-                Some(id) => match self.client.get(id).await {
-                    Err(crate::Error::Refused { status: 404 | 410, .. }) => Ok(false),
-                    stored => Ok(stored.map(|_| true)?),
-                },
-                None => Ok(false),
-            },
-            Outcome::Stored => Ok(true),
-            Outcome::Conflict => Ok(false),
-            Outcome::Rejected => {
-                let reason = result.reason().unwrap_or("the server refused the entry");
-                Err(crate::Error::from(Rejection::invalid("todo", reason)).into())
-            }
-        }
     }
 }

@@ -13,7 +13,7 @@ use super::{
     health::EntityHealth,
     state::{Key, Mark, OperatorCall, SessionStats},
 };
-use crate::{Result, error::FileError, lessons::Standings};
+use crate::{Result, error::FileError, lessons::Standings, schedule::failing_jobs};
 
 const QUEUE_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 const CALL_MEMORY: SignedDuration = SignedDuration::from_hours(24);
@@ -39,6 +39,7 @@ impl EntityHealth<'_> {
         alerts.extend(self.silence());
         alerts.extend(self.drift()?);
         alerts.extend(self.overdue());
+        alerts.extend(self.jobs()?);
         alerts.extend(self.weave()?);
         alerts.extend(self.overflow());
         alerts.extend(hosts.iter().flat_map(|host| self.queue(host)));
@@ -141,6 +142,17 @@ impl EntityHealth<'_> {
             let due = done.map(|done| done.at + every.duration());
             Some(self.alert(Kind::DisciplineOverdue, &cause, message).since(due))
         })
+    }
+
+    fn jobs(&self) -> Result<impl Iterator<Item = Alert>> {
+        Ok(failing_jobs(self.view.store, self.entity)?.into_iter().map(|(spec, run)| {
+            let message = format!(
+                "The job {name} has had {} in a row: see why with `loom schedule show {name}`, and mend or remove it.",
+                count(run.failures, "failure"),
+                name = label(&spec.name)
+            );
+            self.alert(Kind::JobFailing, &run.job, message)
+        }))
     }
 
     fn overflow(&self) -> Option<Alert> {

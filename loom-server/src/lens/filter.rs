@@ -175,7 +175,7 @@ impl<'a> LensFilter<'a> {
         Predicate::Any(self.ways.iter().map(|way| way.test.clone()).collect())
     }
 
-    /// What is neither shut out, nor another project's, nor a lesson, which has its own ways to be told.
+    /// What is neither shut out, nor another project's, nor a lesson or a signal, which have their own ways.
     fn allowed(&self) -> Predicate {
         let reanchors = (!self.wants_reanchors()).then_some(event_type::REANCHOR);
         self.in_scope()
@@ -183,6 +183,7 @@ impl<'a> LensFilter<'a> {
             .and(!self.own(event_type::WORKING_COPY))
             .and(!self.types_with(|priority| priority <= 0.0))
             .and(!Field::EventType.among(reanchors.into_iter().chain([event_type::LESSON_REQUEST])))
+            .and(!Field::EventType.among(event_type::SIGNALS))
             .and(!Field::Runtime.is(LESSON_RUNTIME))
     }
 

@@ -71,16 +71,21 @@ async fn start(
     arguments: &cli::Work,
     frontend: Arc<dyn Frontend>,
 ) -> Result<Agent> {
-    let entity = match context.caller(None, "--entity").await {
-        Err(_) if !context.has_token() => Name::known(DEFAULT_ENTITY),
-        named => named?,
-    };
+    let entity = entity(context).await?;
     refuse_worker(context, &entity, "start an agent").await?;
     let root = contain::root(Path::new("."))?;
     let project = arguments.project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));
     let client = context.here_for(&entity)?.working_in(root.path(), Some(project))?;
     let agent = Agent::new(client, &context.settings, entity, root, options(arguments)?, frontend);
     agent.await.map_err(plain)
+}
+
+/// The calling entity, which a loom with no tokens does not insist on.
+pub(super) async fn entity(context: &Context) -> loom_client::Result<Name> {
+    match context.caller(None, "--entity").await {
+        Err(_) if !context.has_token() => Ok(Name::known(DEFAULT_ENTITY)),
+        named => named,
+    }
 }
 
 pub(super) fn routing(model: &cli::Model) -> io::Result<Routing> {
@@ -176,7 +181,7 @@ fn advice_on(error: &Error) -> String {
 }
 
 /// Runs `work`, and cancels `stop` when `signal` comes. The work then winds down by itself.
-async fn stopping_at<T>(
+pub(super) async fn stopping_at<T>(
     signal: impl Future<Output = ()>,
     stop: &CancellationToken,
     work: impl Future<Output = T>,

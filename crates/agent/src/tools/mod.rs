@@ -7,6 +7,7 @@ mod plugin;
 mod python;
 mod read;
 mod rem;
+mod scheduler;
 mod sessions;
 mod todo;
 mod verdict;
@@ -30,17 +31,21 @@ pub(crate) fn all() -> Toolbox {
         .with::<view::View>()
         .with::<sessions::Sessions>()
         .with::<plugin::Plugin>()
+        .with::<scheduler::Scheduler>()
 }
 
 /// Those of `allowed` that a swarm's member has. It needs `todo` to hand in its work.
 pub(crate) fn of_member(allowed: &[String]) -> Result<Toolbox, String> {
-    let tools = all().only(allowed)?.without(&[delegate::Delegate::NAME, todo::Todo::NAME]);
-    Ok(tools.with::<todo::Todo>())
+    Ok(in_swarm(allowed)?.with::<todo::Todo>())
 }
 
 /// Those that a swarm's reviewer has. Whatever it changes is thrown away.
 pub(crate) fn of_reviewer(allowed: &[String]) -> Result<Toolbox, String> {
-    let withheld =
-        [delegate::Delegate::NAME, edit::Edit::NAME, todo::Todo::NAME, write::Write::NAME];
-    Ok(all().only(allowed)?.without(&withheld).with::<verdict::Verdict>())
+    let tools = in_swarm(allowed)?.without(&[edit::Edit::NAME, write::Write::NAME]);
+    Ok(tools.with::<verdict::Verdict>())
+}
+
+fn in_swarm(allowed: &[String]) -> Result<Toolbox, String> {
+    let withheld = [delegate::Delegate::NAME, scheduler::Scheduler::NAME, todo::Todo::NAME];
+    Ok(all().only(allowed)?.without(&withheld))
 }

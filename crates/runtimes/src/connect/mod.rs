@@ -15,7 +15,7 @@ pub use self::{
     launch::Launch,
     layout::{connect, connection, disconnect, is_installed},
     plan::{Change, Plan},
-    service::{Manager, Service},
+    service::{Manager, Role, Service},
 };
 
 pub(crate) use self::{

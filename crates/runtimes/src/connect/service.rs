@@ -1,4 +1,4 @@
-//! Runs the server as a service of the user's.
+//! Runs the server, or the runner of scheduled jobs, as a service of the user's.
 
 use std::{
     env,
@@ -13,7 +13,32 @@ use super::{
     plan::Plan,
 };
 
-const LABEL: &str = "loom.server";
+/// What a service runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Role {
+    /// That of its label under launchd, and of its log.
+    name: &'static str,
+    unit: &'static str,
+    description: &'static str,
+    command: &'static [&'static str],
+}
+
+impl Role {
+    /// `loom serve`.
+    pub const SERVER: Self = Self {
+        name: "server",
+        unit: "loom.service",
+        description: "Loom, the shared memory of a fleet of AI agents",
+        command: &["serve"],
+    };
+    /// `loom schedule run`.
+    pub const RUNNER: Self = Self {
+        name: "runner",
+        unit: "loom-runner.service",
+        description: "Loom's runner of scheduled jobs",
+        command: &["schedule", "run"],
+    };
+}
 
 /// What starts a user's services.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,30 +49,32 @@ pub enum Manager {
     Launchd,
 }
 
-/// The server's service.
+/// One service.
 #[derive(Debug)]
 pub struct Service {
     /// What runs it.
     pub manager: Manager,
     /// The file that describes it.
     pub path: PathBuf,
+    role: Role,
     text: String,
 }
 
 impl Service {
     /// `None` where this user has no service manager, as in most containers.
-    pub fn new(launch: &Launch, loom_home: &Path) -> Option<Self> {
-        let (home, words) = (env::home_dir()?, launch.words(&["serve"]));
+    pub fn new(role: Role, launch: &Launch, loom_home: &Path) -> Option<Self> {
+        let (home, words) = (env::home_dir()?, launch.words(role.command));
+        let label = format!("loom.{}", role.name);
         if on_path("launchctl").is_some() {
-            let path = home.join(format!("Library/LaunchAgents/{LABEL}.plist"));
-            let text = property_list(&words, &loom_home.join("server.log"));
-            return Some(Self { manager: Manager::Launchd, path, text });
+            let path = home.join(format!("Library/LaunchAgents/{label}.plist"));
+            let text = property_list(&label, &words, &loom_home.join(format!("{}.log", role.name)));
+            return Some(Self { manager: Manager::Launchd, path, role, text });
         }
         run(&["systemctl", "--user", "show-environment"]).ok()?;
         let config = env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty());
         let config = config.map_or_else(|| home.join(".config"), PathBuf::from);
-        let path = config.join("systemd/user/loom.service");
-        Some(Self { manager: Manager::Systemd, path, text: unit(&words) })
+        let path = config.join("systemd/user").join(role.unit);
+        Some(Self { manager: Manager::Systemd, path, role, text: unit(role.description, &words) })
     }
 
     /// Writes the file, and starts the service now and at each login.
@@ -55,7 +82,7 @@ impl Service {
         self.write()?;
         let started = match self.manager {
             Manager::Systemd => run(&["systemctl", "--user", "daemon-reload"])
-                .and_then(|()| run(&["systemctl", "--user", "enable", "--now", "loom.service"])),
+                .and_then(|()| run(&["systemctl", "--user", "enable", "--now", self.role.unit])),
             Manager::Launchd => run(&["launchctl", "load", "-w", &self.path.to_string_lossy()]),
         };
         started.map_err(|problem| Error::file(&self.path, problem))
@@ -98,13 +125,13 @@ impl Service {
         command.into_iter().flat_map(move |(words, _)| words.split(between)).map(Into::into)
     }
 
-    /// Stops the server, and starts this program in its place.
+    /// Stops the service, and starts this program in its place.
     pub fn restart(&self) -> Result<()> {
         self.write()?;
         let file = self.path.to_string_lossy();
         let restarted = match self.manager {
             Manager::Systemd => run(&["systemctl", "--user", "daemon-reload"])
-                .and_then(|()| run(&["systemctl", "--user", "restart", "loom.service"])),
+                .and_then(|()| run(&["systemctl", "--user", "restart", self.role.unit])),
             Manager::Launchd => run(&["launchctl", "unload", &file])
                 .and_then(|()| run(&["launchctl", "load", "-w", &file])),
         };
@@ -114,7 +141,7 @@ impl Service {
     /// Stops the service, and deletes its file.
     pub fn uninstall(&self) -> Result<()> {
         let stopped = match self.manager {
-            Manager::Systemd => run(&["systemctl", "--user", "disable", "--now", "loom.service"]),
+            Manager::Systemd => run(&["systemctl", "--user", "disable", "--now", self.role.unit]),
             Manager::Launchd => run(&["launchctl", "unload", &self.path.to_string_lossy()]),
         };
         stopped.map_err(|problem| Error::file(&self.path, problem))?;
@@ -131,18 +158,18 @@ fn run(words: &[&str]) -> Result<(), String> {
     }
 }
 
-fn unit(words: &[String]) -> String {
+fn unit(description: &str, words: &[String]) -> String {
     let quoted =
         |word: &String| serde_json::json!(word).to_string().replace('%', "%%").replace('$', "$$");
     format!(
-        "[Unit]\nDescription=Loom, the shared memory of a fleet of AI agents\n\n\
+        "[Unit]\nDescription={description}\n\n\
          [Service]\nExecStart={}\nRestart=on-failure\nRestartSec=5\n\n\
          [Install]\nWantedBy=default.target\n",
         words.iter().map(quoted).collect::<Vec<_>>().join(" ")
     )
 }
 
-fn property_list(words: &[String], log: &Path) -> String {
+fn property_list(label: &str, words: &[String], log: &Path) -> String {
     let string = |text: &str| {
         format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;"))
     };
@@ -150,7 +177,7 @@ fn property_list(words: &[String], log: &Path) -> String {
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <plist version="1.0">
 <dict>
-  <key>Label</key><string>{LABEL}</string>
+  <key>Label</key><string>{label}</string>
   <key>ProgramArguments</key><array>{}</array>
   <key>RunAtLoad</key><true/>
   <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>

@@ -89,6 +89,8 @@ fn operations() -> Vec<Route> {
             => |app, caller, Body(checkout)| app.projects.follow_checkout(caller, checkout);
         "GET /v1/board": "List the tasks on a project's board"
             => |app, caller, Params(BoardQuery { project })| app.boards.tasks(caller, &project);
+        "GET /v1/jobs": "List scheduled jobs, each with its latest run and when it is due"
+            => |app, caller, ()| app.schedule.jobs(caller);
         "GET /v1/report": "Say what was done in a period, and what it cost"
             => |app, caller, Params(query)| app.reports.report(caller, &query);
         "GET /v1/status": "Count entries, and the work still to do"
