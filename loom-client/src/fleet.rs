@@ -6,12 +6,14 @@ use loom_disk::blocking;
 use loom_queue::{Queue, Status};
 use loom_schemas::{
     DriftLog, EntityDetail, Fleet, Heartbeat, HeartbeatReply, Json, ListQuery, Name, Query,
-    QueueReport, schedule::Jobs,
+    QueueReport,
+    room::{Claim, ClaimReply, Claims},
+    schedule::Jobs,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sysinfo::System;
 
-use crate::{Client, Result, client::in_path};
+use crate::{Client, Result, client::in_path, failover::Repeat};
 
 /// A heartbeat is neither queued nor worth a long wait: the next one says the same.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,6 +32,17 @@ impl Client {
     /// Lists the scheduled jobs.
     pub async fn jobs(&self) -> Result<Jobs> {
         self.get_json("/v1/jobs").await
+    }
+
+    /// Lists who holds and who waits for each shared model.
+    pub async fn room(&self) -> Result<Claims> {
+        self.get_json("/v1/room").await
+    }
+
+    /// Sends a claim on a shared model once, and gives the loom so long to answer.
+    pub async fn claim(&self, claim: &Claim, limit: Duration) -> Result<ClaimReply> {
+        let request = self.post("/v1/room", claim).timeout(limit);
+        self.json_of(&self.exchange(request, Duration::ZERO, Repeat::Safe).await?)
     }
 
     /// Reads one page of the drift log.
@@ -72,20 +85,27 @@ fn report(queue: &Queue) -> QueueReport {
     report
 }
 
-#[derive(Serialize)]
-struct Vitals {
-    host: Option<String>,
+/// How a machine stands, as the `health` of Loom's own heartbeats has it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Vitals {
+    /// Its name.
+    pub host: Option<String>,
     /// Over the last five minutes.
-    load: Option<f64>,
-    cpus: Option<usize>,
-    memory_bytes: Option<u64>,
-    memory_free_bytes: Option<u64>,
+    pub load: Option<f64>,
+    /// How many processors it has.
+    pub cpus: Option<usize>,
+    /// How much memory it has.
+    pub memory_bytes: Option<u64>,
+    /// How much of that can be had.
+    pub memory_free_bytes: Option<u64>,
     /// On the disk of the home, where the queue would grow.
-    disk_free_bytes: Option<u64>,
+    pub disk_free_bytes: Option<u64>,
 }
 
 impl Vitals {
-    fn here(home: &Path) -> Self {
+    /// This machine's, now.
+    pub fn here(home: &Path) -> Self {
         let mut system = System::new().ok();
         system.iter_mut().for_each(System::refresh_memory);
         let disk = home.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok());

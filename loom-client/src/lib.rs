@@ -66,7 +66,7 @@ pub use crate::{
     drain::Flushed,
     endpoint::Endpoint,
     error::{Error, Result},
-    fleet::host_name,
+    fleet::{Vitals, host_name},
     project::{project_of, repository_of, top_of},
     settings::{Given, Settings},
     tail::Tail,

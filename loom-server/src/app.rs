@@ -26,6 +26,7 @@ use crate::{
     projects::{ProjectIndex, ProjectRecords},
     readers::Readers,
     report::Reports,
+    room::{Room, Rooms},
     schedule::{Schedule, ScheduleState},
     search::{Searcher, Semantic},
     take_back::Retractor,
@@ -56,6 +57,7 @@ fn projections() -> Projections {
         .with::<FleetState>()
         .with::<BoardChanges>()
         .with::<ScheduleState>()
+        .with::<Rooms>()
         .with::<Waiting>()
 }
 
@@ -76,6 +78,7 @@ pub(crate) struct App {
     pub(crate) lens: Lens,
     pub(crate) boards: Boards,
     pub(crate) schedule: Schedule,
+    pub(crate) room: Room,
     pub(crate) reports: Reports,
     pub(crate) telemetry: Telemetry,
     pub(crate) take_back: Arc<Retractor>,
@@ -130,6 +133,7 @@ impl App {
             }),
             boards: wire!(Boards { store, projects, readers; }),
             schedule: wire!(Schedule { store, readers; }),
+            room: wire!(Room { store, masking; }),
             reports: wire!(Reports { store, options, projects, readers, lessons; }),
             telemetry: Telemetry::default(),
             program: Program::running(),

@@ -43,6 +43,8 @@ mod board;
 
 mod schedule;
 
+mod room;
+
 mod telemetry;
 
 mod fleet;

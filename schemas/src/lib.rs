@@ -31,6 +31,7 @@ mod query;
 mod receipt;
 mod reply;
 mod report;
+pub mod room;
 pub mod schedule;
 mod scrub;
 mod take_back;

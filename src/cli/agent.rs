@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use jiff::SignedDuration;
 use loom_agent::{Effort, Header, Prices, Wire};
+use loom_schemas::room::Priority;
 
 use super::contain::period;
 
@@ -52,6 +53,9 @@ pub(crate) struct Work {
     /// How long a claim on a task outlives this agent
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = lease)]
     pub(crate) lease: SignedDuration,
+    /// Its place in the queue for a shared model, at best: person, worker, job or review
+    #[arg(long, value_name = "NAME", default_value = "person", value_parser = priority)]
+    pub(crate) priority: Priority,
     /// The only tools that it gets, as in read,edit,bash [default: all]
     #[arg(long, value_name = "TOOLS", value_delimiter = ',')]
     pub(crate) allow: Vec<String>,
@@ -60,6 +64,18 @@ pub(crate) struct Work {
     pub(crate) allow_write: Vec<PathBuf>,
     #[command(flatten)]
     pub(crate) model: Model,
+}
+
+#[derive(Args)]
+pub(crate) struct Room {
+    #[command(subcommand)]
+    pub(crate) command: Option<RoomCommand>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum RoomCommand {
+    /// Stop the model that Loom has started on this machine. The next request starts it again
+    Stop,
 }
 
 #[derive(Args)]
@@ -188,6 +204,10 @@ pub(crate) struct Verdict {
     pub(crate) task: u32,
     /// A note on the outcome
     pub(crate) note: Vec<String>,
+}
+
+fn priority(text: &str) -> Result<Priority, &'static str> {
+    text.trim().parse().map_err(|_| "give person, worker, job or review")
 }
 
 pub(super) fn dollars(text: &str) -> Result<f64, &'static str> {

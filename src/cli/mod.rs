@@ -22,7 +22,10 @@ use loom_client::Given;
 use loom_schemas::{Filter, Level, Name, TurnId, time};
 
 pub(crate) use self::{
-    agent::{Agent, Model, Plugin, PluginCommand, Swarm, Todo, TodoCommand, Verdict, Work},
+    agent::{
+        Agent, Model, Plugin, PluginCommand, Room, RoomCommand, Swarm, Todo, TodoCommand, Verdict,
+        Work,
+    },
     contain::{Contain, Exec},
     fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
     lessons::{Curate, Dream, Learn, Lessons, LessonsCommand, Why},
@@ -168,6 +171,8 @@ pub(crate) enum Command {
     Swarm(Swarm),
     /// Run a prompt or a command at set times, on one of your machines
     Schedule(Schedule),
+    /// Show who holds and who waits for each shared model, and each machine's vitals
+    Room(Room),
     /// List the agent's plugins, or settle one that it has written
     Plugin(Plugin),
     /// Look at a project's board of tasks, or change it

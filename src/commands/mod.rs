@@ -23,6 +23,7 @@ mod project;
 mod queue;
 mod read;
 mod report;
+mod room;
 mod schedule;
 mod serve;
 mod setup;
@@ -125,6 +126,7 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Plugin(arguments) => plugin::run(&context, arguments),
         Command::Swarm(arguments) => Box::pin(agent::swarm::run(&context, arguments)).await,
         Command::Schedule(arguments) => Box::pin(schedule::run(&context, arguments)).await,
+        Command::Room(arguments) => room::run(&context, arguments).await,
         Command::Todo(arguments) => Box::pin(todo::run(&context, arguments)).await,
         Command::Token(command) => operate::token(&context, command).await,
         Command::Backup(arguments) => archive::backup(&context, arguments).await,

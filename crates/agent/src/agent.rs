@@ -13,7 +13,7 @@ use loom_client::board::{Actor, Board};
 use loom_client::{AnchorRequest, Client, Entry, Filter, Json, ListQuery, Name, Queue, Settings};
 use loom_contain::Root;
 use loom_exec::{Executor, RUNTIME};
-use loom_schemas::{EntityConfig, event_type};
+use loom_schemas::{EntityConfig, event_type, room::Priority};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
@@ -47,6 +47,8 @@ pub struct Options {
     pub max_steps: u32,
     /// How long a claim outlives the agent.
     pub lease: Duration,
+    /// The highest that its turns have at a shared model.
+    pub priority: Priority,
     /// The names of its tools. With none, it has all.
     pub tools: Vec<String>,
     /// What its commands may write, beside what the policy grants.
@@ -247,6 +249,11 @@ impl Agent {
     /// The plugins that it can call.
     pub fn plugins(&self) -> &Plugins {
         &self.parts.plugins
+    }
+
+    /// The highest that its turns have at a shared model.
+    pub fn priority(&self) -> Priority {
+        self.parts.options.priority
     }
 
     /// Who it is.

@@ -35,11 +35,14 @@ pub(crate) struct Calls {
     later: JoinSet<(String, String)>,
     /// Those that have ended and been recorded, for what they may recall.
     ended: Vec<Call>,
+    /// Whether a later answer has come since that was last asked.
+    has_answer: bool,
 }
 
 impl Calls {
     pub(crate) fn new(tools: Arc<Toolbox>, context: Context) -> Self {
-        Self { tools, context, failures: HashMap::new(), later: JoinSet::new(), ended: Vec::new() }
+        let (failures, later, ended, has_answer) = Default::default();
+        Self { tools, context, failures, later, ended, has_answer }
     }
 
     /// Read-only calls that follow each other run together. Results are recorded in call order,
@@ -93,6 +96,10 @@ impl Calls {
         std::mem::take(&mut self.ended)
     }
 
+    pub(crate) fn take_has_answer(&mut self) -> bool {
+        std::mem::take(&mut self.has_answer)
+    }
+
     pub(crate) fn is_waiting(&self) -> bool {
         !self.later.is_empty()
     }
@@ -112,7 +119,7 @@ impl Calls {
             let (call_id, answer) =
                 joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
             journal.keep_promise(&call_id, &self.fit(&answer)).await?;
-            next = self.later.try_join_next();
+            (self.has_answer, next) = (true, self.later.try_join_next());
         }
         Ok(())
     }

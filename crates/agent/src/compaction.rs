@@ -8,7 +8,6 @@ use crate::{
     message::Message,
     model::{Answer, Model, Request},
     session_context::SessionContext,
-    transcript::estimate,
 };
 
 const INSTRUCTION: &str = "You write the notes from which an agent will carry on its work, once the \
@@ -32,15 +31,8 @@ pub(crate) async fn sum_up(
     let text = head_and_tail(&render(earlier, RESULT_BYTES), room_bytes / 4 * 3);
     let message =
         Message::User(format!("<transcript>\n{text}\n</transcript>\n\nWrite the notes now."));
-    let (tokens, origin) = (estimate(INSTRUCTION.len() + message.bytes()), session.author.origin());
-    let request = Request {
-        system: INSTRUCTION,
-        tools: &[],
-        messages: vec![&message],
-        tokens,
-        needs_full_room: true,
-        origin: &origin,
-    };
+    let origin = session.author.origin();
+    let request = Request::lone(INSTRUCTION, &message, &origin, session.priority());
     let show = |event: Event<'_>| {
         if matches!(event, Event::Note(_) | Event::Warning(_)) {
             session.frontend.show(event);

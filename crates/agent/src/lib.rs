@@ -49,7 +49,7 @@ pub use crate::{
     error::{Error, Result},
     frontend::{Approval, Event, Frontend},
     helper::become_helper_if_asked,
-    model::{Effort, Header, Prices, Routing, Spending, Usage, Wire},
+    model::{Effort, Header, Prices, Resident, Routing, Spending, Usage, Wire},
     plugins::{Plugin, Plugins},
     session::{Session, SessionHandle},
     swarm::{SwarmOptions, SwarmReport},

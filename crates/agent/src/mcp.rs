@@ -112,7 +112,8 @@ impl Server {
         let request =
             session.request(vec![(&title).into(), json!(arguments).to_string().into()], CALL_LIMIT);
         let request = Request { grants: self.config.grants.clone(), ..request };
-        let ask = |action: Name| session.frontend.approve(action.to_string(), &shown);
+        let shown = &shown;
+        let ask = |action: Name| async move { session.approve(&action, shown).await };
         let approved = session.agent.executor().approve(
             &request,
             (!is_harmless).then(|| self.name.clone()),

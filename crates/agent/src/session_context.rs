@@ -11,6 +11,7 @@ use std::{
 
 use loom_client::Name;
 use loom_exec::{Access, FileError, Job, Replaced, Request};
+use loom_schemas::room::Priority;
 use parking_lot::Mutex;
 use similar::TextDiff;
 use tokio::sync::Semaphore;
@@ -44,6 +45,8 @@ pub(crate) struct SessionContext {
     pub(crate) workers: Arc<Semaphore>,
     pub(crate) steering: Steering,
     pub(crate) kernel: tokio::sync::Mutex<Option<Kernel>>,
+    /// That of its next request to a shared model.
+    priority: Mutex<Priority>,
     /// A hash of each file as the model last saw it.
     seen: Mutex<HashMap<PathBuf, u64>>,
     hasher: RandomState,
@@ -59,6 +62,7 @@ impl SessionContext {
         lead: Option<String>,
     ) -> Self {
         Self {
+            priority: Mutex::new(agent.priority()),
             claims: Claims::new(agent.board(&session), agent.lease()),
             author: Arc::new(agent.author(session, lead)),
             agent,
@@ -70,6 +74,14 @@ impl SessionContext {
             hasher: RandomState::new(),
             notes: Mutex::default(),
         }
+    }
+
+    pub(crate) fn priority(&self) -> Priority {
+        *self.priority.lock()
+    }
+
+    pub(crate) fn set_priority(&self, priority: Priority) {
+        *self.priority.lock() = priority;
     }
 
     /// Refuses a worker what only its lead may do, and records that.

@@ -5,7 +5,7 @@
 use std::{future::ready, sync::Arc};
 
 use loom_client::Json;
-use loom_schemas::{event_type, limits::BYTES_PER_TOKEN};
+use loom_schemas::{event_type, limits::BYTES_PER_TOKEN, room::Priority, turn::Sender};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -75,15 +75,22 @@ impl Conversation {
         calls: &mut Calls,
         stop: &CancellationToken,
     ) -> Result<String> {
-        self.hear(prompt, stop).await?;
         let session = self.session.clone();
+        let usual = session.agent.priority().max(match prompt.and_then(|prompt| prompt.sender) {
+            None | Some(Sender::Script) => Priority::Person,
+            Some(Sender::Agent | Sender::Runtime) => Priority::Worker,
+            Some(Sender::Schedule) => Priority::Job,
+        });
+        self.hear(prompt, stop).await?;
         for step in 0..self.max_steps {
             if step > 0 {
                 calls.collect(ready(()), &mut self.journal).await?;
                 self.remember(Moment::BetweenSteps(&calls.take_ended()), stop).await;
             }
+            session.set_priority(if calls.take_has_answer() { Priority::Return } else { usual });
             for text in if stop.is_cancelled() { Vec::new() } else { session.steering.take() } {
                 session.frontend.show(Event::Prompt(&text));
+                session.set_priority(usual);
                 self.hear(Some(Prompt { text: &text, sender: None }), stop).await?;
             }
             let Answer { reply, stop: ending, .. } = self.next_reply(stop).await?;
@@ -161,6 +168,7 @@ impl Conversation {
             tokens: self.tokens(),
             needs_full_room: false,
             origin: &origin,
+            priority: self.session.priority(),
         };
         let Some(answer) = stop.run_until_cancelled(self.model.reply(&request, &show)).await else {
             // The person has read this much, so the model should know that it said it.

@@ -117,7 +117,7 @@ async fn perform(
     let agent = |prompt: Option<&str>| {
         let duty = spec.discipline.as_deref().map(discipline_prompt);
         let prompt = prompt.into_iter().chain(duty.as_deref()).collect::<Vec<_>>().join("\n\n");
-        vec!["agent".to_owned(), format!("--prompt={prompt}")]
+        vec!["agent".to_owned(), "--priority=job".into(), format!("--prompt={prompt}")]
     };
     let arguments = match &spec.action {
         Action::Command(line) => {

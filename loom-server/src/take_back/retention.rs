@@ -19,6 +19,7 @@ use crate::{
     lens::TickRecord,
     options::Options,
     readers::{ReadRecord, SearchRecord},
+    room::ClaimRecord,
     weave::Backlog,
 };
 
@@ -206,8 +207,9 @@ impl Retractor {
     /// Heartbeats and posted alerts. The fleet is worked out from those of the last day.
     fn old_fleet_records(&self, view: &View) -> Result<RoaringTreemap, StoreError> {
         let age = self.options.tick_retention.max(SignedDuration::from_hours(24));
-        let old = Predicate::records(&[HeartbeatRecord::TYPE, AlertPosted::TYPE])
-            .and(!Predicate::After(self.last_arrived_before(view.head, age)?));
+        let old =
+            Predicate::records(&[HeartbeatRecord::TYPE, AlertPosted::TYPE, ClaimRecord::TYPE])
+                .and(!Predicate::After(self.last_arrived_before(view.head, age)?));
         let needed = self.store.projection::<FleetState>().rests_on();
         view.seqs(old, ENTRIES_PER_CHANGE, |seq| !needed.contains(seq))
     }

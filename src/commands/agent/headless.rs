@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use anyhow::Result;
 use loom_agent::{Agent, Drained, Session};
 use loom_client::Error;
-use loom_schemas::turn::Sender;
+use loom_schemas::{room::Priority, turn::Sender};
 use serde_json::json;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -66,7 +66,8 @@ async fn turn(
     prompt: Option<&str>,
     stop: &CancellationToken,
 ) -> Result<Exit> {
-    let outcome = session.turn(Some(Sender::Script), prompt, stop).await;
+    let sender = if agent.priority() == Priority::Job { Sender::Schedule } else { Sender::Script };
+    let outcome = session.turn(Some(sender), prompt, stop).await;
     let (answer, error) = (outcome.as_ref().ok(), outcome.as_ref().err().map(ToString::to_string));
     let result = json!({"session_id": session.id(), "answer": answer, "error": error, "spending": agent.spending()});
     context.print(&result, || match answer.map(|answer| answer.trim()) {

@@ -107,7 +107,7 @@ pub(super) fn routing(model: &cli::Model) -> io::Result<Routing> {
 
 fn options(arguments: &cli::Work) -> io::Result<Options> {
     let routing = routing(&arguments.model)?;
-    let cli::Work { budget, max_steps, lease, .. } = *arguments;
+    let cli::Work { budget, max_steps, lease, priority, .. } = *arguments;
     let project = arguments.project.clone();
     let (tools, also_writable) =
         (arguments.allow.clone(), contain::absolute(&arguments.allow_write)?);
@@ -116,6 +116,7 @@ fn options(arguments: &cli::Work) -> io::Result<Options> {
         project,
         budget,
         max_steps,
+        priority,
         lease: lease.unsigned_abs(),
         tools,
         also_writable,

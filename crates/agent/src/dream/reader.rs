@@ -9,7 +9,8 @@ use std::{
 
 use loom_client::{Client, Name};
 use loom_schemas::{
-    EntityConfig, NO_CAPTURE_VARIABLE, limits::BYTES_PER_TOKEN, text::one_line, turn::Origin,
+    EntityConfig, NO_CAPTURE_VARIABLE, limits::BYTES_PER_TOKEN, room::Priority, text::one_line,
+    turn::Origin,
 };
 use tokio::{io::AsyncWriteExt, process::Command};
 
@@ -18,7 +19,6 @@ use crate::{
     Error, Result, Routing,
     message::Message,
     model::{Model, Request, Router},
-    transcript::estimate,
 };
 
 const ERROR_BYTES: usize = 300;
@@ -81,15 +81,7 @@ impl Reader {
             Self::Routed(provider) => {
                 let (router, origin) = &**provider;
                 let message = Message::User(prompt.material.clone());
-                let (system, tokens) = (&prompt.instructions, estimate(prompt.bytes()));
-                let request = Request {
-                    system,
-                    tools: &[],
-                    messages: vec![&message],
-                    tokens,
-                    needs_full_room: true,
-                    origin,
-                };
+                let request = Request::lone(&prompt.instructions, &message, origin, Priority::Job);
                 Ok(router.reply(&request, &|_| ()).await?.reply.text())
             }
             Self::Command { words, limit, folder } => {

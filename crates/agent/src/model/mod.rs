@@ -1,6 +1,6 @@
 //! What the loop asks of a model, and the one implementation of that.
 //!
-//! `router` picks a row of `routes`, counts with `meter`, and retries. `stream` makes one call, in the
+//! `router` picks a row of `routes`, counts with `meter`, waits its turn in the `room`, and retries. `stream` makes one call, in the
 //! words of `openai`, `responses` or `anthropic`, and ends in a reply or a `failure`.
 
 mod anthropic;
@@ -12,6 +12,7 @@ mod openai;
 mod quirks;
 mod reply_builder;
 mod responses;
+mod room;
 mod router;
 mod routes;
 mod routing;
@@ -19,19 +20,21 @@ mod stream;
 
 use derive_more::Display;
 use futures_util::future::BoxFuture;
-use loom_schemas::turn::Origin;
+use loom_schemas::{room::Priority, turn::Origin};
 
 pub(crate) use self::{failure::cause, router::Router};
 pub use loom_schemas::{Prices, Usage};
 
 pub use self::{
     meter::Spending,
+    room::Resident,
     routing::{Effort, Header, Routing, Wire},
 };
 use crate::{
     Event, Result,
     message::{Message, Reply},
     tool::Spec,
+    transcript::estimate,
 };
 
 /// Is told of a reply as it arrives.
@@ -76,9 +79,21 @@ pub(crate) struct Request<'a> {
     pub(crate) needs_full_room: bool,
     /// Who asks, in case the operator must be called.
     pub(crate) origin: &'a Origin,
+    pub(crate) priority: Priority,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// One message, with no tools, whose reply is of no use if it is cut short.
+    pub(crate) fn lone(
+        system: &'a str,
+        message: &'a Message,
+        origin: &'a Origin,
+        priority: Priority,
+    ) -> Self {
+        let (messages, tokens) = (vec![message], estimate(system.len() + message.bytes()));
+        Self { system, tools: &[], messages, tokens, needs_full_room: true, origin, priority }
+    }
+
     fn has_images(&self) -> bool {
         self.messages
             .iter()

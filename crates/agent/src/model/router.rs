@@ -19,6 +19,7 @@ use super::{
     failure::{Kind, ProviderFailure},
     meter::Meter,
     ollama,
+    room::Room,
     routes::{Need, RESERVE, Route, Table},
     stream::Caller,
 };
@@ -38,7 +39,8 @@ pub(crate) struct Router {
     first: Source,
     current: Mutex<Current>,
     caller: Caller,
-    meter: Meter,
+    room: Room,
+    meter: Arc<Meter>,
 }
 
 #[derive(Clone)]
@@ -84,7 +86,8 @@ impl Router {
             first: source.clone(),
             current: Mutex::new(Current { source, text, route, key_variables, problem: None }),
             caller: Caller::default(),
-            meter: Meter::new(budget),
+            room: Room::new(loom, home.to_owned()),
+            meter: Arc::new(Meter::new(budget)),
         })
     }
 
@@ -179,6 +182,7 @@ impl Router {
             ollama::overflow(&route, request.tokens)
                 .map_or(Ok(()), |it| Err(Error::TooLong(it)))?;
             let (title, origin) = (route.title(), request.origin);
+            let seat = Box::pin(self.room.enter(&route, request, &self.caller, show)).await?;
             let breaker = Breaker::of(&self.home, &origin.source, &title);
             if breaker.is_open() {
                 if let Err(why) = self.caller.check_health(&route).await {
@@ -194,7 +198,11 @@ impl Router {
                 ));
                 breaker.close().await;
             }
-            let fault = match self.call(&route, request, show).await? {
+            let called = self.call(&route, request, show).await;
+            if let Some(seat) = seat {
+                seat.leave().await;
+            }
+            let fault = match called? {
                 Ok(answer) => {
                     breaker.succeed(&self.loom, origin, &format!("The model {title}")).await;
                     return Ok(answer);

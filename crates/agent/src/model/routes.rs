@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, env, net::IpAddr, path::Path, time::Duration};
 
-use loom_schemas::time::Period;
+use loom_client::host_name;
+use loom_schemas::{room::SLOTS, time::Period};
 use reqwest::{
     Url,
     header::{HeaderMap, HeaderValue},
@@ -10,7 +11,7 @@ use reqwest::{
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Effort, Header, Limits, Prices, Routing, Wire, quirks::Quirks};
+use super::{Effort, Header, Limits, Prices, Routing, Wire, quirks::Quirks, room::Sharing};
 
 const WINDOW: u64 = 128_000;
 const LEAST_WINDOW: u64 = 2048;
@@ -49,6 +50,9 @@ struct Row {
     vision: Option<bool>,
     timeout: Option<Period>,
     prices: Option<Prices>,
+    slots: Option<u32>,
+    start: Option<String>,
+    room: Option<String>,
     key_env: Option<String>,
     #[serde(default)]
     group_key_env: BTreeMap<String, String>,
@@ -78,6 +82,7 @@ pub(super) struct Route {
     pub(super) thinking: Option<u64>,
     pub(super) timeout: Duration,
     pub(super) prices: Option<Prices>,
+    pub(super) sharing: Option<Sharing>,
     /// More fields for each request.
     pub(super) body: Map<String, Value>,
 }
@@ -177,6 +182,7 @@ impl Row {
             None => Key::of(wire.vendor().1).ok().filter(|_| is_loopback(&base)),
         };
         let (headers, header_keys) = self.headers(routing)?;
+        let sharing = self.sharing(&base)?;
         let mut quirks = Quirks::expected(&base, wire, &limits.model);
         quirks.limit_field = self.limit_field.unwrap_or(quirks.limit_field);
         quirks.has_thinking_budget = self.thinking.is_some() && effort.is_none();
@@ -187,6 +193,7 @@ impl Row {
             prices: routing.prices.or(self.prices),
             thinking: self.thinking,
             body: self.body,
+            sharing,
             limits,
             wire,
             base,
@@ -196,6 +203,32 @@ impl Row {
             quirks,
             effort,
         })
+    }
+
+    fn sharing(&self, base: &Url) -> Result<Option<Sharing>, String> {
+        let Self { slots, start, room, .. } = self;
+        if slots.is_none() && start.is_none() && room.is_none() {
+            return Ok(None);
+        }
+        let is_blank = |text: &Option<String>| text.as_ref().is_some_and(|it| it.trim().is_empty());
+        let slots = slots.unwrap_or(1);
+        if !(1..=SLOTS).contains(&slots) {
+            return Err(format!("slots must be from 1 to {SLOTS}"));
+        }
+        if is_blank(start) || is_blank(room) {
+            return Err(format!("{} is empty", if is_blank(room) { "room" } else { "start" }));
+        }
+        if start.is_some() && !is_loopback(base) {
+            return Err("start runs on this machine, so base_url must be on loopback".into());
+        }
+        let host = if is_loopback(base) { host_name() } else { host_of(base).to_owned() };
+        let room = match (room, start) {
+            (Some(room), _) => room.trim().to_owned(),
+            // The models that one machine starts displace each other, whatever their ports.
+            (None, Some(_)) => host,
+            (None, None) => format!("{host}:{}", base.port_or_known_default().unwrap_or_default()),
+        };
+        Ok(Some(Sharing { room: room.to_lowercase(), slots, start: start.clone() }))
     }
 
     fn usual_wire(&self, base: &Url) -> Wire {
@@ -303,6 +336,14 @@ impl Route {
         url
     }
 
+    pub(super) fn host(&self) -> &str {
+        host_of(&self.base)
+    }
+
+    pub(super) fn port(&self) -> u16 {
+        self.base.port_or_known_default().unwrap_or_default()
+    }
+
     pub(super) fn is_loopback(&self) -> bool {
         is_loopback(&self.base)
     }
@@ -326,7 +367,11 @@ fn api_root(path: &str, wire: Wire) -> String {
     }
 }
 
+fn host_of(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_matches(['[', ']'])
+}
+
 fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let host = host_of(url);
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }

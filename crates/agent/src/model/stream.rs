@@ -94,6 +94,13 @@ impl Caller {
         if is_outage(status) { Err(status.to_string()) } else { Ok(()) }
     }
 
+    /// Whether a server that has just been started can take a request. Some list their models while they load one.
+    pub(super) async fn is_loaded(&self, route: &Route) -> bool {
+        let Ok(health) = self.inquiry(route, "../health") else { return false };
+        health.send().await.is_ok_and(|response| !is_outage(response.status()))
+            && self.check_health(route).await.is_ok()
+    }
+
     /// A request about the provider itself, which is given only a moment.
     pub(super) fn inquiry(
         &self,

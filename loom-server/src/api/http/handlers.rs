@@ -7,7 +7,7 @@ use axum::{
     http::{HeaderMap, StatusCode, Uri, header::CONTENT_TYPE, request::Parts},
     response::{IntoResponse, Response},
 };
-use loom_schemas::{Receipt, RejectionKind};
+use loom_schemas::{Receipt, RejectionKind, room::ClaimReply};
 
 use super::{Shared, body, problem::HttpError, route::refuse_parameters};
 use crate::{
@@ -59,6 +59,16 @@ pub(super) async fn otlp(
     metrics.count_writes(&exported.receipt);
     let reply = encoding.reply(signal, exported.rejected, exported.first_reason);
     Ok(([(CONTENT_TYPE, encoding.media_type())], reply))
+}
+
+pub(super) async fn claim(
+    State(shared): State<Shared>,
+    Extension(caller): Extension<Caller>,
+    RawQuery(query): RawQuery,
+    body: Bytes,
+) -> Result<Json<ClaimReply>, HttpError> {
+    refuse_parameters(&query.unwrap_or_default())?;
+    Ok(Json(shared.app.room.claim(&caller, body::arguments(&body)?).await?))
 }
 
 pub(super) async fn ready(State(shared): State<Shared>) -> Result<&'static str, HttpError> {

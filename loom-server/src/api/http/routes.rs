@@ -1,6 +1,9 @@
 //! Every route, once. The router and the OpenAPI document are both made from this table.
 
-use loom_schemas::{BoardQuery, EntryQuery, NewEntry, Query, Receipt, TailQuery};
+use loom_schemas::{
+    BoardQuery, EntryQuery, NewEntry, Query, Receipt, TailQuery,
+    room::{Claim, ClaimReply},
+};
 
 use super::{
     backup, dashboard, handlers, metrics, openapi,
@@ -23,7 +26,7 @@ pub(super) fn all() -> impl Iterator<Item = Route> {
     [streams(), operations(), plumbing()].into_iter().flatten()
 }
 
-/// The routes that read or write in a format of their own.
+/// The routes that read or write in a format of their own, or that wait for others.
 fn streams() -> Vec<Route> {
     vec![
         Route::raw(
@@ -56,6 +59,13 @@ fn streams() -> Vec<Route> {
                 tail::follow,
             )
         },
+        Route::raw(
+            "POST /v1/room",
+            "Make, renew or release a claim on a shared model",
+            Content::json::<ClaimReply>(),
+            handlers::claim,
+        )
+        .taking(Content::json::<Claim>()),
         Route::raw(
             "GET /v1/backup",
             "Download a backup as a tar archive (operators)",
@@ -91,6 +101,8 @@ fn operations() -> Vec<Route> {
             => |app, caller, Params(BoardQuery { project })| app.boards.tasks(caller, &project);
         "GET /v1/jobs": "List scheduled jobs, each with its latest run and when it is due"
             => |app, caller, ()| app.schedule.jobs(caller);
+        "GET /v1/room": "List who holds and who waits for each shared model"
+            => |app, _, ()| app.room.claims();
         "GET /v1/report": "Say what was done in a period, and what it cost"
             => |app, caller, Params(query)| app.reports.report(caller, &query);
         "GET /v1/status": "Count entries, and the work still to do"
