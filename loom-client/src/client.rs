@@ -203,8 +203,10 @@ impl Client {
         if request.checkout.is_none() && !matches!(request.show, Some(Show::News | Show::Recall)) {
             request.checkout = self.checkout(request.project.as_deref()).await;
         }
-        let LensRequest { focus, prompt, error, command, files, branch, .. } = &mut request;
-        for words in [focus, prompt, error, command, branch].into_iter().flatten().chain(files) {
+        let LensRequest { focus, prompt, error, command, change, files, branch, .. } = &mut request;
+        for words in
+            [focus, prompt, error, command, change, branch].into_iter().flatten().chain(files)
+        {
             *words = self.outgoing(words);
         }
         let mut reply =

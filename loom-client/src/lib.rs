@@ -35,6 +35,7 @@ mod failover;
 mod fleet;
 mod lessons;
 mod operate;
+mod peer;
 pub mod project;
 mod projects;
 mod recap;

@@ -18,7 +18,7 @@ use crate::{
     jobs::{Jobs, call},
     learning::Learner,
     ledger::{Ledger, LedgerFile},
-    lens::{Histories, Lens},
+    lens::{Histories, Inboxes, Lens},
     lessons::{LessonBook, Standings},
     masking::Masking,
     options::Options,
@@ -58,6 +58,7 @@ fn projections() -> Projections {
         .with::<BoardChanges>()
         .with::<ScheduleState>()
         .with::<Rooms>()
+        .with::<Inboxes>()
         .with::<Waiting>()
 }
 

@@ -22,7 +22,7 @@ pub mod event_type {
 
     /// The types by which Loom's own parts signal to each other. They are no memories, so neither a
     /// thread nor a lens quotes them as such.
-    pub const SIGNALS: [&str; 2] = [JOB, JOB_RUN];
+    pub const SIGNALS: [&str; 4] = [JOB, JOB_RUN, QUESTION, ANSWER];
 
     /// The default.
     pub const NOTE: &str = "note";
@@ -66,6 +66,10 @@ pub mod event_type {
     pub const JOB: &str = "schedule.job";
     /// How a job's latest run stands.
     pub const JOB_RUN: &str = "schedule.run";
+    /// A question for the entity in `context.to`.
+    pub const QUESTION: &str = "peer.question";
+    /// The answer to the question in `refs`, for the entity in `context.to`.
+    pub const ANSWER: &str = "peer.answer";
 }
 
 /// How distilled an entry is: 0 raw event, 1 thread, 2 group knowledge, 3 fleet knowledge,

@@ -31,6 +31,9 @@ pub struct LensRequest {
     pub error: Option<String>,
     /// The command that failed, which helps to choose among the ways round its `error`.
     pub command: Option<String>,
+    /// A change to shared infrastructure that is about to be made, as in `terraform apply`. The lessons that name
+    /// its program are recalled, and the last work that made such a change.
+    pub change: Option<String>,
     /// Up to four files that have just been opened, from the project's top folder. What was decided about them is recalled.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
@@ -103,7 +106,7 @@ pub struct LensReply {
     pub identity_hash: Option<Hash>,
     /// The session's working copy, or in a briefing the last session's.
     pub working_copy: Option<LensItem>,
-    /// Lessons, and then the memory that passed the filter, the most useful first.
+    /// Peers' answers and questions, lessons, and then the memory that passed the filter, the most useful first.
     pub entries: Vec<LensItem>,
     /// What the request's `prompt`, `error` or `files` recalled.
     #[serde(default)]

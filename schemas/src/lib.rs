@@ -25,6 +25,7 @@ pub mod limits;
 mod mask;
 mod name;
 mod new_entry;
+pub mod peer;
 mod pieces;
 mod project;
 mod query;

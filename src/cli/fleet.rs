@@ -52,6 +52,32 @@ pub(crate) struct EntityAdd {
 }
 
 #[derive(Args)]
+pub(crate) struct Ask {
+    /// The entity to ask
+    #[arg(value_name = "ENTITY")]
+    pub(crate) peer: Name,
+    /// The question, in words that stand alone
+    #[arg(required = true)]
+    pub(crate) text: Vec<String>,
+    /// Reach only its sessions in this project [default: all of them]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) project: Option<String>,
+    /// Wait so long for the answer, and print it
+    #[arg(long, value_name = "TIME", value_parser = super::contain::period)]
+    pub(crate) wait: Option<jiff::SignedDuration>,
+}
+
+#[derive(Args)]
+pub(crate) struct Answer {
+    /// The question's id
+    #[arg(value_name = "ID")]
+    pub(crate) question: loom_schemas::TurnId,
+    /// The answer
+    #[arg(required = true)]
+    pub(crate) text: Vec<String>,
+}
+
+#[derive(Args)]
 pub(crate) struct Heartbeat {
     /// The entity [default: the calling entity]
     pub(crate) name: Option<Name>,

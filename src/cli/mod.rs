@@ -27,7 +27,7 @@ pub(crate) use self::{
         Work,
     },
     contain::{Contain, Exec},
-    fleet::{Drift, Entity, EntityAdd, Fleet, Heartbeat},
+    fleet::{Answer, Ask, Drift, Entity, EntityAdd, Fleet, Heartbeat},
     lessons::{Curate, Dream, Learn, Lessons, LessonsCommand, Why},
     projects::{Project, ProjectCommand, Report, ReportFormat},
     runtimes::{
@@ -148,6 +148,10 @@ pub(crate) enum Command {
     Lens(Lens),
     /// Load an entity's anchor, or the last copy if the server is away
     Anchor(Anchor),
+    /// Put a question to another entity, through its lens
+    Ask(Ask),
+    /// Answer a question that the lens has shown
+    Answer(Answer),
     /// Show every entity with its alerts
     Fleet(Fleet),
     /// Start an entity's files, or look at them

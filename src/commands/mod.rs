@@ -3,6 +3,7 @@
 mod agent;
 mod append;
 mod archive;
+mod ask;
 mod connect;
 mod contain;
 mod doctor;
@@ -113,6 +114,8 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Lens(arguments) => lens::lens(&context, arguments).await,
         Command::Anchor(arguments) => lens::anchor(&context, arguments).await,
         Command::Login { address } => lens::login(&context, &address).await,
+        Command::Ask(arguments) => ask::ask(&context, arguments).await,
+        Command::Answer(arguments) => ask::answer(&context, arguments).await,
         Command::Fleet(arguments) => fleet::fleet(&context, &arguments).await,
         Command::Heartbeat(arguments) => fleet::heartbeat(&context, arguments).await,
         Command::Drift(arguments) => fleet::drift(&context, arguments).await,
@@ -244,6 +247,11 @@ impl Context {
             }
             known => known,
         }
+    }
+
+    /// The calling entity. A person need not be one.
+    async fn caller_or_operator(&self) -> Name {
+        self.caller(None, "--entity").await.unwrap_or_else(|_| Name::known("operator"))
     }
 
     /// The calling entity, or else the only one that the caller's token can write as.

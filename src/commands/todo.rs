@@ -4,7 +4,6 @@ use std::env;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use loom_client::Name;
 use loom_client::board::{Actor, Board, Change, State, Task};
 use loom_schemas::{text::one_line, time::format_duration};
 use serde_json::json;
@@ -23,8 +22,7 @@ pub(super) async fn run(context: &Context, Todo { command, project }: Todo) -> R
         Some(project) => project,
         None => loom_client::project_of(&env::current_dir()?.canonicalize()?),
     };
-    // A person need not be an entity to keep a board.
-    let entity = context.caller(None, "--entity").await.unwrap_or_else(|_| Name::known("operator"));
+    let entity = context.caller_or_operator().await;
     let client = if context.settings.entity().is_some() {
         context.client_for(&entity)
     } else {

@@ -339,6 +339,11 @@ impl Agent {
         self.parts.router.clone()
     }
 
+    /// Another row or alias of the routing table, under the same budget.
+    pub(crate) fn other_model(&self, name: &str) -> Result<Router> {
+        self.parts.router.to_row(name)
+    }
+
     pub(crate) fn tools(&self) -> Arc<Toolbox> {
         self.workspace.tools.clone()
     }

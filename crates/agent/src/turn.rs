@@ -22,6 +22,7 @@ use crate::{
     model::{Answer, Limits, Model, Request, Stop},
     session_context::SessionContext,
     tool::{Context, Toolbox},
+    tools,
     transcript::estimate,
 };
 
@@ -81,11 +82,18 @@ impl Conversation {
             Some(Sender::Agent | Sender::Runtime) => Priority::Worker,
             Some(Sender::Schedule) => Priority::Job,
         });
+        session.escalation.reset();
         self.hear(prompt, stop).await?;
         for step in 0..self.max_steps {
             if step > 0 {
                 calls.collect(ready(()), &mut self.journal).await?;
-                self.remember(Moment::BetweenSteps(&calls.take_ended()), stop).await;
+                let ended = calls.take_ended();
+                self.remember(Moment::BetweenSteps(&ended), stop).await;
+                let has_failed = !ended.is_empty() && ended.iter().all(|call| call.failed);
+                let advice = session.escalation.note_step(has_failed);
+                if let Some(advice) = advice.filter(|_| self.tools.has(tools::ASK)) {
+                    self.journal.transcript.recall(advice.into());
+                }
             }
             session.set_priority(if calls.take_has_answer() { Priority::Return } else { usual });
             for text in if stop.is_cancelled() { Vec::new() } else { session.steering.take() } {

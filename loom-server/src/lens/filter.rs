@@ -187,7 +187,7 @@ impl<'a> LensFilter<'a> {
             .and(!Field::Runtime.is(LESSON_RUNTIME))
     }
 
-    fn in_scope(&self) -> Predicate {
+    pub(super) fn in_scope(&self) -> Predicate {
         let Some(of_project) = &self.tick.of_project else {
             return self.tick.readable.clone();
         };

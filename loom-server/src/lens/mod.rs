@@ -7,6 +7,7 @@
 //! 2. `filter` says what may be shown at all: what the entity may read, in its project or watched.
 //!    `lessons` says which lessons reach it, and which of those instruct it.
 //! 3. `recall` finds what bears on the prompt, the failure or the file that the request tells of, as `cards`.
+//!    `inbox` finds what peers have asked or answered.
 //! 4. `handover` chooses a working copy, and `pool` gathers the newest entries, and those that fit the focus.
 //! 5. `candidates` folds entries into the threads that quote them, drops repeats, and ranks the rest.
 //! 6. Each of the `sections` takes its share of the `page`, and `quote` makes its words safe for a prompt.
@@ -36,6 +37,7 @@ mod cards;
 mod filter;
 mod handover;
 mod history;
+mod inbox;
 mod lessons;
 mod outline;
 mod page;
@@ -51,8 +53,11 @@ use std::sync::Arc;
 use loom_schemas::{CaptureRules, LensReply, LensRequest, Name, Show, limits};
 use loom_store::{Store, until_current};
 
-pub(crate) use self::history::{Histories, TickRecord};
 use self::tick::{Cue, Tick, try_tick};
+pub(crate) use self::{
+    history::{Histories, TickRecord},
+    inbox::Inboxes,
+};
 use crate::{
     Error, Result,
     access::{Access, Caller},
@@ -145,6 +150,7 @@ impl Lens {
                 error: request.error,
                 command: request.command,
                 files: request.files,
+                change: request.change,
             },
             loaded: request.loaded.into_iter().take(limits::LOADED_LINES).collect(),
             focus: request.focus.filter(|focus| !focus.trim().is_empty()),

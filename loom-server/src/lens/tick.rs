@@ -64,11 +64,12 @@ pub(super) struct Cue {
     pub(super) error: Option<String>,
     pub(super) command: Option<String>,
     pub(super) files: Vec<String>,
+    pub(super) change: Option<String>,
 }
 
 impl Cue {
     fn kind(&self) -> Option<CueKind> {
-        let is_call = self.error.is_some() || !self.files.is_empty();
+        let is_call = self.error.is_some() || self.change.is_some() || !self.files.is_empty();
         self.prompt.as_ref().map(|_| CueKind::Prompt).or(is_call.then_some(CueKind::Call))
     }
 }
@@ -266,9 +267,9 @@ impl<'a> Scene<'a> {
 
     /// The costly part of a tick. It must not depend on `rounds` or `notified`, which may change meanwhile.
     fn offer(&self) -> Result<Offer<'static>> {
-        let recall = self.recall()?;
+        let (recall, inbox) = (self.recall()?, self.inbox()?);
         if self.tick.is_recall() || self.tick.is_unwanted() {
-            return Ok(Offer { recall, ..Offer::default() });
+            return Ok(Offer { recall, inbox, ..Offer::default() });
         }
         let working_copy = self.working_copy()?;
         let is_news =
@@ -276,7 +277,7 @@ impl<'a> Scene<'a> {
         let mut entries = self.candidates(working_copy.as_ref())?;
         entries.retain(|it| recall.candidates().all(|card| card.entry.seq != it.entry.seq));
         let working_copy_is_news = working_copy.as_ref().is_some_and(is_news);
-        Ok(Offer { anchor: None, working_copy, working_copy_is_news, entries, recall })
+        Ok(Offer { anchor: None, working_copy, working_copy_is_news, entries, recall, inbox })
     }
 
     /// Where the log ended at the session's briefing, if the tick is only for what came later.

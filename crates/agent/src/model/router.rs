@@ -74,11 +74,15 @@ impl Router {
             routing.model = config.and_then(|config| config.model.clone());
         }
         let path = routing.table.clone().unwrap_or_else(|| home.join("routes.toml"));
-        let mut key_variables = Vec::from_iter(routing.key_env.clone());
         let groups = config.map(|config| config.groups.clone().unwrap_or_default());
         let source =
             Source { path, need: Need { routing, groups }, needs_prices: budget.is_some() };
-        let text = source.read();
+        Self::of(loom, home, source, Arc::new(Meter::new(budget)))
+    }
+
+    fn of(loom: &Client, home: &Path, source: Source, meter: Arc<Meter>) -> Result<Self> {
+        let (text, mut key_variables) =
+            (source.read(), Vec::from_iter(source.need.routing.key_env.clone()));
         let route = Arc::new(source.route(&text, &mut key_variables).map_err(Error::setting)?);
         Ok(Self {
             loom: loom.clone(),
@@ -87,7 +91,7 @@ impl Router {
             current: Mutex::new(Current { source, text, route, key_variables, problem: None }),
             caller: Caller::default(),
             room: Room::new(loom, home.to_owned()),
-            meter: Arc::new(Meter::new(budget)),
+            meter,
         })
     }
 
@@ -124,6 +128,15 @@ impl Router {
                 Routing { model, table: first.table, timeout: first.timeout, ..Routing::default() }
             }
         })
+    }
+
+    /// A router to another row of the table, under the same budget.
+    pub(crate) fn to_row(&self, name: &str) -> Result<Self> {
+        let Source { need: Need { routing, groups }, .. } = self.first.clone();
+        let (model, table, timeout) = (Some(name.into()), routing.table, routing.timeout);
+        let routing = Routing { table, model, timeout, ..Routing::default() };
+        let source = Source { need: Need { routing, groups }, ..self.first.clone() };
+        Self::of(&self.loom, &self.home, source, self.meter.clone())
     }
 
     /// `None` leaves it to the row.

@@ -2,7 +2,10 @@ use loom_contain::job::Ending;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tool::{Context, Output, Tool, ToolResult, time_limit};
+use crate::{
+    infrastructure,
+    tool::{Context, Output, Tool, ToolResult, time_limit},
+};
 
 /// Runs a command with bash, in the workspace, and returns its output and its errors. Each call is a
 /// new shell with no input, and whatever it starts ends with it. Long output loses its middle.
@@ -19,6 +22,11 @@ impl Tool for Bash {
 
     async fn run(self, context: &Context) -> ToolResult {
         let (Context { session, stop, .. }, limit) = (context, time_limit(self.timeout));
+        if let Some(briefing) =
+            infrastructure::briefing(session, &self.command, context.output_bytes()).await
+        {
+            return Err(briefing.into());
+        }
         let request = session.request(["bash", "-c", &self.command].map(Into::into).into(), limit);
         let job = session.admit(request, &self.command).await?;
         if stop.is_cancelled() {

@@ -1,5 +1,6 @@
 //! The tools. A new one is a file here, and a line in [`all`].
 
+mod ask;
 mod bash;
 mod delegate;
 mod edit;
@@ -17,6 +18,8 @@ mod write;
 
 use crate::tool::{Tool, Toolbox};
 
+pub(crate) const ASK: &str = ask::Ask::NAME;
+
 pub(crate) fn all() -> Toolbox {
     Toolbox::default()
         .with::<bash::Bash>()
@@ -32,6 +35,7 @@ pub(crate) fn all() -> Toolbox {
         .with::<sessions::Sessions>()
         .with::<plugin::Plugin>()
         .with::<scheduler::Scheduler>()
+        .with::<ask::Ask>()
 }
 
 /// Those of `allowed` that a swarm's member has. It needs `todo` to hand in its work.

@@ -15,7 +15,7 @@ const QUERY: &str = "List entries of the shared memory by filter, the newest fir
 const SEARCH: &str = "Search the shared memory with a question, words, a path or a pasted error. Returns snippets, the best \
                       first. Filters are as in loom_query, which with around shows a hit's neighbours. loom_get reads one whole.";
 
-pub(super) static TOOLS: LazyLock<[Spec; 9]> = LazyLock::new(|| {
+pub(super) static TOOLS: LazyLock<[Spec; 10]> = LazyLock::new(|| {
     let mut search = of_route::<SearchQuery>(SEARCH, &["q", "compact", "utc_offset"]);
     for name in ["source", "event_type", "branch", "file", "since", "until", "history"] {
         search["properties"][name].as_object_mut().map(|it| it.remove("description"));
@@ -33,6 +33,7 @@ pub(super) static TOOLS: LazyLock<[Spec; 9]> = LazyLock::new(|| {
         Spec::new("loom_get", schema_of::<Get>(), Effect::Reads),
         Spec::new("loom_lens", schema_of::<Lens>(), Effect::Adds),
         Spec::new("loom_learn", schema_of::<Learn>(), Effect::Adds),
+        Spec::new("loom_ask", schema_of::<Ask>(), Effect::Adds),
         Spec::new("loom_retract", schema_of::<Retract>(), Effect::Destroys),
         Spec::new("rig_anchor_load", schema_of::<LoadAnchor>(), Effect::Adds),
         Spec::new("rig_heartbeat", schema_of::<Beat>(), Effect::Adds),
@@ -131,6 +132,18 @@ pub(super) struct Learn {
     pub(super) replaces: Option<TurnId>,
     pub(super) user_id: Option<String>,
     pub(super) project: Option<String>,
+}
+
+/// Ask another agent, or answer its question. Each reaches the other through its lens.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Ask {
+    pub(super) text: String,
+    /// The entity to ask
+    pub(super) to: Option<Name>,
+    /// Or the question's id
+    pub(super) answers: Option<TurnId>,
+    /// Yours, unless configured
+    pub(super) entity: Option<Name>,
 }
 
 /// Take back entries of your own that are wrong. They are hidden, with what you built on them, and every

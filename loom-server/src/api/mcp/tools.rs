@@ -2,7 +2,7 @@
 
 use loom_schemas::{
     AnchorRequest, Entry, FoundBy, Heartbeat, Hits, Json, LearnRequest, Learned, LensRequest,
-    LessonKind, ListQuery, Name, NewEntry, Page, Query, SearchQuery, TakeBack, TurnId,
+    LessonKind, ListQuery, Name, NewEntry, Page, Query, SearchQuery, TakeBack, TurnId, peer,
 };
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use super::{
     Backend, Delivery, Fixed, Handler,
     arguments::Arguments,
     results::{self, FRAMING, RESULT_BYTES},
-    specs::{Beat, Get, Learn, Lens, LoadAnchor, Retract, TOOLS},
+    specs::{Ask, Beat, Get, Learn, Lens, LoadAnchor, Retract, TOOLS},
 };
 
 const PAGE_ENTRIES: usize = 20;
@@ -33,6 +33,7 @@ impl<B: Backend> Handler<B> {
                 "loom_get" => self.get(arguments.read()?).await,
                 "loom_lens" => self.lens(arguments.read()?).await,
                 "loom_learn" => self.learn(arguments.read()?).await,
+                "loom_ask" => self.ask(arguments.read()?).await,
                 "loom_retract" => self.retract(arguments.read()?).await,
                 "rig_anchor_load" => self.anchor(arguments.read()?).await,
                 "rig_heartbeat" => self.heartbeat(arguments.read()?).await,
@@ -68,6 +69,26 @@ impl<B: Backend> Handler<B> {
         if let Some(discipline) = discipline {
             entry.context.set("discipline", &discipline);
         }
+        self.deliver(entry).await
+    }
+
+    async fn ask(&self, Ask { text, to, answers, entity }: Ask) -> Answer {
+        let (entity, Fixed { project, user_id, .. }) = (self.entity(entity)?, &self.defaults.fixed);
+        let entry = match (to, answers) {
+            (_, Some(id)) => {
+                let question = self.reachable(&id, user_id.as_ref()).await?;
+                peer::answer(&entity, &question, &text)
+            }
+            (Some(to), None) => peer::question(&entity, &to, &text),
+            (None, None) => return Err("to: is missing; name the entity to ask".into()),
+        };
+        let mut entry = entry.map_err(|rejection| rejection.reason)?;
+        (entry.runtime, entry.project) =
+            (self.defaults.runtime.clone(), entry.project.or(project.clone()));
+        self.deliver(entry.with_user_id(user_id.clone())).await
+    }
+
+    async fn deliver(&self, entry: NewEntry) -> Answer {
         match self.backend.append(entry).await? {
             Delivery::Answered(result) if result.status.is_safe() => {
                 Ok(Json::of(&result).text().to_owned())
@@ -143,16 +164,21 @@ impl<B: Backend> Handler<B> {
     }
 
     async fn get(&self, Get { turn_id, offset, user_id }: Get) -> Answer {
+        let entry = self.reachable(&turn_id, user_id.as_ref()).await?;
+        results::whole_or_part(Json::of(&entry).text(), offset.unwrap_or(0))
+    }
+
+    /// A short id is easy to guess, so another user's or project's entry is refused.
+    async fn reachable(&self, turn_id: &TurnId, user_id: Option<&String>) -> Result<Entry, String> {
         let entry = self.backend.get(turn_id.clone()).await?;
-        // A short id is easy to guess.
-        if entry.user_id().is_some_and(|own| Some(own) != user_id) {
+        if entry.user_id().is_some_and(|own| Some(&own) != user_id) {
             return Err(format!("{turn_id} is an end user's entry, and this call is not for them"));
         }
         let fixed = self.defaults.fixed.project.as_ref();
         if entry.project.as_ref().zip(fixed).is_some_and(|(own, fixed)| own != fixed) {
             return Err(format!("{turn_id} is another project's entry"));
         }
-        results::whole_or_part(Json::of(&entry).text(), offset.unwrap_or(0))
+        Ok(entry)
     }
 
     async fn lens(&self, call: Lens) -> Answer {

@@ -78,7 +78,7 @@ impl Scene<'_> {
         }
     }
 
-    fn untold(&self) -> impl Iterator<Item = &Kept> {
+    pub(super) fn untold(&self) -> impl Iterator<Item = &Kept> {
         self.lessons.iter().filter(|it| it.is_current() && !self.knows(it))
     }
 }
@@ -89,7 +89,7 @@ fn may_be_for_one_task(lesson: &Kept) -> bool {
 
 impl Recall {
     /// A suggestion is told as a quotation, unless it is an order that no person gave.
-    fn add_lessons<'a>(&mut self, lessons: impl IntoIterator<Item = &'a Kept>) {
+    pub(super) fn add_lessons<'a>(&mut self, lessons: impl IntoIterator<Item = &'a Kept>) {
         let is_fit = |it: &&Kept| {
             let is_persons = it.kind == LessonKind::Rule && it.standing.found_by != FoundBy::Import;
             it.state.is_in_force() || is_persons || !reads_as_order(&it.text)

@@ -5,11 +5,13 @@
 //! | A prompt | `prompt`, with the words from `subject` | Earlier tasks and notes on its subject |
 //! | A failure, or an error in a prompt | `failure` | How that error was got round |
 //! | A file's first opening | `file` | A note on that file, or the reason for a change to it |
+//! | A change to shared infrastructure | `change` | The last such changes, and lessons that name the program |
 //! | Any of those | `lessons` | The lessons that belong to it |
 //!
 //! A wrong memory costs more than a missing one, so each has a test that must be passed, and the best of a
 //! poor lot is not shown. None waits for the index, or for a model.
 
+mod change;
 mod failure;
 mod file;
 mod lessons;
@@ -114,6 +116,9 @@ impl Scene<'_> {
         if !cue.files.is_empty() && recall.attends("file", moments.file) {
             self.recall_lessons_of(&cue.files, &mut recall);
             self.recall_files(&cue.files, &mut recall)?;
+        }
+        if let Some(change) = &cue.change {
+            self.recall_change(change, &mut recall)?;
         }
         // A fact of `loom agent`'s is both a lesson and a note.
         let told: Vec<_> = recall.lessons.iter().map(Kept::seq).collect();

@@ -4,6 +4,7 @@
 
 mod alerts;
 mod anchor;
+mod inbox;
 mod invitation;
 mod lessons;
 mod memory;
@@ -16,7 +17,7 @@ mod surprises;
 mod working_copy;
 
 pub(crate) use self::surprises::surprise_interval;
-use super::{candidates::Candidate, page::Page, recall::Recall, tick::Scene};
+use super::{candidates::Candidate, inbox::Inbox, page::Page, recall::Recall, tick::Scene};
 use crate::{Result, entity_files::Anchor};
 
 /// In the order in which they take their room. Surprises come early, which is what reserves it for them.
@@ -25,6 +26,7 @@ pub(super) const SECTIONS: &[Section] = &[
     Section { position: 32, write: replaced::write },
     Section { position: 20, write: alerts::write },
     Section { position: 15, write: rules::write },
+    Section { position: 35, write: inbox::write },
     Section { position: 60, write: surprises::write },
     Section { position: 10, write: anchor::write },
     Section { position: 70, write: recall::write },
@@ -51,4 +53,5 @@ pub(super) struct Offer<'a> {
     /// The most useful first.
     pub(super) entries: Vec<Candidate>,
     pub(super) recall: Recall,
+    pub(super) inbox: Inbox,
 }
