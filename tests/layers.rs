@@ -10,7 +10,7 @@ const CRATES: [&str; 8] = [
     "contain schemas",
     "pager queue wasm weave",
     "client store",
-    "exec runtimes server",
+    "decide exec runtimes server",
     "schedule",
     "agent",
     "fabric bench",

@@ -38,6 +38,8 @@ pub struct ConfigFile {
     pub semantic: Option<bool>,
     /// The model for that: a name on Hugging Face, or a folder.
     pub semantic_model: Option<String>,
+    /// The address of the server that proposes decisions.
+    pub decision_url: Option<String>,
     /// Whether the server logs JSON.
     pub log_json: Option<bool>,
     /// Whether credentials are masked, by the server and before the queue.

@@ -22,7 +22,7 @@ pub mod event_type {
 
     /// The types by which Loom's own parts signal to each other. They are no memories, so neither a
     /// thread nor a lens quotes them as such.
-    pub const SIGNALS: [&str; 4] = [JOB, JOB_RUN, QUESTION, ANSWER];
+    pub const SIGNALS: [&str; 7] = [JOB, JOB_RUN, QUESTION, ANSWER, PROPOSAL, SETTLEMENT, TRAINING];
 
     /// The default.
     pub const NOTE: &str = "note";
@@ -70,6 +70,12 @@ pub mod event_type {
     pub const QUESTION: &str = "peer.question";
     /// The answer to the question in `refs`, for the entity in `context.to`.
     pub const ANSWER: &str = "peer.answer";
+    /// A small model's answers to one question, for some items.
+    pub const PROPOSAL: &str = "decide.proposal";
+    /// A reviewer's answers for the items of the proposal in `refs`.
+    pub const SETTLEMENT: &str = "decide.settlement";
+    /// How a candidate for that model did.
+    pub const TRAINING: &str = "decide.training";
 }
 
 /// How distilled an entry is: 0 raw event, 1 thread, 2 group knowledge, 3 fleet knowledge,

@@ -121,6 +121,8 @@ pub enum Action {
     Weave,
     /// Runs `loom dream`.
     Dream,
+    /// Runs `loom decide review`.
+    Review,
 }
 
 impl Action {
@@ -202,6 +204,7 @@ impl JobSpec {
             Action::Discipline => "its discipline".into(),
             Action::Weave => "the weave".into(),
             Action::Dream => "the dream".into(),
+            Action::Review => "the review of decisions".into(),
         }
     }
 }

@@ -4,6 +4,7 @@
 
 mod agent;
 mod contain;
+mod decide;
 mod fleet;
 mod lessons;
 mod projects;
@@ -27,6 +28,7 @@ pub(crate) use self::{
         Work,
     },
     contain::{Contain, Exec},
+    decide::{Decide, DecideCommand, Question},
     fleet::{Answer, Ask, Drift, Entity, EntityAdd, Fleet, Heartbeat},
     lessons::{Curate, Dream, Learn, Lessons, LessonsCommand, Why},
     projects::{Project, ProjectCommand, Report, ReportFormat},
@@ -177,6 +179,8 @@ pub(crate) enum Command {
     Schedule(Schedule),
     /// Show who holds and who waits for each shared model, and each machine's vitals
     Room(Room),
+    /// Have a small model propose answers for many items, settle them, and train it
+    Decide(Decide),
     /// List the agent's plugins, or settle one that it has written
     Plugin(Plugin),
     /// Look at a project's board of tasks, or change it

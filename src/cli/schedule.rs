@@ -82,6 +82,9 @@ pub(crate) struct AddJob {
     /// Run the dream, for the folder's project
     #[arg(long, group = "action")]
     pub(crate) dream: bool,
+    /// Have a model settle the proposed decisions
+    #[arg(long, group = "action")]
+    pub(crate) review: bool,
     /// The discipline that it keeps up. With nothing else to do, the agent does that
     #[arg(long, value_name = "NAME", required_unless_present = "action")]
     pub(crate) discipline: Option<Name>,

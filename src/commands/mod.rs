@@ -6,6 +6,7 @@ mod archive;
 mod ask;
 mod connect;
 mod contain;
+mod decide;
 mod doctor;
 mod dream;
 mod entity;
@@ -130,6 +131,7 @@ pub(crate) async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Swarm(arguments) => Box::pin(agent::swarm::run(&context, arguments)).await,
         Command::Schedule(arguments) => Box::pin(schedule::run(&context, arguments)).await,
         Command::Room(arguments) => room::run(&context, arguments).await,
+        Command::Decide(arguments) => Box::pin(decide::run(&context, arguments)).await,
         Command::Todo(arguments) => Box::pin(todo::run(&context, arguments)).await,
         Command::Token(command) => operate::token(&context, command).await,
         Command::Backup(arguments) => archive::backup(&context, arguments).await,

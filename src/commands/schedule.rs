@@ -143,6 +143,7 @@ async fn add(context: &Context, approvals: &Approvals, given: AddJob) -> Result<
         (_, Some(line)) => Action::Command(tidy(line)),
         _ if given.weave => Action::Weave,
         _ if given.dream => Action::Dream,
+        _ if given.review => Action::Review,
         _ => Action::Discipline,
     };
     let setting = |error| Error::Setting(format!("folder: {}: {error}", given.folder.display()));

@@ -12,6 +12,7 @@ use std::{
 use loom_client::board::{Actor, Board};
 use loom_client::{AnchorRequest, Client, Entry, Filter, Json, ListQuery, Name, Queue, Settings};
 use loom_contain::Root;
+use loom_decide::Decider;
 use loom_exec::{Executor, RUNTIME};
 use loom_schemas::{EntityConfig, event_type, room::Priority};
 use tokio::sync::{Mutex, MutexGuard};
@@ -81,6 +82,7 @@ struct Parts {
     project: String,
     router: Arc<Router>,
     web: Web,
+    decider: Option<Decider>,
     plugins: Plugins,
     asks_before_every_change: AtomicBool,
     frontend: Arc<dyn Frontend>,
@@ -136,9 +138,14 @@ impl Agent {
         let executor =
             executor.in_project(project.clone()).guarding(router.table_path().to_owned());
         let executor = executor.allowing_writes(options.also_writable.clone());
+        let decider = settings.file().decision_url.as_deref();
+        let decider = decider.map(|url| Decider::new(url, client.masker().clone())).transpose();
+        let decider = decider.map_err(|error| Error::setting(error.to_string()))?;
         let workspace = Workspace {
             executor: executor.map_err(|error| Error::setting(error.to_string()))?,
-            tools: Arc::new(tools::all().only(&options.tools).map_err(Error::setting)?),
+            tools: Arc::new(
+                tools::of_agent(&options.tools, decider.is_some()).map_err(Error::setting)?,
+            ),
             mcp_servers: Servers::new(&settings.file().mcp_servers).map_err(Error::setting)?,
             assignment: None,
         };
@@ -149,6 +156,7 @@ impl Agent {
             web: Web::new(&settings.file().web).map_err(Error::setting)?,
             plugins: Plugins::of(settings.home()),
             asks_before_every_change: false.into(),
+            decider,
             client,
             entity,
             options,
@@ -163,9 +171,10 @@ impl Agent {
 
     /// The same entity, model and budget, at one task in a worktree.
     pub(crate) fn assigned(&self, assignment: Arc<Assignment>, worktree: Root) -> Result<Self> {
+        let tools = tools::of_agent(&self.parts.options.tools, self.decider().is_some());
         let tools = match assignment.role {
-            Role::Member => tools::of_member(&self.parts.options.tools),
-            Role::Reviewer => tools::of_reviewer(&self.parts.options.tools),
+            Role::Member => tools.map(tools::of_member),
+            Role::Reviewer => tools.map(tools::of_reviewer),
         };
         let workspace = Workspace {
             executor: self.executor().clone().in_worktree(worktree),
@@ -382,6 +391,10 @@ impl Agent {
 
     pub(crate) fn lease(&self) -> Duration {
         self.parts.options.lease
+    }
+
+    pub(crate) fn decider(&self) -> Option<&Decider> {
+        self.parts.decider.as_ref()
     }
 
     pub(crate) fn web(&self) -> &Web {

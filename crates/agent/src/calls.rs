@@ -10,7 +10,9 @@ use crate::{
     Event, Result,
     journal::Journal,
     message::ToolCall,
+    proposals,
     tool::{Context, Output, Ready, Toolbox},
+    tools,
     transcript::UNKNOWN_OUTCOME,
 };
 
@@ -62,7 +64,16 @@ impl Calls {
             let outputs =
                 join_all(now.iter().zip(batch).map(|(call, it)| self.perform(call, it))).await;
             for (call, output) in now.iter().zip(outputs) {
-                self.ended.push(journal.result(call, &output).await?);
+                let (stored, cited) = journal.result(call, &output).await?;
+                let command = stored.command().filter(|_| call.name == tools::BASH);
+                match (cited, output.proposal, command) {
+                    (Some(cited), Some(it), _) => proposals::keep(&self.context.session, it, cited),
+                    (Some(cited), _, Some(it)) => {
+                        proposals::of_risk(&self.context.session, &it, cited);
+                    }
+                    _ => {}
+                }
+                self.ended.push(stored);
                 room = room.saturating_sub(output.text.len());
                 if output.failed {
                     *self.failures.entry(key(call)).or_default() += 1;

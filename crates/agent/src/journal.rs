@@ -18,6 +18,7 @@ use crate::{
     author::Author,
     message::{Block, CallResult, Reply, ToolCall},
     model::Answer,
+    proposals::Cited,
     tool::Output,
     transcript::{Step, Transcript},
 };
@@ -165,11 +166,16 @@ impl Journal {
         Ok(())
     }
 
-    /// Returns the call as it is stored.
-    pub(crate) async fn result(&mut self, call: &ToolCall, output: &Output) -> Result<Call> {
+    /// Returns the call as it is stored, and its entry unless its words were left out of that.
+    pub(crate) async fn result(
+        &mut self,
+        call: &ToolCall,
+        output: &Output,
+    ) -> Result<(Call, Option<Cited>)> {
         let mut stored = call.as_stored().answered(output.text.clone(), output.failed);
         stored.files.clone_from(&output.files);
-        if !self.author.may_record(&stored).await {
+        let is_whole = self.author.may_record(&stored).await;
+        if !is_whole {
             stored = Call::new(&call.name, None).answered(LEFT_OUT.into(), output.failed);
         }
         // A model may call a tool by a name that is never stored.
@@ -195,7 +201,9 @@ impl Journal {
             failed: output.failed,
             image: output.image.clone(),
         };
-        self.add(entry, Step::Result(result)).await.map(|()| stored)
+        let cited =
+            is_whole.then(|| Cited { id: entry.turn_id.clone(), group: entry.group.clone() });
+        self.add(entry, Step::Result(result)).await.map(|()| (stored, cited))
     }
 
     pub(crate) async fn compaction(&mut self, summary: String, kept_from: u32) -> Result<()> {

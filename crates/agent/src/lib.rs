@@ -2,7 +2,7 @@
 //! resume it on another, and the entity carries on.
 //!
 //! An [`Agent`] starts and resumes [`Session`]s, or drains a board, alone or as a swarm. A [`Frontend`] shows the work.
-//! `turn.rs` is the loop, and each file in `tools/` is one tool. A [`dream`] is the other use of a model here.
+//! `turn.rs` is the loop, and each file in `tools/` is one tool. A [`dream`] and a [`review`] are the other uses of a model here.
 //!
 //! A program that uses this must call [`become_helper_if_asked`] first in `main`.
 
@@ -29,7 +29,9 @@ mod message;
 mod model;
 mod outage;
 mod plugins;
+mod proposals;
 mod python;
+pub mod review;
 mod secrets;
 mod session;
 mod session_context;

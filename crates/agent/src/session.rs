@@ -185,6 +185,7 @@ impl Session {
             Ok(())
         };
         let _ = context.agent.briefly(release).await;
+        context.proposals.finish().await;
         // A worker's errand is no handover.
         if self.has_worked
             && context.author.lead.is_none()

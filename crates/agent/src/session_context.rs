@@ -22,6 +22,7 @@ use crate::{
     claims::Claims,
     escalation::Escalation,
     infrastructure::Changes,
+    proposals::Proposals,
     python::Kernel,
     steering::Steering,
     tool::{Failure, Output, ToolResult},
@@ -48,6 +49,7 @@ pub(crate) struct SessionContext {
     pub(crate) steering: Steering,
     pub(crate) escalation: Escalation,
     pub(crate) changes: Changes,
+    pub(crate) proposals: Proposals,
     pub(crate) kernel: tokio::sync::Mutex<Option<Kernel>>,
     /// That of its next request to a shared model.
     priority: Mutex<Priority>,
@@ -75,6 +77,7 @@ impl SessionContext {
             steering: Steering::default(),
             escalation: Escalation::default(),
             changes: Changes::default(),
+            proposals: Proposals::default(),
             kernel: tokio::sync::Mutex::default(),
             seen: Mutex::default(),
             hasher: RandomState::new(),

@@ -4,6 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use loom_client::TurnId;
+use loom_decide::Proposal;
 use loom_schemas::arguments;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
@@ -85,6 +86,8 @@ pub(crate) struct Output {
     pub(crate) diff: String,
     /// The entries whose words the call holds, so that it is taken back with them.
     pub(crate) refs: Vec<TurnId>,
+    /// What a decision server has said, for a reviewer to settle.
+    pub(crate) proposal: Option<Proposal>,
     /// Work that goes on, and whose answer the model is given at a later step.
     pub(crate) later: Option<parking_lot::Mutex<BoxFuture<'static, String>>>,
 }

@@ -14,7 +14,7 @@ use crate::snapshots::remove_older_than;
 
 /// What, in Loom's home, decides how the next command is contained, or undoes this one's harm.
 const GUARDED: &str = "loom.toml routes.toml operator.json logins cache cache/policies entities \
-    jobs plugins room snapshots log index server.lock";
+    decisions jobs plugins room snapshots log index server.lock";
 const PACKAGE_CACHES: &str = "package-caches";
 const CACHES_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 

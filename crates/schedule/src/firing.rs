@@ -136,6 +136,7 @@ async fn perform(
         Action::Discipline => agent(None),
         Action::Weave => vec!["weave".into()],
         Action::Dream => vec!["dream".into()],
+        Action::Review => vec!["decide".into(), "review".into()],
     };
     let mut command = Command::new(&runner.program);
     command.args(arguments).current_dir(&spec.folder);

@@ -2,6 +2,7 @@
 
 mod ask;
 mod bash;
+mod decide;
 mod delegate;
 mod edit;
 mod plugin;
@@ -20,7 +21,9 @@ use crate::tool::{Tool, Toolbox};
 
 pub(crate) const ASK: &str = ask::Ask::NAME;
 
-pub(crate) fn all() -> Toolbox {
+pub(crate) const BASH: &str = bash::Bash::NAME;
+
+fn all() -> Toolbox {
     Toolbox::default()
         .with::<bash::Bash>()
         .with::<read::Read>()
@@ -36,20 +39,24 @@ pub(crate) fn all() -> Toolbox {
         .with::<plugin::Plugin>()
         .with::<scheduler::Scheduler>()
         .with::<ask::Ask>()
+        .with::<decide::Decide>()
 }
 
-/// Those of `allowed` that a swarm's member has. It needs `todo` to hand in its work.
-pub(crate) fn of_member(allowed: &[String]) -> Result<Toolbox, String> {
-    Ok(in_swarm(allowed)?.with::<todo::Todo>())
+/// Those of `allowed` that an agent has. With no name, it has all that it can use.
+pub(crate) fn of_agent(allowed: &[String], has_decider: bool) -> Result<Toolbox, String> {
+    Ok(all().only(allowed)?.without(if has_decider { &[] } else { &[decide::Decide::NAME] }))
+}
+
+/// Those of an agent's that a swarm's member has. It needs `todo` to hand in its work.
+pub(crate) fn of_member(tools: Toolbox) -> Toolbox {
+    in_swarm(tools).with::<todo::Todo>()
 }
 
 /// Those that a swarm's reviewer has. Whatever it changes is thrown away.
-pub(crate) fn of_reviewer(allowed: &[String]) -> Result<Toolbox, String> {
-    let tools = in_swarm(allowed)?.without(&[edit::Edit::NAME, write::Write::NAME]);
-    Ok(tools.with::<verdict::Verdict>())
+pub(crate) fn of_reviewer(tools: Toolbox) -> Toolbox {
+    in_swarm(tools).without(&[edit::Edit::NAME, write::Write::NAME]).with::<verdict::Verdict>()
 }
 
-fn in_swarm(allowed: &[String]) -> Result<Toolbox, String> {
-    let withheld = [delegate::Delegate::NAME, scheduler::Scheduler::NAME, todo::Todo::NAME];
-    Ok(all().only(allowed)?.without(&withheld))
+fn in_swarm(tools: Toolbox) -> Toolbox {
+    tools.without(&[delegate::Delegate::NAME, scheduler::Scheduler::NAME, todo::Todo::NAME])
 }
