@@ -20,6 +20,7 @@ import { SessionView } from "./views/session.js";
 import { SignInView } from "./views/sign-in.js";
 import { TimelineView } from "./views/timeline.js";
 import { WeekView } from "./views/week.js";
+import { WorkView } from "./views/work.js";
 import { current, followHistory, forgetVisits, go, to } from "./visit.js";
 
 /** @type {Map<string, (props: {visit: Visit}) => Child>} A view that needs a name ends in `/`. */
@@ -30,13 +31,14 @@ const VIEWS = new Map([
   ["session/", SessionView],
   ["week", WeekView],
   ["fleet", FleetView],
+  ["work", WorkView],
   ["entity/", EntityView],
   ["timeline", TimelineView],
   ["search", SearchView],
   ["entry/", EntryView],
   ["drift", DriftView],
 ]);
-const SECTIONS = ["Projects", "Week", "Fleet", "Timeline", "Drift"];
+const SECTIONS = ["Projects", "Week", "Fleet", "Work", "Timeline", "Drift"];
 
 /** @type {Place | null} */
 let left = null;

@@ -264,6 +264,32 @@ interface Task {
   lapses_utc: string | null;
 }
 
+interface Job {
+  turn_id: string;
+  entity: string;
+  spec: {
+    name: string;
+    when: { cron?: { pattern: string; zone: string }; every_seconds?: number; at?: string };
+    action: string | Record<string, string>;
+  };
+  problem?: string;
+  due_utc?: string;
+  next_utc?: string;
+  run?: { state: "running" | "succeeded" | "failed" | "lost"; host: string; failures: number };
+  run_id?: string;
+}
+
+interface Claim {
+  id: string;
+  entity: string;
+  host: string;
+  room: string;
+  model: string;
+  priority: string;
+  state: string;
+  since_utc: string;
+}
+
 interface Totals {
   sessions: number;
   sessions_without_tokens: number;

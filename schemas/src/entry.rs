@@ -22,7 +22,17 @@ pub mod event_type {
 
     /// The types by which Loom's own parts signal to each other. They are no memories, so neither a
     /// thread nor a lens quotes them as such.
-    pub const SIGNALS: [&str; 7] = [JOB, JOB_RUN, QUESTION, ANSWER, PROPOSAL, SETTLEMENT, TRAINING];
+    pub const SIGNALS: [&str; 9] = [
+        JOB,
+        JOB_RUN,
+        QUESTION,
+        ANSWER,
+        PROPOSAL,
+        SETTLEMENT,
+        TRAINING,
+        REMOTE_STATUS,
+        REMOTE_INPUT,
+    ];
 
     /// The default.
     pub const NOTE: &str = "note";
@@ -76,6 +86,10 @@ pub mod event_type {
     pub const SETTLEMENT: &str = "decide.settlement";
     /// How a candidate for that model did.
     pub const TRAINING: &str = "decide.training";
+    /// Whether a session takes input from the dashboard, and what it wants approved.
+    pub const REMOTE_STATUS: &str = "remote.status";
+    /// A person's signed prompt or answer for a session.
+    pub const REMOTE_INPUT: &str = "remote.input";
 }
 
 /// How distilled an entry is: 0 raw event, 1 thread, 2 group knowledge, 3 fleet knowledge,

@@ -63,5 +63,8 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7466";
 /// By a convention of several runtimes, it is set for the commands that an agent runs.
 pub const AGENT_VARIABLE: &str = "AI_AGENT";
 
+/// It holds the secret with which a person steers an agent from the dashboard. No contained command gets it.
+pub const REMOTE_SECRET_VARIABLE: &str = "LOOM_REMOTE_SECRET";
+
 /// Set for a runtime that Loom itself has started, whose hooks then do nothing.
 pub const NO_CAPTURE_VARIABLE: &str = "LOOM_NO_CAPTURE";

@@ -20,6 +20,9 @@ pub(crate) struct Agent {
     /// Work through the project's board, then any overdue discipline, and exit
     #[arg(long, conflicts_with_all = ["prompt", "resume"])]
     pub(crate) drain: bool,
+    /// Take prompts and approvals from the dashboard too, with a secret that it shows or that is in LOOM_REMOTE_SECRET
+    #[arg(long, conflicts_with = "drain")]
+    pub(crate) remote: bool,
     #[command(flatten)]
     pub(crate) work: Work,
 }

@@ -14,7 +14,7 @@ use anyhow::{Context as _, Result, anyhow};
 use loom_client::{Name, NewEntry};
 use loom_contain::{Root, Sandbox, Script, job::Ending};
 use loom_exec::{ADMISSION_REFUSED, Admission, Executor, Operator, Request};
-use loom_schemas::time::format_exactly;
+use loom_schemas::{REMOTE_SECRET_VARIABLE, time::format_exactly};
 
 use super::Context;
 use crate::{
@@ -78,7 +78,7 @@ async fn become_command(context: &Context, arguments: Contain) -> Result<Infalli
     }
     Err(anyhow!(
         "the helper cannot be started: {}",
-        sandbox.command(&arguments.command, None)?.exec()
+        sandbox.command(&arguments.command, None)?.env_remove(REMOTE_SECRET_VARIABLE).exec()
     ))
 }
 

@@ -2,7 +2,9 @@
 
 use std::{
     collections::BTreeMap,
-    env, fs,
+    env,
+    fmt::Display,
+    fs,
     io::{self, Read},
     net::SocketAddr,
     path::Path,
@@ -57,8 +59,8 @@ fn client(context: &Context) -> Result<Client> {
     Ok(context.here(context.client()?)?)
 }
 
-fn setting(problem: impl ToString) -> Error {
-    Error::Setting(problem.to_string())
+fn setting(problem: impl Display) -> Error {
+    Error::Setting(format!("{problem}"))
 }
 
 fn question_of(

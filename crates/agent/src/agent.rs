@@ -18,7 +18,7 @@ use loom_schemas::{EntityConfig, event_type, room::Priority};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
-    Effort, Error, Event, Frontend, Plugins, Result, Routing, Session,
+    Effort, Error, Event, Frontend, Plugins, RemoteSecret, Result, Routing, Session,
     author::Author,
     frontend::Unattended,
     journal::words,
@@ -50,6 +50,8 @@ pub struct Options {
     pub lease: Duration,
     /// The highest that its turns have at a shared model.
     pub priority: Priority,
+    /// With this, a person can steer its sessions from the dashboard.
+    pub remote_secret: Option<RemoteSecret>,
     /// The names of its tools. With none, it has all.
     pub tools: Vec<String>,
     /// What its commands may write, beside what the policy grants.
@@ -263,6 +265,11 @@ impl Agent {
     /// The highest that its turns have at a shared model.
     pub fn priority(&self) -> Priority {
         self.parts.options.priority
+    }
+
+    /// What a person needs to steer its sessions from the dashboard, if that is allowed.
+    pub fn remote_secret(&self) -> Option<&RemoteSecret> {
+        self.parts.options.remote_secret.as_ref()
     }
 
     /// Who it is.

@@ -31,6 +31,7 @@ mod outage;
 mod plugins;
 mod proposals;
 mod python;
+mod remote;
 pub mod review;
 mod secrets;
 mod session;
@@ -55,6 +56,7 @@ pub use crate::{
     helper::become_helper_if_asked,
     model::{Effort, Header, Prices, Resident, Routing, Spending, Usage, Wire},
     plugins::{Plugin, Plugins},
+    remote::RemoteSecret,
     session::{Session, SessionHandle},
     swarm::{SwarmOptions, SwarmReport},
     vitals::Vitals,

@@ -6,7 +6,7 @@ use loom_client::{Filter, Json, ListQuery, Name, NewEntry, TurnId, board::Board}
 use loom_exec::RUNTIME;
 use loom_schemas::{event_type, text::one_line};
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use loom_schemas::turn::Sender;
 
@@ -17,6 +17,7 @@ use crate::{
     identity::Identity,
     journal::Journal,
     journal::Prompt,
+    remote::Remote,
     session_context::{SessionContext, WORKERS},
     tool::Output,
     transcript::UNKNOWN_OUTCOME,
@@ -29,6 +30,7 @@ const TASK_BYTES: usize = 160;
 pub struct Session {
     conversation: Conversation,
     heartbeats: HeartbeatTask,
+    _listener: Option<AbortOnDropHandle<()>>,
     has_worked: bool,
     is_overtaken: bool,
     /// `None` if another process has it.
@@ -50,7 +52,12 @@ impl SessionHandle {
 
     /// Has a person's prompt join the turn at its next step.
     pub fn steer(&self, prompt: &str) {
-        self.context.steering.push(self.context.agent.secrets().hide(prompt.trim()));
+        self.context.steer(prompt);
+    }
+
+    /// Completes once a prompt waits, as when one has come from the dashboard.
+    pub async fn prompted(&self) {
+        self.context.steering.arrival().await;
     }
 
     /// The prompts that have not joined it yet.
@@ -101,6 +108,7 @@ impl Session {
         let lock = Lock::take(&context);
         Self {
             conversation,
+            _listener: Remote::listen(&context),
             heartbeats: HeartbeatTask::start(context, watched),
             has_worked: false,
             is_overtaken: false,
@@ -186,6 +194,7 @@ impl Session {
         };
         let _ = context.agent.briefly(release).await;
         context.proposals.finish().await;
+        Remote::close(context).await;
         // A worker's errand is no handover.
         if self.has_worked
             && context.author.lead.is_none()

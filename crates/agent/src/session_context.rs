@@ -24,6 +24,7 @@ use crate::{
     infrastructure::Changes,
     proposals::Proposals,
     python::Kernel,
+    remote::Remote,
     steering::Steering,
     tool::{Failure, Output, ToolResult},
     worker_refusal,
@@ -50,6 +51,7 @@ pub(crate) struct SessionContext {
     pub(crate) escalation: Escalation,
     pub(crate) changes: Changes,
     pub(crate) proposals: Proposals,
+    pub(crate) remote: Option<Remote>,
     pub(crate) kernel: tokio::sync::Mutex<Option<Kernel>>,
     /// That of its next request to a shared model.
     priority: Mutex<Priority>,
@@ -68,6 +70,7 @@ impl SessionContext {
         lead: Option<String>,
     ) -> Self {
         Self {
+            remote: agent.remote_secret().filter(|_| lead.is_none()).cloned().map(Remote::new),
             priority: Mutex::new(agent.priority()),
             claims: Claims::new(agent.board(&session), agent.lease()),
             author: Arc::new(agent.author(session, lead)),
@@ -119,7 +122,16 @@ impl SessionContext {
 
     /// Asks a person about `shown`, which is such an `action`. `None` if there is nobody to ask.
     pub(crate) async fn approve(&self, action: &str, shown: &str) -> Option<bool> {
-        self.frontend.approve(action.into(), shown).await
+        let here = self.frontend.approve(action.into(), shown);
+        match &self.remote {
+            Some(remote) => Box::pin(remote.approve(self, (action, shown), here)).await,
+            None => here.await,
+        }
+    }
+
+    /// Has a person's prompt join the turn at its next step.
+    pub(crate) fn steer(&self, prompt: &str) {
+        self.steering.push(self.agent.secrets().hide(prompt.trim()));
     }
 
     /// Puts a command through the policy. If a person must approve it, they are shown `shown`.

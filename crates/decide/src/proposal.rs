@@ -88,6 +88,8 @@ impl Decision {
         let id = TurnId::derive(&[RUNTIME, turn_id.as_deref().unwrap_or_default()]);
         let text = format!("Settled {}", count(answers.iter().flatten().count(), "item"));
         let mut entry = of_type(NewEntry::new(reviewer.clone(), text), event_type::SETTLEMENT, id);
+        // A compact list has no `refs`.
+        entry.context.set("proposal", &turn_id);
         (entry.project, entry.group, entry.refs) = (project, group, Vec::from_iter(turn_id));
         entry.context.set("answers", answers);
         entry

@@ -3,9 +3,11 @@
 use std::{ffi::OsString, path::Path, process::Command};
 
 use loom_contain::{Error, Sandbox};
+use loom_schemas::REMOTE_SECRET_VARIABLE;
 
-/// What would let a command act as its entity, reach the record, or call the operator.
-const SECRETS: [&str; 4] = ["LOOM_TOKEN", "LOOM_DATABASE_URL", "LOOM_WEBHOOK", "LOOM_NTFY"];
+/// What would let a command act as its entity or its person, reach the record, or call the operator.
+const SECRETS: [&str; 5] =
+    ["LOOM_TOKEN", "LOOM_DATABASE_URL", "LOOM_WEBHOOK", "LOOM_NTFY", REMOTE_SECRET_VARIABLE];
 
 #[derive(Clone)]
 pub(crate) struct CommandEnv {

@@ -28,7 +28,7 @@ const listed = (numbers) => numbers.map((it) => `#${it}`).join(", ");
  * @param {string} tone
  * @param {string} now
  */
-function row(task, tone, now) {
+export function taskRow(task, tone, now) {
   const { state, after, waits_for, changed_by, lapses_utc, attempts, note } = task;
   const { entity, session } = changed_by;
   const left = (Date.parse(lapses_utc ?? "") - Date.parse(now)) / 1000;
@@ -65,7 +65,7 @@ export function BoardTab({ project }) {
       );
     }
     return STATES.map(([state, title, tone]) => {
-      const rows = tasks.filter((it) => it.state === state).map((it) => row(it, tone, now_utc));
+      const rows = tasks.filter((it) => it.state === state).map((it) => taskRow(it, tone, now_utc));
       return rows.length > 0 && section(`${title} (${number(rows.length)})`, null, list(rows));
     });
   });

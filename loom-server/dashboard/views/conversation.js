@@ -23,6 +23,7 @@ const CALLS_IN_A_FOLD = 50;
 const FILES_NAMED = 4;
 /** A hook stores its event and asks for its tick at once, so either may have the earlier time. */
 const SAME_HOOK_MS = 5000;
+const UNSHOWN = /^(usage|reanchor|remote\.(status|input)|decide\.proposal)$/;
 const CUES = { prompt: ["prompt", "coordination"], call: ["tool_call"] };
 
 /** @typedef {{key: string, entries: Entry[], tick?: PastTick}} Row One entry, a run of calls or a tick. */
@@ -30,7 +31,7 @@ const CUES = { prompt: ["prompt", "coordination"], call: ["tool_call"] };
 /** @param {Entry} entry */
 function isShown({ event_type, level, context, sources_expired }) {
   if (event_type === "thread" && level === 1) return sources_expired === true;
-  return !["usage", "reanchor"].includes(event_type) && context?.calls_only !== true;
+  return !UNSHOWN.test(event_type) && context?.calls_only !== true;
 }
 
 /** @param {Entry} entry */

@@ -15,6 +15,7 @@ import { settle } from "../place.js";
 import { speaksFor } from "../status.js";
 import { to, useKept } from "../visit.js";
 import { Conversation } from "./conversation.js";
+import { Remote } from "./remote.js";
 
 /** More entries than these wait to be asked for. */
 const ENTRIES = 10_000;
@@ -127,6 +128,7 @@ function Session({ visit, session }) {
         h("p", "quiet", `What Loom told ${source} is shown only to it, and to operators.`),
       h("nav", { class: "moves", "aria-label": "Within the session" }, moves),
       h(Conversation, { entries, ticks: ticks.data ?? [], sought: visit.param("at") }),
+      !hasMore && h(Remote, { entries }),
       hasMore && button("Show what follows", () => setMost(most + ENTRIES), "more"),
     );
   });

@@ -32,11 +32,19 @@ pub(super) async fn work(
     task: Option<String>,
 ) -> Result<Exit> {
     let stop = CancellationToken::new();
+    let sender = if agent.priority() == Priority::Job { Sender::Schedule } else { Sender::Script };
     let work = async {
-        if task.is_some() || session.is_unfinished() {
-            return turn(context, agent, session, task.as_deref(), &stop).await;
-        }
         let mut exit = None;
+        if task.is_some() || session.is_unfinished() {
+            exit =
+                Some(turn(context, agent, session, (Some(sender), task.as_deref()), &stop).await?);
+        }
+        if agent.remote_secret().is_some() {
+            return attend_dashboard(context, agent, session, &stop).await;
+        }
+        if let Some(exit) = exit {
+            return Ok(exit);
+        }
         while exit.is_none_or(|exit| exit == Exit::Done) {
             let next =
                 stop.run_until_cancelled(spawn_blocking(|| io::stdin().lines().next())).await;
@@ -48,7 +56,11 @@ pub(super) async fn work(
                         "that was not sent: commands need a terminal that can show the interface. Ctrl-D exits"
                     );
                 }
-                Some(line) => exit = Some(turn(context, agent, session, Some(&line), &stop).await?),
+                Some(line) => {
+                    exit = Some(
+                        turn(context, agent, session, (Some(sender), Some(&line)), &stop).await?,
+                    );
+                }
                 None => break,
             }
         }
@@ -59,15 +71,32 @@ pub(super) async fn work(
     stopping_at(told_to_end()?, &stop, work).await
 }
 
+/// Takes a turn for each prompt from the dashboard, until it is stopped.
+async fn attend_dashboard(
+    context: &Context,
+    agent: &Agent,
+    session: &mut Session,
+    stop: &CancellationToken,
+) -> Result<Exit> {
+    let handle = session.handle();
+    while !stop.is_cancelled() {
+        note!("Waiting for a prompt from the dashboard. Ctrl-C ends the session.");
+        if stop.run_until_cancelled(handle.prompted()).await.is_some() {
+            let prompt = handle.take_waiting().join("\n\n");
+            turn(context, agent, session, (None, Some(&prompt)), stop).await?;
+        }
+    }
+    Ok(INTERRUPTED)
+}
+
 async fn turn(
     context: &Context,
     agent: &Agent,
     session: &mut Session,
-    prompt: Option<&str>,
+    (sender, prompt): (Option<Sender>, Option<&str>),
     stop: &CancellationToken,
 ) -> Result<Exit> {
-    let sender = if agent.priority() == Priority::Job { Sender::Schedule } else { Sender::Script };
-    let outcome = session.turn(Some(sender), prompt, stop).await;
+    let outcome = session.turn(sender, prompt, stop).await;
     let (answer, error) = (outcome.as_ref().ok(), outcome.as_ref().err().map(ToString::to_string));
     let result = json!({"session_id": session.id(), "answer": answer, "error": error, "spending": agent.spending()});
     context.print(&result, || match answer.map(|answer| answer.trim()) {

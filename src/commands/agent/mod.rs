@@ -6,17 +6,20 @@ pub(super) mod swarm;
 mod terminal;
 
 use std::{
-    env, io,
+    env,
+    io::{self, IsTerminal},
     path::{self, Path},
     sync::Arc,
 };
 
 use anyhow::{Result, bail};
 use loom_agent::{
-    Agent, Error, Frontend, Options, Routing, Session, WORKER_VARIABLE, worker_refusal,
+    Agent, Error, Event, Frontend, Options, RemoteSecret, Routing, Session, WORKER_VARIABLE,
+    worker_refusal,
 };
 use loom_client::Name;
 use loom_schemas::{
+    REMOTE_SECRET_VARIABLE,
     text::{count, shell_word},
     turn::Origin,
 };
@@ -37,7 +40,8 @@ pub(super) async fn run(context: &Context, arguments: cli::Agent) -> Result<Exit
         task.is_none() && !arguments.drain && !context.json && terminal::is_available();
     let (relay, updates) = Relay::new();
     let frontend: Arc<dyn Frontend> = if is_attended { Arc::new(relay) } else { Arc::new(Printer) };
-    let agent = start(context, &arguments.work, frontend).await?;
+    let secret = arguments.remote.then(|| remote_secret(&*frontend)).transpose()?;
+    let agent = start(context, &arguments.work, frontend, secret).await?;
     if arguments.drain {
         return Box::pin(headless::drain(context, &agent)).await;
     }
@@ -70,14 +74,34 @@ async fn start(
     context: &Context,
     arguments: &cli::Work,
     frontend: Arc<dyn Frontend>,
+    remote_secret: Option<RemoteSecret>,
 ) -> Result<Agent> {
     let entity = entity(context).await?;
     refuse_worker(context, &entity, "start an agent").await?;
     let root = contain::root(Path::new("."))?;
     let project = arguments.project.clone().unwrap_or_else(|| loom_client::project_of(root.path()));
     let client = context.here_for(&entity)?.working_in(root.path(), Some(project))?;
-    let agent = Agent::new(client, &context.settings, entity, root, options(arguments)?, frontend);
-    agent.await.map_err(plain)
+    let options = options(arguments, remote_secret)?;
+    Agent::new(client, &context.settings, entity, root, options, frontend).await.map_err(plain)
+}
+
+/// A new one is shown only at a terminal, since a contained command could read a file that it was written to.
+fn remote_secret(frontend: &dyn Frontend) -> Result<RemoteSecret> {
+    match env::var(REMOTE_SECRET_VARIABLE).ok().filter(|given| !given.is_empty()) {
+        Some(given) => RemoteSecret::new(&given).map_err(plain),
+        None if io::stderr().is_terminal() => {
+            let secret = RemoteSecret::generate();
+            frontend
+                .show(Event::Note(&format!("The secret for the dashboard is {}", secret.reveal())));
+            Ok(secret)
+        }
+        None => {
+            let problem = format!(
+                "--remote: with no terminal to show a secret on, put one in {REMOTE_SECRET_VARIABLE}"
+            );
+            Err(loom_client::Error::Setting(problem).into())
+        }
+    }
 }
 
 /// The calling entity, which a loom with no tokens does not insist on.
@@ -105,7 +129,7 @@ pub(super) fn routing(model: &cli::Model) -> io::Result<Routing> {
     })
 }
 
-fn options(arguments: &cli::Work) -> io::Result<Options> {
+fn options(arguments: &cli::Work, remote_secret: Option<RemoteSecret>) -> io::Result<Options> {
     let routing = routing(&arguments.model)?;
     let cli::Work { budget, max_steps, lease, priority, .. } = *arguments;
     let project = arguments.project.clone();
@@ -117,6 +141,7 @@ fn options(arguments: &cli::Work) -> io::Result<Options> {
         budget,
         max_steps,
         priority,
+        remote_secret,
         lease: lease.unsigned_abs(),
         tools,
         also_writable,

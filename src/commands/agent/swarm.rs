@@ -11,7 +11,7 @@ use crate::{cli, commands::Context, exit::Exit, signals::told_to_end};
 
 pub(in crate::commands) async fn run(context: &Context, arguments: cli::Swarm) -> Result<Exit> {
     let cli::Swarm { workers, rounds, branch, work } = arguments;
-    let agent = start(context, &work, Arc::new(Printer)).await?;
+    let agent = start(context, &work, Arc::new(Printer), None).await?;
     let options = SwarmOptions { workers: workers.into(), rounds: rounds.into(), branch };
     let (stop, mut result) = (CancellationToken::new(), SwarmReport::default());
     let outcome =

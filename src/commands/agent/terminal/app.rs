@@ -146,6 +146,19 @@ impl App {
         }
     }
 
+    /// Starts a turn with the prompts that have come from the dashboard.
+    pub(super) fn take_up_waiting(&mut self) {
+        self.prompt(&self.session.take_waiting().join("\n\n"));
+    }
+
+    /// Takes a question back if the dashboard has answered it.
+    pub(super) fn withdraw_if_answered(&mut self) {
+        if matches!(&self.question, Some(Question { subject: Subject::Call(it), .. }) if it.is_closed())
+        {
+            self.answer(false);
+        }
+    }
+
     pub(super) fn tell(&mut self, said: Result<String>) {
         match said {
             Ok(text) => self.transcript.add(Kind::Listing, text),

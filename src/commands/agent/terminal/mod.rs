@@ -78,6 +78,7 @@ async fn attend(app: &mut App, mut updates: UnboundedReceiver<Update>) -> Result
     let (mut next_frame, mut is_stale) = (Instant::now(), true);
     while !app.is_leaving {
         let is_busy = matches!(app.state, State::Busy(_));
+        let session = app.session.clone();
         let work = async {
             if let State::Busy(work) = &mut app.state {
                 (&mut work.future).await
@@ -100,14 +101,16 @@ async fn attend(app: &mut App, mut updates: UnboundedReceiver<Update>) -> Result
                 _ => app.leave(),
             },
             Some(said) = app.inquiries.next() => app.tell(said),
-            (session, ending) = work => {
+            (ended, ending) = work => {
                 while let Ok(update) = updates.try_recv() {
                     app.update(update);
                 }
-                app.finish(session, &ending);
+                app.finish(ended, &ending);
             }
+            () = session.prompted(), if !is_busy => app.take_up_waiting(),
             () = sleep(TICK), if is_busy => {}
         }
+        app.withdraw_if_answered();
         is_stale = true;
     }
     Ok(())

@@ -13,7 +13,7 @@ use std::{
 };
 
 use loom_disk::{Disk, RealDisk, open_private};
-use loom_schemas::{Hash, Json, text::one_line};
+use loom_schemas::{Hash, Json, REMOTE_SECRET_VARIABLE, text::one_line};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -118,7 +118,8 @@ impl Resident {
         log.set_len(0)?;
         let mut command = Command::new("/bin/sh");
         // In the workspace, it could pick up what a contained command has left there.
-        command.args(["-c", line]).current_dir(home).env_remove("LOOM_TOKEN").process_group(0);
+        command.args(["-c", line]).current_dir(home).process_group(0);
+        command.env_remove("LOOM_TOKEN").env_remove(REMOTE_SECRET_VARIABLE);
         command.stdin(lock).stdout(log.try_clone()?).stderr(log);
         let child = tokio::process::Command::from(command).spawn()?;
         let resident = Self {
