@@ -37,6 +37,10 @@ fn fleet() -> (Loom, [String; 3]) {
             {"group": "ops", "level": 2, "content": SECRET},
             {"turn_id": "public", "content": "for all"},
             {"group": "ops", "type": "distress", "content": SECRET},
+            {"group": "ops", "type": "schedule.job", "level": 1, "content": "a job", "context": {"job": {
+                "name": SECRET, "when": {"every_seconds": 9}, "action": "weave", "folder": format!("/{SECRET}"), "timeout_seconds": 9,
+            }}},
+            {"group": "ops", "type": "peer.question", "content": SECRET, "context": {"to": "outsider"}},
             {"group": "ops", "type": "drift", "content": SECRET},
         ]),
     );
@@ -90,6 +94,9 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("GET /v1/report", "", none(), [OK, Secret, Secret]),
         ("POST /v1/projects/checkout", "", json!({"project": "a", "checkout": {"id": "1"}}), [OK; 3]),
         ("GET /v1/board", "/v1/board?project=a", none(), [OK; 3]),
+        ("GET /v1/jobs", "", none(), [OK, Secret, Secret]),
+        ("GET /v1/room", "", none(), [OK; 3]),
+        ("POST /v1/room", "", json!({"id": "c", "entity": "member", "host": "h", "room": "r", "model": "m", "slots": 1, "priority": "job", "lease_seconds": 1, "state": "released"}), [Status(403), OK, OK]),
         ("GET /v1/projects", "", none(), [OK, Secret, Secret]),
         ("POST /v1/projects/merge", "", json!({"from": "a", "into": "b"}), [Status(403), Status(403), Status(404)]),
         ("POST /v1/lessons", "", json!({"text": SECRET, "project": "a", "group": "ops"}), [Status(403), Secret, Secret]),
@@ -130,6 +137,7 @@ fn table() -> Vec<(&'static str, &'static str, Value, [Gets; 3])> {
         ("loom_lens", "", json!({"entity": "member"}), [REFUSED, Secret, Secret]),
         ("loom_lens", "", json!({"entity": "outsider"}), [OK, REFUSED, OK]),
         ("loom_learn", "", json!({"kind": "fact", "text": "It rains.", "project": "a"}), [OK; 3]),
+        ("loom_ask", "", json!({"entity": "member", "to": "outsider", "text": "Why?"}), [REFUSED, OK, OK]),
         ("loom_retract", "", take(), [REFUSED, OK, OK]),
         ("rig_anchor_load", "", json!({"entity": "member"}), [REFUSED, Secret, Secret]),
         ("rig_heartbeat", "", json!({"entity": "member"}), [REFUSED, Secret, Secret]),

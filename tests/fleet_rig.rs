@@ -181,6 +181,10 @@ impl Rig {
         self.wait_unwoven(time);
     }
 
+    pub(crate) fn set_clock(&self, time: &str) {
+        *self.now.lock().unwrap() = time.parse().unwrap();
+    }
+
     pub(crate) fn wait_unwoven(&self, time: &str) {
         *self.now.lock().unwrap() += parse_duration(time).unwrap();
     }

@@ -14,15 +14,17 @@ use crate::harness::{Loom, each, eventually, free_port, items, text_of};
 
 const QUESTION: &str = "/v1/search?q=which+automobile+was+damaged";
 
-fn start(loom: &mut Loom, flags: &[&str], hub: Option<String>) {
-    let mut command = loom.command(&[]);
-    // Whatever this machine needs in order to reach the hub.
+/// Whatever this machine needs in order to reach the hub.
+pub(crate) fn network_variables() -> impl Iterator<Item = (String, String)> {
     let is_for_network = |name: &String| {
         ["HF_", "SSL_", "PROXY"].iter().any(|word| name.to_uppercase().contains(word))
     };
-    command
-        .envs(env::vars().filter(|(name, _)| is_for_network(name)))
-        .envs(hub.map(|hub| ("HF_ENDPOINT", hub)));
+    env::vars().filter(move |(name, _)| is_for_network(name))
+}
+
+fn start(loom: &mut Loom, flags: &[&str], hub: Option<String>) {
+    let mut command = loom.command(&[]);
+    command.envs(network_variables()).envs(hub.map(|hub| ("HF_ENDPOINT", hub)));
     loom.start_by(command, &[flags, &["--no-weave"]].concat());
 }
 
@@ -40,7 +42,7 @@ fn ids(found: &Value) -> Vec<String> {
 }
 
 /// A loom that keeps its models where the next run finds them.
-fn with_cache() -> (Loom, PathBuf) {
+pub(crate) fn with_cache() -> (Loom, PathBuf) {
     let (loom, cache) = (Loom::stopped(), Path::new(env!("CARGO_TARGET_TMPDIR")).join("models"));
     fs::create_dir_all(&cache).unwrap();
     loom.write_file("home/loom.toml", "");

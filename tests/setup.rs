@@ -148,3 +148,22 @@ fn uninstalling_undoes_setup_and_erases_the_home_only_when_asked_and_if_it_is_al
     uninstall(&loom, &["--purge", "--yes"]).ok();
     assert!(!loom.path("home").exists());
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_runner_is_installed_as_a_service_and_uninstalled() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let loom = Loom::running();
+    let systemctl = loom.write_file("bin/systemctl", "#!/bin/sh\necho \"$*\" >> \"$HOME/asked\"\n");
+    std::fs::set_permissions(systemctl, PermissionsExt::from_mode(0o755)).unwrap();
+    let run = |arguments: &[&str]| {
+        crate::harness::run(loom.command(arguments).env("PATH", loom.path("bin")), b"").ok()
+    };
+    assert!(run(&["setup", "--runner", "--no-import"]).contains("runs as a service"));
+    let (unit, read) =
+        (".config/systemd/user/loom-runner.service", |it| std::fs::read_to_string(loom.path(it)));
+    assert!(read(unit).unwrap().contains(r#""schedule" "run" "--home""#));
+    assert!(read("asked").unwrap().contains("enable --now loom-runner.service"));
+    assert!(run(&["uninstall"]).contains("loom-runner.service") && read(unit).is_err());
+}

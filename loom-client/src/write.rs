@@ -23,7 +23,7 @@ impl Client {
     }
 
     /// Writes an entry whose id others may try for too, and returns whether this write was the first.
-    /// The entry must hold a nonce, or another's equal entry would pass for it.
+    /// Its `raw` must hold a nonce, or another's equal entry would pass for it.
     pub async fn write_first(&self, entry: NewEntry) -> Result<bool> {
         let mut entries = [entry];
         self.place_new(&mut entries, Timestamp::now());

@@ -283,7 +283,7 @@ pub struct Job {
     pub next_utc: Option<Timestamp>,
     /// Its latest run.
     pub run: Option<Run>,
-    /// That run's entry, whose `raw` is its output.
+    /// That run's entry, whose `raw.output` is what it printed.
     pub run_id: Option<TurnId>,
     /// How many of the ids of its records are taken.
     pub steps: u64,

@@ -11,6 +11,7 @@ use loom_exec::Operator;
 use loom_runtimes::Runtime;
 use loom_schedule::{Approvals, Runner, TIMEOUT_SECONDS, Timing};
 use loom_schemas::{
+    Object,
     schedule::{Action, Job, JobSpec},
     text::{one_line, shell_word},
 };
@@ -187,7 +188,9 @@ async fn add(context: &Context, approvals: &Approvals, given: AddJob) -> Result<
 async fn show(context: &Context, approvals: &Approvals, sought: &str) -> Result<Exit> {
     let Listed { job, loom, now } = find(context, sought).await?;
     let printed = match &job.run_id {
-        Some(id) => loom.get(id).await?.raw.as_ref().map(output::readable),
+        Some(id) => {
+            loom.get(id).await?.raw.and_then(|raw| raw.to::<Object>()?.get::<String>("output"))
+        }
         None => None,
     };
     let mut value = as_json(&job, approvals);
@@ -201,7 +204,10 @@ async fn show(context: &Context, approvals: &Approvals, sought: &str) -> Result<
         )?;
         job.problem.iter().try_for_each(|problem| say!("It cannot run: {problem}"))?;
         say!("Next run: {}\nLast run: {}", job.next_line(now), job.run_line())?;
-        printed.iter().try_for_each(|text| say!("\n{}", text.trim_end()))
+        printed
+            .iter()
+            .filter(|text| !text.is_empty())
+            .try_for_each(|text| say!("\n{}", text.trim_end()))
     })
 }
 

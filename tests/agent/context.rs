@@ -21,7 +21,7 @@ fn a_long_turn_is_compacted_within_the_window_and_resumes_as_it_was_left() {
         let steps = AtomicUsize::new(0);
         let model = Provider::new(move |asked| match () {
             () if asked.is_for_a_summary() => say(NOTES),
-            () if steps.fetch_add(1, SeqCst) < 14 => bash(&format!("seq {} 700", asked.number)),
+            () if steps.fetch_add(1, SeqCst) < 18 => bash(&format!("seq {} 700", asked.number)),
             () => say("Some numbers are still to be printed."),
         });
         let flags = ["--wire", wire.name(), "--window", "8000"];

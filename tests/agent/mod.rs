@@ -1,8 +1,10 @@
 //! `loom agent` and `loom todo`, with a real loom, a real sandbox and a scripted model.
 
+mod ask;
 mod board;
 mod code;
 mod context;
+mod decide;
 mod dream;
 mod limits;
 mod memory;
@@ -10,7 +12,9 @@ mod plugins;
 mod provider;
 mod python;
 mod resume;
+mod room;
 mod routes;
+mod schedule;
 mod streams;
 mod swarm;
 mod tools;

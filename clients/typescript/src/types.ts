@@ -172,7 +172,7 @@ export interface Notice {
 }
 
 /** What an alert is about. */
-export type AlertKind = "distress" | "identity_mismatch" | "drift_review" | "silent" | "undelivered" | "queue_failing" | "set_aside" | "broken_file" | "anchor_stale" | "discipline_overdue" | "context_high" | "rules_overflow" | "weave_behind" | "writes_failing" | "log_damaged" | "observer_failing" | "other";
+export type AlertKind = "distress" | "identity_mismatch" | "drift_review" | "silent" | "undelivered" | "queue_failing" | "set_aside" | "broken_file" | "anchor_stale" | "discipline_overdue" | "job_failing" | "context_high" | "rules_overflow" | "weave_behind" | "writes_failing" | "log_damaged" | "observer_failing" | "other";
 
 /** Something that needs doing. */
 export interface Alert {
@@ -202,7 +202,8 @@ export interface LensReply {
   identity_hash?: string | null;
   /** The session's working copy, or in a briefing the last session's. */
   working_copy?: LensItem | null;
-  /** Lessons, and then the memory that passed the filter, the most useful first. */
+  /** Peers' answers and questions, lessons, and then the memory that passed the filter, the
+   * most useful first. */
   entries: Array<LensItem>;
   /** What the request's `prompt`, `error` or `files` recalled. */
   recalled?: Array<LensItem>;
@@ -752,6 +753,9 @@ export interface LensRequest {
   error?: string | null | undefined;
   /** The command that failed, which helps to choose among the ways round its `error`. */
   command?: string | null | undefined;
+  /** A change to shared infrastructure that is about to be made, as in `terraform apply`. The
+   * lessons that name its program are recalled, and the last work that made such a change. */
+  change?: string | null | undefined;
   /** Up to four files that have just been opened, from the project's top folder. What was
    * decided about them is recalled. */
   files?: Array<string> | undefined;

@@ -6,6 +6,9 @@ Each line of the first has a `question`, a `text`, its `answer` and its `vector`
 of rows for each question, each with a `label`, `weights` and a `bias`.
 """
 
+# It must run on the Python 3.9 of macOS, whose zip takes no `strict`.
+# ruff: noqa: B905
+
 import json
 import math
 import operator

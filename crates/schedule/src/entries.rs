@@ -1,5 +1,7 @@
 //! The entries that add a job, remove it, and tell of its runs.
 
+use std::collections::BTreeMap;
+
 use loom_client::{Client, Error, Json, Level, Name, NewEntry, Result, TurnId};
 use loom_schemas::{
     event_type,
@@ -48,10 +50,11 @@ pub(crate) fn of_run(job: &Job, run: &Run, last: Option<TurnId>, output: &str) -
     let text = format!("The job {} of {due_utc:.0} on {host}: {state}", job.spec.name);
     let mut entry = entry(&job.entity, job.project.clone(), event_type::JOB_RUN, text);
     entry.turn_id = Some(Run::id(&run.job, run.step));
-    entry.raw = (!output.is_empty()).then(|| Json::of(output));
+    // Only the nonce makes two runners' equal claims a conflict, and not duplicates.
+    entry.raw =
+        Some(Json::of(&BTreeMap::from([("output", output), ("nonce", &TurnId::generate())])));
     (entry.refs, entry.supersedes) = (vec![job.turn_id.clone()], Vec::from_iter(last));
     entry.context.set("run", run);
-    entry.context.set("nonce", &TurnId::generate());
     entry
 }
 

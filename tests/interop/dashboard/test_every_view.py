@@ -48,8 +48,19 @@ def views_with(loom, env, text):
     queue = {"failing_since": "2020-01-01T00:00:00Z", "error": text}
     beat = {"session_id": text, "task": text, "route": text, "health": {"host": text}}
     post(loom, f"entities/{name}/heartbeat", {**beat, "queue": queue})
+    job = {"name": text, "when": {"cron": {"pattern": text, "zone": text}}, "folder": text}
+    job |= {"action": {"command": text}, "timeout_seconds": 1}
+    notes(loom, [text], type="schedule.job", context={"job": job})
+    proposal = {"question": {"text": text}, "items": [{"text": text, "answer": line["count"]}, 7]}
+    notes(loom, [text], type="decide.proposal", context={"proposal": proposal})
+    claim = dict.fromkeys(["id", "entity", "host", "room", "model"], text)
+    post(
+        loom,
+        "room",
+        {**claim, "slots": 1, "priority": "job", "lease_seconds": 300, "state": "waiting"},
+    )
     return [
-        *("", "fleet", "week", "drift", f"timeline?project={name}", f"search?q={name}"),
+        *("", "fleet", "work", "week", "drift", f"timeline?project={name}", f"search?q={name}"),
         *(f"entry/{name}", f"entry/{name}?open=thread", "entry/t", f"session/{name}"),
         *(f"entity/{name}?tab={tab}" for tab in ("", "sessions", "drift", "lens", "files")),
         *(f"project/{name}?tab={tab}" for tab in ("", "sessions", "board", f"files&path={name}")),
@@ -112,9 +123,10 @@ def test_the_accessibility_checker_passes_in_light_and_dark(loom, edge, page):
     notes(loom, ["strayed"], type="drift", turn_id="d")
     post(loom, "retract", {"turn_ids": ["d"]})
     edge.command("todo", "add", "Renew it", "--entity", "atlas")
+    edge.command("schedule", "add", "nightly", "--cron", "0 3 * * *", "--weave")
     thread = call(loom, "entries?level=1&session_id=rotation")["entries"][0]["turn_id"]
     views = [
-        *("", "fleet", "week", "drift", "timeline", "search?q=nginx", "nowhere"),
+        *("", "fleet", "work", "week", "drift", "timeline", "search?q=nginx", "nowhere"),
         *("entry/d", f"entry/{thread}", "session/rotation", "session/now"),
         *(f"entity/claude-code?tab={tab}" for tab in ("", "lens", "files")),
         *(f"{PROJECT_VIEW}?tab={tab}" for tab in ("board", "files&path=jobs/rotate.sh", "")),

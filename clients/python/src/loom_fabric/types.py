@@ -185,7 +185,7 @@ class Notice(Model):
     """What happened, and what to do."""
 
 
-AlertKind = Literal["distress", "identity_mismatch", "drift_review", "silent", "undelivered", "queue_failing", "set_aside", "broken_file", "anchor_stale", "discipline_overdue", "context_high", "rules_overflow", "weave_behind", "writes_failing", "log_damaged", "observer_failing", "other"]
+AlertKind = Literal["distress", "identity_mismatch", "drift_review", "silent", "undelivered", "queue_failing", "set_aside", "broken_file", "anchor_stale", "discipline_overdue", "job_failing", "context_high", "rules_overflow", "weave_behind", "writes_failing", "log_damaged", "observer_failing", "other"]
 
 
 class Alert(Model):
@@ -219,7 +219,8 @@ class LensReply(Model):
     working_copy: LensItem | None
     """The session's working copy, or in a briefing the last session's."""
     entries: list[LensItem]
-    """Lessons, and then the memory that passed the filter, the most useful first."""
+    """Peers' answers and questions, lessons, and then the memory that passed the filter, the
+    most useful first."""
     recalled: list[LensItem]
     """What the request's `prompt`, `error` or `files` recalled."""
     recall_summary: str | None
@@ -786,6 +787,9 @@ class LensRequest(TypedDict, total=False):
     """What a call has just failed with. How that error was got round before is recalled."""
     command: str | None
     """The command that failed, which helps to choose among the ways round its `error`."""
+    change: str | None
+    """A change to shared infrastructure that is about to be made, as in `terraform apply`. The
+    lessons that name its program are recalled, and the last work that made such a change."""
     files: list[str] | None
     """Up to four files that have just been opened, from the project's top folder. What was
     decided about them is recalled."""
