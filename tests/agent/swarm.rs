@@ -12,7 +12,7 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     assert_each_holds,
@@ -122,9 +122,15 @@ fn four_members_on_two_homes_drain_forty_tasks_though_members_a_reviewer_and_the
     doomed.0.wait().unwrap();
     assert_eq!(states(&loom)[..2], ["claimed", "review"]);
 
-    let mut swarms = ["atlas", "birch"].map(|home| member(home, home, "2m"));
+    // The first budget gives out on the way, and the second swarm does the rest.
+    let budgets = [("atlas", 2.5), ("birch", 100.0)];
+    let mut swarms = budgets.map(|(home, budget)| {
+        let mut command = member(home, home, "2m");
+        command.args(["--prices", "10,100", "--reserve", "256", "--budget", &budget.to_string()]);
+        command
+    });
     let reports = thread::scope(|scope| {
-        let running = swarms.each_mut().map(|command| scope.spawn(|| finish(command).json()));
+        let running = swarms.each_mut().map(|command| scope.spawn(|| finish(command)));
         for reviews in [4, 8, 12] {
             eventually("more is accepted", || accepted.load(SeqCst) >= reviews);
         }
@@ -133,6 +139,14 @@ fn four_members_on_two_homes_drain_forty_tasks_though_members_a_reviewer_and_the
         running.map(|it| it.join().unwrap())
     });
 
+    reports[0].fails(1, "of the budget of $2.5 is spent");
+    assert_eq!(reports[1].code, 0, "{:?}", reports[1]);
+    for (home, budget) in budgets {
+        let replies = loom.list(&format!("source={home}&event_type=model_response&limit=1000"));
+        let spent: f64 = replies.iter().filter_map(|it| it["context"]["cost_usd"].as_f64()).sum();
+        assert!(spent > 1.0 && spent <= budget, "{home} spent {spent}");
+    }
+    let reports = reports.map(|ran| serde_json::from_str::<Value>(&ran.stdout).unwrap());
     let mut merged: Vec<_> = reports
         .iter()
         .flat_map(|it| items(&it["accepted"]))
@@ -427,4 +441,15 @@ fn a_swarm_that_cannot_work_says_why_and_takes_no_task() {
     in_parallel(cases.len(), |at| refused(&cases[at].0, cases[at].1));
     assert!(model.asked().is_empty());
     assert_eq!(contents(&loom, "work/file"), "kept");
+}
+
+#[test]
+fn a_task_waits_for_work_that_is_on_another_branch_even_if_that_conflicts() {
+    let loom = repository(&["Change the file"]);
+    let model = Provider::new(|asked| obliging(asked, &format!("echo {} > file", task_of(asked))));
+    finish(&mut swarm(&loom, &model, &["--branch", "first"])).ok();
+    git(&loom, "echo mine > file; git -c user.name=t -c user.email=t@t commit -qam mine");
+    todo(&loom, &["add", "Build on it", "--after", "1"]).ok();
+    let ran = finish(&mut swarm(&loom, &model, &[]));
+    assert_eq!((ran.code, &*ran.stdout), (1, "Waiting for work that the branch lacks: 2\n"));
 }

@@ -104,8 +104,11 @@ impl Repository {
         }
         let tip = self.tip().await?;
         let Merge { tree, conflicts } = self.merge(&tip, commit).await?;
-        // Squashed work that has been changed since conflicts with itself.
-        Ok(conflicts.is_empty() && !self.holds(&["diff-tree", "--quiet", &tip, &tree]).await?)
+        if conflicts.is_empty() {
+            return Ok(!self.holds(&["diff-tree", "--quiet", &tip, &tree]).await?);
+        }
+        // Squashed work that has been changed since conflicts with itself. So may work that is still on another branch.
+        Ok(!self.git(&["for-each-ref", "--contains", commit, "refs/heads"]).await?.is_empty())
     }
 
     /// The commits of the attempts at a task that were made in this clone, the oldest first.
