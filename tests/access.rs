@@ -211,7 +211,7 @@ fn a_groups_entries_are_not_even_counted_or_hinted_at() {
     let (loom, [outsider, member, _]) = fleet();
     let status = |token| loom.with(token, "GET /v1/status", "");
     assert_eq!([&status(&outsider)["entries"], &status(&outsider)["behind"]["weave"]], [2, 0]);
-    assert_eq!([&status(&member)["entries"], &status(&member)["behind"]["weave"]], [14, 1]);
+    assert_eq!([&status(&member)["entries"], &status(&member)["behind"]["weave"]], [16, 1]);
     let metrics = text_of(&loom.with(&outsider, "GET /metrics", ""));
     assert!(metrics.contains("loom_entries 2\n") && !metrics.contains("writes"), "{metrics}");
     assert_eq!(loom.request(Some(&outsider), "POST /v1/weave", "").1["entries"], 0);

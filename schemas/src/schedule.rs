@@ -12,11 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{
-    Entry, Hash, Json, Name, TurnId, event_type,
-    text::printable,
-    time::{format_duration, format_exactly},
-};
+use crate::{Entry, Hash, Json, Name, TurnId, event_type, text::printable, time::format_exactly};
 
 /// The runtime of all of a schedule's entries.
 pub const RUNTIME: &str = "schedule";
@@ -307,19 +303,20 @@ impl Job {
             Some(format!("timeout: {}", spelt(self.spec.timeout_seconds))),
             discipline.as_ref().map(|name| format!("discipline: {name}")),
             model.as_ref().map(|name| format!("model: {name}")),
-            budget.map(|usd| format!("budget: ${usd} a run")),
+            budget.map(|usd| format!("budget: {usd} US dollars a run")),
             (budget.is_none() && self.spec.action.uses_a_model()).then(|| "budget: none".into()),
             Some(self.spec.what()),
         ];
         lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
     }
 
-    /// When it runs next, as in `in 3h`.
-    pub fn next_line(&self, now: Timestamp) -> String {
+    /// When it runs next, in words.
+    pub fn next_line(&self) -> String {
+        let time = |time: Timestamp| time.strftime("%F %TZ").to_string();
         match (self.due_utc, self.next_utc) {
             _ if self.problem.is_some() => "never".into(),
-            (Some(due), _) => format!("due for {}", format_duration(now.duration_since(due))),
-            (None, Some(next)) => format!("in {}", format_duration(next.duration_since(now))),
+            (Some(due), _) => format!("due since {}", time(due)),
+            (None, Some(next)) => time(next),
             (None, None) => "never again".into(),
         }
     }

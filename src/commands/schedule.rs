@@ -57,11 +57,10 @@ pub(super) async fn run(context: &Context, Schedule { command }: Schedule) -> Re
     }
 }
 
-/// A job, with the loom that has it and that loom's time.
+/// A job, with the loom that has it.
 struct Listed {
     job: Job,
     loom: Client,
-    now: Timestamp,
 }
 
 /// The caller's loom, and the private one if there is that.
@@ -78,8 +77,7 @@ async fn all(context: &Context) -> Result<Vec<Listed>> {
             Err(error) if loom.is_private() && error.is_outage() => continue,
             listed => listed?,
         };
-        let now = listed.now_utc;
-        all.extend(listed.jobs.into_iter().map(|job| Listed { job, loom: loom.clone(), now }));
+        all.extend(listed.jobs.into_iter().map(|job| Listed { job, loom: loom.clone() }));
     }
     Ok(all)
 }
@@ -111,12 +109,12 @@ async fn list(context: &Context, approvals: &Approvals) -> Result<Exit> {
             note!("There is no job. Add one with `loom schedule add`.");
             return Ok(());
         }
-        let row = |Listed { job, now, .. }: &Listed| {
+        let row = |Listed { job, .. }: &Listed| {
             [
                 job.spec.name.to_string(),
                 job.entity.to_string(),
                 job.spec.when.to_string(),
-                job.next_line(*now),
+                job.next_line(),
                 job.run_line(),
                 if approvals.has(job) { "yes" } else { "no" }.into(),
                 one_line(&job.spec.what(), WHAT_BYTES),
@@ -179,14 +177,14 @@ async fn add(context: &Context, approvals: &Approvals, given: AddJob) -> Result<
             say!("{name} is added, and waits until a person runs `loom schedule approve {name}`.")
         }
         None => say!(
-            "{name} is added and approved here. `loom schedule run` will start it {}.",
-            job.next_line(Timestamp::now())
+            "{name} is added and approved here. Its first run is at {}, if `loom schedule run` is running.",
+            job.next_line()
         ),
     })
 }
 
 async fn show(context: &Context, approvals: &Approvals, sought: &str) -> Result<Exit> {
-    let Listed { job, loom, now } = find(context, sought).await?;
+    let Listed { job, loom } = find(context, sought).await?;
     let printed = match &job.run_id {
         Some(id) => {
             loom.get(id).await?.raw.and_then(|raw| raw.to::<Object>()?.get::<String>("output"))
@@ -203,7 +201,7 @@ async fn show(context: &Context, approvals: &Approvals, sought: &str) -> Result<
             digest(&job)
         )?;
         job.problem.iter().try_for_each(|problem| say!("It cannot run: {problem}"))?;
-        say!("Next run: {}\nLast run: {}", job.next_line(now), job.run_line())?;
+        say!("Next run: {}\nLast run: {}", job.next_line(), job.run_line())?;
         printed
             .iter()
             .filter(|text| !text.is_empty())
@@ -220,7 +218,7 @@ async fn approve(
     if let Some(variable) = Runtime::agent_variable() {
         bail!("only a person can approve a job, and {variable} says that an agent runs this");
     }
-    let Listed { job, now, .. } = find(context, sought).await?;
+    let Listed { job, .. } = find(context, sought).await?;
     let name = &job.spec.name;
     if let Some(read) = read {
         ensure!(
@@ -228,7 +226,7 @@ async fn approve(
             "--digest: that is not {name}'s; read the job again"
         );
     } else {
-        note!("{}\n\nNext run: {}", job.description(), job.next_line(now));
+        note!("{}\n\nNext run: {}", job.description(), job.next_line());
         match output::ask("Let this machine run it?")? {
             Some(is_yes) => ensure!(is_yes, "{name} is not approved"),
             None => bail!("approve it at a terminal, or with --digest {:.12}", digest(&job)),

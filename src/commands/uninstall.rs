@@ -22,7 +22,7 @@ use crate::{
 /// All that Loom makes in its home. A folder with anything else is the user's too, and is never erased.
 const IN_HOME: &str = ".DS_Store .lock cache decisions digest.key dreams entities hooks index jobs ledger.jsonl locked log \
     logins loom.toml loom.toml.before-restore models operator.json package-caches paused.json plugins prices.toml private-queue queue \
-    room routes.toml runner.log server-in-use server.lock server.log sharing.json snapshots witness.key";
+    room routes.toml runner.log server-in-use server.lock server.log sharing.json snapshots witness.key worktrees";
 /// A folder with none of these has never been a home.
 const MARKS: [&str; 5] = ["log/FORMAT", "logins", "queue", "server.lock", "sharing.json"];
 

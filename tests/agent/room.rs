@@ -66,7 +66,8 @@ fn a_persons_turn_waits_only_for_the_request_in_flight_on_any_machine() {
     let (closed, own_gate) = (gate.lock().unwrap(), gate.clone());
     let model = Provider::new(move |_| own_gate.lock().map(|_| say("Done.")).unwrap());
     let (loom, other) = (workspace(), Loom::embedded());
-    [&loom, &other].iter().for_each(|home| share(home, &model, 1));
+    share(&loom, &model, 1);
+    share(&other, &model, 1);
     let mut agents: Vec<Running> = Vec::new();
     for (home, priority) in
         [(&loom, "job"), (&loom, "review"), (&other, "job"), (&loom, "worker"), (&other, "person")]
@@ -87,7 +88,7 @@ fn a_persons_turn_waits_only_for_the_request_in_flight_on_any_machine() {
     assert_eq!(model.asked().len(), 1);
 
     drop(closed);
-    agents.iter_mut().for_each(|agent| assert!(agent.0.wait().unwrap().success()));
+    assert!(agents.iter_mut().all(|agent| agent.0.wait().unwrap().success()));
     let order: Vec<_> =
         model.asked().iter().map(|it| it.told().rsplit("As ").next().unwrap().to_owned()).collect();
     assert_eq!(order, ["job.", "person.", "worker.", "job.", "review."]);

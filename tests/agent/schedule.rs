@@ -68,12 +68,13 @@ fn two_runners_fire_200_jobs_across_kills_and_changes_of_the_clock_and_start_non
         json!({"cron": {"pattern": "30 2 * * *", "zone": "Europe/Oslo"}}),
         json!({"every_seconds": 3600}),
     ];
-    let kind_of = |number: usize| if number % 10 == 0 { 2 } else { number % 2 };
+    let kind_of = |number: usize| if number.is_multiple_of(10) { 2 } else { number % 2 };
     let of =
         |it| entry(&rig, &format!("j{it}"), &whens[kind_of(it)], &format!("echo j{it} >> fired"));
     rig.store((0..200).map(of).collect::<Vec<_>>());
     let homes = [&*rig, &other];
-    homes.iter().for_each(|home| approve_all(home, &rig));
+    approve_all(&rig, &rig);
+    approve_all(&other, &rig);
     let fired = || contents(&rig, "work/fired").lines().map(String::from).collect::<Vec<_>>();
     let is_any_due = || jobs(&rig).iter().any(|job| !job["due_utc"].is_null());
 
@@ -230,7 +231,9 @@ fn a_prompt_the_weave_and_a_discipline_are_jobs_and_a_run_keeps_to_its_budget() 
         schedule(&loom, &[&["add", name, "--at", "1s"], does].concat()).ok();
     }
     let _runner = runner(&loom, &loom);
-    ["look", "weave", "audit"].iter().for_each(|name| until_run_is(&loom, name, "succeeded"));
+    for name in ["look", "weave", "audit"] {
+        until_run_is(&loom, name, "succeeded");
+    }
     until_run_is(&loom, "poor", "failed");
     assert!(schedule(&loom, &["show", "look"]).ok().contains("All is well."));
     assert!(schedule(&loom, &["show", "poor"]).ok().contains("budget of $0.0001"));

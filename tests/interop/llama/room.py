@@ -48,6 +48,9 @@ def test_a_persons_turn_waits_for_at_most_the_request_in_flight(loom, env, ask):
         while "person" not in str(ask("room")):
             time.sleep(0.02)
         subprocess.run([loom.binary, "room"], env=env, check=True)
+        while any(it.poll() is None for it in agents):
+            ask("room")
+            time.sleep(0.5)
         results = [json.loads(it.communicate()[0]) for it in agents]
     finally:
         subprocess.run([loom.binary, "room", "stop"], env=env, check=True)

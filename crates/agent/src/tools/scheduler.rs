@@ -59,7 +59,7 @@ impl Tool for Scheduler {
             let describe = |job: &Job| {
                 let what = one_line(&job.spec.what(), WHAT_BYTES);
                 let facts = format!("{}, last run {}\n{what}", job.spec.when, job.run_line());
-                let next = job.next_line(listed.now_utc);
+                let next = job.next_line();
                 format!("Job {}, next {next}:\n{}", label(&job.spec.name), quotation(&facts))
             };
             let list: String = own.map(describe).collect();
