@@ -42,6 +42,8 @@ pub enum AlertKind {
     DisciplineOverdue,
     /// A scheduled job keeps failing.
     JobFailing,
+    /// A scheduled job has been due for a day, and no runner has started it.
+    JobOverdue,
     /// A session's context is over 70% full.
     ContextHigh,
     /// Rules have found no room in a briefing.

@@ -46,7 +46,8 @@ pub(super) async fn run(context: &Context, Schedule { command }: Schedule) -> Re
             approve(context, &approvals, &job, digest.as_deref()).await
         }
         ScheduleCommand::Remove { job } => {
-            let Listed { job, loom, .. } = find(context, &job).await?;
+            let Listed { job, loom } = find(context, &job).await?;
+            let loom = loom_schedule::client_for(&context.settings, &loom, &job.entity);
             agent::refuse_worker(context, &job.entity, "remove a job").await?;
             loom_schedule::remove(&loom, &job).await?;
             approvals.remove(&job)?;
@@ -85,6 +86,10 @@ async fn all(context: &Context) -> Result<Vec<Listed>> {
 async fn find(context: &Context, sought: &str) -> Result<Listed> {
     let (mut found, sought) = (all(context).await?, sought.trim().to_lowercase());
     found.retain(|Listed { job, .. }| job.spec.name == *sought || has_digest(job, &sought));
+    let is_own = |it: &Listed| Some(&it.job.entity) == context.settings.entity();
+    if found.iter().any(is_own) {
+        found.retain(is_own);
+    }
     if found.len() > 1 {
         let one = |Listed { job, .. }: &Listed| format!("{:.12} of {}", digest(job), job.entity);
         let all: Vec<_> = found.iter().map(one).collect();
@@ -218,8 +223,13 @@ async fn approve(
     if let Some(variable) = Runtime::agent_variable() {
         bail!("only a person can approve a job, and {variable} says that an agent runs this");
     }
-    let Listed { job, .. } = find(context, sought).await?;
-    let name = &job.spec.name;
+    let Listed { job, loom } = find(context, sought).await?;
+    let (name, entity) = (&job.spec.name, &job.entity);
+    let identity = loom_schedule::client_for(&context.settings, &loom, entity).whoami().await?;
+    ensure!(
+        !identity.read_only && (identity.operator || identity.name.as_ref() == Some(entity)),
+        "this machine cannot write as {entity}; give it a token with `loom login --entity {entity}`"
+    );
     if let Some(read) = read {
         ensure!(
             has_digest(&job, read.trim()),

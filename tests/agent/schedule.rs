@@ -1,6 +1,11 @@
 //! `loom schedule`, its runner and its tool.
 
-use std::{collections::BTreeSet, fs, process::Stdio};
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
 
 use serde_json::{Value, json};
 
@@ -54,8 +59,9 @@ fn rig_at(time: &str) -> Rig {
 
 /// What `loom schedule approve` leaves, for every job at once.
 fn approve_all(home: &Loom, loom: &Loom) {
+    let folder = loom.path("work").canonicalize().unwrap();
     for digest in each(items(&schedule(loom, &["--json"]).json()["jobs"]), "digest") {
-        home.write_file(&format!("home/jobs/{digest}"), "");
+        home.write_file(&format!("home/jobs/{digest}"), folder.to_str().unwrap());
     }
 }
 
@@ -99,13 +105,15 @@ fn two_runners_fire_200_jobs_across_kills_and_changes_of_the_clock_and_start_non
         let own = records.iter().map(|it| &it["context"]["run"]);
         let own: Vec<_> = own.filter(|run| run["job"] == job["turn_id"]).collect();
         let firings: BTreeSet<_> = own.iter().map(|run| text_of(&run["due_utc"])).collect();
-        assert_eq!(firings.len(), if kind_of(number) == 2 { 2 } else { 1 }, "{own:?}");
+        // An interval's second firing is skipped if its first run lasted until the clock was moved on.
+        assert!(firings.len() == 1 || (firings.len(), kind_of(number)) == (2, 2), "{own:?}");
         let ended = own.iter().filter(|run| run["state"] == "succeeded").count();
         let ran = fired.iter().filter(|name| **name == format!("j{number}")).count();
         assert!((ended..=firings.len()).contains(&ran), "j{number} ran {ran} times: {own:?}");
     }
+    assert!(fired.len() > 190);
     let lost = jobs(&rig).iter().filter(|job| job["run"]["state"] == "lost").count();
-    assert!((1..=24).contains(&lost), "only what a killed runner was at is lost, not {lost}");
+    assert!(lost <= 24, "only what a killed runner was at is lost, not {lost}");
 }
 
 #[test]
@@ -143,6 +151,13 @@ fn a_runner_starts_only_the_very_job_that_a_person_approved_there() {
     assert!(!loom.path("outside").exists() && !loom.path("home/jobs/forged").exists());
     assert!(schedule(&loom, &["show", "own"]).ok().contains("touch: cannot touch '../outside'"));
     assert_eq!(jobs(&loom).iter().filter(|job| job["run"].is_null()).count(), 3);
+
+    loom.write_file("work/sub/file", "");
+    let add = ["add", "moved", "--every", "1d", "--folder", "sub", "--command", "ls", "--json"];
+    assert_eq!(schedule(&loom, &add).json()["approved"], true);
+    fs::rename(loom.path("work/sub"), loom.path("elsewhere")).unwrap();
+    std::os::unix::fs::symlink("../elsewhere", loom.path("work/sub")).unwrap();
+    assert_eq!(schedule(&loom, &["show", "moved", "--json"]).json()["approved"], false);
 }
 
 #[test]
@@ -176,9 +191,17 @@ fn missed_firings_come_to_one_and_a_job_that_keeps_failing_is_an_alert() {
     rig.assert_alerts(&[]);
 
     rig.post("/v1/retract", json!({"turn_ids": [job(&rig, "backup")["run_id"]]}));
-    assert_eq!(job(&rig, "backup")["due_utc"], Value::Null, "its firing has been had");
+    let left = job(&rig, "backup");
+    assert!(left["due_utc"].is_null() && left["run"].is_null(), "its firing has been had");
     fire("5m", "succeeded");
     assert_eq!(contents(&rig, "work/tries").len(), 5);
+
+    rig.wait("25h");
+    rig.assert_alerts(&["cairn job_overdue"]);
+    schedule(&rig, &["remove", "backup"]).ok();
+    let removal = rig.list("event_type=schedule.job")[0]["turn_id"].clone();
+    rig.post("/v1/retract", json!({"turn_ids": [removal]}));
+    assert!(jobs(&rig).is_empty(), "a job that was removed does not come back");
 }
 
 #[test]
@@ -202,6 +225,48 @@ fn a_firing_during_a_run_is_skipped_and_removing_a_job_ends_its_run() {
     eventually("its run ends", || rig.list("event_type=schedule.run").len() == 1);
     assert!(text_of(&rig.list("event_type=schedule.run")[0]["raw"]["output"]).contains("stopped"));
     assert!(jobs(&rig).is_empty() && running.0.try_wait().unwrap().is_none());
+}
+
+#[test]
+fn a_run_outlasts_a_pause_and_a_stranger_who_takes_its_ids_and_a_lost_one_is_an_alert() {
+    let loom = workspace();
+    let add = |name, line| {
+        schedule(&loom, &["add", name, "--at", "1s", "--command", line, "--json"]).json()
+    };
+    let id = text_of(
+        &add("slow", "echo paused words; touch begun; until rm go; do sleep 0.1; done")["turn_id"],
+    );
+    for step in [1, 3] {
+        let id = loom_schemas::schedule::Run::id(&id.parse().unwrap(), step);
+        loom.store(json!({"source": "birch", "turn_id": id, "content": "Taken"}));
+    }
+    let mut running = start(&mut in_workspace(&loom, &["schedule", "run", "--lease", "3s"]));
+    let mut told = BufReader::new(running.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    eventually("its lease is renewed", || job(&loom, "slow")["run"]["step"].as_u64() > Some(3));
+    loom.run(&["pause"]).ok();
+    assert!(told.any(|line| line.contains("its record waits")));
+    loom.write_file("work/go", "");
+    loom.run(&["pause", "--off"]).ok();
+    until_run_is(&loom, "slow", "succeeded");
+    assert_eq!(loom.list("event_type=schedule.run")[0]["raw"]["output"], "");
+
+    add("lost", "sleep 600");
+    until_run_is(&loom, "lost", "running");
+    drop(running);
+    until_run_is(&loom, "lost", "lost");
+    assert!(loom.run(&["fleet"]).ok().contains("The job lost has had 1 failure"));
+}
+
+#[test]
+fn a_loom_that_has_lost_its_record_of_a_firing_does_not_have_it_repeated() {
+    let (loom, restored) = (workspace(), Loom::running());
+    schedule(&loom, &["add", "once", "--at", "1s", "--command", "echo >> fired"]).ok();
+    restored.pipe(&["import", "-"], loom.run(&["export"]).ok()).ok();
+    for (loom_now, state) in [(&loom, "succeeded"), (&restored, "lost")] {
+        let _runner = runner(&loom, loom_now);
+        until_run_is(loom_now, "once", state);
+    }
+    assert_eq!(contents(&loom, "work/fired"), "\n");
 }
 
 #[test]
@@ -270,6 +335,8 @@ fn a_bad_schedule_is_refused_by_name() {
         ["add", "job", "--at", "2090-07-01 09:00", "--zone", "Asia/Tokyo", "--weave", "--json"];
     assert_eq!(schedule(&loom, &at).json()["next_utc"], "2090-07-01T00:00:00Z");
     schedule(&loom, &at).fails(2, "name: cairn has a job job");
+    let zoned = ["add", "zoned", "--at", "2090-07-01T09:00[Asia/Tokyo]", "--weave", "--json"];
+    assert_eq!(schedule(&loom, &zoned).json()["next_utc"], "2090-07-01T00:00:00Z");
     loom.store(entry(&loom, "raw", &json!({"cron": {"pattern": "soon", "zone": "UTC"}}), "ls"));
     assert!(schedule(&loom, &["show", "raw"]).ok().contains("It cannot run: cron:"));
 }

@@ -172,7 +172,7 @@ export interface Notice {
 }
 
 /** What an alert is about. */
-export type AlertKind = "distress" | "identity_mismatch" | "drift_review" | "silent" | "undelivered" | "queue_failing" | "set_aside" | "broken_file" | "anchor_stale" | "discipline_overdue" | "job_failing" | "context_high" | "rules_overflow" | "weave_behind" | "writes_failing" | "log_damaged" | "observer_failing" | "other";
+export type AlertKind = "distress" | "identity_mismatch" | "drift_review" | "silent" | "undelivered" | "queue_failing" | "set_aside" | "broken_file" | "anchor_stale" | "discipline_overdue" | "job_failing" | "job_overdue" | "context_high" | "rules_overflow" | "weave_behind" | "writes_failing" | "log_damaged" | "observer_failing" | "other";
 
 /** Something that needs doing. */
 export interface Alert {

@@ -1,6 +1,6 @@
 //! One firing of a job: its claim, its run under a lease, and its record.
 
-use std::{process::Command, time::Duration};
+use std::{error::Error, process::Command, time::Duration};
 
 use jiff::Timestamp;
 use loom_client::{Client, NewEntry, Result, TurnId, host_name};
@@ -13,7 +13,7 @@ use loom_schemas::schedule::{Action, Job, Run, RunState};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Runner, discipline_prompt, entries};
+use crate::{Approvals, Runner, discipline_prompt, entries};
 
 const OUTPUT_BYTES: usize = 16 << 10;
 const RETRY: Duration = Duration::from_secs(1);
@@ -25,6 +25,7 @@ pub(crate) struct Firing<'a> {
     /// As it was last recorded, and the entry of that.
     run: Run,
     last: Option<TurnId>,
+    was_refused: bool,
 }
 
 impl<'a> Firing<'a> {
@@ -43,19 +44,21 @@ impl<'a> Firing<'a> {
             lease_seconds: runner.lease.as_secs().try_into().unwrap_or(u32::MAX),
             failures: job.run.as_ref().map_or(0, |run| run.failures),
         };
-        Self { runner, client, job, run, last: job.run_id.clone() }
+        Self { runner, client, job, run, last: job.run_id.clone(), was_refused: false }
     }
 
     /// Does nothing if another runner gets the firing.
-    pub(crate) async fn run(mut self, stop: &CancellationToken) -> Result<()> {
-        let (Self { runner, client, job, .. }, name) = (&self, &self.job.spec.name);
-        let (runner, client, job) = (*runner, *client, *job);
-        // Past its lease, a claim would be good for nothing.
-        let lapses = Instant::now() + runner.lease / 2;
-        if !self.record("", || stop.is_cancelled() || Instant::now() > lapses).await? {
+    pub(crate) async fn run(mut self, stop: &CancellationToken) -> Result<(), Box<dyn Error>> {
+        let (runner, client, job) = (self.runner, self.client, self.job);
+        if !self.claim(stop).await? {
             return Ok(());
         }
-        (runner.tell)(&format!("{name}: started"));
+        if !Approvals::of(runner.settings.home()).note_start(job, self.run.due_utc)? {
+            self.run.state = RunState::Lost;
+            self.tell("that firing has run here before, and the loom has lost its record");
+            return Ok(self.record("", stop).await.map(drop)?);
+        }
+        self.tell("started");
         let over = stop.child_token();
         let work = async {
             let ran = perform(runner, client, job, &over).await;
@@ -67,7 +70,7 @@ impl<'a> Firing<'a> {
             while matches!(is_own, Ok(true))
                 && over.run_until_cancelled(sleep(runner.lease / 3)).await.is_some()
             {
-                is_own = self.record("", || stop.is_cancelled()).await;
+                is_own = self.record("", stop).await;
             }
             over.cancel();
             is_own
@@ -80,29 +83,78 @@ impl<'a> Firing<'a> {
             _ => (RunState::Failed, self.run.failures.saturating_add(1)),
         };
         let remark = if has_succeeded { String::new() } else { format!("[{ending}]") };
-        (runner.tell)(format!("{name}: {} {remark}", self.run.state).trim_end());
+        self.tell(format!("{} {remark}", self.run.state).trim_end());
+        if !(is_own? && self.record(&(output + &remark), stop).await?) {
+            self.tell("its lease lapsed, and another runner has the job");
+        }
         // The agent records a discipline itself, since its answer could as well be an excuse.
         let is_agents = matches!(job.spec.action, Action::Prompt(_) | Action::Discipline);
         if let Some(done) = job.spec.discipline.as_ref().filter(|_| has_succeeded && !is_agents) {
             client.append(entries::of_discipline(job, done)).await?;
         }
-        if !(is_own? && self.record(&(output + &remark), || stop.is_cancelled()).await?) {
-            (runner.tell)(&format!("{name}: its lease lapsed, and another runner has the job"));
-        }
         Ok(())
     }
 
-    /// Writes the next record, through an outage too unless it `gives_up`. Returns whether the job is still its own.
-    async fn record(&mut self, output: &str, gives_up: impl Fn() -> bool) -> Result<bool> {
-        self.run.step += 1;
-        let entry: NewEntry = entries::of_run(self.job, &self.run, self.last.take(), output);
-        self.last.clone_from(&entry.turn_id);
+    /// Returns whether the firing is this runner's.
+    async fn claim(&mut self, stop: &CancellationToken) -> Result<bool> {
+        let (entry, started) = (self.next_entry(""), Instant::now());
         loop {
-            match self.client.write_first(entry.clone()).await {
-                Err(error) if error.is_outage() && !gives_up() => sleep(RETRY).await,
+            // It may have been stored, so it is sent again, for as long as its lease would be of use.
+            let may_wait = started.elapsed() < self.runner.lease / 2 && !stop.is_cancelled();
+            match self.write(&entry).await {
+                Err(error) if error.is_outage() && may_wait => sleep(RETRY).await,
                 written => return written,
             }
         }
+    }
+
+    /// Writes the next record, however long the loom is away or the project paused. Returns whether the job is
+    /// still this runner's.
+    async fn record(&mut self, output: &str, stop: &CancellationToken) -> Result<bool> {
+        let mut entry = self.next_entry(output);
+        loop {
+            match self.write(&entry).await {
+                Ok(false) if self.skip_taken_ids().await => entry = self.next_entry(output),
+                Err(error) if !stop.is_cancelled() => {
+                    if !error.is_outage() && !std::mem::replace(&mut self.was_refused, true) {
+                        self.tell(&format!("its record waits, and will have no output: {error}"));
+                        entry = self.next_entry("");
+                    }
+                    sleep(RETRY).await;
+                }
+                written => return written,
+            }
+        }
+    }
+
+    /// Returns whether the last record is still the job's latest, so that it was no runner that took the next id.
+    async fn skip_taken_ids(&mut self) -> bool {
+        let mut jobs = self.client.jobs().await.into_iter().flat_map(|listed| listed.jobs);
+        let own = jobs.find(|job| job.run.is_some() && job.run_id == self.last);
+        own.inspect(|job| self.run.step = job.steps).is_some()
+    }
+
+    /// What a run printed during a pause is not stored afterwards.
+    fn next_entry(&self, output: &str) -> NewEntry {
+        let run = Run { step: self.run.step + 1, ..self.run.clone() };
+        entries::of_run(
+            self.job,
+            &run,
+            self.last.clone(),
+            if self.was_refused { "" } else { output },
+        )
+    }
+
+    async fn write(&mut self, entry: &NewEntry) -> Result<bool> {
+        let is_first = self.client.write_first(entry.clone()).await?;
+        if is_first {
+            (self.run.step, self.last) = (self.run.step + 1, entry.turn_id.clone());
+        }
+        Ok(is_first)
+    }
+
+    fn tell(&self, what: &str) {
+        (self.runner.tell)(&format!("{}: {what}", self.job.spec.name));
     }
 }
 

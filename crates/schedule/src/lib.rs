@@ -10,6 +10,8 @@ mod firing;
 mod runner;
 mod when;
 
+use loom_client::{Client, Name, Settings};
+
 pub use crate::{
     approvals::Approvals,
     entries::{add, remove},
@@ -19,6 +21,12 @@ pub use crate::{
 
 /// How long a run may take unless its job says otherwise.
 pub const TIMEOUT_SECONDS: u32 = 3600;
+
+/// A client of `loom` with an entity's own login, if this home has one.
+pub fn client_for(settings: &Settings, loom: &Client, entity: &Name) -> Client {
+    let own = settings.client(Some(entity)).ok();
+    own.filter(|own| own.endpoint().is_same_server(loom.endpoint())).unwrap_or_else(|| loom.clone())
+}
 
 /// What the agent is asked when a discipline is due.
 pub fn discipline_prompt(name: &str) -> String {

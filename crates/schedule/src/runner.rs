@@ -1,11 +1,6 @@
 //! Starts the approved jobs as they fall due.
 
-use std::{
-    collections::HashMap,
-    ffi::OsString,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::HashMap, ffi::OsString, path::PathBuf, time::Duration};
 
 use futures_util::{StreamExt, future::ready, stream::FuturesUnordered};
 use loom_client::{Client, Settings, TurnId};
@@ -13,7 +8,7 @@ use loom_schemas::schedule::Job;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Approvals, firing::Firing};
+use crate::{Approvals, client_for, firing::Firing};
 
 const RUNS_AT_ONCE: usize = 8;
 /// A job that is added, approved or removed is noticed within this time.
@@ -40,7 +35,7 @@ impl Runner<'_> {
     pub async fn run(&self, loom: &Client, stop: &CancellationToken) {
         let mut runs = FuturesUnordered::new();
         let (mut running, mut is_away) = (HashMap::<TurnId, CancellationToken>::new(), false);
-        let mut wait = Duration::ZERO;
+        let (approvals, mut wait) = (Approvals::of(self.settings.home()), Duration::ZERO);
         while !stop.is_cancelled() {
             let mut listing = Box::pin(async move {
                 sleep(wait).await;
@@ -68,12 +63,12 @@ impl Runner<'_> {
                 _ => continue,
             };
             is_away = false;
+            let mut jobs: Vec<_> = listed.jobs.into_iter().filter(|it| approvals.has(it)).collect();
             for (id, run) in &running {
-                if listed.jobs.iter().all(|job| job.turn_id != *id) {
+                if jobs.iter().all(|job| job.turn_id != *id) {
                     run.cancel();
                 }
             }
-            let mut jobs: Vec<_> = listed.jobs.into_iter().filter(|it| self.may_run(it)).collect();
             jobs.sort_by_key(|job| job.due_utc);
             for job in jobs {
                 let until_next = job.next_utc.map(|next| next.duration_since(listed.now_utc));
@@ -92,14 +87,9 @@ impl Runner<'_> {
         runs.for_each(|_| ready(())).await;
     }
 
-    fn may_run(&self, job: &Job) -> bool {
-        Approvals::of(self.settings.home()).has(job) && Path::new(&job.spec.folder).is_dir()
-    }
-
     async fn fire(&self, loom: &Client, job: &Job, due: jiff::Timestamp, stop: &CancellationToken) {
-        let own = self.settings.client(Some(&job.entity)).ok();
-        let own = own.filter(|own| own.endpoint().is_same_server(loom.endpoint()));
-        let client = own.unwrap_or_else(|| loom.clone()).with_drainer(Some(self.program.clone()));
+        let client =
+            client_for(self.settings, loom, &job.entity).with_drainer(Some(self.program.clone()));
         if let Err(error) = Firing::new(self, &client, job, due).run(stop).await {
             (self.tell)(&format!("{}: {error}", job.spec.name));
             // It keeps its place meanwhile, so that a refusal is not met again at once.

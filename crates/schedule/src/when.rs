@@ -1,6 +1,6 @@
 //! A schedule as people and models give it.
 
-use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use jiff::{Timestamp, ZonedDateTime, civil::DateTime, tz::TimeZone};
 use loom_client::{Error, Result};
 use loom_schemas::{
     schedule::When,
@@ -25,7 +25,7 @@ impl Timing<'_> {
     pub fn when(self) -> Result<When> {
         let now = Timestamp::now();
         let when = self.read(now).map_err(Error::Setting)?;
-        match (when.around(now, now, jiff::tz::db()).map_err(Error::Setting)?.next, &when) {
+        match (when.next_after(now, now, jiff::tz::db()).map_err(Error::Setting)?, &when) {
             (None, When::At(time)) => Err(Error::Setting(format!("at: {time:.0} is past"))),
             (None, _) => Err(Error::Setting(format!("cron: no day has {when}"))),
             (Some(_), _) => Ok(when),
@@ -73,6 +73,7 @@ fn moment(
     Ok(match (parse_duration(text), text.parse::<Timestamp>(), text.parse::<DateTime>()) {
         (Ok(wait), ..) => now.checked_add(wait)?,
         (_, Ok(time), _) => time,
+        _ if text.ends_with(']') => text.parse::<ZonedDateTime>()?.timestamp(),
         (.., Ok(local)) => local.to_zoned_datetime(zone)?.timestamp(),
         _ => parse_time(text)?,
     })

@@ -8,14 +8,16 @@ use loom_schemas::{
     text::{count, one_line, shell_word},
     time::spell_duration,
 };
+use loom_store::Field;
 
 use super::{
     health::EntityHealth,
     state::{Key, Mark, OperatorCall, SessionStats},
 };
-use crate::{Result, error::FileError, lessons::Standings, schedule::failing_jobs};
+use crate::{Result, error::FileError, lessons::Standings, schedule::jobs_of};
 
 const QUEUE_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
+const JOB_TIMEOUT: SignedDuration = SignedDuration::from_hours(24);
 const CALL_MEMORY: SignedDuration = SignedDuration::from_hours(24);
 const LABEL_BYTES: usize = 128;
 const ERROR_BYTES: usize = 600;
@@ -144,14 +146,25 @@ impl EntityHealth<'_> {
         })
     }
 
+    /// A job in a group is left out, since an alert may be posted anywhere.
     fn jobs(&self) -> Result<impl Iterator<Item = Alert>> {
-        Ok(failing_jobs(self.view.store, self.entity)?.into_iter().map(|(spec, run)| {
+        let public = (!Field::HasGroup.is("yes")).and(!Field::HasUser.is("yes"));
+        let jobs = jobs_of(self.view.store, Some(self.entity), &public, self.view.now)?;
+        Ok(jobs.into_values().filter_map(|job| {
+            let name = label(&job.spec.name);
+            if job.is_failing() {
+                let message = format!(
+                    "The job {name} has had {} in a row: see why with `loom schedule show {name}`, and mend or remove it.",
+                    count(job.run?.failures.max(1), "failure")
+                );
+                return Some(self.alert(Kind::JobFailing, &job.turn_id, message));
+            }
+            let due = job.due_utc.filter(|due| self.age(*due) >= JOB_TIMEOUT)?;
             let message = format!(
-                "The job {name} has had {} in a row: see why with `loom schedule show {name}`, and mend or remove it.",
-                count(run.failures, "failure"),
-                name = label(&spec.name)
+                "The job {name} has been due for {}: have a person check that it is approved and that `loom schedule run` is running, or remove it.",
+                spell_duration(self.age(due))
             );
-            self.alert(Kind::JobFailing, &run.job, message)
+            Some(self.alert(Kind::JobOverdue, &format!("{} {due}", job.turn_id), message).since(due + JOB_TIMEOUT))
         }))
     }
 

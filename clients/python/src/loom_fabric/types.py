@@ -185,7 +185,7 @@ class Notice(Model):
     """What happened, and what to do."""
 
 
-AlertKind = Literal["distress", "identity_mismatch", "drift_review", "silent", "undelivered", "queue_failing", "set_aside", "broken_file", "anchor_stale", "discipline_overdue", "job_failing", "context_high", "rules_overflow", "weave_behind", "writes_failing", "log_damaged", "observer_failing", "other"]
+AlertKind = Literal["distress", "identity_mismatch", "drift_review", "silent", "undelivered", "queue_failing", "set_aside", "broken_file", "anchor_stale", "discipline_overdue", "job_failing", "job_overdue", "context_high", "rules_overflow", "weave_behind", "writes_failing", "log_damaged", "observer_failing", "other"]
 
 
 class Alert(Model):

@@ -69,6 +69,7 @@ impl Tool for Scheduler {
         let name = given(self.name.as_ref()).ok_or("name: is missing")?.to_lowercase();
         let job = own.find(|job| job.spec.name == *name).ok_or("name: you have no such job")?;
         loom_schedule::remove(client, job).await?;
+        Approvals::of(client.home()).remove(job)?;
         Ok(Output::of("It is removed."))
     }
 }

@@ -1,17 +1,14 @@
-//! Scheduled jobs: what one says, when it fires, and the record of its runs.
+//! Scheduled jobs: what one says, and the record of its runs.
 
-use std::fmt;
+mod when;
 
-use croner::{
-    Cron,
-    parser::{CronParser, FixedTimeRule, Seconds, Year},
-};
 use derive_more::Display;
-use jiff::{SignedDuration, Timestamp, tz::TimeZoneDatabase};
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+pub use self::when::When;
 use crate::{Entry, Hash, Json, Name, TurnId, event_type, text::printable, time::format_exactly};
 
 /// The runtime of all of a schedule's entries.
@@ -19,88 +16,7 @@ pub const RUNTIME: &str = "schedule";
 /// A person must be able to read all of a prompt or a command before they approve it.
 pub const TEXT_BYTES: usize = 16 << 10;
 /// So many failures in a row are an alert.
-pub const FAILURES: u32 = 3;
-
-/// When a job fires.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum When {
-    /// At the times of a crontab's line.
-    Cron {
-        /// Its five fields.
-        pattern: String,
-        /// The zone that they are read in, such as `Europe/Oslo`.
-        zone: String,
-    },
-    /// At this interval, counted from when the job was added.
-    EverySeconds(u32),
-    /// Once.
-    At(#[schemars(with = "String")] Timestamp),
-}
-
-/// The firings of a schedule on either side of a moment.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Firings {
-    /// The last at or before it.
-    pub last: Option<Timestamp>,
-    /// The first after it.
-    pub next: Option<Timestamp>,
-}
-
-impl When {
-    /// The firings around `time`, of a job that was added at `added`.
-    pub fn around(
-        &self,
-        time: Timestamp,
-        added: Timestamp,
-        zones: &TimeZoneDatabase,
-    ) -> Result<Firings, String> {
-        let second = |second| Timestamp::from_second(second).ok();
-        Ok(match self {
-            Self::At(at) if *at <= time => Firings { last: Some(*at), next: None },
-            Self::At(at) => Firings { last: None, next: Some(*at) },
-            Self::EverySeconds(0) => return Err("every: give at least 1s".into()),
-            Self::EverySeconds(interval) => {
-                let (interval, start) = (i64::from(*interval), added.as_second());
-                let last = start + (time.as_second() - start).max(0) / interval * interval;
-                Firings { last: second(last), next: second(last + interval) }
-            }
-            Self::Cron { pattern, zone } => {
-                let unknown =
-                    |_| format!("zone: {zone:?} is not known; give one such as Europe/Oslo");
-                let (cron, zone) = (parse_cron(pattern)?, zones.get(zone).map_err(unknown)?);
-                let time = second(time.as_second()).unwrap_or(time).to_zoned_datetime(zone);
-                Firings {
-                    last: cron.find_previous_occurrence(&time, true).ok().map(|it| it.timestamp()),
-                    next: cron.find_next_occurrence(&time, false).ok().map(|it| it.timestamp()),
-                }
-            }
-        })
-    }
-}
-
-fn parse_cron(pattern: &str) -> Result<Cron, String> {
-    let parser = CronParser::builder()
-        .seconds(Seconds::Disallowed)
-        .year(Year::Disallowed)
-        .sloppy_ranges(true)
-        .fixed_time_rule(FixedTimeRule::NoWildcard);
-    parser.build().parse(pattern).map_err(|error| {
-        let problem = error.to_string();
-        let problem = problem.trim_end_matches('.');
-        format!("cron: {pattern:?} is not five fields such as \"30 2 * * MON-FRI\": {problem}")
-    })
-}
-
-impl fmt::Display for When {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cron { pattern, zone } => write!(f, "{pattern} in {zone}"),
-            Self::EverySeconds(seconds) => write!(f, "every {}", spelt(*seconds)),
-            Self::At(time) => write!(f, "at {time:.0}"),
-        }
-    }
-}
+const FAILURES: u32 = 3;
 
 /// What a job does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -161,7 +77,7 @@ impl JobSpec {
         (entry.event_type == event_type::JOB).then(|| entry.context.get("job"))?
     }
 
-    /// Says which field is wrong, if one is. [`When::around`] checks the time.
+    /// Says which field is wrong, if one is. [`When::next_after`] checks the time.
     pub fn check(&self) -> Result<(), String> {
         let text = match &self.action {
             Action::Prompt(text) => Some(("prompt", text)),
@@ -216,7 +132,7 @@ pub enum RunState {
     Succeeded,
     /// It did not.
     Failed,
-    /// Its runner was not heard of again before its lease lapsed.
+    /// How it ended is not known, as when its runner's lease has lapsed.
     Lost,
 }
 
@@ -271,7 +187,7 @@ pub struct Job {
     pub spec: JobSpec,
     /// Why it can never fire, if it cannot.
     pub problem: Option<String>,
-    /// The firing that a runner may start now.
+    /// The first firing that has not been had, if a runner may start it now. Its run stands for any later ones too.
     #[schemars(with = "Option<String>")]
     pub due_utc: Option<Timestamp>,
     /// The next firing that is still to come.
@@ -290,6 +206,14 @@ impl Job {
     pub fn digest(&self) -> Hash {
         let terms = Json::of(&(&self.turn_id, &self.entity, &self.project, &self.spec));
         Hash::of(&[terms.text().as_bytes()])
+    }
+
+    /// Whether it keeps failing, or has had its only firing with no success.
+    pub fn is_failing(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| match self.spec.when {
+            When::At(_) => matches!(run.state, RunState::Failed | RunState::Lost),
+            _ => run.failures >= FAILURES,
+        })
     }
 
     /// All that a person must read before they approve it.
