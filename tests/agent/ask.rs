@@ -56,6 +56,10 @@ fn a_question_and_its_answer_each_come_through_the_lens_as_a_quotation() {
     assert!(answer("birch").unwrap_err().contains("is for atlas, and not for birch"));
     answer("atlas").unwrap();
     assert!(!lens(&loom, "atlas", "three").contains("Which port?"), "it is answered");
+    let job = Provider::with([]);
+    loom.write_file("work/file", "");
+    finish(&mut agent(&loom, &job, &["--priority", "job", "-p", "Go."])).ok();
+    assert!(!job.last().told().contains("8443"));
     assert!(lens(&loom, "cairn", "first-to-look").contains("> Answer: It is 8443."));
     assert!(lens(&loom, "cairn", "asking").contains("> Answer: It is 8443."));
     assert!(
@@ -95,6 +99,7 @@ fn a_hook_tells_a_question_and_nobody_can_answer_for_another() {
 fn a_stuck_agent_thinks_again_asks_a_peer_then_the_smart_model_and_then_calls_its_operator() {
     let loom = workspace();
     loom.store(json!({"source": "atlas", "type": "model_response", "content": "At work."}));
+    finish(&mut agent(&loom, &Provider::with([]), &["--entity", "ended", "-p", "Go."])).ok();
     let smart = Provider::with([say("Look at the linker's path.")]);
     loom.write_file(
         "home/routes.toml",
@@ -120,6 +125,7 @@ fn a_stuck_agent_thinks_again_asks_a_peer_then_the_smart_model_and_then_calls_it
         ],
     );
     assert!(!model.last().told().contains("Try a clean build."), "the lens does not tell it again");
+    assert!(!model.last().told().contains("is in distress"));
     assert_eq!(smart.last().told(), "The build fails to link.");
     assert_eq!(loom.list("event_type=distress").len(), 1);
     assert_eq!(loom.list("event_type=usage")[0]["provenance"]["model"], "big");
@@ -160,6 +166,7 @@ fn a_change_to_shared_infrastructure_waits_until_the_model_has_read_what_bears_o
         apply.clone(),
         apply,
         bash("kubectl delete pod x"),
+        bash("terraform destroy"),
     ]);
     let told = results(&loom, &model);
     assert_each_holds(
@@ -169,6 +176,7 @@ fn a_change_to_shared_infrastructure_waits_until_the_model_has_read_what_bears_o
             "Not run yet",
             "needs a person's approval",
             "needs a person's approval",
+            "Take the state lock",
         ],
     );
     assert!(

@@ -1,6 +1,6 @@
 //! What a stuck session does, in order: it thinks again, asks a peer, asks the `smart` model, and calls its operator.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use loom_client::{Filter, ListQuery, Name, NewEntry};
@@ -124,10 +124,18 @@ pub(crate) async fn send(session: &SessionContext, message: NewEntry) -> Result<
 /// The one that was last at work in this project, or else anywhere.
 async fn ask_any_peer(session: &SessionContext, text: &str, wait: Duration) -> ToolResult {
     let mut filter = Filter::default().with_event_type(event_type::MODEL_RESPONSE);
+    filter.event_type.push(Name::known(event_type::WORKING_COPY));
     filter.since = Some(Timestamp::now() - AT_WORK);
     let query = ListQuery::newest(REPLIES, filter).with_compact(true);
     let replies = session.agent.briefly(session.author.client.list(&query)).await?.entries;
-    let others = replies.into_iter().filter(|reply| reply.source != session.author.entity());
+    // A session whose last word is its recap has ended.
+    let mut sessions = HashSet::new();
+    let latest = replies
+        .into_iter()
+        .filter(|it| sessions.insert((it.source.clone(), it.session_id.clone())));
+    let others = latest.filter(|it| {
+        it.source != session.author.entity() && it.event_type == event_type::MODEL_RESPONSE
+    });
     let nearest = others.min_by_key(|it| it.project.as_deref() != Some(session.agent.project()));
     let peer = nearest.ok_or("No peer is at work.")?.source;
     let late =

@@ -7,7 +7,9 @@ use loom_client::{
     Error, LensReply, Show,
     session::{SessionDriver, SessionState, anchor_lifetime},
 };
-use loom_schemas::{Hash, event_type, text::framed, time::format_duration, turn::Call};
+use loom_schemas::{
+    Hash, event_type, room::Priority, text::framed, time::format_duration, turn::Call,
+};
 use tokio::time::Instant;
 
 use crate::{Event, instructions, session_context::SessionContext, transcript::Transcript};
@@ -150,15 +152,18 @@ impl Identity {
         }
         let bytes = bytes.max(framed("").len() * 8);
         let mut request = driver.request(self.prompt.as_deref(), bytes);
-        request.memory_only = Some(true);
+        let is_unattended = (self.session.priority() > Priority::Return).then_some(true);
+        (request.memory_only, request.headless) = (Some(true), is_unattended);
         if request.show != Some(Show::Briefing)
             && let Moment::BetweenSteps(calls) = moment
         {
             for call in calls {
                 let Some(request) = driver.request_after(call, None, bytes) else { continue };
+                let request = request.with_memory_only(true).with_headless(is_unattended);
                 tell(driver.tick(&request).await?, &self.session, transcript);
             }
-            request = driver.request(None, bytes).with_memory_only(true);
+            request =
+                driver.request(None, bytes).with_memory_only(true).with_headless(is_unattended);
             let mut peek = request.clone();
             peek.peek = Some(true);
             if !is_pressing(&author.client.lens(&origin.source, &peek).await?) {

@@ -34,8 +34,8 @@ pub(crate) async fn briefing(
         .with_show(Show::Recall)
         .with_session_id(origin.session)
         .with_project(origin.project)
-        // As a reader of its own, it is told again what the session was told long ago.
-        .with_subagent(ACTION.to_owned())
+        // As a reader of its own, each kind of change is told again what the session was told before.
+        .with_subagent(origin.masker.mask(&change).into_owned())
         .with_memory_only(true)
         .with_max_bytes(bytes)
         .with_prompt(origin.masker.mask(command).into_owned())

@@ -82,6 +82,7 @@ impl Conversation {
             Some(Sender::Agent | Sender::Runtime) => Priority::Worker,
             Some(Sender::Schedule) => Priority::Job,
         });
+        session.set_priority(usual);
         session.escalation.reset();
         self.hear(prompt, stop).await?;
         for step in 0..self.max_steps {

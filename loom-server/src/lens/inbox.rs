@@ -1,7 +1,8 @@
 //! The questions and answers that are addressed to an entity.
 //!
 //! Each of its sessions is shown a question once, until it has been answered. An answer goes to the sessions
-//! that were open when the question was asked, and if none of them looks, to the first that does.
+//! that were open when the question was asked, and if none of them looks, to the first that does. One that nobody
+//! attends does not use up the answer to a person.
 
 use jiff::SignedDuration;
 use loom_schemas::{Entry, Hash, Name, event_type, peer, text::one_line};
@@ -110,7 +111,15 @@ impl Scene<'_> {
         let is_own = question.source == *entity && self.tick.readable.holds(&question);
         // A tool that has waited for it cites it.
         let cited = Field::Ref.is(&answer.turn_id).and(Field::EventType.is(event_type::TOOL_CALL));
-        let had = if self.session.began.is_some_and(|began| began <= question.seq) {
+        let was_open = self.session.began.is_some_and(|began| began <= question.seq);
+        // A question with no session may be a person's, unless this is a runtime that could have asked it by MCP.
+        if self.tick.is_headless
+            && question.session_id.is_none()
+            && (self.tick.memory_only || !was_open)
+        {
+            return Ok(None);
+        }
+        let had = if was_open {
             cited.and(self.filter.this_session())
         } else {
             let shown = Predicate::records(&[TickRecord::TYPE]).and(Field::Subject.is(entity));

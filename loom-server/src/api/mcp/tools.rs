@@ -1,8 +1,9 @@
 //! What each tool does.
 
 use loom_schemas::{
-    AnchorRequest, Entry, FoundBy, Heartbeat, Hits, Json, LearnRequest, Learned, LensRequest,
-    LessonKind, ListQuery, Name, NewEntry, Page, Query, SearchQuery, TakeBack, TurnId, peer,
+    AnchorRequest, Entry, Filter, FoundBy, Heartbeat, Hits, Json, LearnRequest, Learned,
+    LensRequest, LessonKind, ListQuery, Name, NewEntry, Page, Query, SearchQuery, TakeBack, TurnId,
+    peer,
 };
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
@@ -74,18 +75,25 @@ impl<B: Backend> Handler<B> {
 
     async fn ask(&self, Ask { text, to, answers, entity }: Ask) -> Answer {
         let (entity, Fixed { project, user_id, .. }) = (self.entity(entity)?, &self.defaults.fixed);
-        let entry = match (to, answers) {
+        let entry = match (&to, answers) {
             (_, Some(id)) => {
                 let question = self.reachable(&id, user_id.as_ref()).await?;
                 peer::answer(&entity, &question, &text)
             }
-            (Some(to), None) => peer::question(&entity, &to, &text),
+            (Some(to), None) => peer::question(&entity, to, &text),
             (None, None) => return Err("to: is missing; name the entity to ask".into()),
         };
         let mut entry = entry.map_err(|rejection| rejection.reason)?;
         (entry.runtime, entry.project) =
             (self.defaults.runtime.clone(), entry.project.or(project.clone()));
-        self.deliver(entry.with_user_id(user_id.clone())).await
+        let sent = self.deliver(entry.with_user_id(user_id.clone())).await?;
+        let Some(to) = to else { return Ok(sent) };
+        match self.backend.list(ListQuery::newest(1, Filter::of_source(&to))).await {
+            Ok(page) if page.entries.is_empty() => {
+                Ok(format!("{sent}\nNothing by {to} is known yet. Check that name."))
+            }
+            _ => Ok(sent),
+        }
     }
 
     async fn deliver(&self, entry: NewEntry) -> Answer {
