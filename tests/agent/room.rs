@@ -9,11 +9,12 @@ use std::{
     time::Duration,
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{
     contents, finish, in_workspace,
-    provider::{Provider, call, say},
+    provider::{Provider, Reply, call, say},
     start, workspace,
 };
 use crate::{
@@ -65,7 +66,7 @@ fn a_persons_turn_waits_only_for_the_request_in_flight_on_any_machine() {
     let gate = Arc::new(Mutex::new(()));
     let (closed, own_gate) = (gate.lock().unwrap(), gate.clone());
     let model = Provider::new(move |_| own_gate.lock().map(|_| say("Done.")).unwrap());
-    let (loom, other) = (workspace(), Loom::embedded());
+    let (mut loom, other) = (workspace(), Loom::embedded());
     share(&loom, &model, 1);
     share(&other, &model, 1);
     let mut agents: Vec<Running> = Vec::new();
@@ -86,6 +87,9 @@ fn a_persons_turn_waits_only_for_the_request_in_flight_on_any_machine() {
         "{shown}"
     );
     assert_eq!(model.asked().len(), 1);
+
+    loom.restart();
+    assert_eq!((claims(&loom).len(), model.asked().len()), (5, 1), "a restart keeps the queue");
 
     drop(closed);
     assert!(agents.iter_mut().all(|agent| agent.0.wait().unwrap().success()));
@@ -135,6 +139,19 @@ fn a_dead_holders_claim_lapses_and_nobody_starves() {
 }
 
 #[test]
+fn a_suspended_holder_keeps_nobody_out_for_good() {
+    let (loom, model) = (workspace(), Provider::with([Reply::Nothing]));
+    share(&loom, &model, 1);
+    let holder = start(&mut in_workspace(&loom, &["agent", "-p", "Go."]));
+    eventually("it holds the model", || model.asked().len() == 1);
+    kill_process(Pid::from_child(&holder.0), Signal::STOP).unwrap();
+    // With no loom, there is only the lock to wait for.
+    let mut next = in_workspace(&loom, &["agent", "-p", "Go."]);
+    finish(next.env("LOOM_URL", format!("http://127.0.0.1:{}", free_port())))
+        .fails(0, "Waiting for m");
+}
+
+#[test]
 fn a_slot_is_given_once_however_many_ask_at_once() {
     let rig = Rig::running();
     let states = in_parallel(16, |number| claim(&rig, &format!("c{number}"), "worker", "waiting"));
@@ -160,11 +177,13 @@ fn with_the_loom_away_a_machine_keeps_to_the_limit_alone() {
 #[test]
 fn a_silent_model_is_started_once_and_stops_the_one_that_it_displaces() {
     let (loom, ports) = (workspace(), [free_port(), free_port()]);
-    loom.write_file("home/server.py", SERVER);
+    loom.write_file("server.py", SERVER);
     let row = |name, port, line: &str| {
         format!("[models.{name}]\nbase_url = \"http://127.0.0.1:{port}\"\nstart = \"{line}\"\n")
     };
-    let served = |name, port| row(name, port, &format!("exec python3 server.py {name} {port}"));
+    let served = |name, port| {
+        row(name, port, &format!("exec python3 ../server.py {name} {port} </dev/null"))
+    };
     let rows = [
         served("a", ports[0]),
         served("b", ports[1]),
@@ -174,7 +193,10 @@ fn a_silent_model_is_started_once_and_stops_the_one_that_it_displaces() {
     loom.write_file("home/routes.toml", rows.concat());
     let ask = |name| finish(&mut in_workspace(&loom, &["agent", "--model", name, "-p", "Who?"]));
     assert_eq!(in_parallel(3, |_| ask("a").ok()), ["a\n"; 3]);
-    assert_eq!([ask("b").ok(), ask("c").ok()], ["b\n", "c\n"]);
+    assert_eq!(ask("b").ok(), "b\n");
+    loom.write_file("second/routes.toml", rows.concat());
+    let from_second_home = ["agent", "--home", "../second", "--model", "c", "-p", "Who?"];
+    assert_eq!(finish(&mut in_workspace(&loom, &from_second_home)).ok(), "c\n");
     assert!(loom.run(&["room"]).ok().contains("Loom has started c here"));
     assert_eq!(loom.run(&["room", "stop"]).ok(), "c is stopped.\n");
     let events = "started a\nstopped a\nstarted b\nstopped b\nstarted c\nstopped c\n";

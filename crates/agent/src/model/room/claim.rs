@@ -2,25 +2,22 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loom_client::{Client, TurnId, host_name};
+use loom_client::Client;
 use loom_schemas::room::{Claim, ClaimState};
 use parking_lot::Mutex;
 use tokio::{
-    sync::oneshot,
+    sync::watch,
     task::JoinHandle,
-    time::{Instant, timeout},
+    time::{Instant, sleep},
 };
 
-use super::Sharing;
-use crate::{
-    Event,
-    model::{Request, Show, routes::Route},
-};
+use super::RENEWAL;
 
-const LEASE_SECONDS: u32 = 15;
-const RENEWAL: Duration = Duration::from_secs(LEASE_SECONDS as u64 / 3);
 /// How long the loom may take to answer, beside any wait for a turn.
 const WAIT_LIMIT: Duration = Duration::from_secs(3);
+/// A claim that is in the queue keeps its place through an outage of this length, such as a restart.
+const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(250);
 /// After a failure, the loom is left alone for this many times as long as that took.
 const BACK_OFF: u32 = 10;
 
@@ -32,13 +29,29 @@ pub(super) struct Claims {
 
 /// A claim that a task keeps alive, and releases once this is dropped.
 pub(super) struct Held {
-    alive: oneshot::Sender<()>,
+    /// Whether it may go on: it has its turn, or the loom is away.
+    may_go: watch::Receiver<bool>,
+    is_seated: watch::Sender<bool>,
     task: JoinHandle<()>,
 }
 
 impl Held {
+    /// Runs `take` while the claim may go on. If the loom comes back first, the claim waits in its queue again.
+    pub(super) async fn take_seat<T, F: Future<Output = T>>(&mut self, take: impl Fn() -> F) -> T {
+        loop {
+            let _ = self.may_go.wait_for(|may_go| *may_go).await;
+            tokio::select! {
+                seat = take() => {
+                    self.is_seated.send_replace(true);
+                    return seat;
+                }
+                true = async { self.may_go.wait_for(|may_go| !may_go).await.is_ok() } => {}
+            }
+        }
+    }
+
     pub(super) async fn release(self) {
-        drop(self.alive);
+        drop(self.is_seated);
         let _ = self.task.await;
     }
 }
@@ -48,55 +61,52 @@ impl Claims {
         Self { loom, away_until: Arc::new(Mutex::new(Instant::now())) }
     }
 
-    /// Also returns if the loom is away, or will not say.
-    pub(super) async fn wait_for_turn(
-        &self,
-        route: &Route,
-        sharing: &Sharing,
-        request: &Request<'_>,
-        show: Show<'_>,
-    ) -> Held {
-        let claim = Claim {
-            id: TurnId::generate(),
-            entity: request.origin.source.clone(),
-            host: host_name(),
-            room: sharing.room.clone(),
-            model: route.limits.model.clone(),
-            slots: sharing.slots,
-            priority: request.priority,
-            lease_seconds: LEASE_SECONDS,
-            state: ClaimState::Waiting,
-        };
-        let ((alive, dropped), (turn, has_turn)) = (oneshot::channel(), oneshot::channel());
-        let held = Held { alive, task: tokio::spawn(self.clone().keep(claim, turn, dropped)) };
-        let mut has_turn = has_turn;
-        if timeout(WAIT_LIMIT, &mut has_turn).await.is_err() {
-            show(Event::Note(&format!(
-                "Waiting for {}. `loom room` shows who has it.",
-                route.title()
-            )));
-            let _ = has_turn.await;
-        }
-        held
+    pub(super) fn make(&self, claim: Claim) -> Held {
+        let ((tell, may_go), (is_seated, seated)) = (watch::channel(false), watch::channel(false));
+        Held { may_go, is_seated, task: tokio::spawn(self.clone().keep(claim, tell, seated)) }
     }
 
-    async fn keep(self, claim: Claim, turn: oneshot::Sender<()>, dropped: oneshot::Receiver<()>) {
+    async fn keep(
+        self,
+        claim: Claim,
+        may_go: watch::Sender<bool>,
+        mut seated: watch::Receiver<bool>,
+    ) {
+        let mut owner = seated.clone();
         let hold = async {
-            let mut wait = Duration::ZERO;
-            while self.send(&claim, ClaimState::Waiting, wait).await == Some(ClaimState::Waiting) {
-                wait = RENEWAL;
+            tokio::select! {
+                () = self.wait_for_turn(&claim, &may_go) => {}
+                true = async { seated.wait_for(|is_seated| *is_seated).await.is_ok() } => {}
             }
-            let _ = turn.send(());
             loop {
-                tokio::time::sleep(RENEWAL).await;
+                sleep(RENEWAL).await;
                 self.send(&claim, ClaimState::Holding, Duration::ZERO).await;
             }
         };
         tokio::select! {
-            _ = dropped => {}
+            () = async { while owner.changed().await.is_ok() {} } => {}
             never = hold => never,
         }
         self.send(&claim, ClaimState::Released, Duration::ZERO).await;
+    }
+
+    async fn wait_for_turn(&self, claim: &Claim, may_go: &watch::Sender<bool>) {
+        let mut queued_at = None::<Instant>;
+        loop {
+            let wait = queued_at.map_or(Duration::ZERO, |_| RENEWAL);
+            match self.send(claim, ClaimState::Waiting, wait).await {
+                Some(ClaimState::Waiting) => {
+                    queued_at = Some(Instant::now());
+                    may_go.send_replace(false);
+                }
+                Some(_) => return may_go.send_modify(|may_go| *may_go = true),
+                None => {
+                    may_go
+                        .send_replace(queued_at.is_none_or(|at| at.elapsed() > RENEWAL + PATIENCE));
+                    sleep(RETRY).await;
+                }
+            }
+        }
     }
 
     async fn send(&self, claim: &Claim, state: ClaimState, wait: Duration) -> Option<ClaimState> {

@@ -1,25 +1,34 @@
 //! Waits for a turn at a model that takes only a few requests at once, and starts it if need be.
 //!
 //! A request passes two gates. Its `claim` at the loom puts it in order among those of every machine. The
-//! `locks` in this home then keep to the limit among this machine's processes, which is all that holds while
+//! `locks` then keep to the limit among this machine's processes, which is all that holds while
 //! the loom is away. Whoever has the turnstile, which is the first of those locks, may change the `resident` model.
 
 mod claim;
 mod locks;
 mod resident;
 
-use std::{fs::File, io, path::PathBuf};
+use std::{future::pending, io, path::PathBuf, time::Duration};
 
-use loom_client::{Client, TurnId};
+use loom_client::{Client, TurnId, host_name};
 use loom_disk::{Disk, RealDisk};
+use loom_schemas::room::{Claim, ClaimState};
+use tokio::time::sleep;
 
-use self::claim::{Claims, Held};
 pub use self::resident::Resident;
+use self::{
+    claim::{Claims, Held},
+    locks::Lock,
+};
 use super::{Request, Show, routes::Route, stream::Caller};
-use crate::{Error, Result};
+use crate::{Error, Event, Result};
 
-/// The folder of the locks for every model that Loom starts, since those displace each other.
-const STARTED: &str = "started";
+/// How long a claim or a lock outlasts a holder that no longer renews it.
+const LEASE_SECONDS: u32 = 15;
+const LEASE: Duration = Duration::from_secs(LEASE_SECONDS as u64);
+const RENEWAL: Duration = Duration::from_secs(LEASE_SECONDS as u64 / 3);
+/// A longer wait is worth a word.
+const QUIET_WAIT: Duration = Duration::from_secs(3);
 
 /// How a row's model is shared.
 #[derive(Clone, Debug)]
@@ -38,7 +47,7 @@ pub(super) struct Room {
 
 /// The right to make one request. Dropping it gives that up too, but without waiting for the loom to hear.
 pub(super) struct Seat {
-    locks: [File; 2],
+    locks: [Lock; 2],
     claim: Held,
 }
 
@@ -63,21 +72,46 @@ impl Room {
         show: Show<'_>,
     ) -> Result<Option<Seat>> {
         let Some(sharing) = &route.sharing else { return Ok(None) };
-        let claim = self.claims.wait_for_turn(route, sharing, request, show).await;
-        let own_name = TurnId::derive(&[&sharing.room]);
-        let dir = self.home.join("room");
-        let dir = dir.join(if sharing.start.is_some() { STARTED } else { &own_name });
+        let mut claim = self.claims.make(Claim {
+            id: TurnId::generate(),
+            entity: request.origin.source.clone(),
+            host: host_name(),
+            room: sharing.room.clone(),
+            model: route.limits.model.clone(),
+            slots: sharing.slots,
+            priority: request.priority,
+            lease_seconds: LEASE_SECONDS,
+            state: ClaimState::Waiting,
+        });
+        let dir = match sharing.start {
+            Some(_) => resident::folder(&self.home),
+            None => self.home.join("room").join(TurnId::derive(&[&sharing.room]).as_str()),
+        };
         let locks = async {
             RealDisk.create_dir(&dir)?;
-            let _turnstile = locks::exclusive(&dir.join("turnstile")).await?;
-            let (slot, in_use) = (locks::slot(&dir, sharing.slots).await?, dir.join("in-use"));
+            let seat = claim.take_seat(|| async {
+                let turnstile = Lock::exclusive(dir.join("turnstile")).await?;
+                io::Result::Ok((turnstile, Lock::slot(&dir, sharing.slots).await?))
+            });
+            let note = async {
+                sleep(QUIET_WAIT).await;
+                show(Event::Note(&format!(
+                    "Waiting for {}. `loom room` shows who has it.",
+                    route.title()
+                )));
+                pending().await
+            };
+            let (_turnstile, slot) = tokio::select! {
+                seat = seat => seat?,
+                never = note => never,
+            };
             if let Some(line) = &sharing.start
                 && !Resident::serves(&self.home, route, line).await
             {
-                let _alone = locks::exclusive(&in_use).await?;
+                let _alone = Lock::exclusive(dir.join("in-use")).await?;
                 Resident::start(&self.home, route, line, caller, show).await?;
             }
-            io::Result::Ok([slot, locks::shared(&in_use).await?])
+            io::Result::Ok([slot, Lock::shared(dir.join("in-use")).await?])
         };
         match locks.await {
             Ok(locks) => Ok(Some(Seat { locks, claim })),

@@ -1,6 +1,6 @@
-//! The one model server that Loom has started from a home.
+//! The one model server that Loom has started for this user on this machine.
 //!
-//! It outlives whoever started it. Its standard input is a locked file, so the lock says whether it still runs,
+//! It outlives whoever started it. Its processes inherit a locked file, so the lock says whether it still runs,
 //! and no process that has since been given its id is ever signalled.
 
 use std::{
@@ -12,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use loom_client::Given;
 use loom_disk::{Disk, RealDisk, open_private};
 use loom_schemas::{Hash, Json, REMOTE_SECRET_VARIABLE, text::one_line};
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -21,7 +22,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{STARTED, locks};
+use super::locks;
 use crate::{
     Event,
     model::{Show, routes::Route, stream::Caller},
@@ -30,6 +31,8 @@ use crate::{
 const LOCK: &str = "server.lock";
 const RECORD: &str = "server.json";
 const LOG: &str = "server.log";
+/// Keeps the lock, which is its input, for as long as the line runs, whatever that does with its own input.
+const WRAPPER: &str = r#"exec 9<&0 </dev/null; trap : TERM; /bin/sh -c "$0""#;
 /// How long a server has to end after each signal.
 const GRACE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(50);
@@ -52,7 +55,7 @@ pub struct Resident {
 }
 
 impl Resident {
-    /// This home's, if it has one.
+    /// The one that runs now, if any does.
     pub fn of(home: &Path) -> Option<Self> {
         let is_running = File::open(file(home, LOCK)).ok()?.try_lock_shared().is_err();
         Json::parse(&fs::read(file(home, RECORD)).ok().filter(|_| is_running)?).ok()?.to()
@@ -64,7 +67,7 @@ impl Resident {
         for signal in [Signal::TERM, Signal::KILL] {
             // If the group is gone, something that left it has the lock, and the wait says so.
             let _ = kill_process_group(group, signal);
-            if timeout(GRACE, locks::shared(&file(home, LOCK))).await.is_ok() {
+            if timeout(GRACE, vacancy(home)).await.is_ok() {
                 return Ok(());
             }
         }
@@ -113,12 +116,12 @@ impl Resident {
     }
 
     async fn spawn(home: &Path, route: &Route, line: &str) -> io::Result<Self> {
-        let lock = timeout(GRACE, locks::exclusive(&file(home, LOCK))).await??;
+        let lock = timeout(GRACE, vacancy(home)).await??;
         let log = open_private(&file(home, LOG))?;
         log.set_len(0)?;
         let mut command = Command::new("/bin/sh");
         // In the workspace, it could pick up what a contained command has left there.
-        command.args(["-c", line]).current_dir(home).process_group(0);
+        command.args(["-c", WRAPPER, line]).current_dir(home).process_group(0);
         command.env_remove("LOOM_TOKEN").env_remove(REMOTE_SECRET_VARIABLE);
         command.stdin(lock).stdout(log.try_clone()?).stderr(log);
         let child = tokio::process::Command::from(command).spawn()?;
@@ -141,6 +144,15 @@ impl Resident {
     }
 }
 
+/// Waits until no server has the lock, and takes it.
+async fn vacancy(home: &Path) -> io::Result<File> {
+    let lock = locks::open(&file(home, LOCK))?;
+    while lock.try_lock().is_err() {
+        sleep(POLL).await;
+    }
+    Ok(lock)
+}
+
 async fn is_listening(route: &Route) -> bool {
     TcpStream::connect((route.host(), route.port())).await.is_ok()
 }
@@ -154,6 +166,11 @@ fn failure(home: &Path, what: &str) -> io::Error {
     io::Error::other(format!("{what}. {} ends with {end:?}", path.display()))
 }
 
+/// It is in the user's usual home, whichever is in use, since all of a machine's share its memory and its ports.
+pub(super) fn folder(home: &Path) -> PathBuf {
+    Given::default().home().unwrap_or_else(|_| home.into()).join("room/started")
+}
+
 fn file(home: &Path, name: &str) -> PathBuf {
-    home.join("room").join(STARTED).join(name)
+    folder(home).join(name)
 }
