@@ -4,13 +4,14 @@ use std::{
     collections::BTreeMap,
     env,
     fmt::Display,
-    fs,
+    fs::{self, Permissions},
     io::{self, Read},
     net::SocketAddr,
-    path::Path,
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
 };
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use loom_agent::review::{Report, review};
 use loom_client::{Client, Deliveries, Error, NewEntry};
 use loom_decide::{
@@ -50,7 +51,7 @@ pub(super) async fn run(context: &Context, Decide { command }: Decide) -> Result
             Ok(ending.map_or_else(agent::report, |()| Exit::failed_if(waiting > 0 && settled == 0)))
         }
         DecideCommand::Train { question, trainer, export } => {
-            train(context, &question, trainer.as_deref(), export.as_deref()).await
+            train(context, &question, trainer, export).await
         }
     }
 }
@@ -213,8 +214,8 @@ async fn label(context: &Context, question: Question) -> Result<Exit> {
 async fn train(
     context: &Context,
     only: &[String],
-    trainer: Option<&Path>,
-    export: Option<&Path>,
+    trainer: Option<PathBuf>,
+    export: Option<PathBuf>,
 ) -> Result<Exit> {
     let mut all = decisions(&client(context)?).await?;
     if let Some(id) = only.iter().find(|id| all.iter().all(|it| it.proposal.question.id() != **id))
@@ -224,11 +225,18 @@ async fn train(
         );
     }
     all.retain(|it| only.is_empty() || only.contains(&it.proposal.question.id()));
-    let scratch = tempfile::tempdir()?;
-    let folder = export.unwrap_or(scratch.path());
-    fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
-    let verdict =
-        Training { classifier: &classifier(context).await?, trainer, folder }.run(&all)?;
+    // It holds the items' words, which no redaction would reach there.
+    let scratch = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+    let folder = export.unwrap_or_else(|| scratch.path().into());
+    fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
+    let (classifier, told_to_end) = (classifier(context).await?, told_to_end()?);
+    let training = spawn_blocking(move || {
+        Training { classifier: &classifier, trainer: trainer.as_deref(), folder: &folder }.run(&all)
+    });
+    let verdict = tokio::select! {
+        verdict = training => verdict??,
+        () = told_to_end => bail!("it was interrupted"),
+    };
     if let Err(error) =
         store(context, vec![verdict.entry(context.caller_or_operator().await)]).await
     {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     assert_each_holds, calls, contents, finish, in_workspace,
-    provider::{Provider, say},
+    provider::{Provider, refusal, say},
     results, start, workspace,
 };
 use crate::{
@@ -100,6 +100,8 @@ fn a_trained_candidate_is_promoted_and_a_worse_one_and_a_tie_are_not() {
         worse["promoted"] == false && right(&worse, "candidate") < right(&worse, "incumbent"),
         "{worse}"
     );
+    loom.write_file("work/export/trainer.py", "# My own edits");
+    finish(&mut decide(&loom, &["train", "--export", "export"])).fails(1, "give it with --trainer");
     loom.write_file("work/idle.py", "");
     finish(&mut decide(&loom, &["train", "--trainer", "idle.py", "--export", "export"]))
         .fails(1, "the trainer's candidate");
@@ -192,4 +194,41 @@ fn a_decision_server_that_is_away_fails_no_command_and_none_is_no_tool() {
     label("{\"text\":\"a\",\"answer\":true}\n{\"text\":\"b\",\"answer\":\"red\"}")
         .fails(2, "line 2: answer: \"red\" is none of yes, no");
     assert!(loom.list("runtime=decide").is_empty());
+}
+
+#[test]
+fn a_reviewer_reads_each_item_whole_and_neither_a_refusal_nor_a_short_reply_loses_others() {
+    let loom = workspace();
+    let choices = ["yes", "no"].map(|it| json!({"label": it, "meaning": it}));
+    let question = json!({"text": "Is it long?", "type": "yes_no", "choices": choices});
+    let text = |number| {
+        if number == 3 { "forbidden".into() } else { format!("{} end", "word ".repeat(150)) }
+    };
+    let items: Vec<_> =
+        (0..20).map(|number| json!({"text": text(number), "answer": "yes"})).collect();
+    let context = json!({"proposal": {"question": question, "items": items}});
+    loom.store(json!({"source": "cairn", "type": "decide.proposal", "content": "20 items", "context": context}));
+    let review = |model: &Provider| {
+        finish(&mut decide(
+            &loom,
+            &["review", "--json", "--window", "4096", "--base-url", &model.url, "--model", "m"],
+        ))
+    };
+    review(&Provider::new(|_| refusal(400, "No such parameter."))).fails(1, "No such parameter");
+
+    let model = Provider::new(|asked| {
+        if asked.told().contains("forbidden") {
+            refusal(400, "It was filtered.")
+        } else {
+            say("1: yes\n2: yes")
+        }
+    });
+    assert_eq!(review(&model).json(), json!({"settled": 19, "agreed": 19, "waiting": 0}));
+    let is_whole = |line: &str| line.ends_with(" end\"") || line.contains("forbidden");
+    assert!(
+        model
+            .asked()
+            .iter()
+            .all(|it| it.told().len() < 3 * 3072 && it.told().lines().all(is_whole))
+    );
 }

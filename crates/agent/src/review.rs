@@ -7,16 +7,18 @@ use std::{collections::BTreeMap, fmt::Write};
 
 use loom_client::{AnchorRequest, Client, Json, Name};
 use loom_decide::{Decision, Question, decisions};
-use loom_schemas::{limits::BYTES_PER_TOKEN, room::Priority, text::clip, turn::Origin};
+use loom_schemas::{room::Priority, turn::Origin};
 use serde::Serialize;
 
 use crate::{
-    Result, Routing,
+    Error, Result, Routing,
     message::Message,
     model::{Model, Request, Router},
 };
 
 const BATCH_ITEMS: usize = 40;
+/// If the provider refuses so many requests and takes none, the items are not the cause.
+const REFUSALS: u32 = 8;
 
 /// What a review came to.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -40,42 +42,83 @@ pub async fn review(
     let (config, _) = client.policy(entity, &AnchorRequest::default()).await?.policy.config();
     let router = Router::new(client, client.home(), routing, budget, Some(&config))?;
     let origin = Origin::new(entity.clone(), Name::known(loom_decide::RUNTIME), "loom decide");
+    let mut reviewer = Reviewer { router, origin, has_answered: false, refusals: 0 };
     for batch in batches(decisions(client).await?) {
-        let question = &batch[0].proposal.question;
-        let items: Vec<_> = batch.iter().flat_map(|it| &it.proposal.items).collect();
-        let room = usize::try_from(router.limits().room()).unwrap_or(usize::MAX);
-        let item_bytes = room.saturating_mul(BYTES_PER_TOKEN) / 2 / items.len().max(1);
-        let line = |(at, text): (usize, &str)| {
-            format!("{at}: {}\n", Json::of(clip(text, item_bytes)).text())
-        };
-        let message =
-            Message::User((1..).zip(items.iter().map(|it| &*it.text)).map(line).collect());
-        let system = instructions(question);
-        let request = Request::lone(&system, &message, &origin, Priority::Review);
-        let reply = router.reply(&request, &|_| ()).await?.reply;
-        let (mut said, mut numbers) = (answers_in(&reply.text(), question), 1..);
+        let items = batch.iter().flat_map(|it| &it.proposal.items).map(|item| &*item.text);
+        let mut said = reviewer.answers(&batch[0].proposal.question, items.collect()).await?;
         for decision in &batch {
             let items = &decision.proposal.items;
-            let own: Vec<_> =
-                numbers.by_ref().take(items.len()).map(|at| said.remove(&at)).collect();
-            if own.iter().all(Option::is_none) {
+            let own: Vec<_> = said.drain(..items.len()).collect();
+            let Some(answers) = own.into_iter().collect::<Option<Vec<_>>>() else {
                 report.waiting += items.len();
                 continue;
-            }
-            let answers: Vec<_> = own.into_iter().map(Option::flatten).collect();
+            };
             let mut entry = decision.settlement(entity, &answers);
-            entry.provenance.set("model", &reply.model);
+            entry.provenance.set("model", &reviewer.router.limits().model);
             if client.write(&[entry]).await?.stored > 0 {
-                report.settled += answers.iter().flatten().count();
-                report.agreed += items
-                    .iter()
-                    .zip(&answers)
-                    .filter(|(it, own)| own.is_some() && it.answer == **own)
-                    .count();
+                let pairs = items.iter().zip(&answers).filter(|(_, answer)| answer.is_some());
+                report.settled += pairs.clone().count();
+                report.agreed += pairs.filter(|(item, answer)| item.answer == **answer).count();
             }
         }
     }
     Ok(())
+}
+
+/// A label, or `None` for an item that cannot be judged.
+type Judgement = Option<String>;
+
+struct Reviewer {
+    router: Router,
+    origin: Origin,
+    has_answered: bool,
+    refusals: u32,
+}
+
+impl Reviewer {
+    /// One for each item that the model did not pass over. No item is cut, and one that the provider refuses
+    /// holds up no other.
+    async fn answers(
+        &mut self,
+        question: &Question,
+        items: Vec<&str>,
+    ) -> Result<Vec<Option<Judgement>>> {
+        let (system, mut answers) = (instructions(question), vec![None; items.len()]);
+        let (mut parts, mut refused) = (vec![(0..items.len()).collect::<Vec<_>>()], Vec::new());
+        while let Some(mut part) = parts.pop() {
+            let line = |(number, at): (usize, &usize)| {
+                format!("{number}: {}\n", Json::of(items[*at]).text())
+            };
+            let message = Message::User((1..).zip(&part).map(line).collect());
+            let request = Request::lone(&system, &message, &self.origin, Priority::Review);
+            let fits = request.tokens <= self.router.limits().room() || part.len() == 1;
+            let reply = if fits { Some(self.router.reply(&request, &|_| ()).await) } else { None };
+            match reply {
+                Some(Ok(answer)) => {
+                    self.has_answered = true;
+                    let mut said = answers_in(&answer.reply.text(), question);
+                    (1..).zip(&part).for_each(|(number, at)| answers[*at] = said.remove(&number));
+                    let rest: Vec<_> =
+                        part.iter().copied().filter(|at| answers[*at].is_none()).collect();
+                    parts.extend((1..part.len()).contains(&rest.len()).then_some(rest));
+                    continue;
+                }
+                Some(Err(Error::Rejected(_) | Error::TooLong(_)))
+                    if self.has_answered || self.refusals < REFUSALS =>
+                {
+                    self.refusals += 1;
+                }
+                Some(Err(error)) => return Err(error),
+                None => {}
+            }
+            match part[..] {
+                [only] => refused.push(only),
+                _ => parts.extend([part.split_off(part.len() / 2), part]),
+            }
+        }
+        refused.into_iter().filter(|_| self.has_answered).for_each(|at| answers[at] = Some(None));
+        Ok(answers)
+    }
 }
 
 /// Those that wait, each batch for one question.
@@ -104,8 +147,8 @@ fn instructions(question: &Question) -> String {
         else. Where you cannot tell, write ? as the answer."
 }
 
-/// By number. `None` is for an item that the model could not judge.
-fn answers_in(reply: &str, question: &Question) -> BTreeMap<usize, Option<String>> {
+/// By number.
+fn answers_in(reply: &str, question: &Question) -> BTreeMap<usize, Judgement> {
     let is_markup = |c: char| c.is_whitespace() || "*_`\"'.".contains(c);
     let answer = |line: &str| {
         let (number, said) = line.split_once([':', '.', ')'])?;

@@ -163,6 +163,12 @@ impl Training<'_> {
     fn fit(&self) -> Result<Heads> {
         let own = self.folder.join("trainer.py");
         if self.trainer.is_none() {
+            if fs::read(&own).is_ok_and(|text| text != TRAINER.as_bytes()) {
+                return Err(Error::of(
+                    own.display(),
+                    "is not Loom's own; give it with --trainer, or move it",
+                ));
+            }
             self.write("trainer.py", TRAINER)?;
         }
         let (trainer, candidate) =
