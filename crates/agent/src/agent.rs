@@ -193,14 +193,14 @@ impl Agent {
 
     /// A new session.
     pub fn start(&self) -> Session {
-        self.session(Session::new_id())
+        self.session(Session::new_id()).listening()
     }
 
     /// A session as its entries in the loom and in this machine's queue have it.
     pub async fn resume(&self, id: &str) -> Result<Session> {
         let mut session = self.session(id.to_owned());
         session.restore().await?;
-        Ok(session)
+        Ok(session.listening())
     }
 
     /// The session that the entity was last prompted in, in this project.

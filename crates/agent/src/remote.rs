@@ -69,6 +69,10 @@ enum Status<'a> {
         shown: &'a str,
     },
     Answered,
+    /// It has taken the input with this id.
+    Heard {
+        input: &'a TurnId,
+    },
     Closed,
 }
 
@@ -170,7 +174,9 @@ impl Remote {
         announce(session, &Status::Open { check }).await;
         loop {
             match tail.next_entry().await {
-                Ok(entry) if self.take(session, &entry).is_some() => {}
+                Ok(entry) if self.take(session, &entry).is_some() => {
+ announce(session, &Status::Heard { input: &entry.turn_id }).await;
+ }
                 Ok(_) => session.frontend.show(Event::Warning(
                     "input from the dashboard was ignored: it is not signed with the secret, or comes too late",
                 )),
@@ -203,6 +209,7 @@ async fn record(session: &SessionContext, id: TurnId, status: &Status<'_>) {
         Status::Open { .. } => "It takes input from the dashboard.",
         Status::Asks { .. } => "It waits for an approval.",
         Status::Answered => "It has had its answer.",
+        Status::Heard { .. } => "It has taken input from the dashboard.",
         Status::Closed => "It takes no more input from the dashboard.",
     };
     let mut entry = session.author.origin().entry(id, event_type::REMOTE_STATUS, text);

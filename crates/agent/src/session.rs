@@ -30,7 +30,7 @@ const TASK_BYTES: usize = 160;
 pub struct Session {
     conversation: Conversation,
     heartbeats: HeartbeatTask,
-    _listener: Option<AbortOnDropHandle<()>>,
+    listener: Option<AbortOnDropHandle<()>>,
     has_worked: bool,
     is_overtaken: bool,
     /// `None` if another process has it.
@@ -108,12 +108,18 @@ impl Session {
         let lock = Lock::take(&context);
         Self {
             conversation,
-            _listener: Remote::listen(&context),
+            listener: None,
             heartbeats: HeartbeatTask::start(context, watched),
             has_worked: false,
             is_overtaken: false,
             lock,
         }
+    }
+
+    /// Has it take input from the dashboard, if the agent allows that.
+    pub(crate) fn listening(mut self) -> Self {
+        self.listener = Remote::listen(&self.conversation.session);
+        self
     }
 
     pub(crate) fn new_id() -> String {

@@ -5,9 +5,10 @@ import { Problem, post } from "../api.js";
 import { button, h, submitting, typing } from "../dom.js";
 import { isObject } from "../format.js";
 import { mayWriteAs } from "../status.js";
-import { useState } from "../vendor/hooks.js";
+import { useEffect, useState } from "../vendor/hooks.js";
 
 /** @typedef {{entry: Entry, status: Record<string, unknown>}} Status */
+/** @typedef {{open?: Status, request?: Status, heard?: unknown}} Standing */
 
 /**
  * @param {string} secret
@@ -20,12 +21,12 @@ async function sign(secret, parts) {
 }
 
 /**
- * Whether the session takes input, and the approval that it waits for.
+ * Whether the session takes input, the approval that it waits for, and the last input that it took.
  * @param {Entry[]} entries
- * @returns {{open?: Status, request?: Status}}
+ * @returns {Standing}
  */
 function standing(entries) {
-  /** @type {{open?: Status, request?: Status}} */
+  /** @type {Standing} */
   let now = {};
   for (const entry of entries) {
     const status = entry.event_type === "remote.status" && entry.context?.remote;
@@ -33,16 +34,23 @@ function standing(entries) {
       if (["tool_call", "interrupt"].includes(entry.event_type)) now.request = undefined;
     } else if (status.state === "open") now = { open: { entry, status } };
     else if (status.state === "closed") now = {};
+    else if (status.state === "heard") now.heard = status.input;
     else now.request = status.state === "asks" ? { entry, status } : undefined;
   }
   return now;
 }
 
-/** @param {{open: Status, request?: Status}} props */
-function Controls({ open, request }) {
+/** @param {Standing & {open: Status}} props */
+function Controls({ open, request, heard }) {
   const { source, project, session_id = "" } = open.entry;
   const [[secret, setSecret], [draft, setDraft]] = [useState(""), useState("")];
-  const [said, say] = useState("");
+  const [[said, say], [sent, setSent]] = [useState(""), useState({ turn_id: "", prompt: "" })];
+  // A prompt stays in its field until the session has it.
+  useEffect(() => {
+    if (heard !== sent.turn_id) return;
+    setDraft((typed) => (typed.trim() === sent.prompt ? "" : typed));
+    say("The session has it.");
+  }, [heard, sent]);
   /** @param {FormData} form */
   const unlock = async (form) => {
     const typed = String(form.get("secret")).trim();
@@ -75,8 +83,8 @@ function Controls({ open, request }) {
       });
       if (masked)
         return say("That holds a credential, so it was masked and the session ignores it.");
-      if (kind === "prompt") setDraft("");
-      say(kind === "prompt" ? "Sent. It appears above when the session takes it up." : "Sent.");
+      say("Sent, and not yet confirmed. If that stays so, the agent has ended or is cut off.");
+      setSent({ turn_id, prompt: remote.text ?? "" });
     } catch (error) {
       say(Problem.of(error).message);
     }
@@ -130,14 +138,14 @@ function Controls({ open, request }) {
 
 /** @param {{entries: Entry[]}} props */
 export function Remote({ entries }) {
-  const { open, request } = standing(entries);
+  const { open, request, heard } = standing(entries);
   if (!open || !mayWriteAs(open.entry.source)) return null;
   return h(
     "section",
     "card remote",
     h("h2", {}, "Steer this session"),
     isSecureContext
-      ? h(Controls, { key: open.entry.turn_id, open, request })
+      ? h(Controls, { key: open.entry.turn_id, open, request, heard })
       : h("p", {}, "A browser can sign input only over HTTPS, or at localhost."),
   );
 }

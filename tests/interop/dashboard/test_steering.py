@@ -56,6 +56,7 @@ def test_only_the_secret_sends_a_prompt_or_answers_an_approval(loom, env, model,
             unlock(page, SECRET)
             send(page, "run: (env; cat /proc/*/environ) 2>&1 | grep -ac 'own choo[s]ing'")
             expect(page.locator(".reply").last).to_contain_text("It said: 0")
+            expect(page.get_by_label("Prompt", exact=True)).to_be_empty()
 
             send(page, f"run: {PUSH}")
             expect(section(page, "Steer this session").locator("pre")).to_have_text(PUSH)
