@@ -73,6 +73,19 @@ fn a_question_and_its_answer_each_come_through_the_lens_as_a_quotation() {
 }
 
 #[test]
+fn a_question_that_finds_no_room_beside_another_is_shown_whole_at_the_next_prompt() {
+    let loom = Loom::running();
+    let ends = ["First?", "Second?", "Third?"];
+    for end in ends {
+        loom.run(&["ask", "atlas", &format!("{}{end}", "a line\n".repeat(280))]).ok();
+    }
+    let told = ends.map(|_| lens(&loom, "atlas", "one")).concat();
+    for end in ends {
+        assert_eq!(told.matches(end).count(), 1, "{told}");
+    }
+}
+
+#[test]
 fn a_hook_tells_a_question_and_nobody_can_answer_for_another() {
     let loom = Loom::running();
     let [cairn, birch] = ["cairn", "birch"].map(|name| loom.token(name));
