@@ -3,14 +3,14 @@
 use std::{io, time::Duration};
 
 use futures_util::TryStreamExt;
-use loom_schemas::{Identity, NewToken, TakeBack, TakenBack, TokenRequest, Tokens};
+use loom_schemas::{Identity, Name, NewToken, TakeBack, TakenBack, TokenRequest, Tokens};
 use reqwest::Method;
 use tokio::io::AsyncRead;
 use tokio_io_timeout::TimeoutReader;
 use tokio_util::io::StreamReader;
 
 use crate::{
-    Client, Result,
+    Client, Error, Result,
     client::{READ_TIMEOUT, in_path},
     failover::Repeat,
 };
@@ -22,6 +22,17 @@ impl Client {
     /// Says who the server takes this client for.
     pub async fn whoami(&self) -> Result<Identity> {
         self.get_json("/v1/whoami").await
+    }
+
+    /// Fails unless the server would take this client's entries as an entity's.
+    pub async fn check_writes_as(&self, entity: &Name) -> Result<()> {
+        let Identity { read_only, operator, name, .. } = self.whoami().await?;
+        if read_only || !(operator || name.as_ref() == Some(entity)) {
+            return Err(Error::Setting(format!(
+                "this takes a token that may write as {entity}: an operator's, or its own by `loom login --entity {entity}`"
+            )));
+        }
+        Ok(())
     }
 
     /// Hides entries, or with `undo` shows them again. Their readers are told.

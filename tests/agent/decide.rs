@@ -232,3 +232,16 @@ fn a_reviewer_reads_each_item_whole_and_neither_a_refusal_nor_a_short_reply_lose
             .all(|it| it.told().len() < 3 * 3072 && it.told().lines().all(is_whole))
     );
 }
+
+#[test]
+fn a_reviewer_that_could_store_no_answer_pays_for_none() {
+    let (loom, model) = (workspace(), Provider::new(|_| say("1: yes")));
+    let choices = ["yes", "no"].map(|it| json!({"label": it, "meaning": it}));
+    let question = json!({"text": "Is it spam?", "type": "yes_no", "choices": choices});
+    let context = json!({"proposal": {"question": question, "items": [{"text": "Win a prize"}]}});
+    loom.store(json!({"source": "cairn", "type": "decide.proposal", "content": "1 item", "context": context}));
+    let token = loom.run(&["token", "add", "cairn", "--read-only"]).ok();
+    let review = ["review", "--token", token.trim(), "--base-url", &model.url, "--model", "m"];
+    finish(&mut decide(&loom, &review)).fails(2, "may write as cairn");
+    assert!(model.asked().is_empty());
+}

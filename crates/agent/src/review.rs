@@ -39,6 +39,7 @@ pub async fn review(
     budget: Option<f64>,
     report: &mut Report,
 ) -> Result<()> {
+    client.check_writes_as(entity).await?;
     let (config, _) = client.policy(entity, &AnchorRequest::default()).await?.policy.config();
     let router = Router::new(client, client.home(), routing, budget, Some(&config))?;
     let origin = Origin::new(entity.clone(), Name::known(loom_decide::RUNTIME), "loom decide");
@@ -55,7 +56,7 @@ pub async fn review(
             };
             let mut entry = decision.settlement(entity, &answers);
             entry.provenance.set("model", &reviewer.router.limits().model);
-            if client.write(&[entry]).await?.stored > 0 {
+            if client.write_first(entry).await? {
                 let pairs = items.iter().zip(&answers).filter(|(_, answer)| answer.is_some());
                 report.settled += pairs.clone().count();
                 report.agreed += pairs.filter(|(item, answer)| item.answer == **answer).count();
