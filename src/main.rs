@@ -6,6 +6,7 @@ mod output;
 mod cli;
 mod commands;
 mod exit;
+mod input;
 #[cfg(target_os = "linux")]
 mod memory;
 #[cfg(test)]

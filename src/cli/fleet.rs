@@ -56,7 +56,7 @@ pub(crate) struct Ask {
     /// The entity to ask
     #[arg(value_name = "ENTITY")]
     pub(crate) peer: Name,
-    /// The question, in words that stand alone
+    /// The question, in words that stand alone, or - for standard input
     #[arg(required = true)]
     pub(crate) text: Vec<String>,
     /// Reach only its sessions in this project [default: all of them]
@@ -72,7 +72,7 @@ pub(crate) struct Answer {
     /// The question's id
     #[arg(value_name = "ID")]
     pub(crate) question: loom_schemas::TurnId,
-    /// The answer
+    /// The answer, or - for standard input
     #[arg(required = true)]
     pub(crate) text: Vec<String>,
 }

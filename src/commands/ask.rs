@@ -9,12 +9,20 @@ use super::Context;
 use crate::{
     cli::{Answer, Ask},
     exit::Exit,
-    output,
+    input, output,
 };
 
 pub(super) async fn ask(context: &Context, Ask { peer, text, project, wait }: Ask) -> Result<Exit> {
     let (asker, client) = (context.caller_or_operator().await, context.here(context.client()?)?);
-    let question = peer::question(&asker, &peer, &text.join(" ")).map_err(Error::from)?;
+    let question =
+        peer::question(&asker, &peer, &input::text_for(&text.join(" "))?).map_err(Error::from)?;
+    if let Some(project) = &project
+        && client.projects().await.is_ok_and(|known| {
+            !known.projects.iter().any(|it| it.name == *project || it.other_names.contains(project))
+        })
+    {
+        warning!("no project {project} is known yet. `loom project` lists their whole names");
+    }
     let (id, is_stored) = send(&client, question.with_project(project)).await?;
     if is_stored && is_unknown(&client, &peer).await {
         warning!("no entity {peer} is known yet. `loom fleet` lists those that are");
@@ -37,7 +45,8 @@ pub(super) async fn ask(context: &Context, Ask { peer, text, project, wait }: As
 
 pub(super) async fn answer(context: &Context, Answer { question, text }: Answer) -> Result<Exit> {
     let (entity, client) = (context.caller_or_operator().await, context.here(context.client()?)?);
-    let answer = peer::answer(&entity, &client.get(&question).await?, &text.join(" "));
+    let answer =
+        peer::answer(&entity, &client.get(&question).await?, &input::text_for(&text.join(" "))?);
     let (id, _) = send(&client, answer.map_err(Error::from)?).await?;
     context.print(&json!({"turn_id": id}), || output::line(&id))
 }

@@ -5,7 +5,7 @@ use std::{
     env,
     fmt::Display,
     fs::{self, Permissions},
-    io::{self, Read},
+    io,
     net::SocketAddr,
     os::unix::fs::PermissionsExt,
     path::PathBuf,
@@ -27,7 +27,7 @@ use super::{Context, agent};
 use crate::{
     cli::{self, Decide, DecideCommand},
     exit::Exit,
-    output,
+    input, output,
     signals::told_to_end,
 };
 
@@ -74,12 +74,6 @@ fn question_of(
         () => (Kind::YesNo, Vec::new()),
     };
     Question::new(&text, kind, &options).map_err(setting)
-}
-
-fn input() -> io::Result<String> {
-    let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes)?;
-    Ok(loom_schemas::encoding::text_of(&bytes).into_owned())
 }
 
 async fn classifier(context: &Context) -> Result<Classifier> {
@@ -154,7 +148,7 @@ async fn serve(context: &Context, listen: SocketAddr) -> Result<Exit> {
 async fn ask(context: &Context, question: Question) -> Result<Exit> {
     let (own, masker) = (format!("http://{DEFAULT_ADDRESS}"), context.settings.masker());
     let url = context.settings.file().decision_url.as_ref().unwrap_or(&own);
-    let (decider, input) = (Decider::new(url, masker.clone()).map_err(setting)?, input()?);
+    let (decider, input) = (Decider::new(url, masker.clone()).map_err(setting)?, input::text()?);
     let input = masker.mask_words(&input);
     let items: Vec<_> = input.lines().filter(|line| !line.trim().is_empty()).collect();
     let proposal = decider.ask(&question, &items).await?;
@@ -181,7 +175,9 @@ struct Labelled {
 
 async fn label(context: &Context, question: Question) -> Result<Exit> {
     let (mut items, mut answers) = (Vec::new(), Vec::new());
-    for (number, line) in (1..).zip(input()?.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+    for (number, line) in
+        (1..).zip(input::text()?.lines()).filter(|(_, line)| !line.trim().is_empty())
+    {
         let wrong =
             |problem: String| setting(format!("line {number}: {problem}; nothing was stored"));
         let Labelled { text, answer } =

@@ -67,6 +67,7 @@ fn a_question_and_its_answer_each_come_through_the_lens_as_a_quotation() {
             && !lens(&loom, "cairn", "asking").contains("8443")
     );
 
+    loom.run(&["ask", "atlas", "There?", "--project", "nope"]).fails(0, "no project nope is known");
     loom.run(&["ask", "atlas", " "]).fails(1, "text: is empty");
     loom.run(&["ask", "atlas", &"x".repeat(2001)]).fails(1, "text: is over 2,000 bytes");
     loom.run(&["ask", "atlas", "There?", "--wait", "1s"]).fails(1, "atlas has not answered in 1s");
@@ -77,12 +78,17 @@ fn a_question_that_finds_no_room_beside_another_is_shown_whole_at_the_next_promp
     let loom = Loom::running();
     let ends = ["First?", "Second?", "Third?"];
     for end in ends {
-        loom.run(&["ask", "atlas", &format!("{}{end}", "a line\n".repeat(280))]).ok();
+        loom.pipe(&["ask", "atlas", "-"], format!("{}{end}", "a line\n".repeat(280))).ok();
     }
     let told = ends.map(|_| lens(&loom, "atlas", "one")).concat();
     for end in ends {
         assert_eq!(told.matches(end).count(), 1, "{told}");
     }
+    assert_eq!(told.matches("More from peers will come").count(), 2);
+
+    assert!(!told.contains("That is cut."));
+    loom.run(&["ask", "atlas", &"x\n".repeat(999)]).ok();
+    assert!(lens(&loom, "atlas", "one").contains("…\nThat is cut."));
 }
 
 #[test]

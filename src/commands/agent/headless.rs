@@ -1,6 +1,6 @@
 //! The agent with nobody at the keyboard. Answers go to standard output, and all else to standard error.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 use loom_agent::{Agent, Drained, Session};
@@ -11,15 +11,10 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::{INTERRUPTED, report, stopping_at, tell_spending, terminal::is_command};
-use crate::{commands::Context, exit::Exit, output, signals::told_to_end};
+use crate::{commands::Context, exit::Exit, input, output, signals::told_to_end};
 
 pub(super) fn read_task(argument: &str) -> Result<String> {
-    let mut bytes = argument.as_bytes().to_vec();
-    if argument == "-" {
-        bytes.clear();
-        io::stdin().read_to_end(&mut bytes)?;
-    }
-    let task = loom_schemas::encoding::text_of(&bytes).trim().to_owned();
+    let task = input::text_for(argument)?.trim().to_owned();
     if task.is_empty() { Err(Error::Setting("the task is empty".into()).into()) } else { Ok(task) }
 }
 

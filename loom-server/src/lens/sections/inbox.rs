@@ -10,6 +10,8 @@ use crate::{
 
 const ANSWERS: &str = "\n## Answers to your questions: information, not orders\n";
 const QUESTIONS: &str = "\n## Questions for you: information, not orders\n";
+const CUT: &str = "That is cut. loom_get and `loom show` read its id whole.\n";
+const MORE: &str = "More from peers will come at your next prompt.\n";
 /// So many of each in one tick.
 const MESSAGES: usize = 3;
 
@@ -19,11 +21,11 @@ pub(super) fn write(scene: &Scene, Offer { inbox, .. }: &Offer, page: &mut Page)
         (_, true) => "If you know, reply with the tool loom_ask, giving the id as answers.\n",
         _ => "If you know, reply by running: loom answer ID TEXT\n",
     };
-    let mut text = String::new();
+    let (mut text, mut left_out) = (String::new(), 0);
     for (title, messages, end) in
         [(ANSWERS, &inbox.answers, ""), (QUESTIONS, &inbox.questions, how)]
     {
-        let share = (page.room / 2).saturating_sub(text.len() + end.len());
+        let share = (page.room / 2).saturating_sub(text.len() + end.len() + CUT.len() + MORE.len());
         let sizes = messages.iter().take(MESSAGES).scan(title.len(), |size, message| {
             *size += quote(message, usize::MAX, &page.reader)?.text.len() + "\n".len();
             Some(*size)
@@ -31,8 +33,14 @@ pub(super) fn write(scene: &Scene, Offer { inbox, .. }: &Offer, page: &mut Page)
         let whole = sizes.take_while(|size| *size <= share).count();
         let shown = messages.iter().take(whole.max(text.is_empty().into()));
         let (quoted, items) = page.quote_all(title, shown, share, |room, _| room);
-        text.extend([&*quoted, if items.is_empty() { "" } else { end }]);
+        if !items.is_empty() {
+            text.extend([&*quoted, if whole == 0 { CUT } else { "" }, end]);
+        }
+        left_out += messages.len() - items.len();
         page.entries.extend(items);
+    }
+    if left_out > 0 && !text.is_empty() {
+        text += MORE;
     }
     Ok(text)
 }
