@@ -14,8 +14,8 @@ use loom_schemas::{
     Entry, Name, event_type,
     schedule::{Job, JobSpec, Jobs, Run, RunState, When},
 };
-use loom_store::{Event, IndexError, Past, Predicate, Projection, Store};
-use roaring::RoaringTreemap;
+use loom_store::{Event, IndexError, Past, Predicate, Projection, Store, StoreError, View};
+use roaring::{MultiOps, RoaringTreemap};
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, access::Caller, readers::Readers};
@@ -27,6 +27,8 @@ pub(crate) struct ScheduleState {
     current: BTreeMap<Name, RoaringTreemap>,
     /// A job that was removed stays so, even if that is retracted, since other machines still have its approval.
     removed: RoaringTreemap,
+    /// The entries that removed them, which a restore must not undo.
+    pub(crate) removals: RoaringTreemap,
 }
 
 impl Projection for ScheduleState {
@@ -34,7 +36,8 @@ impl Projection for ScheduleState {
 
     fn apply(&mut self, event: Event, past: &Past) -> Result<(), IndexError> {
         match event {
-            Event::Appended { entry, .. } if entry.event_type == event_type::JOB => {
+            Event::Appended { entry, .. } if is_removal(entry) => {
+                self.removals.insert(entry.seq);
                 self.removed |= past.history.resolve(&entry.supersedes)?;
             }
             Event::Shown(entry) if JobSpec::read(entry).is_some() || Run::read(entry).is_some() => {
@@ -50,6 +53,35 @@ impl Projection for ScheduleState {
         }
         Ok(())
     }
+}
+
+fn is_removal(entry: &Entry) -> bool {
+    entry.event_type == event_type::JOB && !entry.supersedes.is_empty()
+}
+
+/// The jobs that an entry removes.
+pub(crate) fn removed_by(store: &Store, entry: &Entry) -> Result<RoaringTreemap, StoreError> {
+    let mut jobs = RoaringTreemap::new();
+    if is_removal(entry) {
+        for seq in store.places(&entry.supersedes)? {
+            jobs.extend((store.header(seq)?.event_type == event_type::JOB).then_some(seq));
+        }
+    }
+    Ok(jobs)
+}
+
+/// The current records of runs whose job is gone, as when a run ended after its job was removed.
+pub(crate) fn orphaned_runs(store: &Store, view: &View) -> Result<RoaringTreemap, StoreError> {
+    let current = store.projection::<ScheduleState>().current.values().union();
+    let mut orphans = RoaringTreemap::new();
+    for seq in current.iter().filter(|seq| view.is_current(*seq)) {
+        if let Some(run) = Run::read(&*store.shared_entry(seq)?)
+            && !store.seq_of(&run.job)?.is_some_and(|job| view.is_current(job))
+        {
+            orphans.insert(seq);
+        }
+    }
+    Ok(orphans)
 }
 
 pub(crate) struct Schedule {
@@ -78,7 +110,7 @@ pub(crate) fn jobs_of(
     now: Timestamp,
 ) -> Result<BTreeMap<u64, Job>> {
     let seqs = {
-        let ScheduleState { current, removed } = &*store.projection();
+        let ScheduleState { current, removed, .. } = &*store.projection();
         let wanted = current.iter().filter(|(source, _)| entity.is_none_or(|it| it == *source));
         wanted.fold(RoaringTreemap::new(), |all, (_, own)| all | own) - removed
     };

@@ -49,9 +49,11 @@ pub(super) async fn run(context: &Context, Schedule { command }: Schedule) -> Re
             let Listed { job, loom } = find(context, &job).await?;
             let loom = loom_schedule::client_for(&context.settings, &loom, &job.entity);
             agent::refuse_worker(context, &job.entity, "remove a job").await?;
-            loom_schedule::remove(&loom, &job).await?;
+            loom.check_writes_as(&job.entity).await?;
             approvals.remove(&job)?;
             let name = &job.spec.name;
+            let removed = loom_schedule::remove(&loom, &job).await;
+            removed.with_context(|| format!("{name} will not run here, but is not removed"))?;
             context.print(&json!({"removed": name}), || say!("{name} is removed."))
         }
         ScheduleCommand::Run { lease } => keep_running(context, lease).await,
@@ -225,11 +227,7 @@ async fn approve(
     }
     let Listed { job, loom } = find(context, sought).await?;
     let (name, entity) = (&job.spec.name, &job.entity);
-    let identity = loom_schedule::client_for(&context.settings, &loom, entity).whoami().await?;
-    ensure!(
-        !identity.read_only && (identity.operator || identity.name.as_ref() == Some(entity)),
-        "this machine cannot write as {entity}; give it a token with `loom login --entity {entity}`"
-    );
+    loom_schedule::client_for(&context.settings, &loom, entity).check_writes_as(entity).await?;
     if let Some(read) = read {
         ensure!(
             has_digest(&job, read.trim()),

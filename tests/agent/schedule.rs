@@ -17,6 +17,7 @@ use super::{
 use crate::{
     fleet_rig::Rig,
     harness::{Loom, Ran, Running, each, eventually, items, text_of},
+    take_back::survives_a_rebuild,
 };
 
 fn schedule(loom: &Loom, arguments: &[&str]) -> Ran {
@@ -267,6 +268,49 @@ fn a_loom_that_has_lost_its_record_of_a_firing_does_not_have_it_repeated() {
         until_run_is(loom_now, "once", state);
     }
     assert_eq!(contents(&loom, "work/fired"), "\n");
+}
+
+#[test]
+fn a_restore_does_not_bring_back_a_job_that_was_removed_since_the_backup() {
+    let (mut old, mut new) = (workspace(), Loom::stopped());
+    for name in ["kept", "removed"] {
+        schedule(&old, &["add", name, "--every", "1s", "--command", "true"]).ok();
+    }
+    old.run(&["backup", "backup"]).ok();
+    let stranger = old.token("atlas");
+    schedule(&old, &["remove", "removed", "--token", &stranger]).fails(2, "may write as cairn");
+    schedule(&old, &["remove", "removed"]).ok();
+    eventually("the ledger has the token and the removal", || {
+        contents(&old, "home/ledger.jsonl").contains("tombstones")
+    });
+    old.stop();
+    let [backup, later] = ["backup", "home"].map(|it| old.path(it).display().to_string());
+    new.run(&["restore", &backup, "--later", &later]).ok();
+    new.start();
+    let listed = new.run(&["schedule"]).ok();
+    assert!(listed.contains("kept") && !listed.contains("removed"), "{listed}");
+}
+
+#[test]
+fn retention_keeps_a_job_and_its_last_run_and_erases_earlier_runs_and_removed_jobs() {
+    let mut loom = workspace();
+    let count = "echo >> count; echo output-$(wc -l < count).";
+    schedule(&loom, &["add", "count", "--every", "1s", "--command", count]).ok();
+    let slow = "echo slow-$((6 * 7)); touch begun; sleep 600";
+    schedule(&loom, &["add", "slow", "--at", "1s", "--command", slow]).ok();
+    let running = runner(&loom, &loom);
+    eventually("it has begun", || loom.path("work/begun").exists());
+    schedule(&loom, &["remove", "slow"]).ok();
+    let holds = |loom: &Loom, text| !loom.files_holding("home", text).is_empty();
+    eventually("both have a record", || holds(&loom, "slow-42") && holds(&loom, "output-2."));
+    drop(running);
+    loom.stop();
+    loom.start_with(&["--retention", "1s"]);
+    eventually("the old ones are gone", || {
+        ["output-1.", "slow-42", "touch begun"].into_iter().all(|text| !holds(&loom, text))
+    });
+    assert!(job(&loom, "count")["run"].is_object());
+    survives_a_rebuild(&mut loom);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, ffi::OsString, path::PathBuf, time::Duration};
 
 use futures_util::{StreamExt, future::ready, stream::FuturesUnordered};
-use loom_client::{Client, Settings, TurnId};
+use loom_client::{Client, Error, Settings, TurnId};
 use loom_schemas::schedule::Job;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -36,6 +36,7 @@ impl Runner<'_> {
         let mut runs = FuturesUnordered::new();
         let (mut running, mut is_away) = (HashMap::<TurnId, CancellationToken>::new(), false);
         let (approvals, mut wait) = (Approvals::of(self.settings.home()), Duration::ZERO);
+        let mut approved = HashMap::new();
         while !stop.is_cancelled() {
             let mut listing = Box::pin(async move {
                 sleep(wait).await;
@@ -64,9 +65,11 @@ impl Runner<'_> {
             };
             is_away = false;
             let mut jobs: Vec<_> = listed.jobs.into_iter().filter(|it| approvals.has(it)).collect();
-            for (id, run) in &running {
-                if jobs.iter().all(|job| job.turn_id != *id) {
-                    run.cancel();
+            let names = jobs.iter().map(|job| (job.turn_id.clone(), job.spec.name.clone()));
+            for (id, name) in std::mem::replace(&mut approved, names.collect()) {
+                if !approved.contains_key(&id) {
+                    (self.tell)(&format!("{name}: is gone, or no longer approved here"));
+                    running.get(&id).inspect(|run| run.cancel());
                 }
             }
             jobs.sort_by_key(|job| job.due_utc);
@@ -91,6 +94,10 @@ impl Runner<'_> {
         let client =
             client_for(self.settings, loom, &job.entity).with_drainer(Some(self.program.clone()));
         if let Err(error) = Firing::new(self, &client, job, due).run(stop).await {
+            let error = match client.check_writes_as(&job.entity).await {
+                Err(cause @ Error::Setting(_)) => cause.into(),
+                _ => error,
+            };
             (self.tell)(&format!("{}: {error}", job.spec.name));
             // It keeps its place meanwhile, so that a refusal is not met again at once.
             stop.run_until_cancelled(sleep(self.lease)).await;

@@ -1,7 +1,7 @@
 //! What a home remembers beside its log, so that an older or a damaged log cannot undo it.
 //!
-//! A restore, a salvage or a failover can lose the end of a log, and with it a redaction, a revocation
-//! or the loom's first token. So each of those is also noted here, by digests of ids and with no text.
+//! A restore, a salvage or a failover can lose the end of a log, and with it a redaction, a revocation,
+//! a job's removal or the loom's first token. So each of those is also noted here, by digests of ids and with no text.
 //! A server that finds a line which its log lacks applies it again before it serves.
 
 mod file;
@@ -17,13 +17,14 @@ use loom_store::{
     copy_of, until_current,
 };
 use parking_lot::Mutex;
-use roaring::RoaringTreemap;
+use roaring::{MultiOps, RoaringTreemap};
 
 pub(crate) use self::file::LedgerFile;
 use self::file::Line;
 use crate::{
     Error, Result,
     access::{TokenRevoked, TokenTable},
+    schedule::{self, ScheduleState},
 };
 
 /// Keeps the ledger in step with the log, and the log with the ledger after a restore.
@@ -40,10 +41,14 @@ impl Ledger {
         Self { store, file, noted: Mutex::default(), recovered: OnceLock::new() }
     }
 
-    /// The entries that a restore must not undo: takings-back, and changes of tokens.
-    fn binding(&self) -> RoaringTreemap {
+    /// Looks at the entries that a restore must not undo: takings-back, changes of tokens, and removals of jobs.
+    fn binding<T>(&self, look: impl FnOnce([&RoaringTreemap; 3]) -> T) -> T {
         let state = self.store.state();
-        &state.visibility.take_backs | &state.projection::<TokenTable>().records
+        look([
+            &state.visibility.take_backs,
+            &state.projection::<TokenTable>().records,
+            &state.projection::<ScheduleState>().removals,
+        ])
     }
 
     /// Whether [`Self::recover`] is done, so that requests may be served.
@@ -96,14 +101,11 @@ impl Ledger {
     }
 
     pub(crate) fn is_behind(&self) -> bool {
-        let state = self.store.state();
-        let last =
-            state.visibility.take_backs.max().max(state.projection::<TokenTable>().records.max());
-        drop(state);
+        let last = self.binding(|kinds| kinds.into_iter().filter_map(RoaringTreemap::max).max());
         self.has_recovered() && self.noted.try_lock().is_some_and(|noted| last > Some(*noted))
     }
 
-    /// Notes the takings-back and the changes of tokens that have come since the last time.
+    /// Notes the binding entries that have come since the last time.
     pub(crate) fn update(&self) -> Result<()> {
         let mut noted = self.noted.lock();
         if !self.has_recovered() {
@@ -124,7 +126,7 @@ impl Ledger {
 
     /// Also returns the `seq` of the last.
     fn lines_after(&self, seq: u64) -> Result<(Vec<Line>, u64), StoreError> {
-        let mut seqs = self.binding();
+        let mut seqs = self.binding(|kinds| kinds.union());
         seqs.remove_range(..=seq);
         let lines = seqs.iter().map(|seq| self.line_of(seq)).collect::<Result<_, _>>()?;
         Ok((lines, seqs.max().unwrap_or(seq)))
@@ -132,7 +134,9 @@ impl Ledger {
 
     fn line_of(&self, seq: u64) -> Result<Line, StoreError> {
         let entry = self.store.entry_once(seq)?;
-        let change = VisibilityChange::from_entry(&entry).unwrap_or_default();
+        let mut change = VisibilityChange::from_entry(&entry).unwrap_or_default();
+        // A runner would start a job that came back, so a log that has lost its removal retracts it.
+        *change.retracted |= schedule::removed_by(&self.store, &entry)?;
         let id = |seq| {
             let header = self.store.header(seq)?;
             Ok::<_, StoreError>(IdKey::written_by(&header.source, &header.turn_id).0)

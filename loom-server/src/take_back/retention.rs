@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
-use loom_schemas::{Entry, Level, Name};
+use loom_schemas::{Entry, Level, Name, event_type};
 use loom_store::{
     CatalogState, Field, Predicate, Selection, Sort, StoreError, SystemRecord, View,
     VisibilityChange, subject_of,
@@ -20,6 +20,7 @@ use crate::{
     options::Options,
     readers::{ReadRecord, SearchRecord},
     room::ClaimRecord,
+    schedule::orphaned_runs,
     weave::Backlog,
 };
 
@@ -90,6 +91,7 @@ impl Retractor {
         if let Some(retention) = self.options.retention {
             let last_old = self.last_arrived_before(view.head, retention)?;
             live = self.seal_threads(&view, last_old, &mut change)?;
+            live.extend(orphaned_runs(&self.store, &view)?.iter().filter(|seq| *seq <= last_old));
             hidden = self.old_history(&view, last_old)?;
             *change.expired = &live | &hidden;
             let versions = self.old_versions(&view, &change.expired)?;
@@ -163,15 +165,15 @@ impl Retractor {
         Ok(entries)
     }
 
-    /// Old raw entries that are in no thread because they were superseded or retracted.
+    /// Old raw entries that are in no thread because they were superseded or retracted, and such jobs and runs.
     fn old_history(&self, view: &View, last_old: u64) -> Result<RoaringTreemap, StoreError> {
         let mut stale = RoaringTreemap::new();
         self.store
             .projection::<Backlog>()
             .stretches()
             .for_each(|(_, pending)| stale |= &pending.stale);
-        let raw = Field::Level
-            .is(&Level::RAW)
+        let of_jobs = Field::EventType.among([event_type::JOB, event_type::JOB_RUN]);
+        let raw = Predicate::Any(vec![Field::Level.is(&Level::RAW), of_jobs])
             .and(!Predicate::bookkeeping())
             .and(!Predicate::After(last_old));
         let is_history = |seq| !view.is_current(seq) && !stale.contains(seq);
