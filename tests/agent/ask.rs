@@ -92,6 +92,18 @@ fn a_question_that_finds_no_room_beside_another_is_shown_whole_at_the_next_promp
 }
 
 #[test]
+fn no_budget_hides_that_an_answer_waits_or_uses_it_up_unread() {
+    let loom = Loom::running();
+    loom.run(&["ask", "--entity", "cairn", "atlas", &"Which port? ".repeat(30)]).ok();
+    answer_as_atlas(&loom, "It is 8443.");
+    for budget in ["100", "150", "200", "250", "300", "2000"] {
+        let told = loom.run(&["lens", "cairn", "--peek", "--budget", budget]).ok();
+        let is_shown = told.contains("## Answers");
+        assert!(told.contains(if is_shown { "It is 8443." } else { "lack of room" }), "{told}");
+    }
+}
+
+#[test]
 fn a_hook_tells_a_question_and_nobody_can_answer_for_another() {
     let loom = Loom::running();
     let [cairn, birch] = ["cairn", "birch"].map(|name| loom.token(name));
@@ -165,7 +177,7 @@ fn an_agent_answers_a_peer_in_mid_turn() {
         _ => say("Done."),
     });
     assert_each_holds(&results(&loom, &model), &["[no output]", "It is sent."]);
-    assert!(lens(&loom, "atlas", "s").contains("> Asked: Which branch?\n> Answer: Main."));
+    assert!(lens(&loom, "atlas", "s").contains("> Answer: Main.\n> You asked: Which branch?"));
 }
 
 #[test]

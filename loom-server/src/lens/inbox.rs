@@ -130,7 +130,8 @@ impl Scene<'_> {
             return Ok(None);
         }
         let asked = one_line(&question.gist().unwrap_or_default(), REMINDER_BYTES);
-        let text = format!("Asked: {asked}\nAnswer: {}", answer.gist().unwrap_or_default());
+        // A cut takes the end, and the asker knows its own question.
+        let text = format!("Answer: {}\nYou asked: {asked}", answer.gist().unwrap_or_default());
         let body = Body::Card { text, cites: vec![question.seq] };
         Ok(Some(Candidate::new(answer, "answers you", body)))
     }

@@ -39,7 +39,9 @@ pub(super) fn write(scene: &Scene, Offer { inbox, .. }: &Offer, page: &mut Page)
         left_out += messages.len() - items.len();
         page.entries.extend(items);
     }
-    if left_out > 0 && !text.is_empty() {
+    if text.is_empty() {
+        page.left_out += left_out;
+    } else if left_out > 0 {
         text += MORE;
     }
     Ok(text)
