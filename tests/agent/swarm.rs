@@ -358,6 +358,18 @@ fn an_interrupted_members_work_is_kept_for_the_next() {
 }
 
 #[test]
+fn a_git_that_ctrl_c_reaches_before_it_has_begun_is_run_again() {
+    let (loom, model) = (repository(&["Build it"]), builder());
+    let once = "case $* in *update-ref*) rm \"$0\"; kill -INT $$ ;; esac";
+    loom.write_file("bin/git", format!("#!/bin/sh\n{once}\nPATH={PATH} exec git \"$@\"\n"));
+    fs::set_permissions(loom.path("bin/git"), fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{PATH}", loom.path("bin").display());
+    finish(swarm(&loom, &model, &[]).env("PATH", path)).ok();
+    assert!(!loom.path("bin/git").exists());
+    assert_eq!(states(&loom), ["done"]);
+}
+
+#[test]
 fn work_that_was_merged_just_before_a_kill_is_not_reviewed_again() {
     let loom = repository(&["Build it"]);
     let model = Provider::new(|asked| {
@@ -437,6 +449,7 @@ fn a_swarm_that_cannot_work_says_why_and_takes_no_task() {
         (["--rounds", "0"], "--rounds"),
         (["--branch", "a..b"], "no name for a branch"),
         (["--branch", "main"], "is checked out"),
+        (["--branch", "main/swarm"], "name another with --branch"),
     ];
     in_parallel(cases.len(), |at| refused(&cases[at].0, cases[at].1));
     assert!(model.asked().is_empty());

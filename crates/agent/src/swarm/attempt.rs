@@ -227,6 +227,10 @@ async fn decide(
             Err(error) => return (decision, Some(error)),
         }
     }
-    let excuse = format!("No verdict was given. The last reply: {}", one_line(&answer, NOTE_BYTES));
+    let omission = match assignment.role {
+        Role::Member => "The member marked it neither done nor failed",
+        Role::Reviewer => "The reviewer gave no verdict",
+    };
+    let excuse = format!("{omission}. The last reply: {}", one_line(&answer, NOTE_BYTES));
     (Some(Change::Fail(excuse)), None)
 }

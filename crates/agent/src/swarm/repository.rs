@@ -5,12 +5,14 @@
 use std::{
     fs::File,
     io,
+    os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{Output, Stdio},
 };
 
 use loom_client::{Name, TurnId, board::Task};
 use loom_schemas::board::TaskRecord;
+use rustix::process::Signal;
 use tokio::{process::Command, task::spawn_blocking};
 
 use crate::{Agent, Error, Result};
@@ -68,7 +70,12 @@ impl Repository {
         let exists =
             repository.holds(&["show-ref", "--verify", "--quiet", &repository.branch]).await?;
         if !exists {
-            repository.git(&["update-ref", &repository.branch, &head]).await?;
+            let made = repository.git(&["update-ref", &repository.branch, &head]).await;
+            made.map_err(|error| {
+                Error::setting(format!(
+                    "{branch} cannot be made; name another with --branch ({error})"
+                ))
+            })?;
         }
         drop(lock);
         let conflicts = repository.land(&head, "Merge the checkout's new commits").await?;
@@ -238,7 +245,15 @@ impl Repository {
             git.env(format!("GIT_{part}_NAME"), self.author.as_str());
             git.env(format!("GIT_{part}_EMAIL"), format!("{}@loom.invalid", self.author));
         }
-        git.output().await.map_err(|error| Error::Git(format!("git cannot be run: {error}")))
+        loop {
+            let output = git.output().await;
+            let output =
+                output.map_err(|error| Error::Git(format!("git cannot be run: {error}")))?;
+            // Ctrl-C can still reach it on its way to that group, before it has done anything.
+            if output.status.signal() != Some(Signal::INT.as_raw()) {
+                return Ok(output);
+            }
+        }
     }
 }
 
