@@ -255,7 +255,7 @@ fn a_run_outlasts_a_pause_and_a_stranger_who_takes_its_ids_and_a_lost_one_is_an_
     until_run_is(&loom, "lost", "running");
     drop(running);
     until_run_is(&loom, "lost", "lost");
-    assert!(loom.run(&["fleet"]).ok().contains("The job lost has had 1 failure"));
+    assert!(loom.run(&["fleet"]).ok().contains("The job lost has failed:"));
 }
 
 #[test]

@@ -19,6 +19,8 @@ use crate::{Error, Event, Result, session_context::SessionContext};
 
 /// Signatures are in the log, so a short secret could be guessed from them.
 const LEAST_SECRET_BYTES: usize = 20;
+const IGNORED: &str = "input from the dashboard was ignored: it had a credential that the loom masked, \
+    it is not signed with the secret, or it comes too late";
 const RETRY: Duration = Duration::from_secs(1);
 /// With nobody at a terminal, an approval that has had no answer for so long is refused.
 const ANSWER_LIMIT: Duration = Duration::from_mins(15);
@@ -175,11 +177,9 @@ impl Remote {
         loop {
             match tail.next_entry().await {
                 Ok(entry) if self.take(session, &entry).is_some() => {
- announce(session, &Status::Heard { input: &entry.turn_id }).await;
- }
-                Ok(_) => session.frontend.show(Event::Warning(
-                    "input from the dashboard was ignored: it is not signed with the secret, or comes too late",
-                )),
+                    announce(session, &Status::Heard { input: &entry.turn_id }).await;
+                }
+                Ok(_) => session.frontend.show(Event::Warning(IGNORED)),
                 Err(error) if error.is_outage() => sleep(RETRY).await,
                 Err(error) => return error,
             }

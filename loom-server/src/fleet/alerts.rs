@@ -153,9 +153,12 @@ impl EntityHealth<'_> {
         Ok(jobs.into_values().filter_map(|job| {
             let name = label(&job.spec.name);
             if job.is_failing() {
+                let failed = match job.run?.failures {
+                    ..2 => "failed".into(),
+                    failures => format!("had {failures} failures in a row"),
+                };
                 let message = format!(
-                    "The job {name} has had {} in a row: see why with `loom schedule show {name}`, and mend or remove it.",
-                    count(job.run?.failures.max(1), "failure")
+                    "The job {name} has {failed}: see why with `loom schedule show {name}`, and mend or remove it."
                 );
                 return Some(self.alert(Kind::JobFailing, &job.turn_id, message));
             }
