@@ -17,10 +17,6 @@ mod entity_files;
 
 mod access;
 
-mod ledger;
-
-mod tokens;
-
 mod masking;
 
 mod projects;
@@ -44,6 +40,10 @@ mod board;
 mod schedule;
 
 mod room;
+
+mod ledger;
+
+mod tokens;
 
 mod telemetry;
 
