@@ -108,7 +108,9 @@ fn four_members_on_two_homes_drain_forty_tasks_though_members_a_reviewer_and_the
             .map(|need| format!("cat part-{need} >/dev/null && "))
             .collect::<Vec<_>>()
             .concat();
-        obliging(asked, &format!("{earlier}echo {task} >> part-{task}"))
+        // An attempt that the budget cut short has left its part. One that was merged would be written twice.
+        let write = format!("git status --porcelain | grep -q part- || echo {task} >> part-{task}");
+        obliging(asked, &format!("{earlier}({write})"))
     });
     let member = |name: &str, home: &str, lease: &str| {
         let mut command =
