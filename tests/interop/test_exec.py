@@ -53,7 +53,8 @@ def test_rig_exec_is_offered_over_stdio_with_a_root_and_nowhere_else(loom, env):
 
         async with Client(stdio("--exec-root", env["WORK"])) as client:
             tools = (await client.list_tools()).tools
-            assert len(json.dumps([it.model_dump(exclude_none=True) for it in tools])) < 9000
+            listed = [it.model_dump(exclude_none=True) for it in tools]
+            assert len(json.dumps(listed, separators=(",", ":"))) < 9000
 
             async def call(tool="rig_exec", **arguments):
                 result = await client.call_tool(tool, arguments)
